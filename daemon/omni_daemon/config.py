@@ -1,0 +1,91 @@
+"""config.toml. Only the user's own file is read, never one in a repository."""
+
+import os
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from omni_protocol.errors import OmniError
+from omni_protocol.settings import ThinkingLevel
+
+Command = Annotated[tuple[str, ...], Meta(min_length=1)]
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class EngineConfig(_Table, frozen=True):
+    kind: str = ""
+    """Defaults to the table's name."""
+    command: Command | None = None
+    model: str | None = None
+    thinking: ThinkingLevel | None = None
+    context_tokens: Positive | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+
+
+class ControlConfig(_Table, frozen=True):
+    http_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    require_approval_for_rerun: bool = True
+
+
+class FilesConfig(_Table, frozen=True):
+    snapshots: bool = True
+    prepare_worktree: Command | None = None
+
+
+class Config(_Table, frozen=True):
+    default_engine: str | None = None
+    notify: Command | None = None
+    idle_seconds: Annotated[float, Meta(gt=0)] = 600
+    max_engines: Positive = 16
+    engines: dict[str, Any] = {}
+    """Holds `EngineConfig`s, each converted apart so that an error can name its table."""
+    control: ControlConfig = ControlConfig()
+    files: FilesConfig = FilesConfig()
+
+
+def parse(data: bytes) -> Config:
+    config = msgspec.toml.decode(data.decode("utf-8-sig"), type=Config)
+    engines = {}
+    for name, table in config.engines.items():
+        try:
+            engine = msgspec.convert(table, EngineConfig)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"[engines.{name}]: {error}") from None
+        engines[name] = msgspec.structs.replace(engine, kind=engine.kind or name)
+    return msgspec.structs.replace(config, engines=engines)
+
+
+class ConfigFile:
+    """Reads the file again whenever it changes, so that an edit needs no restart."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._stamp: tuple[int, int] | None = None
+        self._config = Config()
+
+    def get(self) -> Config:
+        try:
+            status = os.stat(self.path)
+            if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
+                with open(self.path, "rb") as file:
+                    self._config, self._stamp = parse(file.read()), stamp
+        except FileNotFoundError:
+            self._config, self._stamp = Config(), None
+        except (OSError, ValueError) as error:
+            raise OmniError(
+                "config", f"{self.path}: {error}", "Correct the file. It is TOML, in UTF-8."
+            ) from None
+        return self._config
+
+    def last_good(self) -> Config:
+        """For work in the background, which a half-typed file must not stop."""
+        try:
+            return self.get()
+        except OmniError:
+            return self._config

@@ -1,0 +1,145 @@
+"""What omni needs from an engine. A new one subclasses `Adapter` and is listed in registry.py."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from msgspec import Struct
+
+from omni_daemon.config import EngineConfig
+from omni_daemon.conversation import Conversation
+from omni_daemon.engines.events import Event
+from omni_daemon.engines.scratch import Scratch
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
+
+Environment = Mapping[str, str]
+Emit = Callable[[Event], Awaitable[None]]
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """All that is fixed for the life of an engine. If any of it changes, another is started."""
+
+    name: str
+    """The engine's name in the configuration."""
+    config: EngineConfig
+    cwd: str
+    env: Environment
+    model: str | None = None
+    thinking: ThinkingLevel | None = None
+    permissions: Permissions = "ask"
+    system: str | None = None
+    mcp_servers: tuple[McpServer, ...] = ()
+
+
+class Engine(Protocol):
+    """One running engine with one conversation. Each method may raise `OmniError`."""
+
+    async def load(self, context: Sequence[Message]) -> None:
+        """Takes on a history, which may be empty, without calling the model.
+
+        Called once, before any `send`, and perhaps long after the start. The context has been
+        through `Adapter.adapt`, and each call in it is followed by exactly one result.
+        """
+
+    async def send(self, prompt: Message) -> None:
+        """Starts a turn and returns. The turn's last event is `Ended`."""
+
+    async def answer(self, asked_id: str, answer: Answer) -> None:
+        """Answers for this once. The session keeps grants, so that they outlive the engine."""
+
+    async def interrupt(self) -> None:
+        """Asks the turn to report what it has and end. It is closed soon after, either way."""
+
+
+class Adapted(Struct):
+    messages: Sequence[Message]
+    notes: Sequence[str] = ()
+    """What was changed or will be changed by the engine, for `omni context`."""
+
+
+class Health(Struct):
+    version: str | None = None
+    logged_in: bool | None = None
+    """None where the engine cannot tell without calling the model."""
+    fix: str | None = None
+
+
+class Handover(Struct):
+    """A history written where the engine's own interface finds it."""
+
+    command: list[str]
+    file: Path
+    """Where the conversation will be when that command ends."""
+
+
+class Adapter(ABC):
+    """One kind of engine. It holds no state."""
+
+    kind: ClassVar[str]
+    default_command: ClassVar[tuple[str, ...] | None] = None
+    """None if the engine is not a program, or the configuration must name it."""
+    tested_version: ClassVar[str | None] = None
+    install_hint: ClassVar[str] = "Install it, or correct its `command` in config.toml."
+    thinking_levels: ClassVar[tuple[ThinkingLevel, ...]] = ()
+    permission_modes: ClassVar[tuple[Permissions, ...]] = ("read-only", "ask", "edits", "all")
+    takes_system_prompt: ClassVar[bool] = True
+
+    @abstractmethod
+    def open(
+        self, launch: Launch, scratch: Scratch, emit: Emit
+    ) -> AbstractAsyncContextManager[Engine]:
+        """Starts the engine, with no history yet, and on leaving ends all its processes.
+
+        If the engine dies, the block is cancelled and `OmniError` is raised, perhaps in a group.
+        """
+
+    @abstractmethod
+    def window(self, model: str | None) -> int:
+        """How many tokens of history the model can take beside the engine's own prompt."""
+
+    def can_run(self, model: str) -> bool:
+        """Whether a model inherited from another session is worth trying."""
+        return True
+
+    def adapt(self, context: Sequence[Message]) -> Adapted:
+        """The context as this engine will really deliver it. Pure, and stable as history grows.
+
+        Makes tool ids and names valid, and leaves out or adds what the engine would.
+        """
+        return Adapted(context)
+
+    def command(self, config: EngineConfig, env: Environment) -> list[str]:
+        """The engine's command line, found on the sender's PATH. Empty if it is no program."""
+        command = config.command or self.default_command
+        if command is None:
+            return []
+        program = shutil.which(Path(command[0]).expanduser(), path=env.get("PATH", ""))
+        if program is None:
+            message = f"{command[0]} is not installed, or not on PATH."
+            raise OmniError("not_installed", message, self.install_hint)
+        return [str(Path(program).absolute()), *command[1:]]
+
+    async def health(self, launch: Launch) -> Health:
+        """Asks the engine about itself, without calling the model."""
+        return Health()
+
+    def read(self, path: Path) -> Conversation | None:
+        """The conversation in one of the engine's own files. None, quickly, for any other file."""
+        return None
+
+    def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
+        """The engine's own session files: all of them, or those of one directory."""
+        return iter(())
+
+    def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
+        """Writes an adapted context so that `read` gives its messages back, under their ids."""
+        raise OmniError(
+            "unsupported",
+            f"{launch.name} has no interface of its own that omni can open.",
+            "Use `omni attach`, or move the session with `omni set -e ENGINE`.",
+        )

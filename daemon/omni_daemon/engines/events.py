@@ -1,0 +1,113 @@
+"""What an engine reports, in the order it happened."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from omni_protocol.errors import Problem
+from omni_protocol.messages import Compaction, Message
+from omni_protocol.settings import Question, Usage
+
+
+class Began(Struct):
+    """A turn started with no prompt, because background work ended."""
+
+
+class Delta(Struct):
+    """More of the reply. If no `Said` follows, the session keeps these as a partial reply."""
+
+    kind: Literal["text", "thinking"]
+    text: str
+
+
+class Said(Struct):
+    """A whole message joined the model's context. The prompt itself is never reported.
+
+    A reply replaces the deltas so far, and comes before the results of its calls.
+    """
+
+    message: Message
+
+
+class Activity(Struct):
+    """Progress that is shown and not kept: "retrying in 4 s", "compacting"."""
+
+    text: str
+
+
+class Asked(Struct):
+    """The turn waits for `Engine.answer`."""
+
+    id: str
+    summary: str
+    """One line: "Bash: rm -r build"."""
+    detail: str
+    """All that would be allowed: the whole command, or a unified diff."""
+    grant: str | None = None
+    """What "allow for the session" covers: later requests with an equal grant are not asked."""
+    questions: tuple[Question, ...] = ()
+    """Makes it a question to answer, not a permission to give."""
+    call_id: str | None = None
+
+
+class Withdrawn(Struct):
+    id: str
+
+
+class Compacted(Struct):
+    compaction: Compaction
+
+
+class CommandRan(Struct):
+    """The engine took the prompt as a slash command, so the model never gets it as typed.
+
+    It comes before any `Said` of the turn. The prompt and `output` are kept as a note.
+    """
+
+    output: str = ""
+    model: str | None = None
+    """The model from now on, if the command changed it."""
+
+
+class Noted(Struct):
+    """Something the user should know, kept in the transcript as a note."""
+
+    text: str
+
+
+class Used(Struct):
+    usage: Usage
+    """Since the previous `Used`."""
+    context_tokens: int | None = None
+    """The size of the last request."""
+    window: int | None = None
+
+
+class Background(Struct):
+    """Whether work goes on between turns, during which the engine must not be released."""
+
+    busy: bool
+
+
+class Ended(Struct):
+    """The turn is over. After a problem or an interrupt the engine is always closed."""
+
+    problem: Problem | None = None
+    diverged: bool = False
+    """The engine remembers something other than what it reported, so it must be rebuilt."""
+
+
+Event = (
+    Began
+    | Delta
+    | Said
+    | Activity
+    | Asked
+    | Withdrawn
+    | Compacted
+    | CommandRan
+    | Noted
+    | Used
+    | Background
+    | Ended
+)

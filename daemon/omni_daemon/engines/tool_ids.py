@@ -1,0 +1,46 @@
+"""Tool call ids and names that every provider accepts."""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from omni_protocol.messages import Message, Part, ToolCall, ToolResult
+
+_FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def _valid(word: str, length: int) -> str:
+    if 0 < len(word) <= length and not _FORBIDDEN.search(word):
+        return word
+    # The digest keeps words apart that differ only in what was replaced or cut.
+    digest = blake2b(word.encode(), digest_size=4).hexdigest()
+    return f"{_FORBIDDEN.sub('_', word)[: length - 9]}_{digest}"
+
+
+def with_valid_tool_ids(
+    context: Sequence[Message], id_length: int = 64, name_length: int = 64
+) -> list[Message]:
+    """Also makes ids unique. What is valid already is left as it is."""
+    used: set[str] = set()
+    renamed: dict[str, str] = {}
+
+    def mend(part: Part) -> Part:
+        if isinstance(part, ToolCall):
+            new_id = _valid(part.id, id_length)
+            if new_id in used:
+                new_id = _valid(f"{part.id}#{len(used)}", id_length)
+            used.add(new_id)
+            renamed[part.id] = new_id
+            return replace(part, id=new_id, name=_valid(part.name, name_length))
+        if isinstance(part, ToolResult):
+            return replace(part, call_id=renamed[part.call_id])
+        return part
+
+    return [
+        replace(message, parts=tuple(map(mend, message.parts)))
+        if message.role == "tool" or message.calls
+        else message
+        for message in context
+    ]

@@ -1,0 +1,31 @@
+"""Newline framing, for the socket and for the engines' output."""
+
+from collections.abc import AsyncIterator
+
+import trio
+
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+
+
+class Lines(AsyncIterator[bytes]):
+    """The lines of a stream. Only the newline byte splits, since JSON may hold a bare U+2028."""
+
+    def __init__(self, stream: trio.abc.ReceiveStream, limit: int = limits.FRAME_BYTES) -> None:
+        self._stream = stream
+        self._limit = limit
+        self._buffer = bytearray()
+
+    async def __anext__(self) -> bytes:
+        searched = 0
+        while (end := self._buffer.find(b"\n", searched)) < 0:
+            searched = len(self._buffer)
+            if searched > self._limit:
+                raise OmniError("too_large", f"A line is over {self._limit // limits.MIB} MiB.")
+            chunk = await self._stream.receive_some(limits.MIB // 4)
+            if not chunk:
+                raise StopAsyncIteration  # A last line with no newline was cut off.
+            self._buffer += chunk
+        line = bytes(self._buffer[:end])
+        del self._buffer[: end + 1]
+        return line

@@ -1,0 +1,53 @@
+"""The one error type that crosses the socket."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ErrorKind = Literal[
+    "usage",  # the request makes no sense as written
+    "not_found",
+    "conflict",  # the state forbids it now: a turn runs, or another edit landed
+    "too_large",
+    "forbidden",
+    "needs_approval",  # parked in the inbox
+    "config",
+    "store",
+    "daemon",  # it cannot be started or reached
+    "version",
+    "directory_gone",
+    "not_installed",
+    "unsupported",  # the engine, or this version of it, cannot honour a setting
+    "not_logged_in",
+    "rate_limit",
+    "unknown_model",
+    "context_too_long",
+    "reasoning_refused",  # signed reasoning from another login
+    "provider",
+    "engine_died",
+    "internal",
+]
+
+
+class Problem(Struct, omit_defaults=True):
+    """What went wrong (`message`) and what to do next (`hint`)."""
+
+    kind: ErrorKind
+    message: str
+    hint: str | None = None
+    approval: str | None = None
+    """The inbox row of a `needs_approval` problem."""
+
+
+class OmniError(Exception):
+    """A failure that the user can act on. Anything else that is raised is a bug."""
+
+    def __init__(
+        self, kind: ErrorKind, message: str, hint: str | None = None, approval: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.problem = Problem(kind, message, hint, approval)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "OmniError":
+        return cls(problem.kind, problem.message, problem.hint, problem.approval)

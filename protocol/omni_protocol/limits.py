@@ -1,0 +1,10 @@
+"""Sizes past which input is refused. Each is far above real use."""
+
+MIB = 1024 * 1024
+
+TEXT_BYTES = 16 * MIB
+ATTACHMENT_BYTES = 32 * MIB
+# One line on the socket or from an engine: a message with its attachments in base64.
+FRAME_BYTES = 128 * MIB
+# One chat file or one session file.
+FILE_BYTES = 1024 * MIB

@@ -1,0 +1,58 @@
+"""Every call that only Linux has, each with what plain POSIX can do instead."""
+
+import os
+import sys
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SOL_SOCKET, _SO_PEERCRED = 1, 17
+_IS_LINUX = sys.platform == "linux"
+
+
+def _stat_fields(pid: int) -> list[bytes] | None:
+    """The fields of /proc/PID/stat after the command name, which may itself hold anything."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split() or None
+    except OSError:
+        return None
+
+
+def start_time(pid: int) -> int:
+    """Tells a process from an earlier one with the same id. 0 where it is unknown."""
+    fields = _stat_fields(pid)
+    return int(fields[19]) if fields else 0
+
+
+def parent_of(pid: int) -> int | None:
+    fields = _stat_fields(pid)
+    return int(fields[1]) if fields else None
+
+
+def own_children() -> list[int]:
+    """Adopted ones included. Empty without /proc, where only the process group can be ended."""
+    if not _IS_LINUX:
+        return []
+    me = os.getpid()
+    return [
+        pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if parent_of(pid) == me
+    ]
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends."""
+    if _IS_LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def peer_of(descriptor: int) -> tuple[int, int] | None:
+    """The pid and uid at the other end of a Unix socket. Elsewhere its file mode is the guard."""
+    if not _IS_LINUX:
+        return None
+    import socket
+    import struct
+
+    with socket.socket(fileno=os.dup(descriptor)) as connection:
+        pid, uid, _ = struct.unpack("iII", connection.getsockopt(_SOL_SOCKET, _SO_PEERCRED, 12))
+    return pid, uid

@@ -1,0 +1,131 @@
+"""What a conversation is made of. All of it is immutable."""
+
+import os
+import time
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+Role = Literal["user", "assistant", "tool"]
+
+
+def new_message_id() -> str:
+    # The letter keeps an id from ever reading as an index.
+    return "m" + os.urandom(8).hex()
+
+
+class _Tagged(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Text(_Tagged, frozen=True, tag="text"):
+    text: str
+
+
+class Thinking(_Tagged, frozen=True, tag="thinking"):
+    """Reasoning. It goes only to the engine that made it, while all before it is unchanged."""
+
+    text: str
+    signature: str | None = None
+    """The provider's signature or encrypted form."""
+
+
+class Attachment(_Tagged, frozen=True, tag="attachment"):
+    """An image or a PDF. An attached text file is a `Text` part."""
+
+    media_type: str
+    data: str
+    """Base64."""
+    name: str | None = None
+
+
+class ToolCall(_Tagged, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    input: dict[str, Any] | str
+    """The arguments, or free text for a tool that takes none."""
+
+
+class ToolResult(_Tagged, frozen=True, tag="tool_result"):
+    call_id: str
+    content: tuple[Text | Attachment, ...]
+    is_error: bool = False
+
+
+class Opaque(_Tagged, frozen=True, tag="opaque"):
+    """An item that only the message's own engine understands. It is sent as `Thinking` is."""
+
+    data: Any
+    about: str | None = None
+    """Instead, send it for as long as the message with this id is in the context."""
+
+
+Part = Text | Thinking | Attachment | ToolCall | ToolResult | Opaque
+
+
+class Message(_Tagged, frozen=True, tag="message"):
+    """One prompt, one model reply, or one tool result."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    id: str = field(default_factory=new_message_id)
+    time: float = field(default_factory=time.time)
+    engine: str | None = None
+    """The kind of engine that made it."""
+    model: str | None = None
+    """The model that really answered."""
+    synthetic: bool = False
+    """Written by an engine or by omni in the user's or the model's name."""
+    literal: bool = False
+    """Piped or imported text, in which `/command` and `@file` are not acted on."""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def result(self) -> ToolResult | None:
+        """A `tool` message has exactly one."""
+        return next((part for part in self.parts if isinstance(part, ToolResult)), None)
+
+
+def text_of(parts: tuple[Part, ...]) -> str:
+    return "\n\n".join(
+        part.text if isinstance(part, Text) else text_of(part.content)
+        for part in parts
+        if isinstance(part, Text | ToolResult)
+    )
+
+
+class Clear(_Tagged, frozen=True, tag="clear"):
+    """The model's context starts afresh here."""
+
+
+class Compaction(_Tagged, frozen=True, tag="compaction"):
+    """An engine replaced its whole context so far."""
+
+    replacement: tuple[Message, ...]
+    """What the model sees instead: a synthetic summary, and kept messages under their own ids."""
+
+
+class Cut(_Tagged, frozen=True, tag="cut"):
+    """The context outgrew the model, which now gets only the recent part."""
+
+    first: str
+    """The id of the oldest message that is still sent."""
+    window: int
+    """The size of the model's window. A larger model ignores the cut."""
+
+
+class Note(_Tagged, frozen=True, tag="note"):
+    """Something that people see and the model does not."""
+
+    kind: str
+    text: str
+
+
+Entry = Message | Clear | Compaction | Cut | Note

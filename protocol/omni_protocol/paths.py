@@ -1,0 +1,36 @@
+"""Where omni keeps its files. Plain strings, because pathlib would slow every command's start."""
+
+import os
+
+
+def _folder(variable: str, fallback: str) -> str:
+    if home := os.environ.get("OMNI_HOME"):
+        return os.path.abspath(os.path.expanduser(home))
+    base = os.environ.get(variable, "")
+    # The XDG specification says to ignore a relative path.
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser(fallback), "omni")
+
+
+def data_folder() -> str:
+    return _folder("XDG_DATA_HOME", "~/.local/share")
+
+
+def state_folder() -> str:
+    return _folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def config_file() -> str:
+    return os.path.join(_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
+
+
+def store_file() -> str:
+    return os.path.join(data_folder(), "omni.db")
+
+
+def log_file() -> str:
+    return os.path.join(state_folder(), "daemon.log")
+
+
+def socket_file() -> str:
+    """Beside the store, so that a login shell, cron and a service all find the same daemon."""
+    return os.path.join(data_folder(), "omni.sock")

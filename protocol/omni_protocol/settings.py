@@ -1,0 +1,60 @@
+"""What shapes a session, and what passes between a turn and a person."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Permissions = Literal["read-only", "ask", "edits", "all"]
+ThinkingLevel = Literal["off", "low", "medium", "high", "xhigh", "max"]
+
+
+class McpServer(Struct, frozen=True):
+    """An MCP server on standard input and output, beside those in the engine's own settings."""
+
+    name: str
+    command: str
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    """A change of settings: what is left out stays as it is, or takes its default."""
+
+    engine: str | None = None
+    model: str | None = None
+    thinking: ThinkingLevel | None = None
+    permissions: Permissions | None = None
+    cwd: str | None = None
+    name: str | None = None
+    system: str | None = None
+    """Instructions added to the engine's own."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    input_tokens: int = 0
+    """Cached ones included."""
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars, where the engine reports it."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [usage.cost for usage in (self, other) if usage.cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+class Question(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    allow: bool
+    for_session: bool = False
+    reason: str | None = None
+    """Why it was denied. The model is told."""
+    replies: tuple[str, ...] = ()
+    """One for each question."""
