@@ -16,7 +16,7 @@ class Scratch:
         """Private to this engine."""
 
     def own(self, path: Path) -> None:
-        """Claims a file or folder that had to be made elsewhere. It is removed after a crash too."""
+        """Claims a file or folder made elsewhere. It is removed after a crash too."""
         with open(self.folder / _ELSEWHERE, "ab") as listing:
             listing.write(os.fsencode(path) + b"\0")
 
