@@ -1,0 +1,1 @@
+"""The tests mirror the source. tests/support holds what they share."""

@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import settings
+
+from omni_daemon.rehearsal import ModelServer
+from tests.support.engines import has_only_loopback, leave_network, seal
+
+pytest_plugins = ["tests.support.omni"]
+
+leave_network()
+
+settings.register_profile("omni", derandomize=True, database=None, deadline=None)
+settings.load_profile("omni")
+
+
+def pytest_report_header():
+    return "network: " + ("loopback only" if has_only_loopback() else "open (no namespace granted)")
+
+
+@pytest.fixture
+def model():
+    """The scripted model. omni_daemon/rehearsal/script.py lists what it can be told to do."""
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def sealed(model):
+    """A home, a project and an environment in which the pinned engines talk to `model`."""
+    with seal(model.url) as place:
+        yield place

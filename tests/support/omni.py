@@ -1,0 +1,1 @@
+"""Runs the real daemon and client."""
