@@ -34,7 +34,9 @@ def read(request: Request) -> None:
     body = request.body
     request.model = body["model"]
     request.tools = [tool["name"] for tool in body.get("tools", ())]
-    for message in ({"role": "system", "content": body.get("system")}, *body["messages"]):
+    for block in blocks(body.get("system")):
+        request.instruct(block["text"])
+    for message in body["messages"]:
         role = message["role"]
         for block in blocks(message["content"]):
             match block["type"]:

@@ -1,0 +1,81 @@
+# make demo    see omni work, with no account
+# make test    lint, types, import direction and all tests
+# make setup   only install what `make test` needs, into .venv and .tools
+# make bench, make soak
+#
+# PYTHON=python3.13 picks the interpreter. Without it, .venv keeps the one it has.
+
+PYTHON ?= $(firstword $(realpath .venv/bin/python) python3)
+INTERPRETER := $(shell "$(PYTHON)" -c \
+	'import os, sys, zlib; print(zlib.crc32(os.fsencode(os.path.realpath(sys.executable))))' 2>/dev/null)
+VENV := .venv/interpreter-$(INTERPRETER).stamp
+PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: demo test setup lint bench soak nvim need-python need-all
+.NOTPARALLEL:
+
+demo: need-python .venv/omni.stamp
+	.venv/bin/omni demo
+
+test: setup lint
+	.venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+setup: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp nvim
+
+lint: need-python .venv/dev.stamp
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench soak: need-all .venv/dev.stamp .tools/engines.stamp
+	.venv/bin/python -m tests.$@
+
+need-python:
+	@PYTHON="$(PYTHON)" sh scripts/need.sh python
+
+need-all:
+	@PYTHON="$(PYTHON)" sh scripts/need.sh python git node
+
+$(VENV):
+	"$(PYTHON)" -m venv $(if $(wildcard .venv/interpreter-*.stamp),--clear) .venv
+	@touch $@
+
+.venv/omni.stamp: $(VENV) pyproject.toml
+	$(PIP) install --editable .
+	@touch $@
+
+.venv/dev.stamp: $(VENV) pyproject.toml
+	$(PIP) install --editable '.[dev]'
+	@touch $@ .venv/omni.stamp
+
+# Whether npm runs install scripts depends on its version and settings, so the two that put a
+# native program in place are run by name.
+.tools/engines.stamp: tests/engines.json
+	mkdir -p .tools
+	cp tests/engines.json .tools/package.json
+	cd .tools && npm install --ignore-scripts --include=optional --no-package-lock --no-audit \
+		--no-fund --loglevel=error
+	cd .tools/node_modules/@anthropic-ai/claude-code && node -e 'require("./install.cjs")'
+	cd .tools/node_modules/opencode-ai && node postinstall.mjs
+	@touch $@
+
+# The tests that install omni have no network.
+.tools/wheels.stamp: $(VENV) pyproject.toml
+	rm -rf .tools/wheels
+	mkdir -p .tools/wheels
+	.venv/bin/python scripts/requirements.py > .tools/requirements.txt
+	$(PIP) wheel --wheel-dir .tools/wheels --requirement .tools/requirements.txt
+	@touch $@
+
+nvim:
+	@if command -v nvim >/dev/null || [ -x .tools/nvim/bin/nvim ]; then :; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Neovim into .tools/nvim"; \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/nvim" \
+			--override-channels --channel conda-forge nvim; \
+	else \
+		echo "The tests need Neovim. Install it (apt install neovim), or install micromamba" \
+			"and make will fetch it." >&2; \
+		exit 1; \
+	fi
