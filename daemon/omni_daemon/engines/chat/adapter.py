@@ -1,0 +1,68 @@
+"""Any server that speaks OpenAI's chat completions. It is no program, and has no tools."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+import trio
+
+from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
+from omni_daemon.engines.chat.engine import ChatEngine
+from omni_daemon.engines.scratch import Scratch
+from omni_daemon.formats.openai import OPENAI
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Thinking
+
+if TYPE_CHECKING:
+    from omni_daemon.engines.chat.server import Server
+
+# What the agents call their models. Routers put the vendor first, as in "anthropic/claude-...".
+_AGENT_MODEL = re.compile(r"(claude|gemini|auto|default|opus|sonnet|haiku)\b|gpt-.*codex")
+
+
+def _server(launch: Launch) -> "Server":
+    """Run in a thread: importing httpx2 and loading certificates would hold up the loop."""
+    from omni_daemon.engines.chat.server import Server
+
+    return Server(launch)
+
+
+class ChatAdapter(Adapter):
+    kind = "chat"
+    thinking_levels = ("off", "low", "medium", "high", "xhigh", "max")
+
+    @asynccontextmanager
+    async def open(self, launch: Launch, scratch: Scratch, emit: Emit) -> AsyncIterator[Engine]:
+        server = await trio.to_thread.run_sync(_server, launch)
+        async with server.client, trio.open_nursery() as nursery:
+            yield ChatEngine(launch, server, nursery, emit)
+            nursery.cancel_scope.cancel()
+
+    def window(self, model: str | None) -> int:
+        # The protocol has no way to ask. `context_tokens` in config.toml gives the true size.
+        return 120_000
+
+    def can_run(self, model: str) -> bool:
+        return not _AGENT_MODEL.match(model)
+
+    def adapt(self, context: Sequence[Message]) -> Adapted:
+        messages = OPENAI.valid(context)
+        notes = []
+        if any(isinstance(part, Thinking) for message in context for part in message.parts):
+            notes.append("Earlier reasoning is not sent back to a chat server.")
+        if {message.id for message in messages} - {message.id for message in context}:
+            notes.append("Attachments of tool results follow them in a user message.")
+        return Adapted(messages, notes)
+
+    async def health(self, launch: Launch) -> Health:
+        try:
+            server = await trio.to_thread.run_sync(_server, launch)
+            async with server.client:
+                await server.check()
+        except OmniError as error:
+            problem = error.problem
+            logged_in = False if problem.kind == "not_logged_in" else None
+            return Health(logged_in=logged_in, fix=f"{problem.message} {problem.hint}")
+        # Some servers list their models to anyone, so an answer does not prove the key.
+        return Health(logged_in=None if launch.config.api_key_env else True)

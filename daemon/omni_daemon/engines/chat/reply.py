@@ -1,0 +1,95 @@
+"""A reply, put together from the chunks of a chat completion. No I/O."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from omni_daemon.engines.events import Delta
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Part, Text, Thinking
+from omni_protocol.settings import Usage
+
+
+class _Content(Struct):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    """Ollama's, vLLM's and OpenRouter's name."""
+    reasoning_content: str | None = None
+    """llama.cpp's and DeepSeek's."""
+    tool_calls: list[Any] | None = None
+
+
+class _Choice(Struct):
+    delta: _Content | None = None
+    message: _Content | None = None
+    """From a server that does not stream."""
+    finish_reason: str | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost: Any = None
+
+
+class Chunk(Struct):
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class Reply:
+    def __init__(self, model: str) -> None:
+        self.usage: Usage | None = None
+        self.finish_reason: str | None = None
+        self._model = model
+        self._pieces: dict[Literal["text", "thinking"], list[str]] = {"thinking": [], "text": []}
+        self._size = 0
+        self._called_tool = False
+
+    def add(self, chunk: Chunk) -> list[Delta]:
+        self._model = chunk.model or self._model
+        if usage := chunk.usage:
+            cost = usage.cost if isinstance(usage.cost, int | float) else None
+            self.usage = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cost)
+        if not chunk.choices:
+            return []
+        choice = chunk.choices[0]
+        self.finish_reason = choice.finish_reason or self.finish_reason
+        new = choice.delta or choice.message or _Content()
+        self._called_tool |= bool(new.tool_calls)
+        deltas = []
+        if thinking := new.reasoning or new.reasoning_content:
+            deltas.append(Delta("thinking", thinking))
+        if text := new.content or new.refusal:
+            deltas.append(Delta("text", text))
+        for delta in deltas:
+            self._pieces[delta.kind].append(delta.text)
+            self._size += len(delta.text.encode())
+        if self._size > limits.TEXT_BYTES:
+            raise OmniError(
+                "too_large",
+                f"The reply passed {limits.TEXT_BYTES // limits.MIB} MiB and was stopped.",
+                "The model may be repeating itself. Drop the reply with `omni edit-history`.",
+            )
+        return deltas
+
+    def message(self) -> Message:
+        parts: list[Part] = [
+            (Text if kind == "text" else Thinking)("".join(pieces))
+            for kind, pieces in self._pieces.items()
+            if pieces
+        ]
+        return Message("assistant", tuple(parts), engine="chat", model=self._model)
+
+    def shortfall(self) -> str | None:
+        """Why this is less than the model meant to give."""
+        if self._called_tool:
+            return "The model tried to call a tool, but a chat engine has none, so nothing ran."
+        return {
+            "length": "The reply was cut short by the server's limit on tokens.",
+            "content_filter": "The reply was cut short by the server's content filter.",
+        }.get(self.finish_reason or "")

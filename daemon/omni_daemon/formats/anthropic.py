@@ -1,0 +1,61 @@
+"""Anthropic's messages, to and from omni's."""
+
+from collections.abc import Sequence
+
+from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
+from omni_daemon.formats.form import Form, Record, Turn, content_of
+from omni_protocol.messages import Message, Part, Text, Thinking, ToolResult
+
+REASONING_BLOCKS = ("thinking", "redacted_thinking")
+
+
+class Anthropic(Form):
+    name = "Anthropic"
+    engine = "claude"
+
+    def recognises(self, record: Record) -> bool:
+        own = ("tool_use", "tool_result", "server_tool_use", "image", "document")
+        return self.has_block(record, own + REASONING_BLOCKS)
+
+    def read(self, record: Record, unanswered: list[str], place: int) -> list[Turn]:
+        parts = parts_of(content_of(record))
+        if record["role"] == "assistant":
+            if any(isinstance(part, ToolResult) for part in parts):
+                raise ValueError('it holds a "tool_result", which belongs in a user message')
+            return [("assistant", parts)]
+        if self.has_block(record, ("tool_use",)):
+            raise ValueError('it holds a "tool_use", which belongs in an assistant message')
+        results, rest = split_results(parts)
+        turns: list[Turn] = [("tool", result) for result in results]
+        return [*turns, ("user", rest)] if rest or not turns else turns
+
+    def write(self, group: Sequence[Message]) -> Record:
+        role = "assistant" if group[0].role == "assistant" else "user"
+        match [part for message in group for part in message.parts]:
+            case [Text(text)]:
+                return {"role": role, "content": text}
+            case parts:
+                return {"role": role, "content": blocks_of(parts)}
+
+    def joins(self, previous: Message, message: Message) -> bool:
+        return previous.role == "tool" and message.role != "assistant"
+
+    def can_hold(self, part: Part, message: Message) -> bool:
+        unsigned = isinstance(part, Thinking) and not part.signature
+        return not unsigned and super().can_hold(part, message)
+
+    def valid(self, context: Sequence[Message]) -> list[Message]:
+        return self.fit(with_valid_tool_ids(context))
+
+    def request(self, messages: Sequence[Message], system: str | None) -> Record:
+        groups: list[list[Message]] = []
+        for message in messages:
+            if groups and self.joins(groups[-1][-1], message):
+                groups[-1].append(message)
+            else:
+                groups.append([message])
+        return ({"system": system} if system else {}) | {"messages": list(map(self.write, groups))}
+
+
+ANTHROPIC = Anthropic()

@@ -1,0 +1,187 @@
+"""OpenAI's chat messages, to and from omni's."""
+
+import json
+import re
+from collections.abc import Container, Sequence
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import replace
+
+from omni_daemon.conversation import stable_id
+from omni_daemon.decoding import decode
+from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.formats.form import Form, Record, Turn, content_of
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
+
+_ID_LENGTH = 40  # The longest tool call id that OpenAI takes.
+_DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*?;base64,")
+
+
+class OpenAI(Form):
+    name = "OpenAI"
+    engine = "chat"
+
+    def recognises(self, record: Record) -> bool:
+        return (
+            record["role"] in ("tool", "function")
+            or bool(record.get("tool_calls") or record.get("function_call"))
+            or self.has_block(record, ("image_url", "input_audio", "file", "refusal"))
+        )
+
+    def read(self, record: Record, unanswered: list[str], place: int) -> list[Turn]:
+        if record["role"] in ("tool", "function"):
+            return [("tool", (_result(record, unanswered),))]
+        parts = _parts(content_of(record))
+        if record["role"] == "user":
+            return [("user", parts)]
+        if not parts and isinstance(refusal := record.get("refusal"), str):
+            parts = (Text(refusal),)
+        reasoning = record.get("reasoning_content") or record.get("reasoning")
+        if reasoning and isinstance(reasoning, str):
+            parts = (Thinking(reasoning), *parts)
+        given = record.get("tool_calls") or []
+        if not isinstance(given, list):
+            raise ValueError('its "tool_calls" is not a list')
+        if older := record.get("function_call"):
+            given = [*given, {"function": older}]
+        calls = [_call(call, f"call_{place}_{number}") for number, call in enumerate(given)]
+        unanswered[:] = [call.id for call in calls]
+        return [("assistant", (*parts, *calls))]
+
+    def write(self, group: Sequence[Message]) -> Record:
+        [message] = group
+        if result := message.result:
+            content = _content(result.content)
+            return {"role": "tool", "tool_call_id": result.call_id, "content": content}
+        record: Record = {"role": message.role, "content": _content(message.parts)}
+        if calls := message.calls:
+            record["content"] = record["content"] or None
+            record["tool_calls"] = [_call_record(call) for call in calls]
+        return record
+
+    def fit(self, messages: Sequence[Message], settled: Container[str] = ()) -> list[Message]:
+        """A tool message takes only text, so attachments move to a user message after the run."""
+        fitted: list[Message] = []
+        for _, run in groupby(super().fit(messages, settled), lambda message: message.role):
+            moved: list[Part] = []
+            for message in run:
+                result = None if message.id in settled else message.result
+                if result and (files := [p for p in result.content if isinstance(p, Attachment)]):
+                    moved += [Text(f"Attached to the result of {result.call_id}:"), *files]
+                    text = Text(message.text or "The result is attached below.")
+                    message = replace(message, parts=(replace(result, content=(text,)),))
+                fitted.append(message)
+            if moved:
+                last = fitted[-1]
+                new_id = stable_id("attachments", last.id)
+                fitted.append(Message("user", tuple(moved), new_id, last.time, synthetic=True))
+        return fitted
+
+    def can_hold(self, part: Part, message: Message) -> bool:
+        # Servers disagree on where past reasoning goes, and some refuse it.
+        if isinstance(part, Thinking):
+            return False
+        return super().can_hold(part, message) and (
+            message.role != "tool" or part is message.result
+        )
+
+    def valid(self, context: Sequence[Message]) -> list[Message]:
+        return self.fit(with_valid_tool_ids(context, _ID_LENGTH))
+
+    def request(self, messages: Sequence[Message], system: str | None) -> Record:
+        first = [{"role": "system", "content": system}] if system else []
+        return {"messages": first + [self.write([message]) for message in messages]}
+
+
+OPENAI = OpenAI()
+
+
+def _parts(content: str | list[Any]) -> tuple[Part, ...]:
+    items = [content] if isinstance(content, str) else content
+    return tuple(part for item in items if (part := _plain(item) or Opaque(item)) != Text(""))
+
+
+def _plain(item: Any) -> Text | Attachment | None:
+    match item:
+        case (
+            str(text)
+            | {"type": "text" | "input_text" | "output_text", "text": str(text)}
+            | {"type": "refusal", "refusal": str(text)}
+        ):
+            return Text(text)
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            return _attachment(url, None)
+        case {"type": "file", "file": {"file_data": str(url), **rest}}:
+            return _attachment(url, rest.get("filename"))
+    return None
+
+
+def _attachment(url: str, name: object) -> Attachment | None:
+    if start := _DATA_URL.match(url):
+        return Attachment(start[1], url[start.end() :], name if isinstance(name, str) else None)
+    return None
+
+
+def _call(call: Any, spare_id: str) -> ToolCall:
+    match call:
+        case {"function": {"name": str(name), **rest}}:
+            arguments = rest.get("arguments") or {}
+        case {"custom": {"name": str(name), "input": str(arguments)}}:
+            pass
+        case _:
+            raise ValueError('one of its tool calls has no "function" with a "name"')
+    if not isinstance(arguments, dict):
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        try:
+            arguments = decode(text.encode(), dict[str, Any])
+        except ValueError:
+            arguments = text
+    # Ollama and chat templates give calls no ids, and pair results by order.
+    return ToolCall(str(call.get("id") or spare_id), name, arguments)
+
+
+def _result(record: Record, unanswered: list[str]) -> ToolResult:
+    call_id = str(record.get("tool_call_id") or next(iter(unanswered), ""))
+    if not call_id:
+        raise ValueError('it is a tool result with no "tool_call_id", and follows no call')
+    if call_id in unanswered:
+        unanswered.remove(call_id)
+    content = record.get("content")
+    items = [] if content in (None, "") else content if isinstance(content, list) else [content]
+    shown = (_plain(item) or Text(json.dumps(item, ensure_ascii=False)) for item in items)
+    return ToolResult(call_id, tuple(shown))
+
+
+def _call_record(call: ToolCall) -> Record:
+    given = call.input if isinstance(call.input, dict) else {"input": call.input}
+    function = {"name": call.name, "arguments": json.dumps(given, ensure_ascii=False)}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _content(parts: tuple[Part, ...]) -> str | list[Any]:
+    """A string where that will do, since some servers take nothing else."""
+    if not any(isinstance(part, Attachment | Opaque) for part in parts):
+        return text_of(parts)
+    return [_item(part) for part in parts if isinstance(part, Text | Attachment | Opaque)]
+
+
+def _item(part: Text | Attachment | Opaque) -> Any:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Opaque):
+        return part.data
+    url = f"data:{part.media_type};base64,{part.data}"
+    if part.media_type.startswith("image/"):
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"filename": part.name or "document.pdf", "file_data": url}}
