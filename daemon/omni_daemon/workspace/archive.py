@@ -1,0 +1,225 @@
+"""The private bare repository that holds one repository's snapshots, and reading from it.
+
+A snapshot is a ref to a commit with no parent. Its tree has the checkout under `files/`, and a
+`record` of what git cannot express. The archive borrows nothing, so no `git gc` elsewhere harms it.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Literal
+
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.workspace.files import is_within, shown
+from omni_daemon.workspace.git import Git, fields
+from omni_protocol.errors import OmniError
+from omni_protocol.limits import MIB, TEXT_BYTES
+
+FILES = b"files/"
+REFS = "refs/snapshots/"
+
+_CONFIG = """\
+[core]
+repositoryformatversion = 0
+bare = true
+compression = 1
+fsync = committed
+protectNTFS = false
+quotePath = false
+[fastimport]
+unpackLimit = 0
+[repack]
+writeBitmaps = false
+updateServerInfo = false
+"""
+# Overrides the .gitattributes inside a snapshot, which would convert bytes on the way out.
+_ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+class Version(Struct, frozen=True):
+    """One state of one file."""
+
+    blob: str
+    mode: int
+    """As `stat` gives it: the kind of file and its permissions."""
+
+
+class Record(Struct, dict=True):
+    head: str | None
+    """The commit that was checked out."""
+    umask: int
+    """Gives most files their permissions."""
+    permissions: dict[bytes, int]
+    """Those of the other files and folders."""
+    ignored: list[bytes]
+    left_out: list[bytes]
+
+    @cached_property
+    def _unseen(self) -> set[bytes]:
+        return {*self.ignored, *self.left_out}
+
+    def hides(self, path: bytes) -> bool:
+        """Whether `path` may have existed although the snapshot lacks it."""
+        return is_within(path, self._unseen)
+
+    def version(self, path: bytes, git_mode: bytes, blob: bytes) -> Version | None:
+        mode = int(git_mode, 8)
+        if stat.S_ISREG(mode):
+            mode = stat.S_IFREG | self.permissions.get(path, usual_permissions(mode, self.umask))
+        return Version(blob.decode(), mode) if mode else None
+
+    def folder_permissions(self, path: bytes) -> int:
+        return self.permissions.get(path, 0o777 & ~self.umask)
+
+
+def usual_permissions(mode: int, umask: int) -> int:
+    return (0o777 if mode & stat.S_IXUSR else 0o666) & ~umask
+
+
+class Difference(Struct):
+    path: bytes
+    old: Version | None
+    new: Version | None
+    unknown: bool
+    """One snapshot lacks the file only because it was ignored or left out then."""
+
+
+class FileChange(Struct, frozen=True):
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+    @classmethod
+    def of(cls, path: bytes, old: Version | None, new: Version | None) -> "FileChange":
+        return cls(shown(path), "added" if not old else "modified" if new else "deleted")
+
+
+class Archive:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.git = Git(
+            str(folder),
+            {
+                "PATH": os.environ.get("PATH", os.defpath),
+                "GIT_DIR": str(folder),
+                "GIT_CONFIG_NOSYSTEM": "1",
+                "GIT_LITERAL_PATHSPECS": "1",
+            },
+        )
+
+    def create(self) -> None:
+        if (self.folder / "HEAD").exists():
+            return
+        for name in ("objects/pack", "info", REFS):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        (self.folder / "config").write_text(_CONFIG)
+        (self.folder / "info/attributes").write_text(_ATTRIBUTES)
+        (self.folder / "HEAD").write_text("ref: refs/heads/unused\n")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for copies of users' files, kept where erasing the archive reaches them."""
+        folder = self.folder / "scratch"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
+
+    def snapshots(self) -> list[str]:
+        """Oldest first. The refs are never packed, so each is a file."""
+        return sorted(ref.name for ref in (self.folder / REFS).glob("*") if not ref.suffix)
+
+    def has(self, snapshot: str) -> bool:
+        return (self.folder / REFS / snapshot).exists()
+
+    def record(self, snapshot: str) -> Record:
+        if not self.has(snapshot):
+            message = "The snapshot of the files is gone: it expired, or it held a redacted secret."
+            raise OmniError("not_found", message, "No file was changed.")
+        data = self.git.run("cat-file", "blob", f"{REFS}{snapshot}:record")
+        return msgspec.msgpack.decode(data, type=Record)
+
+    def differences(self, old: str, new: str) -> list[Difference]:
+        before, after = self.record(old), self.record(new)
+        raw = fields(self.git.run("diff-tree", "-r", "-z", REFS + old, REFS + new, "--", FILES))
+        rows = {path: line[1:].split()[:4] for line, path in zip(raw[::2], raw[1::2], strict=True)}
+        if (before.umask, before.permissions) != (after.umask, after.permissions):
+            for line in fields(self.git.run("ls-tree", "-r", "-z", REFS + new, "--", FILES)):
+                mode, _, blob, path = line.replace(b"\t", b" ", 1).split(b" ", 3)
+                rows.setdefault(path, [mode, mode, blob, blob])
+        found = []
+        for name, (old_mode, new_mode, old_blob, new_blob) in sorted(rows.items()):
+            path = name.removeprefix(FILES)
+            was = before.version(path, old_mode, old_blob)
+            now = after.version(path, new_mode, new_blob)
+            if was != now:
+                unknown = (not was and before.hides(path)) or (not now and after.hides(path))
+                found.append(Difference(path, was, now, unknown))
+        return found
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        known = (each for each in self.differences(old, new) if not each.unknown)
+        return [FileChange.of(each.path, each.old, each.new) for each in known]
+
+    def patch(self, old: str, new: str) -> str:
+        """A unified diff, cut off past the size of a message."""
+        unknown = [each.path for each in self.differences(old, new) if each.unknown]
+        with self.scratch() as folder:
+            git = self.git.with_env(GIT_INDEX_FILE=bytes(folder / "index"))
+            trees = [_tree_without(git, self.files_tree(each), unknown) for each in (old, new)]
+        # Leaving early ends git with SIGPIPE.
+        with self.git.open("diff-tree", "-p", "-M", *trees, accept=(0, -13)) as (_, output):
+            text = output.read(TEXT_BYTES).decode(errors="replace")
+            return text + "\n[The rest of the diff is left out.]\n" if output.read(1) else text
+
+    def files_tree(self, snapshot: str) -> bytes:
+        name = f"{REFS}{snapshot}:files"
+        tree = self.git.run("rev-parse", "--quiet", "--verify", name, accept=(0, 1))
+        return (tree or self.git.run("mktree")).strip()
+
+    def store(self, file: bytes) -> str:
+        """Adds a blob that no snapshot holds. It lasts until the next clean-up."""
+        return self.git.run("hash-object", "-w", "--no-filters", "--", file).decode().strip()
+
+    @contextmanager
+    def blobs(self) -> Iterator[Callable[[str], Iterator[bytes]]]:
+        """A function from a blob to its bytes, which must be read to the end."""
+        with self.git.open("cat-file", "--batch") as (requests, output):
+
+            def read(blob: str) -> Iterator[bytes]:
+                requests.write(blob.encode() + b"\n")
+                requests.flush()
+                return object_chunks(output, output.readline())
+
+            yield read
+
+
+def object_chunks(output: IO[bytes], header: bytes) -> Iterator[bytes]:
+    """The body that follows `header` in the output of `git cat-file --batch`."""
+    damaged = OmniError("store", "A snapshot of the files is damaged.", "No file was changed.")
+    size = header.rpartition(b" ")[2].strip()
+    if not size.isdigit():
+        raise damaged
+    left = int(size)
+    while left:
+        if not (chunk := output.read(min(left, MIB))):
+            raise damaged
+        left -= len(chunk)
+        yield chunk
+    output.read(1)
+
+
+def _tree_without(git: Git, tree: bytes, paths: list[bytes]) -> bytes:
+    if not paths:
+        return tree
+    git.run("read-tree", tree)
+    removals = b"".join(b"0 " + b"0" * 40 + b"\t" + path + b"\0" for path in paths)
+    git.run("update-index", "-z", "--index-info", stdin=removals)
+    return git.run("write-tree").strip()

@@ -1,0 +1,162 @@
+"""A working tree of the user's, and the files that it holds. Nothing here writes."""
+
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import trio
+
+from omni_daemon.workspace.files import is_within, parents
+from omni_daemon.workspace.git import Git, fields
+from omni_protocol.errors import OmniError
+from omni_protocol.limits import MIB
+
+UNTRACKED_FILE_BYTES = 16 * MIB
+SNAPSHOT_FILES = 500_000
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: str
+    repository: str
+    """The git directory that all worktrees of one repository share."""
+    git: Git
+
+
+def find_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
+    """The working tree that holds `directory`. `env` says where the user's git settings are."""
+    start = Path(os.path.realpath(directory))
+    if not os.path.isdir(start):
+        return None
+    for root in (start, *start.parents):
+        if repository := _repository_at(root):
+            return Checkout(str(root), repository, Git.as_user(str(root), env))
+    return None
+
+
+def _repository_at(root: Path) -> str | None:
+    git_dir = root / ".git"
+    if os.path.isfile(git_dir):
+        git_dir = root / _first_line(git_dir).removeprefix("gitdir: ")
+    if not os.path.isfile(git_dir / "HEAD"):
+        return None
+    return os.path.realpath(git_dir / _first_line(git_dir / "commondir"))
+
+
+def _first_line(file: Path) -> str:
+    try:
+        return os.fsdecode(file.read_bytes().partition(b"\n")[0].rstrip(b"\r"))
+    except OSError:
+        return ""
+
+
+@dataclass
+class Scan:
+    """What a checkout holds now. The files of submodules and nested repositories count as its."""
+
+    head: str | None = None
+    files: dict[bytes, os.stat_result] = field(default_factory=dict)
+    folders: dict[bytes, int] = field(default_factory=dict)
+    """The permissions of each folder that leads to a file."""
+    ignored: set[bytes] = field(default_factory=set)
+    left_out: set[bytes] = field(default_factory=set)
+    """Oversized or unreadable."""
+
+
+def scan(checkout: Checkout, own_folder: Path) -> Scan:
+    """`own_folder` is omni's data, which may lie inside the checkout and is no part of it."""
+    root = os.fsencode(checkout.root)
+    scanner = _Scanner(root, os.path.relpath(bytes(own_folder), root))
+    head = ("rev-parse", "--quiet", "--verify", "HEAD")
+    with checkout.git.open(*head, accept=(0, 1)) as (_, output):
+        scanner.visit(checkout.git, b"")
+        scanner.found.head = output.read().decode().strip() or None
+    return scanner.found
+
+
+class _Scanner:
+    def __init__(self, root: bytes, own_folder: bytes) -> None:
+        self.found = Scan()
+        self._root = root + b"/"
+        self._own_folder = own_folder
+        self._enterable = {b"": True}
+
+    def visit(self, git: Git, prefix: bytes) -> None:
+        """Adds what the repository at `prefix` lists, by its own ignore rules."""
+        trio.from_thread.check_cancelled()
+        others = ("ls-files", "-z", "--others", "--exclude-standard")
+        # The walks for untracked and ignored files run while the tracked ones are looked at.
+        with (
+            git.open(*others) as (_, untracked),
+            git.open(*others, "--ignored", "--directory") as (_, ignored),
+        ):
+            inner = self._add(fields(git.run("ls-files", "-z")), prefix, tracked=True)
+            inner += self._add(fields(untracked.read()), prefix, tracked=False)
+            self._add_ignored(fields(ignored.read()), prefix)
+        for path in dict.fromkeys(inner):
+            try:
+                self._visit_inner(git, prefix, path)
+            except OmniError as error:
+                if error.problem.kind == "too_large":
+                    raise
+                self.found.left_out.add(path)
+
+    def _add(self, names: list[bytes], prefix: bytes, *, tracked: bool) -> list[bytes]:
+        """Returns the names that are folders: git lists another repository as one name."""
+        if len(self.found.files) + len(names) > SNAPSHOT_FILES:
+            message = f"The repository has more than {SNAPSHOT_FILES:,} files."
+            raise OmniError("too_large", message, "Add generated folders to .gitignore.")
+        inner = []
+        for name in names:
+            path = prefix + name.removesuffix(b"/")
+            try:
+                if not self._can_enter(path.rpartition(b"/")[0]):
+                    continue
+                status = os.lstat(self._root + path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except PermissionError:
+                self.found.left_out.add(path)
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                inner.append(path)
+            elif not tracked and status.st_size > UNTRACKED_FILE_BYTES:
+                self.found.left_out.add(path)
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                self.found.files[path] = status
+        return inner
+
+    def _can_enter(self, folder: bytes) -> bool:
+        """The index may still list files below a folder that has since become a symlink."""
+        known = self._enterable.get(folder)
+        if known is None:
+            known = folder != self._own_folder and self._can_enter(folder.rpartition(b"/")[0])
+            if known:
+                mode = os.lstat(self._root + folder).st_mode
+                if known := stat.S_ISDIR(mode):
+                    self.found.folders[folder] = stat.S_IMODE(mode)
+            self._enterable[folder] = known
+        return known
+
+    def _add_ignored(self, names: list[bytes], prefix: bytes) -> None:
+        paths = {prefix + name.removesuffix(b"/") for name in names}
+        # git also names a folder that no rule matches, if all that is in it is ignored.
+        paths -= {parent for path in paths for parent in parents(path)}
+        self.found.ignored |= {path for path in paths if not is_within(path, [self._own_folder])}
+
+    def _visit_inner(self, outer: Git, prefix: bytes, path: bytes) -> None:
+        folder = self._root + path
+        if _repository_at(Path(os.fsdecode(folder))):
+            self.visit(Git.as_user(folder, outer.env), path + b"/")
+        elif os.listdir(folder) and _is_submodule(outer, path.removeprefix(prefix)):
+            # A submodule's files without its repository, as in a worktree that omni made.
+            git_dir = outer.run("rev-parse", "--absolute-git-dir").removesuffix(b"\n")
+            no_index = git_dir + b"/no such index"
+            git = outer.with_env(GIT_DIR=git_dir, GIT_WORK_TREE=folder, GIT_INDEX_FILE=no_index)
+            self.visit(replace(git, cwd=folder), path + b"/")
+
+
+def _is_submodule(git: Git, name: bytes) -> bool:
+    return git.run("ls-files", "--stage", "--", name).startswith(b"160000")

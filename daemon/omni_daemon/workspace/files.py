@@ -1,0 +1,46 @@
+"""Paths inside a checkout, and omni's own small records on disk.
+
+A path is relative to the checkout's root and is kept as bytes, since a name need not be text.
+"""
+
+import os
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+def shown(path: bytes) -> str:
+    return path.decode(errors="backslashreplace")
+
+
+def parents(path: bytes) -> Iterator[bytes]:
+    """The folders above `path`, nearest first, without the root."""
+    while path := path.rpartition(b"/")[0]:
+        yield path
+
+
+def is_within(path: bytes, places: Container[bytes]) -> bool:
+    return path in places or any(parent in places for parent in parents(path))
+
+
+def save(file: Path, record: object, *, durable: bool = True) -> None:
+    """Replaces the file at once: a reader finds the old record or the new one."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(".new")
+    with draft.open("wb") as stream:
+        stream.write(msgspec.msgpack.encode(record))
+        if durable:
+            stream.flush()
+            os.fsync(stream.fileno())
+    draft.replace(file)
+
+
+def load(file: Path, kind: type[T]) -> T | None:
+    try:
+        return msgspec.msgpack.decode(file.read_bytes(), type=kind)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None

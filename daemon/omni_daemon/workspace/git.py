@@ -1,0 +1,87 @@
+"""Running git in an environment of our choosing."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+from omni_protocol.errors import OmniError
+
+# What finds git and the user's configuration. GIT_DIR and its like would point it elsewhere.
+_INHERITED = (
+    "PATH",
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+_RUN_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+
+Word = str | bytes
+
+
+@dataclass(frozen=True)
+class Git:
+    cwd: Word
+    env: Mapping[str, str] = field(repr=False)
+    umask: int = -1
+
+    @classmethod
+    def as_user(cls, cwd: Word, env: Mapping[str, str]) -> "Git":
+        inherited = {name: env[name] for name in _INHERITED if name in env}
+        return cls(cwd, inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"})
+
+    def with_env(self, **variables: Word) -> "Git":
+        added = {name: os.fsdecode(value) for name, value in variables.items()}
+        return replace(self, env={**self.env, **added})
+
+    def run(self, *words: Word, stdin: bytes = b"", accept: Container[int] = (0,)) -> bytes:
+        with self.open(*words, accept=accept) as (requests, output):
+            requests.write(stdin)
+            requests.close()
+            return output.read()
+
+    @contextmanager
+    def open(
+        self, *words: Word, accept: Container[int] = (0,)
+    ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """A running command's input and output. On leaving, it has ended and succeeded."""
+        with tempfile.TemporaryFile() as errors:
+            process = self._start(words, errors)
+            assert process.stdin and process.stdout
+            try:
+                # A broken pipe means that git gave up; its status and last words say why.
+                with suppress(BrokenPipeError), process:
+                    yield process.stdin, process.stdout
+            finally:
+                process.wait()
+            if process.returncode not in accept:
+                errors.seek(0)
+                said = errors.read(2000).decode(errors="replace").strip()
+                raise OmniError("store", f"git {os.fsdecode(words[0])} failed: {said}")
+
+    def _start(self, words: tuple[Word, ...], errors: IO[bytes]) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                ["git", *_RUN_NO_HOOKS, *words],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                cwd=self.cwd,
+                env=self.env,
+                umask=self.umask,
+            )
+        except FileNotFoundError as error:
+            if error.filename != "git":
+                raise
+            hint = "Install it: omni keeps snapshots of your files with it."
+            raise OmniError("not_installed", "git is not on PATH.", hint) from None
+
+
+def fields(output: bytes) -> list[bytes]:
+    """The items in the output of a command that was given `-z`."""
+    return output.split(b"\0")[:-1]

@@ -1,0 +1,251 @@
+"""The way in: every operation on snapshots and worktrees, one at a time per repository."""
+
+import hashlib
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.workspace import capture, cleanup, merge, restore, worktrees
+from omni_daemon.workspace.archive import Archive, FileChange, Record
+from omni_daemon.workspace.capture import Snapshot, archive_name
+from omni_daemon.workspace.checkout import Checkout, find_checkout, scan
+from omni_daemon.workspace.files import load, save, shown
+from omni_daemon.workspace.merge import Outcome, Plan, Step
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class Workspaces:
+    def __init__(self, data_folder: str) -> None:
+        self._data = Path(os.path.realpath(data_folder))
+        self._archives = self._data / "snapshots"
+        self._worktrees = self._data / "worktrees"
+        self._locks: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+        self._recorded: Collection[str] = ()
+
+    # Snapshots
+
+    async def snapshot(self, checkout: Checkout) -> Snapshot:
+        async with self._archive(self._archive_name(checkout)) as archive:
+            return await _in_thread(self._take, archive, checkout)
+
+    def has(self, snapshot: str) -> bool:
+        return Archive(self._archives / archive_name(snapshot)).has(snapshot)
+
+    async def record(self, snapshot: str) -> Record:
+        async with self._archive_of(snapshot) as archive:
+            return await _in_thread(archive.record, snapshot)
+
+    async def changes(self, old: str, new: str) -> list[FileChange]:
+        if old == new:
+            return []
+        async with self._archive_of(old, new) as archive:
+            return await _in_thread(archive.changes, old, new)
+
+    async def patch(self, old: str, new: str) -> str:
+        async with self._archive_of(old, new) as archive:
+            return await _in_thread(archive.patch, old, new)
+
+    # Changing a checkout
+
+    async def preview(self, checkout: Checkout, steps: Sequence[Step]) -> Outcome:
+        async with self._archive_for(checkout, steps) as archive:
+            plan, _ = await _in_thread(self._plan, archive, checkout, steps)
+            return plan.outcome
+
+    @asynccontextmanager
+    async def applying(
+        self, checkout: Checkout, steps: Sequence[Step], label: str = "", stay: str = ""
+    ) -> AsyncIterator[Outcome]:
+        """Merges the steps into the checkout, unless the outcome has conflicts.
+
+        The body records the change elsewhere, under `label`, and must not use this repository's
+        snapshots. If it fails, or the daemon dies first (see `recover`), the files go back.
+        The folder `stay` is not removed for being empty.
+        """
+        async with self._archive_for(checkout, steps) as archive:
+            plan, folders = await _in_thread(self._plan, archive, checkout, steps)
+            if plan.outcome.conflicts or not plan.edits:
+                yield plan.outcome
+                return
+            root = os.fsencode(checkout.root)
+            kept = os.path.relpath(os.fsencode(os.path.realpath(stay or root)), root)
+            journal = restore.Journal(label, root, plan.edits, plan.folders, folders, kept)
+            try:
+                await _in_thread(restore.begin, archive, journal)
+                yield plan.outcome
+            except BaseException:
+                with trio.CancelScope(shield=True):
+                    await _in_thread(restore.roll_back, archive)
+                raise
+            restore.commit(archive)
+
+    def unfinished(self) -> list[str]:
+        """The labels of the changes that a daemon died in."""
+        journals = (restore.pending(Archive(folder)) for folder in self._archives.glob("*"))
+        return [journal.label for journal in journals if journal]
+
+    async def recover(self, recorded: Collection[str] = ()) -> None:
+        """Takes back each unfinished change, unless its label is among those `recorded`."""
+        self._recorded = recorded
+        for name in self._archive_names():
+            async with self._archive(name):
+                pass
+
+    # Worktrees
+
+    def worktree(self, directory: str) -> Worktree | None:
+        """The worktree of omni's that holds `directory`."""
+        place = Path(os.path.realpath(directory))
+        if self._worktrees not in place.parents:
+            return None
+        return load(self._about(place.relative_to(self._worktrees).parts[0]), Worktree)
+
+    def worktrees(self) -> list[Worktree]:
+        found = (load(file, Worktree) for file in sorted(self._worktrees.glob("*.about")))
+        return [worktree for worktree in found if worktree]
+
+    async def add_worktree(self, origin: Checkout, snapshot: str, name: str) -> Worktree:
+        root = self._worktrees / name
+        if root.exists():
+            raise OmniError("conflict", f"The folder {root} exists already.")
+        worktree = Worktree(str(root), origin.root, origin.repository, snapshot)
+        async with self._archive_of(snapshot) as archive:
+            try:
+                await _in_thread(self._fill, archive, origin, worktree)
+            except BaseException:
+                with trio.CancelScope(shield=True):
+                    await _in_thread(self._remove, worktree)
+                raise
+        return worktree
+
+    def mark_applied(self, worktree: Worktree, snapshot: str) -> Worktree:
+        """What the worktree held at `snapshot` no longer counts as its changes."""
+        worktree = replace(worktree, base=snapshot)
+        save(self._about(worktree.root), worktree)
+        return worktree
+
+    async def unapplied(self, worktree: Worktree, env: Mapping[str, str]) -> list[str]:
+        """The files that would be lost with the worktree. Ignored ones do not count."""
+        if not os.path.isdir(worktree.root):
+            return []
+        now = await self.snapshot(checkout_at(worktree.root, env))
+        changes = await self.changes(worktree.base, now.id)
+        return sorted({change.path for change in changes} | {*now.left_out})
+
+    async def remove_worktree(self, worktree: Worktree) -> None:
+        async with self._archive_of(worktree.base):
+            await _in_thread(self._remove, worktree)
+
+    # Dropping snapshots
+
+    async def is_untidy(self, snapshot: str) -> bool:
+        """Whether the archive that holds `snapshot` has grown enough to call for `reclaim`."""
+        async with self._archive_of(snapshot) as archive:
+            return await _in_thread(cleanup.is_untidy, archive)
+
+    async def reclaim(self, wanted: Collection[str], listed_at_ns: int) -> None:
+        """Snapshots that were taken after `wanted` was listed count as wanted too."""
+        for name in self._archive_names():
+            async with self._archive(name) as archive:
+                since = time.time_ns() - listed_at_ns
+                newer = [each for each in archive.snapshots() if capture.age_ns(each) <= since]
+                pinned = {worktree.base for worktree in self.worktrees()}
+                await _in_thread(cleanup.reclaim, archive, {*wanted, *newer}, pinned)
+
+    async def holding(self, secret: bytes, *, erase: bool = False) -> list[str]:
+        """The snapshots that hold `secret`. With `erase`, they and all stray copies are gone."""
+        found = []
+        for name in self._archive_names():
+            async with self._archive(name) as archive:
+                holders = await _in_thread(cleanup.holders, archive, secret)
+                if erase:
+                    await _in_thread(cleanup.drop, archive, holders)
+                found += holders
+        return found
+
+    # On worker threads
+
+    def _take(self, archive: Archive, checkout: Checkout) -> Snapshot:
+        scanned_at = time.time_ns()
+        return capture.take(archive, checkout, scan(checkout, self._data), scanned_at)
+
+    def _plan(
+        self, archive: Archive, checkout: Checkout, steps: Sequence[Step]
+    ) -> tuple[Plan, dict[bytes, int]]:
+        found = scan(checkout, self._data)
+        return merge.plan(archive, os.fsencode(checkout.root), found, steps), found.folders
+
+    def _fill(self, archive: Archive, origin: Checkout, worktree: Worktree) -> None:
+        save(self._about(worktree.root), worktree)
+        worktrees.create(archive, origin, worktree.base, Path(worktree.root))
+        checkout = checkout_at(worktree.root, origin.git.env)
+        capture.assume_copy(archive, checkout, scan(checkout, self._data), worktree.base)
+
+    def _remove(self, worktree: Worktree) -> None:
+        worktrees.remove(worktree)
+        archive = Archive(self._archives / archive_name(worktree.base))
+        capture.cache_file(archive, worktree.root).unlink(missing_ok=True)
+        self._about(worktree.root).unlink(missing_ok=True)
+
+    # Finding an archive
+
+    def _about(self, root: str) -> Path:
+        return self._worktrees / f"{os.path.basename(root)}.about"
+
+    def _archive_names(self) -> list[str]:
+        return sorted(folder.name for folder in self._archives.glob("*"))
+
+    def _archive_name(self, checkout: Checkout) -> str:
+        worktree = self.worktree(checkout.root)
+        if worktree and worktree.root == checkout.root:
+            return archive_name(worktree.base)
+        return hashlib.sha256(os.fsencode(checkout.repository)).hexdigest()[:16]
+
+    def _archive_for(
+        self, checkout: Checkout, steps: Sequence[Step]
+    ) -> AbstractAsyncContextManager[Archive]:
+        if not steps:
+            return self._archive(self._archive_name(checkout))
+        return self._archive_of(*(snapshot for step in steps for snapshot in step))
+
+    def _archive_of(self, *snapshots: str) -> AbstractAsyncContextManager[Archive]:
+        names = {archive_name(snapshot) for snapshot in snapshots}
+        if len(names) > 1:
+            raise OmniError("usage", "The files belong to different repositories.")
+        return self._archive(names.pop())
+
+    @asynccontextmanager
+    async def _archive(self, name: str) -> AsyncIterator[Archive]:
+        async with self._locks[name]:
+            archive = Archive(self._archives / name)
+            # Nothing may see, or build on, a checkout that is half way through a change.
+            if journal := restore.pending(archive):
+                finish = restore.commit if journal.label in self._recorded else restore.roll_back
+                await _in_thread(finish, archive)
+            yield archive
+
+
+def checkout_at(root: str, env: Mapping[str, str]) -> Checkout:
+    checkout = find_checkout(root, env)
+    if not checkout or checkout.root != root:
+        raise OmniError("directory_gone", f"{root} is no longer a git checkout.")
+    return checkout
+
+
+async def _in_thread(work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    try:
+        return await trio.to_thread.run_sync(work, *arguments)
+    except OSError as error:
+        name = shown(os.fsencode(error.filename2 or error.filename or "a file"))
+        raise OmniError("store", f"Cannot use {name}: {error.strerror}.") from error
