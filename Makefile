@@ -26,7 +26,7 @@ lint: need-python .venv/dev.stamp
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/lint-imports
+	.venv/bin/lint-imports --no-logo
 
 bench soak: need-all .venv/dev.stamp .tools/engines.stamp
 	.venv/bin/python -m tests.$@

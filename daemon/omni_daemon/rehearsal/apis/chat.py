@@ -48,6 +48,8 @@ def read(request: Request) -> None:
                 request.add(role, ToolCall(call["id"], name, arguments(given)))
     if request.system.startswith("You are a title generator"):
         request.purpose = "side"
+    elif request.system.startswith("You are a context summarization agent"):
+        request.purpose = "compaction"
 
 
 def _content(block: Json) -> Text | Attachment:
