@@ -25,8 +25,8 @@ class Repository:
         return Repository(self.root / folder, self.home)
 
     def git(self, *words):
-        settings = ["user.name=Test", "user.email=test@example.com", "protocol.file.allow=always"]
-        command = ["git", *(word for each in settings for word in ("-c", each)), *words]
+        settings = "user.name=Test user.email=test@example.com protocol.file.allow=always gc.auto=0"
+        command = ["git", *(word for each in settings.split() for word in ("-c", each)), *words]
         env = self.env | {"GIT_OPTIONAL_LOCKS": "0"}
         done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -253,3 +254,36 @@ async def test_a_restore_that_was_recorded_before_the_kill_stands(bench):
     restored = bench.repo.files()
     await bench.spaces.recover(["undo"])
     assert bench.repo.files() == restored and bench.spaces.unfinished() == []
+
+
+def scramble(root, dice):
+    """Makes files, folders and symlinks out of a few names, so that they often replace another."""
+    for _ in range(6):
+        *folders, name = dice.choices("xyz", k=dice.randint(1, 3))
+        place = root
+        for folder in folders:
+            place /= folder
+            if place.is_symlink() or place.is_file():
+                place.unlink()
+            place.mkdir(exist_ok=True)
+        place /= name
+        if place.is_dir() and not place.is_symlink():
+            shutil.rmtree(place)
+        place.unlink(missing_ok=True)
+        if (kind := dice.random()) < 0.2:
+            place.symlink_to(dice.choice(["x", "..", "../y"]))
+        elif kind < 0.8:
+            place.write_text(dice.choice("12"))
+            place.chmod(dice.choice([0o644, 0o664, 0o600, 0o755]))
+
+
+async def test_any_snapshot_can_be_reached_from_any_other(bare_bench):
+    bench, dice = bare_bench, random.Random(7)
+    states = []
+    for _ in range(25):
+        scramble(bench.repo.root, dice)
+        now = await bench.snap()
+        states.append((now, bench.repo.files()))
+        target, files = dice.choice(states)
+        assert (await bench.apply((now, target))).conflicts == []
+        assert bench.repo.files() == files
