@@ -2,24 +2,37 @@
 
 from collections.abc import Sequence
 
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
 from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
-from omni_daemon.formats.form import Form, Record, Turn, content_of
-from omni_protocol.messages import Message, Part, Text, Thinking, ToolResult
+from omni_daemon.formats.form import Form, Record, Turn, content_of, type_of
+from omni_protocol.messages import Message, Opaque, Part, Text, Thinking, ToolResult
 
-REASONING_BLOCKS = ("thinking", "redacted_thinking")
+_REASONING_BLOCKS = ("thinking", "redacted_thinking")
+
+
+def is_reasoning(block: object) -> bool:
+    return type_of(block) in _REASONING_BLOCKS
+
+
+def is_unknown_content(part: Part) -> bool:
+    """Whether it is something said that omni has no part for, such as an image's address."""
+    return (
+        isinstance(part, Opaque)
+        and not is_reasoning(part.data)
+        and type_of(part.data) != "tool_result"
+    )
 
 
 class Anthropic(Form):
     name = "Anthropic"
     engine = "claude"
+    id_length = 64
 
     def recognises(self, record: Record) -> bool:
         own = ("tool_use", "tool_result", "server_tool_use", "image", "document")
-        return self.has_block(record, own + REASONING_BLOCKS)
+        return self.has_block(record, own + _REASONING_BLOCKS)
 
     def read(self, record: Record, unanswered: list[str], place: int) -> list[Turn]:
-        parts = parts_of(content_of(record))
+        parts = tuple(part for part in parts_of(content_of(record)) if part != Text(""))
         if record["role"] == "assistant":
             if any(isinstance(part, ToolResult) for part in parts):
                 raise ValueError('it holds a "tool_result", which belongs in a user message')
@@ -44,9 +57,6 @@ class Anthropic(Form):
     def can_hold(self, part: Part, message: Message) -> bool:
         unsigned = isinstance(part, Thinking) and not part.signature
         return not unsigned and super().can_hold(part, message)
-
-    def valid(self, context: Sequence[Message]) -> list[Message]:
-        return self.fit(with_valid_tool_ids(context))
 
     def request(self, messages: Sequence[Message], system: str | None) -> Record:
         groups: list[list[Message]] = []

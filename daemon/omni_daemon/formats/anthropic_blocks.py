@@ -91,8 +91,8 @@ def blocks_of(parts: Iterable[Part]) -> list[Block]:
                 blocks.append({"type": "thinking", "thinking": text, "signature": signature})
             case Attachment():
                 blocks.append(_attachment_block(part))
-            case ToolCall(call_id, name, given):
-                arguments = given if isinstance(given, dict) else {"input": given}
+            case ToolCall(call_id, name):
+                arguments = arguments_of(part)
                 blocks.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
             case ToolResult():
                 blocks.append(_result_block(part))
@@ -103,6 +103,11 @@ def blocks_of(parts: Iterable[Part]) -> list[Block]:
                 blocks[-1] = block
         previous = part
     return blocks
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """For an API whose calls take only an object."""
+    return call.input if isinstance(call.input, dict) else {"input": call.input}
 
 
 def _attachment_block(attachment: Attachment) -> Block:

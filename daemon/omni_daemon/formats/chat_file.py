@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from omni_daemon.conversation import Conversation, stable_id
-from omni_daemon.formats.anthropic import ANTHROPIC, REASONING_BLOCKS
+from omni_daemon.formats.anthropic import ANTHROPIC, is_unknown_content
 from omni_daemon.formats.anthropic_blocks import parts_of
-from omni_daemon.formats.form import Form, Record, content_of, type_of
+from omni_daemon.formats.form import Form, Record, content_of
 from omni_daemon.formats.json_source import ListEditor, Source, parse
 from omni_daemon.formats.openai import OPENAI
 from omni_daemon.formats.replacing import replace_file, version_of
@@ -79,12 +79,7 @@ class ChatFile:
 
     def warnings(self) -> list[str]:
         """What the file holds that not every engine will get."""
-        count = sum(
-            isinstance(part, Opaque)
-            and type_of(part.data) not in (*REASONING_BLOCKS, "tool_result")
-            for message in self.messages
-            for part in message.parts
-        )
+        count = sum(is_unknown_content(part) for message in self.messages for part in message.parts)
         warning = (
             f"{self.path} has content that only a {self.form.engine} engine is sent, "
             f"such as images given by address or audio (items: {count})."

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Message, Opaque, Part, Role, Text, Thinking
 
 Record = dict[str, Any]
@@ -17,6 +18,8 @@ class Form(ABC):
     name: ClassVar[str]
     engine: ClassVar[str]
     """The kind of engine whose reasoning and opaque items this form holds."""
+    id_length: ClassVar[int]
+    """Of the longest tool call id that the API takes."""
 
     @abstractmethod
     def recognises(self, record: Record) -> bool:
@@ -31,12 +34,12 @@ class Form(ABC):
         """One record for one message, or for several that `joins` put together."""
 
     @abstractmethod
-    def valid(self, context: Sequence[Message]) -> list[Message]:
-        """`fit`, with tool ids and names that the API accepts."""
-
-    @abstractmethod
     def request(self, messages: Sequence[Message], system: str | None) -> Record:
         """Fitted messages as the body of a request, short of the model and its settings."""
+
+    def valid(self, context: Sequence[Message]) -> list[Message]:
+        """`fit`, with tool ids and names that the API accepts."""
+        return self.fit(with_valid_tool_ids(context, self.id_length))
 
     def export(self, context: Sequence[Message], system: str | None = None) -> Record:
         """In `context`, each call has its one result."""
@@ -47,6 +50,8 @@ class Form(ABC):
         return False
 
     def can_hold(self, part: Part, message: Message) -> bool:
+        if isinstance(part, Opaque) and part.about:
+            return False  # An engine's own record, and no content block.
         if isinstance(part, Thinking | Opaque):
             return message.engine == self.engine
         return part != Text("")
@@ -78,4 +83,10 @@ def content_of(record: Record) -> str | list[Any]:
     content = record.get("content")
     if not isinstance(content, str | list | None):
         raise ValueError('its "content" is neither a string nor a list')
+    for number, block in enumerate(content if isinstance(content, list) else ()):
+        kind = type_of(block)
+        if not isinstance(kind, str):
+            raise ValueError(f'content[{number}] is not an object with a "type"')
+        if kind == "text" and not isinstance(block.get("text"), str):
+            raise ValueError(f'content[{number}] has no "text" string')
     return content or []

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omni_daemon.conversation import stable_id
 from omni_daemon.decoding import decode
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.formats.anthropic_blocks import arguments_of
 from omni_daemon.formats.form import Form, Record, Turn, content_of
 from omni_protocol.messages import (
     Attachment,
@@ -21,16 +21,15 @@ from omni_protocol.messages import (
     Thinking,
     ToolCall,
     ToolResult,
-    text_of,
 )
 
-_ID_LENGTH = 40  # The longest tool call id that OpenAI takes.
 _DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*?;base64,")
 
 
 class OpenAI(Form):
     name = "OpenAI"
     engine = "chat"
+    id_length = 40
 
     def recognises(self, record: Record) -> bool:
         return (
@@ -62,7 +61,8 @@ class OpenAI(Form):
     def write(self, group: Sequence[Message]) -> Record:
         [message] = group
         if result := message.result:
-            content = _content(result.content)
+            attached = any(isinstance(part, Attachment) for part in result.content)
+            content = _content(result.content) if attached else message.text
             return {"role": "tool", "tool_call_id": result.call_id, "content": content}
         record: Record = {"role": message.role, "content": _content(message.parts)}
         if calls := message.calls:
@@ -81,6 +81,8 @@ class OpenAI(Form):
                     moved += [Text(f"Attached to the result of {result.call_id}:"), *files]
                     text = Text(message.text or "The result is attached below.")
                     message = replace(message, parts=(replace(result, content=(text,)),))
+                elif message.calls and message.id not in settled:
+                    message = _with_calls_last(message)
                 fitted.append(message)
             if moved:
                 last = fitted[-1]
@@ -95,9 +97,6 @@ class OpenAI(Form):
         return super().can_hold(part, message) and (
             message.role != "tool" or part is message.result
         )
-
-    def valid(self, context: Sequence[Message]) -> list[Message]:
-        return self.fit(with_valid_tool_ids(context, _ID_LENGTH))
 
     def request(self, messages: Sequence[Message], system: str | None) -> Record:
         first = [{"role": "system", "content": system}] if system else []
@@ -163,17 +162,27 @@ def _result(record: Record, unanswered: list[str]) -> ToolResult:
     return ToolResult(call_id, tuple(shown))
 
 
+def _with_calls_last(message: Message) -> Message:
+    """As the model will see it, so that `omni context` shows the same."""
+    rest = (part for part in message.parts if not isinstance(part, ToolCall))
+    calls = (replace(call, input=arguments_of(call)) for call in message.calls)
+    return replace(message, parts=(*rest, *calls))
+
+
 def _call_record(call: ToolCall) -> Record:
-    given = call.input if isinstance(call.input, dict) else {"input": call.input}
-    function = {"name": call.name, "arguments": json.dumps(given, ensure_ascii=False)}
+    function = {"name": call.name, "arguments": json.dumps(arguments_of(call), ensure_ascii=False)}
     return {"id": call.id, "type": "function", "function": function}
 
 
 def _content(parts: tuple[Part, ...]) -> str | list[Any]:
     """A string where that will do, since some servers take nothing else."""
-    if not any(isinstance(part, Attachment | Opaque) for part in parts):
-        return text_of(parts)
-    return [_item(part) for part in parts if isinstance(part, Text | Attachment | Opaque)]
+    match [part for part in parts if isinstance(part, Text | Attachment | Opaque)]:
+        case []:
+            return ""
+        case [Text(text)]:
+            return text
+        case several:
+            return list(map(_item, several))
 
 
 def _item(part: Text | Attachment | Opaque) -> Any:

@@ -1,9 +1,12 @@
 """Turns a new list of messages into a chat file's records, changing as little as it can. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from omni_daemon.formats.anthropic import REASONING_BLOCKS
+from msgspec.structs import replace
+
+from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.formats.anthropic import is_reasoning, is_unknown_content
 from omni_daemon.formats.form import Form, type_of
 from omni_daemon.formats.json_source import Source, plain
 from omni_protocol.messages import Message
@@ -38,8 +41,11 @@ def revise(
     replaces: Mapping[str, str],
 ) -> list[Any]:
     origins = {old.id: index for index, entry in enumerate(originals) for old in entry.messages}
-    fitted = form.fit(messages, settled=origins)
-    origins |= {new: origins[old] for new, old in replaces.items() if old in origins}
+    known = {old.id: old for entry in originals for old in entry.messages}
+    edits = {new: known[old] for new, old in replaces.items() if old in known and new not in known}
+    origins |= {new: origins[old.id] for new, old in edits.items()}
+    whole = [_with_unknown_content(m, edits[m.id]) if m.id in edits else m for m in messages]
+    fitted = form.fit(_with_valid_additions(form, whole, origins), settled=known)
     groups = _grouped(form, fitted, origins)
 
     # A system message stays ahead of what followed it, and of all that is added at the end.
@@ -58,6 +64,27 @@ def revise(
     pairs = enumerate(zip(records, originals, strict=False))
     change = next((n for n, (new, old) in pairs if new is not old.source), len(originals))
     return records[:change] + [kept for new in records[change:] if (kept := _unsigned(new))]
+
+
+def _with_unknown_content(new: Message, old: Message) -> Message:
+    """An editor never showed it, so an edit cannot have meant to remove it."""
+    parts = list(new.parts)
+    for place, part in enumerate(old.parts):
+        if new.role == old.role and is_unknown_content(part) and part not in new.parts:
+            parts.insert(place, part)
+    return replace(new, parts=tuple(parts), engine=old.engine)
+
+
+def _with_valid_additions(
+    form: Form, messages: list[Message], old: Container[str]
+) -> list[Message]:
+    """Calls added at the end may come from an engine whose ids this form's API refuses."""
+    end = max((n + 1 for n, message in enumerate(messages) if message.id in old), default=0)
+    taken, added = [message for message in messages[:end] if message.calls], messages[end:]
+    calls = {call.id for message in added for call in message.calls}
+    own = [message for message in added if not message.result or message.result.call_id in calls]
+    mended = {message.id: message for message in with_valid_tool_ids(taken + own, form.id_length)}
+    return messages[:end] + [mended.get(message.id, message) for message in added]
 
 
 def _grouped(form: Form, messages: Sequence[Message], origins: Mapping[str, int]) -> list[_Group]:
@@ -138,6 +165,8 @@ def _is_spelled(ours: Any, theirs: Any) -> bool:
             return bool(text == other)
         case {"function": _}, {"function": _} | {"custom": _}:
             return True
+        case {"type": "tool_result"}, {"type": "tool_result"}:
+            return bool(ours.get("tool_use_id") == theirs.get("tool_use_id"))
         case {"type": "document"}, {"source": {"type": "text"}}:
             return bool(ours == theirs)
     return bool(type_of(ours) == type_of(theirs) != "text")
@@ -147,7 +176,7 @@ def _is_edit(pair: tuple[Any, Source], new: Any) -> bool:
     old, source = pair
     if not type_of(new) == type_of(source.value) in ("text", "tool_result"):
         return False
-    return bool(new.get("tool_use_id") == old.get("tool_use_id"))
+    return isinstance(old.get("text", ""), str) and new.get("tool_use_id") == old.get("tool_use_id")
 
 
 def _unsigned(record: Any) -> Any:
@@ -169,4 +198,4 @@ def _unsigned(record: Any) -> Any:
 
 
 def _is_reasoning(block: Any) -> bool:
-    return plain(type_of(plain(block))) in REASONING_BLOCKS
+    return is_reasoning(plain(block))

@@ -153,14 +153,22 @@ class Server:
             yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             hint = f"Start the server, or check `base_url` under {self._table} and your proxy."
-            if "CERTIFICATE" in str(error):
-                hint = "If you trust its issuer, name that certificate in $SSL_CERT_FILE."
             reason = str(error).rstrip(".") or "no answer"
+            if tls := _tls_error(error):
+                reason = f"TLS failed ({getattr(tls, 'verify_message', tls.reason)})"
+                hint = "Check that it speaks https. To trust its issuer, set $SSL_CERT_FILE."
             raise OmniError("provider", f"Cannot reach {self._where}: {reason}.", hint) from None
         except httpx2.TimeoutException:
             raise OmniError("provider", f"{self._where} stopped answering.", RETRY) from None
         except (httpx2.HTTPError, ssl.SSLError):
             raise self._cut_off() from None
+
+
+def _tls_error(error: BaseException | None) -> ssl.SSLError | None:
+    """trio wraps it in an error that has no words."""
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 async def _body_of(response: httpx2.Response) -> bytes:
