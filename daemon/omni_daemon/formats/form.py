@@ -50,7 +50,7 @@ class Form(ABC):
         return False
 
     def can_hold(self, part: Part, message: Message) -> bool:
-        if isinstance(part, Opaque) and part.about:
+        if isinstance(part, Opaque) and (part.about or not type_of(part.data)):
             return False  # An engine's own record, and no content block.
         if isinstance(part, Thinking | Opaque):
             return message.engine == self.engine

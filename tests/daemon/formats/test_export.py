@@ -42,7 +42,8 @@ def test_an_export_reads_back_the_same(tmp_path, form):
 
 
 def test_only_anthropics_own_reasoning_is_exported_to_it():
-    parts = (Thinking("hm", "signed"), Opaque({"type": "note"}, about="m1"), Text("Yes."))
+    no_blocks = (Opaque({"type": "note"}, about="m1"), Opaque({"layouts": []}))
+    parts = (Thinking("hm", "signed"), *no_blocks, Text("Yes."))
     context = [Message("assistant", parts, engine=engine) for engine in ("claude", "codex")]
     own, foreign = ANTHROPIC.export(context)["messages"]
     assert [block["type"] for block in own["content"]] == ["thinking", "text"]

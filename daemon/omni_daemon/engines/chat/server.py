@@ -166,7 +166,7 @@ class Server:
 
 def _tls_error(error: BaseException | None) -> ssl.SSLError | None:
     """trio wraps it in an error that has no words."""
-    while error and not isinstance(error, ssl.SSLError):
+    while error is not None and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__
     return error
 
