@@ -1,0 +1,124 @@
+"""Claude Code's permission requests and questions, and the answers to them."""
+
+import json
+from difflib import unified_diff
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from omni_daemon.engines.claude.options import READING_TOOLS
+from omni_daemon.engines.events import Asked
+from omni_protocol import limits
+from omni_protocol.settings import Answer, Permissions, Question
+
+_SUMMARY_LENGTH = 200
+
+
+class ToolRequest(Struct):
+    subtype: str
+    tool_name: str = ""
+    input: dict[str, Any] = {}
+    tool_use_id: str | None = None
+    agent_id: str | None = None
+    description: str | None = None
+    permission_suggestions: list[dict[str, Any]] | None = None
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        if self.tool_name != "AskUserQuestion":
+            return ()
+        return tuple(
+            Question(item["question"], tuple(option["label"] for option in item.get("options", ())))
+            for item in self.input["questions"]
+        )
+
+
+def standing_answer(request: ToolRequest, permissions: Permissions) -> Answer | None:
+    """The answer that the mode gives without asking anybody."""
+    if permissions == "read-only" and request.tool_name not in READING_TOOLS:
+        return Answer(allow=False, reason="This session is read-only.")
+    if permissions == "all" and not request.questions:
+        return Answer(allow=True)
+    return None
+
+
+def response(request: ToolRequest, answer: Answer) -> dict[str, Any]:
+    if not answer.allow:
+        reason = f": {answer.reason}" if answer.reason else "."
+        return {"behavior": "deny", "message": f"Permission was denied{reason}"}
+    texts = [question.text for question in request.questions]
+    replies = {"answers": dict(zip(texts, answer.replies, strict=False))} if texts else {}
+    return {"behavior": "allow", "updatedInput": request.input | replies}
+
+
+def asked(request_id: str, request: ToolRequest) -> Asked:
+    """Reads the file that a `Write` would replace."""
+    if questions := request.questions:
+        detail = "\n".join(question.text for question in questions)
+        return Asked(request_id, _one_line(detail), detail, None, questions, request.tool_use_id)
+    subject, detail = _description(request)
+    summary = _one_line(f"{request.tool_name}: {subject}")
+    return Asked(request_id, summary, detail, _grant(request), call_id=request.tool_use_id)
+
+
+def _description(request: ToolRequest) -> tuple[str, str]:
+    match request.tool_name, request.input:
+        case "Bash", {"command": str(command)}:
+            unconfined = request.input.get("dangerouslyDisableSandbox")
+            return command, f"# Outside the sandbox\n{command}" if unconfined else command
+        case "Write", {"file_path": str(path), "content": str(new)}:
+            return path, _diff(path, _present_text(path), new)
+        case "Edit", {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
+            before = _present_text(path)
+            if not old or old not in before:  # Claude Code also matches other quotes and newlines.
+                return path, _diff(path, old, new)
+            count = -1 if request.input.get("replace_all") else 1
+            return path, _diff(path, before, before.replace(old, new, count))
+        case "ExitPlanMode", {"plan": str(plan)}:
+            return "carry out this plan", plan
+    arguments = json.dumps(request.input, indent=2, ensure_ascii=False)
+    return request.description or arguments, arguments
+
+
+def _grant(request: ToolRequest) -> str | None:
+    """No wider than what was shown: the same command, file or site, or the same MCP tool."""
+    tool = request.tool_name
+    suggestions = request.permission_suggestions or []
+    match tool, request.input:
+        case "Bash", _:
+            return f"Bash: {_description(request)[1]}"
+        case "Write" | "Edit", {"file_path": str(path)}:
+            # Alone, this suggestion means an ordinary file inside the directory.
+            if [suggestion.get("mode") for suggestion in suggestions] == ["acceptEdits"]:
+                return "file changes in the session's directory"
+            return f"changes to {path}"
+        case "ExitPlanMode", _:
+            return None
+    rules = [
+        f"{rule.get('toolName')}: {rule['ruleContent']}" if "ruleContent" in rule else tool
+        for suggestion in suggestions
+        for rule in suggestion.get("rules", ())
+    ]
+    return ", ".join(rules) or None
+
+
+def _present_text(path: str) -> str:
+    try:
+        if not Path(path).is_file():
+            return ""
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            return file.read(limits.TEXT_BYTES)
+    except (OSError, ValueError):
+        return ""
+
+
+def _diff(path: str, old: str, new: str) -> str:
+    sides = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
+    before, after = sides
+    return "\n".join(unified_diff(before, after, path, path, lineterm="")) or f"{path}: same lines"
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _SUMMARY_LENGTH else line[: _SUMMARY_LENGTH - 1] + "…"

@@ -1,0 +1,72 @@
+"""A session's settings as Claude Code's flags and environment."""
+
+import json
+from pathlib import Path
+
+from omni_daemon.engines.base import Environment, Launch
+
+READING_TOOLS = (
+    "Read",
+    "Glob",
+    "Grep",
+    "WebFetch",
+    "WebSearch",
+    "AskUserQuestion",
+    "Skill",
+    "ToolSearch",
+)
+# A deny rule beats every allow rule, and also stops the shell lines of a custom command.
+_WRITING_TOOLS = ("Bash", "PowerShell", "Edit", "Write", "NotebookEdit", "mcp__*")
+
+STREAMING = (
+    "--print",
+    "--verbose",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--include-partial-messages",
+    "--permission-prompt-tool=stdio",
+    "--thinking-display=summarized",
+    "--session-mirror",
+    "--await-initialize",
+)
+
+
+def setting_flags(launch: Launch, folder: Path) -> list[str]:
+    """Text that may be private goes into files in `folder`, since anyone can read arguments."""
+    # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
+    mode = "acceptEdits" if launch.permissions in ("edits", "all") else "default"
+    flags = [f"--permission-mode={mode}", "--system-prompt-snapshot=off"]
+    if launch.permissions == "read-only":
+        flags.append(f"--tools={','.join(READING_TOOLS)}")
+        flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
+    if launch.model:
+        flags.append(f"--model={launch.model}")
+    if launch.thinking:
+        flags.append(f"--effort={launch.thinking}")
+    if launch.system:
+        flags.append(f"--append-system-prompt-file={_save(folder / 'system.md', launch.system)}")
+    if launch.mcp_servers:
+        servers = {
+            server.name: {"command": server.command, "args": server.args, "env": server.env}
+            for server in launch.mcp_servers
+        }
+        config = json.dumps({"mcpServers": servers})
+        flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")
+    return flags
+
+
+def _save(path: Path, text: str) -> Path:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def environment(launch: Launch) -> Environment:
+    # Four retries take eight seconds. Its own ten take minutes, when another engine could go on.
+    env = {"CLAUDE_CODE_MAX_RETRIES": "4", **launch.env}
+    # Either would stop the transcript from which omni reads the turn.
+    env.pop("CLAUDE_CODE_SKIP_PROMPT_HISTORY", None)
+    env.pop("CLAUDE_CODE_CHILD_SESSION", None)
+    if launch.thinking:
+        env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It would outrank the flag.
+    return env

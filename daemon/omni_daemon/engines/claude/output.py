@@ -1,0 +1,53 @@
+"""The lines that Claude Code prints, as far as omni reads them."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from omni_daemon.engines.claude.asking import ToolRequest
+
+
+class ModelUsage(Struct, rename="camel"):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    context_window: int | None = None
+
+
+class Output(Struct):
+    """One shape for all types, so that a line is decoded once. Unknown types are common."""
+
+    type: str
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_tool_use_id: str | None = None
+    """Set on all that comes from a subagent."""
+    # stream_event
+    event: dict[str, Any] | None = None
+    # assistant, user
+    message: Any = None
+    error: Any = None
+    # transcript_mirror
+    entries: list[dict[str, Any]] = []
+    # control_request, control_cancel_request, control_response
+    request_id: str = ""
+    request: ToolRequest | None = None
+    response: Any = None
+    # system
+    status: Any = None
+    content: Any = None
+    description: Any = None
+    tasks: list[Any] = []
+    retry_delay_ms: float = 0
+    fallback_model: str | None = None
+    compact_error: str | None = None
+    # result
+    is_error: bool = False
+    result: Any = None
+    errors: list[Any] = []
+    terminal_reason: str | None = None
+    total_cost_usd: float | None = None
+    model_usage_since_last_result: dict[str, ModelUsage] = {}
+    user_message_uuids: list[str] = []
+    origin: Any = None

@@ -1,0 +1,93 @@
+"""What Claude Code or its API would change or refuse in a history, done in the open instead."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.claude.transcript import held, is_content
+from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_protocol.limits import MIB
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_IMAGE_BASE64_BYTES = 5 * MIB
+
+
+def adapt(context: Sequence[Message]) -> Adapted:
+    shaper = _Shaper(context)
+    messages = [shaped for message in context if (shaped := shaper.message(message))]
+    valid = with_valid_tool_ids(messages)
+    notes = shaper.notes
+    if any(old.calls != new.calls for old, new in zip(messages, valid, strict=True)):
+        notes.add("Tool names and ids that Claude's API refuses were respelled.")
+    if any(first.role == second.role == "user" for first, second in pairwise(valid)):
+        notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
+    if len({m.model for m in valid if any(isinstance(part, Thinking) for part in m.parts)}) > 1:
+        notes.add("Claude Code sends reasoning only to the model that made it.")
+    return Adapted(valid, sorted(notes))
+
+
+class _Shaper:
+    def __init__(self, context: Sequence[Message]) -> None:
+        self.notes: set[str] = set()
+        self._scaled_down = {
+            part.about
+            for message in context
+            for part in message.parts
+            if isinstance(part, Opaque) and held(part, "instead")
+        }
+        self._last_id = context[-1].id if context else None
+
+    def message(self, message: Message) -> Message | None:
+        parts = tuple(self._parts(message.parts, message))
+        if not any(is_content(part) and not isinstance(part, Thinking) for part in parts):
+            self.notes.add("A message that is empty, or holds only reasoning, is left out.")
+            return None
+        return message if parts == message.parts else replace(message, parts=parts)
+
+    def _parts(self, parts: Sequence[Part], message: Message) -> Iterator[Part]:
+        for part in parts:
+            match part:
+                case Text(text) if not text or text.isspace():
+                    pass
+                case Thinking(signature=None | ""):
+                    self.notes.add("Reasoning that was cut off or is not signed is left out.")
+                case Attachment() if reason := self._refusal(part, message):
+                    self.notes.add(f"An attachment was replaced by a line of text: {reason}.")
+                    yield Text(f"[{part.name or 'An attachment'} was left out: {reason}.]")
+                case ToolCall(input=str(text)):
+                    self.notes.add('Free text given to a tool is sent as {"input": TEXT}.')
+                    yield replace(part, input={"input": text})
+                case ToolResult():
+                    content = self._parts(part.content, message)
+                    kept = tuple(item for item in content if isinstance(item, Text | Attachment))
+                    if not kept:
+                        self.notes.add('An empty tool result is sent as "(no output)".')
+                    yield replace(part, content=kept or (Text("(no output)"),))
+                case _:
+                    yield part
+
+    def _refusal(self, attachment: Attachment, message: Message) -> str | None:
+        if message.role == "assistant":
+            return "Claude takes none in its own replies"
+        if attachment.media_type not in (*_IMAGE_TYPES, "application/pdf"):
+            return f"Claude cannot read {attachment.media_type}"
+        too_large = (
+            attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES
+        )
+        # Claude Code scales down the images of a prompt, though not those of a history.
+        is_prompt = message.role == "user" and message.id == self._last_id
+        if too_large and not is_prompt and message.id not in self._scaled_down:
+            return "the image is over Claude's limit of 5 MB"
+        return None

@@ -1,0 +1,306 @@
+"""Claude Code's output as omni's events, with no I/O.
+
+Two accounts of a turn arrive. The stream is immediate, but lacks the context that Claude Code adds.
+The mirror of the session file is complete, but runs up to 100 ms late. Messages are read from the
+mirror, and what the stream shows next waits until the messages before it have been reported.
+"""
+
+import re
+from collections import deque
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_daemon.engines.claude.failures import turn_problem, unsupported
+from omni_daemon.engines.claude.output import Output
+from omni_daemon.engines.claude.reader import Reader
+from omni_daemon.engines.claude.transcript import LOCAL_MODEL, RawLine
+from omni_daemon.engines.events import (
+    Activity,
+    Asked,
+    Background,
+    Began,
+    CommandRan,
+    Compacted,
+    Delta,
+    Ended,
+    Event,
+    Noted,
+    Said,
+    Used,
+    Withdrawn,
+)
+from omni_protocol.errors import Problem
+from omni_protocol.messages import Compaction, Message, Text
+from omni_protocol.settings import Usage
+
+_LONGEST_RETRY_SECONDS = 30
+_TRANSCRIPT_POINTER = re.compile(
+    r"\n*If you need specific details from before compaction .*\.jsonl"
+)
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class _Turn(Struct):
+    """A turn as omni sees it, which lasts while any of the first three fields is set."""
+
+    prompt_uuid: str | None = None
+    running: bool = False
+    open_asks: set[str] = set()
+    prompt_text: str = ""
+    undecided: bool = False
+    """The prompt may yet turn out to have been taken as a command."""
+    interrupted: bool = False
+    diverged: bool = False
+    problem: Problem | None = None
+    error_code: str | None = None
+    streamed: set[str] = set()
+    mirrored: set[str] = set()
+    replying: bool = False
+    asks_after_reply: list[Asked] = []
+
+
+class Turns:
+    def __init__(self, known: dict[str, Message]) -> None:
+        self._reader = Reader(known)
+        self._turn: _Turn | None = None
+        self._events: list[Event] = []
+        self._held: deque[Event | frozenset[str]] = deque()
+        """Events in order, behind the sets of lines that the mirror must show first."""
+        self._busy = False
+        self._cost = 0.0
+        self._model = ""
+        self._context_tokens: int | None = None
+
+    @property
+    def is_waiting_for_mirror(self) -> bool:
+        return bool(self._held)
+
+    def drain(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def prompted(self, uuid: str, prompt: Message) -> None:
+        # A turn that began by itself at this very moment becomes part of the prompt's turn.
+        turn = self._turn = self._turn or _Turn()
+        turn.diverged |= turn.running
+        turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
+        self._reader.expect(uuid, prompt)
+
+    def interrupted(self) -> None:
+        if turn := self._turn:
+            turn.interrupted = True
+            turn.open_asks.clear()
+            self._end_if_over(turn)
+
+    def asked(self, ask: Asked, by_subagent: bool) -> None:
+        turn = self._current()
+        turn.open_asks.add(ask.id)
+        if turn.replying and not by_subagent:
+            turn.asks_after_reply.append(ask)
+        else:
+            self._hold(ask)
+
+    def answered(self, ask_id: str) -> None:
+        if turn := self._turn:
+            turn.open_asks.discard(ask_id)
+            self._end_if_over(turn)
+
+    def stop_waiting(self) -> None:
+        """For when the mirror leaves out a line that the stream showed."""
+        self._events += [item for item in self._held if not isinstance(item, frozenset)]
+        self._held.clear()
+
+    def take(self, output: Output) -> None:
+        if output.parent_tool_use_id:
+            return
+        match output.type:
+            case "stream_event" if output.event and self._turn:
+                self._take_stream(self._turn, output.event)
+            case "assistant" | "user" if self._turn:
+                if isinstance(output.error, str):
+                    self._turn.error_code = output.error
+                elif output.uuid and output.message.get("model") != LOCAL_MODEL:
+                    self._turn.streamed.add(output.uuid)
+            case "transcript_mirror":
+                for raw in output.entries:
+                    if "uuid" in raw and not raw.get("isSidechain"):
+                        self._take_line(raw)
+            case "system":
+                self._take_system(output)
+            case "control_cancel_request" if self._turn:
+                self._hold(Withdrawn(output.request_id))
+                self.answered(output.request_id)
+            case "conversation_reset" if self._turn:
+                self._turn.diverged = True
+                self._events.append(Noted("The context stays as it is. Send /clear to wipe it."))
+            case "result" if self._turn:
+                self._take_result(self._turn, output)
+
+    def _current(self) -> _Turn:
+        if self._turn is None:
+            self._turn = _Turn()
+            self._events.append(Began())
+        return self._turn
+
+    def _take_stream(self, turn: _Turn, event: dict[str, Any]) -> None:
+        match event:
+            case {"delta": {"type": "text_delta", "text": str(text)}} if text:
+                self._hold(Delta("text", text))
+            case {"delta": {"type": "thinking_delta", "thinking": str(text)}} if text:
+                self._hold(Delta("thinking", text))
+            case {"type": "message_start", "message": {"model": str(model), "usage": dict(usage)}}:
+                # Claude Code forgets the blocks of a reply that broke off and was asked for again.
+                turn.diverged |= turn.replying and bool(turn.streamed)
+                turn.replying, self._model = True, model
+                self._context_tokens = sum(usage.get(name) or 0 for name in _INPUT_COUNTS)
+                self._hold(frozenset(turn.streamed))
+                turn.streamed.clear()
+            case {"type": "message_delta", "delta": {"stop_reason": reason}}:
+                turn.replying = False
+                if reason == "tool_use":  # Any other reply waits for the lines that follow it.
+                    self._hold(frozenset(turn.streamed))
+                self._hold(*turn.asks_after_reply)
+                turn.asks_after_reply.clear()
+
+    def _take_line(self, raw: RawLine) -> None:
+        turn = self._turn
+        # The session itself records an interruption, in the same way for every engine.
+        if not (turn and turn.interrupted and _tells_of_interruption(raw)):
+            self._reader.take(raw)
+        if turn:
+            turn.mirrored.add(raw["uuid"])
+            # The model answered something else first, while the store has the prompt first.
+            turn.diverged |= (
+                raw.get("type") == "assistant"
+                and turn.prompt_uuid is not None
+                and self._reader.prompt_became is None
+            )
+            self._hold()
+
+    def _take_system(self, output: Output) -> None:
+        match output.subtype:
+            case "init":
+                self._current().running = True
+            case "status" if output.status == "compacting":
+                self._events.append(Activity("compacting"))
+            case "status" if output.compact_error:
+                self._events.append(Noted(f"Compaction failed: {output.compact_error}"))
+            case "api_retry" if self._turn:
+                self._take_retry(self._turn, str(output.error), output.retry_delay_ms / 1000)
+            case "background_tasks_changed" if bool(output.tasks) != self._busy:
+                self._busy = not self._busy
+                self._events.append(Background(self._busy))
+            case "task_progress" if self._turn and output.description:
+                self._events.append(Activity(f"subagent: {output.description}"))
+            case "model_fallback" | "model_refusal_fallback" if output.fallback_model:
+                self._events.append(Noted(f"Claude Code fell back to {output.fallback_model}."))
+            case "informational" if self._turn and output.content:
+                self._events.append(Activity(str(output.content)))
+
+    def _take_retry(self, turn: _Turn, code: str, seconds: float) -> None:
+        cause = code.replace("_", " ")
+        if seconds <= _LONGEST_RETRY_SECONDS:
+            self._events.append(Activity(f"{cause}: retrying in {seconds:.1f} s"))
+            return
+        turn.problem = turn_problem(code, f"{cause}; the next try would be in {seconds:.0f} s.")
+        self._reader.finish()
+        self._report(turn)
+        self._end_if_over(turn)
+
+    def _take_result(self, turn: _Turn, result: Output) -> None:
+        turn.running = turn.replying = False
+        self._hold(*turn.asks_after_reply)
+        self.stop_waiting()
+        text = str(result.result or "; ".join(map(str, result.errors)))
+        if result.is_error and not turn.interrupted:
+            too_long = result.terminal_reason in ("prompt_too_long", "blocking_limit")
+            turn.problem = turn_problem(
+                result.terminal_reason if too_long else turn.error_code, text
+            )
+        elif turn.streamed and not turn.mirrored and not turn.diverged:
+            turn.problem = unsupported("does not report its transcript").problem
+        if turn.interrupted or turn.prompt_uuid in result.user_message_uuids or not result.origin:
+            turn.prompt_uuid = None
+            never_sent = not (result.is_error or turn.problem or self._reader.prompt_became)
+            if turn.undecided and (never_sent or self._reader.prompt_became == "command"):
+                self._events.append(_command_ran(turn.prompt_text, text))
+            turn.undecided = False
+        self._reader.finish()
+        self._report(turn)
+        self._events.append(self._used(result))
+        self._end_if_over(turn)
+
+    def _used(self, result: Output) -> Used:
+        models = result.model_usage_since_last_result
+        total = result.total_cost_usd or self._cost
+        cost, self._cost = max(total - self._cost, 0), total
+        read = sum(getattr(usage, name) for usage in models.values() for name in _INPUT_COUNTS)
+        usage = Usage(read, sum(usage.output_tokens for usage in models.values()), cost)
+        windows = [u.context_window for name, u in models.items() if name.startswith(self._model)]
+        size, self._context_tokens = self._context_tokens, None
+        return Used(usage, size, windows[0] if size and windows else None)
+
+    def _hold(self, *items: Event | frozenset[str]) -> None:
+        """Queues the items, and lets out all that need not wait any longer."""
+        assert self._turn
+        turn = self._turn
+        self._held += items
+        while self._held:
+            item = self._held[0]
+            if not isinstance(item, frozenset):
+                self._events.append(item)
+            elif item <= turn.mirrored:
+                self._reader.settle()
+                self._report(turn)
+            else:
+                break
+            self._held.popleft()
+        self._report(turn)
+
+    def _report(self, turn: _Turn) -> None:
+        if turn.undecided:
+            became = self._reader.prompt_became
+            if became == "command" and self._context_tokens is not None:
+                self._events.append(CommandRan())  # It has gone on to the model: no output comes.
+            elif became != "message" and not turn.diverged:
+                return
+            turn.undecided = False
+        for entry in self._reader.drain():
+            if isinstance(entry, Message):
+                self._events.append(Said(entry))
+            elif isinstance(entry, Compaction):
+                self._events.append(Compacted(self._lasting(turn, entry)))
+
+    def _lasting(self, turn: _Turn, compaction: Compaction) -> Compaction:
+        """Without the summary's pointer to the session file, which goes when the engine does.
+
+        That takes a rebuild, which is not worth it once work has gone on from the summary.
+        """
+        if turn.running or self._busy or not compaction.replacement:
+            return compaction
+        summary, *rest = compaction.replacement
+        parts = tuple(
+            Text(_TRANSCRIPT_POINTER.sub("", part.text)) if isinstance(part, Text) else part
+            for part in summary.parts
+        )
+        turn.diverged |= parts != summary.parts
+        return Compaction((replace(summary, parts=parts), *rest))
+
+    def _end_if_over(self, turn: _Turn) -> None:
+        if turn.problem or not (turn.prompt_uuid or turn.running or turn.open_asks):
+            self.stop_waiting()
+            self._turn = None
+            self._events.append(Ended(turn.problem, turn.diverged))
+
+
+def _tells_of_interruption(raw: RawLine) -> bool:
+    return bool(raw.get("interruptedByCancel") or raw.get("toolCallEnded"))
+
+
+def _command_ran(prompt: str, output: str) -> CommandRan:
+    match prompt.split():
+        case ["/model", model] if output.startswith("Set model to"):
+            return CommandRan(output, model)
+    return CommandRan(output)

@@ -1,0 +1,87 @@
+"""A context as a session file that Claude Code resumes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from uuid import uuid4
+
+import msgspec
+
+from omni_daemon.engines.claude.transcript import Original, RawLine, held, is_content, laid_out
+from omni_daemon.formats.anthropic_blocks import Block, blocks_of
+from omni_protocol.messages import Message, Opaque
+
+# Claude Code drops thinking unless its line names the running model, and it resumes on the model of
+# the last reply. A name that it does not know leaves that choice to the user's settings.
+_NO_MODEL = "omni"
+# Ends every file. It sends nothing, and gives an empty history the one line that resuming needs.
+_LAST_LINE = {"type": "system", "subtype": "informational", "level": "info"}
+
+
+def write_session(
+    path: Path, context: Sequence[Message], cwd: str, leaf: str
+) -> dict[str, Message]:
+    """The file's name is the session's id. Returns each message by the uuids of its lines."""
+    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    common = {"sessionId": path.stem, "cwd": cwd, "timestamp": now, "isSidechain": False}
+    last_line = _LAST_LINE | {"uuid": leaf, "content": "Continued from omni."}
+    known: dict[str, Message] = {}
+    parent = None
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        for line, message in (*_lines(context), (last_line, None)):
+            uuid = line["uuid"] if message is None and "uuid" in line else str(uuid4())
+            if message:
+                known[uuid] = message
+            links = {"parentUuid": parent, "uuid": uuid}
+            file.write(msgspec.json.encode(line | common | links) + b"\n")
+            parent = uuid
+    return known
+
+
+def _lines(context: Sequence[Message]) -> list[tuple[RawLine, Message | None]]:
+    """Each line with its message, or with None if Claude Code added it."""
+    forms = {
+        part.about: form
+        for message in context
+        for part in message.parts
+        if isinstance(part, Opaque) and (form := held(part, "instead"))
+    }
+    lines: list[tuple[RawLine, Message | None]] = []
+    prompt_at = 0
+    for message in context:
+        written = False
+        for part in message.parts:
+            if line := held(part, "line"):
+                lines.insert(prompt_at if held(part, "early") else len(lines), (line, None))
+                prompt_at += bool(held(part, "early"))
+            elif is_content(part) and not written:
+                written = True
+                if message.role == "user" and not message.synthetic:
+                    prompt_at = len(lines)
+                own = [forms[message.id]] if message.id in forms else _own_lines(message)
+                lines += [(line | {"omni": _original(message)}, message) for line in own]
+    return lines
+
+
+def _own_lines(message: Message) -> Iterator[RawLine]:
+    blocks = _blocks(message)
+    if message.role != "assistant":
+        yield {"type": "user", "message": {"role": "user", "content": blocks}}
+        return
+    for block in blocks:
+        model = message.model if "thinking" in block["type"] else _NO_MODEL
+        body = {"role": "assistant", "id": message.id, "model": model, "content": [block]}
+        yield {"type": "assistant", "message": body}
+
+
+def _blocks(message: Message) -> list[Block]:
+    blocks = blocks_of(filter(is_content, message.parts))
+    for part in message.parts:
+        if len(layouts := held(part, "layouts") or ()) == len(blocks):
+            return list(map(laid_out, blocks, layouts))
+    return blocks
+
+
+def _original(message: Message) -> Original:
+    return Original(*(getattr(message, name) for name in Original.__struct_fields__))
