@@ -1,0 +1,68 @@
+"""Any agent that speaks ACP, with its command in the configuration."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import get_args
+
+from msgspec.structs import replace
+
+from omni_daemon.engines.acp.client import ignore, login_health
+from omni_daemon.engines.acp.engine import AcpEngine
+from omni_daemon.engines.acp.reply import KIND
+from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
+from omni_daemon.engines.peer import open_peer
+from omni_daemon.engines.scratch import Scratch
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Opaque, Thinking
+from omni_protocol.settings import ThinkingLevel
+
+# A guess that most models meet. `context_tokens` in the configuration replaces it.
+_WINDOW = 100_000
+
+_NOTE = (
+    "This agent keeps its own history, and may shorten it unannounced. Whenever it is started "
+    "afresh, it gets these messages as a transcript in front of the next prompt."
+)
+
+
+class AcpAdapter(Adapter):
+    kind = KIND
+    thinking_levels = get_args(ThinkingLevel)
+    """The agent says which of them it has once it runs."""
+    # Not read-only: an agent need not ask before it writes.
+    permission_modes = ("ask", "edits", "all")
+    takes_system_prompt = False
+
+    @asynccontextmanager
+    async def open(self, launch: Launch, scratch: Scratch, emit: Emit) -> AsyncIterator[Engine]:
+        async with open_peer(self._command_line(launch), launch) as (peer, nursery):
+            engine = AcpEngine(peer, nursery, launch, emit)
+            await engine.initialize()
+            await engine.new_session()
+            await engine.apply_settings()
+            yield engine
+
+    def _command_line(self, launch: Launch) -> list[str]:
+        if command := self.command(launch.config, launch.env):
+            return command
+        hint = f'Add one under [engines.{launch.name}], such as command = ["opencode", "acp"].'
+        raise OmniError("config", f"The engine {launch.name} has no `command`.", hint)
+
+    def window(self, model: str | None) -> int:
+        return _WINDOW
+
+    def adapt(self, context: Sequence[Message]) -> Adapted:
+        told = (
+            replace(
+                each, parts=tuple(p for p in each.parts if not isinstance(p, Thinking | Opaque))
+            )
+            for each in context
+        )
+        return Adapted([message for message in told if message.parts], [_NOTE] if context else [])
+
+    async def health(self, launch: Launch) -> Health:
+        async with open_peer(self._command_line(launch), launch) as (peer, nursery):
+            engine = AcpEngine(peer, nursery, launch, ignore)
+            health = await login_health(await engine.initialize(), engine.new_session)
+        # Many agents start a session without a login, and fail only at the prompt.
+        return replace(health, logged_in=None) if health.logged_in else health

@@ -1,0 +1,196 @@
+"""A conversation with an ACP agent: what Gemini CLI and every other one have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import msgspec
+import trio
+
+from omni_daemon.engines.acp import permissions, wire
+from omni_daemon.engines.acp.problems import problem_of
+from omni_daemon.engines.base import Emit, Health, Launch
+from omni_daemon.engines.events import Ended, Event, Noted, Withdrawn
+from omni_daemon.engines.peer import Incoming, Peer, PeerError
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+from omni_protocol.settings import Answer
+from omni_protocol.version import VERSION
+
+T = TypeVar("T")
+
+_START_SECONDS = 60
+
+
+class Client(ABC):
+    """Implements `Engine`. A subclass supplies the history and turns updates into events."""
+
+    login_hint = "Log in with the agent's own program, then run `omni retry`."
+
+    def __init__(self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit) -> None:
+        self.launch, self.emit, self.nursery = launch, emit, nursery
+        self.session_id = ""
+        self.interrupted = False
+        self._peer = peer
+        self.prompting = False
+        self._open_requests: dict[str, tuple[int | str, wire.PermissionRequest]] = {}
+        nursery.start_soon(peer.serve, self._handle)
+
+    @abstractmethod
+    async def load(self, context: Sequence[Message]) -> None: ...
+
+    @abstractmethod
+    async def run_turn(self, prompt: Message) -> Ended:
+        """Calls `prompt`, and reports all but the turn's end. May raise `OmniError`."""
+
+    @abstractmethod
+    async def on_chunk(self, chunk: wire.Chunk, thought: bool) -> None: ...
+
+    @abstractmethod
+    async def on_tool(self, news: wire.Tool) -> None: ...
+
+    @abstractmethod
+    async def on_gauge(self, gauge: wire.Gauge) -> None: ...
+
+    @abstractmethod
+    async def before_asking(self, tool: wire.Tool) -> wire.Tool:
+        """Reports the call, and returns all that is known of it."""
+
+    async def request(self, method: str, params: object, shape: type[T]) -> T:
+        try:
+            return msgspec.convert(await self._peer.call(method, params), shape)
+        except PeerError as error:
+            raise OmniError.of(problem_of(error.fault, self.launch.name, self.login_hint)) from None
+        except msgspec.ValidationError as error:
+            message = f"{self.launch.name} gave {method} an answer that is not ACP: {error}"
+            raise OmniError("unsupported", message, "Check its `command` in config.toml.") from None
+
+    async def initialize(self) -> wire.Agent:
+        hello = {
+            "protocolVersion": wire.VERSION,
+            "clientCapabilities": {},
+            "clientInfo": {"name": "omni", "version": VERSION},
+        }
+        with trio.move_on_after(_START_SECONDS):
+            agent = await self.request("initialize", hello, wire.Agent)
+            if agent.protocol_version != wire.VERSION:
+                message = f"{self.launch.name} speaks version {agent.protocol_version} of ACP."
+                raise OmniError("unsupported", message, f"omni needs version {wire.VERSION}.")
+            return agent
+        message = f"{self.launch.name} did not start within {_START_SECONDS} seconds."
+        hint = "Run it by itself, to see whether it waits for a login or an answer."
+        raise OmniError("engine_died", message, hint)
+
+    @property
+    def place(self) -> wire.Json:
+        """The parameters that start or load a session."""
+        servers = wire.mcp_servers(self.launch.mcp_servers)
+        return {"cwd": os.path.realpath(self.launch.cwd), "mcpServers": servers}
+
+    async def prompt(self, blocks: list[wire.Json]) -> wire.Outcome:
+        if self.interrupted:
+            return wire.Outcome("cancelled")
+        self.prompting = True
+        try:
+            params = {"sessionId": self.session_id, "prompt": blocks}
+            return await self.request("session/prompt", params, wire.Outcome)
+        finally:
+            self.prompting = False
+
+    async def send(self, prompt: Message) -> None:
+        self.interrupted = False
+        self.nursery.start_soon(self._turn, prompt)
+
+    async def _turn(self, prompt: Message) -> None:
+        try:
+            ended = await self.run_turn(prompt)
+        except OmniError as error:
+            ended = Ended(error.problem)
+        await self._withdraw_requests()
+        await self.emit(ended)
+
+    async def answer(self, asked_id: str, answer: Answer) -> None:
+        if waiting := self._open_requests.pop(asked_id, None):
+            if answer.reason and not answer.allow:
+                note = f"{self.launch.name} cannot pass on a reason. Send it as a message."
+                await self.emit(Noted(note))
+            await self._choose(*waiting, answer.allow)
+
+    async def interrupt(self) -> None:
+        self.interrupted = True
+        if self.prompting:
+            await self._peer.notify("session/cancel", {"sessionId": self.session_id})
+            await self._withdraw_requests()
+
+    async def _withdraw_requests(self) -> None:
+        while self._open_requests:
+            asked_id, waiting = self._open_requests.popitem()
+            await self.emit(Withdrawn(asked_id))
+            await self._choose(*waiting, None)
+
+    async def _choose(
+        self, request_id: int | str, request: wire.PermissionRequest, allow: bool | None
+    ) -> None:
+        """None cancels. "Always" is never chosen, since an agent may save it in its settings."""
+        kind = {True: "allow_once", False: "reject_once", None: None}[allow]
+        chosen = next((each.option_id for each in request.options if each.kind == kind), None)
+        outcome = (
+            {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}
+        )
+        await self._peer.respond(request_id, {"outcome": outcome})
+
+    async def _handle(self, incoming: Incoming) -> None:
+        # What does not fit the protocol is passed over, as its later additions are.
+        with suppress(msgspec.ValidationError):
+            match incoming.method, incoming.params:
+                case "session/update", {"update": dict(update), "sessionId": self.session_id}:
+                    if self.prompting:
+                        await self._update(update)
+                case "session/request_permission", params if incoming.id is not None:
+                    await self._ask(incoming.id, msgspec.convert(params, wire.PermissionRequest))
+                    return
+        if incoming.id is not None:
+            await self._peer.decline(incoming.id)
+
+    async def _update(self, update: wire.Json) -> None:
+        match kind := update.get("sessionUpdate"):
+            case "agent_message_chunk" | "agent_thought_chunk":
+                chunk = msgspec.convert(update, wire.Chunk)
+                await self.on_chunk(chunk, thought=kind == "agent_thought_chunk")
+            case "tool_call" | "tool_call_update":
+                await self.on_tool(msgspec.convert(update, wire.Tool))
+            case "usage_update":
+                await self.on_gauge(msgspec.convert(update, wire.Gauge))
+
+    async def _ask(self, request_id: int | str, request: wire.PermissionRequest) -> None:
+        if self.interrupted or not self.prompting:
+            await self._choose(request_id, request, None)
+            return
+        asked_id = str(request_id)
+        # Listed at once, so that an interrupt from here on withdraws it.
+        self._open_requests[asked_id] = request_id, request
+        tool = await self.before_asking(request.tool_call)
+        if (allow := permissions.verdict(tool, self.launch)) is not None:
+            await self.answer(asked_id, Answer(allow))
+            return
+        asked = await trio.to_thread.run_sync(permissions.question, asked_id, tool, self.launch.cwd)
+        if asked_id in self._open_requests:
+            await self.emit(asked)
+
+
+async def ignore(event: Event) -> None:
+    """An `Emit` for an agent that is never prompted."""
+
+
+async def login_health(agent: wire.Agent, new_session: Callable[[], Awaitable[None]]) -> Health:
+    """Starting a session is the only way to ask an agent whether it is logged in."""
+    version = agent.agent_info.version if agent.agent_info else None
+    try:
+        await new_session()
+    except OmniError as error:
+        if error.problem.kind != "not_logged_in":
+            raise
+        return Health(version, logged_in=False, fix=error.problem.hint)
+    return Health(version, logged_in=True)

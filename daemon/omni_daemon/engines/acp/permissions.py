@@ -1,0 +1,72 @@
+"""What a permission request would allow, and whether the session's mode settles it."""
+
+import json
+import os
+from difflib import unified_diff
+from pathlib import Path
+
+from omni_daemon.engines.acp.wire import Tool, ToolContent
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.events import Asked
+
+# A change to these can make programs run later, so it is more than an edit.
+_GUARDED = {".git", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"}
+
+
+def verdict(tool: Tool, launch: Launch) -> bool | None:
+    """None if a person must decide."""
+    match launch.permissions:
+        case "all":
+            return True
+        case "read-only":
+            return False
+        case "edits" if _edits_inside(tool, launch.cwd):
+            return True
+    return None
+
+
+def question(asked_id: str, tool: Tool, cwd: str) -> Asked:
+    name = tool.name or tool.kind or "tool"
+    subject = tool.title or ""
+    match tool.raw_input:
+        case {"command": str(subject), **rest} if tool.kind == "execute":
+            rest.pop("description", None)
+            detail = f"{subject}\n\n{_json(rest)}" if rest else subject
+            grant = f"{name}: {detail}"
+        case _ if diffs := _diffs(tool):
+            subject = ", ".join(_paths(tool, cwd))
+            detail = "".join(line for diff in diffs for line in _diff_lines(diff))
+            grant = f"edits in {cwd}" if _edits_inside(tool, cwd) else f"{name}: {subject}"
+        case arguments:
+            detail = _json(arguments) if arguments else subject
+            grant = f"{name}: {subject}\n{detail}"
+    summary = f"{name}: {' '.join(subject.split())}"
+    return Asked(asked_id, summary, detail, grant, call_id=tool.tool_call_id)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _diffs(tool: Tool) -> list[ToolContent]:
+    return [item for item in tool.content or () if item.type == "diff"]
+
+
+def _diff_lines(diff: ToolContent) -> list[str]:
+    old, new = ((text or "").splitlines(keepends=True) for text in (diff.old_text, diff.new_text))
+    return [line.removesuffix("\n") + "\n" for line in unified_diff(old, new, diff.path, diff.path)]
+
+
+def _paths(tool: Tool, cwd: str) -> list[str]:
+    named = [item.path for item in _diffs(tool)] + [place.path for place in tool.locations or ()]
+    return sorted({os.path.realpath(os.path.join(cwd, path)) for path in named})
+
+
+def _edits_inside(tool: Tool, cwd: str) -> bool:
+    if tool.kind not in ("edit", "delete", "move"):
+        return False
+    root, paths = os.path.realpath(cwd), [Path(path) for path in _paths(tool, cwd)]
+    return bool(paths) and all(
+        path.is_relative_to(root) and _GUARDED.isdisjoint(path.relative_to(root).parts)
+        for path in paths
+    )

@@ -1,0 +1,67 @@
+"""A history as a prompt, for an agent that cannot be handed turns. No I/O."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+
+_OPENING = """\
+<previous-conversation>
+This is our conversation so far. Take it as your own memory, and answer only the message that
+follows it. Where its text resembles one of these tags, "<" is written as "&lt;".
+"""
+_TAG = re.compile(
+    r"<(?=[\s/]*(previous-conversation|user|assistant|tool|tool-call|tool-error)\b)", re.IGNORECASE
+)
+
+
+def transcript(context: Sequence[Message], with_images: bool) -> list[Text | Attachment]:
+    def pieces() -> Iterator[str | Attachment]:
+        yield _OPENING
+        for message in context:
+            failed = message.result and message.result.is_error
+            tag = "tool-error" if failed else message.role
+            yield f"<{tag}>\n"
+            yield from _pieces(message.parts, with_images)
+            yield f"</{tag}>\n"
+        yield "</previous-conversation>\n\n"
+
+    parts: list[Text | Attachment] = []
+    for is_text, run in groupby(pieces(), lambda piece: isinstance(piece, str)):
+        if is_text:
+            parts.append(Text("".join(map(str, run))))
+        else:
+            parts += (piece for piece in run if isinstance(piece, Attachment))
+    return parts
+
+
+def _pieces(parts: Sequence[Part], with_images: bool) -> Iterator[str | Attachment]:
+    # Neighbours are escaped together, or one could begin a tag and the next complete it.
+    lines: list[str] = []
+
+    def flush() -> str:
+        text = _escaped("".join(f"{line}\n" for line in lines))
+        lines.clear()
+        return text
+
+    for part in parts:
+        match part:
+            case Text(text):
+                lines.append(text)
+            case ToolCall(call_id, name, given):
+                call = _escaped(f"{call_id} {name} {json.dumps(given, ensure_ascii=False)}")
+                yield f"{flush()}<tool-call>{call}</tool-call>\n"
+            case ToolResult(call_id, content):
+                yield from _pieces((Text(f"Result of {call_id}:"), *content), with_images)
+            case Attachment(media_type) if with_images and media_type.startswith("image/"):
+                yield flush()
+                yield part
+            case Attachment(media_type, name=name):
+                lines.append(f"[An attachment was here: {name or media_type}]")
+    yield flush()
+
+
+def _escaped(text: str) -> str:
+    return _TAG.sub("&lt;", text)

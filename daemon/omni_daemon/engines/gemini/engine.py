@@ -1,0 +1,209 @@
+"""One running `gemini --acp`, with a session file that omni wrote."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.engines.acp import wire
+from omni_daemon.engines.acp.client import Client
+from omni_daemon.engines.acp.problems import RETRY, SLIM, problem_of
+from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended
+from omni_daemon.engines.gemini import files, history
+from omni_daemon.engines.gemini.recording import Recording
+from omni_daemon.engines.gemini.records import under_known_ids
+from omni_daemon.engines.gemini.turn import Turn
+from omni_daemon.engines.peer import Fault, Peer
+from omni_daemon.engines.scratch import Scratch
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Compaction, Message
+
+TESTED_VERSION = "0.72.0"
+RETRY_PATIENCE_SECONDS = 30
+"""Left alone, Gemini would retry for minutes."""
+
+_RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
+_COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
+_HARMLESS_COMMANDS = ("about", "help")
+# A result is filed just after the update that says so, and no further update may follow for long.
+_RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
+
+
+class GeminiEngine(Client):
+    login_hint = "Run `gemini` once to log in, or set GEMINI_API_KEY."
+
+    def __init__(
+        self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit, scratch: Scratch
+    ) -> None:
+        super().__init__(peer, nursery, launch, emit)
+        self.open_files = ExitStack()
+        self.session_id = files.new_session_id()
+        self._scratch = scratch
+        self._recording = Recording()
+        self._history: list[Message] = []
+        """What omni has been told that the model holds."""
+        self._turn_so_far = Turn(self._recording)
+        self._reporting = trio.Lock()
+        self._command_output: list[str] | None = None
+        self._seconds_waited = 0
+        self._gave_up: Problem | None = None
+
+    async def discard(self, unused_id: str) -> None:
+        env, cwd = self.launch.env, self.launch.cwd
+        await trio.to_thread.run_sync(files.remove_empty_session, env, cwd, unused_id)
+
+    async def check_login(self) -> None:
+        """Loading a session does not check, and its prompt would go hunting for credentials."""
+        session = await self.request("session/new", self.place | {"mcpServers": []}, wire.Session)
+        await self.discard(session.session_id)
+
+    async def load(self, context: Sequence[Message]) -> None:
+        self._history = list(context)
+        await trio.to_thread.run_sync(self._write_session)
+        try:
+            await self.request("session/load", self.place | {"sessionId": self.session_id}, object)
+        except OmniError as error:
+            if error.problem.kind != "provider":
+                raise
+            hint = f"It could not load the history. omni is tested with version {TESTED_VERSION}."
+            raise OmniError("unsupported", error.problem.message, hint) from None
+        await trio.to_thread.run_sync(self._read_on)
+
+    def _write_session(self) -> None:
+        self._folder = files.project_folder(self.launch.env, self.launch.cwd)
+        for trace in files.traces(self._folder, self.session_id):
+            self._scratch.own(trace)
+        path = files.session_path(self._folder, self.session_id)
+        files.write(path, history.session_file(self.session_id, self._history, self.launch.model))
+        self._file = files.Follower(path)
+        self.open_files.callback(self._file.close)
+
+    def _read_on(self) -> None:
+        for line in self._file.new_lines():
+            if record := self._recording.feed(line):
+                self._turn_so_far.add(record)
+
+    async def _report(self, over: bool = False) -> None:
+        async with self._reporting:
+            await trio.to_thread.run_sync(self._read_on)
+            for event in self._turn_so_far.news(over):
+                await self.emit(event)
+
+    async def run_turn(self, prompt: Message) -> Ended:
+        prompt = history.mend(prompt, notes=[])
+        async with self._reporting:
+            turn = self._turn_so_far = Turn(self._recording)
+        self._seconds_waited, self._gave_up = 0, None
+        if history.local_command(prompt) or (_COMPACT.match(prompt.text) and not prompt.literal):
+            return Ended(await self._run_command(prompt))
+        began = time.time()
+        try:
+            stop_reason = (await self.prompt(wire.blocks(prompt.parts))).stop_reason
+            problem = None
+        except OmniError as error:
+            stop_reason, problem = "error", error.problem
+        turn.end_reply()
+        await self._report(over=True)
+        if turn.rewritten:
+            for path in files.set_aside_outputs(self._folder, began):
+                self._scratch.own(path)
+        self._history += [prompt, *turn.said.values()]
+        if problem := self._gave_up or problem or self._problem_of_stop(stop_reason):
+            return Ended(problem)
+        if stop_reason == "cancelled":
+            return Ended(diverged=True)
+        if turn.rewritten:
+            await self._report_rewrite()
+        # Before the next prompt Gemini would add a reply, which only `adapt` makes visible.
+        return Ended(diverged=self._history[-1].role == "tool")
+
+    def _problem_of_stop(self, stop_reason: str) -> Problem | None:
+        match stop_reason:
+            case "max_tokens":
+                return Problem("context_too_long", "The history does not fit Gemini's model.", SLIM)
+            case "max_turn_requests":
+                message = "Gemini stopped because it saw a loop or reached its limit of turns."
+                return Problem("provider", message, RETRY)
+            case "end_turn" if not self._turn_so_far.said:
+                message = "Gemini gave no reply: it was empty, or a filter or a hook blocked it."
+                return Problem("provider", message, RETRY)
+        return None
+
+    async def _report_rewrite(self) -> None:
+        held = await trio.to_thread.run_sync(
+            lambda: under_known_ids(self._recording.context(), self._history)
+        )
+        if [message.id for message in held] != [message.id for message in self._history]:
+            self._history = list(held)
+            await self.emit(Compacted(Compaction(held)))
+
+    async def _run_command(self, prompt: Message) -> Problem | None:
+        name, output, problem = history.local_command(prompt), list[str](), None
+        if name is None:
+            message = "Gemini cannot be told to compact. It does so when its window is half full."
+            problem = Problem("unsupported", message, "Use `squash` in `omni edit-history`.")
+        elif self.launch.permissions == "read-only" and name not in _HARMLESS_COMMANDS:
+            message = f"/{name} can change files, and this session is read-only."
+            problem = Problem("forbidden", message, "`omni set --permissions ask` allows it.")
+        else:
+            self._command_output = output
+            try:
+                await self.prompt(wire.blocks(prompt.parts))
+            except OmniError as error:
+                problem = error.problem
+            self._command_output = None
+        await self.emit(CommandRan("\n".join(output)))
+        return problem
+
+    async def on_chunk(self, chunk: wire.Chunk, thought: bool) -> None:
+        text, turn = chunk.content.text, self._turn_so_far
+        if self._command_output is not None:
+            self._command_output.append(text)
+        elif thought and (retry := _RETRY.fullmatch(text)):
+            await self._on_retry(retry[1], int(retry[2]))
+        elif thought and chunk.meta and chunk.meta.get("retry"):
+            turn.streamed.clear()
+            await self.emit(Activity("the reply broke off, starting it again"))
+        elif not text.startswith("[MODE_UPDATE] "):
+            self._seconds_waited = 0
+            if turn.awaits_results:
+                await self._report()
+            if not thought:
+                turn.streamed.append(text)
+            await self.emit(Delta("thinking", f"{text}\n\n") if thought else Delta("text", text))
+
+    async def _on_retry(self, error: str, seconds: int) -> None:
+        problem = problem_of(Fault(message=error), self.launch.name, self.login_hint)
+        self._seconds_waited += seconds
+        if self._seconds_waited > RETRY_PATIENCE_SECONDS:
+            self._gave_up = problem
+            await self.interrupt()
+        else:
+            await self.emit(Activity(f"retrying in {seconds} s ({problem.message})"))
+
+    async def on_tool(self, news: wire.Tool) -> None:
+        self._seconds_waited = 0
+        self._turn_so_far.announce(news.tool_call_id)
+        await self._report()
+        if news.finished:
+            self.nursery.start_soon(self._await_results, self._turn_so_far)
+
+    async def _await_results(self, turn: Turn) -> None:
+        for seconds in _RESULT_POLL_SECONDS:
+            await trio.sleep(seconds)
+            if turn is self._turn_so_far and turn.awaits_results and self.prompting:
+                await self._report()
+
+    async def on_gauge(self, gauge: wire.Gauge) -> None:
+        self._turn_so_far.window = gauge.size
+        self._turn_so_far.end_reply()
+
+    async def before_asking(self, tool: wire.Tool) -> wire.Tool:
+        await self.on_tool(tool)
+        if call := self._turn_so_far.call(tool.tool_call_id):
+            return replace(tool, tool_call_id=call.id, name=call.name, raw_input=call.input)
+        return tool

@@ -1,0 +1,329 @@
+"""The lines of a Gemini CLI session file, and the messages that its records hold. No I/O."""
+
+import json
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from omni_daemon.conversation import stable_id
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Part,
+    Role,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+
+KIND = "gemini"
+OPENING = "<session_context>\nThis is the Gemini CLI."
+INTERRUPTED = "[The previous response was interrupted before it completed.]"
+"""What Gemini says in the model's name when a prompt follows a tool result."""
+
+_UNRECORDED = re.compile("[\u200b-\u200f\ufeff]|<!--.*?(-->|$)", re.DOTALL)
+
+
+class _Camel(Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class Blob(_Camel):
+    mime_type: str
+    data: str
+
+
+class Call(_Camel):
+    name: str
+    id: str = ""
+    args: dict[str, Any] | None = None
+
+
+class Response(_Camel):
+    name: str = ""
+    id: str = ""
+    response: Any = None
+    parts: list["Piece"] = []
+
+
+class Piece(_Camel):
+    text: str | None = None
+    thought: bool = False
+    inline_data: Blob | None = None
+    function_call: Call | None = None
+    function_response: Response | None = None
+
+
+Content = str | Piece | list[str | Piece] | None
+
+
+class _RecordedCall(Call):
+    result: Content = None
+
+
+class _Thought(_Camel):
+    subject: str = ""
+    description: str = ""
+
+
+class _Tokens(_Camel):
+    input: int = 0
+    output: int = 0
+    thoughts: int = 0
+
+
+class Origin(_Camel):
+    """The fields of a `Message` that Gemini has no place for."""
+
+    id: str
+    time: float
+    engine: str | None = None
+    model: str | None = None
+    synthetic: bool = False
+    literal: bool = False
+
+
+class Record(_Camel):
+    id: str | None = None
+    type: str = ""
+    timestamp: str = ""
+    content: Content = None
+    model: str | None = None
+    thoughts: list[_Thought] | None = None
+    tokens: _Tokens | None = None
+    tool_calls: list[_RecordedCall] | None = None
+    omni: list[Origin] | None = None
+    """In a record that omni wrote: of its message, and then of the result of each call."""
+    original: Content = None
+    """Not in the file: the content before Gemini shortened it, or merged a neighbour into it."""
+    absorbed: bool = False
+    """Not in the file: it has been merged into the record before it."""
+
+
+class Patch(Record):
+    updates: list[Record] = []
+    remove_ids: list[str] = []
+    order_ids: list[str] = []
+
+
+class Line(Record):
+    """A record, a header, or a change to either. An old file is one header with `messages`."""
+
+    session_id: str | None = None
+    start_time: str | None = None
+    summary: str | None = None
+    messages: list[Record] | None = None
+    changes: "Line | None" = field(default=None, name="$set")
+    patch: Patch | None = field(default=None, name="$patch")
+    rewind_to: str | None = field(default=None, name="$rewindTo")
+
+
+def pieces(content: Content) -> list[Piece]:
+    listed = content if isinstance(content, list) else [] if content is None else [content]
+    return [Piece(each) if isinstance(each, str) else each for each in listed]
+
+
+def has_results(record: Record) -> bool:
+    return any(piece.function_response for piece in pieces(record.content))
+
+
+def bare_id(call_id: str, name: str) -> str:
+    """Gemini files a call under its tool's name, and takes that off again for the model."""
+    return call_id.removeprefix(f"{name}__") or name
+
+
+def as_recorded(text: str) -> str:
+    """Equal for a reply as it streamed and as filed, without comments and invisible marks."""
+    return _UNRECORDED.sub("", text).strip()
+
+
+class Reading:
+    """Turns records into messages: as they were first filed, or as Gemini now holds them."""
+
+    def __init__(self, session_id: str, start_time: str, as_held: bool) -> None:
+        self.skipped = Counter[str]()
+        self._session_id = session_id
+        self._as_held = as_held
+        self._time = 0.0
+        self._note_time(start_time)
+
+    def messages(self, records: Iterable[Record]) -> list[Message]:
+        rounds: list[tuple[Record | None, list[Record]]] = [(None, [])]
+        for record in records:
+            if self._as_held and record.absorbed:
+                continue
+            if record.type == "gemini":
+                rounds.append((record, []))
+            elif record.type == "user":
+                rounds[-1][1].append(record)
+            else:
+                self.skipped["status line"] += 1
+        return [
+            message
+            for reply, following in rounds
+            for message in self._round(reply, following, answered=following is not rounds[-1][1])
+            if message.parts
+        ]
+
+    def _round(
+        self, reply: Record | None, following: list[Record], answered: bool
+    ) -> Iterator[Message]:
+        """A reply, its results, and what the user said before the next reply."""
+        results: dict[str, ToolResult] = {}
+        prompts = []
+        for record in following:
+            found, rest = _split(self._pieces(record))
+            results = found | results
+            prompts.append((record, rest))
+        if reply:
+            yield from self._exchange(reply, results)
+        self.skipped["tool result without a call"] += len(results)
+        for record, said in prompts:
+            if record.omni is None:
+                said = [piece for piece in said if not _is_scenery(piece)]
+                # The terminal interface files its own commands, which get no reply.
+                is_command = said and (said[0].text or "").lstrip().startswith(("/", "?"))
+                if is_command and not (answered and record is following[-1]):
+                    self.skipped["command"] += 1
+                    continue
+            elif not record.omni:
+                continue
+            yield self._message(record, 0, "user", _parts(said))
+
+    def _exchange(self, record: Record, results: dict[str, ToolResult]) -> Iterator[Message]:
+        thoughts = (
+            f"**{each.subject}**\n{each.description}" if each.subject else each.description
+            for each in record.thoughts or ()
+        )
+        parts = [Thinking(text) for text in ["\n\n".join(thoughts)] if text]
+        said = _parts(self._pieces(record))
+        if not any(isinstance(part, ToolCall) for part in said):
+            said += map(_call, record.tool_calls or ())
+        reply = self._message(record, 0, "assistant", [*parts, *said])
+        yield reply
+        early = {bare_id(call.id, call.name): call.result for call in record.tool_calls or ()}
+        for place, call in enumerate(reply.calls, 1):
+            if result := results.pop(call.id, None) or _early_result(call, early.get(call.id)):
+                yield self._message(record, place, "tool", [result])
+
+    def _pieces(self, record: Record) -> list[Piece]:
+        as_it_stands = self._as_held or record.original is None
+        return pieces(record.content if as_it_stands else record.original)
+
+    def _message(self, record: Record, place: int, role: Role, parts: Sequence[Part]) -> Message:
+        if record.omni and place < len(record.omni):
+            return Message(role, tuple(parts), **asdict(record.omni[place]))
+        self._note_time(record.timestamp)
+        return Message(
+            role,
+            tuple(parts),
+            stable_id(KIND, self._session_id, record.id, place),
+            self._time,
+            engine=None if role == "user" else KIND,
+            model=record.model if role == "assistant" else None,
+            synthetic=role == "assistant" and list(parts) == [Text(INTERRUPTED)],
+            literal=role == "user",
+        )
+
+    def _note_time(self, timestamp: str) -> None:
+        try:
+            self._time = datetime.fromisoformat(timestamp).timestamp()
+        except ValueError:
+            return  # The previous record's time stands.
+
+
+def _is_scenery(piece: Piece) -> bool:
+    return (piece.text or "").startswith((OPENING, "<hook_context>"))
+
+
+def _call(call: Call) -> ToolCall:
+    return ToolCall(bare_id(call.id, call.name), call.name, call.args or {})
+
+
+def _parts(said: Iterable[Piece]) -> list[Part]:
+    parts: list[Part] = []
+    for piece in said:
+        if piece.function_call:
+            parts.append(_call(piece.function_call))
+        elif piece.inline_data:
+            parts.append(_attachment(piece.inline_data))
+        elif piece.text and not piece.thought:
+            parts.append(Text(piece.text))
+    return parts
+
+
+def _attachment(blob: Blob) -> Attachment:
+    return Attachment(blob.mime_type, blob.data)
+
+
+def _split(content: list[Piece]) -> tuple[dict[str, ToolResult], list[Piece]]:
+    """The tool results by call, and the rest."""
+    results: list[ToolResult] = []
+    rest: list[Piece] = []
+    for piece in content:
+        if piece.function_response:
+            results.append(_result(piece.function_response))
+        elif piece.inline_data and results and not rest:
+            # Models before Gemini 3 get a tool's images beside its result.
+            last = results[-1]
+            results[-1] = replace(last, content=(*last.content, _attachment(piece.inline_data)))
+        else:
+            rest.append(piece)
+    return {result.call_id: result for result in results}, rest
+
+
+def _result(response: Response) -> ToolResult:
+    body = response.response
+    fields = body if isinstance(body, dict) else {"output": body}
+    values = [fields[key] for key in ("output", "error") if key in fields] or [fields]
+    text = "\n\n".join(
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for value in values
+        if value
+    )
+    content: list[Text | Attachment] = [Text(text)] if text else []
+    content += (_attachment(each.inline_data) for each in response.parts if each.inline_data)
+    return ToolResult(bare_id(response.id, response.name), tuple(content), "error" in fields)
+
+
+def _early_result(call: ToolCall, content: Content) -> ToolResult | None:
+    """What is filed with the call as soon as it ends. Old files have nothing else."""
+    if isinstance(content, str):
+        return ToolResult(call.id, (Text(content),))
+    results = _split(pieces(content))[0]
+    return results.get(call.id) or next(
+        (replace(result, call_id=call.id) for result in results.values() if len(results) == 1), None
+    )
+
+
+def under_known_ids(rewritten: Sequence[Message], known: Sequence[Message]) -> tuple[Message, ...]:
+    """A history that Gemini rewrote: known messages where it kept them, else synthetic ones."""
+    alike: defaultdict[Hashable, deque[Message]] = defaultdict(deque)
+    for message in known:
+        alike[_substance(message)].append(message)
+    # From the end, because that is the part which Gemini keeps.
+    matched = [
+        candidates.pop()
+        if (candidates := alike[_substance(message)])
+        else replace(message, id=stable_id(message.id, message.text), synthetic=True)
+        for message in reversed(rewritten)
+    ]
+    return tuple(reversed(matched))
+
+
+def _substance(message: Message) -> Hashable:
+    result = message.result
+    parts = result.content if result else message.parts
+    text = "".join(part.text for part in parts if isinstance(part, Text))
+    return (
+        message.role,
+        as_recorded(text) if message.role == "assistant" else text,
+        result.call_id if result else tuple(call.id for call in message.calls),
+        tuple(part.data for part in parts if isinstance(part, Attachment)),
+    )
