@@ -1,21 +1,35 @@
 """Claude Code, through the JSON lines of `claude --print`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from uuid import uuid4
 
 from msgspec import Struct
 
 from omni_daemon.children import run_child
+from omni_daemon.conversation import Conversation
 from omni_daemon.decoding import decode
-from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
-from omni_daemon.engines.claude import failures, shaping
+from omni_daemon.engines.base import (
+    Adapted,
+    Adapter,
+    Emit,
+    Engine,
+    Environment,
+    Handover,
+    Health,
+    Launch,
+)
+from omni_daemon.engines.claude import failures, folders, importing, options, shaping
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
+from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message
 
 _MODEL = re.compile(r"claude|^(default|best|opus|opusplan|sonnet|haiku|fable)(\[1m\])?$")
+_RETIRED_MODEL = re.compile(r"claude-[23]\b")
 _OLDER_MODEL = re.compile(r"claude-(3|(opus|sonnet|haiku)-4)(?!.*\[1m\])")
 # Its own prompt and tools, and the room that it keeps free for a reply and a compaction.
 _RESERVED_TOKENS = 55_000
@@ -41,7 +55,7 @@ class ClaudeAdapter(Adapter):
         return (200_000 if _OLDER_MODEL.search(model or "") else 1_000_000) - _RESERVED_TOKENS
 
     def can_run(self, model: str) -> bool:
-        return bool(_MODEL.search(model))
+        return bool(_MODEL.search(model)) and not _RETIRED_MODEL.search(model)
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return shaping.adapt(context)
@@ -59,3 +73,18 @@ class ClaudeAdapter(Adapter):
         except ValueError:
             return Health(version[0])
         return Health(version[0], logged_in, None if logged_in else failures.LOG_IN)
+
+    def read(self, path: Path) -> Conversation | None:
+        return importing.read(path)
+
+    def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
+        return folders.session_files(env, cwd)
+
+    def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
+        command = self.command(launch.config, launch.env)
+        folder = folders.project_folder(launch.env, launch.cwd)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = folder / f"{uuid4()}.jsonl"
+        write_session(file, context, launch.cwd, leaf=str(uuid4()))
+        flags = options.setting_flags(launch, file.with_suffix(""), interactive=True)
+        return Handover([*command, *flags, f"--resume={file}"], file)

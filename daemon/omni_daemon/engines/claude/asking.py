@@ -22,6 +22,9 @@ class ToolRequest(Struct):
     tool_use_id: str | None = None
     agent_id: str | None = None
     description: str | None = None
+    decision_reason_type: str | None = None
+    """Set if there is more to it than the mode: a rule, a sensitive file, another directory."""
+    suppress_always_allow_rule: bool = False
     permission_suggestions: list[dict[str, Any]] | None = None
 
     @property
@@ -86,11 +89,13 @@ def _grant(request: ToolRequest) -> str | None:
     tool = request.tool_name
     suggestions = request.permission_suggestions or []
     match tool, request.input:
+        case _ if request.suppress_always_allow_rule:
+            return None
         case "Bash", _:
             return f"Bash: {_description(request)[1]}"
         case "Write" | "Edit", {"file_path": str(path)}:
-            # Alone, this suggestion means an ordinary file inside the directory.
-            if [suggestion.get("mode") for suggestion in suggestions] == ["acceptEdits"]:
+            modes = [suggestion.get("mode") for suggestion in suggestions]
+            if modes == ["acceptEdits"] and request.decision_reason_type is None:
                 return "file changes in the session's directory"
             return f"changes to {path}"
         case "ExitPlanMode", _:

@@ -1,6 +1,7 @@
 """A session's settings as Claude Code's flags and environment."""
 
 import json
+import os
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch
@@ -31,10 +32,12 @@ STREAMING = (
 )
 
 
-def setting_flags(launch: Launch, folder: Path) -> list[str]:
+def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) -> list[str]:
     """Text that may be private goes into files in `folder`, since anyone can read arguments."""
     # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
     mode = "acceptEdits" if launch.permissions in ("edits", "all") else "default"
+    if launch.permissions == "all" and interactive and os.getuid() != 0:
+        mode = "bypassPermissions"
     flags = [f"--permission-mode={mode}", "--system-prompt-snapshot=off"]
     if launch.permissions == "read-only":
         flags.append(f"--tools={','.join(READING_TOOLS)}")

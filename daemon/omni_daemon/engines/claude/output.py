@@ -28,6 +28,7 @@ class Output(Struct):
     # assistant, user
     message: Any = None
     error: Any = None
+    api_error: Any = None
     # transcript_mirror
     entries: list[dict[str, Any]] = []
     # control_request, control_cancel_request, control_response

@@ -59,6 +59,8 @@ class Reader:
         self.skipped: Counter[str] = Counter()
         self.prompt_became: str | None = None
         """Once the expected prompt's line has come: "message" or "command"."""
+        self.prompt_was_overtaken = False
+        """Something else came first, while the caller has the prompt first."""
         self._context = known or {}
         """By the uuid of each line, for a compaction names the lines that it keeps."""
         self._done: list[Entry] = []
@@ -75,9 +77,9 @@ class Reader:
         self._kept: list[Message] = []
         self._added_after_kept: list[Opaque] = []
 
-    def expect(self, uuid: str, prompt: Message) -> None:
-        """Names a prompt that the caller already has, so that it is not reported."""
-        self._expected, self.prompt_became = (uuid, prompt), None
+    def expect(self, prompt: tuple[str, Message] | None) -> None:
+        """Names a prompt that the caller already has, and its uuid, so that it is not reported."""
+        self._expected, self.prompt_became, self.prompt_was_overtaken = prompt, None, False
 
     def drain(self) -> list[Entry]:
         done, self._done = self._done, []
@@ -104,10 +106,9 @@ class Reader:
         """Closes the open reply or compaction."""
         if self._reply:
             self._close_reply()
-        if self._summary is not None:
-            replacement = (*self._summary[:1], *self._kept, *self._summary[1:])
-            self._done.append(Compaction(replacement))
-            self._summary, self._kept = None, []
+        if self._summary:  # A compaction that was cut off before its summary replaces nothing.
+            self._done.append(Compaction((self._summary[0], *self._kept, *self._summary[1:])))
+        self._summary, self._kept = None, []
         self._release()
 
     def finish(self) -> None:
@@ -135,6 +136,7 @@ class Reader:
             self._release()
             self._reply_added = self._take_added()
         self._reply.append(line)
+        self.prompt_was_overtaken |= bool(self._expected and not self.prompt_became)
         self._last_prompt = None
 
     def _close_reply(self, after: list[Opaque] | None = None) -> None:
@@ -178,6 +180,7 @@ class Reader:
             return False
         self.finish()
         self.prompt_became = "message"
+        self.prompt_was_overtaken |= bool(self._done)
         self._context[line.uuid] = prompt
         self._last_prompt = prompt.id
         self._added = [replace(part, data=part.data | {"early": True}) for part in self._added]
@@ -187,8 +190,8 @@ class Reader:
 
     def _take_attachment(self, line: Line, raw: RawLine, attachment: dict[str, Any]) -> None:
         match attachment:
-            case {"type": "prompt_snapshot"}:
-                pass  # It would pin the system prompt of the time, and is most of a file's size.
+            case {"type": "prompt_snapshot" | "command_permissions"}:
+                pass  # The system prompt and the permissions of the time must not come back.
             case {"type": "queued_command", "prompt": str(content) | list(content)}:
                 if self._expected and attachment.get("source_uuid") == self._expected[0]:
                     self.prompt_became = "message"

@@ -86,7 +86,7 @@ class Turns:
         turn = self._turn = self._turn or _Turn()
         turn.diverged |= turn.running
         turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
-        self._reader.expect(uuid, prompt)
+        self._reader.expect((uuid, prompt))
 
     def interrupted(self) -> None:
         if turn := self._turn:
@@ -119,7 +119,9 @@ class Turns:
             case "stream_event" if output.event and self._turn:
                 self._take_stream(self._turn, output.event)
             case "assistant" | "user" if self._turn:
-                if isinstance(output.error, str):
+                if output.api_error == "no_credential":
+                    self._turn.error_code = "authentication_failed"
+                elif isinstance(output.error, str):
                     self._turn.error_code = output.error
                 elif output.uuid and output.message.get("model") != LOCAL_MODEL:
                     self._turn.streamed.add(output.uuid)
@@ -171,12 +173,7 @@ class Turns:
             self._reader.take(raw)
         if turn:
             turn.mirrored.add(raw["uuid"])
-            # The model answered something else first, while the store has the prompt first.
-            turn.diverged |= (
-                raw.get("type") == "assistant"
-                and turn.prompt_uuid is not None
-                and self._reader.prompt_became is None
-            )
+            turn.diverged |= self._reader.prompt_was_overtaken
             self._hold()
 
     def _take_system(self, output: Output) -> None:
@@ -227,6 +224,7 @@ class Turns:
             if turn.undecided and (never_sent or self._reader.prompt_became == "command"):
                 self._events.append(_command_ran(turn.prompt_text, text))
             turn.undecided = False
+            self._reader.expect(None)
         self._reader.finish()
         self._report(turn)
         self._events.append(self._used(result))
@@ -278,7 +276,7 @@ class Turns:
 
         That takes a rebuild, which is not worth it once work has gone on from the summary.
         """
-        if turn.running or self._busy or not compaction.replacement:
+        if turn.running or self._busy:
             return compaction
         summary, *rest = compaction.replacement
         parts = tuple(

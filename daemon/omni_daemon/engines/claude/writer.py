@@ -16,7 +16,11 @@ from omni_protocol.messages import Message, Opaque
 # the last reply. A name that it does not know leaves that choice to the user's settings.
 _NO_MODEL = "omni"
 # Ends every file. It sends nothing, and gives an empty history the one line that resuming needs.
-_LAST_LINE = {"type": "system", "subtype": "informational", "level": "info"}
+# After a line of type system, a history that ends on the user's side would gain a made-up reply.
+_LAST_LINE = {
+    "type": "attachment",
+    "attachment": {"type": "command_permissions", "allowedTools": []},
+}
 
 
 def write_session(
@@ -25,7 +29,7 @@ def write_session(
     """The file's name is the session's id. Returns each message by the uuids of its lines."""
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     common = {"sessionId": path.stem, "cwd": cwd, "timestamp": now, "isSidechain": False}
-    last_line = _LAST_LINE | {"uuid": leaf, "content": "Continued from omni."}
+    last_line = _LAST_LINE | {"uuid": leaf}
     known: dict[str, Message] = {}
     parent = None
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -1,0 +1,41 @@
+"""Where Claude Code keeps its own session files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.claude.importing import first_directory
+
+_NAME_LENGTH = 200
+"""Claude Code cuts a longer name here, and adds a hash of its own."""
+
+
+def project_folder(env: Environment, cwd: str) -> Path:
+    # It replaces UTF-16 units, of which an emoji has two.
+    name = re.sub(
+        "[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), os.path.realpath(cwd)
+    )
+    return _projects(env) / name[:_NAME_LENGTH]
+
+
+def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
+    name = project_folder(env, cwd).name if cwd else ""
+    pattern = name if 0 < len(name) < _NAME_LENGTH else f"{name}*"
+    for path in _projects(env).glob(f"{pattern}/*.jsonl"):
+        # Older versions keep subagents beside the sessions. And a/b shares its folder with a-b.
+        if not path.name.startswith("agent-") and (cwd is None or _began_in(path, cwd)):
+            yield path
+
+
+def _began_in(path: Path, cwd: str) -> bool:
+    try:
+        return os.path.realpath(first_directory(path) or cwd) == os.path.realpath(cwd)
+    except OSError:
+        return False
+
+
+def _projects(env: Environment) -> Path:
+    home = Path(env.get("HOME") or Path.home())
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
