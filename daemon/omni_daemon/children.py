@@ -11,12 +11,21 @@ import trio
 
 from omni_daemon import keeper
 from omni_daemon.lines import Lines
+from omni_protocol import linux
 from omni_protocol.errors import OmniError
 
 _STDERR_TAIL_BYTES = 2000
 
-keeper_pids: set[int] = set()
-"""A caller that descends from one of these is an agent, not a person."""
+_keeper_pids: set[int] = set()
+
+
+def descends_from_keeper(pid: int | None) -> bool:
+    """Tells an agent that omni started from a person."""
+    while _keeper_pids and pid:
+        if pid in _keeper_pids:
+            return True
+        pid = linux.parent_of(pid)
+    return False
 
 
 class Child:
@@ -91,7 +100,7 @@ async def open_child(
         raise
     finally:
         os.close(lifeline)
-    keeper_pids.add(process.pid)
+    _keeper_pids.add(process.pid)
     child = Child(os.path.basename(command[0]), process)
     try:
         async with trio.open_nursery() as nursery:
@@ -108,7 +117,7 @@ async def open_child(
                 await stream.aclose()
             with trio.move_on_after(keeper.GRACE_SECONDS + 5):
                 await process.wait()
-        keeper_pids.discard(process.pid)
+        _keeper_pids.discard(process.pid)
 
 
 async def run_child(

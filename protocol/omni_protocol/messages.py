@@ -20,6 +20,8 @@ class _Tagged(Struct, frozen=True, omit_defaults=True):
 
 class Text(_Tagged, frozen=True, tag="text"):
     text: str
+    name: str | None = None
+    """Set if this is an attached text file."""
 
 
 class Thinking(_Tagged, frozen=True, tag="thinking"):
@@ -84,6 +86,11 @@ class Message(_Tagged, frozen=True, tag="message"):
         return text_of(self.parts)
 
     @property
+    def own_text(self) -> str:
+        """What an editor shows: the text without that of attached files."""
+        return text_of(tuple(part for part in self.parts if not is_attached(part)))
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
@@ -91,6 +98,23 @@ class Message(_Tagged, frozen=True, tag="message"):
     def result(self) -> ToolResult | None:
         """A `tool` message has exactly one."""
         return next((part for part in self.parts if isinstance(part, ToolResult)), None)
+
+
+def is_attached(part: Part) -> bool:
+    return isinstance(part, Attachment) or (isinstance(part, Text) and part.name is not None)
+
+
+def first_line(text: str, width: int = 100) -> str:
+    line = text[: width * 20].lstrip().partition("\n")[0]
+    line = " ".join(line.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def describe_call(call: ToolCall) -> str:
+    """One line: the tool's name and its first textual argument."""
+    arguments = [call.input] if isinstance(call.input, str) else call.input.values()
+    subject = next((value for value in arguments if isinstance(value, str)), "")
+    return first_line(f"{call.name} {first_line(subject)}")
 
 
 def text_of(parts: tuple[Part, ...]) -> str:
@@ -119,6 +143,8 @@ class Cut(_Tagged, frozen=True, tag="cut"):
     """The id of the oldest message that is still sent."""
     window: int
     """The size of the model's window. A larger model ignores the cut."""
+    trim_to: int | None = None
+    """If even one turn was too large, the characters kept of each tool output so far."""
 
 
 class Note(_Tagged, frozen=True, tag="note"):

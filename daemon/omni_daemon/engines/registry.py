@@ -1,0 +1,60 @@
+"""The kinds of engine, and the names that lead to them."""
+
+import difflib
+from functools import cache
+from pkgutil import resolve_name
+
+from omni_daemon.config import Config, EngineConfig
+from omni_daemon.engines.base import Adapter, Environment
+from omni_protocol.errors import OmniError
+
+# By name, so that the daemon starts without importing engines that it may never use.
+_ADAPTERS = {
+    "claude": "omni_daemon.engines.claude.adapter:ClaudeAdapter",
+    "codex": "omni_daemon.engines.codex.adapter:CodexAdapter",
+    "gemini": "omni_daemon.engines.gemini.adapter:GeminiAdapter",
+    "chat": "omni_daemon.engines.chat.adapter:ChatAdapter",
+    "acp": "omni_daemon.engines.acp.adapter:AcpAdapter",
+    "demo": "omni_daemon.engines.demo:DemoAdapter",
+}
+
+VENDORS = ("claude", "codex", "gemini")
+"""They need no table in the configuration. The first one installed is the default."""
+
+
+@cache
+def adapter_for(kind: str) -> Adapter:
+    adapter: Adapter = resolve_name(_ADAPTERS[kind])()
+    return adapter
+
+
+def names(config: Config) -> list[str]:
+    return list(dict.fromkeys([*VENDORS, *config.engines]))
+
+
+def lookup(config: Config, name: str) -> tuple[Adapter, EngineConfig]:
+    table: EngineConfig | None = config.engines.get(name)
+    if table is None and name in (*VENDORS, "demo"):
+        table = EngineConfig(kind=name)
+    if table is None:
+        close = difflib.get_close_matches(name, names(config), 1)
+        hint = f"Did you mean {close[0]}?" if close else f"Use {', '.join(names(config))}."
+        raise OmniError("not_found", f"There is no engine {name}.", hint)
+    if table.kind not in _ADAPTERS:
+        message = f"[engines.{name}] has no known `kind`."
+        raise OmniError("config", message, f"Set it to one of {', '.join(_ADAPTERS)}.")
+    return adapter_for(table.kind), table
+
+
+def is_installed(config: Config, name: str, env: Environment) -> bool:
+    try:
+        adapter, table = lookup(config, name)
+        adapter.command(table, env)
+    except OmniError:
+        return False
+    return True
+
+
+def default_name(config: Config, env: Environment) -> str:
+    installed = (name for name in VENDORS if is_installed(config, name, env))
+    return config.default_engine or next(installed, VENDORS[0])

@@ -1,0 +1,132 @@
+"""From history to context: the one function that decides what the model gets."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_daemon.history.changes import unbound
+from omni_daemon.history.fitting import after_cut, cut_to_fit
+from omni_daemon.history.pairing import paired
+from omni_protocol.messages import (
+    Clear,
+    Compaction,
+    Cut,
+    Entry,
+    Message,
+    Note,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+)
+
+
+class Link(Struct):
+    """An entry in its place in a chain."""
+
+    entry: Entry
+    intact: bool
+    """All before it, back to the last clear, is as it was when the entry was made."""
+    count: int
+    """How many messages the chain has up to and including this place."""
+
+
+class Context(Struct):
+    messages: list[Message]
+    notes: list[Note]
+    """What is left out or stood in for, and why."""
+    new_cut: Cut | None
+    """A cut that was needed. Appending it to the history keeps it in place for later turns."""
+
+
+def derive(
+    links: Iterable[Link], engine: str, window: int, prompt: Message | None = None
+) -> Context:
+    """The context for an engine of that kind, leaving room for `prompt` to follow it."""
+    messages: list[Message] = []
+    notes: dict[str, str] = {}
+    # False once the model would get more than it did when the later messages were made.
+    as_made = True
+    for link in links:
+        match entry := link.entry:
+            case Message():
+                messages.append(
+                    entry if link.intact and as_made else _without_reasoning(entry, notes)
+                )
+            case Clear():
+                messages, as_made = [], True
+                notes = {"clear": f"The {link.count} messages before /clear are left out."}
+            case Compaction() if _can_read(engine, entry):
+                keep = link.intact and as_made
+                messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]
+                notes.pop("cut", None)
+                notes["compaction"] = (
+                    f"A summary stands in for the history up to message {link.count - 1}."
+                )
+            case Cut() if window <= entry.window:
+                messages = _cut(messages, entry, notes)
+            case Cut() | Compaction():
+                as_made = False
+    messages = _for_engine(messages, engine, prompt, notes)
+    messages, stand_ins, orphans = paired(messages)
+    if stand_ins:
+        notes["stand-in"] = f"Tool calls with no result get a placeholder: {stand_ins}."
+    if orphans:
+        notes["orphan"] = f"Tool results with no call are left out: {orphans}."
+    if new_cut := cut_to_fit(messages, window, prompt):
+        messages = _for_engine(_cut(messages, new_cut, notes), engine, prompt, notes)
+    return Context(messages, [Note(kind, text) for kind, text in notes.items()], new_cut)
+
+
+def describe_cut(cut: Cut) -> str:
+    trim = ", with long tool outputs trimmed" if cut.trim_to else ""
+    return (
+        f"The history is too large for the model (about {cut.window:,} tokens), "
+        f"so it remembers only the recent part{trim}."
+    )
+
+
+def _cut(messages: list[Message], cut: Cut, notes: dict[str, str]) -> list[Message]:
+    notes["cut"] = describe_cut(cut)
+    return after_cut(messages, cut)
+
+
+def _without_reasoning(message: Message, notes: dict[str, str]) -> Message:
+    if any(isinstance(part, Thinking) for part in message.parts):
+        notes["reasoning"] = "Reasoning is left out where the history before it has changed."
+    return unbound(message)
+
+
+def _can_read(engine: str, compaction: Compaction) -> bool:
+    """An encrypted summary is no use to another engine, which gets the whole history instead."""
+    return not any(
+        message.engine != engine and all(isinstance(part, Opaque) for part in message.parts)
+        for message in compaction.replacement
+    )
+
+
+def _for_engine(
+    messages: list[Message], engine: str, prompt: Message | None, notes: dict[str, str]
+) -> list[Message]:
+    present = {None, prompt and prompt.id, *(message.id for message in messages)}
+
+    def is_sent(part: Part, maker: str | None) -> bool:
+        match part:
+            case Text():
+                return bool(part.text) and not part.text.isspace()
+            case Thinking() if maker != engine:
+                notes["foreign"] = "Reasoning that is unfinished or another engine's is left out."
+                return False
+            case Opaque():
+                return maker == engine and part.about in present
+        return True
+
+    kept = []
+    for message in messages:
+        parts = tuple(part for part in message.parts if is_sent(part, message.engine))
+        if not all(isinstance(part, Thinking) for part in parts):
+            kept.append(
+                message if len(parts) == len(message.parts) else replace(message, parts=parts)
+            )
+    return kept

@@ -1,0 +1,87 @@
+"""A history without its bodies, which is all that planning an edit needs."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from omni_daemon.history.tokens import tokens_of, total_tokens
+from omni_protocol.messages import (
+    Attachment,
+    Clear,
+    Compaction,
+    Cut,
+    Entry,
+    Message,
+    Note,
+    describe_call,
+    first_line,
+)
+
+ROLES = ("user", "assistant", "tool")
+
+
+class Row(Struct, gc=False):
+    key: int
+    """Where the entry's body is found."""
+    kind: str
+    """A role, or clear, compaction, cut, aside or note."""
+    tokens: int
+    calls: str
+    """The ids of the tool calls that it makes or answers, one a line."""
+    preview: str
+    intact: int = True
+    """As `Link.intact`."""
+
+
+def row_of(entry: Entry, key: int) -> Row:
+    match entry:
+        case Message():
+            calls = [entry.result.call_id] if entry.result else [call.id for call in entry.calls]
+            return Row(key, entry.role, tokens_of(entry), "\n".join(calls), _preview(entry))
+        case Clear():
+            return Row(key, "clear", 0, "", "")
+        case Compaction():
+            return Row(key, "compaction", total_tokens(entry.replacement), "", "")
+        case Cut():
+            return Row(key, "cut", 0, "", "")
+        case Note():
+            return Row(key, "aside" if entry.kind == "aside" else "note", 0, "", "")
+
+
+def _preview(message: Message) -> str:
+    held = message.result.content if message.result else message.parts
+    pieces = [
+        first_line(message.own_text or message.text),
+        *(f"→ {describe_call(call)}" for call in message.calls),
+        *(f"({part.name or part.media_type})" for part in held if isinstance(part, Attachment)),
+    ]
+    # Control characters would reach the terminal through the editor.
+    line = first_line(" ".join(pieces))
+    return line if line.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in line)
+
+
+def messages_in(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.kind in ROLES]
+
+
+def context_tokens(rows: Sequence[Row]) -> int:
+    """The size of the context before any cut."""
+    total = 0
+    for row in reversed(rows):
+        total += row.tokens
+        if row.kind in ("clear", "compaction"):
+            break
+    return total
+
+
+def callers(messages: Sequence[Row]) -> dict[int, int]:
+    """For the index of each tool result, the index of the reply that called for it."""
+    made_at: dict[str, int] = {}
+    found = {}
+    for index, row in enumerate(messages):
+        if row.kind == "tool":
+            if row.calls in made_at:
+                found[index] = made_at[row.calls]
+        elif row.calls:
+            made_at.update(dict.fromkeys(row.calls.split("\n"), index))
+    return found

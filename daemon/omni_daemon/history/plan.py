@@ -1,0 +1,163 @@
+"""The text of an edit-history plan: writing it, and reading it back strictly."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from omni_daemon.history.outline import ROLES, Row, callers, context_tokens, messages_in
+from omni_protocol.errors import OmniError
+
+_VERBS = {
+    form: verb for verb in ("pick", "edit", "drop", "trim", "squash") for form in (verb, verb[0])
+}
+_LINE = re.compile(
+    r"(\S+)\s*(?:(\d{1,9})(?:-(\d{1,9}))?(?![^\s\[]))?\s*(?:\[([^\]]*)\])?\s*(.*)", re.A
+)
+_MARKS = {
+    "clear": "# ---- /clear: the model gets only what follows ----",
+    "compaction": "# ---- compacted: a summary stands in for the above, unless you change it ----",
+}
+_LEGEND = """
+# {count} messages, about {tokens:,} tokens in the context.
+#
+# p, pick    keep the message
+# e, edit    change its text in the editor; a new [role] here changes its role
+# d, drop    remove it; so does removing its line
+# t, trim    keep only the two ends of a tool output, and remove attachments
+# s, squash  replace a run of messages with a summary
+#
+# Lines can be reordered, and an index can be a range: drop 4-19
+# The text after the role is only for reading. A plan with no commands cancels.
+"""
+# Enough to fix a plan by, when a whole wrong file was given.
+_MOST_ERRORS = 100
+
+
+class Step(Struct, gc=False):
+    verb: str
+    index: int
+    role: str
+    line: int
+
+
+class Parsed(Struct):
+    steps: list[Step]
+    notices: list[str]
+
+    def squashes(self) -> list[list[int]]:
+        runs = groupby(self.steps, lambda step: step.verb == "squash")
+        return [[step.index for step in run] for is_squash, run in runs if is_squash]
+
+
+def _label(row: Row) -> str:
+    return f"{row.preview}  (~{row.tokens:,})".lstrip()
+
+
+def render(rows: Sequence[Row], trim_over: int | None = None) -> str:
+    lines = []
+    index = 0
+    for row in rows:
+        if row.kind in ROLES:
+            is_large = trim_over is not None and row.kind == "tool" and row.tokens > trim_over
+            lines.append(f"{'trim' if is_large else 'pick'} {index} [{row.kind}] {_label(row)}\n")
+            index += 1
+        elif row.kind in _MARKS:
+            lines.append(_MARKS[row.kind] + "\n")
+    return "".join(lines) + _LEGEND.format(count=index, tokens=context_tokens(rows))
+
+
+def parse(text: str, rows: Sequence[Row]) -> Parsed:
+    """Raises one error that lists every fault."""
+    messages = messages_in(rows)
+    steps: list[Step] = []
+    errors: list[tuple[int, str]] = []
+    typed_over: list[int] = []
+    first_seen: dict[int, int] = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
+        if len(errors) >= _MOST_ERRORS:
+            break
+        match = _LINE.match(line.replace("\xa0", " ").strip())
+        if not match or match[1].startswith("#"):
+            continue
+        word, first, last, role, label = match.groups()
+        verb, role = _VERBS.get(word.lower()), role and role.strip().lower()
+        indexes = range(int(first), int(last or first) + 1) if first else None
+        faults = list(_faults(word, verb, indexes, role, messages))
+        if indexes and indexes[-1] < len(messages):
+            if (again := next((i for i in indexes if i in first_seen), None)) is not None:
+                faults.append(f"message {again} is already on line {first_seen[again]}")
+            else:
+                first_seen.update(dict.fromkeys(indexes, number))
+        errors += [(number, fault) for fault in faults]
+        if verb and indexes and not faults:
+            steps += [Step(verb, i, role or messages[i].kind, number) for i in indexes]
+            if verb == "pick" and not last and not _label(messages[indexes[0]]).startswith(label):
+                typed_over.append(number)
+    errors += _bad_moves(steps, rows, messages)
+    if errors:
+        listing = "".join(f"\n  line {number}: {fault}" for number, fault in sorted(errors))
+        raise OmniError("usage", f"The plan has errors, and nothing was changed:{listing}")
+    notices = []
+    if typed_over:
+        where = ", ".join(map(str, typed_over[:10]))
+        notices.append(
+            f"Text typed in the plan is ignored (line {where}). Use `edit` to change a message."
+        )
+    return Parsed(steps, notices)
+
+
+def _faults(
+    word: str, verb: str | None, indexes: range | None, role: str | None, messages: Sequence[Row]
+) -> Iterator[str]:
+    if verb is None:
+        yield f"unknown command {word[:40]!r}; use pick, edit, drop, trim or squash"
+    if role is not None and role not in ROLES:
+        yield f"unknown role {role[:40]!r}; use user or assistant"
+    if indexes is None:
+        if verb:
+            yield f"{verb} needs an index, such as 3, or a range, such as 4-19"
+    elif not indexes:
+        yield "the range runs backwards"
+    elif indexes[-1] >= len(messages):
+        held = f"0 to {len(messages) - 1}" if messages else "there are no messages"
+        yield f"index {indexes[-1]} is out of range ({held})"
+    elif role in ROLES and verb in ("pick", "trim") and role != messages[indexes[0]].kind:
+        was = messages[indexes[0]].kind
+        yield f"the role of message {indexes[0]} is {was}; use edit to change it"
+    elif role == "tool" and verb == "edit" and any(messages[i].kind != role for i in indexes):
+        yield "only the result of a call can have the role tool"
+
+
+def _bad_moves(
+    steps: Sequence[Step], rows: Sequence[Row], messages: Sequence[Row]
+) -> Iterator[tuple[int, str]]:
+    kept = [step for step in steps if step.verb != "drop"]
+    in_order = sorted(kept, key=lambda step: step.index)
+    if kept == in_order:
+        return
+    clears_before, clears = [], 0
+    for row in rows:
+        clears += row.kind == "clear"
+        if row.kind in ROLES:
+            clears_before.append(clears)
+    for earlier, step in zip(kept, kept[1:], strict=False):
+        if clears_before[step.index] < clears_before[earlier.index]:
+            yield step.line, f"messages {earlier.index} and {step.index} cannot cross a /clear"
+    caller_of = callers(messages)
+    already = {step.index for step in _strays(in_order, caller_of)}
+    for step in _strays(kept, caller_of):
+        if step.index not in already:
+            caller = caller_of[step.index]
+            yield step.line, f"result {step.index} must directly follow its call, message {caller}"
+
+
+def _strays(steps: Sequence[Step], caller_of: dict[int, int]) -> Iterator[Step]:
+    present = {step.index for step in steps}
+    leader = None
+    for step in steps:
+        if step.role != "tool":
+            leader = step.index
+        elif caller_of.get(step.index) in present and caller_of[step.index] != leader:
+            yield step

@@ -1,0 +1,170 @@
+"""Carrying out a checked plan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_daemon.history.changes import edited, trimmed
+from omni_daemon.history.outline import ROLES, Row, callers, messages_in, row_of
+from omni_daemon.history.plan import Parsed
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Role, Text, new_message_id
+
+TRIM_CHARACTERS = 800
+_NOTES = ("note", "aside")
+
+
+class Rewritten(Struct):
+    rows: list[Row]
+    """The new history. A negative key is one of `made`."""
+    made: dict[int, Message]
+    replaces: dict[str, str]
+    """For the id of an edited or trimmed message, the id of its original."""
+    shared: int
+    """How many leading rows are as before."""
+    fates: dict[int, str]
+    """What happened to each message that is not simply kept, by its old index."""
+    notices: list[str]
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(self.fates.values())
+        return ", ".join(f"{fate} {count}" for fate, count in counts.items()) or "nothing changed"
+
+
+def rewrite(
+    rows: Sequence[Row], plan: Parsed, texts: Mapping[int, str], load: Callable[[Row], Message]
+) -> Rewritten:
+    result = Rewritten([], {}, {}, 0, {}, [])
+    messages = messages_in(rows)
+    placed = _carry_out(messages, plan, texts, load, result)
+    placed = _without_orphans(messages, placed, result)
+    present = {index for index, _ in placed}
+    for index in range(len(messages)):
+        if index not in present:
+            result.fates.setdefault(index, "dropped")
+    for index in _moved([index for index, _ in placed]):
+        result.fates.setdefault(index, "moved")
+    result.fates = dict(sorted(result.fates.items()))
+    _mark_changes(rows, _with_other_rows(rows, placed), result)
+    return result
+
+
+def _carry_out(
+    messages: Sequence[Row],
+    plan: Parsed,
+    texts: Mapping[int, str],
+    load: Callable[[Row], Message],
+    result: Rewritten,
+) -> list[tuple[int, Row]]:
+    """The messages in their new order, each with its old index."""
+    run_starts = {run[0] for run in plan.squashes()}
+
+    def make(message: Message) -> Row:
+        key = -1 - len(result.made)
+        result.made[key] = message
+        return row_of(message, key)
+
+    placed = []
+    for step in plan.steps:
+        row = messages[step.index]
+        if step.verb == "drop":
+            continue
+        if step.verb == "squash":
+            result.fates[step.index] = "squashed"
+            if step.index not in run_starts:
+                continue
+            row = make(_summary(step.index, texts.get(step.index, "")))
+        elif step.verb != "pick":
+            old = new = load(row)
+            text = texts.get(step.index, old.own_text)
+            if step.verb == "trim":
+                new = trimmed(old, TRIM_CHARACTERS)
+            elif (text, step.role) != (old.own_text, old.role):
+                new = edited(old, text, cast(Role, step.role))
+                if not new.parts:
+                    hint = "Give it some text, or use `drop`."
+                    raise OmniError("usage", f"Message {step.index} would be empty.", hint)
+            if new != old:
+                new = replace(new, id=new_message_id())
+                result.replaces[new.id] = old.id
+                result.fates[step.index] = "edited" if step.verb == "edit" else "trimmed"
+                row = make(new)
+        placed.append((step.index, row))
+    return placed
+
+
+def _summary(index: int, text: str) -> Message:
+    if not text.strip():
+        hint = "Write one, or use `drop`."
+        raise OmniError("usage", f"The squash at message {index} has no summary.", hint)
+    words = Text(f"Summary of part of this conversation:\n\n{text}")
+    return Message("user", (words,), synthetic=True, literal=True)
+
+
+def _without_orphans(
+    messages: Sequence[Row], placed: list[tuple[int, Row]], result: Rewritten
+) -> list[tuple[int, Row]]:
+    caller_of = callers(messages)
+    calling = {index for index, row in placed if row.kind == "assistant" and row.calls}
+    results = {index for index, row in placed if row.kind == "tool" and index in caller_of}
+    orphans = {index for index in results if caller_of[index] not in calling}
+    result.fates.update(dict.fromkeys(orphans, "dropped"))
+    if orphans:
+        result.notices.append(f"Tool results dropped along with their calls: {len(orphans)}.")
+    if lost := sum(caller in calling and i not in results for i, caller in caller_of.items()):
+        result.notices.append(f"Tool calls that get a placeholder for their result: {lost}.")
+    return [(index, row) for index, row in placed if index not in orphans]
+
+
+def _moved(order: list[int]) -> list[int]:
+    """The messages that now come after one that used to follow them."""
+    return [index for index, top in zip(order, accumulate(order, max), strict=True) if index < top]
+
+
+def _with_other_rows(rows: Sequence[Row], placed: list[tuple[int, Row]]) -> list[Row]:
+    """Puts each clear, compaction and note back after all the messages that came before it."""
+    position = {index: at for at, (index, _) in enumerate(placed)}
+    following: defaultdict[int, list[Row]] = defaultdict(list)
+    index = reached = -1
+    for row in rows:
+        if row.kind in ROLES:
+            index += 1
+            reached = max(reached, position.get(index, -1))
+        elif row.kind != "note" or index in position or index < 0:
+            following[reached].append(row)
+    merged = following[-1]
+    for at, (_, row) in enumerate(placed):
+        merged.append(row)
+        merged += following.get(at, ())
+    return merged
+
+
+def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None:
+    """Fills in `rows`. From a change to the next clear, all that rests on the old words goes."""
+    spoken = [row for row in old if row.kind not in _NOTES]
+    successor = {id(row): after for row, after in zip([None, *spoken], spoken, strict=False)}
+    previous = None
+    changed = voided = False
+    for row in new:
+        if row.kind not in _NOTES:
+            changed = row.kind != "clear" and (changed or successor.get(id(previous)) is not row)
+            previous = row
+            if changed and row.kind not in ROLES:
+                voided |= row.kind == "compaction"
+                continue
+            if changed:
+                row = replace(row, intact=False)
+        result.rows.append(row)
+    if voided:
+        result.notices.append(
+            "A compaction summary covered what you changed, so the full history is sent again."
+        )
+    pairs = enumerate(zip(old, result.rows, strict=False))
+    result.shared = next(
+        (at for at, (a, b) in pairs if a is not b), min(len(old), len(result.rows))
+    )

@@ -1,0 +1,23 @@
+"""What the daemon can be asked to do. The socket, HTTP and ACP all end up here.
+
+Each module in this package is imported at start-up, and registers its functions with `operation`.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, get_type_hints
+
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_protocol.requests import Request
+
+Operation = Callable[[Service, Caller, Any], Awaitable[Any]]
+F = TypeVar("F", bound=Operation)
+
+OPERATIONS: dict[str, tuple[type[Request[Any]], Operation]] = {}
+
+
+def operation(function: F) -> F:
+    """Makes `function` answer the method of its `request` parameter's type."""
+    request_type = get_type_hints(function)["request"]
+    OPERATIONS[request_type.method] = request_type, function
+    return function

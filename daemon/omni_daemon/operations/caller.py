@@ -1,0 +1,79 @@
+"""Who is asking, and which session they mean."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+import trio
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.running.hub import Listener
+from omni_daemon.running.service import Service
+from omni_daemon.store import records
+from omni_daemon.store.records import Record
+from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
+
+
+@dataclass
+class Caller:
+    client: str
+    """Who the log of revisions says did it."""
+    cwd: str | None = None
+    env: Environment | None = None
+    terminal: str | None = None
+    session: str | None = None
+    listener: Listener | None = None
+    is_agent: bool = False
+    """It descends from an engine that omni started."""
+    on_leaving: ExitStack = field(default_factory=ExitStack)
+
+    @contextmanager
+    def while_present(self) -> Iterator[None]:
+        """For paid work that only the caller wants: it is given up if they hang up."""
+        with trio.CancelScope() as scope:
+            self.on_leaving.callback(scope.cancel)
+            yield
+        if scope.cancelled_caught:
+            raise OmniError("conflict", "The client left.")
+
+    def current(self, service: Service) -> Record | None:
+        db = service.database.glance
+        if self.session and self.session != ".":
+            return records.find(db, self.session)
+        return records.current(db, self.terminal, self.cwd) if self.terminal and self.cwd else None
+
+    def newest(self, service: Service) -> Record | None:
+        return records.newest_in(service.database.glance, self.cwd) if self.cwd else None
+
+    def find(
+        self, service: Service, reference: str | None, purpose: Literal["read", "change"] = "change"
+    ) -> Record:
+        """Only a read may fall back on a session that another terminal was using."""
+        if reference not in (None, "."):
+            return records.find(service.database.glance, reference)
+        if record := self.current(service):
+            return record
+        newest = self.newest(service)
+        if newest is None:
+            hint = 'Start one with `omni send "..."`, or name one from `omni ls`.'
+            raise OmniError("not_found", "There is no session in this directory.", hint)
+        if purpose == "read":
+            return newest
+        hint = f"Name one. The newest here is {newest.session.id} ({newest.session.title or 'empty'})."
+        raise OmniError("usage", "This terminal has no current session in this directory.", hint)
+
+    def make_current(self, writer: Writer) -> None:
+        if self.terminal and self.cwd:
+            records.make_current(writer.db, self.terminal, self.cwd, writer.id)
+
+    def env_for(self, service: Service, session_id: str | None) -> Environment | None:
+        """The caller's own or, if it has none, the one that the session still holds."""
+        runner = service.runners.get(session_id or "")
+        return runner.seat.env if self.env is None and runner else self.env
+
+    def required_env(self, service: Service, session_id: str | None) -> Environment:
+        if (env := self.env_for(service, session_id)) is None:
+            raise OmniError("usage", "This needs an environment to run in.", "Give `env` in hello.")
+        return env

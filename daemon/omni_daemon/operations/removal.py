@@ -1,0 +1,25 @@
+from omni_daemon.operations import operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_daemon.store import removal
+from omni_daemon.store.writer import Transaction
+from omni_protocol.events import SessionRemoved
+from omni_protocol.requests.removal import Remove
+
+
+@operation
+async def remove(service: Service, caller: Caller, request: Remove) -> None:
+    session_id = caller.find(service, request.session).session.id
+
+    def delete(transaction: Transaction) -> None:
+        writer = transaction.open(session_id)
+        writer.require_no_turn()
+        removal.remove(transaction.db, writer.record)
+        del transaction.writers[session_id]
+        transaction.events.append(SessionRemoved(session_id))
+
+    await service.transact(delete)
+    if runner := service.runners.pop(session_id, None):
+        await runner.seat.vacate()
+    await service.pool.close_spares()
+    await service.database.empty_log()

@@ -1,0 +1,61 @@
+"""A question put to a throw-away, read-only engine. Its session never hears of it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.engines import events as heard
+from omni_daemon.history.context import Link
+from omni_daemon.running.core import Core
+from omni_daemon.running.setups import Setup
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Message, Text
+from omni_protocol.settings import Answer, Usage
+
+_REFUSAL = Answer(allow=False, reason="This is a read-only aside. Answer from what you know.")
+
+
+async def ask_aside(
+    core: Core,
+    setup: Setup,
+    links: Sequence[Link],
+    question: str,
+    on_text: Callable[[str], None] = lambda text: None,
+) -> tuple[str, Usage]:
+    if "read-only" not in setup.adapter.permission_modes:
+        message = f"{setup.launch.name} cannot run read-only, which this needs."
+        raise OmniError("unsupported", message, "Change the engine with `omni set -e`.")
+    setup = replace(setup, launch=replace(setup.launch, permissions="read-only"))
+    prompt = Message("user", (Text(question),), literal=True)
+    context = await trio.to_thread.run_sync(setup.context, list(links), prompt)
+    inbound, outbound = trio.open_memory_channel[heard.Event](math.inf)
+    hosted = await core.pool.start(setup, inbound.send)
+    texts: list[str] = []
+    usage = Usage()
+
+    async def notice_death() -> None:
+        await hosted.gone.wait()
+        await inbound.send(heard.Ended(hosted.problem or Problem("engine_died", "The engine ended.")))
+
+    try:
+        core.nursery.start_soon(notice_death)
+        hosted.load(context)
+        engine = await hosted.ready()
+        await engine.send(prompt)
+        while not isinstance(event := await outbound.receive(), heard.Ended):
+            match event:
+                case heard.Delta("text", text):
+                    on_text(text)
+                case heard.Said(said) if said.role == "assistant" and said.text:
+                    texts.append(said.text)
+                case heard.Asked():
+                    await engine.answer(event.id, _REFUSAL)
+                case heard.Used():
+                    usage += event.usage
+    finally:
+        hosted.release()
+    if event.problem:
+        raise OmniError.of(event.problem)
+    return "\n\n".join(texts), usage

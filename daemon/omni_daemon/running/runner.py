@@ -1,0 +1,80 @@
+"""A session's life in this daemon: its current turn, and its engine between turns."""
+
+from omni_daemon.engines import events as heard
+from omni_daemon.engines.base import Environment
+from omni_daemon.running.core import Core
+from omni_daemon.running.seat import Seat
+from omni_daemon.running.turn import Turn
+from omni_daemon.store import chain, turns
+from omni_daemon.store.writer import Writer
+from omni_protocol.messages import Note
+
+
+class Runner:
+    def __init__(self, core: Core, session_id: str) -> None:
+        self._core = core
+        self._id = session_id
+        self.seat = Seat(core, self._hear)
+        self.turn: Turn | None = None
+        self._envs: dict[str, Environment] = {}
+        """By message id, so that each queued message runs as its own sender."""
+
+    def after_commit(self, writer: Writer) -> None:
+        self._envs |= writer.envs
+        if dispatched := writer.dispatched:
+            if dispatched.prompt:
+                self.seat.env = self._envs.pop(dispatched.prompt.id)
+                self.seat.reserve(writer.record, dispatched.history)
+            assert self.seat.env is not None
+            self.turn = Turn(self._core, self.seat, self._id, dispatched, self.seat.env)
+            self._core.nursery.start_soon(self._run, self.turn)
+        elif writer.engine_is_stale:
+            self.seat.rebuild_ahead(writer.record)
+        if not writer.session.queued:
+            self._envs.clear()
+
+    async def interrupt(self, note: str = "Interrupted.") -> bool:
+        """Returns whether a turn was running."""
+        was_running = False
+        # A turn that was just finishing may have started the next one.
+        while (turn := self.turn) and not turn.finished.is_set():
+            was_running = True
+            turn.interrupt(note)
+            await turn.finished.wait()
+            if not turn.outcome or turn.outcome.status != "idle":
+                break
+        return was_running
+
+    async def _run(self, turn: Turn) -> None:
+        await turn.run()
+        if self.turn is turn:
+            self.turn = None
+            if self.seat.hosted:
+                self._core.pool.rest(self.seat.hosted)
+
+    async def _hear(self, event: heard.Event) -> None:
+        hosted = self.seat.hosted
+        if isinstance(event, heard.Background):
+            if hosted:
+                hosted.has_background_work = event.busy
+                if not self.turn:
+                    self._core.pool.rest(hosted)
+            return
+        if self.turn and self.turn.ended:
+            await self.turn.finished.wait()
+        if self.turn:
+            await self.turn.hear(event)
+        elif isinstance(event, heard.Noted):
+            await self._core.update(self._id, lambda w: w.append(Note("engine", event.text)))
+        elif isinstance(event, heard.Began) and hosted:
+            hosted.keep()
+
+            def begin(writer: Writer) -> None:
+                if writer.record.in_turn:
+                    return
+                if hosted.holds == chain.context_key(writer.db, writer.record.head):
+                    turns.start_unprompted(writer)
+                else:
+                    writer.engine_is_stale = True
+
+            await self._core.update(self._id, begin)

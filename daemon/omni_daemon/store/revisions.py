@@ -1,0 +1,47 @@
+"""The log of where each session's head has been. It only grows."""
+
+from itertools import starmap
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
+from omni_protocol.errors import OmniError
+
+
+class Logged(Struct):
+    session: str
+    number: int
+    kind: str
+    summary: str
+    actor: str
+    time: float
+    head: Head
+    base: int | None
+    """The revision that undo goes back to."""
+    prompt: str | None
+    """The id of the message that started a turn."""
+
+
+def add(db: Db, revision: Logged) -> None:
+    db.execute("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(revision))
+
+
+def set_head(db: Db, session_id: str, number: int, head: Head) -> None:
+    """A turn's revision takes in each message as it arrives."""
+    query = "UPDATE revisions SET head = ? WHERE session = ? AND number = ?"
+    db.execute(query, (head, session_id, number))
+
+
+def get(db: Db, session_id: str, number: int) -> Logged:
+    query = "SELECT * FROM revisions WHERE session = ? AND number = ?"
+    if 0 <= number < 2**63 and (row := db.execute(query, (session_id, number)).get):
+        return Logged(*row)
+    message = f"Session {session_id} has no revision {number}."
+    raise OmniError("not_found", message, f"`omni log {session_id}` lists them.")
+
+
+def newest_first(db: Db, session_id: str) -> list[Logged]:
+    query = "SELECT * FROM revisions WHERE session = ? ORDER BY number DESC"
+    return list(starmap(Logged, db.execute(query, (session_id,))))

@@ -1,0 +1,97 @@
+"""The store's format. A released step is never edited: a change is a new step at the end."""
+
+APPLICATION_ID = 0x6F6D6E69  # "omni"
+
+_FIRST = """
+-- Immutable bodies, with what an outline needs kept in front of them.
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    message_id TEXT,
+    kind TEXT NOT NULL,
+    synthetic INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    calls TEXT NOT NULL,
+    preview TEXT NOT NULL,
+    body BLOB NOT NULL
+);
+CREATE INDEX entries_by_message_id ON entries (message_id) WHERE message_id IS NOT NULL;
+
+-- Places in chains. Only sessions of one family, a root and its forks, share nodes.
+CREATE TABLE nodes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    parent INTEGER,
+    skip INTEGER,
+    depth INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    entry INTEGER NOT NULL,
+    intact INTEGER NOT NULL,
+    family INTEGER NOT NULL
+);
+CREATE INDEX nodes_by_entry ON nodes (entry);
+CREATE INDEX nodes_by_family ON nodes (family);
+
+-- `record` is the truth; the columns before it are copies to search and sort by.
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    name TEXT UNIQUE,
+    family INTEGER NOT NULL,
+    head INTEGER,
+    cwd TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    updated REAL NOT NULL,
+    record BLOB NOT NULL
+);
+CREATE INDEX sessions_by_rank ON sessions (rank, updated DESC);
+CREATE INDEX sessions_by_cwd ON sessions (cwd, updated DESC);
+CREATE INDEX sessions_by_family ON sessions (family);
+
+CREATE TABLE revisions (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    summary TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    time REAL NOT NULL,
+    head INTEGER,
+    base INTEGER,
+    prompt TEXT,
+    PRIMARY KEY (session, number)
+) WITHOUT ROWID;
+
+CREATE TABLE queue (
+    position INTEGER PRIMARY KEY,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    actor TEXT NOT NULL,
+    held INTEGER NOT NULL,
+    message BLOB NOT NULL
+);
+CREATE INDEX queue_by_session ON queue (session);
+
+-- The reply that is streaming, saved about once a second.
+CREATE TABLE checkpoints (
+    session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    message BLOB NOT NULL
+);
+
+CREATE TABLE drafts (
+    session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    text TEXT NOT NULL
+);
+
+CREATE TABLE current_sessions (
+    terminal TEXT NOT NULL,
+    cwd TEXT NOT NULL,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    PRIMARY KEY (terminal, cwd)
+) WITHOUT ROWID;
+
+-- What a request with this key did, so that a repeat does nothing.
+CREATE TABLE receipts (
+    key TEXT PRIMARY KEY,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    message_id TEXT NOT NULL
+) WITHOUT ROWID;
+"""
+
+# Step N takes a store from format N to format N + 1.
+MIGRATIONS = [_FIRST]

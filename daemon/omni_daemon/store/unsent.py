@@ -1,0 +1,69 @@
+"""What is not in a chain yet: queued messages, drafts and the reply that is streaming."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.store.database import Db
+from omni_protocol.messages import Message
+from omni_protocol.views import Queued
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+class Waiting(Struct):
+    position: int
+    actor: str
+    held: bool
+    message: Message
+
+
+def enqueue(db: Db, session_id: str, actor: str, message: Message, held: bool) -> None:
+    row = (session_id, actor, held, msgspec.json.encode(message))
+    db.execute("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", row)
+
+
+def queue(db: Db, session_id: str) -> list[Waiting]:
+    query = "SELECT position, actor, held, message FROM queue WHERE session = ? ORDER BY position"
+    rows: Iterable[Any] = db.execute(query, (session_id,))
+    return [Waiting(at, actor, bool(held), _decode(body)) for at, actor, held, body in rows]
+
+
+def shown_queue(db: Db, session_id: str) -> list[Queued]:
+    return [Queued(w.message.id, w.message.own_text, w.held) for w in queue(db, session_id)]
+
+
+def dequeue(db: Db, waiting: Waiting) -> None:
+    db.execute("DELETE FROM queue WHERE position = ?", (waiting.position,))
+
+
+def replace_queued(db: Db, waiting: Waiting, message: Message) -> None:
+    query = "UPDATE queue SET message = ? WHERE position = ?"
+    db.execute(query, (msgspec.json.encode(message), waiting.position))
+
+
+def set_held(db: Db, session_id: str, held: bool) -> None:
+    db.execute("UPDATE queue SET held = ? WHERE session = ?", (held, session_id))
+
+
+def draft(db: Db, session_id: str) -> str:
+    return db.execute("SELECT text FROM drafts WHERE session = ?", (session_id,)).get or ""
+
+
+def set_draft(db: Db, session_id: str, text: str) -> None:
+    db.execute("INSERT OR REPLACE INTO drafts VALUES (?, ?)", (session_id, text))
+
+
+def set_checkpoint(db: Db, session_id: str, reply: Message | None) -> None:
+    if reply:
+        row = (session_id, msgspec.json.encode(reply))
+        db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", row)
+    else:
+        db.execute("DELETE FROM checkpoints WHERE session = ?", (session_id,))
+
+
+def checkpoint(db: Db, session_id: str) -> Message | None:
+    body = db.execute("SELECT message FROM checkpoints WHERE session = ?", (session_id,)).get
+    return _decode(body) if body else None

@@ -1,0 +1,149 @@
+"""Changing sessions inside one transaction, and collecting what subscribers must then hear."""
+
+import random
+import time
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from omni_daemon.history.outline import Row
+from omni_daemon.store import chain, records, revisions, transcripts, unsent
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
+from omni_daemon.store.records import Record
+from omni_protocol import events
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Entry, Message
+from omni_protocol.views import Parent, Session
+
+
+class Dispatched(Struct):
+    """A turn that is recorded as running, and that an engine must now be given."""
+
+    prompt: Message | None
+    """None if the engine began it."""
+    history: Head
+    """The context key of what comes before the prompt."""
+    revision: int
+
+
+class Writer:
+    """One session. It is saved when the transaction ends."""
+
+    def __init__(self, db: Db, record: Record) -> None:
+        self.db = db
+        self.record = record
+        self.session = record.session
+        self.id = record.session.id
+        self.events: list[events.Event] = []
+        self.dispatched: Dispatched | None = None
+        self.envs: dict[str, Mapping[str, str]] = {}
+        """By message id, the environment to run it in. It is passed on in memory, never stored."""
+        self.engine_is_stale = False
+
+    def require_no_turn(self) -> None:
+        if self.record.in_turn:
+            hint = f"Wait for it with `omni wait {self.id}`, or stop it with `omni interrupt {self.id}`."
+            raise OmniError("conflict", f"A turn is running in session {self.id}.", hint)
+
+    def log(self, kind: str, summary: str, actor: str, prompt: str | None = None) -> None:
+        """Adds to the log without making a step for undo."""
+        record = self.record
+        record.latest += 1
+        self.session.updated = time.time()
+        base = record.position if record.position >= 0 else None
+        row = (kind, summary, actor, self.session.updated, record.head, base, prompt)
+        revisions.add(self.db, revisions.Logged(self.id, record.latest, *row))
+
+    def begin_revision(
+        self, kind: str, summary: str, actor: str, prompt: str | None = None
+    ) -> None:
+        """What is done to the chain from here on is one step for undo."""
+        self.log(kind, summary, actor, prompt)
+        self.record.position, self.record.undone = self.record.latest, []
+
+    def set_head(self, head: Head) -> None:
+        self.record.head = head
+        self.session.message_count = chain.message_count(self.db, head)
+        self.session.last_line = chain.last_preview(self.db, head)
+        revisions.set_head(self.db, self.id, self.record.position, head)
+
+    def append(self, entry: Entry) -> None:
+        self.extend([chain.add_entry(self.db, entry)])
+        self.session.updated = time.time()
+        count = self.session.message_count
+        if isinstance(entry, Message):
+            shown = transcripts.shown_message(entry, count - 1, brief=True)
+            self.events.append(events.MessageAdded(self.id, shown))
+        else:
+            self.events.append(events.NoteAdded(self.id, transcripts.shown_note(entry, count)))
+
+    def extend(self, rows: Iterable[Row]) -> None:
+        """Chains stored entries, and tells nobody."""
+        self.set_head(chain.extend(self.db, self.record.head, rows, self.record.family))
+
+    def rechain(self, base: Head, rows: Iterable[Row], summary: str) -> None:
+        """Makes `base` followed by `rows` the history."""
+        self.record.head = base
+        self.extend(rows)
+        self.events.append(events.HistoryChanged(self.id, summary))
+
+    def rewrite(self, base: Head, rows: Iterable[Row], summary: str) -> None:
+        """As `rechain`, between turns: all that described the old history is void."""
+        self.rechain(base, rows, summary)
+        self.record.state = "idle"
+        self.session.problem = self.session.context_tokens = None
+        self.engine_is_stale = True
+
+    def queue_changed(self) -> None:
+        queue = unsent.shown_queue(self.db, self.id)
+        self.session.queued, self.session.held = len(queue), sum(item.held for item in queue)
+        self.events.append(events.QueueChanged(self.id, queue))
+
+    def set_draft(self, text: str, by: str) -> None:
+        unsent.set_draft(self.db, self.id, text)
+        self.events.append(events.DraftChanged(self.id, text, by))
+
+
+class Transaction:
+    def __init__(self, db: Db) -> None:
+        self.db = db
+        self.writers: dict[str, Writer] = {}
+        self.events: list[events.Event] = []
+        """Published before those of the writers."""
+
+    def open(self, session_id: str) -> Writer:
+        if session_id not in self.writers:
+            self.writers[session_id] = Writer(self.db, records.get(self.db, session_id))
+        return self.writers[session_id]
+
+    def create(
+        self,
+        session: Session,
+        system: str | None,
+        actor: str,
+        summary: str = "new session",
+        source: Record | None = None,
+        anchor: str | None = None,
+        head: Head = None,
+    ) -> Writer:
+        """The one way that a session comes to be. A fork starts at `head`, in its source's chain."""
+        session.id = records.unused_id(self.db)
+        session.created = time.time()
+        family = random.getrandbits(47)
+        if source:
+            # It may have been removed since it was read, and its nodes with it.
+            family = records.get(self.db, source.session.id).family
+            session.parent = Parent(source.session.id, anchor)
+        writer = Writer(self.db, Record(session, family, system=system))
+        records.save(self.db, writer.record)
+        writer.begin_revision("start", summary, actor)
+        writer.set_head(head)
+        self.writers[session.id] = writer
+        return writer
+
+    def finish(self) -> list[events.Event]:
+        for writer in self.writers.values():
+            records.save(self.db, writer.record)
+            self.events += [*writer.events, events.SessionChanged(writer.id, writer.session)]
+        return self.events

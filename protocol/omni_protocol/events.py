@@ -1,0 +1,109 @@
+"""What a subscriber hears. A client must ignore types that it does not know."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from omni_protocol.views import InboxItem, Outcome, Queued, Session, ShownMessage, ShownNote
+
+
+class _Event(Struct):
+    session: str
+
+
+class SessionChanged(_Event, tag="session_changed"):
+    state: Session
+
+
+class SessionRemoved(_Event, tag="session_removed"):
+    pass
+
+
+class TurnStarted(_Event, tag="turn_started"):
+    prompt: str | None
+    """The id of the message that started it. None if the engine did."""
+
+
+class Delta(_Event, tag="delta"):
+    """More of the reply. The next assistant `message_added` holds all the deltas before it."""
+
+    kind: Literal["text", "thinking"]
+    text: str
+
+
+class Activity(_Event, tag="activity"):
+    """Progress that is not kept."""
+
+    text: str
+
+
+class MessageAdded(_Event, tag="message_added"):
+    """Its parts are brief: see `Show.brief`."""
+
+    message: ShownMessage
+
+
+class NoteAdded(_Event, tag="note_added"):
+    note: ShownNote
+
+
+class TurnEnded(_Event, tag="turn_ended"):
+    prompt: str | None
+    outcome: Outcome
+
+
+class HistoryChanged(_Event, tag="history_changed"):
+    """Something other than an addition happened to the transcript, so read it again."""
+
+    summary: str
+
+
+class QueueChanged(_Event, tag="queue_changed"):
+    queue: list[Queued]
+
+
+class DraftChanged(_Event, tag="draft_changed"):
+    text: str
+    by: str
+    """The `Hello.terminal` of whoever changed it."""
+
+
+class InboxAdded(_Event, tag="inbox_added"):
+    item: InboxItem
+
+
+class InboxResolved(_Event, tag="inbox_resolved"):
+    id: str
+    resolution: Literal["allowed", "denied", "withdrawn"]
+
+
+class AsideDelta(_Event, tag="aside_delta"):
+    """More of the answer to `Ask`. Only the asker hears it; the rest get the finished note."""
+
+    text: str
+
+
+Event = (
+    SessionChanged
+    | SessionRemoved
+    | TurnStarted
+    | Delta
+    | Activity
+    | MessageAdded
+    | NoteAdded
+    | TurnEnded
+    | HistoryChanged
+    | QueueChanged
+    | DraftChanged
+    | InboxAdded
+    | InboxResolved
+    | AsideDelta
+)
+
+
+class Published(Struct):
+    """The `params` of an `event` notification."""
+
+    cursor: str | None
+    """Give it to `Subscribe` to go on from here. None for an event meant for one client."""
+    event: Event

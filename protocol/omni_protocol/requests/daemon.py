@@ -1,0 +1,54 @@
+from msgspec import Struct
+
+from omni_protocol.requests import Request
+
+
+class Greeting(Struct):
+    protocol: int
+    version: str
+    build: tuple[int, ...]
+    """Greater for a later installation."""
+
+
+class Hello(Request[Greeting], forbid_unknown_fields=False):
+    """The first request on a connection. It says who is asking, and from where."""
+
+    method = "hello"
+    effect = "reads"
+
+    protocol: int
+    client: str = "socket"
+    """Named in the log of revisions."""
+    cwd: str | None = None
+    env: dict[str, str] | None = None
+    """The environment for the turns that this connection starts. It is never stored."""
+    terminal: str | None = None
+    """Connections with the same value share a current session in each directory."""
+    session: str | None = None
+    """Overrides the current session."""
+
+
+class DaemonState(Struct):
+    pid: int
+    version: str
+    socket: str
+    store: str
+    http: str | None
+    token_file: str | None
+    turns: int
+    engines: int
+
+
+class GetStatus(Request[DaemonState]):
+    """Describes the daemon."""
+
+    method = "daemon.status"
+    effect = "reads"
+
+
+class Stop(Request[bool]):
+    """Interrupts the running turns and exits. Returns whether it is doing so."""
+
+    method = "daemon.stop"
+
+    if_idle: bool = False

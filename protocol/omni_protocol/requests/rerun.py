@@ -1,0 +1,40 @@
+from omni_protocol.requests import Request
+from omni_protocol.requests.turns import Accepted
+from omni_protocol.settings import Settings
+from omni_protocol.views import ShownMessage
+
+
+class Rerun(Request[Accepted]):
+    """Forks at a message, sends `text` there, and makes the fork current.
+
+    A user message as anchor carries all before it, and hands on its attachments. A reply
+    carries itself too, and the results of its calls.
+    """
+
+    method = "rerun"
+    effect = "starts a turn"
+
+    session: str | None
+    message: str
+    text: str | None = None
+    """None sends a user message again as it was."""
+    literal: bool = False
+    revision: int | None = None
+    """Fork from the history of this revision instead of the current one."""
+    settings: Settings = Settings()
+    follow: bool = False
+    key: str | None = None
+
+
+class PrepareRerun(Request[ShownMessage]):
+    """Checks a rerun and returns its anchor, with the text to edit.
+
+    The fork's engine is started ahead, for as long as this connection lasts.
+    """
+
+    method = "rerun.prepare"
+    effect = "reads"
+
+    session: str | None
+    message: str
+    settings: Settings = Settings()

@@ -1,0 +1,78 @@
+from msgspec import Struct
+
+from omni_protocol.messages import Attachment, Text
+from omni_protocol.requests import Request
+from omni_protocol.settings import Settings
+from omni_protocol.views import Session
+
+
+class Accepted(Struct):
+    """The message is stored. Its turn is the one whose `prompt` is `message`."""
+
+    session: Session
+    message: str | None
+    """None if there turned out to be nothing to send."""
+    queued: bool
+    notices: list[str] = []
+
+
+class Send(Request[Accepted]):
+    """Sends a message, or queues it if the session is busy. Starts a session if there is none."""
+
+    method = "send"
+    effect = "starts a turn"
+
+    text: str
+    session: str | None = None
+    attachments: tuple[Attachment | Text, ...] = ()
+    literal: bool = False
+    """The text is data: do not act on `/command` or `@file`."""
+    new: bool = False
+    newest: bool = False
+    """Use the newest session in this directory."""
+    now: bool = False
+    """Interrupt a running turn first."""
+    settings: Settings = Settings()
+    """They shape a new session, and must match an existing one."""
+    follow: bool = False
+    """Subscribe to the session, from just before the message."""
+    key: str | None = None
+    """A repeat with the same key gets the first answer and sends nothing."""
+
+
+class Retry(Request[Accepted]):
+    """Goes on with a stopped or failed turn, then releases the held queue."""
+
+    method = "retry"
+    effect = "starts a turn"
+
+    session: str | None = None
+    settings: Settings = Settings()
+    follow: bool = False
+
+
+class Interrupted(Struct):
+    session: Session
+    was_running: bool
+
+
+class Interrupt(Request[Interrupted]):
+    """Stops the turn, and answers when its processes have ended."""
+
+    method = "interrupt"
+    slow = True
+
+    session: str | None = None
+    retract: bool = False
+    """Also take the turn back, and put its prompt in the draft."""
+
+
+class Ask(Request[str]):
+    """An aside: answered from the context, read-only, and kept only as a note."""
+
+    method = "ask"
+    effect = "starts a turn"
+    slow = True
+
+    text: str
+    session: str | None = None

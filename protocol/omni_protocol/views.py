@@ -1,0 +1,116 @@
+"""What clients are shown."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from omni_protocol.errors import Problem
+from omni_protocol.messages import Part, Role
+from omni_protocol.settings import Permissions, Question, ThinkingLevel, Usage
+
+Status = Literal["idle", "running", "waiting", "stopped", "failed", "paused", "archived"]
+
+NEEDS_YOU: tuple[Status, ...] = ("waiting", "stopped", "failed")
+IN_A_TURN: tuple[Status, ...] = ("running", "waiting")
+
+
+class Parent(Struct):
+    session: str
+    message: str | None
+    """The id of the message at which it was forked."""
+
+
+class Session(Struct, kw_only=True):
+    id: str
+    name: str | None = None
+    title: str = ""
+    engine: str
+    model: str | None = None
+    """None leaves the choice to the engine."""
+    thinking: ThinkingLevel | None = None
+    permissions: Permissions = "ask"
+    cwd: str
+    status: Status = "idle"
+    parent: Parent | None = None
+    created: float = 0
+    updated: float = 0
+    message_count: int = 0
+    last_line: str = ""
+    answered_by: str | None = None
+    """The model that really gave the last reply."""
+    usage: Usage = Usage()
+    """Of this session's own turns."""
+    context_tokens: int | None = None
+    """The size of the last request, as the engine reported it."""
+    window: int | None = None
+    queued: int = 0
+    held: int = 0
+    """How many of the queued messages wait to be released."""
+    problem: Problem | None = None
+    """Why the last turn failed."""
+
+
+class ShownMessage(Struct, omit_defaults=True):
+    id: str
+    index: int | None
+    """None for what is only in the context: a summary, or a stand-in for a tool result."""
+    role: Role
+    text: str
+    parts: tuple[Part, ...]
+    tokens: int
+    """Approximate."""
+    time: float
+    model: str | None = None
+    synthetic: bool = False
+
+
+class ShownNote(Struct):
+    kind: str
+    text: str
+    after: int | None
+    """The index of the message that it follows. None puts it at the top."""
+
+
+class Transcript(Struct):
+    session: Session
+    messages: list[ShownMessage]
+    notes: list[ShownNote]
+
+
+class Revision(Struct):
+    number: int
+    kind: str
+    """start, turn, clear, edit, restore, undo or redo."""
+    summary: str
+    actor: str
+    time: float
+    message_count: int
+    current: bool
+
+
+class Queued(Struct):
+    id: str
+    """The message's id, which it keeps when it is sent."""
+    text: str
+    held: bool
+
+
+class InboxItem(Struct):
+    id: str
+    kind: str
+    """permission or question, or the operation that waits for approval, such as rerun."""
+    session: str | None
+    summary: str
+    detail: str = ""
+    questions: tuple[Question, ...] = ()
+    can_allow_for_session: bool = False
+
+
+class Outcome(Struct):
+    """How a turn ended."""
+
+    session: str
+    status: Status
+    reply: str
+    problem: Problem | None = None
+    usage: Usage = Usage()
