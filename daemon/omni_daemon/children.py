@@ -93,7 +93,7 @@ async def open_child(
             env=env,
             pass_fds=[lifeline],
             start_new_session=True,
-            umask=_user_umask,
+            umask=user_umask,
         )
     except BaseException:
         os.close(held_end)
@@ -147,10 +147,10 @@ def sole_cause(error: BaseException) -> BaseException:
     return error
 
 
-_user_umask = -1
+user_umask = -1
 
 
 def make_own_files_private() -> None:
     """Sets the daemon's umask. Children keep the old one: the files they make are the user's."""
-    global _user_umask
-    _user_umask = os.umask(0o077)
+    global user_umask
+    user_umask = os.umask(0o077)

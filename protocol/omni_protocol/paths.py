@@ -27,6 +27,16 @@ def store_file() -> str:
     return os.path.join(data_folder(), "omni.db")
 
 
+def kept_folder() -> str:
+    """What a user wrote in an editor, when it could not be used."""
+    return os.path.join(data_folder(), "kept")
+
+
+def backup_folder() -> str:
+    """The old versions of chat files."""
+    return os.path.join(data_folder(), "chat-file-backups")
+
+
 def log_file() -> str:
     return os.path.join(state_folder(), "daemon.log")
 

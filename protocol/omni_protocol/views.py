@@ -105,6 +105,10 @@ class InboxItem(Struct):
     questions: tuple[Question, ...] = ()
     can_allow_for_session: bool = False
 
+    @property
+    def is_of_a_turn(self) -> bool:
+        return self.kind in ("permission", "question")
+
 
 class Outcome(Struct):
     """How a turn ended."""
@@ -114,3 +118,10 @@ class Outcome(Struct):
     reply: str
     problem: Problem | None = None
     usage: Usage = Usage()
+    held: int = 0
+    """How many queued messages are on hold now."""
+
+
+def held_notice(session_id: str, count: int) -> str:
+    queue = f"omni queue {session_id}"
+    return f"Queued messages on hold: {count}. `{queue}` lists them; `{queue} --release` sends them."

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from msgspec import Struct
 
@@ -30,7 +30,9 @@ _LEGEND = """
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
+# Made for history {version}
 """
+_VERSION = re.compile(r"^# Made for history (\w+)\s*$", re.MULTILINE)
 # Enough to fix a plan by, when a whole wrong file was given.
 _MOST_ERRORS = 100
 
@@ -55,7 +57,7 @@ def _label(row: Row) -> str:
     return f"{row.preview}  (~{row.tokens:,})".lstrip()
 
 
-def render(rows: Sequence[Row], trim_over: int | None = None) -> str:
+def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> str:
     lines = []
     index = 0
     for row in rows:
@@ -65,7 +67,13 @@ def render(rows: Sequence[Row], trim_over: int | None = None) -> str:
             index += 1
         elif row.kind in _MARKS:
             lines.append(_MARKS[row.kind] + "\n")
-    return "".join(lines) + _LEGEND.format(count=index, tokens=context_tokens(rows))
+    return "".join(lines) + _LEGEND.format(count=index, tokens=context_tokens(rows), version=version)
+
+
+def version_in(text: str) -> str | None:
+    """A saved plan says which history its indexes count in, so it cannot drop later messages."""
+    match = _VERSION.search(text)
+    return match[1] if match else None
 
 
 def parse(text: str, rows: Sequence[Row]) -> Parsed:
@@ -142,7 +150,7 @@ def _bad_moves(
         clears += row.kind == "clear"
         if row.kind in ROLES:
             clears_before.append(clears)
-    for earlier, step in zip(kept, kept[1:], strict=False):
+    for earlier, step in pairwise(kept):
         if clears_before[step.index] < clears_before[earlier.index]:
             yield step.line, f"messages {earlier.index} and {step.index} cannot cross a /clear"
     caller_of = callers(messages)

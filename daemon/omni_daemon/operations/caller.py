@@ -61,7 +61,9 @@ class Caller:
             raise OmniError("not_found", "There is no session in this directory.", hint)
         if purpose == "read":
             return newest
-        hint = f"Name one. The newest here is {newest.session.id} ({newest.session.title or 'empty'})."
+        hint = (
+            f"Name one. The newest here is {newest.session.id} ({newest.session.title or 'empty'})."
+        )
         raise OmniError("usage", "This terminal has no current session in this directory.", hint)
 
     def make_current(self, writer: Writer) -> None:

@@ -13,7 +13,7 @@ from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.requests.turns import Accepted
-from omni_protocol.views import Session
+from omni_protocol.views import held_notice
 
 
 def require_text_size(text: str) -> None:
@@ -54,15 +54,6 @@ def earlier_answer(db: Db, key: str | None) -> Accepted | None:
     return Accepted(records.get(db, session_id).session, message_id, queued)
 
 
-def held_notice(session: Session) -> list[str]:
-    if not session.held:
-        return []
-    return [
-        f"Queued messages on hold: {session.held}. `omni queue {session.id}` lists them, "
-        f"and `omni queue {session.id} --release` sends them."
-    ]
-
-
 async def deliver(
     service: Service,
     caller: Caller,
@@ -84,6 +75,8 @@ async def deliver(
             receipts.add(writer.db, key, writer.id, prompt.id)
         if make_current:
             caller.make_current(writer)
-        return Accepted(writer.session, prompt.id, queued, held_notice(writer.session))
+        held = writer.session.held
+        notices = [held_notice(writer.id, held)] if held else []
+        return Accepted(writer.session, prompt.id, queued, notices)
 
     return await service.transact(submit, follower=caller.listener if follow else None)

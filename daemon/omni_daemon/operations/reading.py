@@ -35,7 +35,9 @@ async def show(service: Service, caller: Caller, request: Show) -> Transcript:
         return await _page(service, record, request.last, request.before, request.brief)
     db = service.database.glance
     node = anchors.locate(db, record.session.id, record.head, request.message)
-    shown = transcripts.shown_message(chain.get_message(db, node.entry), node.count - 1, request.brief)
+    shown = transcripts.shown_message(
+        chain.get_message(db, node.entry), node.count - 1, request.brief
+    )
     return Transcript(record.session, [shown], [])
 
 
@@ -48,7 +50,10 @@ async def get_context(service: Service, caller: Caller, request: GetContext) -> 
         links = chain.links_since_clear(db, record.head)
         context = setup.context(links)
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
-        shown = [transcripts.shown_message(m, index_of.get(m.id), request.brief) for m in context.messages]
+        shown = [
+            transcripts.shown_message(m, index_of.get(m.id), request.brief)
+            for m in context.messages
+        ]
         notes = [ShownNote(note.kind, note.text, None) for note in context.notes]
         if record.system and setup.adapter.takes_system_prompt:
             notes.insert(0, ShownNote("system", f"System instructions: {record.system}", None))

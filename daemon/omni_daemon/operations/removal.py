@@ -9,11 +9,13 @@ from omni_protocol.requests.removal import Remove
 
 @operation
 async def remove(service: Service, caller: Caller, request: Remove) -> None:
-    session_id = caller.find(service, request.session).session.id
+    await remove_session(service, caller.find(service, request.session).session.id)
 
+
+async def remove_session(service: Service, session_id: str) -> None:
     def delete(transaction: Transaction) -> None:
         writer = transaction.open(session_id)
-        writer.require_no_turn()
+        writer.record.require_no_turn()
         removal.remove(transaction.db, writer.record)
         del transaction.writers[session_id]
         transaction.events.append(SessionRemoved(session_id))

@@ -10,6 +10,7 @@ from omni_protocol.messages import Note
 from omni_protocol.requests.sessions import (
     Archive,
     GetSession,
+    IsSession,
     ListEngines,
     Listing,
     ListSessions,
@@ -38,8 +39,12 @@ def change_settings(service: Service, caller: Caller, writer: Writer, asked: Set
     if asked.name is not None:
         session.name = new.name
     if asked != Settings(name=asked.name):
-        writer.require_no_turn()
-        if (new.engine, new.permissions, new.cwd) != (session.engine, session.permissions, session.cwd):
+        writer.record.require_no_turn()
+        if (new.engine, new.permissions, new.cwd) != (
+            session.engine,
+            session.permissions,
+            session.cwd,
+        ):
             writer.record.grants = []
         if new.engine != session.engine:
             writer.append(Note("settings", f"Moved from {session.engine} to {new.engine}."))
@@ -71,6 +76,11 @@ async def list_sessions(service: Service, caller: Caller, request: ListSessions)
 @operation
 async def get_session(service: Service, caller: Caller, request: GetSession) -> Session:
     return caller.find(service, request.session, "change" if request.strict else "read").session
+
+
+@operation
+async def is_session(service: Service, caller: Caller, request: IsSession) -> bool:
+    return records.exactly(service.database.glance, request.word) is not None
 
 
 @operation
@@ -115,7 +125,7 @@ async def unpause(service: Service, caller: Caller, request: Unpause) -> Session
 @operation
 async def archive(service: Service, caller: Caller, request: Archive) -> Session:
     def change(writer: Writer) -> Session:
-        writer.require_no_turn()
+        writer.record.require_no_turn()
         turns.hold(writer)
         writer.record.archived = writer.engine_is_stale = True
         writer.record.paused = False

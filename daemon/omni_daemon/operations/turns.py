@@ -21,10 +21,6 @@ def recipient(service: Service, caller: Caller, request: Send) -> Record | None:
         raise OmniError("usage", "A session, --new and -c exclude each other.", "Give one of them.")
     if request.session is not None:
         return caller.find(service, request.session)
-    if len(request.text) < 100 and records.exactly(service.database.glance, request.text):
-        message = f"{request.text} is a session, and there is no message for it."
-        hint = f'Use `omni send {request.text} "TEXT"`, or `omni send . {request.text}` to say it.'
-        raise OmniError("usage", message, hint)
     return None if request.new else (caller.newest if request.newest else caller.current)(service)
 
 
@@ -46,10 +42,15 @@ async def send(service: Service, caller: Caller, request: Send) -> Accepted:
             await service.runner(record.session.id).interrupt()
 
         def open_session(transaction: Transaction) -> Writer:
-            return transaction.open(record.session.id)
+            writer = transaction.open(record.session.id)
+            if request.is_draft:
+                writer.set_draft("", caller.terminal or "")
+            return writer
 
     env = caller.env_for(service, record.session.id if record else None)
-    accepted = await deliver(service, caller, open_session, prompt, env, request.follow, request.key)
+    accepted = await deliver(
+        service, caller, open_session, prompt, env, request.follow, request.key
+    )
     accepted.notices += notices
     return accepted
 
@@ -61,7 +62,7 @@ async def retry(service: Service, caller: Caller, request: Retry) -> Accepted:
 
     def go_on(transaction: Transaction) -> Accepted:
         writer = transaction.open(session_id)
-        writer.require_no_turn()
+        writer.record.require_no_turn()
         is_unfinished = turns.is_unfinished(writer)
         if not is_unfinished and not writer.session.held:
             hint = f"`omni rerun {session_id} last-user --no-edit` asks again in a fork."
@@ -91,7 +92,10 @@ async def interrupt(service: Service, caller: Caller, request: Interrupt) -> Int
         if node is None or writer.record.state not in ("stopped", "failed"):
             hint = f"`omni undo {session_id}` takes back a finished one."
             raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
-        texts = (chain.get_message(writer.db, node.entry).own_text, unsent.draft(writer.db, session_id))
+        texts = (
+            chain.get_message(writer.db, node.entry).own_text,
+            unsent.draft(writer.db, session_id),
+        )
         stepping.undo(writer, caller.client)
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
 

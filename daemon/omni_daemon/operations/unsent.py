@@ -38,13 +38,17 @@ async def change_queue(service: Service, caller: Caller, request: ChangeQueue) -
 
     def change(writer: Writer) -> list[Queued]:
         by_id = {waiting.message.id: waiting for waiting in unsent.queue(writer.db, session_id)}
-        if not by_id.keys() >= {*request.texts, *request.drop}:
+        if not by_id.keys() >= {*request.texts, *request.drop, *request.hold}:
             message = "That message has left the queue, so nothing was changed."
             raise OmniError("conflict", message, f"`omni queue {session_id}` lists what waits.")
         for message_id, text in request.texts.items():
             old = by_id[message_id].message
             new = make_prompt(text, tuple(filter(is_attached, old.parts)), old.literal)
-            unsent.replace_queued(writer.db, by_id[message_id], replace(new, id=old.id))
+            by_id[message_id].message = replace(new, id=old.id)
+        for message_id in request.hold:
+            by_id[message_id].held = True
+        for message_id in (*request.texts, *request.hold):
+            unsent.update(writer.db, by_id[message_id])
         for message_id in request.drop:
             unsent.dequeue(writer.db, by_id[message_id])
         writer.queue_changed()

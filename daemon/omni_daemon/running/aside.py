@@ -37,7 +37,9 @@ async def ask_aside(
 
     async def notice_death() -> None:
         await hosted.gone.wait()
-        await inbound.send(heard.Ended(hosted.problem or Problem("engine_died", "The engine ended.")))
+        await inbound.send(
+            heard.Ended(hosted.problem or Problem("engine_died", "The engine ended."))
+        )
 
     try:
         core.nursery.start_soon(notice_death)

@@ -56,7 +56,9 @@ class Asks:
             message = f"{item_id} can be allowed only once."
             raise OmniError("unsupported", message, "Approve it without --for-session.")
         grant = asked.grant if answer.allow and answer.for_session else None
-        resolved = events.InboxResolved(self._session_id, item_id, "allowed" if answer.allow else "denied")
+        resolved = events.InboxResolved(
+            self._session_id, item_id, "allowed" if answer.allow else "denied"
+        )
         await self._resolve(resolved, grant)
         self._answer(asked.id, answer)
 
@@ -67,7 +69,9 @@ class Asks:
 
     def withdraw_all(self) -> None:
         gone, self._open = self._open, {}
-        self._core.hub.publish(events.InboxResolved(self._session_id, key, "withdrawn") for key in gone)
+        self._core.hub.publish(
+            events.InboxResolved(self._session_id, key, "withdrawn") for key in gone
+        )
 
     async def _resolve(self, resolved: events.InboxResolved, grant: str | None = None) -> None:
         # Taken out before the first wait, so that the first answer wins.

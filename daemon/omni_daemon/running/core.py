@@ -40,7 +40,9 @@ class Core:
     def record(self, session_id: str) -> Record:
         return records.get(self.database.glance, session_id)
 
-    async def transact(self, operation: Callable[[Transaction], T], follower: Listener | None = None) -> T:
+    async def transact(
+        self, operation: Callable[[Transaction], T], follower: Listener | None = None
+    ) -> T:
         """Commits `operation`, then publishes its events and starts the turns that it dispatched.
 
         `operation` runs in a thread. No other task runs between the publishing and the return.

@@ -14,7 +14,9 @@ def with_next_step(problem: Problem, session: Session, config: Config, env: Envi
     step = f"Your message is kept: `{retry}` goes on."
     if problem.kind in ("rate_limit", "not_installed"):
         others = (name for name in registry.names(config) if name != session.engine)
-        if other := next((name for name in others if registry.is_installed(config, name, env)), None):
+        if other := next(
+            (name for name in others if registry.is_installed(config, name, env)), None
+        ):
             step += f" `{retry} -e {other}` carries on with {other}."
     elif problem.kind == "unknown_model":
         step = f"Your message is kept: `{retry} --model NAME` goes on."

@@ -40,7 +40,10 @@ class Hub:
             self._recent_bytes += len(published)
             while self._recent_bytes > _REPLAY_BYTES:
                 self._recent_bytes -= len(self._recent.popleft()[1])
-            for listener in {*self._listeners.get(event.session, ()), *self._listeners.get(None, ())}:
+            for listener in {
+                *self._listeners.get(event.session, ()),
+                *self._listeners.get(None, ()),
+            }:
                 listener.deliver(cursor, published)
 
     def subscribe(self, listener: Listener, session_id: str | None) -> None:

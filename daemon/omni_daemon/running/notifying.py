@@ -29,7 +29,9 @@ async def _run(command: list[str], env: Environment, details: bytes) -> None:
     program = shutil.which(os.path.expanduser(command[0]), path=env.get("PATH", ""))
     try:
         with trio.fail_after(_SECONDS_ALLOWED):
-            status = (await run_child([program or command[0], *command[1:]], "/", env, details)).returncode
+            status = (
+                await run_child([program or command[0], *command[1:]], "/", env, details)
+            ).returncode
     except (OmniError, OSError, trio.TooSlowError):
         status = -1
     if status:

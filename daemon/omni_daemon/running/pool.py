@@ -8,12 +8,12 @@ import trio
 from omni_daemon.config import ConfigFile
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.scratch import all_scratches
+from omni_daemon.faults import problem_of
 from omni_daemon.running.hosted import Hosted
 from omni_daemon.running.setups import Setup
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Database
-from omni_daemon.faults import problem_of
 from omni_protocol.messages import Message
 
 _MOST_SPARES = 2
@@ -105,7 +105,9 @@ class Pool:
         return [hosted for hosted in self.engines if not hosted.sink and not hosted.is_closing]
 
     def _spare_for(self, setup: Setup, history: Head) -> Hosted | None:
-        fitting = (h for h in self._spares() if h.holds == history and h.setup.can_stand_in_for(setup))
+        fitting = (
+            h for h in self._spares() if h.holds == history and h.setup.can_stand_in_for(setup)
+        )
         return next(fitting, None)
 
     def _spawn(self, setup: Setup) -> Hosted:

@@ -31,7 +31,9 @@ class Reply:
     def add(self, delta: Delta) -> None:
         self._size += len(delta.text)
         if self._size > limits.TEXT_BYTES:
-            message = f"The reply grew past {limits.TEXT_BYTES // limits.MIB} MiB, so it was stopped."
+            message = (
+                f"The reply grew past {limits.TEXT_BYTES // limits.MIB} MiB, so it was stopped."
+            )
             raise OmniError("too_large", message, "`omni undo` takes the turn back.")
         self._pieces[delta.kind].append(delta.text)
         self._unsaved.set()

@@ -33,7 +33,9 @@ class Seat:
         """Claims a prepared engine at once, before its preparer can hang up and so release it."""
         if self.env is not None and (self.hosted is None or self.hosted.gone.is_set()):
             with suppress(OmniError):  # The turn reports it.
-                self.hosted = self._core.pool.claim(self.setup(record, self.env), history, self._sink)
+                self.hosted = self._core.pool.claim(
+                    self.setup(record, self.env), history, self._sink
+                )
 
     async def fill(self, setup: Setup, history: Head, prompt: Message) -> Hosted:
         """An engine that remembers exactly `history`, with room for the prompt."""

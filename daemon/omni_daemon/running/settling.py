@@ -81,7 +81,10 @@ def require_same(record: Record, asked: Settings, cwd: str | None) -> None:
     session = record.session
     held = asdict(session) | {"system": record.system}
     for field, value in asdict(asked).items():
-        if value is not None and (directory(value, cwd) if field == "cwd" else value) != held[field]:
+        if (
+            value is not None
+            and (directory(value, cwd) if field == "cwd" else value) != held[field]
+        ):
             raise OmniError(
                 "usage",
                 f"Session {session.id} has {field} {held[field] or 'unset'}, not {value}.",

@@ -53,4 +53,6 @@ def setup_for(
         mcp_servers=mcp_servers,
     )
     reported = int((session.window or 0) * _USABLE_SHARE)
-    return Setup(adapter, launch, table.context_tokens or max(adapter.window(launch.model), reported))
+    return Setup(
+        adapter, launch, table.context_tokens or max(adapter.window(launch.model), reported)
+    )

@@ -1,6 +1,7 @@
 """One turn: from a dispatched prompt, through the engine's events, to a settled store."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
 
@@ -81,7 +82,9 @@ class Turn:
                         await first()
                     hosted = await self._begin()
                     await hosted.gone.wait()
-                    raise OmniError.of(hosted.problem or Problem("engine_died", "The engine ended."))
+                    raise OmniError.of(
+                        hosted.problem or Problem("engine_died", "The engine ended.")
+                    )
         except Exception as error:
             self.ended = self.ended or heard.Ended(problem_of(error))
         finally:
@@ -193,7 +196,7 @@ class Turn:
             await hosted.close()
         while True:
             try:
-                self.outcome = await self._core.update(self._id, lambda w: self._settle(w, problem))
+                self.outcome = await self._core.update(self._id, partial(self._settle, problem))
                 break
             except Exception as error:
                 problem = problem_of(error)
@@ -207,7 +210,7 @@ class Turn:
         if not self._stop_note:
             self._notify(f"failed: {problem.message}" if problem else "finished")
 
-    def _settle(self, writer: Writer, problem: Problem | None) -> Outcome:
+    def _settle(self, problem: Problem | None, writer: Writer) -> Outcome:
         session, used = writer.session, self._used
         session.usage += used.usage
         session.context_tokens = used.context_tokens or session.context_tokens
@@ -217,9 +220,9 @@ class Turn:
             problem = with_next_step(problem, session, self._core.config.last_good(), self._env)
         text = "\n\n".join(filter(None, [*self._texts, self.reply.text]))
         outcome = Outcome(self._id, state, text, problem, used.usage)
-        partial = self.reply.as_message()
-        turns.end(writer, self._prompt_id, outcome, partial, self._stop_note)
-        if self._seat.hosted and not partial:
+        unfinished = self.reply.as_message()
+        turns.end(writer, self._prompt_id, outcome, unfinished, self._stop_note)
+        if self._seat.hosted and not unfinished:
             self._seat.hosted.holds = chain.context_key(writer.db, writer.record.head)
         writer.engine_is_stale = state == "stopped" or bool(self.ended and self.ended.diverged)
         if self._core.stopping.is_set():

@@ -62,7 +62,7 @@ class Database:
         return await trio.to_thread.run_sync(transact)
 
     async def empty_log(self) -> bool:
-        """Erases the write-ahead log's copies of deleted rows. False if a reader still holds them."""
+        """Erases the write-ahead log's copies of deleted rows. False if a reader holds them."""
 
         def checkpoint() -> bool:
             with self.explaining_errors():
@@ -103,9 +103,9 @@ class Database:
         if found == len(schema.MIGRATIONS):
             return
         if found:
-            with closing(apsw.Connection(f"{self.path}.format-{found}.backup")) as copy:
-                with copy.backup("main", self._writer, "main") as backup:
-                    backup.step()
+            copy = apsw.Connection(f"{self.path}.format-{found}.backup")
+            with closing(copy), copy.backup("main", self._writer, "main") as backup:
+                backup.step()
         with self._writer:
             for step in schema.MIGRATIONS[found:]:
                 self._writer.execute(step)

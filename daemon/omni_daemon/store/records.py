@@ -54,6 +54,12 @@ class Record(Struct, omit_defaults=True):
             return self.state
         return "archived" if self.archived else "paused" if self.paused else self.state
 
+    def require_no_turn(self) -> None:
+        if self.in_turn:
+            own_id = self.session.id
+            hint = f"Use `omni wait {own_id}` or `omni interrupt {own_id}` first."
+            raise OmniError("conflict", f"A turn is running in session {own_id}.", hint)
+
 
 _decode = msgspec.json.Decoder(Record).decode
 

@@ -22,7 +22,7 @@ def to_redo(writer: Writer) -> Logged:
 
 
 def undo(writer: Writer, actor: str) -> str:
-    writer.require_no_turn()
+    writer.record.require_no_turn()
     undone = to_undo(writer)
     assert undone.base is not None
     writer.record.undone.append(undone.number)
@@ -30,7 +30,7 @@ def undo(writer: Writer, actor: str) -> str:
 
 
 def redo(writer: Writer, actor: str) -> str:
-    writer.require_no_turn()
+    writer.record.require_no_turn()
     redone = to_redo(writer)
     writer.record.undone.pop()
     return _step(writer, redone, "redo", redone, actor)
@@ -38,7 +38,7 @@ def redo(writer: Writer, actor: str) -> str:
 
 def restore(writer: Writer, number: int, actor: str) -> str:
     """Is itself a revision, so undo takes it back."""
-    writer.require_no_turn()
+    writer.record.require_no_turn()
     target = revisions.get(writer.db, writer.id, number)
     summary = f"back to revision {number} ({_name(target)})"
     writer.begin_revision("restore", summary, actor)

@@ -158,9 +158,10 @@ def end(
     elif stop_note:
         writer.append(Note("interrupted", stop_note))
     record.state, writer.session.problem = cast(TurnState, outcome.status), outcome.problem
-    writer.events.append(events.TurnEnded(writer.id, prompt_id, outcome))
     if outcome.status != "idle":
         hold(writer)
+    outcome.held = writer.session.held
+    writer.events.append(events.TurnEnded(writer.id, prompt_id, outcome))
 
 
 def recover(writer: Writer) -> None:

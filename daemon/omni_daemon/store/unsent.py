@@ -39,9 +39,9 @@ def dequeue(db: Db, waiting: Waiting) -> None:
     db.execute("DELETE FROM queue WHERE position = ?", (waiting.position,))
 
 
-def replace_queued(db: Db, waiting: Waiting, message: Message) -> None:
-    query = "UPDATE queue SET message = ? WHERE position = ?"
-    db.execute(query, (msgspec.json.encode(message), waiting.position))
+def update(db: Db, waiting: Waiting) -> None:
+    query = "UPDATE queue SET message = ?, held = ? WHERE position = ?"
+    db.execute(query, (msgspec.json.encode(waiting.message), waiting.held, waiting.position))
 
 
 def set_held(db: Db, session_id: str, held: bool) -> None:

@@ -41,11 +41,6 @@ class Writer:
         """By message id, the environment to run it in. It is passed on in memory, never stored."""
         self.engine_is_stale = False
 
-    def require_no_turn(self) -> None:
-        if self.record.in_turn:
-            hint = f"Wait for it with `omni wait {self.id}`, or stop it with `omni interrupt {self.id}`."
-            raise OmniError("conflict", f"A turn is running in session {self.id}.", hint)
-
     def log(self, kind: str, summary: str, actor: str, prompt: str | None = None) -> None:
         """Adds to the log without making a step for undo."""
         record = self.record
@@ -127,7 +122,7 @@ class Transaction:
         anchor: str | None = None,
         head: Head = None,
     ) -> Writer:
-        """The one way that a session comes to be. A fork starts at `head`, in its source's chain."""
+        """The one way that a session comes to be. A fork starts at its source's node `head`."""
         session.id = records.unused_id(self.db)
         session.created = time.time()
         family = random.getrandbits(47)

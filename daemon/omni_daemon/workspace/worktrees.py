@@ -27,7 +27,7 @@ class Worktree(Struct, frozen=True):
 def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> None:
     """The worktree is at the snapshot's commit, and whatever differed from that is uncommitted."""
     record = archive.record(snapshot)
-    git = replace(origin.git, umask=children._user_umask)
+    git = replace(origin.git, umask=children.user_umask)
     inside = replace(git, cwd=str(root))
     if commit := _first_commit(git, record.head, "HEAD"):
         git.run("worktree", "add", "--quiet", "--detach", "--no-checkout", str(root), commit)

@@ -29,23 +29,25 @@ class GetPlan(Request[Plan]):
     target: Target = Target()
     trim_over: Annotated[int, Meta(ge=0)] | None = None
     """In tokens."""
+    fork: bool = False
+    """The result will go to a new session, so a running turn is no obstacle."""
 
 
 class Editable(Struct):
     index: int
-    role: Role
+    role: str
     text: str
     previous: str
     """The message before it, as context."""
 
 
 class Checked(Struct):
+    target: Target
     cancelled: bool
     """The plan holds no commands."""
     edits: list[Editable]
     squashes: list[list[int]]
     """The indexes of each run that needs a summary."""
-    notices: list[str]
 
 
 class CheckPlan(Request[Checked]):

@@ -51,6 +51,15 @@ class GetSession(Request[Session]):
     """With no current session, fail instead of taking the newest in this directory."""
 
 
+class IsSession(Request[bool]):
+    """Whether a word is the full id or the name of a session."""
+
+    method = "session.exists"
+    effect = "reads"
+
+    word: str
+
+
 class Use(Request[Session]):
     """Makes a session current."""
 

@@ -10,8 +10,7 @@ class Accepted(Struct):
     """The message is stored. Its turn is the one whose `prompt` is `message`."""
 
     session: Session
-    message: str | None
-    """None if there turned out to be nothing to send."""
+    message: str
     queued: bool
     notices: list[str] = []
 
@@ -38,6 +37,8 @@ class Send(Request[Accepted]):
     """Subscribe to the session, from just before the message."""
     key: str | None = None
     """A repeat with the same key gets the first answer and sends nothing."""
+    is_draft: bool = False
+    """Empty the session's draft in the same step."""
 
 
 class Retry(Request[Accepted]):

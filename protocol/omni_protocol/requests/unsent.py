@@ -32,11 +32,12 @@ class GetQueue(Request[list[Queued]]):
 
 
 class ChangeQueue(Request[list[Queued]]):
-    """Edits, drops or releases queued messages, by id. All of it happens, or none."""
+    """Edits, drops, holds or releases queued messages, by id. All of it happens, or none."""
 
     method = "queue.change"
 
     session: str | None = None
     texts: dict[str, str] = {}
     drop: tuple[str, ...] = ()
+    hold: tuple[str, ...] = ()
     release: bool = False

@@ -1,0 +1,5 @@
+import sys
+
+from omni_client.launcher import main
+
+sys.exit(main())

@@ -1,0 +1,112 @@
+"""Turning what a person types into the answer to a permission request or a question."""
+
+import os
+import select
+from contextlib import suppress
+from typing import TextIO
+
+from omni_client import terminal
+from omni_client.connection import Daemon
+from omni_client.render.inbox import item_block
+from omni_client.render.progress import Progress
+from omni_client.terminal import err
+from omni_protocol import events
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.settings import Answer, Question
+from omni_protocol.views import InboxItem
+
+
+def chosen(question: Question, typed: str) -> str:
+    """A number picks that option."""
+    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
+    return numbered.get(typed.strip(), typed)
+
+
+class Dialogue:
+    """Takes typed lines until it has an answer."""
+
+    def __init__(self, item: InboxItem) -> None:
+        self.item = item
+        self._replies: list[str] = []
+
+    @property
+    def prompt(self) -> str:
+        if self.item.questions:
+            return f"{self.item.questions[len(self._replies)].text} > "
+        always = ", [a]lways in this session" if self.item.can_allow_for_session else ""
+        return f"Allow? [y]es{always}, [n]o and a reason > "
+
+    def take(self, line: str) -> Answer | None:
+        if not line.strip():
+            return None
+        if questions := self.item.questions:
+            self._replies.append(chosen(questions[len(self._replies)], line.strip()))
+            is_done = len(self._replies) == len(questions)
+            return Answer(allow=True, replies=tuple(self._replies)) if is_done else None
+        word, _, reason = line.strip().partition(" ")
+        match word.lower().rstrip(",:"), reason:
+            case "y" | "yes", "":
+                return Answer(allow=True)
+            case "a" | "always", "" if self.item.can_allow_for_session:
+                return Answer(allow=True, for_session=True)
+            case "n" | "no", _:
+                return Answer(allow=False, reason=reason.strip() or None)
+        return None
+
+
+class Asker:
+    """Puts a turn's requests to the person at this terminal, one at a time."""
+
+    def __init__(self, daemon: Daemon, progress: Progress) -> None:
+        self._daemon, self._progress = daemon, progress
+        self._waiting: list[Dialogue] = []
+        self._keys: TextIO | None = None
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [self._keys.fileno()] if self._keys and self._waiting else []
+
+    def add(self, item: InboxItem) -> bool:
+        """False if there is no terminal to ask in."""
+        self._keys = self._keys or terminal.keyboard()
+        if self._keys:
+            self._waiting.append(Dialogue(item))
+            if len(self._waiting) == 1:
+                self._ask()
+        return self._keys is not None
+
+    def resolved(self, event: events.InboxResolved) -> None:
+        was_asking = bool(self._waiting) and self._waiting[0].item.id == event.id
+        self._waiting = [dialogue for dialogue in self._waiting if dialogue.item.id != event.id]
+        if was_asking:
+            err.line(f"({event.resolution} elsewhere)", "dim")
+            self._ask()
+
+    def read(self) -> InboxItem | None:
+        """Takes a typed line, if there is one. Returns the open item if the input has ended."""
+        if not self.descriptors or not select.select(self.descriptors, [], [], 0)[0]:
+            return None
+        dialogue, line = self._waiting[0], os.read(self.descriptors[0], 65536)
+        if not line:
+            return dialogue.item
+        if answer := dialogue.take(line.decode(errors="replace")):
+            self._waiting.pop(0)
+            with suppress(OmniError):  # Someone else was first.
+                self._daemon.call(Decide(dialogue.item.id, answer))
+            self._ask()
+        else:
+            err.write(err.text(dialogue.prompt))
+        return None
+
+    def _ask(self) -> None:
+        if self._waiting and self._keys:
+            import termios
+
+            # What was typed before the question appeared is no answer to it.
+            termios.tcflush(self._keys, termios.TCIFLUSH)
+            self._progress.make_room()
+            dialogue = self._waiting[0]
+            err.write(f"\a{item_block(err, dialogue.item)}{err.text(dialogue.prompt)}")
+
+

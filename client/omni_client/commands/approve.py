@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from omni_client import commands, terminal
+from omni_client.answering import chosen
+from omni_client.connection import connect
+from omni_client.options import Json
+from omni_client.parameters import Argument, Option
+from omni_protocol.requests.inbox import Decide, ListInbox
+from omni_protocol.settings import Answer
+
+GROUP = commands.TALK
+
+
+def run(
+    item_id: Annotated[str, Argument("ID", "From `omni inbox`.")],
+    *,
+    for_session: Annotated[bool, Option("--for-session", "Do not ask this again in the session.")] = False,
+    answer: Annotated[
+        list[str] | None, Option("--answer", "Text or an option's number, for each question.", "TEXT")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Allow what waits in the inbox, or answer its questions."""
+    daemon, replies = connect(), answer or []
+    for item in daemon.call(ListInbox()) if replies else ():
+        if item.id == item_id and len(item.questions) == len(replies):
+            replies = list(map(chosen, item.questions, replies))
+    decided = daemon.call(Decide(item_id, Answer(True, for_session, replies=tuple(replies))))
+    if as_json:
+        terminal.print_json(decided)
+    else:
+        terminal.err.line(f"Approved: {decided.item.summary}", "dim")
+        terminal.out.line(decided.session or "")

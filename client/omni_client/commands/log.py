@@ -1,0 +1,28 @@
+from omni_client import commands, terminal
+from omni_client.connection import connect
+from omni_client.options import Json, Which
+from omni_client.render.table import Cell, table
+from omni_client.render.words import age
+from omni_protocol.requests.revisions import Log
+
+GROUP = commands.HISTORY
+
+
+def run(which: Which, *, as_json: Json = False) -> None:
+    """List a session's revisions, newest first. A * marks the current history."""
+    revisions = connect().call(Log(which.reference))
+    if as_json:
+        terminal.print_json(revisions)
+        return
+    rows: list[list[Cell]] = [
+        [
+            (f"{'*' if revision.current else ' '} {revision.number}", "cyan"),
+            revision.kind,
+            (age(revision.time), "dim"),
+            (revision.actor, "dim"),
+            str(revision.message_count),
+            revision.summary,
+        ]
+        for revision in revisions
+    ]
+    terminal.page(table(("  REV", "KIND", "AGE", "BY", "MESSAGES", "WHAT"), rows))

@@ -1,0 +1,26 @@
+from omni_client import commands
+from omni_client.connection import connect
+from omni_client.following import conclude, follow
+from omni_client.options import Json, NoWait, SettingsOptions, Timeout, Which
+from omni_protocol.requests.turns import Retry
+
+GROUP = commands.TALK
+
+
+def run(
+    which: Which,
+    *,
+    no_wait: NoWait = False,
+    timeout: Timeout = None,
+    settings: SettingsOptions,
+    as_json: Json = False,
+) -> int:
+    """Go on with a stopped or failed turn, then release the held queue.
+
+    The prompt is not repeated.
+
+    Examples:
+      omni retry -e codex      carry on elsewhere after a usage limit
+    """
+    request = Retry(which.reference, settings.one(), follow=not no_wait)
+    return conclude(follow(connect(), request, not no_wait, as_json, timeout), as_json)

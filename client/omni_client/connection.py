@@ -1,0 +1,173 @@
+"""A blocking connection to the daemon. Commands need no event loop, and start faster without."""
+
+import os
+import select
+import socket
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import chdir, suppress
+from typing import TypeVar
+
+import msgspec
+
+from omni_client import terminal
+from omni_protocol import framing, limits, linux, paths, version
+from omni_protocol.errors import OmniError
+from omni_protocol.events import Event, Published
+from omni_protocol.framing import Frame
+from omni_protocol.requests import Request, result_type
+from omni_protocol.requests.daemon import Greeting, Hello, Stop
+
+T = TypeVar("T")
+
+_LONGEST_SOCKET_PATH = 100
+_decode_frame = msgspec.json.Decoder(Frame).decode
+
+
+class Daemon:
+    def __init__(self, connected: socket.socket) -> None:
+        self.socket = connected
+        self.cursor: str | None = None
+        """Of the last event that `next_event` returned."""
+        self._buffer = bytearray()
+        self._searched = 0
+        self._events: deque[Frame] = deque()
+        self._last_id = 0
+
+    def call(self, request: Request[T], meanwhile: Callable[[Event], None] | None = None) -> T:
+        """Events that come before the answer go to `meanwhile`, or else wait for `next_event`."""
+        self._last_id += 1
+        try:
+            line = framing.request_line(self._last_id, request.method, request)
+        except UnicodeEncodeError:
+            hint = "Convert it, for example with iconv."
+            raise OmniError("usage", "An argument or a path is not valid UTF-8.", hint) from None
+        if len(line) > limits.FRAME_BYTES:
+            message = f"The request is over {limits.FRAME_BYTES // limits.MIB} MiB."
+            raise OmniError("too_large", message, "Send less at once.")
+        with suppress(ConnectionError):  # What it said before it hung up is still to be read.
+            self.socket.sendall(line)
+        while True:
+            while (frame := self._buffered_frame()) is None:
+                self._receive()
+            if frame.method:
+                if not meanwhile:
+                    self._events.append(frame)
+                elif event := self._event_in(frame):
+                    meanwhile(event)
+            elif frame.error and frame.id in (self._last_id, None):
+                raise OmniError.of(frame.error.data)
+            elif frame.id == self._last_id:
+                result: T = msgspec.json.decode(frame.result, type=result_type(type(request)))
+                return result
+
+    def next_event(self, timeout: float | None = None, also: Sequence[int] = ()) -> Event | None:
+        """None if nothing came in time, or if one of the descriptors in `also` is readable."""
+        while True:
+            frame = self._events.popleft() if self._events else self._buffered_frame()
+            if frame is None:
+                ready = select.select([self.socket, *also], [], [], timeout)[0]
+                if ready != [self.socket]:
+                    return None
+                self._receive()
+            elif frame.method and (event := self._event_in(frame)):
+                return event
+
+    def _event_in(self, frame: Frame) -> Event | None:
+        try:
+            published = msgspec.json.decode(frame.params, type=Published)
+        except msgspec.ValidationError:
+            return None  # A newer daemon may have newer events.
+        self.cursor = published.cursor or self.cursor
+        return published.event
+
+    def wait_until_gone(self) -> None:
+        with suppress(ConnectionError):
+            while self.socket.recv(limits.MIB):
+                pass
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def _buffered_frame(self) -> Frame | None:
+        end = self._buffer.find(b"\n", self._searched)
+        if end < 0:
+            self._searched = len(self._buffer)
+            return None
+        line, self._searched = bytes(self._buffer[:end]), 0
+        del self._buffer[: end + 1]
+        return _decode_frame(line)
+
+    def _receive(self) -> None:
+        chunk = b""
+        with suppress(ConnectionError):
+            chunk = self.socket.recv(limits.MIB // 4)
+        if not chunk:
+            hint = f"All that it accepted is kept: see `omni ls`. Its log is {paths.log_file()}."
+            raise OmniError("daemon", "The connection to the daemon was lost.", hint)
+        self._buffer += chunk
+
+
+def dial() -> Daemon | None:
+    """None if no daemon listens."""
+    path = os.environ.get("OMNI_SOCKET") or paths.socket_file()
+    connected = socket.socket(socket.AF_UNIX)
+    try:
+        if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+            connected.connect(path)
+        else:
+            with chdir(os.path.dirname(path)):
+                connected.connect(os.path.basename(path))
+    except (FileNotFoundError, ConnectionError):
+        connected.close()
+        return None
+    return Daemon(connected)
+
+
+def terminal_id() -> str:
+    """The same for all commands of one terminal or script, and for no other."""
+    leader = os.getsid(0)
+    if leader == os.getpid():
+        leader = os.getppid()  # A program started each command in a session of its own.
+    return f"{os.uname().nodename}:{leader}:{linux.start_time(leader)}"
+
+
+def _is_text(value: str) -> bool:
+    return value.isascii() or value == value.encode(errors="replace").decode()
+
+
+def greet(daemon: Daemon, client: str = "cli") -> Greeting:
+    cwd = None
+    with suppress(FileNotFoundError):
+        cwd = os.getcwd()
+    env = {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
+    session = os.environ.get("OMNI_SESSION") or None
+    return daemon.call(Hello(version.PROTOCOL, client, cwd, env, terminal_id(), session))
+
+
+def connect(client: str = "cli") -> Daemon:
+    """Starts the daemon if need be, and replaces an older one that is idle."""
+    daemon = dial() or _start()
+    is_older = greet(daemon, client).build < version.build()
+    if is_older and not os.environ.get("OMNI_SOCKET") and _retire(daemon):
+        daemon = _start()
+        greet(daemon, client)
+    return daemon
+
+
+def _start() -> Daemon:
+    from omni_client.starting import start_daemon
+
+    return start_daemon(dial)
+
+
+def _retire(daemon: Daemon) -> bool:
+    try:
+        if not daemon.call(Stop(if_idle=True)):
+            terminal.notice("omni was upgraded. The daemon is busy, and will restart when idle.")
+            return False
+    except OmniError as error:
+        if error.problem.kind != "daemon":  # Otherwise another client is replacing it too.
+            return False
+    daemon.wait_until_gone()
+    return True

@@ -1,0 +1,103 @@
+"""The user's editor, run as git runs it. Text that they leave alone comes back byte for byte."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from msgspec.structs import replace
+
+from omni_client.inputs import decoded
+from omni_protocol import paths
+from omni_protocol.errors import OmniError
+
+_SCISSORS = re.compile(r"^>8[ \t]*(\r?)(?:\n|\Z)", re.MULTILINE)
+_GUIDE = "# Edit the text below the >8 line. All above it is ignored.\n"
+
+
+def _run_editor(path: str) -> None:
+    chosen = (os.environ.get(name) for name in ("OMNI_EDITOR", "VISUAL", "EDITOR"))
+    editor = next(filter(None, chosen), "vi")
+    with ExitStack() as stack:
+        # The editor needs the terminal even if omni is in a pipe, and must keep off our result.
+        keys, screen = None, sys.stderr.fileno()
+        if sys.stderr.isatty():
+            with suppress(OSError):
+                keys = screen = os.open("/dev/tty", os.O_RDWR)
+                stack.callback(os.close, screen)
+        with suppress(ValueError):  # Only the main thread has signals to pass over.
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: None))
+        command = ["/bin/sh", "-c", f'{editor} "$@"', editor, path]
+        status = subprocess.run(command, stdin=keys, stdout=screen).returncode
+    if status:
+        message = f"The editor ({editor}) exited with status {status}, so nothing was changed."
+        raise OmniError("conflict", message, "Set OMNI_EDITOR, VISUAL or EDITOR to use another.")
+
+
+def edit_file(content: str, name: str) -> str:
+    with tempfile.TemporaryDirectory(prefix="omni-") as folder:
+        path = os.path.join(folder, name)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(content.encode())
+        _run_editor(path)
+        with open(path, "rb") as file:
+            saved = file.read()
+    if saved == content.encode():
+        return content
+    try:
+        return decoded(saved, "What the editor saved")
+    except OmniError as error:
+        raise _saying_where(error, {name: saved}) from None
+
+
+def _without_last_newline(saved: str, original: str) -> str:
+    """Editors end a file with a newline, so one is added on the way in and taken off here."""
+    if saved.replace("\r\n", "\n") == f"{original}\n".replace("\r\n", "\n") or saved == original:
+        return original
+    return saved[:-2] if saved.endswith("\r\n") else saved.removesuffix("\n")
+
+
+def edit_text(text: str) -> str:
+    return _without_last_newline(edit_file(f"{text}\n" if text else "", "MESSAGE.md"), text)
+
+
+def edit_below(context: str, text: str, name: str) -> str:
+    """Shows `context` above a `>8` line. Its lines are commented, so none can be taken for that."""
+    above = _GUIDE + "".join(f"# {line}".rstrip() + "\n" for line in context.splitlines())
+    saved = edit_file(f"{above}>8\n{text}\n", name)
+    scissors = _SCISSORS.search(saved)
+    if scissors is None and _GUIDE.strip() in saved:
+        error = OmniError("usage", "The >8 line is gone, so it is unclear where the text starts.")
+        raise _saying_where(error, {name: saved.encode()})
+    below = saved[scissors.end() :] if scissors else saved
+    result = _without_last_newline(below, text)
+    was_converted = scissors and scissors[1] and result != text
+    return result.replace("\r\n", "\n") if was_converted else result
+
+
+@contextmanager
+def keeping_on_failure() -> Iterator[dict[str, str]]:
+    """Yields a dictionary of file names to what the user wrote, which an error then saves."""
+    written: dict[str, str] = {}
+    try:
+        yield written
+    except OmniError as error:
+        if not written or error.problem.kind == "needs_approval":
+            raise
+        raise _saying_where(error, {name: text.encode() for name, text in written.items()}) from None
+
+
+def _saying_where(error: OmniError, files: dict[str, bytes]) -> OmniError:
+    os.makedirs(paths.kept_folder(), mode=0o700, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=paths.kept_folder())
+    for name, data in files.items():
+        with open(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(data)
+    kept = "Your text is kept in " + ", ".join(os.path.join(folder, name) for name in files)
+    hint = error.problem.hint
+    return OmniError.of(replace(error.problem, hint=f"{hint}\n{kept}" if hint else kept))

@@ -1,0 +1,73 @@
+"""Text and files that the user hands to a command."""
+
+import binascii
+import os
+import select
+import sys
+from typing import BinaryIO
+
+from omni_client import terminal
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Attachment, Text
+
+_PATIENCE_SECONDS = 1
+# By content, because a provider refuses an image whose stated type is wrong.
+_MEDIA_TYPES = (
+    (0, b"\x89PNG\r\n\x1a\n", "image/png"),
+    (0, b"\xff\xd8\xff", "image/jpeg"),
+    (0, b"GIF87a", "image/gif"),
+    (0, b"GIF89a", "image/gif"),
+    (8, b"WEBPVP8", "image/webp"),
+    (0, b"%PDF-", "application/pdf"),
+)
+
+
+def decoded(data: bytes, source: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"{source} is not UTF-8 text (line {line})."
+        raise OmniError("usage", message, "Save or convert it as UTF-8.") from None
+
+
+def _read(stream: BinaryIO, source: str, limit: int) -> bytes:
+    data = stream.read(limit + 1)
+    if len(data) > limit:
+        message = f"{source} is over {limit // limits.MIB} MiB."
+        raise OmniError("too_large", message, "Give less, or ask the agent to read the file.")
+    return data
+
+
+def _read_file(path: str, limit: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return _read(file, path, limit)
+    except OSError as error:
+        raise OmniError("usage", f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
+def text_file(path: str) -> str:
+    """A path of - is standard input."""
+    return piped_text() if path == "-" else decoded(_read_file(path, limits.TEXT_BYTES), path)
+
+
+def piped_text() -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+        terminal.notice("Waiting for standard input to end. Add </dev/null if there is none.")
+    return decoded(_read(sys.stdin.buffer, "Standard input", limits.TEXT_BYTES), "Standard input")
+
+
+def attachment(path: str) -> Attachment | Text:
+    data, name = _read_file(path, limits.ATTACHMENT_BYTES), os.path.basename(path)
+    for offset, signature, media_type in _MEDIA_TYPES:
+        if data.startswith(signature, offset):
+            return Attachment(media_type, binascii.b2a_base64(data, newline=False).decode(), name)
+    try:
+        return Text(f"Attached file {name}:\n\n{decoded(data, path)}", name)
+    except OmniError as error:
+        hint = "Attach a PNG, JPEG, GIF or WebP image, a PDF, or UTF-8 text."
+        raise OmniError("usage", error.problem.message, hint) from None

@@ -1,0 +1,61 @@
+"""The `omni` command.
+
+Importing typer takes three times as long as all the rest, so a plain command line calls its
+command directly. Help, errors and anything unusual go to typer, in cli.py.
+"""
+
+import os
+import sys
+
+from omni_client import commands, parameters, terminal
+from omni_protocol.errors import OmniError
+
+_EXIT_STATUS = {"usage": 2, "needs_approval": 3}
+_EDIT_FLAGS = ("-b", "--edit-history")
+
+
+def spelled_out(words: list[str]) -> list[str]:
+    """Bare `omni` is `attach`, and `omni -F FILE` is `send` or, with -b, `edit-history`."""
+    if not words:
+        return ["attach"] if sys.stdin.isatty() and sys.stdout.isatty() else ["--help"]
+    if not words[0].startswith(("-F", "--file", "-m", "--message", "-e", "--engine", *_EDIT_FLAGS)):
+        return words
+    has_file = any(word.startswith(("-F", "--file")) for word in words)
+    rest = [w for w, before in zip(words, ["", *words], strict=False) if w not in _EDIT_FLAGS or before == "-m"]
+    if rest == words:
+        return ["send", *words]
+    if not has_file:
+        hint = "Use `omni -F FILE -b`, or `omni edit-history` for a session."
+        raise OmniError("usage", "-b edits a chat file, and none was given.", hint)
+    return ["edit-history", *rest]
+
+
+def _run(words: list[str]) -> int:
+    command = commands.find(words[0])
+    values = parameters.parse(command.run, words[1:]) if command else None
+    if command and values is not None:
+        return parameters.call(command.run, values)
+    from omni_client import cli
+
+    return cli.run(words)
+
+
+def main() -> int:
+    try:
+        is_completing = "_OMNI_COMPLETE" in os.environ
+        status = _run(["--help"] if is_completing else spelled_out(sys.argv[1:]))
+        sys.stdout.flush()
+        return status
+    except OmniError as error:
+        terminal.report(error.problem)
+        return _EXIT_STATUS.get(error.problem.kind, 1)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain again as it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        terminal.report(OmniError("store", f"{where}{error.strerror or error}.").problem)
+        return 1

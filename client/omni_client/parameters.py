@@ -1,0 +1,109 @@
+"""How a command declares its arguments and options, and the launcher's quick way to read them.
+
+A parameter is annotated with `Argument` or `Option`. One that is annotated with a struct of such
+fields stands for all of them, which is how commands share options.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from msgspec import Struct
+
+Command = Callable[..., int | None]
+Completes = Literal["session", "engine"] | None
+
+REQUIRED = inspect.Parameter.empty
+NEGATIVE_INDEX = re.compile(r"-[0-9]+")
+
+
+class Argument(Struct, frozen=True):
+    metavar: str
+    help: str
+    completes: Completes = None
+
+
+class Option(Struct, frozen=True):
+    flags: str
+    """With spaces between: "-e --engine"."""
+    help: str
+    metavar: str | None = None
+    completes: Completes = None
+
+
+class Parameter(Struct):
+    name: str
+    annotation: Any
+    marker: Argument | Option
+    default: Any
+
+    @property
+    def value_type(self) -> Any:
+        """The annotation without `| None`."""
+        if get_origin(self.annotation) in (Union, UnionType):
+            return next(arg for arg in get_args(self.annotation) if arg is not NoneType)
+        return self.annotation
+
+    @property
+    def repeats(self) -> bool:
+        return get_origin(self.value_type) is list
+
+
+def _is_group(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Struct)
+
+
+def parameters_of(command: Callable[..., Any]) -> Iterator[Parameter]:
+    for name, declared in inspect.signature(command).parameters.items():
+        if _is_group(declared.annotation):
+            yield from parameters_of(declared.annotation)
+        else:
+            annotation, marker = get_args(declared.annotation)
+            yield Parameter(name, annotation, marker, declared.default)
+
+
+def call(command: Command, values: dict[str, Any]) -> int:
+    arguments = {}
+    for name, annotation in command.__annotations__.items():
+        if _is_group(annotation):
+            arguments[name] = annotation(*(values[field] for field in annotation.__struct_fields__))
+        elif name != "return":
+            arguments[name] = values[name]
+    return command(**arguments) or 0
+
+
+def _store(parameter: Parameter, word: str, values: dict[str, Any]) -> None:
+    """Raises ValueError for a value that typer should judge."""
+    wanted = parameter.value_type
+    if parameter.repeats:
+        values[parameter.name] = [*(values[parameter.name] or ()), word]
+    elif wanted is str or word in get_args(wanted):
+        values[parameter.name] = word
+    elif wanted in (int, float) and word.isascii() and word.isdigit():
+        values[parameter.name] = wanted(word)
+    else:
+        raise ValueError(word)
+
+
+def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
+    """The values of a plain command line: whole flags, their values, and arguments. Else None."""
+    declared = list(parameters_of(command))
+    values = {parameter.name: parameter.default for parameter in declared}
+    options = {flag: p for p in declared if isinstance(p.marker, Option) for flag in p.marker.flags.split()}
+    arguments = [parameter for parameter in declared if isinstance(parameter.marker, Argument)]
+    remaining = iter(words)
+    try:
+        for word in remaining:
+            if word in options and options[word].value_type is bool:
+                values[options[word].name] = True
+            elif word in options:
+                _store(options[word], next(remaining), values)
+            elif word.startswith("-") and not NEGATIVE_INDEX.fullmatch(word):
+                return None
+            else:
+                _store(arguments[0] if arguments[0].repeats else arguments.pop(0), word, values)
+    except (IndexError, StopIteration, ValueError):
+        return None
+    return None if REQUIRED in values.values() else values

@@ -1,0 +1,55 @@
+"""Sessions as a line, a table or a tree."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from omni_client.render import words
+from omni_client.render.table import Cell, table
+from omni_client.terminal import out, print_json
+from omni_protocol.views import Session
+
+_HEADER = ("ID", "STATUS", "ENGINE", "AGE", "COST", "TITLE", "LAST")
+
+
+def announce(session: Session, as_json: bool) -> None:
+    if as_json:
+        print_json(session)
+    else:
+        out.write(f"{session.id}  {out.text(*words.status_label(session.status))}\n")
+
+
+def _as_tree(sessions: Sequence[Session]) -> Iterator[tuple[str, Session]]:
+    listed = {session.id for session in sessions}
+    children: defaultdict[str | None, list[Session]] = defaultdict(list)
+    for session in sessions:
+        parent = session.parent and session.parent.session
+        children[parent if parent in listed else None].append(session)
+    pending = [("", "", root) for root in reversed(children[None])]
+    while pending:
+        branch, indent, session = pending.pop()
+        yield branch, session
+        forks = sorted(children[session.id], key=lambda fork: fork.created, reverse=True)
+        for number, fork in enumerate(forks):
+            drawn, below = ("├─", "│ ") if number else ("└─", "  ")
+            pending.append((indent + drawn, indent + below, fork))
+
+
+def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
+    title_width = max(20, out.size.columns // 4)
+    rows: list[list[Cell]] = []
+    for branch, session in _as_tree(sessions) if as_tree else (("", s) for s in sessions):
+        label, style = words.status_label(session.status)
+        queue = f" +{session.queued} {'held' if session.held else 'queued'}" if session.queued else ""
+        title = ": ".join(filter(None, (session.name, session.title)))
+        rows.append(
+            [
+                (branch + session.id, "cyan"),
+                (label + queue, style),
+                session.engine,
+                words.age(session.updated),
+                words.cost(session.usage.cost),
+                words.clipped(title, title_width) if out.is_terminal else title,
+                (session.problem.message.partition("\n")[0] if session.problem else session.last_line, "dim"),
+            ]
+        )
+    return table(_HEADER, rows)

@@ -1,0 +1,91 @@
+"""The two things that a plan can edit: a session's history and a chat file."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+from msgspec import Struct
+
+from omni_daemon.formats.chat_file import ChatFile
+from omni_daemon.history import plan
+from omni_daemon.history.outline import Row, messages_in, row_of
+from omni_daemon.history.plan import Parsed, Step
+from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.chat_files import read_chat_file
+from omni_daemon.running.service import Service
+from omni_daemon.store import chain
+from omni_daemon.store.database import Db
+from omni_daemon.store.records import Record
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+from omni_protocol.requests.plans import Target
+
+T = TypeVar("T")
+
+
+class Subject(Struct):
+    target: Target
+    """With the version as it is now."""
+    rows: list[Row]
+    load: Callable[[Row], Message]
+    rows_at: Callable[[str], int | None]
+    """How many of the rows an earlier version had. None unless it has only grown since."""
+
+    def parse(self, text: str, version: str | None) -> Parsed:
+        """Messages that arrived after the plan was made are kept."""
+        version = version or plan.version_in(text)
+        known = self.rows_at(version) if version else len(self.rows)
+        if known is None:
+            raise OmniError(
+                "conflict",
+                "The history was changed after this plan was made, so the plan was not applied.",
+                "Edit it afresh. To force a saved plan, delete its `Made for history` line.",
+            )
+        parsed = plan.parse(text, self.rows[:known])
+        if parsed.steps and (arrived := messages_in(self.rows[known:])):
+            first = len(messages_in(self.rows[:known]))
+            parsed.steps += [Step("pick", i, row.kind, 0) for i, row in enumerate(arrived, first)]
+            parsed.notices.append(f"Messages that arrived meanwhile are kept: {len(arrived)}.")
+        return parsed
+
+
+def of_session(db: Db, record: Record) -> Subject:
+    def rows_at(version: str) -> int | None:
+        depth, _, _ = version.partition("n")
+        if not depth.isdecimal() or len(depth) > 18:
+            return None
+        node = chain.at_depth(db, record.head, int(depth))
+        return int(depth) if version == f"{depth}n{node.id if node else 0}" else None
+
+    rows = chain.outline(db, record.head)
+    target = Target(session=record.session.id, version=f"{len(rows)}n{record.head or 0}")
+    return Subject(target, rows, lambda row: chain.get_message(db, row.key), rows_at)
+
+
+def of_file(file: ChatFile) -> Subject:
+    rows = [row_of(message, key) for key, message in enumerate(file.messages)]
+    return Subject(
+        Target(file=str(file.path), version=file.version),
+        rows,
+        lambda row: file.messages[row.key],
+        lambda version: len(rows) if version == file.version else None,
+    )
+
+
+async def existing_file(caller: Caller, name: str) -> ChatFile:
+    file = await read_chat_file(caller, name)
+    if not file.exists:
+        hint = f"Check the path, or start it with `omni -F {name} -m TEXT`."
+        raise OmniError("not_found", f"There is no file {name}.", hint)
+    return file
+
+
+async def inspect(
+    service: Service, caller: Caller, target: Target, look: Callable[[Subject], T]
+) -> T:
+    """Runs `look` in a thread."""
+    if target.file is not None:
+        file = await existing_file(caller, target.file)
+        return await trio.to_thread.run_sync(lambda: look(of_file(file)))
+    record = caller.find(service, target.session)
+    return await service.database.read(lambda db: look(of_session(db, record)))
