@@ -108,5 +108,3 @@ class Asker:
             self._progress.make_room()
             dialogue = self._waiting[0]
             err.write(f"\a{item_block(err, dialogue.item)}{err.text(dialogue.prompt)}")
-
-

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from omni_client import commands, completion, parameters
-from omni_client.parameters import NEGATIVE_INDEX, REQUIRED, Argument, Command, Parameter
+from omni_client.parameters import NEGATIVE_INDEX, Argument, Command, Parameter
 from omni_protocol.version import VERSION
 
 _GROUPS = (
@@ -71,7 +71,9 @@ def _for_typer(command: Command, invoke: Invoke) -> Callable[..., None]:
     declared = [_declared(parameter) for parameter in parameters.parameters_of(command)]
     callback.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
     callback.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
-    callback.__doc__ = inspect.cleandoc(command.__doc__ or "").replace("\nExamples:", "\n\b\nExamples:")
+    callback.__doc__ = inspect.cleandoc(command.__doc__ or "").replace(
+        "\nExamples:", "\n\b\nExamples:"
+    )
     return callback
 
 
@@ -93,7 +95,9 @@ def build(invoke: Invoke = parameters.call) -> typer.Typer:
     def options(
         version: Annotated[
             bool,
-            typer.Option("--version", help="Print the version.", callback=_show_version, is_eager=True),
+            typer.Option(
+                "--version", help="Print the version.", callback=_show_version, is_eager=True
+            ),
         ] = False,
     ) -> None:
         pass

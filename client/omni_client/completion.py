@@ -17,7 +17,9 @@ def _sessions(incomplete: str) -> list[tuple[str, str]]:
         return []
     # A title is left out as the description: typer would paste it into code for zsh to run.
     words = ((word, f"{s.engine}, {s.status}") for s in sessions for word in (s.name, s.id))
-    return [(w, about) for w, about in words if w and w.startswith(incomplete) and _is_plain(w + about)]
+    return [
+        (w, about) for w, about in words if w and w.startswith(incomplete) and _is_plain(w + about)
+    ]
 
 
 def _engines(incomplete: str) -> list[tuple[str, str]]:

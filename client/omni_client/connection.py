@@ -66,8 +66,8 @@ class Daemon:
         while True:
             frame = self._events.popleft() if self._events else self._buffered_frame()
             if frame is None:
-                ready = select.select([self.socket, *also], [], [], timeout)[0]
-                if ready != [self.socket]:
+                ready = select.select([self.socket.fileno(), *also], [], [], timeout)[0]
+                if ready != [self.socket.fileno()]:
                     return None
                 self._receive()
             elif frame.method and (event := self._event_in(frame)):

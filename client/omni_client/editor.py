@@ -31,7 +31,9 @@ def _run_editor(path: str) -> None:
                 keys = screen = os.open("/dev/tty", os.O_RDWR)
                 stack.callback(os.close, screen)
         with suppress(ValueError):  # Only the main thread has signals to pass over.
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: None))
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: None)
+            )
         command = ["/bin/sh", "-c", f'{editor} "$@"', editor, path]
         status = subprocess.run(command, stdin=keys, stdout=screen).returncode
     if status:
@@ -89,14 +91,18 @@ def keeping_on_failure() -> Iterator[dict[str, str]]:
     except OmniError as error:
         if not written or error.problem.kind == "needs_approval":
             raise
-        raise _saying_where(error, {name: text.encode() for name, text in written.items()}) from None
+        raise _saying_where(
+            error, {name: text.encode() for name, text in written.items()}
+        ) from None
 
 
 def _saying_where(error: OmniError, files: dict[str, bytes]) -> OmniError:
     os.makedirs(paths.kept_folder(), mode=0o700, exist_ok=True)
     folder = tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=paths.kept_folder())
     for name, data in files.items():
-        with open(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with open(
+            os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT, 0o600), "wb"
+        ) as file:
             file.write(data)
     kept = "Your text is kept in " + ", ".join(os.path.join(folder, name) for name in files)
     hint = error.problem.hint

@@ -1,22 +1,18 @@
 """Staying with a turn until it ends: `send`, `rerun`, `retry` and `wait` all do."""
 
 import os
-import select
 import signal
 import time
 from contextlib import suppress
-from typing import TextIO
 
 from omni_client import terminal
 from omni_client.answering import Asker
 from omni_client.connection import Daemon
-from omni_client.render.inbox import item_block
 from omni_client.render.progress import Progress
 from omni_client.terminal import err, out
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
-from omni_protocol.requests.inbox import Decide
 from omni_protocol.requests.turns import Accepted, Interrupt
 from omni_protocol.requests.unsent import ChangeQueue
 from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, held_notice
@@ -55,7 +51,8 @@ class StopRequests:
 
 def left_waiting(item: InboxItem, reply: str = "") -> Outcome:
     answer = " --answer TEXT" if item.questions else ""
-    hint = f"`omni approve {item.id}{answer}` or `omni deny {item.id}`, then `omni wait {item.session}`."
+    choice = f"`omni approve {item.id}{answer}` or `omni deny {item.id}`"
+    hint = f"{choice}, then `omni wait {item.session}`."
     problem = Problem("needs_approval", item.summary, hint, item.id)
     return Outcome(item.session or "", "waiting", reply, problem)
 
@@ -102,7 +99,9 @@ class _Follower:
                     return self._not_sent("The message was taken out of the queue.")
                 if mine.held:
                     return self._not_sent("The turn before it did not finish, so it is held.")
-            case events.SessionChanged(state=state) if state.status == "paused" and not self._has_started:
+            case events.SessionChanged(state=state) if (
+                state.status == "paused" and not self._has_started
+            ):
                 terminal.notice(f"The session is paused. `omni unpause {self._id}` sends it.")
                 return Outcome(self._id, "paused", "")
             case events.SessionRemoved():
@@ -129,7 +128,10 @@ def conclude(outcome: Outcome, as_json: bool) -> int:
     if outcome.problem:
         terminal.report(outcome.problem)
     elif outcome.status == "stopped":
-        err.line(f"Stopped. Send another message, or go on with `omni retry {outcome.session}`.", "yellow")
+        err.line(
+            f"Stopped. Send another message, or go on with `omni retry {outcome.session}`.",
+            "yellow",
+        )
     if outcome.held and outcome.status in ("stopped", "failed"):
         terminal.notice(held_notice(outcome.session, outcome.held))
     return _EXIT_STATUS.get(outcome.status, 0)

@@ -45,7 +45,9 @@ def _read_file(path: str, limit: int) -> bytes:
         with open(path, "rb") as file:
             return _read(file, path, limit)
     except OSError as error:
-        raise OmniError("usage", f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+        raise OmniError(
+            "usage", f"Cannot read {path}: {error.strerror}.", "Check the path."
+        ) from None
 
 
 def text_file(path: str) -> str:

@@ -21,7 +21,11 @@ def spelled_out(words: list[str]) -> list[str]:
     if not words[0].startswith(("-F", "--file", "-m", "--message", "-e", "--engine", *_EDIT_FLAGS)):
         return words
     has_file = any(word.startswith(("-F", "--file")) for word in words)
-    rest = [w for w, before in zip(words, ["", *words], strict=False) if w not in _EDIT_FLAGS or before == "-m"]
+    rest = [
+        w
+        for w, before in zip(words, ["", *words], strict=False)
+        if w not in _EDIT_FLAGS or before == "-m"
+    ]
     if rest == words:
         return ["send", *words]
     if not has_file:

@@ -12,11 +12,15 @@ from omni_protocol.settings import Permissions, Settings, ThinkingLevel
 _SESSION_HELP = "An id, a prefix of one, a name, or . for the current session."
 
 SessionArgument = Annotated[str | None, Argument("[SESSION]", _SESSION_HELP, "session")]
-SessionOption = Annotated[str | None, Option("-s --session", "The same as the argument.", "SESSION", "session")]
+SessionOption = Annotated[
+    str | None, Option("-s --session", "The same as the argument.", "SESSION", "session")
+]
 Json = Annotated[bool, Option("--json", "Print JSON.")]
 Yes = Annotated[bool, Option("-y --yes", "Do not ask first.")]
 NoWait = Annotated[bool, Option("--no-wait", "Print the session's id and leave the turn running.")]
-Timeout = Annotated[float | None, Option("--timeout", "Interrupt the turn after this long.", "SECONDS")]
+Timeout = Annotated[
+    float | None, Option("--timeout", "Interrupt the turn after this long.", "SECONDS")
+]
 
 
 def one_session(argument: str | None, option: str | None) -> str | None:
@@ -25,7 +29,9 @@ def one_session(argument: str | None, option: str | None) -> str | None:
     return option if argument is None else argument
 
 
-def session_and_rest(words: list[str] | None, option: str | None, what: str) -> tuple[str | None, str | None]:
+def session_and_rest(
+    words: list[str] | None, option: str | None, what: str
+) -> tuple[str | None, str | None]:
     """Reads `[SESSION] WHAT`, where one word alone is WHAT."""
     words = words or []
     if len(words) > 2 - (option is not None):
@@ -46,7 +52,8 @@ class Which(Struct):
 
 class SettingsOptions(Struct):
     engine: Annotated[
-        list[str] | None, Option("-e --engine", "The engine, and its model.", "NAME[:MODEL]", "engine")
+        list[str] | None,
+        Option("-e --engine", "The engine, and its model.", "NAME[:MODEL]", "engine"),
     ] = None
     model: Annotated[str | None, Option("--model", "The model.", "MODEL")] = None
     thinking: Annotated[ThinkingLevel | None, Option("--thinking", "How hard it thinks.")] = None
@@ -66,7 +73,15 @@ class SettingsOptions(Struct):
         if self.model and any(model not in ("", self.model) for _, _, model in engines):
             raise OmniError("usage", "-e and --model name different models.", "Give one of them.")
         return [
-            Settings(name or None, model or self.model, self.thinking, self.permissions, cwd, self.name, self.system)
+            Settings(
+                name or None,
+                model or self.model,
+                self.thinking,
+                self.permissions,
+                cwd,
+                self.name,
+                self.system,
+            )
             for name, _, model in engines
         ]
 

@@ -91,7 +91,9 @@ def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
     """The values of a plain command line: whole flags, their values, and arguments. Else None."""
     declared = list(parameters_of(command))
     values = {parameter.name: parameter.default for parameter in declared}
-    options = {flag: p for p in declared if isinstance(p.marker, Option) for flag in p.marker.flags.split()}
+    options = {
+        flag: p for p in declared if isinstance(p.marker, Option) for flag in p.marker.flags.split()
+    }
     arguments = [parameter for parameter in declared if isinstance(parameter.marker, Argument)]
     remaining = iter(words)
     try:

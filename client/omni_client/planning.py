@@ -2,7 +2,14 @@
 
 from omni_client import editor, inputs, terminal
 from omni_client.connection import Daemon
-from omni_protocol.requests.plans import Applied, ApplyPlan, CheckPlan, DraftSummary, GetPlan, Target
+from omni_protocol.requests.plans import (
+    Applied,
+    ApplyPlan,
+    CheckPlan,
+    DraftSummary,
+    GetPlan,
+    Target,
+)
 
 _PLAN_NAME = "omni-plan.txt"
 
@@ -50,7 +57,8 @@ def describe(applied: Applied, dry_run: bool = False) -> str:
     """One line: what changed, the tokens before and after, and how to undo it."""
     if not applied.changed:
         return "Nothing changed."
-    line = f"{applied.summary.capitalize()}; ~{applied.tokens_before:,} → ~{applied.tokens_after:,} tokens."
+    sizes = f"~{applied.tokens_before:,} → ~{applied.tokens_after:,} tokens"
+    line = f"{applied.summary.capitalize()}; {sizes}."
     if dry_run:
         return f"{line} This was a dry run."
     if applied.backup:

@@ -124,4 +124,6 @@ class Outcome(Struct):
 
 def held_notice(session_id: str, count: int) -> str:
     queue = f"omni queue {session_id}"
-    return f"Queued messages on hold: {count}. `{queue}` lists them; `{queue} --release` sends them."
+    return (
+        f"Queued messages on hold: {count}. `{queue}` lists them; `{queue} --release` sends them."
+    )

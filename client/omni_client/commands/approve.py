@@ -14,9 +14,12 @@ GROUP = commands.TALK
 def run(
     item_id: Annotated[str, Argument("ID", "From `omni inbox`.")],
     *,
-    for_session: Annotated[bool, Option("--for-session", "Do not ask this again in the session.")] = False,
+    for_session: Annotated[
+        bool, Option("--for-session", "Do not ask this again in the session.")
+    ] = False,
     answer: Annotated[
-        list[str] | None, Option("--answer", "Text or an option's number, for each question.", "TEXT")
+        list[str] | None,
+        Option("--answer", "Text or an option's number, for each question.", "TEXT"),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -12,7 +12,9 @@ GROUP = commands.TALK
 
 
 def run(
-    words: Annotated[list[str] | None, Argument("[SESSION] TEXT", "The question.", "session")] = None,
+    words: Annotated[
+        list[str] | None, Argument("[SESSION] TEXT", "The question.", "session")
+    ] = None,
     *,
     session_option: SessionOption = None,
     as_json: Json = False,

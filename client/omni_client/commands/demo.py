@@ -32,7 +32,9 @@ def run() -> None:
 class _Tour:
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._env = {name: value for name, value in os.environ.items() if not name.startswith("OMNI_")}
+        self._env = {
+            name: value for name, value in os.environ.items() if not name.startswith("OMNI_")
+        }
         self._env |= {"OMNI_HOME": os.path.join(folder, "home"), "OMNI_PAGER": ""}
 
     def walk(self) -> None:
@@ -65,7 +67,9 @@ class _Tour:
         if self._start(list(words), quietly=quietly).wait():
             raise OmniError("internal", f"`omni {words[0]}` failed, so the tour ends here.")
 
-    def _start(self, words: list[str], stdout: int | None = None, quietly: bool = False) -> subprocess.Popen[bytes]:
+    def _start(
+        self, words: list[str], stdout: int | None = None, quietly: bool = False
+    ) -> subprocess.Popen[bytes]:
         if not quietly:
             out.line(f"$ omni {shlex.join(words)}", "cyan")
         return subprocess.Popen(

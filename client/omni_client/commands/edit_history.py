@@ -15,7 +15,9 @@ GROUP = commands.HISTORY
 def run(
     which: Which,
     *,
-    plan: Annotated[str | None, Option("--plan", "Apply this plan; - is standard input.", "FILE")] = None,
+    plan: Annotated[
+        str | None, Option("--plan", "Apply this plan; - is standard input.", "FILE")
+    ] = None,
     trim_over: Annotated[
         int | None, Option("--trim-over", "Trim every tool output larger than this.", "TOKENS")
     ] = None,
@@ -46,7 +48,12 @@ def run(
     if as_json:
         terminal.print_json(applied)
     elif dry_run:
-        terminal.page("".join(terminal.out.text(line) + "\n" for line in [*applied.changes, describe(applied, True)]))
+        terminal.page(
+            "".join(
+                terminal.out.text(line) + "\n"
+                for line in [*applied.changes, describe(applied, True)]
+            )
+        )
     else:
         if fork and applied.session:
             terminal.out.line(applied.session)

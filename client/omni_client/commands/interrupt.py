@@ -14,7 +14,9 @@ GROUP = commands.TALK
 def run(
     which: Which,
     *,
-    retract: Annotated[bool, Option("--retract", "Also take the turn back, and put its prompt in the draft.")] = False,
+    retract: Annotated[
+        bool, Option("--retract", "Also take the turn back, and put its prompt in the draft.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Stop the turn and its processes.

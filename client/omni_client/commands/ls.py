@@ -16,7 +16,9 @@ _USUAL_LIMIT = 50
 def run(
     *,
     tree: Annotated[bool, Option("--tree", "Draw forks under their sources.")] = False,
-    everything: Annotated[bool, Option("-a --all", "List every session, archived ones too.")] = False,
+    everything: Annotated[
+        bool, Option("-a --all", "List every session, archived ones too.")
+    ] = False,
     here: Annotated[bool, Option("--here", "Only sessions in this directory.")] = False,
     limit: Annotated[int | None, Option("-n --limit", "List at most this many.", "COUNT")] = None,
     as_json: Json = False,

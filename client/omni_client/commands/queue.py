@@ -17,8 +17,12 @@ GROUP = commands.TALK
 def run(
     which: Which,
     *,
-    edit: Annotated[bool, Option("--edit", "Open each in the editor; emptying one drops it.")] = False,
-    drop: Annotated[int | None, Option("--drop", "Remove the message with this number.", "N")] = None,
+    edit: Annotated[
+        bool, Option("--edit", "Open each in the editor; emptying one drops it.")
+    ] = False,
+    drop: Annotated[
+        int | None, Option("--drop", "Remove the message with this number.", "N")
+    ] = None,
     clear: Annotated[bool, Option("--clear", "Remove them all.")] = False,
     release: Annotated[bool, Option("--release", "Send the messages that are on hold.")] = False,
     as_json: Json = False,
@@ -29,7 +33,9 @@ def run(
     session = daemon.call(GetSession(which.reference, strict=is_change)).id
     queue = daemon.call(GetQueue(session))
     if drop is not None and not 0 <= drop < len(queue):
-        raise OmniError("not_found", f"The queue has no message {drop}.", "`omni queue` lists them.")
+        raise OmniError(
+            "not_found", f"The queue has no message {drop}.", "`omni queue` lists them."
+        )
     if clear or drop is not None:
         dropped = tuple(item.id for number, item in enumerate(queue) if clear or number == drop)
         queue = daemon.call(ChangeQueue(session, drop=dropped))

@@ -14,7 +14,9 @@ GROUP = commands.HISTORY
 def run(
     words: Annotated[
         list[str] | None,
-        Argument("SESSION MSG [TEXT]", "MSG is an index from `show`, -1, last-user or an id.", "session"),
+        Argument(
+            "SESSION MSG [TEXT]", "MSG is an index from `show`, -1, last-user or an id.", "session"
+        ),
     ] = None,
     *,
     session_option: SessionOption = None,

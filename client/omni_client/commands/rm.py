@@ -12,7 +12,9 @@ GROUP = commands.SESSIONS
 
 
 def run(
-    sessions: Annotated[list[str] | None, Argument("SESSION...", "The sessions to delete.", "session")] = None,
+    sessions: Annotated[
+        list[str] | None, Argument("SESSION...", "The sessions to delete.", "session")
+    ] = None,
     *,
     session_option: SessionOption = None,
     yes: Yes = False,

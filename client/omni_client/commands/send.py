@@ -4,7 +4,14 @@ from typing import Annotated
 from omni_client import commands, inputs, terminal
 from omni_client.connection import Daemon, connect
 from omni_client.following import conclude, follow
-from omni_client.options import Json, NoWait, SessionOption, SettingsOptions, Timeout, session_and_rest
+from omni_client.options import (
+    Json,
+    NoWait,
+    SessionOption,
+    SettingsOptions,
+    Timeout,
+    session_and_rest,
+)
 from omni_client.parameters import Argument, Option
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.sessions import IsSession
@@ -15,16 +22,23 @@ GROUP = commands.TALK
 
 def run(
     words: Annotated[
-        list[str] | None, Argument("[SESSION] TEXT", "Piped input is the text, or is added to it.", "session")
+        list[str] | None,
+        Argument("[SESSION] TEXT", "Piped input is the text, or is added to it.", "session"),
     ] = None,
     *,
     message: Annotated[str | None, Option("-m --message", "The text.", "TEXT")] = None,
     session_option: SessionOption = None,
     new: Annotated[bool, Option("--new", "Start a new session.")] = False,
-    newest: Annotated[bool, Option("-c --continue", "Use the newest session in this directory.")] = False,
-    attach: Annotated[list[str] | None, Option("-a --attach", "An image, a PDF or a text file.", "FILE")] = None,
+    newest: Annotated[
+        bool, Option("-c --continue", "Use the newest session in this directory.")
+    ] = False,
+    attach: Annotated[
+        list[str] | None, Option("-a --attach", "An image, a PDF or a text file.", "FILE")
+    ] = None,
     now: Annotated[bool, Option("--now", "Interrupt a running turn instead of queueing.")] = False,
-    file: Annotated[str | None, Option("-F --file", "Continue a chat file instead.", "FILE")] = None,
+    file: Annotated[
+        str | None, Option("-F --file", "Continue a chat file instead.", "FILE")
+    ] = None,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
@@ -52,7 +66,9 @@ def run(
         session, typed = typed, None
     text = "\n\n".join(filter(None, (typed, piped)))
     if file is None:
-        request = Send(text, session, attachments, bool(piped), new, newest, now, settings.one(), not no_wait)
+        request = Send(
+            text, session, attachments, bool(piped), new, newest, now, settings.one(), not no_wait
+        )
         return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
 
     from omni_protocol.requests.chat_files import AwaitFile, SendToFile
@@ -63,7 +79,9 @@ def run(
     outcome = follow(daemon, to_file, not no_wait, as_json, timeout)
     if outcome.status == "idle":
         backup = daemon.call(AwaitFile(outcome.session))
-        terminal.err.line(f"Wrote {file}" + (f"; the old version is {backup}" if backup else ""), "dim")
+        terminal.err.line(
+            f"Wrote {file}" + (f"; the old version is {backup}" if backup else ""), "dim"
+        )
     return conclude(outcome, as_json)
 
 

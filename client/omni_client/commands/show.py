@@ -16,7 +16,8 @@ _MESSAGE = re.compile(r"-?[0-9]+|last-user|m[0-9a-f]{16}")
 
 def run(
     words: Annotated[
-        list[str] | None, Argument("[SESSION] [MSG]", "MSG is an index, -1, last-user or an id.", "session")
+        list[str] | None,
+        Argument("[SESSION] [MSG]", "MSG is an index, -1, last-user or an id.", "session"),
     ] = None,
     *,
     session_option: SessionOption = None,

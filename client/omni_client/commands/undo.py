@@ -20,6 +20,8 @@ def run(
     if as_json:
         terminal.print_json(stepped)
     elif to is None:
-        terminal.out.line(f"Undid {stepped.summary}. `omni redo {stepped.session.id}` brings it back.")
+        terminal.out.line(
+            f"Undid {stepped.summary}. `omni redo {stepped.session.id}` brings it back."
+        )
     else:
         terminal.out.line(f"Went {stepped.summary}.")

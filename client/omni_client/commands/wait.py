@@ -20,7 +20,9 @@ GROUP = commands.TALK
 def run(
     which: Which,
     *,
-    timeout: Annotated[float | None, Option("--timeout", "Give up after this long.", "SECONDS")] = None,
+    timeout: Annotated[
+        float | None, Option("--timeout", "Give up after this long.", "SECONDS")
+    ] = None,
     as_json: Json = False,
 ) -> int:
     """Wait until the session stops working, print the last reply, and exit as send would.

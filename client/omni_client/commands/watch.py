@@ -1,8 +1,6 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-import msgspec
-
 from omni_client import commands, terminal
 from omni_client.connection import Daemon, connect
 from omni_client.options import Json, Which
@@ -12,7 +10,7 @@ from omni_client.render.inbox import item_block
 from omni_client.render.words import status_label
 from omni_client.terminal import err, out
 from omni_protocol import events
-from omni_protocol.messages import Text, describe_call, first_line
+from omni_protocol.messages import first_line
 from omni_protocol.requests.reading import Snapshot, Subscribe
 
 GROUP = commands.READ
@@ -23,7 +21,9 @@ _BACKLOG = 10
 def run(
     which: Which,
     *,
-    everything: Annotated[bool, Option("-a --all", "Follow every session, a line for each step.")] = False,
+    everything: Annotated[
+        bool, Option("-a --all", "Follow every session, a line for each step.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Follow a session live, until Ctrl-C. With --json, print one event a line."""
@@ -63,7 +63,9 @@ def _print_session(daemon: Daemon, snapshot: Snapshot) -> None:
                     out.write(f"\n{transcript.role_title(count, 'assistant')}\n")
                 is_streaming = True
                 out.write(out.text(text))
-            case events.MessageAdded(message=message) if is_streaming and message.role == "assistant":
+            case events.MessageAdded(message=message) if (
+                is_streaming and message.role == "assistant"
+            ):
                 out.write(f"\n{transcript.calls_of(message)}")
                 is_streaming = False
             case events.MessageAdded(message=message):

@@ -27,7 +27,12 @@ class Progress:
             case events.NoteAdded(note=note) if note.kind == "command" and "\n" in note.text:
                 if self._show_reply:
                     self.reply(note.text.partition("\n")[2])
-            case events.NoteAdded(note=note) if note.kind not in ("error", "aside", "interrupted", "command"):
+            case events.NoteAdded(note=note) if note.kind not in (
+                "error",
+                "aside",
+                "interrupted",
+                "command",
+            ):
                 self.remark(note.text, "yellow")
 
     def reply(self, text: str) -> None:

@@ -39,7 +39,9 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
     rows: list[list[Cell]] = []
     for branch, session in _as_tree(sessions) if as_tree else (("", s) for s in sessions):
         label, style = words.status_label(session.status)
-        queue = f" +{session.queued} {'held' if session.held else 'queued'}" if session.queued else ""
+        queue = (
+            f" +{session.queued} {'held' if session.held else 'queued'}" if session.queued else ""
+        )
         title = ": ".join(filter(None, (session.name, session.title)))
         rows.append(
             [
@@ -49,7 +51,12 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
                 words.age(session.updated),
                 words.cost(session.usage.cost),
                 words.clipped(title, title_width) if out.is_terminal else title,
-                (session.problem.message.partition("\n")[0] if session.problem else session.last_line, "dim"),
+                (
+                    session.problem.message.partition("\n")[0]
+                    if session.problem
+                    else session.last_line,
+                    "dim",
+                ),
             ]
         )
     return table(_HEADER, rows)

@@ -11,7 +11,10 @@ Cell = str | tuple[str, Style]
 def table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
     """Leaves out empty columns. On a terminal, each line is clipped to fit."""
     cells = [
-        [(visible(cell), ()) if isinstance(cell, str) else (visible(cell[0]), cell[1:]) for cell in row]
+        [
+            (visible(cell), ()) if isinstance(cell, str) else (visible(cell[0]), cell[1:])
+            for cell in row
+        ]
         for row in ([(title, "bold") for title in header], *rows)
     ]
     columns = [at for at in range(len(header)) if any(row[at][0] for row in cells[1:])]

@@ -26,7 +26,12 @@ _RESULT_LINES = 6
 
 def heading(session: Session) -> str:
     label, style = words.status_label(session.status)
-    facts = (session.name, words.engine_and_model(session), session.cwd, words.cost(session.usage.cost))
+    facts = (
+        session.name,
+        words.engine_and_model(session),
+        session.cwd,
+        words.cost(session.usage.cost),
+    )
     about = out.text("  ".join(filter(None, facts)), "dim")
     return f"{out.text(session.id, 'bold')}  {out.text(label, style)}  {about}\n"
 
@@ -47,7 +52,9 @@ def _parts(parts: tuple[Part, ...], in_full: bool, is_result: bool = False) -> I
             case Text():
                 yield out.text(part.text)
             case Thinking() if part.text:
-                yield out.text(f"(thinking) {part.text if in_full else first_line(part.text)}", "dim")
+                yield out.text(
+                    f"(thinking) {part.text if in_full else first_line(part.text)}", "dim"
+                )
             case Attachment():
                 yield out.text(f"(attached: {part.name or part.media_type})", "dim")
             case ToolCall() if in_full:
@@ -100,7 +107,9 @@ def in_order(transcript: Transcript) -> Iterator[ShownMessage | ShownNote]:
         yield from notes.pop(message.index, ())
 
 
-def transcript_blocks(transcript: Transcript, in_full: bool = False, with_size: bool = False) -> list[str]:
+def transcript_blocks(
+    transcript: Transcript, in_full: bool = False, with_size: bool = False
+) -> list[str]:
     return [
         note_block(item) if isinstance(item, ShownNote) else message_block(item, in_full, with_size)
         for item in in_order(transcript)

@@ -24,7 +24,9 @@ def status_label(status: Status) -> tuple[str, Style]:
 
 def age(moment: float) -> str:
     seconds = max(0, int(time.time() - moment))
-    return next((f"{seconds // size}{unit}" for size, unit in _UNITS if seconds >= size), f"{seconds}s")
+    return next(
+        (f"{seconds // size}{unit}" for size, unit in _UNITS if seconds >= size), f"{seconds}s"
+    )
 
 
 def cost(dollars: float | None) -> str:

@@ -58,9 +58,10 @@ def edited(message: Message, text: str, role: Role) -> Message:
 
 def two_ends(text: str, keep: int) -> str:
     half = keep // 2
-    short = f"{text[:half]}\n[… {len(text) - 2 * half} characters trimmed …]\n{text[len(text) - half :]}"
     # The margin makes a second trim change nothing.
-    return short if len(text) > keep + 60 else text
+    if len(text) <= keep + 60:
+        return text
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters trimmed …]\n{text[-half:]}"
 
 
 def trimmed(message: Message, keep: int) -> Message:

@@ -67,7 +67,9 @@ def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> s
             index += 1
         elif row.kind in _MARKS:
             lines.append(_MARKS[row.kind] + "\n")
-    return "".join(lines) + _LEGEND.format(count=index, tokens=context_tokens(rows), version=version)
+    return "".join(lines) + _LEGEND.format(
+        count=index, tokens=context_tokens(rows), version=version
+    )
 
 
 def version_in(text: str) -> str | None:

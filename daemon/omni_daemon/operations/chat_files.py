@@ -21,7 +21,7 @@ from omni_daemon.store import chain
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol import paths
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Message, Note, Opaque, Thinking
+from omni_protocol.messages import Message, Opaque, Thinking
 from omni_protocol.requests.chat_files import AwaitFile, SendToFile
 from omni_protocol.requests.turns import Accepted
 
@@ -50,7 +50,9 @@ async def send_to_file(service: Service, caller: Caller, request: SendToFile) ->
     file = await read_chat_file(caller, request.file)
     file.require_writable()
     asked = request.settings
-    asked = replace(asked, permissions=asked.permissions or "read-only", system=asked.system or file.system)
+    asked = replace(
+        asked, permissions=asked.permissions or "read-only", system=asked.system or file.system
+    )
     shape = shape_for(service, caller, asked, None)
 
     def create(transaction: Transaction) -> Writer:
@@ -59,7 +61,9 @@ async def send_to_file(service: Service, caller: Caller, request: SendToFile) ->
         writer.extend([chain.add_entry(writer.db, message) for message in file.messages])
         return writer
 
-    accepted = await deliver(service, caller, create, prompt, env, request.follow, make_current=False)
+    accepted = await deliver(
+        service, caller, create, prompt, env, request.follow, make_current=False
+    )
     accepted.notices += [*shape.notices, *file.warnings()]
     session_id = accepted.session.id
     turn = service.runner(session_id).turn
@@ -78,7 +82,9 @@ async def _write_back(
         if not turn.outcome or turn.outcome.status != "idle":
             raise OmniError("conflict", f"The turn did not finish, so {file.path} is as it was.")
         head = service.record(session_id).head
-        links = await service.database.read(lambda db: chain.links_from(db, head, len(file.messages)))
+        links = await service.database.read(
+            lambda db: chain.links_from(db, head, len(file.messages))
+        )
         added = [_portable(link.entry) for link in links if isinstance(link.entry, Message)]
         messages = [*file.messages, *paired([message for message in added if message.parts])[0]]
         write = partial(file.write, messages, Path(paths.backup_folder()))

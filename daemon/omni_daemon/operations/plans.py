@@ -64,9 +64,13 @@ async def check_plan(service: Service, caller: Caller, request: CheckPlan) -> Ch
                 before = subject.load(messages[step.index - 1]) if step.index else None
                 context = f"[{before.role}] {before.text}" if before else ""
                 text = subject.load(messages[step.index]).own_text
-                edits.append(Editable(step.index, step.role, text, two_ends(context, _PREVIOUS_CHARACTERS)))
+                edits.append(
+                    Editable(step.index, step.role, text, two_ends(context, _PREVIOUS_CHARACTERS))
+                )
         version = request.target.version or plan.version_in(request.plan) or subject.target.version
-        return Checked(replace(subject.target, version=version), not parsed.steps, edits, parsed.squashes())
+        return Checked(
+            replace(subject.target, version=version), not parsed.steps, edits, parsed.squashes()
+        )
 
     return await subjects.inspect(service, caller, request.target, check)
 
@@ -113,7 +117,9 @@ async def apply_plan(service: Service, caller: Caller, request: ApplyPlan) -> Ap
     if request.target.file is not None and request.fork:
         raise OmniError("usage", "A chat file cannot be forked.", "Copy it, or `omni import` it.")
     if request.dry_run:
-        return await subjects.inspect(service, caller, request.target, lambda s: _carry_out(s, request)[1])
+        return await subjects.inspect(
+            service, caller, request.target, lambda s: _carry_out(s, request)[1]
+        )
     if request.target.file is not None:
         file = await subjects.existing_file(caller, request.target.file)
         return await trio.to_thread.run_sync(_apply_to_file, file, request)

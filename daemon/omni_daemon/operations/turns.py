@@ -6,7 +6,7 @@ from omni_daemon.running.aside import ask_aside
 from omni_daemon.running.hub import whisper
 from omni_daemon.running.service import Service
 from omni_daemon.running.settling import require_same
-from omni_daemon.store import chain, records, revisions, stepping, turns, unsent
+from omni_daemon.store import chain, revisions, stepping, turns, unsent
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.errors import OmniError

@@ -38,7 +38,10 @@ def settle(
 
     model = asked.model
     if model is None and old and old.model:
-        if adapter.can_run(old.model) and (name == old.engine or adapter.kind in registry.VENDORS):
+        # Another server's models are its own, whatever they are called.
+        is_plausible = name == old.engine or adapter.kind in registry.VENDORS
+        has_worked = name == old.engine and (old.answered_by or old.model == table.model)
+        if has_worked or (is_plausible and adapter.can_run(old.model)):
             model = old.model
         else:
             notices.append(f"{name} cannot run {old.model}, so it uses its default model.")

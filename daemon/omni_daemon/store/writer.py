@@ -12,7 +12,6 @@ from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_daemon.store.records import Record
 from omni_protocol import events
-from omni_protocol.errors import OmniError
 from omni_protocol.messages import Entry, Message
 from omni_protocol.views import Parent, Session
 

@@ -2,7 +2,6 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from omni_protocol.messages import Role
 from omni_protocol.requests import Request
 
 

@@ -1,0 +1,145 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+from omni_protocol import events
+from omni_protocol.requests.turns import Send
+from tests.support.omni import PROGRAM, eventually, until
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+
+
+def test_stdout_holds_only_the_reply_and_the_session_stays_current(omni, model):
+    first = omni.run("send", "hello")
+    assert first.stdout == "echo: hello\n"
+    second = omni.json("send", "again")
+    assert second["session"] in first.stderr
+    assert (second["status"], second["reply"]) == ("idle", "echo: again")
+    assert model.last.texts == ["hello", "echo: hello", "again"]
+    omni.assert_request_is_context()
+
+
+def test_piped_text_and_attachments_reach_the_model(omni, model):
+    (omni.project / "picture.dat").write_bytes(PNG)
+    (omni.project / "notes.txt").write_bytes(b"\xef\xbb\xbfcaf\xc3\xa9")
+    omni("send", "-a", "picture.dat", "-a", "notes.txt", "look", stdin="piped")
+    assert [item.name for item in model.last.items if item.kind == "attachment"] == ["image/png"]
+    assert "Attached file notes.txt:\n\ncafé" in model.last.texts[0]
+    assert model.last.texts[-1].endswith("look\n\npiped")
+    omni("send", stdin="/clear")
+    assert model.last.texts[-1] == "/clear"
+
+
+def test_bad_input_is_refused_before_anything_is_stored(omni):
+    (omni.project / "blob").write_bytes(b"\xff\xfe\x00")
+    assert "empty" in omni.fails("send", " ", status=2)
+    assert "quotes" in omni.fails("send", "a", "b", "c", status=2)
+    assert "not UTF-8" in omni.fails("send", "-a", "blob", "x", status=2)
+    assert "No such file" in omni.fails("send", "-a", "absent", "x", status=2)
+    assert "not valid UTF-8" in omni.fails("send", os.fsdecode(b"\xff"), status=2)
+    assert "Did you mean codex?" in omni.fails("send", "-e", "codx", "x")
+    assert "not a directory" in omni.fails("send", "-C", "absent", "x")
+    assert omni.json("ls") == []
+
+
+def test_a_session_is_named_by_id_prefix_or_name_and_never_sent_as_text(omni, model):
+    session = omni("new", "--name", "parser")
+    assert "is a session" in omni.fails("send", "parser", status=2)
+    assert "Did you mean parser?" in omni.fails("send", "parsr", "x")
+    assert "has engine chat, not demo" in omni.fails("send", "-e", "demo", "x", status=2)
+    assert "Another session is named" in omni.fails("new", "--name", "parser")
+    omni("send", session[:3], "one")
+    omni("send", "parser", stdin="two")
+    omni("send", "-m", "parser")
+    assert model.last.texts[::2] == ["one", "two", "parser"]
+
+
+def test_another_terminal_never_redirects_this_one(omni):
+    mine = omni.json("send", "mine")["session"]
+
+    def elsewhere(command):
+        shell = ["sh", "-c", f"{PROGRAM} {command} </dev/null; exit $?"]
+        options = {"env": omni.env, "cwd": omni.project, "capture_output": True, "text": True}
+        return subprocess.run(shell, start_new_session=True, **options)
+
+    assert mine in elsewhere("show").stdout
+    refused = elsewhere("undo")
+    assert refused.returncode == 2 and mine in refused.stderr
+    assert mine not in elsewhere("send theirs").stderr
+    assert omni.json("send", "more")["session"] == mine
+    assert omni.json("send", "-c", "x")["session"] == mine
+
+
+def test_ten_sends_at_once_make_ten_turns_on_one_chain(omni, model):
+    session = omni("new")
+    senders = [omni.start("send", session, f"n{number}") for number in range(10)]
+    assert [sender.communicate()[0] for sender in senders] == [f"echo: n{n}\n" for n in range(10)]
+    texts = omni.texts()
+    assert sorted(texts[::2]) == [f"n{number}" for number in range(10)]
+    assert texts[1::2] == [f"echo: {prompt}" for prompt in texts[::2]]
+    assert len(model.requests) == 10
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_interrupts_the_turn(omni, model, number):
+    sender = omni.start("send", "HANG")
+    assert sender.stdout.read(9) == "w0 w1 w2 "
+    sender.send_signal(number)
+    assert sender.wait() == 130
+    assert "Needs you / Stopped" in omni("ls")
+    omni("send", "go on")
+    assert model.last.texts == ["HANG", "w0 w1 w2 ", "go on"]
+
+
+def test_a_timeout_interrupts_and_a_closed_terminal_does_not(omni, model):
+    assert omni.json("send", "HANG", "--timeout", "0.2", status=130)["status"] == "stopped"
+    sender = omni.start("send", "HANG")
+    sender.stdout.read(9)
+    sender.send_signal(signal.SIGHUP)
+    sender.wait()
+    assert omni.status() == "running"
+    model.release()
+    assert omni("wait") == "w0 w1 w2 released"
+
+
+def test_the_queue_is_held_after_an_interrupt_until_retry(omni, model):
+    omni("send", "--no-wait", "HANG")
+    model.wait(0)
+    waiting = omni.start("send", "queued")
+    eventually(lambda: omni.json("queue"))
+    assert "on hold: 1" in omni.run("interrupt").stderr
+    assert waiting.wait() == 1 and "held" in waiting.stderr.read()
+    assert "on hold: 1" in omni.run("send", "FAIL 400", status=1).stderr
+    assert "queued" not in omni.texts()
+    omni("undo")
+    omni("retry")
+    omni("wait")
+    assert model.last.texts.count("HANG") == 1 and model.last.texts[-1] == "queued"
+
+
+def test_a_failed_turn_keeps_its_prompt_and_retry_does_not_repeat_it(omni, model):
+    model.fail_next(429, times=99)
+    assert "omni retry" in omni.fails("send", "hello")
+    assert omni.json("wait", status=1)["status"] == "failed"
+    model.recover()
+    assert omni("retry") == "echo: hello"
+    assert model.last.texts == ["hello"]
+    assert "no unfinished turn" in omni.fails("retry")
+
+
+def test_a_repeated_key_sends_once(omni, model):
+    daemon = omni.connect()
+    first = daemon.call(Send("once", new=True, key="k", follow=True))
+    until(daemon, events.TurnEnded)
+    again = omni.connect().call(Send("once", new=True, key="k"))
+    assert (again.session.id, again.message) == (first.session.id, first.message)
+    assert len(model.requests) == len(omni.json("ls")) == 1
+
+
+def test_a_closed_pipe_is_no_error(omni):
+    omni("send", "FAST 30000")
+    shown = omni.start("show")
+    shown.stdout.close()
+    assert (shown.wait(), shown.stderr.read()) == (0, "")
