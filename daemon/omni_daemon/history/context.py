@@ -57,7 +57,7 @@ def derive(
             case Clear():
                 messages, as_made = [], True
                 notes = {"clear": f"The {link.count} messages before /clear are left out."}
-            case Compaction() if _can_read(engine, entry):
+            case Compaction() if _can_read(engine if link.intact else "", entry):
                 keep = link.intact and as_made
                 messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]
                 notes.pop("cut", None)
@@ -99,7 +99,7 @@ def _without_reasoning(message: Message, notes: dict[str, str]) -> Message:
 
 
 def _can_read(engine: str, compaction: Compaction) -> bool:
-    """An encrypted summary is no use to another engine, which gets the whole history instead."""
+    """Another engine or login cannot read an encrypted summary, and gets all it covers."""
     return not any(
         message.engine != engine and all(isinstance(part, Opaque) for part in message.parts)
         for message in compaction.replacement
