@@ -12,8 +12,9 @@ from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
 from omni_daemon.engines.acp.problems import RETRY, SLIM, problem_of
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended
+from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
 from omni_daemon.engines.gemini import files, history
+from omni_daemon.engines.gemini.jobs import Jobs
 from omni_daemon.engines.gemini.recording import Recording
 from omni_daemon.engines.gemini.records import under_known_ids
 from omni_daemon.engines.gemini.turn import Turn
@@ -43,6 +44,7 @@ class GeminiEngine(Client):
         self.open_files = ExitStack()
         self.session_id = files.new_session_id()
         self._scratch = scratch
+        self._jobs = Jobs(launch.env, scratch, nursery, emit)
         self._recording = Recording()
         self._history: list[Message] = []
         """What omni has been told that the model holds."""
@@ -92,6 +94,8 @@ class GeminiEngine(Client):
             await trio.to_thread.run_sync(self._read_on)
             for event in self._turn_so_far.news(over):
                 await self.emit(event)
+                if isinstance(event, Said):
+                    await self._jobs.notice(event.message)
 
     async def run_turn(self, prompt: Message) -> Ended:
         prompt = history.mend(prompt, notes=[])

@@ -87,6 +87,10 @@ def traces(folder: Path, session_id: str) -> list[Path]:
     ]
 
 
+def job_log(env: Environment, pid: int) -> Path:
+    return home(env) / "tmp" / "background-processes" / f"background-{pid}.log"
+
+
 def set_aside_outputs(folder: Path, since: float) -> list[Path]:
     """The tool results that a compression saved, which it does under no session's id."""
     return [path for path in folder.glob("tool-outputs/*.txt") if path.stat().st_mtime >= since]

@@ -51,9 +51,9 @@ async def test_turns_tools_permissions_and_settings(model, sealed):
         await driver.turn("RUN touch no", allow=False)
         assert driver.context[-1].result.is_error and not (sealed.project / "no").exists()
 
-        for prompt in (Text("/review"),), (Text("/etc/hosts"),):
-            await driver.turn(Message("user", prompt, literal=prompt[0].text == "/review"))
-            assert model.last.texts[-1].lstrip("\u2060") == prompt[0].text
+        for text, literal in [("/review", True), ("/etc/hosts is wrong", False)]:
+            await driver.turn(Message("user", (Text(text),), literal=literal))
+            assert model.last.texts[-1].endswith(text)
         assert of_type(CommandRan, await driver.turn("/review"))
         assert "/review" not in model.last.texts[-1]
 

@@ -10,6 +10,7 @@ import trio
 from omni_daemon.engines.events import (
     Activity,
     Asked,
+    Background,
     CommandRan,
     Compacted,
     Delta,
@@ -30,6 +31,17 @@ from tests.support.driver import drive, launch_for, of_type
 GEMINI = GeminiAdapter()
 MODEL = "gemini-3.8-flash"
 IMAGE = Attachment("image/png", "iVBORw0KGgo=")
+READING_TOOLS = {
+    "read_file",
+    "grep_search",
+    "glob",
+    "google_web_search",
+    "web_fetch",
+    "update_topic",
+    "write_todos",
+    "list_background_processes",
+    "read_background_output",
+}
 
 MCP_SERVER = """
 import json, os, sys
@@ -131,6 +143,12 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
         assert isinstance(driver.context[-2].result.content[-1], Attachment)
         assert_model_got_context(model, driver)
 
+        job = {"command": "echo zebra; until [ -e stop ]; do sleep 0.1; done", "is_background": True}
+        events = await driver.turn(f"TOOL run_shell_command {json.dumps(job)}", allow=True)
+        assert of_type(Background, events) == [Background(busy=True)]
+        (sealed.project / "stop").touch()
+        assert await driver.until(Background) == [Background(busy=False)]
+
         await driver.send("RUN true THEN HANG")
         while not driver.context[-1].result:
             await driver.until(Said, allow=True)
@@ -224,17 +242,6 @@ async def test_read_only_overrules_all_that_settings_allow(model, sealed, truste
     assert sorted(path.name for path in sealed.project.iterdir()) == [".gemini", "a.txt"]
 
 
-READING_TOOLS = {
-    "read_file",
-    "grep_search",
-    "glob",
-    "google_web_search",
-    "web_fetch",
-    "update_topic",
-    "write_todos",
-    "list_background_processes",
-    "read_background_output",
-}
 
 
 async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(model, sealed):

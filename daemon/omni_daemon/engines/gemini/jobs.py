@@ -1,0 +1,44 @@
+"""Commands that Gemini runs in the background, of which only a tool result tells."""
+
+import os
+import re
+from contextlib import suppress
+
+import trio
+
+from omni_daemon.engines.base import Emit, Environment
+from omni_daemon.engines.events import Background
+from omni_daemon.engines.gemini import files
+from omni_daemon.engines.scratch import Scratch
+from omni_protocol.messages import Message
+
+_STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d+)")
+_POLL_SECONDS = 1
+
+
+class Jobs:
+    def __init__(
+        self, env: Environment, scratch: Scratch, nursery: trio.Nursery, emit: Emit
+    ) -> None:
+        self._env, self._scratch, self._nursery, self._emit = env, scratch, nursery, emit
+        self._requested: set[str] = set()
+        self._running = 0
+
+    async def notice(self, message: Message) -> None:
+        for call in message.calls:
+            if isinstance(call.input, dict) and call.input.get("is_background"):
+                self._requested.add(call.id)
+        result = message.result
+        if result and result.call_id in self._requested and (job := _STARTED.search(message.text)):
+            self._scratch.own(files.job_log(self._env, int(job[1])))
+            self._running += 1
+            await self._emit(Background(busy=True))
+            self._nursery.start_soon(self._watch, int(job[1]))
+
+    async def _watch(self, pid: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            while True:
+                os.kill(pid, 0)
+                await trio.sleep(_POLL_SECONDS)
+        self._running -= 1
+        await self._emit(Background(busy=self._running > 0))
