@@ -1,0 +1,69 @@
+"""OpenAI's Codex, through `codex app-server`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from omni_daemon.conversation import Conversation
+from omni_daemon.engines.base import (
+    Adapted,
+    Adapter,
+    Emit,
+    Engine,
+    Environment,
+    Handover,
+    Health,
+    Launch,
+)
+from omni_daemon.engines.codex import adapting, files, handover, problems, rollouts
+from omni_daemon.engines.codex.engine import open_engine
+from omni_daemon.engines.codex.items import KIND
+from omni_daemon.engines.codex.server import open_server
+from omni_daemon.engines.scratch import Scratch
+from omni_protocol.messages import Message
+
+# Codex gives its models 258,400 tokens, of which its own prompt and tools take about 11,000.
+_WINDOW = 245_000
+# With a provider of the user's own, Codex runs models of any other name.
+_OTHER_VENDORS = re.compile(r"claude|opus|sonnet|haiku|gemini")
+
+
+class CodexAdapter(Adapter):
+    kind = KIND
+    default_command = ("codex",)
+    tested_version = problems.TESTED_VERSION
+    install_hint = problems.INSTALL
+    thinking_levels = ("low", "medium", "high", "xhigh", "max")
+
+    def open(
+        self, launch: Launch, scratch: Scratch, emit: Emit
+    ) -> AbstractAsyncContextManager[Engine]:
+        return open_engine(self.command(launch.config, launch.env), launch, scratch, emit)
+
+    def window(self, model: str | None) -> int:
+        return _WINDOW
+
+    def can_run(self, model: str) -> bool:
+        return not _OTHER_VENDORS.match(model)
+
+    def adapt(self, context: Sequence[Message]) -> Adapted:
+        return adapting.adapt(context)
+
+    async def health(self, launch: Launch) -> Health:
+        async with open_server(self.command(launch.config, launch.env), launch) as server:
+            settings = await server.settings(launch.cwd)
+            logged_in = await server.logged_in()
+        provider = (settings.get("model_providers") or {}).get(settings.get("model_provider"), {})
+        if (variable := provider.get("env_key")) and not launch.env.get(variable):
+            return Health(server.version, False, f"Set {variable}, which Codex's provider needs.")
+        return Health(server.version, logged_in, problems.LOG_IN if logged_in is False else None)
+
+    def read(self, path: Path) -> Conversation | None:
+        return rollouts.read(path)
+
+    def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
+        return files.session_files(env, cwd)
+
+    def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
+        return handover.hand_over(self.command(launch.config, launch.env), launch, context)

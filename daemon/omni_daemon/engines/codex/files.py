@@ -1,0 +1,109 @@
+"""Finding Codex's session files, which it calls rollouts."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.decoding import decode
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.trace import zstd
+from omni_protocol import limits
+
+_FOLDERS = ("sessions", "archived_sessions")
+_HEADER_BYTES = 4 * limits.MIB
+
+
+class Base(Struct):
+    thread_id: str
+    end_ordinal_exclusive: int
+
+
+class Header(Struct):
+    id: str
+    timestamp: str
+    cwd: str | None = None
+    source: Any = None
+    history_base: Base | None = None
+    """The history begins in another file."""
+
+
+def codex_home(env: Environment) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def open_rollout(path: Path) -> IO[bytes] | zstd.ZstdFile:
+    return zstd.open(path) if path.suffix == ".zst" else path.open("rb")
+
+
+def read_header(path: Path) -> Header | None:
+    try:
+        with open_rollout(path) as file:
+            lines = iter(lambda: file.readline(_HEADER_BYTES), b"")
+            first = decode(next((line for line in lines if line.strip()), b""), Json)
+        if first.get("type") == "session_meta":
+            return msgspec.convert(first.get("payload"), Header)
+        if first.keys() <= {"id", "timestamp", "instructions", "git"}:
+            return msgspec.convert(first, Header)
+    except (ValueError, EOFError, zstd.ZstdError):
+        pass
+    return None
+
+
+def _rollouts(home: Path, name: str = "") -> Iterator[Path]:
+    for folder in _FOLDERS:
+        for ending in (".jsonl", ".jsonl.zst"):
+            yield from (home / folder).rglob(f"rollout-*{name}{ending}")
+
+
+def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
+    # A revert goes on in a file with a later name. The old one keeps the turns that were dropped.
+    latest: dict[str, Path] = {}
+    for path in sorted(_rollouts(codex_home(env)), key=lambda path: path.name):
+        try:
+            header = read_header(path)
+        except OSError:
+            continue
+        by_a_subagent = header and isinstance(header.source, dict) and "subagent" in header.source
+        if header and not by_a_subagent and cwd in (None, header.cwd):
+            latest[header.id] = path
+    return iter(latest.values())
+
+
+def _home_of(path: Path) -> Path | None:
+    return next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
+
+
+def base_file(path: Path, base: Base) -> Path | None:
+    ending = glob.escape(Path(base.thread_id).name)
+    beside = path.parent.glob(f"rollout-*{ending}.jsonl")
+    home = _home_of(path)
+    return next(chain(beside, _rollouts(home, ending) if home else ()), None)
+
+
+@lru_cache(maxsize=1)
+def _titles(index: Path, changed: int) -> dict[str, str]:
+    titles = {}
+    for line in index.read_bytes().splitlines():
+        with suppress(ValueError):
+            named = decode(line, _Named)
+            titles[named.id] = named.thread_name
+    return titles
+
+
+class _Named(Struct):
+    id: str
+    thread_name: str
+
+
+def title_of(path: Path, thread: str) -> str | None:
+    if (home := _home_of(path)) and (index := home / "session_index.jsonl").is_file():
+        return _titles(index, index.stat().st_mtime_ns).get(thread)
+    return None

@@ -1,0 +1,67 @@
+import base64
+import struct
+import sys
+import zlib
+from itertools import zip_longest
+from pathlib import Path
+
+from omni_daemon.engines.codex.adapter import CodexAdapter
+from omni_daemon.rehearsal.items import flatten
+from omni_protocol.messages import Attachment, Message, Text, ToolResult
+from omni_protocol.settings import McpServer
+
+CODEX = CodexAdapter()
+PLAIN_TOOLS = "gpt-5.5"
+"""The one model that calls tools directly. The others write JavaScript that calls them."""
+MCP_SERVER = McpServer("notes", sys.executable, (str(Path(__file__).with_name("mcp_server.py")),))
+
+
+def _png():
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = struct.pack(">IIBBBBB", 2, 2, 8, 0, 0, 0, 0)
+    body = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(bytes(6))) + chunk(b"IEND", b"")
+    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + body).decode()
+
+
+IMAGE = Attachment("image/png", _png())
+PDF = Attachment("application/pdf", base64.b64encode(b"%PDF-1.4").decode(), "paper.pdf")
+
+
+def user(text, *more, **fields):
+    return Message("user", (Text(text), *more), **fields)
+
+
+def assistant(text, *more, **fields):
+    return Message("assistant", (Text(text), *more), **fields)
+
+
+def result(call_id, text, *more, is_error=False):
+    return Message("tool", (ToolResult(call_id, (Text(text), *more), is_error),))
+
+
+def configure(sealed, top="", end="", change=("", "")):
+    """Edits Codex's config.toml, and returns its path."""
+    path = sealed.home / ".codex/config.toml"
+    path.write_text(f"{top}\n{path.read_text().replace(*change)}\n{end}\n")
+    return path
+
+
+def assert_model_got_context(model, driver):
+    """The last request held all that was said, but for the reply to it."""
+    assert model.last.status == 200
+    got, expected = model.last.items, flatten(driver.context[:-1])
+    assert got == expected, "\n".join(
+        f"{one!s:.150}\n{other!s:.150}" for one, other in zip_longest(got, expected) if one != other
+    )
+
+
+def without_ids(request):
+    """A request's input, less the ids that Codex draws anew in each thread."""
+    return [
+        {name: value for name, value in item.items() if name != "id" or item["type"] == "reasoning"}
+        for item in request.body["input"]
+    ]

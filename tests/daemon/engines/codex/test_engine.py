@@ -1,0 +1,258 @@
+"""Live turns on the real Codex."""
+
+import json
+import socket
+
+import psutil
+import pytest
+
+from omni_daemon.engines.codex import turns
+from omni_daemon.engines.codex.reader import SUMMARY_OPENING
+from omni_daemon.engines.events import (
+    Activity,
+    Background,
+    CommandRan,
+    Compacted,
+    Delta,
+    Ended,
+    Noted,
+    Said,
+    Used,
+)
+from omni_daemon.rehearsal.apis import responses
+from omni_daemon.rehearsal.apis.wire import event
+from omni_daemon.rehearsal.script import THOUGHT
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
+from tests.daemon.engines.codex.helpers import (
+    CODEX,
+    IMAGE,
+    MCP_SERVER,
+    PDF,
+    PLAIN_TOOLS,
+    assert_model_got_context,
+    assistant,
+    configure,
+    result,
+    user,
+    without_ids,
+)
+from tests.support.driver import drive, launch_for, of_type
+
+
+@pytest.mark.parametrize("name", [None, PLAIN_TOOLS])
+async def test_a_rebuilt_request_begins_as_its_source_did(model, sealed, name):
+    configure(sealed, 'developer_instructions = "Be brief."')
+    settings = {"model": name, "permissions": "all", "thinking": "high", "system": "Be kind."}
+    async with drive(CODEX, sealed, **settings) as driver:
+        events = await driver.turn(user("THINK FAST 2 ;; RUN echo one ;; RUN seq 99999", IMAGE))
+        await driver.turn("again")
+        assert_model_got_context(model, driver)
+    source = model.last
+
+    deltas = of_type(Delta, events)
+    assert deltas[:3] == [Delta("thinking", THOUGHT), Delta("text", "w0 "), Delta("text", "w1 ")]
+    reply, first, second, _ = (said.message for said in of_type(Said, events))
+    assert (reply.engine, reply.model, len(reply.calls)) == ("codex", source.model, 2)
+    assert "one" in first.text and "truncated" in second.text
+    used = of_type(Used, events)
+    assert sum(each.usage.output_tokens for each in used) == 20
+    assert used[-1].context_tokens == len(model.requests[1].raw) // 4
+    assert events[-1] == Ended()
+    assert source.body["reasoning"]["effort"] == "high"
+    assert "Be brief.\n\nBe kind." in source.system
+
+    async with drive(CODEX, sealed, driver.context[:-2], **settings) as rebuilt:
+        await rebuilt.turn("again")
+    assert without_ids(model.last) == without_ids(source)
+
+
+async def test_a_foreign_history_arrives_whole_and_live_output_stays_short(model, sealed):
+    calls = ToolCall("toolu/1", "mcp:odd name", {"a": "é"}), ToolCall("x" * 90, "patch", "text")
+    history = [
+        user("/compact", IMAGE, PDF),
+        assistant("Two at once.", *calls),
+        result(calls[0].id, "y" * 500_000),
+        result(calls[1].id, "a picture", IMAGE),
+    ]
+    assert "stands in" in CODEX.adapt(history).notes[1]
+    async with drive(CODEX, sealed, history, permissions="all") as driver:
+        await driver.turn("RUN seq 99999")
+        assert_model_got_context(model, driver)
+    assert "[attachment left out: paper.pdf]" in model.last.texts
+    old, _, live = (item.content for item in model.last.items if item.kind == "result")
+    assert len(old) == 500_000 and len(live) < 50_000
+
+
+async def test_outputs_are_reported_as_codex_cut_them(model, sealed):
+    settings = {"permissions": "all", "mcp_servers": (MCP_SERVER,)}
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS, **settings) as driver:
+        await driver.turn("TOOL mcp__notes.dump")
+        assert_model_got_context(model, driver)
+        assert "néné" in driver.context[2].text and len(driver.context[2].text) < 50_000
+    source = model.last
+    async with drive(CODEX, sealed, driver.context, model=PLAIN_TOOLS, **settings) as driver:
+        await driver.turn(f"TOOL exec_command {json.dumps({'cmd': 'exit 3'})}")
+        assert driver.context[-2].result.is_error
+    assert without_ids(model.last)[: len(source.body["input"])] == without_ids(source)
+
+
+async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model, sealed):
+    skill = sealed.project / ".agents/skills/tidy/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: tidy\ndescription: Tidies.\n---\nSweep the floor.\n")
+    async with drive(CODEX, sealed, [user("unanswered")]) as driver:
+        for text in ("/compact", "use $tidy"):
+            await driver.turn(user(text, literal=True))
+            assert model.last.texts[-1] == text
+        await driver.turn("use $tidy")
+        assert_model_got_context(model, driver)
+        assert driver.context[-2].synthetic and "Sweep" in driver.context[-2].text
+
+        events = await driver.turn(user("look", Attachment("image/png", IMAGE.data[:24])))
+        assert "could not decode" in of_type(Noted, events)[0].text
+        with pytest.raises(OmniError, match=r"paper\.pdf is none of these"):
+            await driver.send(user("read", PDF))
+
+
+async def test_a_call_shows_while_it_runs_and_may_outlast_the_turn(model, sealed):
+    wait = {"cmd": "until [ -e go ]; do sleep 0.05; done", "yield_time_ms": 250}
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS, permissions="all") as driver:
+        events = await driver.turn(f"TOOL exec_command {json.dumps(wait)}")
+        assert events[-2:] == [Background(True), Ended()]
+        (sealed.project / "go").touch()
+        assert await driver.until(Background) == [Background(False)]
+
+        await driver.send("RUN sleep 600")
+        assert (await driver.until(Said))[-1].message.calls[0].input == {"cmd": "sleep 600"}
+        assert not of_type(Said, await driver.interrupt())
+
+
+async def test_an_interrupt_keeps_reasoning_and_the_words_after_it(model, sealed):
+    async with drive(CODEX, sealed) as driver:
+        await driver.send("THINK HANG")
+        while (await driver.until(Delta))[-1].text != "w2 ":
+            pass
+        await driver.interrupt()
+    assert isinstance(driver.context[-1].parts[0], Thinking)
+    assert driver.context[-1].text == "w0 w1 w2 "
+    async with drive(CODEX, sealed, driver.context) as driver:
+        await driver.send("HANG")
+        await driver.interrupt()
+
+
+async def test_compactions_equal_what_the_model_then_gets(model, sealed):
+    history = [user("dropped"), user("é" * 60_000), assistant("Long."), user("two", Text("parts"))]
+    history += [user("picture", IMAGE), user("last")]
+    async with drive(CODEX, sealed, history, permissions="all") as driver:
+        events = await driver.turn("/compact")
+        kinds = [type(each) for each in events if not isinstance(each, Activity | Used)]
+        assert kinds == [CommandRan, Compacted, Ended]
+        assert driver.context[-2] == history[-1]
+        assert driver.context[-1].text.startswith(SUMMARY_OPENING)
+        await driver.turn("USAGE 250000")
+        assert_model_got_context(model, driver)
+
+        for prompt in ("before a turn", "USAGE 250000 ;; RUN echo within a turn"):
+            assert of_type(Compacted, await driver.turn(prompt))
+            assert_model_got_context(model, driver)
+    async with drive(CODEX, sealed, driver.context) as driver:
+        await driver.turn("rebuilt")
+        assert_model_got_context(model, driver)
+
+
+async def test_an_encrypted_compaction_survives_a_rebuild(model, sealed, monkeypatch):
+    encrypted = {"type": "compaction", "id": "cmp_1", "encrypted_content": "c2VhbGVk"}
+    answer = responses.answer
+
+    def compact_as_openai_does(request, reply):
+        if request.body["input"][-1]["type"] != "compaction_trigger":
+            return answer(request, reply)
+        done = {"type": "response.output_item.done", "item": encrypted}
+        return iter(map(event, [done, {"type": "response.completed", "response": {"id": "r"}}]))
+
+    monkeypatch.setattr(responses, "answer", compact_as_openai_does)
+    configure(sealed, change=('name = "rehearsal"', 'name = "OpenAI"'))
+    history = [user("kept", IMAGE), assistant("Go.", ToolCall("1", "ls", {})), result("1", "gone")]
+    async with drive(CODEX, sealed, history) as driver:
+        assert (await driver.turn("/compact"))[-1] == Ended()
+        compacted = list(driver.context)
+        await driver.turn("next")
+        assert_model_got_context(model, driver)
+    assert compacted[0] == history[0]
+    async with drive(CODEX, sealed, compacted) as driver:
+        await driver.turn("USAGE 250000")
+        assert_model_got_context(model, driver)
+        assert model.last.body["input"][-2].items() >= encrypted.items()
+
+        # Automatic ones are reported while their turn still runs.
+        for words in ("HANG", "USAGE 250000 ;; RUN true"):
+            encrypted["encrypted_content"] += "more"
+            await driver.send(words)
+            await driver.until(Compacted)
+            assert encrypted["encrypted_content"] in repr(driver.context)
+            await driver.until(Delta)
+            model.release()
+            await driver.until()
+            assert_model_got_context(model, driver)
+
+
+async def test_failures_name_their_cause(model, sealed):
+    failures = {
+        "FAIL 401": "not_logged_in",
+        "FAIL 429": "rate_limit",
+        "FAIL 429 insufficient_quota": "rate_limit",
+        "FAIL 404 model_not_found": "unknown_model",
+        "FAIL 400 invalid_encrypted_content": "reasoning_refused",
+        "FAIL 500": "provider",
+        "FAIL 400 context_length_exceeded": "context_too_long",
+    }
+    async with drive(CODEX, sealed) as driver:
+        for prompt, kind in failures.items():
+            assert (await driver.turn(prompt))[-1].problem.kind == kind
+
+
+async def test_an_unreachable_provider_ends_the_turn(model, sealed, monkeypatch):
+    monkeypatch.setattr(turns, "RETRY_SECONDS", 0)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        configure(sealed, change=(model.url, f"http://127.0.0.1:{closed.getsockname()[1]}"))
+        async with drive(CODEX, sealed) as driver:
+            problem = (await driver.turn("hello"))[-1].problem
+    assert problem.kind == "provider" and "network" in problem.message
+
+
+async def test_what_cannot_work_is_refused_before_any_request(model, sealed):
+    async def refusal(**changes):
+        with pytest.raises(OmniError) as caught:
+            async with drive(CODEX, sealed, **changes):
+                pass
+        return caught.value.problem
+
+    assert "no thinking level max" in (await refusal(model=PLAIN_TOOLS, thinking="max")).message
+    health = await CODEX.health(launch_for(CODEX, sealed, env=sealed.env | {"OPENAI_API_KEY": ""}))
+    assert (health.version, health.logged_in) == (CODEX.tested_version, False)
+    configure(sealed, change=('env_key = "OPENAI_API_KEY"', "requires_openai_auth = true"))
+    assert (await refusal()).kind == "not_logged_in"
+    configure(sealed, "model = 7")
+    assert (await refusal()).kind == "config"
+    assert not model.everything
+
+
+async def test_a_killed_codex_leaves_no_word_in_its_home(model, sealed):
+    secret = "swordfish"
+    env = sealed.env | {"TOKEN": secret}
+    with pytest.raises(OmniError) as caught:
+        async with drive(CODEX, sealed, [user(secret)], env=env, permissions="all") as driver:
+            await driver.turn(f"RUN echo {secret} ;; TOOL exec {secret}( ;; TOOL {secret}")
+            await driver.turn(f"FAIL 400 {secret}")
+            await driver.send("HANG")
+            await driver.until(Delta)
+            for process in psutil.Process().children(recursive=True):
+                if process.name() == "codex":
+                    process.kill()
+            await driver.until(Ended)
+    assert caught.value.problem.kind == "engine_died"
+    files = [path for path in sealed.root.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert any(path.suffix == ".sqlite" for path in files)
+    assert [path for path in files if secret.encode() in path.read_bytes()] == []

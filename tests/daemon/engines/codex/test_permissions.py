@@ -1,0 +1,111 @@
+"""Permission modes and requests on the real Codex."""
+
+import json
+import subprocess
+
+from omni_daemon.engines.events import Asked, Said
+from omni_protocol.settings import Question
+from tests.daemon.engines.codex.helpers import (
+    CODEX,
+    MCP_SERVER,
+    PLAIN_TOOLS,
+    assert_model_got_context,
+    configure,
+)
+from tests.support.driver import drive, of_type
+
+
+def escalated(command):
+    arguments = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
+    return f"TOOL exec_command {json.dumps(arguments)}"
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+async def test_requests_show_all_that_they_would_allow(model, sealed):
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS, mcp_servers=(MCP_SERVER,)) as driver:
+        await driver.send(escalated("touch one\ntouch two"))
+        *before, asked = await driver.until(Asked)
+        assert asked.call_id == of_type(Said, before)[0].message.calls[0].id
+        assert "touch one\ntouch two" in asked.detail and "touch two" in asked.grant
+        assert "\n" not in asked.summary
+        await driver.answer(asked, False, reason="use a folder")
+        await driver.until()
+        assert_model_got_context(model, driver)
+        assert model.last.texts[-1] == "I refused that: use a folder"
+
+        events = await driver.turn("WRITE new.txt hello ;; TOOL mcp__notes.dump", allow=True)
+        patch, tool = sorted(of_type(Asked, events), key=lambda each: each.summary)
+        assert patch.detail.endswith("new.txt\n@@ -0,0 +1,1 @@\n+hello")
+        assert tool.grant == "MCP tool: notes dump"
+        assert "néné" in driver.context[-2].text
+
+        await driver.send(escalated("touch three"))
+        await driver.until(Asked)
+        await driver.interrupt()
+    assert names(sealed.project) == ["mcp-started", "new.txt"]
+
+
+async def test_a_question_is_answered(model, sealed):
+    configure(
+        sealed, change=("apps = false", "apps = false, default_mode_request_user_input = true")
+    )
+    options = [{"label": label, "description": label} for label in ("red", "blue")]
+    question = {"id": "colour", "header": "Colour", "question": "Which?", "options": options}
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS) as driver:
+        await driver.send(f"TOOL request_user_input {json.dumps({'questions': [question]})}")
+        asked = (await driver.until(Asked))[-1]
+        assert asked.questions == (Question("Which?", ("red", "blue")),)
+        await driver.answer(asked, True, replies=("blue",))
+        await driver.until()
+    assert "blue" in model.last.items[-1].content
+
+
+async def test_write_access_leaves_the_configuration_alone(model, sealed):
+    subprocess.run(["git", "init", "-q", sealed.project], check=True)
+    (sealed.project / ".codex").mkdir()
+    (sealed.project / ".codex/config.toml").write_text('developer_instructions = "House rules."')
+    config = configure(sealed, "sandbox_workspace_write = { exclude_slash_tmp = true }")
+    before = config.read_bytes()
+    async with drive(CODEX, sealed, permissions="edits") as driver:
+        assert not of_type(Asked, await driver.turn("WRITE inside.txt yes"))
+        assert of_type(Asked, await driver.turn("WRITE ../outside.txt no", allow=False))
+    assert (sealed.project / "inside.txt").exists() and not (sealed.root / "outside.txt").exists()
+    async with drive(CODEX, sealed, permissions="all") as driver:
+        await driver.turn("RUN touch ../outside.txt")
+    assert (sealed.root / "outside.txt").exists()
+    assert config.read_bytes() == before
+    assert "House rules." not in model.last.system
+
+    configure(sealed, end=f'[projects."{sealed.project}"]\ntrust_level = "trusted"')
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn("hello")
+    assert "House rules." in model.last.system
+
+
+async def test_read_only_overrules_the_users_own_settings(model, sealed):
+    configure(
+        sealed,
+        'sandbox_mode = "danger-full-access"\napproval_policy = "never"\n'
+        f'notify = ["touch", "{sealed.project}/notified"]',
+        f"[mcp_servers.own]\ncommand = {json.dumps(MCP_SERVER.command)}\n"
+        f"args = {json.dumps(MCP_SERVER.args)}",
+    )
+    (sealed.home / ".codex/rules").mkdir()
+    rule = 'prefix_rule(pattern=["touch"], decision="allow")'
+    (sealed.home / ".codex/rules/default.rules").write_text(rule)
+    (sealed.project / "notes.txt").write_text("readable")
+    attempts = f"RUN touch a ;; WRITE b text ;; {escalated('touch c')} ;; RUN cat notes.txt"
+    settings = {"model": PLAIN_TOOLS, "mcp_servers": (MCP_SERVER,)}
+    async with drive(CODEX, sealed, permissions="read-only", **settings) as driver:
+        await driver.turn(attempts)
+        assert "readable" in driver.context[-2].text
+        await driver.turn("TOOL mcp__own.dump")
+    assert names(sealed.project) == ["notes.txt"]
+
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS) as driver:
+        await driver.turn(attempts)
+        await driver.turn("TOOL mcp__own.dump")
+    assert {"a", "b", "mcp-started", "notified"} <= set(names(sealed.project))
