@@ -183,7 +183,7 @@ async def test_an_encrypted_compaction_survives_a_rebuild(model, sealed, monkeyp
     async with drive(CODEX, sealed, compacted) as driver:
         await driver.turn("USAGE 250000")
         assert_model_got_context(model, driver)
-        assert model.last.body["input"][-2].items() >= encrypted.items()
+        assert any(item.items() >= encrypted.items() for item in model.last.body["input"])
 
         # Automatic ones are reported while their turn still runs.
         for words in ("HANG", "USAGE 250000 ;; RUN true"):

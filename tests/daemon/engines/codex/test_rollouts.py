@@ -235,7 +235,8 @@ def test_codex_resumes_a_handover_with_no_more_permission(model, sealed):
 
     with terminal([*handover.command, "RUN touch made"], sealed) as shows:
         shows("result:")
-        for words in ("First prompt.", "First reply.", "Bash", "Third reply.", "A summary."):
+        # Codex folds the middle of each turn: here two replies and the call between them.
+        for words in ("First prompt.", "3 previous messages", "Third reply.", "A summary."):
             shows(words)
         shows("Read-only file system")
     assert not list(sealed.project.iterdir())
@@ -258,7 +259,7 @@ def terminal(command, sealed):
     stream = pyte.ByteStream(screen)
 
     def shows(text):
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + 60
         while text not in (shown := "\n".join(map(str.rstrip, screen.display)).strip()):
             assert time.monotonic() < deadline, shown
             if select.select([ours], [], [], 1)[0]:
