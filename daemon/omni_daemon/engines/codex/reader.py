@@ -294,8 +294,5 @@ def _message(role: Role, parts: Iterable[Part], stamp: Stamp, **fields: Any) -> 
 
 def _outline(message: Message) -> tuple[object, ...]:
     """What a message has in common with Codex's copy of it, whose images may be scaled."""
-    parts = (
-        None if isinstance(part, Attachment) else compact_json(getattr(part, "data", part))
-        for part in message.parts
-    )
-    return (message.role, *parts)
+    opaque = (compact_json(part.data) for part in message.parts if isinstance(part, Opaque))
+    return (message.role, message.text, len(message.parts), *opaque)

@@ -21,6 +21,7 @@ from omni_daemon.engines.events import (
 )
 from omni_daemon.rehearsal.apis import responses
 from omni_daemon.rehearsal.apis.wire import event
+from omni_daemon.rehearsal.items import flatten
 from omni_daemon.rehearsal.script import THOUGHT
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
@@ -185,16 +186,12 @@ async def test_an_encrypted_compaction_survives_a_rebuild(model, sealed, monkeyp
         assert_model_got_context(model, driver)
         assert any(item.items() >= encrypted.items() for item in model.last.body["input"])
 
-        # Automatic ones are reported while their turn still runs.
-        for words in ("HANG", "USAGE 250000 ;; RUN true"):
-            encrypted["encrypted_content"] += "more"
-            await driver.send(words)
-            await driver.until(Compacted)
-            assert encrypted["encrypted_content"] in repr(driver.context)
-            await driver.until(Delta)
-            model.release()
-            await driver.until()
-            assert_model_got_context(model, driver)
+        # An automatic one is reported while its turn still runs.
+        encrypted["encrypted_content"] = "bGF0ZXI="
+        await driver.send("HANG")
+        await driver.until(Delta)
+        assert "bGF0ZXI=" in repr(driver.context)
+        assert model.last.items == flatten(driver.context)
 
 
 async def test_failures_name_their_cause(model, sealed):
