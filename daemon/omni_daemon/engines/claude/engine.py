@@ -11,9 +11,8 @@ import trio
 from omni_daemon.children import Child, open_child
 from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.claude import asking, failures, options
+from omni_daemon.engines.claude import asking, failures, options, shaping
 from omni_daemon.engines.claude.output import Output
-from omni_daemon.engines.claude.transcript import is_content
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.formats.anthropic_blocks import blocks_of
@@ -67,7 +66,7 @@ class ClaudeEngine:
     async def send(self, prompt: Message) -> None:
         uuid = str(uuid4())
         self._turns.prompted(uuid, prompt)
-        message = {"role": "user", "content": blocks_of(filter(is_content, prompt.parts))}
+        message = {"role": "user", "content": blocks_of(shaping.prompt_parts(prompt))}
         line = {"type": "user", "uuid": uuid, "message": message}
         await self._write(line | {"client_composed": True} if _needs_guard(prompt) else line)
 

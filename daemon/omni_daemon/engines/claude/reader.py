@@ -1,25 +1,21 @@
 """Transcript lines in, history out. It serves live turns and import alike, and does no I/O."""
 
-import time
 from collections import Counter
-from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from omni_daemon.conversation import stable_id
+from omni_daemon.engines.claude.messages import block_list, exact_parts, new_message, sent_as
 from omni_daemon.engines.claude.transcript import (
-    KIND,
     LOCAL_MODEL,
     CompactMetadata,
     Line,
     RawLine,
     held,
-    layout_of,
     portable,
 )
-from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
+from omni_daemon.formats.anthropic_blocks import parts_of, split_results
 from omni_protocol.messages import (
     Attachment,
     Compaction,
@@ -142,19 +138,21 @@ class Reader:
     def _close_reply(self, after: list[Opaque] | None = None) -> None:
         lines, self._reply = self._reply, []
         blocks = [
-            block for line in lines if line.message for block in _blocks(line.message.content)
+            block for line in lines if line.message for block in block_list(line.message.content)
         ]
-        parts = (*self._reply_added, *_exact_parts(blocks), *(after or ()))
-        reply = _new_message("assistant", parts, lines[0], synthetic=False)
+        # Claude Code sends the calls last, wherever the model put them.
+        blocks.sort(key=lambda block: isinstance(block, dict) and block.get("type") == "tool_use")
+        parts = (*self._reply_added, *exact_parts(blocks), *(after or ()))
+        reply = new_message("assistant", parts, lines[0], synthetic=False)
         self._context.update((line.uuid, reply) for line in lines)
         self._open_calls = {call.id for call in reply.calls}
         self._done.append(reply)
 
     def _take_user(self, line: Line, raw: RawLine, content: str | list[Any]) -> None:
-        blocks = _blocks(content)
+        blocks = block_list(content)
         results, parts = split_results(parts_of(blocks))
         for index, result in enumerate(results):
-            exact = _exact_parts(blocks) if len(blocks) == 1 else result
+            exact = exact_parts(blocks) if len(blocks) == 1 else result
             self._say(self._message("tool", exact, line, index=index))
         if not parts:
             return
@@ -169,7 +167,7 @@ class Reader:
         flagged = bool(line.is_meta or line.is_compact_summary or results)
         synthetic = sent_by_engine or flagged or text.startswith(_ENGINE_MARKS)
         message = self._message("user", parts, line, synthetic, index=len(results))
-        self._say(_sent_as(message, raw) if sent_by_engine else message)
+        self._say(sent_as(message, raw) if sent_by_engine else message)
 
     def _take_prompt(
         self, line: Line, raw: RawLine, parts: tuple[Part, ...], prompt: Message
@@ -198,7 +196,7 @@ class Reader:
                     return
                 typed = attachment.get("commandMode", "prompt") == "prompt"
                 synthetic = not (typed and _is_human(attachment.get("origin")))
-                self._say(_sent_as(self._message("user", parts_of(content), line, synthetic), raw))
+                self._say(sent_as(self._message("user", parts_of(content), line, synthetic), raw))
             case {"type": str(kind)}:
                 about = self._last_prompt if kind in _MENTIONS else None
                 self._added.append(Opaque({"line": portable(raw)}, about))
@@ -236,7 +234,7 @@ class Reader:
         synthetic: bool = False,
         index: int = 0,
     ) -> Message:
-        message = _new_message(role, (*self._take_added(), *parts), line, synthetic, index)
+        message = new_message(role, (*self._take_added(), *parts), line, synthetic, index)
         self._context[line.uuid] = message
         return message
 
@@ -275,54 +273,9 @@ class Reader:
             self._done += others
 
 
-def _new_message(
-    role: Role, parts: tuple[Part, ...], line: Line, synthetic: bool, index: int = 0
-) -> Message:
-    if line.omni:
-        return Message(role, parts, **msgspec.structs.asdict(line.omni))
-    return Message(
-        role,
-        parts,
-        id=stable_id(KIND, line.uuid, index),
-        time=_time(line.timestamp),
-        engine=KIND,
-        model=line.message.model if line.message else None,
-        synthetic=synthetic,
-        literal=role == "user",
-    )
-
-
-def _sent_as(message: Message, raw: RawLine) -> Message:
-    """Keeps the line too, since Claude Code wraps its text in a way that depends on the rest."""
-    form = Opaque({"instead": portable(raw)}, message.id)
-    return replace(message, parts=(*message.parts, form))
-
-
-def _blocks(content: str | list[Any]) -> list[Any]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _exact_parts(blocks: list[Any]) -> tuple[Part, ...]:
-    """Parts from which the same bytes can be sent again."""
-    parts = parts_of(blocks)
-    rebuilt = blocks_of(parts)
-    if len(rebuilt) != len(blocks) or msgspec.json.encode(rebuilt) == msgspec.json.encode(blocks):
-        return parts
-    if not all(isinstance(block, dict) and "type" in block for block in blocks):
-        return parts
-    return (*parts, Opaque({"layouts": list(map(layout_of, blocks, rebuilt))}))
-
-
 def _files(parts: tuple[Part, ...]) -> list[str]:
     return [part.data for part in parts if isinstance(part, Attachment)]
 
 
 def _is_human(origin: object) -> bool:
     return not isinstance(origin, dict) or origin.get("kind") in (None, "human")
-
-
-def _time(timestamp: str | None) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return time.time()

@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.claude.transcript import held, is_content
+from omni_daemon.engines.claude.transcript import held, is_content, refuses_reasoning
 from omni_daemon.engines.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB
 from omni_protocol.messages import (
@@ -25,8 +25,11 @@ _IMAGE_BASE64_BYTES = 5 * MIB
 
 
 def adapt(context: Sequence[Message]) -> Adapted:
-    shaper = _Shaper(context)
-    messages = [shaped for message in context if (shaped := shaper.message(message))]
+    opaque = (part for message in context for part in message.parts if isinstance(part, Opaque))
+    shaper = _Shaper({part.about for part in opaque if held(part, "instead")})
+    refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
+    shaped = (shaper.message(m, reasoning=n >= refused) for n, m in enumerate(context))
+    messages = [message for message in shaped if message]
     valid = with_valid_tool_ids(messages)
     notes = shaper.notes
     if any(old.calls != new.calls for old, new in zip(messages, valid, strict=True)):
@@ -38,22 +41,28 @@ def adapt(context: Sequence[Message]) -> Adapted:
     return Adapted(valid, sorted(notes))
 
 
-class _Shaper:
-    def __init__(self, context: Sequence[Message]) -> None:
-        self.notes: set[str] = set()
-        self._scaled_down = {
-            part.about
-            for message in context
-            for part in message.parts
-            if isinstance(part, Opaque) and held(part, "instead")
-        }
-        self._last_id = context[-1].id if context else None
+def prompt_parts(prompt: Message) -> tuple[Part, ...]:
+    """Claude Code scales down the images of a prompt, though not those of a history."""
+    shaped = _Shaper(scaled_down={prompt.id}).message(prompt)
+    return tuple(filter(is_content, shaped.parts)) if shaped else ()
 
-    def message(self, message: Message) -> Message | None:
+
+class _Shaper:
+    def __init__(self, scaled_down: set[str | None]) -> None:
+        self.notes: set[str] = set()
+        self._scaled_down = scaled_down
+
+    def message(self, message: Message, reasoning: bool = True) -> Message | None:
         parts = tuple(self._parts(message.parts, message))
+        if not reasoning and any(isinstance(part, Thinking) for part in parts):
+            self.notes.add("Earlier reasoning is left out, since Claude refused it.")
+            parts = tuple(part for part in parts if not isinstance(part, Thinking))
         if not any(is_content(part) and not isinstance(part, Thinking) for part in parts):
             self.notes.add("A message that is empty, or holds only reasoning, is left out.")
             return None
+        if message.calls and _goes_on_after_a_call(parts):
+            self.notes.add("Claude Code sends a reply's tool calls after the rest of that reply.")
+            parts = tuple(sorted(parts, key=lambda part: isinstance(part, ToolCall)))
         return message if parts == message.parts else replace(message, parts=parts)
 
     def _parts(self, parts: Sequence[Part], message: Message) -> Iterator[Part]:
@@ -75,6 +84,10 @@ class _Shaper:
                     if not kept:
                         self.notes.add('An empty tool result is sent as "(no output)".')
                     yield replace(part, content=kept or (Text("(no output)"),))
+                case Opaque(data={"type": str()}):
+                    yield part
+                case Opaque() if is_content(part):
+                    self.notes.add("A malformed block is left out.")
                 case _:
                     yield part
 
@@ -83,11 +96,17 @@ class _Shaper:
             return "Claude takes none in its own replies"
         if attachment.media_type not in (*_IMAGE_TYPES, "application/pdf"):
             return f"Claude cannot read {attachment.media_type}"
-        too_large = (
-            attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES
-        )
-        # Claude Code scales down the images of a prompt, though not those of a history.
-        is_prompt = message.role == "user" and message.id == self._last_id
-        if too_large and not is_prompt and message.id not in self._scaled_down:
+        if message.id in self._scaled_down:
+            self.notes.add("Claude Code sends a smaller copy of a large image.")
+        elif attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES:
             return "the image is over Claude's limit of 5 MB"
         return None
+
+
+def _is_refusal(part: Part) -> bool:
+    return refuses_reasoning(held(part, "line"))
+
+
+def _goes_on_after_a_call(parts: Sequence[Part]) -> bool:
+    calls = (isinstance(part, ToolCall) for part in parts if is_content(part))
+    return (True, False) in pairwise(calls)

@@ -5,19 +5,21 @@ Beside the content blocks that omni has no type for, an `Opaque` part holds one 
     {"line": LINE}                  context that Claude Code added, at this place in the message
     {"line": LINE, "early": true}   the same, but it came before the prompt that this one answers
     {"instead": LINE}               the form in which Claude Code sends the message it is `about`
-    {"layouts": [...]}              the key order and extra keys of the message's blocks
+    {"layout": [...]}               the key order and extra keys of the message's blocks
 """
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
-from omni_daemon.formats.anthropic_blocks import Block
 from omni_protocol.messages import Opaque, Part
 
 KIND = "claude"
 LOCAL_MODEL = "<synthetic>"
 """The model named on errors and on the output of commands, which no model wrote or gets."""
+
+_AS_BLOCKS = "blocks"
 
 RawLine = dict[str, Any]
 
@@ -82,28 +84,52 @@ def portable(raw: RawLine) -> RawLine:
     return {key: value for key, value in raw.items() if key not in _CIRCUMSTANCES}
 
 
+def refuses_reasoning(raw: RawLine | None) -> bool:
+    """Whether the line says that the API refused a signature, so no earlier reasoning is sent."""
+    match raw:
+        case {"attachment": {"type": "thinking_stripped"}}:
+            return True
+    return False
+
+
 def held(part: Part, key: str) -> Any:
     """What the part holds under one of the keys above, or None."""
-    if isinstance(part, Opaque) and isinstance(part.data, dict) and "type" not in part.data:
-        return part.data.get(key)
+    if not (isinstance(part, Opaque) and isinstance(part.data, dict)) or "type" in part.data:
+        return None
+    match key, part.data.get(key):
+        # Other lines can change settings, and the part may come from somebody's export.
+        case "line" | "instead", {"type": "attachment" | "user", "uuid": str()} as line:
+            return line
+        case "early" | "layout", value:
+            return value
     return None
 
 
 def is_content(part: Part) -> bool:
-    return not any(held(part, key) for key in ("line", "instead", "layouts"))
+    return not any(held(part, key) for key in ("line", "instead", "layout"))
 
 
-def layout_of(original: Block, rebuilt: Block) -> Block:
-    """What `laid_out` needs to turn `rebuilt` back into `original`."""
-    layout = {key: None if key in rebuilt else value for key, value in original.items()}
-    if isinstance(original.get("content"), list):
-        layout["content"] = []
-    return layout | {"type": original["type"]}
+def layout_of(original: Any, rebuilt: Any) -> Any:
+    """`original` with None for all that `rebuilt` holds too, from which `laid_out` restores it."""
+    match original, rebuilt:
+        case _ if msgspec.json.encode(original) == msgspec.json.encode(rebuilt):
+            return None
+        case dict(), dict() if original.get("type") == rebuilt.get("type"):
+            shared = original.keys() & rebuilt.keys() - {"type"}
+            return original | {key: layout_of(original[key], rebuilt[key]) for key in shared}
+        case list(), list() if len(original) == len(rebuilt):
+            return list(map(layout_of, original, rebuilt))
+        case [{"type": "text"}], str():
+            return _AS_BLOCKS
+    return None
 
 
-def laid_out(block: Block, layout: Block) -> Block:
-    if block.get("type") != layout["type"]:
-        return block
-    if layout.get("content") == [] and isinstance(text := block.get("content"), str):
-        block = block | {"content": [{"type": "text", "text": text}] if text else []}
-    return layout | block
+def laid_out(rebuilt: Any, layout: Any) -> Any:
+    match rebuilt, layout:
+        case dict(), dict() if rebuilt.get("type") == layout.get("type"):
+            return layout | {key: laid_out(rebuilt[key], layout.get(key)) for key in rebuilt}
+        case list(), list() if len(rebuilt) == len(layout):
+            return list(map(laid_out, rebuilt, layout))
+        case str(), str() if rebuilt and layout == _AS_BLOCKS:
+            return [{"type": "text", "text": rebuilt}]
+    return rebuilt

@@ -13,9 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude.failures import turn_problem, unsupported
+from omni_daemon.engines.claude.meter import Meter
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.reader import Reader
-from omni_daemon.engines.claude.transcript import LOCAL_MODEL, RawLine
+from omni_daemon.engines.claude.transcript import LOCAL_MODEL, RawLine, refuses_reasoning
 from omni_daemon.engines.events import (
     Activity,
     Asked,
@@ -28,18 +29,15 @@ from omni_daemon.engines.events import (
     Event,
     Noted,
     Said,
-    Used,
     Withdrawn,
 )
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text
-from omni_protocol.settings import Usage
 
 _LONGEST_RETRY_SECONDS = 30
 _TRANSCRIPT_POINTER = re.compile(
     r"\n*If you need specific details from before compaction .*\.jsonl"
 )
-_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class _Turn(Struct):
@@ -53,10 +51,13 @@ class _Turn(Struct):
     """The prompt may yet turn out to have been taken as a command."""
     interrupted: bool = False
     diverged: bool = False
+    was_reset: bool = False
+    """By another name for /clear. The engine has gone on to a conversation that is not ours."""
     problem: Problem | None = None
     error_code: str | None = None
     streamed: set[str] = set()
     mirrored: set[str] = set()
+    reached_model: bool = False
     replying: bool = False
     asks_after_reply: list[Asked] = []
 
@@ -69,9 +70,7 @@ class Turns:
         self._held: deque[Event | frozenset[str]] = deque()
         """Events in order, behind the sets of lines that the mirror must show first."""
         self._busy = False
-        self._cost = 0.0
-        self._model = ""
-        self._context_tokens: int | None = None
+        self._meter = Meter()
 
     @property
     def is_waiting_for_mirror(self) -> bool:
@@ -135,8 +134,9 @@ class Turns:
                 self._hold(Withdrawn(output.request_id))
                 self.answered(output.request_id)
             case "conversation_reset" if self._turn:
-                self._turn.diverged = True
-                self._events.append(Noted("The context stays as it is. Send /clear to wipe it."))
+                self._turn.diverged = self._turn.was_reset = True
+                self._turn.undecided = False
+                self._events.append(CommandRan("Nothing changed. Send /clear to wipe the context."))
             case "result" if self._turn:
                 self._take_result(self._turn, output)
 
@@ -155,8 +155,8 @@ class Turns:
             case {"type": "message_start", "message": {"model": str(model), "usage": dict(usage)}}:
                 # Claude Code forgets the blocks of a reply that broke off and was asked for again.
                 turn.diverged |= turn.replying and bool(turn.streamed)
-                turn.replying, self._model = True, model
-                self._context_tokens = sum(usage.get(name) or 0 for name in _INPUT_COUNTS)
+                turn.replying = turn.reached_model = True
+                self._meter.note_request(model, usage)
                 self._hold(frozenset(turn.streamed))
                 turn.streamed.clear()
             case {"type": "message_delta", "delta": {"stop_reason": reason}}:
@@ -169,8 +169,12 @@ class Turns:
     def _take_line(self, raw: RawLine) -> None:
         turn = self._turn
         # The session itself records an interruption, in the same way for every engine.
-        if not (turn and turn.interrupted and _tells_of_interruption(raw)):
+        if not (turn and (turn.was_reset or (turn.interrupted and _tells_of_interruption(raw)))):
             self._reader.take(raw)
+        if refuses_reasoning(raw):
+            self._events.append(
+                Noted("Claude refused earlier reasoning, so it went on without it.")
+            )
         if turn:
             turn.mirrored.add(raw["uuid"])
             turn.diverged |= self._reader.prompt_was_overtaken
@@ -182,7 +186,7 @@ class Turns:
                 self._current().running = True
             case "status" if output.status == "compacting":
                 self._events.append(Activity("compacting"))
-            case "status" if output.compact_error:
+            case "status" if output.compact_error and self._turn and self._turn.running:
                 self._events.append(Noted(f"Compaction failed: {output.compact_error}"))
             case "api_retry" if self._turn:
                 self._take_retry(self._turn, str(output.error), output.retry_delay_ms / 1000)
@@ -227,18 +231,8 @@ class Turns:
             self._reader.expect(None)
         self._reader.finish()
         self._report(turn)
-        self._events.append(self._used(result))
+        self._events.append(self._meter.used(result))
         self._end_if_over(turn)
-
-    def _used(self, result: Output) -> Used:
-        models = result.model_usage_since_last_result
-        total = result.total_cost_usd or self._cost
-        cost, self._cost = max(total - self._cost, 0), total
-        read = sum(getattr(usage, name) for usage in models.values() for name in _INPUT_COUNTS)
-        usage = Usage(read, sum(usage.output_tokens for usage in models.values()), cost)
-        windows = [u.context_window for name, u in models.items() if name.startswith(self._model)]
-        size, self._context_tokens = self._context_tokens, None
-        return Used(usage, size, windows[0] if size and windows else None)
 
     def _hold(self, *items: Event | frozenset[str]) -> None:
         """Queues the items, and lets out all that need not wait any longer."""
@@ -260,7 +254,7 @@ class Turns:
     def _report(self, turn: _Turn) -> None:
         if turn.undecided:
             became = self._reader.prompt_became
-            if became == "command" and self._context_tokens is not None:
+            if became == "command" and turn.reached_model:
                 self._events.append(CommandRan())  # It has gone on to the model: no output comes.
             elif became != "message" and not turn.diverged:
                 return

@@ -82,8 +82,7 @@ def _own_lines(message: Message) -> Iterator[RawLine]:
 def _blocks(message: Message) -> list[Block]:
     blocks = blocks_of(filter(is_content, message.parts))
     for part in message.parts:
-        if len(layouts := held(part, "layouts") or ()) == len(blocks):
-            return list(map(laid_out, blocks, layouts))
+        blocks = laid_out(blocks, held(part, "layout"))
     return blocks
 
 

@@ -8,7 +8,8 @@ import zlib
 
 from msgspec.structs import replace
 
-from omni_daemon.rehearsal import THOUGHT, sign
+from omni_daemon.engines.events import Noted
+from omni_daemon.rehearsal import THOUGHT, flatten, sign
 from omni_protocol.messages import Attachment, Opaque, Thinking, ToolCall
 from tests.daemon.engines.claude.support import (
     CLAUDE,
@@ -21,7 +22,7 @@ from tests.daemon.engines.claude.support import (
     wire,
     write_files,
 )
-from tests.support.driver import drive
+from tests.support.driver import drive, of_type
 
 
 def noise(side):
@@ -50,11 +51,11 @@ async def test_an_awkward_history_arrives_as_adapted(model, sealed):
         reply("A reply comes first."),
         user("/clear"),
         user("@notes.txt\r\n\u2028", PIXEL, Attachment("image/tiff", "AAAA", "scan.tiff")),
-        reply(Thinking("unsigned"), *calls),
+        reply(Thinking("unsigned"), *calls, "Text after the calls."),
         result("a:1.b", "x" * 500_000),
         result("call_2", "patched", PIXEL),
         reply(" "),
-        reply("one"),
+        reply("one", Opaque(42), Opaque({"line": {"type": "permission-mode", "uuid": "u"}})),
         reply("two", ToolCall("call_2", "Bash", {"cmd": "ls"})),
         result("call_2"),
         user("[Request interrupted by user]"),
@@ -63,7 +64,7 @@ async def test_an_awkward_history_arrives_as_adapted(model, sealed):
         reply(ToolCall("last", "Edit", {"file_path": "a", "old_string": "b ", "new_string": "c "})),
         result("last", "ends on a result"),
     ]
-    assert len(CLAUDE.adapt(context).notes) == 7
+    assert len(CLAUDE.adapt(context).notes) == 9
     for ending in ([], [user("ends on a prompt")]):
         async with drive(CLAUDE, sealed, context + ending) as driver:
             await exact_turn(driver, model, "next")
@@ -83,9 +84,13 @@ async def test_a_fork_starts_with_the_bytes_of_its_source(model, sealed):
         ".claude/settings.json": {"hooks": hooks},
     }
     write_files(sealed.project, files)
+    (sealed.project / "dot.png").write_bytes(base64.b64decode(PIXEL.data))
     subprocess.run(["git", "init", "-q"], cwd=sealed.project, env=sealed.env, check=True)
     async with drive(CLAUDE, sealed, permissions="edits", system="First rules.") as driver:
-        await exact_turn(driver, model, "THINK RUN sleep 0.2 ;; RUN false ;; WRITE b.txt new")
+        await exact_turn(
+            driver, model, "THINK RUN sleep 0.2 ;; SLOW 3 ;; RUN false ;; WRITE b.txt new"
+        )
+        await exact_turn(driver, model, tool("Read", file_path=str(sealed.project / "dot.png")))
         mention = user("see @a.txt")
         await exact_turn(driver, model, mention)
         await driver.turn(user("look", noise(1250)))
@@ -124,3 +129,24 @@ async def test_the_users_settings_choose_the_model_and_the_history_does_not(mode
     async with drive(CLAUDE, sealed, context) as driver:
         await exact_turn(driver, model, "next")
     assert model.last.model == "claude-sonnet-5-6"
+
+
+async def test_reasoning_from_another_login_is_dropped_in_the_open(model, sealed):
+    thought = Thinking(THOUGHT, sign("anthropic", THOUGHT, key="another login"))
+    context = [user("hi"), reply(thought, "hello", engine="claude", model="claude-opus-5-6")]
+    async with drive(CLAUDE, sealed, context) as driver:
+        (noted,) = of_type(Noted, await driver.turn("THINK again"))
+        await driver.turn("next")
+    assert "reasoning" in noted.text
+    adapted = CLAUDE.adapt(driver.context[:-1])
+    assert model.last.items == flatten(adapted.messages)
+    assert [item.kind for item in model.last.items].count("thinking") == 1
+    assert adapted.notes
+
+
+def test_an_image_over_the_limit_gives_way_to_a_line_of_text():
+    huge = Attachment("image/png", "A" * 6_000_000, "huge.png")
+    adapted = CLAUDE.adapt([user("look", huge), reply("seen")])
+    assert adapted.messages[0].text.startswith("look\n\n[huge.png was left out")
+    assert "5 MB" in adapted.notes[0]
+    assert CLAUDE.adapt(adapted.messages).messages == adapted.messages

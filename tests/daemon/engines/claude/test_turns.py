@@ -84,6 +84,11 @@ async def test_commands_and_mentions_act_only_when_typed(model, sealed):
         await exact_turn(driver, model, "see @notes.txt")
         assert b"PRIVATE" in model.last.raw
 
+        # Another name for /clear must not leave the engine and the store apart.
+        events = await driver.turn("/reset")
+        assert [type(event) for event in of_type(CommandRan | Said, events)] == [CommandRan]
+        assert events[-1] == Ended(diverged=True)
+
 
 async def test_a_compaction_is_what_the_model_gets_also_after_a_rebuild(model, sealed):
     async with drive(CLAUDE, sealed, [user("forgotten"), reply("ok")]) as driver:

@@ -1,0 +1,54 @@
+"""Messages from transcript lines."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from omni_daemon.conversation import stable_id
+from omni_daemon.engines.claude.transcript import KIND, Line, RawLine, layout_of, portable
+from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of
+from omni_protocol.messages import Message, Opaque, Part, Role
+
+
+def new_message(
+    role: Role, parts: tuple[Part, ...], line: Line, synthetic: bool, index: int = 0
+) -> Message:
+    if line.omni:
+        return Message(role, parts, **msgspec.structs.asdict(line.omni))
+    return Message(
+        role,
+        parts,
+        id=stable_id(KIND, line.uuid, index),
+        time=_time(line.timestamp),
+        engine=KIND,
+        model=line.message.model if line.message else None,
+        synthetic=synthetic,
+        literal=role == "user",
+    )
+
+
+def sent_as(message: Message, raw: RawLine) -> Message:
+    """Keeps the line too, since Claude Code wraps its text in a way that depends on the rest."""
+    form = Opaque({"instead": portable(raw)}, message.id)
+    return replace(message, parts=(*message.parts, form))
+
+
+def block_list(content: str | list[Any]) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def exact_parts(blocks: list[Any]) -> tuple[Part, ...]:
+    """Parts from which the same bytes can be sent again."""
+    parts = parts_of(blocks)
+    layout = layout_of(blocks, blocks_of(parts))
+    return (*parts, Opaque({"layout": layout})) if layout else parts
+
+
+def _time(timestamp: str | None) -> float:
+    try:
+        return datetime.fromisoformat(timestamp or "").timestamp()
+    except ValueError:
+        return time.time()
