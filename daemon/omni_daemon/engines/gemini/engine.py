@@ -118,7 +118,7 @@ class GeminiEngine(Client):
         self._history += [prompt, *turn.said.values()]
         if problem := self._gave_up or problem or self._problem_of_stop(stop_reason):
             return Ended(problem)
-        if stop_reason == "cancelled":
+        if stop_reason == "cancelled" or self._recording.has_gaps:
             return Ended(diverged=True)
         if turn.rewritten:
             await self._report_rewrite()

@@ -61,6 +61,11 @@ class Recording:
             self._skipped["unknown record"] += 1
         return None
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a line could not be understood."""
+        return bool(self._skipped["damaged line"] or self._skipped["unknown record"])
+
     def reading(self, as_held: bool = False) -> Reading:
         return Reading(self.session_id, self._start_time, as_held)
 

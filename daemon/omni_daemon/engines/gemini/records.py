@@ -27,6 +27,7 @@ OPENING = "<session_context>\nThis is the Gemini CLI."
 INTERRUPTED = "[The previous response was interrupted before it completed.]"
 """What Gemini says in the model's name when a prompt follows a tool result."""
 
+_STATUS = ("info", "warning", "error")
 _UNRECORDED = re.compile("[\u200b-\u200f\ufeff]|<!--.*?(-->|$)", re.DOTALL)
 
 
@@ -40,7 +41,7 @@ class Blob(_Camel):
 
 
 class Call(_Camel):
-    name: str
+    name: str = ""
     id: str = ""
     args: dict[str, Any] | None = None
 
@@ -68,14 +69,8 @@ class _RecordedCall(Call):
 
 
 class _Thought(_Camel):
-    subject: str = ""
-    description: str = ""
-
-
-class _Tokens(_Camel):
-    input: int = 0
-    output: int = 0
-    thoughts: int = 0
+    subject: str | None = None
+    description: str | None = None
 
 
 class Origin(_Camel):
@@ -96,7 +91,7 @@ class Record(_Camel):
     content: Content = None
     model: str | None = None
     thoughts: list[_Thought] | None = None
-    tokens: _Tokens | None = None
+    tokens: dict[str, Any] | None = None
     tool_calls: list[_RecordedCall] | None = None
     omni: list[Origin] | None = None
     """In a record that omni wrote: of its message, and then of the result of each call."""
@@ -163,7 +158,7 @@ class Reading:
             elif record.type == "user":
                 rounds[-1][1].append(record)
             else:
-                self.skipped["status line"] += 1
+                self.skipped["status line" if record.type in _STATUS else "unknown record"] += 1
         return [
             message
             for reply, following in rounds
@@ -198,7 +193,7 @@ class Reading:
 
     def _exchange(self, record: Record, results: dict[str, ToolResult]) -> Iterator[Message]:
         thoughts = (
-            f"**{each.subject}**\n{each.description}" if each.subject else each.description
+            (f"**{each.subject}**\n" if each.subject else "") + (each.description or "")
             for each in record.thoughts or ()
         )
         parts = [Thinking(text) for text in ["\n\n".join(thoughts)] if text]

@@ -14,6 +14,8 @@ from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has
 from omni_protocol.messages import Message, Text, ToolCall
 from omni_protocol.settings import Usage
 
+_TOKEN_KINDS = ("input", "output", "thoughts")
+
 
 class Turn:
     def __init__(self, recording: Recording) -> None:
@@ -80,8 +82,8 @@ class Turn:
         for record in replies:
             if (tokens := record.tokens) and record.id not in self._counted:
                 self._counted.add(record.id)
-                usage = Usage(tokens.input, tokens.output + tokens.thoughts)
-                yield Used(usage, tokens.input, self.window)
+                given, output, thoughts = (tokens.get(key) or 0 for key in _TOKEN_KINDS)
+                yield Used(Usage(given, output + thoughts), given, self.window)
 
     def _was_announced(self, reply: Record) -> bool:
         return any(call.id in self._announced for call in reply.tool_calls or ())

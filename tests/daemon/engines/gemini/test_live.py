@@ -143,7 +143,10 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
         assert isinstance(driver.context[-2].result.content[-1], Attachment)
         assert_model_got_context(model, driver)
 
-        job = {"command": "echo zebra; until [ -e stop ]; do sleep 0.1; done", "is_background": True}
+        job = {
+            "command": "echo zebra; until [ -e stop ]; do sleep 0.1; done",
+            "is_background": True,
+        }
         events = await driver.turn(f"TOOL run_shell_command {json.dumps(job)}", allow=True)
         assert of_type(Background, events) == [Background(busy=True)]
         (sealed.project / "stop").touch()
@@ -213,6 +216,20 @@ async def test_what_gemini_shortens_or_summarises_is_reported(model, sealed):
         assert flatten([*compaction.replacement, result_after, reply]) == flatten(driver.context)
 
 
+async def test_output_that_gemini_masks_during_a_turn_is_reported(model, sealed):
+    for name in "abc":
+        (sealed.project / name).write_text(f"{name * 70}\n" * 1900)
+    reads = " THEN ".join(f'TOOL read_file {{"file_path": "{name}"}}' for name in "abc")
+    async with gemini(sealed) as driver:
+        events = await driver.turn(f"{reads} THEN FAST 1")
+        assert_model_got_context(model, driver)
+        assert driver.context[2].text.startswith("<tool_output_masked>")
+        assert len(of_type(Said, events)[1].message.text) > 100_000
+        assert not events[-1].diverged
+    assert not files_holding(sealed, "Full output available")
+    assert files_holding(sealed, "a" * 70) == [sealed.project / "a"]
+
+
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_read_only_overrules_all_that_settings_allow(model, sealed, trusted):
     if not trusted:
@@ -240,8 +257,6 @@ async def test_read_only_overrules_all_that_settings_allow(model, sealed, truste
         assert set(model.last.tools) <= READING_TOOLS
         assert (await driver.turn("/init"))[-1].problem.kind == "forbidden"
     assert sorted(path.name for path in sealed.project.iterdir()) == [".gemini", "a.txt"]
-
-
 
 
 async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(model, sealed):
