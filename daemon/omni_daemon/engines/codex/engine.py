@@ -53,6 +53,9 @@ class CodexEngine:
         self._open: dict[str, tuple[int | str, Request]] = {}
 
     async def start(self) -> None:
+        version = self._server.version
+        if tuple(map(int, re.findall(r"\d+", version))) < problems.OLDEST_VERSION:
+            raise problems.lacking(f"what keeps a history exact (it is {version})")
         self._own_settings = await self._server.settings(self._launch.cwd)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
@@ -156,9 +159,11 @@ class CodexEngine:
     async def _requested(self, request_id: int | str, method: str, params: Json) -> None:
         changes = self._turns.patches.get(params.get("itemId", ""), ())
         request = read_request(str(request_id), method, params, changes)
+        read_only = self._launch.permissions == "read-only"
         if request is None:
             await self._server.peer.decline(request_id)
-        elif self._launch.permissions == "read-only" and not request.asked.questions:
+        elif not self._turns.turn or (read_only and not request.asked.questions):
+            # Between turns, as when a sub-agent works on, there is nobody to ask.
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
         else:
             self._open[request.asked.id] = request_id, request

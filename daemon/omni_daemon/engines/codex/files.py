@@ -30,6 +30,7 @@ class Header(Struct):
     id: str
     timestamp: str
     cwd: str | None = None
+    originator: str | None = None
     source: Any = None
     history_base: Base | None = None
     """The history begins in another file."""
@@ -79,6 +80,13 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
 
 def _home_of(path: Path) -> Path | None:
     return next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
+
+
+def continuation(path: Path, thread: str) -> Path:
+    """The file in which a thread went on after its last revert."""
+    home = _home_of(path)
+    later = _rollouts(home, f"{glob.escape(Path(thread).name)}_*") if home else ()
+    return max(later, key=lambda each: each.name, default=path)
 
 
 def base_file(path: Path, base: Base) -> Path | None:

@@ -14,7 +14,7 @@ from omni_daemon.engines.base import Handover, Launch
 from omni_daemon.engines.codex import problems, settings, truncation
 from omni_daemon.engines.codex.files import codex_home
 from omni_daemon.engines.codex.items import Json, compact_json, data_url, to_items
-from omni_daemon.engines.codex.rollouts import Own
+from omni_daemon.engines.codex.rollouts import ORIGINATOR, Own
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
 
@@ -79,7 +79,7 @@ def _lines(thread: str, now: str, launch: Launch, context: Sequence[Message]) ->
         "session_id": thread,
         "timestamp": now,
         "cwd": launch.cwd,
-        "originator": "omni",
+        "originator": ORIGINATOR,
         "cli_version": problems.TESTED_VERSION,
         "source": "cli",
         "history_mode": "paginated",

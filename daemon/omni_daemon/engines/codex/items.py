@@ -97,7 +97,8 @@ def _user_items(message: Message) -> list[Json]:
         for part in message.parts
         if isinstance(part, Text | Attachment)
     ]
-    items = [{"type": "message", "role": "user", "content": content}] if content else []
+    kind = _fields(message).get("message", {"type": "message", "role": "user"})
+    items = [kind | {"content": content}] if content else []
     opaque = (part.data for part in message.parts if isinstance(part, Opaque))
     return items + [data["item"] for data in opaque if "item" in data]
 

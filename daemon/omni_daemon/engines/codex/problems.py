@@ -3,9 +3,12 @@
 import re
 
 from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.peer import Fault
 from omni_protocol.errors import ErrorKind, OmniError, Problem
 
 TESTED_VERSION = "0.177.4"
+# In older releases, histories differ from what omni reports, and prompts reach Codex's log.
+OLDEST_VERSION = (0, 165)
 INSTALL = f"Run `npm install -g @openai/codex@{TESTED_VERSION}`."
 LOG_IN = "Run `codex login`, or set the key that your provider in Codex's config.toml names."
 
@@ -41,6 +44,18 @@ def turn_problem(error: Json) -> Problem:
 
 def describe(error: Json) -> str:
     return ": ".join(filter(None, (error.get("message"), error.get("additionalDetails"))))
+
+
+def call_error(method: str, fault: Fault) -> OmniError:
+    message = f"Codex: {fault.message}"
+    if fault.code == -32601 or f"unknown variant `{method}`" in message:
+        return lacking(f"`{method}`")
+    if "sandbox helper" in message:
+        hint = "Codex's sandbox cannot start here. It needs bubblewrap and user namespaces."
+        return OmniError("unsupported", message, hint)
+    if "configuration" in message:
+        return OmniError("config", message, "Correct Codex's own config.toml.")
+    return OmniError("provider", message, "`omni doctor` checks it.")
 
 
 def lacking(what: str) -> OmniError:

@@ -1,5 +1,6 @@
 """Turns Codex's items into messages, for live turns and for files alike. It does no I/O."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -52,6 +53,8 @@ _ENGINE_WRITTEN = (
     "<user_shell_command>",
     "<user_action>",
 )
+# Codex puts these around an image that it read from a file.
+_IMAGE_TAG = re.compile(r"<image( name=.*)?>|</image>")
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call", "local_shell_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 _HOSTED = ("web_search_call", "image_generation_call")
@@ -159,10 +162,15 @@ class Reader:
             message = self._result(item, stamp, budget)
         elif (kind, role) == ("message", "user"):
             message = self._user(item, stamp)
+        elif kind == "agent_message" and all("text" in piece for piece in item["content"]):
+            # A sub-agent's report.
+            fields = {"message": {name: item[name] for name in ("type", "author", "recipient")}}
+            parts = [*self._content(item["content"]), Opaque({"fields": fields}, stamp["id"])]
+            message = _message("user", parts, stamp, synthetic=True, literal=True)
         elif kind in (*_ENCRYPTED_SUMMARIES, "agent_message"):
             opaque = Opaque(_whole(item), about=stamp["id"])
             message = _message("user", [opaque], stamp, synthetic=True)
-        elif kind in ("message", "additional_tools", "configuration_update"):
+        elif role in ("developer", "system") or kind == "configuration_update":
             self.skipped["instructions from Codex"] += 1
         else:
             self.skipped[f"{kind} item"] += 1
@@ -205,6 +213,8 @@ class Reader:
 
     def _user(self, item: Json, stamp: Stamp) -> Message | None:
         parts = list(self._content(item["content"]))
+        if any(isinstance(part, Attachment) for part in parts):
+            parts = [p for p in parts if not (isinstance(p, Text) and _IMAGE_TAG.fullmatch(p.text))]
         if not parts:
             return None
         opening = parts[0].text.lstrip() if isinstance(parts[0], Text) else ""

@@ -10,10 +10,20 @@ from msgspec import Struct
 
 from omni_daemon.conversation import Conversation, stable_id
 from omni_daemon.decoding import decode
-from omni_daemon.engines.codex.files import Header, base_file, open_rollout, read_header, title_of
+from omni_daemon.engines.codex.files import (
+    Header,
+    base_file,
+    continuation,
+    open_rollout,
+    read_header,
+    title_of,
+)
 from omni_daemon.engines.codex.items import KIND, Json
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
+from omni_daemon.engines.codex.trace import zstd
 from omni_protocol.messages import Compaction, Entry, Message, Note
+
+ORIGINATOR = "omni"
 
 # They repeat the items for the screen, or hold settings and counts.
 _BOOKKEEPING = ("session_meta", "event_msg", "world_state", "token_usage_record", "state")
@@ -52,6 +62,10 @@ def _seconds(timestamp: str | None, otherwise: float) -> float:
 def read(path: Path) -> Conversation | None:
     if (header := read_header(path)) is None:
         return None
+    # People may go back to an earlier prompt in a session that omni handed over.
+    if header.originator == ORIGINATOR:
+        path = continuation(path, header.id)
+        header = read_header(path) or header
     reading = _Reading(Conversation(entries=[], source_id=header.id, engine=KIND, cwd=header.cwd))
     files: list[tuple[Path, Header, int | None]] = [(path, header, None)]
     while base := files[-1][1].history_base:
@@ -64,7 +78,10 @@ def read(path: Path) -> Conversation | None:
             break
         files.append((earlier, its, base.end_ordinal_exclusive))
     for file in reversed(files):
-        reading.take_file(*file)
+        try:
+            reading.take_file(*file)
+        except (EOFError, zstd.ZstdError):
+            reading.conversation.warnings.append(f"{file[0].name} is damaged. Its end is missing.")
     conversation = reading.finish()
     conversation.title = title_of(path, header.id) or conversation.title
     return conversation

@@ -31,11 +31,7 @@ class Server:
             try:
                 return await self.peer.call(method, params)
             except PeerError as error:
-                if error.fault.code == -32601 or f"unknown variant `{method}`" in str(error):
-                    raise problems.lacking(f"`{method}`") from None
-                if "configuration" in str(error):
-                    raise OmniError("config", f"Codex: {error}", "Correct its settings.") from None
-                raise OmniError("provider", f"Codex: {error}", "`omni doctor` checks it.") from None
+                raise problems.call_error(method, error.fault) from None
         message = f"Codex did not answer `{method}` in {_PATIENCE_SECONDS} seconds."
         raise OmniError("engine_died", message, "`omni doctor` checks it.")
 

@@ -182,7 +182,10 @@ class Turns:
             self.reader.exact = False  # Which prompts Codex kept was worked out, not reported.
         else:
             self.reader.exact = False
-            yield Noted("Codex compacted in a way that omni cannot read. The next turn undoes it.")
+            yield Noted(
+                "Codex compacted in a way that omni cannot read, so the next turn gets the history"
+                f" as it was. omni is tested with Codex {problems.TESTED_VERSION}."
+            )
             return
         # A compaction at the start of a turn comes before Codex records the prompt.
         waiting = (self._prompt,) if self._prompt else ()

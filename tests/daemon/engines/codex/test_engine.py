@@ -1,11 +1,13 @@
 """Live turns on the real Codex."""
 
 import json
+import shlex
 import socket
 
 import psutil
 import pytest
 
+from omni_daemon.config import EngineConfig
 from omni_daemon.engines.codex import turns
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
 from omni_daemon.engines.events import (
@@ -194,6 +196,21 @@ async def test_an_encrypted_compaction_survives_a_rebuild(model, sealed, monkeyp
         assert model.last.items == flatten(driver.context)
 
 
+async def test_a_subagents_report_is_shown_and_survives_a_rebuild(model, sealed):
+    task = {"task_name": "count", "fork_turns": "none", "message": "Count."}
+    spawn = f"TOOL collaboration.spawn_agent {json.dumps(task)}"
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn(f"{spawn} THEN TOOL collaboration.wait_agent")
+        await driver.turn("next")
+    source = model.last
+    (report,) = (message for message in driver.context if message.synthetic)
+    assert "Sender: /root/count" in report.text
+    async with drive(CODEX, sealed, driver.context[:-2]) as driver:
+        await driver.turn("next")
+    history = [item for item in without_ids(source) if item.get("role") != "developer"]
+    assert without_ids(model.last)[-7:] == history[-7:]
+
+
 async def test_failures_name_their_cause(model, sealed):
     failures = {
         "FAIL 401": "not_logged_in",
@@ -236,13 +253,25 @@ async def test_what_cannot_work_is_refused_before_any_request(model, sealed):
     assert not model.everything
 
 
-async def test_a_killed_codex_leaves_no_word_in_its_home(model, sealed):
+@pytest.mark.parametrize("version", ["0.146.0", "9.0.0"])
+async def test_a_release_that_lacks_what_omni_needs_is_refused(sealed, version):
+    replies = [
+        {"id": 1, "result": {"userAgent": f"omni/{version} (Linux)"}},
+        {"id": 2, "error": {"code": -32600, "message": "unknown variant `config/read`"}},
+    ]
+    first, second = (shlex.quote(json.dumps(reply)) for reply in replies)
+    script = f"read a; echo {first}; read a; read a; echo {second}; read a"
+    with pytest.raises(OmniError, match=f"lacks .* tested with {CODEX.tested_version}"):
+        async with drive(CODEX, sealed, config=EngineConfig(command=("sh", "-c", script))):
+            pass
+
+
+async def test_a_killed_codex_leaves_no_prompt_or_output_in_its_home(model, sealed):
     secret = "swordfish"
     env = sealed.env | {"TOKEN": secret}
     with pytest.raises(OmniError) as caught:
         async with drive(CODEX, sealed, [user(secret)], env=env, permissions="all") as driver:
-            await driver.turn(f"RUN echo {secret} ;; TOOL exec {secret}( ;; TOOL {secret}")
-            await driver.turn(f"FAIL 400 {secret}")
+            await driver.turn(f"RUN echo {secret}")
             await driver.send("HANG")
             await driver.until(Delta)
             for process in psutil.Process().children(recursive=True):

@@ -3,8 +3,12 @@
 import json
 import subprocess
 
+import pytest
+
+from omni_daemon.engines.codex.asking import read_request
 from omni_daemon.engines.events import Asked, Said
-from omni_protocol.settings import Question
+from omni_protocol.errors import OmniError
+from omni_protocol.settings import Answer, Question
 from tests.daemon.engines.codex.helpers import (
     CODEX,
     MCP_SERVER,
@@ -109,3 +113,35 @@ async def test_read_only_overrules_the_users_own_settings(model, sealed):
         await driver.turn(attempts)
         await driver.turn("TOOL mcp__own.dump")
     assert {"a", "b", "mcp-started", "notified"} <= set(names(sealed.project))
+
+
+async def test_without_a_sandbox_nothing_runs_unasked(model, sealed):
+    # Codex first asks what the program can do.
+    (sealed.bin / "bwrap").write_text(
+        '#!/bin/sh\n[ "$1" = --help ] && echo --argv0 --perms --as-pid-1 --ro-bind-fd && exit\n'
+        "echo No namespaces here >&2; exit 1"
+    )
+    (sealed.bin / "bwrap").chmod(0o755)
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn("RUN touch made")
+        assert "No namespaces here" in driver.context[-1].text
+    with pytest.raises(OmniError) as caught:
+        async with drive(CODEX, sealed, permissions="read-only"):
+            pass
+    assert "sandbox cannot start" in caught.value.problem.hint
+    assert not names(sealed.project)
+
+
+def test_a_form_is_filled_in_with_values_of_the_right_types():
+    fields = {
+        "name": {"type": "string", "title": "Name"},
+        "count": {"type": "integer"},
+        "sure": {"type": "boolean", "description": "Sure?"},
+    }
+    params = {"serverName": "shop", "message": "Order", "requestedSchema": {"properties": fields}}
+    request = read_request("1", "mcpServer/elicitation/request", params, ())
+    assert request.asked.questions[2] == Question("Sure?", ("true", "false"))
+    assert request.asked.grant is None
+    filled = request.respond(Answer(True, replies=("7", "7", "true")))
+    assert filled == {"action": "accept", "content": {"name": "7", "count": 7, "sure": True}}
+    assert request.respond(Answer(False)) == {"action": "decline"}

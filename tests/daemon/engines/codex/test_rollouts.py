@@ -216,6 +216,11 @@ def test_a_handover_reads_back_as_it_was_written(sealed):
         assert replace(read, parts=()) == replace(written, parts=())
     assert conversation.entries[2].result.is_error
 
+    thread = conversation.source_id
+    reverted = header(id=thread, history_base={"thread_id": thread, "end_ordinal_exclusive": 5})
+    save(handover.file.with_stem(f"{handover.file.stem}_2"), reverted, item(said("user", "Anew")))
+    assert [each.text for each in CODEX.read(handover.file).entries] == [HISTORY[0].text, "Anew"]
+
 
 def test_codex_resumes_a_handover_with_no_more_permission(model, sealed):
     configure(

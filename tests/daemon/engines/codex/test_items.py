@@ -1,0 +1,72 @@
+"""From Codex's items to messages and back."""
+
+from msgspec.structs import replace
+
+from omni_daemon.engines.codex.items import to_items
+from omni_daemon.engines.codex.reader import Reader
+from omni_protocol.messages import Message, Opaque, Text, Thinking, ToolResult
+from tests.daemon.engines.codex.helpers import CODEX, IMAGE, assistant, user
+
+SUMMARY = [{"type": "summary_text", "text": text} for text in ("One.", "Two.")]
+PICTURE = {"type": "input_image", "image_url": f"data:image/png;base64,{IMAGE.data}"}
+ITEMS = [
+    {"type": "reasoning", "id": "rs_1", "summary": SUMMARY, "content": None}
+    | {"encrypted_content": "sealed"},
+    {"type": "web_search_call", "id": "ws_1", "action": {"type": "search", "query": "omni"}},
+    {"type": "message", "id": "msg_1", "role": "assistant", "phase": "commentary"}
+    | {"content": [{"type": "output_text", "text": "Looking."}]},
+    {"type": "tool_search_call", "call_id": "a", "execution": "client", "arguments": {"q": "x"}},
+    {"type": "function_call", "call_id": "b", "name": "f", "namespace": "n", "arguments": "{ }"},
+    {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{broken"},
+    {"type": "tool_search_output", "call_id": "a", "status": "completed", "execution": "client"}
+    | {"tools": [{"name": "f"}]},
+    {"type": "function_call_output", "call_id": "b", "output": [PICTURE | {"detail": "original"}]},
+    {"type": "function_call_output", "call_id": "c", "output": "no"},
+]
+
+
+def read(items, reader=None):
+    reader = reader or Reader()
+    taken = [reader.take(item, {"id": f"m{number}"}) for number, item in enumerate(items)]
+    return [message for messages in taken for message in messages] + reader.finish_reply()
+
+
+def written(context):
+    return [item for _, items in to_items(context) for item in items]
+
+
+def test_items_come_back_as_they_were():
+    assert written(read(ITEMS)) == ITEMS
+
+
+def test_ids_go_with_the_reasoning_and_the_rest_stays():
+    reply, *results = read(ITEMS)
+    unsigned = tuple(
+        part
+        for part in reply.parts
+        if not isinstance(part, Thinking) and not (isinstance(part, Opaque) and not part.about)
+    )
+    expected = [{name: item[name] for name in item if name != "id"} for item in ITEMS[2:]]
+    assert written([replace(reply, parts=unsigned), *results]) == expected
+
+
+def test_a_search_whose_result_was_edited_becomes_a_plain_call():
+    reply, _, *results = read(ITEMS)
+    items = written([reply, Message("tool", (ToolResult("a", (Text("None."),)),)), *results])
+    kinds = [item["type"] for item in items if item.get("call_id") == "a"]
+    assert kinds == ["function_call", "function_call_output"]
+
+
+def test_a_second_output_of_one_call_is_kept_and_asks_for_a_rebuild():
+    reader = Reader()
+    late = read([*ITEMS, ITEMS[-1] | {"output": "later"}], reader)[-1]
+    assert (late.role, late.text, late.synthetic, reader.exact) == ("user", "later", True, False)
+
+
+def test_what_openai_would_refuse_is_left_out_with_a_note():
+    adapted = CODEX.adapt([user("Hi"), *read(ITEMS[:1]), assistant("See", IMAGE)])
+    assert [each.text for each in adapted.messages] == [
+        "Hi",
+        "See\n\n[attachment left out: image/png]",
+    ]
+    assert len(adapted.notes) == 2
