@@ -12,9 +12,9 @@ from omni_protocol.errors import OmniError
 _VERBS = {
     form: verb for verb in ("pick", "edit", "drop", "trim", "squash") for form in (verb, verb[0])
 }
-_LINE = re.compile(
-    r"(\S+)\s*(?:(\d{1,9})(?:-(\d{1,9}))?(?![^\s\[]))?\s*(?:\[([^\]]*)\])?\s*(.*)", re.A
-)
+# What could be a second index must not pass for the text, or its message would be dropped.
+_INDEXES = r"([0-9]{1,9})(?:\s*[-–]\s*([0-9]{1,9}))?(?=\s*$|\s*\[|\s+[^-–,.0-9\s])"
+_LINE = re.compile(rf"(\S+)\s*(?:{_INDEXES})?\s*(?:\[([^\]]*)\])?\s*(.*)")
 _MARKS = {
     "clear": "# ---- /clear: the model gets only what follows ----",
     "compaction": "# ---- compacted: a summary stands in for the above, unless you change it ----",
@@ -88,7 +88,7 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
     for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
         if len(errors) >= _MOST_ERRORS:
             break
-        match = _LINE.match(line.replace("\xa0", " ").strip())
+        match = _LINE.match(line.strip())
         if not match or match[1].startswith("#"):
             continue
         word, first, last, role, label = match.groups()

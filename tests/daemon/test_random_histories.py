@@ -1,0 +1,240 @@
+"""Random operations through the real dispatcher and store, against plain lists."""
+
+import itertools
+import random
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import pytest
+import trio
+
+from omni_daemon.config import ConfigFile
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Adapter
+from omni_daemon.engines.events import Delta, Ended, Said
+from omni_daemon.history.pairing import INTERRUPTED, REMOVED
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_daemon.servers.dispatch import dispatch
+from omni_daemon.store.database import Database
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Text, Thinking, ToolCall, ToolResult
+from omni_protocol.requests.plans import ApplyPlan, Target
+from omni_protocol.requests.reading import GetContext, Show
+from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.revisions import Redo, Undo
+from omni_protocol.requests.sessions import New
+from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.settings import Settings
+
+CLEAR = ("clear", "", ())
+
+
+def plain(message):
+    """A message as the list model holds it: role, text, and the ids of its calls or its call."""
+    ids = [p.id if isinstance(p, ToolCall) else p.call_id for p in message.parts if isinstance(p, ToolCall | ToolResult)]
+    return message.role, message.text, tuple(ids)
+
+
+def context_of(history):
+    start = max((at + 1 for at, item in enumerate(history) if item == CLEAR), default=0)
+    items, context = history[start:], []
+    for role, text, ids in items:
+        if role != "tool":
+            results = [item for item in items if item[0] == "tool" and item[2][0] in ids]
+            missing = [("tool", REMOVED, (i,)) for i in ids if (i,) not in [r[2] for r in results]]
+            context += [(role, text, ids), *results, *missing]
+    return context
+
+
+class Recorder(Adapter):
+    """An engine that plays the replies it is handed, and notes what it remembered at each prompt."""
+
+    kind = "demo"
+
+    def __init__(self):
+        self.replies, self.stalls, self.requests = [], False, []
+        self.played = trio.Event()
+
+    def window(self, model):
+        return 10**9
+
+    @asynccontextmanager
+    async def open(self, launch, scratch, emit):
+        adapter, memory = self, []
+
+        class Engine:
+            async def load(self, context):
+                memory.extend(context)
+
+            async def send(self, prompt):
+                memory.append(prompt)
+                adapter.requests.append(list(memory))
+                for reply in adapter.replies:
+                    if isinstance(reply, str):
+                        await emit(Delta("text", reply))
+                        continue
+                    if reply.role == "assistant":
+                        seal = Thinking("hm", repr([plain(message) for message in memory]))
+                        reply = Message("assistant", (seal, *reply.parts), engine="demo")
+                    memory.append(reply)
+                    await emit(Said(reply))
+                adapter.played.set()
+                if not adapter.stalls:
+                    await emit(Ended())
+
+            async def interrupt(self):
+                await emit(Ended())
+
+        yield Engine()
+
+
+@dataclass
+class Listed:
+    history: list
+    past: list = field(default_factory=list)
+    future: list = field(default_factory=list)
+
+    def become(self, history):
+        self.past.append(self.history)
+        self.history, self.future = history, []
+
+    @property
+    def messages(self):
+        return [item for item in self.history if item != CLEAR]
+
+    def place_of(self, index):
+        return [at for at, item in enumerate(self.history) if item != CLEAR][index]
+
+
+class Game:
+    def __init__(self, service, engine, cwd, seed):
+        self.service, self.engine, self.random = service, engine, random.Random(seed)
+        self.caller = Caller("test", cwd=cwd, env={})
+        self.words = (f"w{number}" for number in itertools.count())
+        self.sessions = {}
+
+    async def call(self, request):
+        return await dispatch(self.service, self.caller, request)
+
+    async def turn(self, listed, make_request):
+        prompt = next(self.words)
+        calls = [next(self.words) for _ in range(self.random.choice([0, 0, 1, 2]))]
+        replies = [Message("assistant", (Text(next(self.words)), *(ToolCall(i, "tool", {}) for i in calls)))]
+        replies += [Message("tool", (ToolResult(i, (Text(next(self.words)),)),)) for i in calls]
+        added = [("user", prompt, ()), *map(plain, replies)]
+        self.engine.stalls = self.random.random() < 0.25
+        if self.engine.stalls and calls:
+            replies.pop()
+            added[-1] = ("tool", INTERRUPTED, (calls[-1],))
+        elif self.engine.stalls:
+            replies = [replies[0].text]
+        self.engine.replies, self.engine.played = replies, trio.Event()
+
+        session = (await self.call(make_request(prompt))).session.id
+        turn = self.service.runner(session).turn
+        await self.engine.played.wait()
+        if self.engine.stalls:
+            await self.call(Interrupt(session))
+        await turn.finished.wait()
+
+        request = self.engine.requests[-1]
+        assert list(map(plain, request)) == [*context_of(listed.history), added[0]]
+        for at, message in enumerate(request):
+            if isinstance(seal := message.parts[0], Thinking):
+                assert seal.signature == repr(list(map(plain, request[:at])))
+        listed.become(listed.history + added)
+        self.sessions[session] = listed
+
+    async def send(self, session, listed):
+        await self.turn(listed, lambda prompt: Send(prompt, session))
+
+    async def clear(self, session, listed):
+        await self.call(Send("/clear", session))
+        listed.become([*listed.history, CLEAR])
+
+    async def rerun(self, session, listed):
+        if listed.messages:
+            index = self.random.randrange(len(listed.messages))
+            end = listed.place_of(index)
+            if listed.history[end][0] != "user":
+                end += 1
+                while end < len(listed.history) and listed.history[end][0] == "tool":
+                    end += 1
+            await self.turn(Listed(listed.history[:end]), lambda text: Rerun(session, str(index), text))
+
+    async def edit(self, session, listed):
+        if not listed.messages:
+            return
+        lines = [f"pick {index}" for index in range(len(listed.messages))]
+        index, history, texts = self.random.randrange(len(lines)), list(listed.history), {}
+        place = listed.place_of(index)
+        role, _, ids = history[place]
+        match self.random.choice(["drop", "edit", "role", "swap"]):
+            case "drop":
+                lines[index] = f"drop {index}"
+                del history[place]
+            case "edit":
+                lines[index], texts[index] = f"edit {index}", next(self.words)
+                history[place] = (role, texts[index], ids)
+            case "role":
+                other = "assistant" if role == "user" else "user"
+                lines[index] = f"edit {index} [{other}]"
+                history[place] = (other, history[place][1], ())
+            case "swap" if index:
+                lines[index - 1], lines[index] = lines[index], lines[index - 1]
+                before = listed.place_of(index - 1)
+                history[before], history[place] = history[place], history[before]
+        made = {i for role, _, ids in history if role == "assistant" for i in ids}
+        history = [item for item in history if item[0] != "tool" or item[2][0] in made]
+        try:
+            await self.call(ApplyPlan(Target(session), "\n".join(lines), texts))
+        except OmniError as error:
+            assert "directly follow its call" in str(error) or "cross a /clear" in str(error)
+        else:
+            if history != listed.history:
+                listed.become(history)
+
+    async def undo(self, session, listed):
+        await self.step(Undo(session), listed, listed.past, listed.future)
+
+    async def redo(self, session, listed):
+        await self.step(Redo(session), listed, listed.future, listed.past)
+
+    async def step(self, request, listed, source, destination):
+        if not source:
+            with pytest.raises(OmniError, match="nothing to"):
+                await self.call(request)
+            return
+        await self.call(request)
+        destination.append(listed.history)
+        listed.history = source.pop()
+
+    async def remove(self, session, listed):
+        if len(self.sessions) > 2:
+            await self.call(Remove(session))
+            del self.sessions[session]
+
+    async def play(self, moves):
+        self.sessions[(await self.call(New(Settings("demo")))).session.id] = Listed([])
+        weighted = [self.send, self.edit] * 4 + [self.rerun, self.undo] * 2
+        for _ in range(moves):
+            move = self.random.choice([*weighted, self.clear, self.redo, self.remove])
+            await move(*self.random.choice(list(self.sessions.items())))
+            for session, listed in self.sessions.items():
+                shown = await self.call(Show(session, last=None))
+                assert list(map(plain, shown.messages)) == listed.messages, move.__name__
+                context = await self.call(GetContext(session))
+                assert list(map(plain, context.messages)) == context_of(listed.history), move.__name__
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_any_sequence_of_operations_matches_the_list_model(tmp_path, monkeypatch, nursery, seed):
+    engine = Recorder()
+    monkeypatch.setattr(registry, "adapter_for", lambda kind: engine)
+    database = Database(str(tmp_path / "omni.db"))
+    service = Service(nursery, ConfigFile(str(tmp_path / "config.toml")), database)
+    await Game(service, engine, str(tmp_path), seed).play(moves=80)
+    assert len(engine.requests) > 10
+    await service.shut_down()

@@ -1,0 +1,311 @@
+"""What every engine must do, shown on the request that its model received."""
+
+import json
+import os
+import shutil
+
+import psutil
+import pytest
+
+from omni_daemon.rehearsal import SUMMARY, flatten
+from omni_protocol import events
+from omni_protocol.messages import Attachment
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.requests.plans import ApplyPlan, Target
+from omni_protocol.requests.reading import GetContext, Show
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.sessions import New, Set
+from omni_protocol.requests.turns import Ask, Interrupt, Retry, Send
+from omni_protocol.settings import Answer, Settings
+from tests.support.omni import eventually, is_alive, until
+
+AGENTS = ["claude", "codex", "gemini"]
+WITH_HISTORY = [*AGENTS, "chat"]
+PIXEL = Attachment(
+    "image/png",
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
+)
+
+
+class Talk:
+    """One conversation over the socket. Every finished turn is checked against `omni context`."""
+
+    def __init__(self, omni, engine, **settings):
+        self.omni, self.model, self.daemon = omni, omni.model, omni.connect()
+        self.id = self.daemon.call(New(Settings(engine, **settings))).session.id
+        self.asked = []
+
+    def begin(self, text, **fields):
+        return self.daemon.call(Send(text, self.id, follow=True, **fields))
+
+    def end(self, accepted, answer=Answer(allow=True), status="idle"):
+        while True:
+            event = until(self.daemon, events.InboxAdded | events.TurnEnded)
+            if isinstance(event, events.InboxAdded):
+                self.asked.append(event.item)
+                self.daemon.call(Decide(event.item.id, answer))
+            elif event.prompt == accepted.message:
+                break
+        assert event.outcome.status == status, event.outcome
+        if status == "idle" and self.context()[-1:] and self.context()[-1].role == "assistant":
+            self.assert_model_got_context()
+        return event.outcome
+
+    def say(self, text, answer=Answer(allow=True), status="idle", **fields):
+        return self.end(self.begin(text, **fields), answer, status)
+
+    def rerun(self, source, message, text, **settings):
+        accepted = self.daemon.call(Rerun(source, str(message), text, settings=Settings(**settings), follow=True))
+        self.id = accepted.session.id
+        return self.end(accepted)
+
+    def edit(self, plan, texts=None):
+        return self.daemon.call(ApplyPlan(Target(self.id), plan, texts or {}))
+
+    def context(self):
+        return self.daemon.call(GetContext(self.id)).messages
+
+    def shown(self):
+        return self.daemon.call(Show(self.id, last=None))
+
+    def assert_model_got_context(self):
+        engine = self.shown().session.engine
+        if engine != "acp":
+            assert self.model.last.items == flatten(self.context()[:-1])
+
+    def heard(self, *words):
+        """Which of these words are anywhere in the last request."""
+        return [word for word in words if word.encode() in self.model.last.raw]
+
+
+def tool_processes(omni):
+    """A command whose processes, one in a session of its own, write their ids and then sleep."""
+    script = "setsid sh -c 'echo $$ > b; exec sleep 300' & echo $$ > a; sleep 300"
+    (omni.project / "tool.sh").write_text(script)
+
+    def pids():
+        below = psutil.Process(omni.pid).children(recursive=True)
+        found = [p.pid for p in below if is_alive(p.pid) and p.cmdline() == ["sleep", "300"]]
+        return found if len(found) == 2 else None
+
+    return "RUN sh tool.sh", pids
+
+
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
+def test_reruns_edits_undo_clear_and_restart(omni, engine):
+    talk = Talk(omni, engine)
+    words = ("alfa", "bravo", "charlie", "delta")
+    for word in words[:3]:
+        assert talk.say(word).reply == f"echo: {word}"
+    source, before = talk.id, talk.shown()
+
+    talk.rerun(source, 2, "delta")
+    assert talk.heard(*words) == ["alfa", "delta"]
+    talk.rerun(source, 3, "delta")
+    assert talk.heard(*words) == ["alfa", "bravo", "delta"]
+    talk.id = source
+    assert talk.shown() == before
+
+    talk.edit("pick 4-5\nedit 0\nedit 1 [user]\ndrop 2-3", {0: "foxtrot", 1: "golf"})
+    talk.say("delta")
+    assert talk.heard(*words, "foxtrot", "golf") == ["charlie", "delta", "foxtrot", "golf"]
+    if engine != "acp":
+        assert talk.model.last.texts == ["charlie", "echo: charlie", "foxtrot", "golf", "delta"]
+        assert talk.model.last.items[3].role == "user"
+    talk.daemon.call(Undo(source))
+    talk.daemon.call(Undo(source))
+    talk.say("hotel")
+    assert talk.heard(*words, "foxtrot") == ["alfa", "bravo", "charlie"]
+
+    talk.say("/clear")
+    talk.say("india")
+    assert talk.heard(*words, "hotel") == []
+    assert len(talk.shown().messages) == 10
+
+    omni("daemon", "stop")
+    talk.daemon = omni.connect()
+    talk.say("juliett")
+    assert talk.heard(*words, "india") == ["india"]
+    talk.rerun(source, 2, "kilo")
+    assert talk.heard(*words, "india") == ["alfa"]
+
+
+@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
+    talk = Talk(omni, engine)
+    talk.say("RUN touch refused", Answer(allow=False, reason="not today"))
+    assert "touch refused" in talk.asked[0].detail
+    assert not (omni.project / "refused").exists()
+    talk.say("RUN touch made && echo done-$((6*7))")
+    assert (omni.project / "made").exists() and talk.heard("done-42")
+
+    call = [message.index for message in talk.shown().messages if message.role == "tool"][-1] - 1
+    source = talk.id
+    talk.say("zulu")
+    talk.rerun(source, call, "inside")
+    assert talk.heard("done-42", "zulu") == ["done-42"]
+    assert [message.role for message in talk.shown().messages][call:] == ["assistant", "tool", "user", "assistant"]
+
+
+@pytest.mark.parametrize("engine", AGENTS)
+def test_each_permission_mode_is_honoured(omni, engine):
+    talk = Talk(omni, engine, permissions="read-only")
+    talk.say(f"RUN touch shell ;; WRITE {omni.project}/edit text")
+    assert os.listdir(omni.project) == [] and talk.asked == []
+
+    talk.daemon.call(Set(talk.id, Settings(permissions="edits")))
+    talk.say(f"WRITE {omni.project}/edit text")
+    assert os.listdir(omni.project) == ["edit"] and talk.asked == []
+
+    talk.daemon.call(Set(talk.id, Settings(permissions="all")))
+    talk.say(f"RUN touch {omni.sealed.home}/outside")
+    assert (omni.sealed.home / "outside").exists() and talk.asked == []
+
+    talk.daemon.call(Ask("RUN touch aside", talk.id))
+    assert os.listdir(omni.project) == ["edit"]
+
+
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
+def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
+    talk = Talk(omni, engine)
+    talk.begin("HANG")
+    until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
+    assert talk.daemon.call(Interrupt(talk.id)).session.status == "stopped"
+    talk.say("onward")
+    assert talk.heard("HANG", "w0 w1 w2") == ["HANG", "w0 w1 w2"]
+    assert [message.text.strip() for message in talk.shown().messages] == ["HANG", "w0 w1 w2", "onward", "echo: onward"]
+
+
+@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engine):
+    talk = Talk(omni, engine)
+    command, running = tool_processes(omni)
+    talk.begin(command)
+    item = until(talk.daemon, events.InboxAdded).item
+    talk.daemon.call(Decide(item.id, Answer(allow=True, for_session=True)))
+    pids = eventually(running, "the tool to start")
+    talk.daemon.call(Interrupt(talk.id))
+    assert not any(map(is_alive, pids))
+    assert [message.role for message in talk.shown().messages] == ["user", "assistant", "tool"]
+    talk.say("onward")
+
+    talk.begin(command)  # The grant has outlived the engine.
+    eventually(running, "the tool to start")
+    everything = [process.pid for process in psutil.Process(omni.pid).children(recursive=True)]
+    omni.kill_daemon()
+    eventually(lambda: not any(map(is_alive, everything)), "all below the daemon to end")
+    talk.daemon = omni.connect()
+    assert talk.shown().session.status == "stopped"
+    talk.say("again")
+
+
+@pytest.mark.parametrize("engine", WITH_HISTORY)
+def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
+    talk = Talk(omni, engine)
+    talk.say("alfa")
+    talk.model.fail_next(401, times=99)
+    assert talk.say("bravo", status="failed").problem.kind == "not_logged_in"
+
+    def retry(status="failed", **settings):
+        return talk.end(talk.daemon.call(Retry(talk.id, Settings(**settings), follow=True)), status=status)
+
+    talk.model.recover()
+    talk.model.fail_next(429, times=99)
+    problem = retry().problem
+    assert problem.kind == "rate_limit" and f"omni retry {talk.id} -e " in problem.hint
+    talk.model.recover()
+    working = talk.shown().session.answered_by
+    assert retry(model="no-such-model").problem.kind == "unknown_model"
+    assert retry("idle", model=working).reply == "echo: bravo"
+    assert talk.model.last.texts == ["alfa", "echo: alfa", "bravo"]
+
+
+@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, engine):
+    (omni.project / "work").mkdir()
+    talk = Talk(omni, engine, cwd="work")
+    link = omni.sealed.bin / ("opencode" if engine == "acp" else engine)
+    link.rename(hidden := link.with_name("hidden"))
+    assert talk.say("HANG", status="failed").problem.kind == "not_installed"
+    hidden.rename(link)
+
+    accepted = talk.daemon.call(Retry(talk.id, follow=True))
+    until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
+    (keeper,) = psutil.Process(omni.pid).children()
+    for process in keeper.children(recursive=True):
+        process.kill()
+    assert talk.end(accepted, status="failed").problem.kind == "engine_died"
+
+    shutil.rmtree(omni.project / "work")
+    assert talk.say("bravo", status="failed").problem.kind == "directory_gone"
+    talk.end(talk.daemon.call(Retry(talk.id, Settings(cwd="."), follow=True)))
+    assert [message.text.strip() for message in talk.shown().messages] == ["HANG", "w0 w1 w2", "bravo", "echo: bravo"]
+
+
+@pytest.mark.parametrize("source", WITH_HISTORY)
+def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
+    # `chat` has no tools, so it inherits its calls and then adds a turn of its own.
+    talk = Talk(omni, "codex" if source == "chat" else source, permissions="all")
+    talk.say("THINK RUN echo left-$((1+1)) ;; RUN echo right-$((1+2))", attachments=(PIXEL,))
+    talk.daemon.call(Set(talk.id, Settings(source, permissions="ask")))
+    talk.say("THINK alfa")
+    origin = talk.id
+    for target in WITH_HISTORY:
+        if target != source:
+            talk.rerun(origin, -1, "bravo", engine=target)
+            items = talk.model.last.items
+            kinds = [item.kind for item in items if item.kind not in ("text", "thinking")]
+            assert kinds == ["attachment", "call", "call", "result", "result"], target
+            assert talk.heard("left-2", "right-3", PIXEL.data[:40]) == ["left-2", "right-3", PIXEL.data[:40]]
+            if (source, target) != ("chat", "codex"):
+                assert "thinking" not in {item.kind for item in items}, target
+
+
+@pytest.mark.parametrize("engine", WITH_HISTORY)
+def test_a_huge_result_and_a_leading_slash_survive_a_rebuild(omni, engine):
+    omni.configure(chat="context_tokens = 1000000")
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say("RUN echo small")
+    huge = "".join(f"line {number:07}\n" for number in range(38_500)) + "the end"
+    talk.edit("edit 0\npick 1\nedit 2\npick 3", {0: "/etc/hosts looks wrong", 2: huge})
+    talk.rerun(talk.id, -1, "alfa", engine=engine, permissions="ask")
+    assert talk.model.last.texts[0] == "/etc/hosts looks wrong"
+    (result,) = (item for item in talk.model.last.items if item.kind == "result")
+    assert result.content == huge or talk.daemon.call(GetContext(talk.id)).notes
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_compaction_shows_in_the_context_and_an_edit_voids_it(omni, engine):
+    talk = Talk(omni, engine)
+    for word in ("alfa", "bravo", "charlie"):
+        talk.say(word)
+    talk.begin("/compact")
+    assert until(talk.daemon, events.TurnEnded).outcome.status == "idle"
+    assert "compaction" in {note.kind for note in talk.daemon.call(GetContext(talk.id)).notes}
+    talk.say("delta")
+    assert talk.heard(SUMMARY, "echo: alfa") == [SUMMARY]
+    source = talk.id
+    talk.rerun(source, -1, "rebuilt")
+    assert talk.heard(SUMMARY, "echo: alfa") == [SUMMARY]
+
+    assert any("summary" in notice for notice in talk.edit("pick 0-1\npick 4-9").notices)
+    talk.say("foxtrot")
+    assert talk.heard(SUMMARY, "echo: alfa", "bravo") == ["echo: alfa"]
+
+
+@pytest.mark.parametrize("engine", WITH_HISTORY)
+def test_a_chat_files_system_prompt_and_history_reach_the_model(omni, engine):
+    path = omni.project / "chat.json"
+    before = [
+        {"role": "system", "content": "Speak like a xylophone."},
+        {"role": "user", "content": "/alfa", "extra": 1},
+        {"role": "assistant", "content": "bravo"},
+    ]
+    path.write_text(json.dumps(before))
+    result = omni.run("-F", path, "-m", "RUN touch changed" if engine != "chat" else "hi", "-e", engine)
+    assert omni.model.requests[0].texts[:2] == ["/alfa", "bravo"]
+    assert b"xylophone" in omni.model.requests[0].raw or "no system prompt" in result.stderr
+    after = json.loads(path.read_text())
+    assert after[:3] == before and after[-1]["role"] == "assistant"
+    assert os.listdir(omni.project) == ["chat.json"] and omni.json("ls", "--all") == []

@@ -1,0 +1,191 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from omni_daemon.rehearsal import flatten
+from omni_protocol import events
+from omni_protocol.requests.turns import Send
+from tests.support.omni import PROGRAM, until
+
+AWKWARD = [
+    "back\\slash \\n and C:\\new",
+    "windows\r\nlines\r\n",
+    "# a heading\n#not a comment",
+    "above\n>8\nbelow",
+    "drop 0",
+    "trailing\n\n\n",
+    "  \ttab, 漢字, \u2028 and a lone \r",
+]
+
+
+def converse(omni, *prompts):
+    daemon = omni.connect()
+    for prompt in prompts:
+        session = daemon.call(Send(prompt, follow=True)).session.id
+        until(daemon, events.TurnEnded)
+    omni.env["OMNI_SESSION"] = session
+    return session
+
+
+def kept_files(error):
+    return [Path(path) for path in re.findall(r"/\S+/kept/[^\s,]+", error)]
+
+
+def test_the_editor_drops_edits_and_reorders_and_undo_brings_it_back(omni, model):
+    session = converse(omni, "one", "two", "three")
+    editor = omni.editor("""
+if name == 'omni-plan.txt':
+    assert text.startswith('pick 0 [user] one  (~1)\\npick 1 [assistant] echo: one'), text
+    text = 'p 4-5\\n# pick 2\\n\\ne 1 [user]\\nd 0\\n'
+else:
+    assert text.endswith('# [user] one\\n>8\\necho: one\\n'), text
+    text = text.replace('echo: one', 'changed')
+""")
+    assert re.fullmatch(r"Dropped 3, edited 1; ~\d+ → ~\d+ tokens\. Undo with .*", omni("edit-history", env=editor))
+    omni("send", "next")
+    assert model.last.texts == ["three", "echo: three", "changed", "next"]
+    assert "turn: next" in omni("undo")
+    assert "edit: dropped 3" in omni("undo")
+    assert len(omni.texts()) == 6
+    omni("redo")
+    omni("send", "other")
+    assert "nothing to redo" in omni.fails("redo")
+    omni("undo", "--to", "3")
+    assert omni.texts(session)[-1] == "echo: three"
+    kinds = [revision["kind"] for revision in omni.json("log")]
+    assert kinds[::-1] == ["start", *["turn"] * 3, "edit", "turn", "undo", "undo", "redo", "turn", "restore"]
+
+
+@pytest.mark.parametrize("saving", ["pass", "text = text.replace('\\r\\n', '\\n').replace('\\n', '\\r\\n')", "text = '\\ufeff' + text"])
+def test_saving_every_message_unchanged_changes_no_byte(omni, saving):
+    converse(omni, *AWKWARD)
+    before, log = omni.json("show"), omni.json("log")
+    editor = omni.editor(f"if name == 'omni-plan.txt': text = text.replace('pick', 'edit')\n{saving}")
+    assert omni("edit-history", env=editor) == "Nothing changed."
+    assert (omni.json("show"), omni.json("log")) == (before, log)
+
+
+def test_an_edit_keeps_the_rest_of_an_awkward_message(omni):
+    converse(omni, "".join(AWKWARD))
+    omni("edit-history", "--plan", "-", stdin="edit 0", env=omni.editor("text = text.replace('heading', 'title')"))
+    assert omni.texts() == ["".join(AWKWARD).replace("heading", "title")]
+
+
+def test_all_errors_come_at_once_and_the_plan_is_kept(omni):
+    converse(omni, "one", "two")
+    plan = "keep 0\npick 9\npick 1 [user]\nedit 2 [robot]\ndrop 3\npick 3\ndrop\ndrop 3-1\n"
+    error = omni.fails("edit-history", status=2, env=omni.editor(f"text = {plan!r}"))
+    assert re.findall(r"line (\d+):", error) == ["1", "2", "3", "4", "6", "7", "8"]
+    assert [path.read_text() for path in kept_files(error)] == [plan]
+    assert len(omni.texts()) == 4
+
+
+def test_cancelling_typing_over_dry_runs_and_forks_leave_the_session_alone(omni):
+    session = converse(omni, "one", "two")
+    before = omni.json("show")
+    assert "Cancelled" in omni.run("edit-history", env=omni.editor("text = '# nothing'")).stderr
+    assert "exited with status 1" in omni.fails("edit-history")
+    typed = omni.run("edit-history", env=omni.editor("text = text.replace('] two', '] new words')"))
+    assert "line 3" in typed.stderr and "`edit`" in typed.stderr
+    assert "dropped 3 [assistant] echo: two" in omni("edit-history", "--plan", "-", "--dry-run", stdin="p 0-2")
+    fork = omni("edit-history", "--plan", "-", "--fork", stdin="pick 2-3")
+    assert omni.texts(fork) == ["two", "echo: two"]
+    assert omni.json("show", session) == before
+
+
+def test_a_turn_that_arrives_while_the_plan_is_open_survives(omni):
+    converse(omni, "one", "two")
+    meanwhile = f"os.system({shlex.join([str(PROGRAM), 'send', 'late'])!r})"
+    omni("edit-history", env=omni.editor(f"{meanwhile}\ntext = 'pick 2-3'"))
+    assert omni.texts() == ["two", "echo: two", "late", "echo: late"]
+
+
+def test_an_edit_that_lands_meanwhile_refuses_the_plan_and_keeps_the_text(omni):
+    converse(omni, "one", "two")
+    editor = omni.editor(f"""
+if name == 'omni-plan.txt':
+    text = text.replace('pick 0', 'edit 0')
+else:
+    os.system('echo pick 2-3 | {PROGRAM} edit-history --plan -')
+    text = text.replace('one', 'precious')
+""")
+    error = omni.fails("edit-history", env=editor)
+    plan, message = kept_files(error)
+    assert message.read_text() == "precious"
+    assert "was changed after" in omni.fails("edit-history", "--plan", plan)
+    assert omni.texts() == ["two", "echo: two"]
+
+
+def test_history_cannot_change_while_a_turn_runs_but_can_be_forked(omni, model):
+    session = converse(omni, "one")
+    sender = omni.start("send", "HANG")
+    sender.stdout.read(9)
+    for words in (["edit-history"], ["edit-history", "--plan", "-"], ["undo"], ["set", "-e", "demo"]):
+        assert "A turn is running" in omni.fails(*words, stdin="pick 0")
+    omni("rerun", session, "2", "instead")
+    assert model.last.texts == ["one", "echo: one", "instead"]
+    model.release()
+    assert sender.wait() == 0
+    assert omni.texts(session) == ["one", "echo: one", "HANG", "w0 w1 w2 released"]
+
+
+def test_a_call_is_never_parted_from_its_result(omni, model):
+    omni("send", "-e", "claude", "RUN echo left ;; RUN echo right")
+
+    def after(plan):
+        omni("edit-history", "--plan", "-", stdin=plan, env={"OMNI_EDITOR": "true"})
+        omni("send", "next")
+        omni.assert_request_is_context()
+        omni("undo", "--to", "1")
+        return [item.content if item.kind == "result" else item.kind for item in model.last.items]
+
+    assert after("pick 0\npick 2-4") == ["text"] * 3
+    assert after("pick 0-2\npick 4").count("[result removed]") == 1
+    assert after("pick 0-1\nedit 2 [user]\npick 3-4").count("[result removed]") == 1
+    error = omni.fails("edit-history", "--plan", "-", stdin="p 0\np 2\np 1\np 3-4", status=2)
+    assert "line 2: result 2 must directly follow its call, message 1" in error
+
+
+def test_signed_thinking_goes_after_an_edit_and_returns_with_undo(omni, model):
+    omni("send", "-e", "claude", "THINK one")
+    omni("send", "two")
+    (signed,) = (item for item in model.last.items if item.kind == "thinking")
+    omni("edit-history", "--plan", "-", stdin="edit 0\npick 1-3", env=omni.editor("text += 'more'"))
+    omni("send", "three")
+    assert signed.id.encode() not in model.last.raw
+    omni("undo", "--to", "2")
+    omni("send", "three")
+    assert signed in model.last.items
+
+
+def test_trim_and_squash_slim_a_history(omni, model):
+    calls = [{"id": "c1", "type": "function", "function": {"name": "read", "arguments": "{}"}}]
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    path = omni.project / "chat.json"
+    messages = [
+        {"role": "user", "content": [image, {"type": "text", "text": "look"}]},
+        {"role": "assistant", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "c1", "content": f"start {'x' * 50_000} end"},
+        {"role": "assistant", "content": "seen"},
+    ]
+    path.write_text(json.dumps(messages))
+    assert omni("edit-history", "-F", path, "--trim-over", "1000").startswith("Trimmed 1; ~14,")
+    slim = json.loads(path.read_text())
+    assert re.fullmatch(r"start x+\n\[… \d+ characters trimmed …\]\nx+ end", slim[2]["content"])
+    assert (slim[:2], slim[3]) == (messages[:2], messages[3])
+    omni("-F", path, "-b", env=omni.editor("text = text.replace('pick 0', 'trim 0')"))
+    assert "AAAA" not in path.read_text() and "look" in path.read_text()
+
+    converse(omni, "one", "two", "three")
+    editor = omni.editor("text = 's 0-3\\np 4-5' if name == 'omni-plan.txt' else text + 'and my note'")
+    omni("edit-history", env=editor)
+    assert model.last.texts[:-1] == ["one", "echo: one", "two", "echo: two"]
+    summary, *rest = omni.texts()
+    assert "echo: Summarise" in summary and summary.endswith("and my note")
+    assert rest == ["three", "echo: three"]
+    context = flatten(omni.transcript(command="context").messages)
+    omni("send", "next")
+    assert model.last.items[:-1] == context

@@ -1,0 +1,102 @@
+"""When engines start and end, and whose environment they get."""
+
+import json
+import shutil
+
+import psutil
+
+from omni_daemon.rehearsal import KEY, SUMMARY
+from omni_protocol import events
+from omni_protocol.requests.daemon import GetStatus
+from omni_protocol.requests.reading import Subscribe
+from tests.support.omni import eventually, until
+
+
+def keepers(omni):
+    return {child.pid for child in psutil.Process(omni.pid).children()}
+
+
+def test_a_turn_runs_in_its_senders_environment_which_is_never_stored(omni, model):
+    first = {"ANTHROPIC_API_KEY": "dummy-of-first", "ONLY_FIRST": "zebra-value"}
+    omni("send", "-e", "claude", "one", env=first)
+    warm = keepers(omni)
+    omni("send", "two", env=first | {"TMUX_PANE": "%9"})
+    assert (model.last.key, keepers(omni)) == ("dummy-of-first", warm)
+
+    omni("send", "three")
+    assert model.last.key == KEY and model.last.texts[::2] == ["one", "two", "three"]
+    for process in (daemon := psutil.Process(omni.pid), *daemon.children(recursive=True)):
+        assert "ONLY_FIRST" not in process.environ()
+    stored = b"".join(path.read_bytes() for path in omni.home.rglob("*") if path.is_file())
+    assert b"dummy-of-first" not in stored and b"zebra-value" not in stored
+    assert "three" not in omni.log()
+
+
+def test_reasoning_from_another_login_is_left_out_once_and_said(omni, model):
+    omni("send", "-e", "codex", "THINK one")
+    (name,) = (name for name, value in omni.env.items() if value == KEY and "GEMINI" not in name and "ANTHROPIC" not in name)
+    result = omni.run("send", "two", env={name: "dummy-of-another"})
+    assert result.stdout == "echo: two\n" and "change of login" in result.stderr
+    assert model.last.texts == ["THINK one", "echo: one", "two"]
+    omni.assert_request_is_context()
+
+
+def test_an_idle_engine_is_released_and_comes_back_without_its_files(omni, model):
+    omni.configure(top="idle_seconds = 0.2")
+    omni("send", "-e", "claude", "one")
+    daemon = omni.connect()
+    eventually(lambda: daemon.call(GetStatus()).engines == 0, "the release")
+    assert not keepers(omni) and not list((omni.home / "engines").iterdir())
+    shutil.rmtree(omni.sealed.home / ".claude", ignore_errors=True)
+    assert omni("send", "two") == "echo: two"
+    assert model.last.texts == ["one", "echo: one", "two"]
+
+
+def test_background_work_keeps_its_engine_and_starts_a_turn_by_itself(omni, model):
+    omni.configure(top="idle_seconds = 0.05")
+    call = {"command": "until [ -e go ]; do sleep 0.1; done", "run_in_background": True}
+    session = omni.json("send", "-e", "claude", "--permissions", "all", f"TOOL Bash {json.dumps(call)}")["session"]
+    daemon = omni.connect()
+    daemon.call(Subscribe(session))
+    omni("ls")
+    (omni.project / "go").touch()
+    assert until(daemon, events.TurnEnded).prompt is None
+    assert omni.json("log")[0]["actor"] == "engine"
+    omni.assert_request_is_context()
+
+
+def test_usage_cost_and_automatic_compaction_are_shown(omni, model):
+    omni("send", "-e", "claude", "alfa")
+    session = omni.json("show")["session"]
+    assert session["answered_by"] == model.last.model and session["usage"]["cost"] > 0
+    omni("send", "USAGE 990000")
+    omni("send", "bravo")
+    assert SUMMARY in omni("context") and b"echo: alfa" not in model.last.raw
+    omni.assert_request_is_context()
+    assert omni.texts()[0] == "alfa"
+
+
+def test_a_permission_with_no_terminal_waits_in_the_inbox(omni):
+    assert "omni approve" in omni.fails("send", "-e", "claude", "RUN touch made", status=3)
+    assert omni.json("wait", status=3)["status"] == "waiting"
+    (item,) = omni.json("inbox")
+    omni("deny", item["id"], "--reason", "not that file")
+    assert "not that file" in omni("wait")
+    assert "answered already" in omni.fails("approve", item["id"])
+
+    omni.run("send", "RUN touch made", status=3)
+    omni("approve", omni.json("inbox")[0]["id"])
+    omni("wait")
+    assert (omni.project / "made").exists()
+
+
+def test_the_limit_on_engines_queues_the_excess(omni, model):
+    omni.configure(top="max_engines = 1")
+    omni("send", "--new", "--no-wait", "HANG")
+    model.wait(0)
+    second = omni.start("send", "--new", "hello")
+    second.stderr.readline()
+    assert "waiting for a free engine" in second.stderr.readline()
+    assert len(model.requests) == 1
+    model.release()
+    assert second.stdout.read() == "echo: hello\n"

@@ -1,0 +1,72 @@
+import re
+
+from tests.end_to_end.test_send import PNG
+
+
+def without_cache_markers(request):
+    return re.sub(rb',"cache_control":\{[^}]*\}', b"", request.raw)
+
+
+def test_the_editor_is_filled_for_a_prompt_and_empty_for_a_reply(omni, model):
+    (omni.project / "a.png").write_bytes(PNG)
+    source = omni.json("send", "-a", "a.png", "--thinking", "low", "look")["session"]
+    before = omni.json("show", source)
+
+    fork = omni.json("rerun", source, "0", env=omni.editor("assert text == 'look\\n'; text = 'stare\\n'"))
+    assert [(item.kind, item.name or item.content) for item in model.last.items] == [("attachment", "image/png"), ("text", "stare")]
+    shown = omni.json("show")
+    assert shown["session"]["id"] == fork["session"] and shown["session"]["thinking"] == "low"
+    assert shown["session"]["parent"] == {"session": source, "message": before["messages"][0]["id"]}
+    assert shown["notes"] == [{"kind": "spawned", "text": f"Spawned by {source}", "after": None}]
+
+    omni("rerun", source, "-1", env=omni.editor("assert text == ''; text = 'more'"))
+    assert model.last.texts == ["look", "echo: look", "more"]
+    assert omni("rerun", source, "last-user", "--no-edit") == "echo: look"
+    assert omni.json("show", source) == before
+
+
+def test_a_cancelled_or_impossible_rerun_makes_no_session(omni):
+    omni("send", "one")
+    for code in ("pass", "text = ' \\n'"):
+        assert "Cancelled" in omni.run("rerun", ".", "0", env=omni.editor(code)).stderr
+    assert "its messages are 0 to 1" in omni.fails("rerun", ".", "2", "x")
+    assert "has no message -3" in omni.fails("rerun", ".", "-3", "x")
+    assert "nothing to resend" in omni.fails("rerun", ".", "1", "--no-edit", status=2)
+    assert len(omni.json("ls")) == 1
+
+
+def test_a_model_that_the_engine_cannot_run_gives_way_with_a_note(omni, model):
+    omni("send", "one")
+    result = omni.run("rerun", ".", "1", "two", "-e", "claude")
+    assert "claude cannot run rehearsal" in result.stderr
+    assert model.last.model.startswith("claude")
+    assert any("cannot run" in note["text"] for note in omni.json("show")["notes"])
+
+
+def test_a_history_too_large_is_cut_to_recent_turns_and_the_cut_stays_put(omni, model):
+    for number in range(8):
+        omni("send", f"turn-{number} {'x' * 400}\nok")
+    omni.configure(chat="context_tokens = 500")
+    assert "only the recent part" in omni.run("rerun", ".", "-1", "next").stderr
+    first = model.last.texts[0]
+    assert first.startswith("turn-5") and len(omni.texts()) == 18
+    omni.assert_request_is_context()
+    omni("daemon", "stop")
+    omni("send", "more")
+    assert model.last.texts[0] == first
+
+    omni.configure()
+    omni("send", "roomy")
+    assert model.last.texts[0].startswith("turn-0")
+
+
+def test_a_forks_request_begins_with_the_same_bytes_as_its_sources(omni, model):
+    source = omni.json("send", "-e", "claude", "THINK RUN echo one ;; RUN echo two")["session"]
+    omni("send", "second")
+    omni("send", "@@third")
+    original = without_cache_markers(model.last)
+    omni("rerun", source, "last-user", "@@other")
+    forked = without_cache_markers(model.last)
+    assert forked[: forked.index(b"@@")] == original[: original.index(b"@@")]
+    assert model.last.body["system"] == model.requests[-2].body["system"]
+    assert model.last.body["tools"] == model.requests[-2].body["tools"]
