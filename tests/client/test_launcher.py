@@ -10,7 +10,23 @@ from hypothesis import strategies as st
 from omni_client import cli, commands, parameters
 from omni_client.launcher import spelled_out
 
-WORDS = ["a", "two words", "", ".", "0", "7", "-1", "007", "1.5", "漢", "-", "--", "-x", "--json=1", "٣"]
+WORDS = [
+    "a",
+    "two words",
+    "",
+    ".",
+    "0",
+    "7",
+    "-1",
+    "007",
+    "1.5",
+    "漢",
+    "-",
+    "--",
+    "-x",
+    "--json=1",
+    "٣",
+]
 calls = []
 typer_command = typer.main.get_command(cli.build(lambda command, values: calls.append(values) or 0))
 
@@ -25,9 +41,13 @@ def command_lines(draw):
             pieces += [[word] for word in choices]
             continue
         for flag in parameter.marker.flags.split():
-            values = [] if parameter.value_type is bool else [*choices, "7", "a", "-1", "--json", ""]
+            values = (
+                [] if parameter.value_type is bool else [*choices, "7", "a", "-1", "--json", ""]
+            )
             pieces += [[flag], *([flag, value] for value in values)]
-    return name, [word for piece in draw(st.lists(st.sampled_from(pieces), max_size=4)) for word in piece]
+    return name, [
+        word for piece in draw(st.lists(st.sampled_from(pieces), max_size=4)) for word in piece
+    ]
 
 
 @settings(max_examples=1000)
@@ -42,8 +62,14 @@ def test_whatever_the_launcher_takes_typer_reads_the_same(line):
 
 
 def test_usual_command_lines_take_the_quick_way():
-    values = parameters.parse(commands.find("rerun").run, [".", "-1", "-e", "codex", "hi", "--json"])
-    assert (values["words"], values["engine"], values["as_json"]) == ([".", "-1", "hi"], ["codex"], True)
+    values = parameters.parse(
+        commands.find("rerun").run, [".", "-1", "-e", "codex", "hi", "--json"]
+    )
+    assert (values["words"], values["engine"], values["as_json"]) == (
+        [".", "-1", "hi"],
+        ["codex"],
+        True,
+    )
 
 
 @pytest.mark.parametrize("name", ["send", "ls", "show", "rerun", "undo"])

@@ -33,7 +33,11 @@ CLEAR = ("clear", "", ())
 
 def plain(message):
     """A message as the list model holds it: role, text, and the ids of its calls or its call."""
-    ids = [p.id if isinstance(p, ToolCall) else p.call_id for p in message.parts if isinstance(p, ToolCall | ToolResult)]
+    ids = [
+        p.id if isinstance(p, ToolCall) else p.call_id
+        for p in message.parts
+        if isinstance(p, ToolCall | ToolResult)
+    ]
     return message.role, message.text, tuple(ids)
 
 
@@ -121,7 +125,11 @@ class Game:
     async def turn(self, listed, make_request):
         prompt = next(self.words)
         calls = [next(self.words) for _ in range(self.random.choice([0, 0, 1, 2]))]
-        replies = [Message("assistant", (Text(next(self.words)), *(ToolCall(i, "tool", {}) for i in calls)))]
+        replies = [
+            Message(
+                "assistant", (Text(next(self.words)), *(ToolCall(i, "tool", {}) for i in calls))
+            )
+        ]
         replies += [Message("tool", (ToolResult(i, (Text(next(self.words)),)),)) for i in calls]
         added = [("user", prompt, ()), *map(plain, replies)]
         self.engine.stalls = self.random.random() < 0.25
@@ -162,7 +170,9 @@ class Game:
                 end += 1
                 while end < len(listed.history) and listed.history[end][0] == "tool":
                     end += 1
-            await self.turn(Listed(listed.history[:end]), lambda text: Rerun(session, str(index), text))
+            await self.turn(
+                Listed(listed.history[:end]), lambda text: Rerun(session, str(index), text)
+            )
 
     async def edit(self, session, listed):
         if not listed.messages:
@@ -226,11 +236,15 @@ class Game:
                 shown = await self.call(Show(session, last=None))
                 assert list(map(plain, shown.messages)) == listed.messages, move.__name__
                 context = await self.call(GetContext(session))
-                assert list(map(plain, context.messages)) == context_of(listed.history), move.__name__
+                assert list(map(plain, context.messages)) == context_of(listed.history), (
+                    move.__name__
+                )
 
 
 @pytest.mark.parametrize("seed", range(12))
-async def test_any_sequence_of_operations_matches_the_list_model(tmp_path, monkeypatch, nursery, seed):
+async def test_any_sequence_of_operations_matches_the_list_model(
+    tmp_path, monkeypatch, nursery, seed
+):
     engine = Recorder()
     monkeypatch.setattr(registry, "adapter_for", lambda kind: engine)
     database = Database(str(tmp_path / "omni.db"))

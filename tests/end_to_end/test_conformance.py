@@ -56,7 +56,9 @@ class Talk:
         return self.end(self.begin(text, **fields), answer, status)
 
     def rerun(self, source, message, text, **settings):
-        accepted = self.daemon.call(Rerun(source, str(message), text, settings=Settings(**settings), follow=True))
+        accepted = self.daemon.call(
+            Rerun(source, str(message), text, settings=Settings(**settings), follow=True)
+        )
         self.id = accepted.session.id
         return self.end(accepted)
 
@@ -145,7 +147,12 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk.say("zulu")
     talk.rerun(source, call, "inside")
     assert talk.heard("done-42", "zulu") == ["done-42"]
-    assert [message.role for message in talk.shown().messages][call:] == ["assistant", "tool", "user", "assistant"]
+    assert [message.role for message in talk.shown().messages][call:] == [
+        "assistant",
+        "tool",
+        "user",
+        "assistant",
+    ]
 
 
 @pytest.mark.parametrize("engine", AGENTS)
@@ -174,7 +181,12 @@ def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
     assert talk.daemon.call(Interrupt(talk.id)).session.status == "stopped"
     talk.say("onward")
     assert talk.heard("HANG", "w0 w1 w2") == ["HANG", "w0 w1 w2"]
-    assert [message.text.strip() for message in talk.shown().messages] == ["HANG", "w0 w1 w2", "onward", "echo: onward"]
+    assert [message.text.strip() for message in talk.shown().messages] == [
+        "HANG",
+        "w0 w1 w2",
+        "onward",
+        "echo: onward",
+    ]
 
 
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
@@ -208,7 +220,9 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     assert talk.say("bravo", status="failed").problem.kind == "not_logged_in"
 
     def retry(status="failed", **settings):
-        return talk.end(talk.daemon.call(Retry(talk.id, Settings(**settings), follow=True)), status=status)
+        return talk.end(
+            talk.daemon.call(Retry(talk.id, Settings(**settings), follow=True)), status=status
+        )
 
     talk.model.recover()
     talk.model.fail_next(429, times=99)
@@ -240,7 +254,12 @@ def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, eng
     shutil.rmtree(omni.project / "work")
     assert talk.say("bravo", status="failed").problem.kind == "directory_gone"
     talk.end(talk.daemon.call(Retry(talk.id, Settings(cwd="."), follow=True)))
-    assert [message.text.strip() for message in talk.shown().messages] == ["HANG", "w0 w1 w2", "bravo", "echo: bravo"]
+    assert [message.text.strip() for message in talk.shown().messages] == [
+        "HANG",
+        "w0 w1 w2",
+        "bravo",
+        "echo: bravo",
+    ]
 
 
 @pytest.mark.parametrize("source", WITH_HISTORY)
@@ -257,7 +276,11 @@ def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
             items = talk.model.last.items
             kinds = [item.kind for item in items if item.kind not in ("text", "thinking")]
             assert kinds == ["attachment", "call", "call", "result", "result"], target
-            assert talk.heard("left-2", "right-3", PIXEL.data[:40]) == ["left-2", "right-3", PIXEL.data[:40]]
+            assert talk.heard("left-2", "right-3", PIXEL.data[:40]) == [
+                "left-2",
+                "right-3",
+                PIXEL.data[:40],
+            ]
             if (source, target) != ("chat", "codex"):
                 assert "thinking" not in {item.kind for item in items}, target
 
@@ -303,7 +326,9 @@ def test_a_chat_files_system_prompt_and_history_reach_the_model(omni, engine):
         {"role": "assistant", "content": "bravo"},
     ]
     path.write_text(json.dumps(before))
-    result = omni.run("-F", path, "-m", "RUN touch changed" if engine != "chat" else "hi", "-e", engine)
+    result = omni.run(
+        "-F", path, "-m", "RUN touch changed" if engine != "chat" else "hi", "-e", engine
+    )
     assert omni.model.requests[0].texts[:2] == ["/alfa", "bravo"]
     assert b"xylophone" in omni.model.requests[0].raw or "no system prompt" in result.stderr
     after = json.loads(path.read_text())

@@ -44,7 +44,9 @@ else:
     assert text.endswith('# [user] one\\n>8\\necho: one\\n'), text
     text = text.replace('echo: one', 'changed')
 """)
-    assert re.fullmatch(r"Dropped 3, edited 1; ~\d+ → ~\d+ tokens\. Undo with .*", omni("edit-history", env=editor))
+    assert re.fullmatch(
+        r"Dropped 3, edited 1; ~\d+ → ~\d+ tokens\. Undo with .*", omni("edit-history", env=editor)
+    )
     omni("send", "next")
     assert model.last.texts == ["three", "echo: three", "changed", "next"]
     assert "turn: next" in omni("undo")
@@ -56,21 +58,46 @@ else:
     omni("undo", "--to", "3")
     assert omni.texts(session)[-1] == "echo: three"
     kinds = [revision["kind"] for revision in omni.json("log")]
-    assert kinds[::-1] == ["start", *["turn"] * 3, "edit", "turn", "undo", "undo", "redo", "turn", "restore"]
+    assert kinds[::-1] == [
+        "start",
+        *["turn"] * 3,
+        "edit",
+        "turn",
+        "undo",
+        "undo",
+        "redo",
+        "turn",
+        "restore",
+    ]
 
 
-@pytest.mark.parametrize("saving", ["pass", "text = text.replace('\\r\\n', '\\n').replace('\\n', '\\r\\n')", "text = '\\ufeff' + text"])
+@pytest.mark.parametrize(
+    "saving",
+    [
+        "pass",
+        "text = text.replace('\\r\\n', '\\n').replace('\\n', '\\r\\n')",
+        "text = '\\ufeff' + text",
+    ],
+)
 def test_saving_every_message_unchanged_changes_no_byte(omni, saving):
     converse(omni, *AWKWARD)
     before, log = omni.json("show"), omni.json("log")
-    editor = omni.editor(f"if name == 'omni-plan.txt': text = text.replace('pick', 'edit')\n{saving}")
+    editor = omni.editor(
+        f"if name == 'omni-plan.txt': text = text.replace('pick', 'edit')\n{saving}"
+    )
     assert omni("edit-history", env=editor) == "Nothing changed."
     assert (omni.json("show"), omni.json("log")) == (before, log)
 
 
 def test_an_edit_keeps_the_rest_of_an_awkward_message(omni):
     converse(omni, "".join(AWKWARD))
-    omni("edit-history", "--plan", "-", stdin="edit 0", env=omni.editor("text = text.replace('heading', 'title')"))
+    omni(
+        "edit-history",
+        "--plan",
+        "-",
+        stdin="edit 0",
+        env=omni.editor("text = text.replace('heading', 'title')"),
+    )
     assert omni.texts() == ["".join(AWKWARD).replace("heading", "title")]
 
 
@@ -90,7 +117,9 @@ def test_cancelling_typing_over_dry_runs_and_forks_leave_the_session_alone(omni)
     assert "exited with status 1" in omni.fails("edit-history")
     typed = omni.run("edit-history", env=omni.editor("text = text.replace('] two', '] new words')"))
     assert "line 3" in typed.stderr and "`edit`" in typed.stderr
-    assert "dropped 3 [assistant] echo: two" in omni("edit-history", "--plan", "-", "--dry-run", stdin="p 0-2")
+    assert "dropped 3 [assistant] echo: two" in omni(
+        "edit-history", "--plan", "-", "--dry-run", stdin="p 0-2"
+    )
     fork = omni("edit-history", "--plan", "-", "--fork", stdin="pick 2-3")
     assert omni.texts(fork) == ["two", "echo: two"]
     assert omni.json("show", session) == before
@@ -123,7 +152,12 @@ def test_history_cannot_change_while_a_turn_runs_but_can_be_forked(omni, model):
     session = converse(omni, "one")
     sender = omni.start("send", "HANG")
     sender.stdout.read(9)
-    for words in (["edit-history"], ["edit-history", "--plan", "-"], ["undo"], ["set", "-e", "demo"]):
+    for words in (
+        ["edit-history"],
+        ["edit-history", "--plan", "-"],
+        ["undo"],
+        ["set", "-e", "demo"],
+    ):
         assert "A turn is running" in omni.fails(*words, stdin="pick 0")
     omni("rerun", session, "2", "instead")
     assert model.last.texts == ["one", "echo: one", "instead"]
@@ -180,7 +214,9 @@ def test_trim_and_squash_slim_a_history(omni, model):
     assert "AAAA" not in path.read_text() and "look" in path.read_text()
 
     converse(omni, "one", "two", "three")
-    editor = omni.editor("text = 's 0-3\\np 4-5' if name == 'omni-plan.txt' else text + 'and my note'")
+    editor = omni.editor(
+        "text = 's 0-3\\np 4-5' if name == 'omni-plan.txt' else text + 'and my note'"
+    )
     omni("edit-history", env=editor)
     assert model.last.texts[:-1] == ["one", "echo: one", "two", "echo: two"]
     summary, *rest = omni.texts()

@@ -34,7 +34,11 @@ def test_a_turn_runs_in_its_senders_environment_which_is_never_stored(omni, mode
 
 def test_reasoning_from_another_login_is_left_out_once_and_said(omni, model):
     omni("send", "-e", "codex", "THINK one")
-    (name,) = (name for name, value in omni.env.items() if value == KEY and "GEMINI" not in name and "ANTHROPIC" not in name)
+    (name,) = (
+        name
+        for name, value in omni.env.items()
+        if value == KEY and "GEMINI" not in name and "ANTHROPIC" not in name
+    )
     result = omni.run("send", "two", env={name: "dummy-of-another"})
     assert result.stdout == "echo: two\n" and "change of login" in result.stderr
     assert model.last.texts == ["THINK one", "echo: one", "two"]
@@ -55,7 +59,9 @@ def test_an_idle_engine_is_released_and_comes_back_without_its_files(omni, model
 def test_background_work_keeps_its_engine_and_starts_a_turn_by_itself(omni, model):
     omni.configure(top="idle_seconds = 0.05")
     call = {"command": "until [ -e go ]; do sleep 0.1; done", "run_in_background": True}
-    session = omni.json("send", "-e", "claude", "--permissions", "all", f"TOOL Bash {json.dumps(call)}")["session"]
+    session = omni.json(
+        "send", "-e", "claude", "--permissions", "all", f"TOOL Bash {json.dumps(call)}"
+    )["session"]
     daemon = omni.connect()
     daemon.call(Subscribe(session))
     omni("ls")

@@ -7,7 +7,9 @@ from tests.support.engines import ROOT, WHEELS
 
 
 def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -21,7 +23,15 @@ def test_it_installs_outside_the_checkout_and_runs_the_main_job(omni, model, tmp
     # A copy of the files as they are now, which need not be committed.
     copy = tmp_path / "checkout"
     run("git", "init", "-q", copy, env=env)
-    git = ["git", f"--git-dir={copy}/.git", f"--work-tree={ROOT}", "-c", "user.name=t", "-c", "user.email=t@localhost"]
+    git = [
+        "git",
+        f"--git-dir={copy}/.git",
+        f"--work-tree={ROOT}",
+        "-c",
+        "user.name=t",
+        "-c",
+        "user.email=t@localhost",
+    ]
     run(*git, "add", "-A", env=env, cwd=ROOT)
     run(*git, "commit", "-qm", "copy", env=env)
     package = f"git+file://{copy}"
@@ -49,5 +59,7 @@ def test_the_demo_needs_no_engine_and_leaves_nothing_behind(omni):
     tour = omni("demo", env={"PATH": "/nonexistent", "TMPDIR": str(scratch)})
     assert "scripted engine" in tour and "Needs you / Stopped" in tour
     assert '"The password is swordfish."; "We will use Postgres."' in tour
-    assert 'prompts: "We will use SQLite."; "Count to a thousand."; "What was the password?"' in tour
+    assert (
+        'prompts: "We will use SQLite."; "Count to a thousand."; "What was the password?"' in tour
+    )
     assert not list(scratch.iterdir()) and not (omni.home / "omni.db").exists()

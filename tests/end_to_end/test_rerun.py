@@ -12,8 +12,13 @@ def test_the_editor_is_filled_for_a_prompt_and_empty_for_a_reply(omni, model):
     source = omni.json("send", "-a", "a.png", "--thinking", "low", "look")["session"]
     before = omni.json("show", source)
 
-    fork = omni.json("rerun", source, "0", env=omni.editor("assert text == 'look\\n'; text = 'stare\\n'"))
-    assert [(item.kind, item.name or item.content) for item in model.last.items] == [("attachment", "image/png"), ("text", "stare")]
+    fork = omni.json(
+        "rerun", source, "0", env=omni.editor("assert text == 'look\\n'; text = 'stare\\n'")
+    )
+    assert [(item.kind, item.name or item.content) for item in model.last.items] == [
+        ("attachment", "image/png"),
+        ("text", "stare"),
+    ]
     shown = omni.json("show")
     assert shown["session"]["id"] == fork["session"] and shown["session"]["thinking"] == "low"
     assert shown["session"]["parent"] == {"session": source, "message": before["messages"][0]["id"]}

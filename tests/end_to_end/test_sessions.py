@@ -90,7 +90,10 @@ def test_watch_prints_each_event_as_a_line(omni):
     while not heard or heard[-1]["type"] != "turn_ended":
         heard.append(json.loads(watcher.stdout.readline()))
     assert "".join(event["text"] for event in heard if event["type"] == "delta") == "w0 w1 w2 "
-    assert "".join(plain.stdout.readline() for _ in range(6)) == "\n0 [user]\nFAST 3\n\n1 [assistant]\nw0 w1 w2 \n"
+    assert (
+        "".join(plain.stdout.readline() for _ in range(6))
+        == "\n0 [user]\nFAST 3\n\n1 [assistant]\nw0 w1 w2 \n"
+    )
     watcher.send_signal(signal.SIGINT)
     assert watcher.wait() == 130
 
@@ -133,7 +136,10 @@ def test_chat_file_mistakes_are_clear_and_a_changed_file_is_not_overwritten(omni
     assert "none was given" in omni.fails("-b", status=2)
     assert "There is no file" in omni.fails("-F", path, "-b")
     assert omni("-F", path, "-m", "hello") == "echo: hello"
-    assert [message["content"] for message in json.loads(path.read_text())] == ["hello", "echo: hello"]
+    assert [message["content"] for message in json.loads(path.read_text())] == [
+        "hello",
+        "echo: hello",
+    ]
 
     sender = omni.start("-F", path, "-m", "HANG")
     sender.stdout.read(9)

@@ -32,7 +32,9 @@ def test_an_item_about_a_message_stays_exactly_as_long_as_that_message():
 
 def test_an_encrypted_summary_gives_way_to_the_history_on_another_engine():
     summary = Message("user", (Opaque("encrypted"),), engine="codex", synthetic=True)
-    links = linked(said("user", "a"), said("assistant", "b"), Compaction((summary,)), said("user", "c"))
+    links = linked(
+        said("user", "a"), said("assistant", "b"), Compaction((summary,)), said("user", "c")
+    )
     assert derive(links, "codex", 100).messages[0] == summary
     assert texts(derive(links, "claude", 100)) == ["a", "b", "c"]
 

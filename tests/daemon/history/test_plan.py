@@ -22,13 +22,20 @@ def steps(text):
 
 @pytest.mark.parametrize(
     "typed",
-    ["\ufeffpick 0\r\ndrop 1-2\r\n", "  P\t0 [User]\n\nD 1-2", "pick\xa00[user] a\rdrop 1–2", "p 0\nd 1 - 2"],
+    [
+        "\ufeffpick 0\r\ndrop 1-2\r\n",
+        "  P\t0 [User]\n\nD 1-2",
+        "pick\xa00[user] a\rdrop 1–2",
+        "p 0\nd 1 - 2",
+    ],
 )
 def test_a_plan_as_people_type_it(typed):
     assert steps(typed) == [("pick", 0), ("drop", 1), ("drop", 2)]
 
 
-@pytest.mark.parametrize("line", ["pick 0,1", "pick 0 1", "pick 0..1", "pick 0-", "pick -1", "pick 1x"])
+@pytest.mark.parametrize(
+    "line", ["pick 0,1", "pick 0 1", "pick 0..1", "pick 0-", "pick -1", "pick 1x"]
+)
 def test_an_index_that_could_be_misread_is_refused(line):
     with pytest.raises(OmniError, match="line 1"):
         steps(line)
@@ -43,11 +50,15 @@ def test_no_message_crosses_a_clear():
 def test_any_history_renders_a_plan_that_keeps_it_all(texts):
     rows = rows_of(*texts)
     parsed = plan.parse(plan.render(rows, "v"), rows)
-    assert [(step.verb, step.index) for step in parsed.steps] == [("pick", i) for i in range(len(rows))]
+    assert [(step.verb, step.index) for step in parsed.steps] == [
+        ("pick", i) for i in range(len(rows))
+    ]
     assert parsed.notices == []
 
 
-@given(st.lists(st.sampled_from([*"pedts0129-[]# \n", "user", "tool", "9" * 30]) | st.text(max_size=2)))
+@given(
+    st.lists(st.sampled_from([*"pedts0129-[]# \n", "user", "tool", "9" * 30]) | st.text(max_size=2))
+)
 def test_any_text_parses_or_is_refused(pieces):
     try:
         indexes = [index for _, index in steps("".join(pieces))]

@@ -35,7 +35,9 @@ def test_a_damaged_or_foreign_file_is_refused_untouched(tmp_path):
 
 def test_a_migration_takes_a_backup_and_happens_whole_or_not_at_all(path, monkeypatch):
     released = list(schema.MIGRATIONS)
-    monkeypatch.setattr(schema, "MIGRATIONS", [*released, "CREATE TABLE added (x); SELECT nonsense"])
+    monkeypatch.setattr(
+        schema, "MIGRATIONS", [*released, "CREATE TABLE added (x); SELECT nonsense"]
+    )
     with pytest.raises(apsw.SQLError):
         Database(str(path))
 
