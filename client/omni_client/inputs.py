@@ -64,12 +64,15 @@ def piped_text() -> str:
 
 
 def attachment(path: str) -> Attachment | Text:
-    data, name = _read_file(path, limits.ATTACHMENT_BYTES), os.path.basename(path)
+    return attachment_of(_read_file(path, limits.ATTACHMENT_BYTES), os.path.basename(path))
+
+
+def attachment_of(data: bytes, name: str) -> Attachment | Text:
     for offset, signature, media_type in _MEDIA_TYPES:
         if data.startswith(signature, offset):
             return Attachment(media_type, binascii.b2a_base64(data, newline=False).decode(), name)
     try:
-        return Text(f"Attached file {name}:\n\n{decoded(data, path)}", name)
+        return Text(f"Attached file {name}:\n\n{decoded(data, name)}", name)
     except OmniError as error:
         hint = "Attach a PNG, JPEG, GIF or WebP image, a PDF, or UTF-8 text."
         raise OmniError("usage", error.problem.message, hint) from None

@@ -16,6 +16,11 @@ class Lines(AsyncIterator[bytes]):
         self._limit = limit
         self._buffer = bytearray()
 
+    @property
+    def unfinished(self) -> bytes:
+        """Once the stream has ended, what came after its last newline."""
+        return bytes(self._buffer)
+
     async def __anext__(self) -> bytes:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:

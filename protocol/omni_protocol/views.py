@@ -104,6 +104,8 @@ class InboxItem(Struct):
     detail: str = ""
     questions: tuple[Question, ...] = ()
     can_allow_for_session: bool = False
+    call: str | None = None
+    """The id of the tool call that waits."""
 
     @property
     def is_of_a_turn(self) -> bool:

@@ -85,6 +85,8 @@ class Adapter(ABC):
     """None if the engine is not a program, or the configuration must name it."""
     tested_version: ClassVar[str | None] = None
     install_hint: ClassVar[str] = "Install it, or correct its `command` in config.toml."
+    models: ClassVar[tuple[str, ...]] = ()
+    """Lasting aliases, for menus. Any other name may be given too."""
     thinking_levels: ClassVar[tuple[ThinkingLevel, ...]] = ()
     permission_modes: ClassVar[tuple[Permissions, ...]] = ("read-only", "ask", "edits", "all")
     takes_system_prompt: ClassVar[bool] = True

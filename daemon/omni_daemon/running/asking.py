@@ -37,6 +37,7 @@ class Asks:
             asked.detail,
             asked.questions,
             can_allow_for_session=asked.grant is not None and not asked.questions,
+            call=asked.call_id,
         )
 
         def wait(writer: Writer) -> None:

@@ -55,5 +55,10 @@ class Service(Core):
             await self.pool.close_all()
 
     def _route(self, writer: Writer) -> None:
+        parent = writer.session.parent
+        source = self.runners.get(parent.session) if parent else None
+        if source and source.seat.mcp_servers and writer.id not in self.runners:
+            # A fork's history may call the tools that an editor gave its source.
+            self.runner(writer.id).seat.mcp_servers = source.seat.mcp_servers
         if writer.envs or writer.id in self.runners:
             self.runner(writer.id).after_commit(writer)

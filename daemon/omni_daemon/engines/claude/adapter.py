@@ -44,6 +44,7 @@ class ClaudeAdapter(Adapter):
     default_command = ("claude",)
     tested_version = failures.TESTED_VERSION
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
+    models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
 
     def open(

@@ -45,6 +45,7 @@ _SHELL_MARKS = ("GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION")
 class GeminiAdapter(Adapter):
     kind = KIND
     default_command = ("gemini",)
+    models = tuple(_ALIASES)
     tested_version = TESTED_VERSION
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
     # No thinking levels: Gemini takes them only from the user's or the project's settings.
