@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 
 import msgspec
 import trio
@@ -16,16 +17,19 @@ from omni_protocol.errors import OmniError
 
 _STDERR_TAIL_BYTES = 2000
 
-_keeper_pids: set[int] = set()
+OWNER: ContextVar[object] = ContextVar("owner", default="omni")
+"""What the children that this task starts belong to."""
+
+_owners: dict[int, object] = {}
 
 
-def descends_from_keeper(pid: int | None) -> bool:
-    """Tells an agent that omni started from a person."""
-    while _keeper_pids and pid:
-        if pid in _keeper_pids:
-            return True
+def owner_above(pid: int | None) -> object | None:
+    """Of the keeper that a process descends from. None tells a person from an agent."""
+    while _owners and pid:
+        if pid in _owners:
+            return _owners[pid]
         pid = linux.parent_of(pid)
-    return False
+    return None
 
 
 class Child:
@@ -100,7 +104,7 @@ async def open_child(
         raise
     finally:
         os.close(lifeline)
-    _keeper_pids.add(process.pid)
+    _owners[process.pid] = OWNER.get()
     child = Child(os.path.basename(command[0]), process)
     try:
         async with trio.open_nursery() as nursery:
@@ -117,7 +121,7 @@ async def open_child(
                 await stream.aclose()
             with trio.move_on_after(keeper.GRACE_SECONDS + 5):
                 await process.wait()
-        _keeper_pids.discard(process.pid)
+        _owners.pop(process.pid, None)
 
 
 async def run_child(

@@ -6,5 +6,8 @@ TEXT_BYTES = 16 * MIB
 ATTACHMENT_BYTES = 32 * MIB
 # One line on the socket or from an engine: a message with its attachments in base64.
 FRAME_BYTES = 128 * MIB
+# One HTTP body, and the text of one request that waits for approval.
+PROPOSAL_BYTES = MIB
+PENDING_APPROVALS = 100
 # One chat file or one session file.
 FILE_BYTES = 1024 * MIB

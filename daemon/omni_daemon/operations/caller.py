@@ -25,9 +25,21 @@ class Caller:
     terminal: str | None = None
     session: str | None = None
     listener: Listener | None = None
-    is_agent: bool = False
-    """It descends from an engine that omni started."""
+    owner: object | None = None
+    """The engine that the calling process descends from, if omni started it."""
+    is_http: bool = False
     on_leaving: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def is_agent(self) -> bool:
+        return self.owner is not None
+
+    def own_session(self, service: Service) -> str | None:
+        """The one that an agent is working in. An aside's engine has none."""
+        if not self.is_agent:
+            return None
+        runners = service.runners.items()
+        return next((key for key, runner in runners if runner.seat.hosted is self.owner), None)
 
     @contextmanager
     def while_present(self) -> Iterator[None]:

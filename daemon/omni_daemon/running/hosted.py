@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from omni_daemon.children import OWNER
 from omni_daemon.engines.base import Emit, Engine
 from omni_daemon.engines.events import Event
 from omni_daemon.engines.scratch import new_scratch
@@ -84,6 +85,7 @@ class Hosted:
 
     async def run(self, scratch_root: Path, when_gone: Callable[["Hosted"], None]) -> None:
         adapter, launch = self.setup.adapter, self.setup.launch
+        OWNER.set(self)
         try:
             with self._scope, new_scratch(scratch_root) as scratch:
                 async with adapter.open(launch, scratch, self._emit) as engine:

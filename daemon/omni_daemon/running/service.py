@@ -12,6 +12,7 @@ from omni_daemon.running.turn import Turn
 from omni_daemon.store import records, turns
 from omni_daemon.store.database import Database
 from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.errors import Problem
 
 _STOP_SECONDS = 10
 
@@ -21,7 +22,12 @@ class Service(Core):
         super().__init__(nursery, config, database, self._route)
         self.runners: dict[str, Runner] = {}
         self.http_url: str | None = None
+        self.http_problem: Problem | None = None
         self.token_file: str | None = None
+        self.changes_under_way = 0
+        """Requests that are being answered, those that only read aside."""
+        self.deciding: set[str] = set()
+        """The approvals that are being carried out or denied."""
         self._recent_envs: deque[Environment] = deque(maxlen=8)
 
     def runner(self, session_id: str) -> Runner:

@@ -8,7 +8,7 @@ import msgspec
 import trio
 from msgspec import UNSET
 
-from omni_daemon.children import descends_from_keeper
+from omni_daemon.children import owner_above
 from omni_daemon.faults import problem_of
 from omni_daemon.lines import Lines
 from omni_daemon.operations.caller import Caller
@@ -30,7 +30,7 @@ async def serve_connection(service: Service, stream: trio.SocketStream) -> None:
     async with stream:
         pid, uid = linux.peer_of(stream.socket.fileno()) or (0, os.getuid())
         if uid == os.getuid():
-            await _Connection(service, stream, descends_from_keeper(pid)).run()
+            await _Connection(service, stream, owner_above(pid)).run()
         else:
             problem = Problem("forbidden", "This daemon belongs to another user.")
             with suppress(trio.BrokenResourceError):
@@ -38,10 +38,10 @@ async def serve_connection(service: Service, stream: trio.SocketStream) -> None:
 
 
 class _Connection:
-    def __init__(self, service: Service, stream: trio.SocketStream, is_agent: bool) -> None:
+    def __init__(self, service: Service, stream: trio.SocketStream, owner: object | None) -> None:
         self._service = service
         self._stream = stream
-        self._caller = Caller("socket", listener=self, is_agent=is_agent)
+        self._caller = Caller("socket", listener=self, owner=owner)
         self._outbox = Outbox()
         self._protocol: int | None = None
         self._held: list[bytes] | None = None

@@ -91,6 +91,25 @@ CREATE TABLE receipts (
     session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
     message_id TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- Requests that wait for a person. Of a decided one, only the verdict is kept.
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    session TEXT,
+    status TEXT NOT NULL,
+    started TEXT,
+    reason TEXT,
+    item BLOB,
+    parked BLOB
+);
+CREATE INDEX pending_approvals ON approvals (session) WHERE status = 'pending';
+
+-- In the transaction that carries it out, so that no crash can leave it to be approved again.
+CREATE TRIGGER approved_once_delivered AFTER INSERT ON receipts BEGIN
+    UPDATE approvals SET status = 'approved', started = NEW.session, item = NULL, parked = NULL
+    WHERE key = NEW.key AND status = 'pending';
+END;
 """
 
 # Step N takes a store from format N to format N + 1.
