@@ -102,7 +102,11 @@ class _Follower:
             case events.SessionChanged(state=state) if (
                 state.status == "paused" and not self._has_started
             ):
-                terminal.notice(f"The session is paused. `omni unpause {self._id}` sends it.")
+                terminal.notice(
+                    f"The session is open in {state.engine}. The message is sent when that ends."
+                    if state.lent
+                    else f"The session is paused. `omni unpause {self._id}` sends it."
+                )
                 return Outcome(self._id, "paused", "")
             case events.SessionRemoved():
                 raise OmniError("not_found", f"Session {self._id} was removed.")

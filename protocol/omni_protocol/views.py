@@ -31,6 +31,8 @@ class Session(Struct, kw_only=True):
     permissions: Permissions = "ask"
     cwd: str
     status: Status = "idle"
+    lent: bool = False
+    """It is paused because `omni open` has it in its engine's own interface."""
     parent: Parent | None = None
     created: float = 0
     updated: float = 0

@@ -56,25 +56,32 @@ def kind_of(db: Db, node: Node) -> str:
     return kind
 
 
-def add_entry(db: Db, entry: Entry) -> Row:
-    row = row_of(entry, 0)
-    message_id, synthetic = (
-        (entry.id, entry.synthetic) if isinstance(entry, Message) else (None, False)
-    )
+class Packed(Struct):
+    """An entry that is ready to store, so that another process can do the encoding."""
+
+    row: Row
+    message_id: str | None
+    synthetic: bool
+    body: msgspec.Raw
+
+
+def pack(entry: Entry) -> Packed:
+    own_id, synthetic = (entry.id, entry.synthetic) if isinstance(entry, Message) else (None, False)
+    return Packed(row_of(entry, 0), own_id, synthetic, msgspec.Raw(msgspec.json.encode(entry)))
+
+
+def add_packed(db: Db, packed: Packed) -> Row:
+    row, body = packed.row, memoryview(packed.body)
     db.execute(
         "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            message_id,
-            row.kind,
-            synthetic,
-            row.tokens,
-            row.calls,
-            row.preview,
-            msgspec.json.encode(entry),
-        ),
+        (packed.message_id, row.kind, packed.synthetic, row.tokens, row.calls, row.preview, body),
     )
     row.key = db.last_insert_rowid()
     return row
+
+
+def add_entry(db: Db, entry: Entry) -> Row:
+    return add_packed(db, pack(entry))
 
 
 def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:

@@ -33,6 +33,8 @@ class Record(Struct, omit_defaults=True):
     head: Head = None
     state: TurnState = "idle"
     paused: bool = False
+    lent: bool = False
+    """It is open in its engine's own interface. Until it is back, sends queue."""
     archived: bool = False
     system: str | None = None
     grants: list[str] = []
@@ -52,11 +54,19 @@ class Record(Struct, omit_defaults=True):
     def status(self) -> Status:
         if self.in_turn:
             return self.state
-        return "archived" if self.archived else "paused" if self.paused else self.state
+        return "archived" if self.archived else "paused" if self.must_queue else self.state
+
+    @property
+    def must_queue(self) -> bool:
+        return self.in_turn or self.paused or self.lent
 
     def require_no_turn(self) -> None:
+        own_id = self.session.id
+        if self.lent:
+            message = f"Session {own_id} is open in {self.session.engine}'s own interface."
+            hint = f"Quit that first. If it is gone, use `omni open {own_id} --take-back`."
+            raise OmniError("conflict", message, hint)
         if self.in_turn:
-            own_id = self.session.id
             hint = f"Use `omni wait {own_id}` or `omni interrupt {own_id}` first."
             raise OmniError("conflict", f"A turn is running in session {own_id}.", hint)
 
@@ -81,7 +91,7 @@ def unused_id(db: Db) -> str:
 
 def save(db: Db, record: Record) -> None:
     session = record.session
-    session.status = record.status
+    session.status, session.lent = record.status, record.lent
     row = (session.name, record.head, session.cwd, _RANKS[session.status], session.updated)
     try:
         db.execute(

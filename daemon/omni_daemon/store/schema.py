@@ -67,6 +67,31 @@ CREATE TABLE queue (
 );
 CREATE INDEX queue_by_session ON queue (session);
 
+-- Conversations that came from a file. A row outlives its session, which then stays away.
+CREATE TABLE origins (
+    key TEXT PRIMARY KEY,
+    session TEXT REFERENCES sessions ON DELETE SET NULL,
+    context INTEGER,
+    marks BLOB NOT NULL
+);
+CREATE INDEX origins_by_session ON origins (session);
+
+-- Files that need no reading while their stamp stays the same.
+CREATE TABLE imported_files (
+    path BLOB PRIMARY KEY,
+    stamp TEXT NOT NULL,
+    origin TEXT
+) WITHOUT ROWID;
+
+-- Runs of entries that an import has stored and not yet chained.
+CREATE TABLE staged_entries (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
+
+-- Sessions that are open in their engine's own interface.
+CREATE TABLE loans (
+    session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    record BLOB NOT NULL
+);
+
 -- The reply that is streaming, saved about once a second.
 CREATE TABLE checkpoints (
     session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,

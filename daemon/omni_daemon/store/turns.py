@@ -27,7 +27,7 @@ def submit(writer: Writer, prompt: Message, actor: str, env: Mapping[str, str] |
     writer.record.archived = False
     if env is not None:
         writer.envs[prompt.id] = env
-    if env is None or writer.record.in_turn or writer.record.paused:
+    if env is None or writer.record.must_queue:
         unsent.enqueue(writer.db, writer.id, actor, prompt, held=env is None)
         writer.queue_changed()
         return True
@@ -40,7 +40,7 @@ def start_next(writer: Writer) -> None:
     if not writer.session.queued:
         return
     for waiting in unsent.queue(writer.db, writer.id):
-        if writer.record.in_turn or writer.record.paused:
+        if writer.record.must_queue:
             break
         if not waiting.held:
             unsent.dequeue(writer.db, waiting)
