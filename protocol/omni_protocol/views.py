@@ -30,6 +30,10 @@ class Session(Struct, kw_only=True):
     thinking: ThinkingLevel | None = None
     permissions: Permissions = "ask"
     cwd: str
+    former_folders: list[str] = []
+    """Checkouts that its history may name, from before it moved into or out of a worktree."""
+    rivals: list[str] = []
+    """The other attempts that were started with it."""
     status: Status = "idle"
     lent: bool = False
     """It is paused because `omni open` has it in its engine's own interface."""
@@ -114,6 +118,12 @@ class InboxItem(Struct):
         return self.kind in ("permission", "question")
 
 
+class FileChange(Struct, frozen=True):
+    path: str
+    """From the root of the checkout."""
+    kind: Literal["added", "modified", "deleted"]
+
+
 class Outcome(Struct):
     """How a turn ended."""
 
@@ -124,6 +134,12 @@ class Outcome(Struct):
     usage: Usage = Usage()
     held: int = 0
     """How many queued messages are on hold now."""
+    files: list[FileChange] = []
+
+
+def listed(names: list[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def held_notice(session_id: str, count: int) -> str:

@@ -55,8 +55,8 @@ async def get_context(service: Service, caller: Caller, request: GetContext) -> 
             for m in context.messages
         ]
         notes = [ShownNote(note.kind, note.text, None) for note in context.notes]
-        if record.system and setup.adapter.takes_system_prompt:
-            notes.insert(0, ShownNote("system", f"System instructions: {record.system}", None))
+        if (system := setup.launch.system) and setup.adapter.takes_system_prompt:
+            notes.insert(0, ShownNote("system", f"System instructions: {system}", None))
         return Transcript(record.session, shown, notes)
 
     return await service.database.read(derive)

@@ -9,6 +9,7 @@ import trio
 from omni_daemon.config import ConfigFile
 from omni_daemon.running.hub import Hub, Listener
 from omni_daemon.running.pool import Pool
+from omni_daemon.running.snapshots import Snapshots
 from omni_daemon.store import records
 from omni_daemon.store.database import Database, Db
 from omni_daemon.store.records import Record
@@ -32,6 +33,7 @@ class Core:
         self.folder = Path(database.path).parent
         self.hub = Hub()
         self.pool = Pool(nursery, config, database, self.folder / "engines")
+        self.snapshots = Snapshots(nursery, database, self.folder)
         self.stopping = trio.Event()
         self.committing = trio.StrictFIFOLock()
         """Held from a write until its events are out. Under it, store and subscribers agree."""

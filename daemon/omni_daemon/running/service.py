@@ -51,6 +51,7 @@ class Service(Core):
                 turns.recover(transaction.open(record.session.id))
 
         await self.transact(settle)
+        await self.snapshots.recover()
 
     async def shut_down(self) -> None:
         self.stopping.set()

@@ -75,6 +75,8 @@ def settle(
         permissions=mode,
         cwd=old.cwd if old and asked.cwd is None else directory(asked.cwd, cwd),
     )
+    if old:
+        session.former_folders = old.former_folders
     if old and (old.engine, old.model) == (name, session.model):
         session.window = old.window
     return Shape(session, system or None, notices)

@@ -1,5 +1,7 @@
 """From a session's record to what its engine is started with and given."""
 
+from pathlib import PurePath
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -49,10 +51,24 @@ def setup_for(
         model=session.model or table.model,
         thinking=session.thinking or table.thinking,
         permissions=session.permissions,
-        system=system,
+        system=_with_move(system, session),
         mcp_servers=mcp_servers,
     )
     reported = int((session.window or 0) * _USABLE_SHARE)
     return Setup(
         adapter, launch, table.context_tokens or max(adapter.window(launch.model), reported)
     )
+
+
+def _with_move(system: str | None, session: Session) -> str | None:
+    """The history is never rewritten, so the model is told that its paths are out of date."""
+    cwd = PurePath(session.cwd)
+    former = [folder for folder in session.former_folders if not cwd.is_relative_to(folder)]
+    if not former:
+        return system
+    move = (
+        f"The project has moved, and your working directory is now {cwd}. Earlier messages may "
+        f"name paths under {' or '.join(former)}. Do not read, change or enter those: use the "
+        "same files in the checkout that holds your working directory."
+    )
+    return f"{system}\n\n{move}" if system else move

@@ -16,6 +16,7 @@ from omni_daemon.running.hosted import Hosted
 from omni_daemon.running.notifying import notify
 from omni_daemon.running.reply import Reply
 from omni_daemon.running.seat import Seat
+from omni_daemon.running.turn_files import TurnFiles
 from omni_daemon.store import chain, turns, unsent
 from omni_daemon.store.records import TurnState
 from omni_daemon.store.writer import Dispatched, Writer
@@ -40,6 +41,7 @@ class Turn:
         self.revision = dispatched.revision
         self.reply = Reply(core, session_id)
         self.asks = Asks(core, session_id, self._answer)
+        self.files = TurnFiles(core, session_id, dispatched, env)
         self.outcome: Outcome | None = None
         self.finished = trio.Event()
         self.ended: heard.Ended | None = None
@@ -52,6 +54,7 @@ class Turn:
         self._scope = trio.CancelScope()
 
     async def run(self) -> None:
+        self.files.begin()
         await self._attempt()
         problem = self.ended and self.ended.problem
         if problem and problem.kind == "reasoning_refused" and not self._stop_note:
@@ -101,6 +104,7 @@ class Turn:
         if cut := hosted.new_cut:
             await self._append(cut)
         hosted.new_cut = None
+        await self.files.before_prompt(setup)
         hosted.tokens += tokens_of(self._prompt)
         self._engine = engine
         await engine.send(self._prompt)
@@ -123,6 +127,7 @@ class Turn:
     # Hearing from it
 
     async def hear(self, event: heard.Event) -> None:
+        self.files.hear(event)
         match event:
             case heard.Delta():
                 self.reply.add(event)
@@ -194,6 +199,7 @@ class Turn:
         if hosted and (self._stop_note or problem or ended.diverged):
             # This is also what ends a running tool and all that it started.
             await hosted.close()
+        await self.files.finish(problem)
         while True:
             try:
                 self.outcome = await self._core.update(self._id, partial(self._settle, problem))
@@ -220,8 +226,10 @@ class Turn:
             problem = with_next_step(problem, session, self._core.config.last_good(), self._env)
         text = "\n\n".join(filter(None, [*self._texts, self.reply.text]))
         outcome = Outcome(self._id, state, text, problem, used.usage)
+        outcome.files = self.files.report(writer)
         unfinished = self.reply.as_message()
         turns.end(writer, self._prompt_id, outcome, unfinished, self._stop_note)
+        self.files.store(writer)
         if self._seat.hosted and not unfinished:
             self._seat.hosted.holds = chain.context_key(writer.db, writer.record.head)
         writer.engine_is_stale = state == "stopped" or bool(self.ended and self.ended.diverged)

@@ -110,6 +110,24 @@ CREATE TABLE current_sessions (
     PRIMARY KEY (terminal, cwd)
 ) WITHOUT ROWID;
 
+-- What each turn, undo, redo and apply did to a checkout. Forks need them, so they outlive
+-- their session.
+CREATE TABLE file_effects (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    family INTEGER NOT NULL,
+    session TEXT NOT NULL,
+    revision INTEGER,
+    body BLOB NOT NULL
+);
+CREATE INDEX file_effects_by_family ON file_effects (family, session, revision);
+
+CREATE TABLE file_moments (
+    message_id TEXT PRIMARY KEY,
+    effect INTEGER NOT NULL REFERENCES file_effects ON DELETE CASCADE,
+    moment TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX file_moments_by_effect ON file_moments (effect);
+
 -- What a request with this key did, so that a repeat does nothing.
 CREATE TABLE receipts (
     key TEXT PRIMARY KEY,

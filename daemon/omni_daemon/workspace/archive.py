@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +20,7 @@ from omni_daemon.workspace.files import is_within, shown
 from omni_daemon.workspace.git import Git, fields
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB, TEXT_BYTES
+from omni_protocol.views import FileChange
 
 FILES = b"files/"
 REFS = "refs/snapshots/"
@@ -90,13 +91,8 @@ class Difference(Struct):
     """One snapshot lacks the file only because it was ignored or left out then."""
 
 
-class FileChange(Struct, frozen=True):
-    path: str
-    kind: Literal["added", "modified", "deleted"]
-
-    @classmethod
-    def of(cls, path: bytes, old: Version | None, new: Version | None) -> "FileChange":
-        return cls(shown(path), "added" if not old else "modified" if new else "deleted")
+def file_change(path: bytes, old: Version | None, new: Version | None) -> FileChange:
+    return FileChange(shown(path), "added" if not old else "modified" if new else "deleted")
 
 
 class Archive:
@@ -166,7 +162,7 @@ class Archive:
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         known = (each for each in self.differences(old, new) if not each.unknown)
-        return [FileChange.of(each.path, each.old, each.new) for each in known]
+        return [file_change(each.path, each.old, each.new) for each in known]
 
     def patch(self, old: str, new: str) -> str:
         """A unified diff, cut off past the size of a message."""

@@ -29,7 +29,13 @@ _UNTRUSTED = 0
 class Snapshot(Struct, frozen=True):
     id: str
     """Names the archive and the time. It stays the same while the checkout does."""
-    left_out: list[str]
+    record: Record
+    last_change: int
+    """When anything that it read last changed, in nanoseconds."""
+
+    @property
+    def left_out(self) -> list[str]:
+        return [*map(shown, self.record.left_out)]
 
 
 class _Latest(Struct):
@@ -64,7 +70,8 @@ def take(archive: Archive, checkout: Checkout, found: Scan, scanned_at: int) -> 
             del stamps[path], found.files[path]
     changed = [path for path in changed if path in stamps]
     removed = known.keys() - stamps.keys()
-    record = msgspec.msgpack.encode(_record(found))
+    described = _record(found)
+    record = msgspec.msgpack.encode(described)
     snapshot = latest.snapshot
     reusable = bool(snapshot) and age_ns(snapshot) < _REUSE_FOR
     if changed or removed or record != latest.record or not reusable:
@@ -86,7 +93,15 @@ def take(archive: Archive, checkout: Checkout, found: Scan, scanned_at: int) -> 
             snapshot = latest.snapshot
         latest = _Latest(snapshot, tree, record, stamps)
         save(cache_file(archive, checkout.root), latest, durable=False)
-    return Snapshot(snapshot, sorted(map(shown, found.left_out)))
+    return Snapshot(snapshot, described, _last_change(root, [b"", *found.folders, *changed]))
+
+
+def _last_change(root: bytes, paths: list[bytes]) -> int:
+    """A file that was added or deleted shows in its folder's time."""
+    try:
+        return max(os.lstat(root + path).st_ctime_ns for path in paths)
+    except OSError:
+        return time.time_ns()
 
 
 def assume_copy(archive: Archive, checkout: Checkout, found: Scan, snapshot: str) -> None:

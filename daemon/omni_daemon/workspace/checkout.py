@@ -134,9 +134,9 @@ class _Scanner:
         if known is None:
             known = folder != self._own_folder and self._can_enter(folder.rpartition(b"/")[0])
             if known:
-                mode = os.lstat(self._root + folder).st_mode
-                if known := stat.S_ISDIR(mode):
-                    self.found.folders[folder] = stat.S_IMODE(mode)
+                status = os.lstat(self._root + folder)
+                if known := stat.S_ISDIR(status.st_mode):
+                    self.found.folders[folder] = stat.S_IMODE(status.st_mode)
             self._enterable[folder] = known
         return known
 

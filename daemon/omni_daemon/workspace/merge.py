@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.workspace.archive import Archive, Difference, FileChange, Record, Version
+from omni_daemon.workspace.archive import Archive, Difference, Record, Version, file_change
 from omni_daemon.workspace.checkout import Scan
 from omni_daemon.workspace.files import is_within, parents, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB
+from omni_protocol.views import FileChange
 
 Step = tuple[str, str]
 """The change from one snapshot to another."""
@@ -146,7 +147,7 @@ class _Merger:
             if is_within(path.rpartition(b"/")[0], added) or not deleted >= {*self._in_way(path)}:
                 self._conflicts.add(path)
         outcome = Outcome(
-            [FileChange.of(edit.path, edit.before, edit.after) for edit in edits],
+            [file_change(edit.path, edit.before, edit.after) for edit in edits],
             sorted(map(shown, self._conflicts)),
             sorted(map(shown, self._skipped)),
         )

@@ -5,7 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
@@ -13,13 +13,14 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.workspace import capture, cleanup, merge, restore, worktrees
-from omni_daemon.workspace.archive import Archive, FileChange, Record
+from omni_daemon.workspace.archive import Archive, Record
 from omni_daemon.workspace.capture import Snapshot, archive_name
 from omni_daemon.workspace.checkout import Checkout, find_checkout, scan
 from omni_daemon.workspace.files import load, save, shown
 from omni_daemon.workspace.merge import Outcome, Plan, Step
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
+from omni_protocol.views import FileChange
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -32,12 +33,18 @@ class Workspaces:
         self._worktrees = self._data / "worktrees"
         self._locks: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
         self._recorded: Collection[str] = ()
+        self._handed_out: dict[str, int] = {}
 
     # Snapshots
 
     async def snapshot(self, checkout: Checkout) -> Snapshot:
         async with self._archive(self._archive_name(checkout)) as archive:
-            return await _in_thread(self._take, archive, checkout)
+            taken = await _in_thread(self._take, archive, checkout)
+            self._handed_out[taken.id] = time.time_ns()
+            return taken
+
+    def has_snapshots(self) -> bool:
+        return bool(self._archive_names())
 
     def has(self, snapshot: str) -> bool:
         return Archive(self._archives / archive_name(snapshot)).has(snapshot)
@@ -149,19 +156,20 @@ class Workspaces:
 
     # Dropping snapshots
 
-    async def is_untidy(self, snapshot: str) -> bool:
-        """Whether the archive that holds `snapshot` has grown enough to call for `reclaim`."""
-        async with self._archive_of(snapshot) as archive:
-            return await _in_thread(cleanup.is_untidy, archive)
+    async def is_untidy(self, checkout: Checkout) -> bool:
+        """Whether the checkout's archive has grown enough to call for `reclaim`."""
+        archive = Archive(self._archives / self._archive_name(checkout))
+        with suppress(OSError):  # It is being tidied.
+            return await trio.to_thread.run_sync(cleanup.is_untidy, archive)
+        return False
 
-    async def reclaim(self, wanted: Collection[str], listed_at_ns: int) -> None:
-        """Snapshots that were taken after `wanted` was listed count as wanted too."""
+    async def reclaim(self, wanted: Collection[str], since_ns: int) -> None:
+        """Snapshots that were handed out since that time count as wanted too."""
         for name in self._archive_names():
             async with self._archive(name) as archive:
-                since = time.time_ns() - listed_at_ns
-                newer = [each for each in archive.snapshots() if capture.age_ns(each) <= since]
+                self._handed_out = {k: at for k, at in self._handed_out.items() if at >= since_ns}
                 pinned = {worktree.base for worktree in self.worktrees()}
-                await _in_thread(cleanup.reclaim, archive, {*wanted, *newer}, pinned)
+                await _in_thread(cleanup.reclaim, archive, {*wanted, *self._handed_out}, pinned)
 
     async def holding(self, secret: bytes, *, erase: bool = False) -> list[str]:
         """The snapshots that hold `secret`. With `erase`, they and all stray copies are gone."""

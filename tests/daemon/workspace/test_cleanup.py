@@ -70,7 +70,7 @@ async def test_unwanted_and_expired_snapshots_go_but_a_worktrees_base_stays(benc
 async def test_the_oldest_snapshots_go_until_the_archive_fits(bench, monkeypatch):
     monkeypatch.setattr(cleanup, "ARCHIVE_BYTES", 250_000)
     taken = [await bench.snap({"noise": random.Random(n).randbytes(100_000)}) for n in range(5)]
-    assert await bench.spaces.is_untidy(taken[-1])
+    assert await bench.spaces.is_untidy(bench.checkout())
     await bench.spaces.reclaim(taken, time.time_ns())
     assert [*map(bench.spaces.has, taken)] == [False, False, False, True, True]
-    assert not await bench.spaces.is_untidy(taken[-1])
+    assert not await bench.spaces.is_untidy(bench.checkout())

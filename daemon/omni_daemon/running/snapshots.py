@@ -1,0 +1,62 @@
+"""The daemon's snapshots: recovering after a crash, reclaiming space and erasing secrets."""
+
+import logging
+import time
+from pathlib import Path
+
+import trio
+
+from omni_daemon.faults import problem_of
+from omni_daemon.store import receipts, snapshots
+from omni_daemon.store.database import Database
+from omni_daemon.workspace.workspaces import Workspaces
+
+# Long enough for a snapshot that was just taken to have reached the store.
+_SETTLE_SECONDS = 5
+
+log = logging.getLogger("omni")
+
+
+class Snapshots:
+    def __init__(self, nursery: trio.Nursery, database: Database, folder: Path) -> None:
+        self.workspaces = Workspaces(str(folder))
+        self.seconds_to_take: dict[str, float] = {}
+        """By checkout, how long its last snapshot took."""
+        self.seconds_to_answer: dict[str, float] = {}
+        """By session, how long its model last took to say anything."""
+        self.named: dict[str, list[str]] = {}
+        """By session, the left-out files that it was last told of."""
+        self._nursery, self._database = nursery, database
+        self._reclaim_is_due = False
+
+    async def recover(self) -> None:
+        """A change to files stands if the transaction that went with it left its receipt."""
+        db = self._database.glance
+        recorded = [label for label in self.workspaces.unfinished() if receipts.find(db, label)]
+        try:
+            await self.workspaces.recover(recorded)
+        except Exception as error:  # It is tried again whenever that repository is used.
+            log.error("A restore of files is unfinished: %s", problem_of(error).message)
+        self.reclaim_soon()
+
+    def reclaim_soon(self) -> None:
+        if not self._reclaim_is_due and self.workspaces.has_snapshots():
+            self._reclaim_is_due = True
+            self._nursery.start_soon(self._reclaim)
+
+    async def _reclaim(self) -> None:
+        await trio.sleep(_SETTLE_SECONDS)
+        self._reclaim_is_due = False
+        self.seconds_to_take.clear()  # The next ones may have to wait for this.
+        try:
+            since = time.time_ns() - _SETTLE_SECONDS * 10**9
+            await self.workspaces.reclaim(await self._database.read(snapshots.wanted), since)
+        except Exception as error:
+            log.error("Old snapshots were not reclaimed: %s", problem_of(error).message)
+
+    async def redact(self, secret: str, *, erase: bool) -> int:
+        """How many snapshots hold `secret`. With `erase`, they and all stray copies are gone.
+
+        The user's own files and worktrees are not changed, so a later snapshot may hold it again.
+        """
+        return len(await self.workspaces.holding(secret.encode(), erase=erase))

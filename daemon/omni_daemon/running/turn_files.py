@@ -1,0 +1,175 @@
+"""The snapshots at a turn's start and end.
+
+The first is taken while the engine starts and the model thinks. The prompt waits for it only if
+the model might be the quicker of the two.
+"""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import trio
+
+from omni_daemon.engines import events as heard
+from omni_daemon.engines.base import Environment
+from omni_daemon.faults import problem_of
+from omni_daemon.running.core import Core
+from omni_daemon.running.setups import Setup
+from omni_daemon.store import chain, snapshots
+from omni_daemon.store.database import Db
+from omni_daemon.store.snapshots import Effect, Moment
+from omni_daemon.store.writer import Dispatched, Writer
+from omni_daemon.workspace.capture import Snapshot
+from omni_daemon.workspace.checkout import Checkout, find_checkout
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Message, Note
+from omni_protocol.views import FileChange, listed
+
+_WAIT_SECONDS = 5
+_WAIT_AT_END_SECONDS = 30
+# The prompt does not wait if the model was this many times slower than the snapshot.
+_SAFE_MARGIN = 5
+
+
+class TurnFiles:
+    def __init__(self, core: Core, session_id: str, turn: Dispatched, env: Environment) -> None:
+        self._core, self._id, self._turn, self._env = core, session_id, turn, env
+        self._workspaces = core.snapshots.workspaces
+        self._checkout: Checkout | None = None
+        self._effect = Effect("", None, missing="the daemon ended during the turn")
+        self._start: Snapshot | None = None
+        self._start_is_over = trio.Event()
+        self._sent_at: int | None = None
+        self._has_answered = self._has_used_tools = self._is_over = False
+        self._changes: list[FileChange] = []
+        self._left_out: list[str] = []
+
+    def begin(self) -> None:
+        if self._core.config.last_good().files.snapshots:
+            cwd = self._core.record(self._id).session.cwd
+            self._checkout = find_checkout(cwd, self._env)
+            if self._checkout:
+                self._effect.root = self._checkout.root
+                self._core.nursery.start_soon(self._take_start, self._checkout, cwd)
+
+    async def before_prompt(self, setup: Setup) -> None:
+        if self._checkout and setup.adapter.has_tools and setup.launch.permissions != "read-only":
+            pace = self._core.snapshots
+            needed = pace.seconds_to_take.get(self._checkout.root, math.inf) * _SAFE_MARGIN
+            if needed > pace.seconds_to_answer.get(self._id, 0):
+                await self.start()
+        self._sent_at = self._sent_at or time.time_ns()
+
+    async def start(self) -> str | None:
+        """The first snapshot, if it comes soon and is exact."""
+        if self._checkout:
+            with trio.move_on_after(_WAIT_SECONDS):
+                await self._start_is_over.wait()
+        return self._effect.start
+
+    def hear(self, event: heard.Event) -> None:
+        if self._sent_at and not self._has_answered and isinstance(event, heard.Delta | heard.Said):
+            self._has_answered = True
+            seconds = (time.time_ns() - self._sent_at) / 1e9
+            self._core.snapshots.seconds_to_answer[self._id] = seconds
+        if isinstance(event, heard.Said) and event.message.calls:
+            self._has_used_tools = True
+
+    async def finish(self, problem: Problem | None) -> None:
+        """In a turn without tools, whatever changed was someone else's doing."""
+        if not self._checkout:
+            return
+        effect = self._effect
+        self._has_used_tools |= bool(problem and problem.kind == "engine_died")
+        await self.start()
+        self._is_over = True
+        if not self._start_is_over.is_set():
+            effect.missing = "it took too long"
+        if not self._has_used_tools:
+            effect.steps = []
+        elif self._start and effect.start:
+            effect.missing = "it took too long"
+            with trio.move_on_after(_WAIT_AT_END_SECONDS):
+                try:
+                    await self._take_end(self._checkout, self._start)
+                except Exception as error:
+                    effect.missing = _reason(error)
+
+    def report(self, writer: Writer) -> list[FileChange]:
+        if self._checkout and self._effect.steps is None:
+            text = f"The snapshot of this turn's files is missing: {self._effect.missing}."
+            writer.append(Note("files", text))
+        if self._changes:
+            names = listed([f"{change.path} ({change.kind})" for change in self._changes])
+            writer.append(Note("files", f"Files changed: {names}"))
+        if self._left_out:
+            text = f"Not in the snapshots, as too large or unreadable: {listed(self._left_out)}"
+            writer.append(Note("files", text))
+        return self._changes
+
+    def store(self, writer: Writer) -> None:
+        if self._checkout:
+            key = snapshots.save(writer.db, writer.record, writer.record.position, self._effect)
+            first = chain.message_count(writer.db, self._turn.history)
+            links = chain.links_from(writer.db, writer.record.head, first)
+            messages = [link.entry for link in links if isinstance(link.entry, Message)]
+            snapshots.place_messages(writer.db, key, _moments(messages))
+
+    async def _take_start(self, checkout: Checkout, cwd: str) -> None:
+        began, effect = trio.current_time(), self._effect
+        try:
+            taken = await self._workspaces.snapshot(checkout)
+            self._core.snapshots.seconds_to_take[checkout.root] = trio.current_time() - began
+            self._check(taken, os.path.relpath(cwd, checkout.root))
+            if not self._is_over:
+                self._start, effect.start = taken, taken.id
+        except Exception as error:
+            if not self._is_over:
+                effect.missing = _reason(error)
+        # Stored now, so that a fork of the running turn finds it, and so that a crash keeps it.
+        with suppress(OmniError):  # The turn's end tries again.
+            async with self._core.committing:
+                if not self._is_over:
+                    effect.id = await self._store_start()
+        self._start_is_over.set()
+        if await self._workspaces.is_untidy(checkout):
+            self._core.snapshots.reclaim_soon()
+
+    def _check(self, taken: Snapshot, folder: str) -> None:
+        # Some engines report a call only after it began, so the files' own times count too.
+        if self._has_used_tools or (self._sent_at and taken.last_change >= self._sent_at):
+            raise OmniError("conflict", "a tool ran before it was complete")
+        if taken.record.hides(os.fsencode(folder)):
+            raise OmniError("conflict", "git ignores the session's directory")
+
+    async def _store_start(self) -> int:
+        record, prompt = self._core.record(self._id), self._turn.prompt
+
+        def store(db: Db) -> int:
+            key = snapshots.save(db, record, self._turn.revision, self._effect)
+            snapshots.place_messages(db, key, [(prompt.id, "start")] if prompt else [])
+            return key
+
+        return await self._core.database.write(store)
+
+    async def _take_end(self, checkout: Checkout, start: Snapshot) -> None:
+        end = await self._workspaces.snapshot(checkout)
+        self._changes = await self._workspaces.changes(start.id, end.id)
+        self._effect.steps = [(start.id, end.id)] if start.id != end.id else []
+        self._effect.missing = None
+        left_out, named = sorted({*start.left_out, *end.left_out}), self._core.snapshots.named
+        if left_out != named.get(self._id):
+            self._left_out = named[self._id] = left_out
+
+
+def _reason(error: Exception) -> str:
+    return problem_of(error).message.removesuffix(".")
+
+
+def _moments(messages: list[Message]) -> Iterator[tuple[str, Moment]]:
+    """A fork at a call carries its results, so the last call already counts as the end."""
+    calling = [at for at, message in enumerate(messages) if message.calls] or [len(messages)]
+    for at, message in enumerate(messages):
+        yield message.id, "start" if at < calling[0] else "middle" if at < calling[-1] else "end"

@@ -1,0 +1,83 @@
+"""Which snapshots belong to which turns and messages. The snapshots are in workspace/."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.store.database import Db
+from omni_daemon.store.records import Record
+
+Moment = Literal["start", "middle", "end"]
+"""Where in its turn a message is. Only tool calls move it on, and the middle has no snapshot."""
+
+
+class Effect(Struct, omit_defaults=True):
+    """What one turn, undo, redo or apply did to the files of one checkout."""
+
+    root: str
+    steps: list[tuple[str, str]] | None
+    """Each from one snapshot to another. None if that is not known."""
+    start: str | None = None
+    """The snapshot at the start of a turn."""
+    missing: str | None = None
+    """Why `steps` or `start` is not known."""
+    taken_back: bool = False
+    """It was undone with its files, so redo brings them back."""
+    id: int | None = None
+
+    @property
+    def end(self) -> str | None:
+        return None if self.steps is None else self.steps[-1][1] if self.steps else self.start
+
+
+_decode = msgspec.json.Decoder(Effect).decode
+
+
+def _select(db: Db, rest: str, *values: Any) -> list[Effect]:
+    rows: Iterable[Any] = db.execute(f"SELECT id, body FROM file_effects {rest}", values)
+    return [msgspec.structs.replace(_decode(body), id=key) for key, body in rows]
+
+
+def save(db: Db, record: Record, revision: int | None, effect: Effect) -> int:
+    """`revision` is the one whose undo takes the effect back."""
+    row = (effect.id, record.family, record.session.id, revision, msgspec.json.encode(effect))
+    query = """INSERT INTO file_effects VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (id) DO UPDATE SET revision = ?4, body = ?5 RETURNING id"""
+    key: int = db.execute(query, row).get
+    return key
+
+
+def place_messages(db: Db, effect_id: int, moments: Iterable[tuple[str, Moment]]) -> None:
+    rows = [(message_id, effect_id, moment) for message_id, moment in moments]
+    db.executemany("INSERT OR REPLACE INTO file_moments VALUES (?, ?, ?)", rows)
+
+
+def of_message(db: Db, message_id: str) -> tuple[Effect, Moment] | None:
+    query = "SELECT effect, moment FROM file_moments WHERE message_id = ?"
+    row = db.execute(query, (message_id,)).get
+    return (_select(db, "WHERE id = ?", row[0])[0], row[1]) if row else None
+
+
+def of_revision(db: Db, record: Record, revision: int) -> Effect | None:
+    rest = "WHERE family = ? AND session = ? AND revision = ? ORDER BY id DESC LIMIT 1"
+    return next(iter(_select(db, rest, record.family, record.session.id, revision)), None)
+
+
+def of_family_since(db: Db, family: int, first: Effect) -> list[Effect]:
+    """Oldest first, from `first` on."""
+    return _select(db, "WHERE family = ? AND id >= ? ORDER BY id", family, first.id)
+
+
+def wanted(db: Db) -> set[str]:
+    found = set()
+    for effect in _select(db, ""):
+        found |= {effect.start, *(snapshot for step in effect.steps or () for snapshot in step)}
+    return {snapshot for snapshot in found if snapshot}
+
+
+def forget_if_unused(db: Db, family: int) -> None:
+    """A removed session's effects stay for as long as a relative may go back through them."""
+    unused = "NOT EXISTS (SELECT 1 FROM sessions WHERE family = ?1)"
+    db.execute(f"DELETE FROM file_effects WHERE family = ?1 AND {unused}", (family,))
