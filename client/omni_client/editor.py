@@ -61,7 +61,8 @@ def _without_last_newline(saved: str, original: str) -> str:
     """Editors end a file with a newline, so one is added on the way in and taken off here."""
     if saved.replace("\r\n", "\n") == f"{original}\n".replace("\r\n", "\n") or saved == original:
         return original
-    return saved[:-2] if saved.endswith("\r\n") else saved.removesuffix("\n")
+    is_windows = saved.endswith("\r\n") and not original.endswith("\r")
+    return saved.removesuffix("\r\n" if is_windows else "\n")
 
 
 def edit_text(text: str) -> str:

@@ -116,6 +116,8 @@ class _Follower:
                 self._asker.resolved(event)
             case events.TurnEnded(outcome=outcome) if self._has_started:
                 return outcome
+            case events.NoteAdded(note=note) if note.kind == "settings":
+                self.progress.show(event)
             case _ if self._has_started:
                 self.progress.show(event)
         return None
