@@ -12,29 +12,31 @@ from omni_daemon.engines.claude.transcript import Original, RawLine, held, is_co
 from omni_daemon.formats.anthropic_blocks import Block, blocks_of
 from omni_protocol.messages import Message, Opaque
 
-# Claude Code drops thinking unless its line names the running model, and it resumes on the model of
-# the last reply. A name that it does not know leaves that choice to the user's settings.
-_NO_MODEL = "omni"
-# Ends every file. It sends nothing, and gives an empty history the one line that resuming needs.
-# After a line of type system, a history that ends on the user's side would gain a made-up reply.
-_LAST_LINE = {
+# Claude Code resumes on the model of the last reply, unless it does not know that name.
+_UNKNOWN_MODEL = "omni"
+# A line that sends nothing ends each file, and gives an empty history the line that resuming needs.
+# Each kind draws a made-up reply where the other does not.
+_AFTER_NOTHING = {"type": "system", "subtype": "informational", "level": "info", "content": ""}
+_AFTER_HISTORY = {
     "type": "attachment",
     "attachment": {"type": "command_permissions", "allowedTools": []},
 }
 
 
 def write_session(
-    path: Path, context: Sequence[Message], cwd: str, leaf: str
+    path: Path, context: Sequence[Message], cwd: str, leaf: str, *, interactive: bool = False
 ) -> dict[str, Message]:
     """The file's name is the session's id. Returns each message by the uuids of its lines."""
+    # The interactive interface would complain of the unknown name.
+    lines = _lines(context, None if interactive else _UNKNOWN_MODEL)
+    lines.append(({"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}, None))
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     common = {"sessionId": path.stem, "cwd": cwd, "timestamp": now, "isSidechain": False}
-    last_line = _LAST_LINE | {"uuid": leaf}
     known: dict[str, Message] = {}
     parent = None
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        for line, message in (*_lines(context), (last_line, None)):
-            uuid = line["uuid"] if message is None and "uuid" in line else str(uuid4())
+        for line, message in lines:
+            uuid = str(uuid4()) if message else line["uuid"]
             if message:
                 known[uuid] = message
             links = {"parentUuid": parent, "uuid": uuid}
@@ -43,7 +45,7 @@ def write_session(
     return known
 
 
-def _lines(context: Sequence[Message]) -> list[tuple[RawLine, Message | None]]:
+def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine, Message | None]]:
     """Each line with its message, or with None if Claude Code added it."""
     forms = {
         part.about: form
@@ -63,19 +65,20 @@ def _lines(context: Sequence[Message]) -> list[tuple[RawLine, Message | None]]:
                 written = True
                 if message.role == "user" and not message.synthetic:
                     prompt_at = len(lines)
-                own = [forms[message.id]] if message.id in forms else _own_lines(message)
+                own = [forms[message.id]] if message.id in forms else _own_lines(message, model)
                 lines += [(line | {"omni": _original(message)}, message) for line in own]
     return lines
 
 
-def _own_lines(message: Message) -> Iterator[RawLine]:
+def _own_lines(message: Message, model: str | None) -> Iterator[RawLine]:
     blocks = _blocks(message)
     if message.role != "assistant":
         yield {"type": "user", "message": {"role": "user", "content": blocks}}
         return
     for block in blocks:
-        model = message.model if "thinking" in block["type"] else _NO_MODEL
-        body = {"role": "assistant", "id": message.id, "model": model, "content": [block]}
+        # Thinking is dropped unless its line names the running model.
+        named = message.model if "thinking" in block["type"] else model
+        body = {"role": "assistant", "id": message.id, "model": named, "content": [block]}
         yield {"type": "assistant", "message": body}
 
 
