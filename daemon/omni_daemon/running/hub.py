@@ -77,6 +77,11 @@ class Hub:
         self._recent_bytes = 0
 
 
+def position(cursor: str) -> int:
+    """Orders the cursors that one hub gave out."""
+    return int(cursor.partition("-")[2])
+
+
 def whisper(listener: Listener, event: Event) -> None:
     """Delivers an event to one listener only."""
     listener.deliver(None, msgspec.json.encode(Published(None, event)))

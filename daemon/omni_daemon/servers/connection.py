@@ -1,29 +1,32 @@
-"""One client on the Unix socket."""
+"""One client on the Unix socket. docs/protocol.md states what it can rely on."""
 
 import os
+import select
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 import trio
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from omni_daemon.children import owner_above
 from omni_daemon.faults import problem_of
 from omni_daemon.lines import Lines
 from omni_daemon.operations.caller import Caller
+from omni_daemon.running.hub import position
 from omni_daemon.running.service import Service
-from omni_daemon.servers.dispatch import dispatch, request_type
+from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.servers.outbox import Outbox
-from omni_protocol import framing, linux, version
+from omni_daemon.servers.parsing import Refusal, parse
+from omni_protocol import framing, linux
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.framing import Frame
+from omni_protocol.framing import RequestId
 from omni_protocol.requests import Request
-from omni_protocol.requests.daemon import GetStatus, Hello, Stop
+from omni_protocol.requests.daemon import Hello
+from omni_protocol.requests.reading import Subscribed
 
-_decode_frame = msgspec.json.Decoder(Frame).decode
 _EVENT_START, _EVENT_END = framing.notification_line("event", None).split(b"null")
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_MOST_SLOW_REQUESTS = 64
+_HANG_UP_CHECK_SECONDS = 0.1
 
 
 async def serve_connection(service: Service, stream: trio.SocketStream) -> None:
@@ -43,15 +46,19 @@ class _Connection:
         self._stream = stream
         self._caller = Caller("socket", listener=self, owner=owner)
         self._outbox = Outbox()
+        self._slow_places = trio.Semaphore(_MOST_SLOW_REQUESTS)
         self._protocol: int | None = None
-        self._held: list[bytes] | None = None
+        self._held: list[tuple[str | None, bytes]] | None = None
         """Events that wait for the answer in progress, so that a subscription's answer leads."""
 
     def deliver(self, cursor: str | None, published: bytes) -> None:
         if self._held is None:
-            self._outbox.put(_EVENT_START, published, _EVENT_END)
+            self._put_event(published)
         else:
-            self._held += (_EVENT_START, published, _EVENT_END)
+            self._held.append((cursor, published))
+
+    def _put_event(self, published: bytes) -> None:
+        self._outbox.put_event(_EVENT_START, published, _EVENT_END)
 
     async def run(self) -> None:
         async with trio.open_nursery() as writing:
@@ -59,67 +66,86 @@ class _Connection:
             async with trio.open_nursery() as slow_requests:
                 with self._caller.on_leaving:
                     try:
-                        async for line in Lines(self._stream):
-                            await self._handle(line, slow_requests)
+                        await self._read(slow_requests)
                     except OmniError as error:
-                        self._outbox.put(framing.error_line(None, error.problem))
+                        self._outbox.put_answer(framing.error_line(None, error.problem))
                     except (trio.BrokenResourceError, trio.ClosedResourceError):
                         pass
                     finally:
                         self._service.hub.unsubscribe(self)
             self._outbox.close()
 
+    async def _read(self, slow_requests: trio.Nursery) -> None:
+        lines = Lines(self._stream)
+        async for line in lines:
+            await self._handle(line, slow_requests)
+            await self._outbox.wait_for_room()
+            # Thousands of lines come in one read, and other clients must get their turns.
+            await trio.lowlevel.checkpoint()
+        await self._handle(lines.unfinished, slow_requests)
+        # A script that has closed only its writing end is still there for its answers.
+        while slow_requests.child_tasks and not self._has_hung_up():
+            await trio.sleep(_HANG_UP_CHECK_SECONDS)
+
+    def _has_hung_up(self) -> bool:
+        if (descriptor := self._stream.socket.fileno()) < 0:
+            return True
+        poll = select.poll()
+        poll.register(descriptor, select.POLLHUP)
+        return bool(poll.poll(0))
+
     async def _write(self) -> None:
-        with self._outbox.overflow, suppress(trio.BrokenResourceError):
+        # A client that left without waiting for answers still has its requests carried out.
+        with self._outbox.overflow as overflow, suppress(trio.BrokenResourceError):
             while data := await self._outbox.take():
                 await self._stream.send_all(data)
-        self._outbox.close()
-        await self._stream.aclose()
+        self._outbox.discard()
+        if overflow.cancelled_caught:
+            await self._stream.aclose()
 
     async def _handle(self, line: bytes, slow_requests: trio.Nursery) -> None:
-        frame, code = Frame("2.0", id=None), framing.PARSE_ERROR
-        try:
-            frame = _decode_frame(line)
-            code = framing.UNKNOWN_METHOD
-            shape = request_type(frame.method or "")
-            code = framing.INVALID_PARAMS
-            request = msgspec.json.decode(frame.params, type=shape)
-            code = framing.INVALID_REQUEST
-            self._check_handshake(request)
-        except OmniError as error:
-            self._reply(frame, error.problem, code)
-        except _UNREADABLE as error:
-            if code == framing.PARSE_ERROR and isinstance(error, msgspec.ValidationError):
-                code = framing.INVALID_REQUEST
-            self._reply(frame, Problem("usage", f"The request is not valid: {error}"), code)
+        if not line or line.isspace():
+            return
+        request_id, request = parse(line, self._protocol)
+        if isinstance(request, Refusal):
+            self._refuse(request_id, request.problem, request.code)
+        elif request.slow:
+            await self._slow_places.acquire()
+            slow_requests.start_soon(self._answer_slowly, request_id, request)
         else:
-            if request.slow:
-                slow_requests.start_soon(self._answer, frame, request)
-                return
             self._held = []
-            await self._answer(frame, request)
-            if self._held:
-                self._outbox.put(*self._held)
-            self._held = None
+            await self._answer(request_id, request)
+            held, self._held = self._held, None
+            for _, published in held:
+                self._put_event(published)
 
-    def _check_handshake(self, request: Request[Any]) -> None:
-        if isinstance(request, Hello):
-            self._protocol = request.protocol
-        elif self._protocol is None:
-            raise OmniError("usage", "The first request must be hello.")
-        # A client of any version must be able to replace this daemon.
-        elif self._protocol != version.PROTOCOL and not isinstance(request, Stop | GetStatus):
-            message = f"The daemon speaks protocol {version.PROTOCOL}, not {self._protocol}."
-            raise OmniError("version", message, "Upgrade the older one, then `omni daemon stop`.")
+    async def _answer_slowly(
+        self, request_id: RequestId | UnsetType, request: Request[Any]
+    ) -> None:
+        await self._answer(request_id, request)
+        self._slow_places.release()
 
-    async def _answer(self, frame: Frame, request: Request[Any]) -> None:
+    async def _answer(self, request_id: RequestId | UnsetType, request: Request[Any]) -> None:
         try:
             result = await dispatch(self._service, self._caller, request)
-            if frame.id is not UNSET:
-                self._outbox.put(framing.result_line(frame.id, result))
+            if isinstance(request, Hello):
+                self._protocol = request.protocol
+            elif isinstance(result, Subscribed) and result.snapshot:
+                self._release_up_to(result.cursor)
+            if request_id is not UNSET:
+                self._outbox.put_answer(framing.result_line(request_id, result))
         except Exception as error:
-            self._reply(frame, problem_of(error), framing.FAILED)
+            self._refuse(request_id, problem_of(error), framing.FAILED)
 
-    def _reply(self, frame: Frame, problem: Problem, code: int) -> None:
-        if frame.id is not UNSET:
-            self._outbox.put(framing.error_line(frame.id, problem, code))
+    def _release_up_to(self, cursor: str) -> None:
+        """An earlier subscription's events that a snapshot covers would be repeats after it."""
+        held, self._held = self._held or [], []
+        for at, published in held:
+            if at and position(at) <= position(cursor):
+                self._put_event(published)
+            else:
+                self._held.append((at, published))
+
+    def _refuse(self, request_id: RequestId | UnsetType, problem: Problem, code: int) -> None:
+        if request_id is not UNSET:
+            self._outbox.put_answer(framing.error_line(request_id, problem, code))

@@ -1,40 +1,66 @@
-"""What waits to be written to one client."""
+"""What waits to be written to one client, and how much of it may."""
+
+import math
 
 import trio
 
 from omni_protocol import limits
 
-# A client that is this far behind has stopped reading. It can resume from its cursor.
-_BACKLOG_BYTES = 16 * limits.MIB
+# Answers are paced: past this, the client's next request is not read until it catches up.
+_ANSWER_BYTES = limits.MIB
+# Events cannot be paced, so a client that stays this far behind is cut off, and can resume from
+# its cursor. It gets a little time, because one large message puts any client behind.
+_EVENT_BYTES = 16 * limits.MIB
+_PATIENCE_SECONDS = 3
 
 
 class Outbox:
     def __init__(self) -> None:
         self._waiting: list[bytes] = []
-        self._size = 0
-        self._changed = trio.Event()
+        self._answer_bytes = self._event_bytes = 0
+        self._filled, self._emptied = trio.Event(), trio.Event()
         self._closed = False
         self.overflow = trio.CancelScope()
-        """Cancelled when the client falls too far behind."""
+        """Cancelled when the client has stopped reading its events."""
 
-    def put(self, *chunks: bytes) -> None:
-        if self._size > _BACKLOG_BYTES:
-            self._waiting.clear()
-            self.overflow.cancel()
-        elif not self._closed:
+    def put_answer(self, line: bytes) -> None:
+        if not self._closed:
+            self._waiting.append(line)
+            self._answer_bytes += len(line)
+            self._filled.set()
+
+    def put_event(self, *chunks: bytes) -> None:
+        if not self._closed:
             self._waiting += chunks
-            self._size += sum(map(len, chunks))
-            self._changed.set()
+            self._event_bytes += sum(map(len, chunks))
+            if self._event_bytes > _EVENT_BYTES and self.overflow.deadline == math.inf:
+                self.overflow.deadline = trio.current_time() + _PATIENCE_SECONDS
+            self._filled.set()
 
-    def close(self) -> None:
-        self._closed = True
-        self._changed.set()
+    async def wait_for_room(self) -> None:
+        while self._answer_bytes > _ANSWER_BYTES:
+            self._emptied = trio.Event()
+            await self._emptied.wait()
 
     async def take(self) -> bytes:
         """All that waits, as one write. Empty once it is closed."""
         if not self._waiting and not self._closed:
-            self._changed = trio.Event()
-            await self._changed.wait()
+            self._filled = trio.Event()
+            await self._filled.wait()
         data = b"".join(self._waiting)
-        self._waiting, self._size = [], 0
+        self._empty()
         return data
+
+    def close(self) -> None:
+        """What waits can still be taken."""
+        self._closed = True
+        self._filled.set()
+
+    def discard(self) -> None:
+        self.close()
+        self._empty()
+
+    def _empty(self) -> None:
+        self._waiting, self._answer_bytes, self._event_bytes = [], 0, 0
+        self.overflow.deadline = math.inf
+        self._emptied.set()
