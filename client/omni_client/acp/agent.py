@@ -1,0 +1,184 @@
+"""omni as an agent of the Agent Client Protocol, version 1. All that lasts is the daemon's."""
+
+import os
+import select
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from omni_client.acp import menus, params, slash
+from omni_client.acp.content import message_in
+from omni_client.acp.editor import NOT_FOUND, Editor, Incoming, Json
+from omni_client.acp.thread import CLIENT, Thread
+from omni_client.connection import connect, dial, greet
+from omni_protocol import framing, version
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.framing import RequestId
+from omni_protocol.requests.sessions import ListSessions, New
+from omni_protocol.requests.turns import Send
+from omni_protocol.settings import Settings
+
+_INTRODUCTION = {
+    "protocolVersion": 1,
+    "agentInfo": {"name": "omni", "version": version.VERSION},
+    "authMethods": [],
+    "agentCapabilities": {
+        "loadSession": True,
+        "promptCapabilities": {"image": True, "embeddedContext": True},
+        "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+    },
+}
+_PAGE = 100
+_REDIAL_SECONDS = 1
+
+
+class Agent:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._editor = Editor()
+        self._threads: dict[str, Thread] = {}
+        # A handler returns its result, or None if it sees to the answer itself.
+        self._requests: dict[str, tuple[type, Callable[[RequestId, Any], Json | None]]] = {
+            "initialize": (params.Initialize, lambda *_: _INTRODUCTION),
+            "session/new": (params.NewSession, self._new),
+            "session/load": (params.OpenSession, partial(self._open, replay=True)),
+            "session/resume": (params.OpenSession, self._open),
+            "session/list": (params.ListSessions, self._list),
+            "session/close": (params.InSession, self._close),
+            "session/prompt": (params.Prompt, self._prompt),
+            "session/set_config_option": (params.SetOption, self._set_option),
+            "session/set_mode": (params.SetMode, self._set_mode),
+        }
+
+    def serve(self) -> None:
+        """Until the editor leaves. A turn that is running then goes on."""
+        keys = self._editor.descriptor
+        while not self._editor.has_left:
+            threads = self._threads.values()
+            for thread in list(threads):
+                self._redial(thread)
+                for link in thread.links():
+                    link.catch_up(also=(keys,))
+            sockets = [link.daemon.socket.fileno() for t in threads for link in t.links()]
+            timeout = None if all(thread.is_open for thread in threads) else _REDIAL_SECONDS
+            if keys in select.select([keys, *sockets], [], [], timeout)[0]:
+                for incoming in self._editor.receive():
+                    if incoming.id is UNSET:
+                        self._notified(incoming)
+                    else:
+                        self._asked(incoming.id, incoming)
+
+    def _redial(self, thread: Thread) -> None:
+        """Starts no daemon: its user may have stopped it on purpose."""
+        if thread.is_open or not (daemon := dial()):
+            return
+        try:
+            greet(daemon, CLIENT)
+            thread.reconnect(daemon)
+        except OmniError as error:
+            daemon.close()
+            if error.problem.kind == "not_found":
+                self._forget(thread.display.id)
+
+    def _asked(self, request_id: RequestId, incoming: Incoming) -> None:
+        if incoming.method not in self._requests:
+            problem = Problem("usage", f"omni has no method {incoming.method}.")
+            self._editor.refuse(request_id, problem, framing.UNKNOWN_METHOD)
+            return
+        shape, handler = self._requests[incoming.method]
+        try:
+            result = handler(request_id, msgspec.convert(incoming.params or {}, shape))
+            if result is not None:
+                self._editor.answer(request_id, result)
+        except msgspec.ValidationError as error:
+            self._editor.refuse(request_id, Problem("usage", f"The request is not valid: {error}"))
+        except OmniError as error:
+            # At this code editors start afresh, so a mere wrong index must not have it.
+            is_unknown = shape is params.OpenSession and error.problem.kind == "not_found"
+            self._editor.refuse(request_id, error.problem, NOT_FOUND if is_unknown else None)
+
+    def _notified(self, incoming: Incoming) -> None:
+        with suppress(msgspec.ValidationError, OmniError):  # A notification has no answer.
+            if incoming.method == "session/cancel":
+                session_id = msgspec.convert(incoming.params, params.InSession).session_id
+                links = self._threads[session_id].links() if session_id in self._threads else []
+                for link in [link for link in links if link.prompts] or links:
+                    link.cancel()
+            elif incoming.method == "$/cancel_request":
+                wanted = msgspec.convert(incoming.params, params.CancelRequest).request_id
+                for link in (link for t in self._threads.values() for link in t.links()):
+                    if any(prompt.request_id == wanted for prompt in link.prompts.values()):
+                        link.cancel()
+
+    def _thread(self, request: params.InSession) -> Thread:
+        if (thread := self._threads.get(request.session_id)) is None:
+            raise OmniError("not_found", f"Session {request.session_id} is not open.", "Load it.")
+        thread.catch_up()
+        if not thread.is_open:
+            thread.reconnect(connect(CLIENT))
+        return thread
+
+    def _new(self, request_id: RequestId, request: params.NewSession) -> None:
+        with closing(connect(CLIENT)) as daemon:
+            settings = replace(self._settings, cwd=self._settings.cwd or request.cwd)
+            settled = daemon.call(New(settings))
+        session_id = settled.session.id
+        opening = params.OpenSession(session_id, request.cwd, request.mcp_servers)
+        self._open(request_id, opening, extra={"sessionId": session_id})
+        for notice in settled.notices:
+            self._threads[session_id].display.remark(notice)
+
+    def _open(
+        self,
+        request_id: RequestId,
+        request: params.OpenSession,
+        replay: bool = False,
+        extra: Json | None = None,
+    ) -> None:
+        self._forget(request.session_id)
+        thread = self._threads[request.session_id] = Thread(self._editor, request, replay)
+        self._editor.answer(request_id, thread.settings() | (extra or {}))
+        thread.display.update("available_commands_update", availableCommands=slash.available())
+        thread.begin()
+
+    def _list(self, request_id: RequestId, request: params.ListSessions) -> Json:
+        cwd, offset = request.cwd and os.path.realpath(request.cwd), int(request.cursor or 0)
+        with closing(connect(CLIENT)) as daemon:
+            listing = daemon.call(ListSessions(cwd=cwd, limit=_PAGE, offset=offset))
+        more = {"nextCursor": str(offset + _PAGE)} if listing.more else {}
+        return {"sessions": [menus.listed(session) for session in listing.sessions], **more}
+
+    def _close(self, request_id: RequestId, request: params.InSession) -> Json:
+        """Stops the editor's own turns, and leaves a terminal's running."""
+        thread = self._threads.get(request.session_id)
+        for link in thread.links() if thread else ():
+            if link.prompts:
+                link.cancel()
+        self._forget(request.session_id)
+        return {}
+
+    def _forget(self, session_id: str) -> None:
+        if thread := self._threads.pop(session_id, None):
+            for link in thread.links():
+                link.close()
+
+    def _prompt(self, request_id: RequestId, request: params.Prompt) -> None:
+        thread = self._thread(request)
+        text, attachments = message_in(request.prompt)
+        if not slash.carry_out(thread, text, attachments, request_id):
+            accepted = thread.call(Send(text, thread.id, attachments))
+            thread.await_turn(accepted, request_id, is_on_show=True)
+
+    def _set_option(self, request_id: RequestId, request: params.SetOption) -> Json:
+        thread = self._thread(request)
+        thread.set(request.config_id, request.value)
+        return {"configOptions": thread.settings()["configOptions"]}
+
+    def _set_mode(self, request_id: RequestId, request: params.SetMode) -> Json:
+        self._thread(request).set("permissions", request.mode_id)
+        return {}

@@ -1,0 +1,93 @@
+"""The editor, at the other end of standard input and output: JSON-RPC 2.0 in lines."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+
+from omni_protocol import framing, limits
+from omni_protocol.decoding import decode
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.framing import RequestId
+
+Json = dict[str, Any]
+
+NOT_FOUND = -32002
+# Never -32000, at which an editor starts a login, and omni has none.
+_FAILED = -32603
+
+
+class Incoming(Struct):
+    id: RequestId | UnsetType = UNSET
+    method: str | None = None
+    params: Any = None
+    result: Any = None
+
+
+class Editor:
+    def __init__(self) -> None:
+        self.descriptor = sys.stdin.fileno()
+        self.has_left = False
+        self._buffer = bytearray()
+        self._ids = count(1)
+        self._awaited: dict[object, Callable[[Any], None]] = {}
+
+    def receive(self) -> Iterator[Incoming]:
+        """Reads once, and yields the requests and notifications that this completes."""
+        chunk = os.read(self.descriptor, limits.MIB)
+        self.has_left = not chunk
+        self._buffer += chunk or b"\n"
+        if len(self._buffer) > limits.FRAME_BYTES:
+            message = f"The editor sent a line of over {limits.FRAME_BYTES // limits.MIB} MiB."
+            raise OmniError("too_large", message, "Attach less at once.")
+        if chunk and b"\n" not in chunk:
+            return
+        *lines, self._buffer = self._buffer.split(b"\n")
+        for line in filter(bytearray.strip, lines):
+            try:
+                incoming = decode(bytes(line), Incoming)
+            except ValueError as error:
+                problem = Problem("usage", f"That is no JSON-RPC message: {error}")
+                self.refuse(None, problem, framing.PARSE_ERROR)
+                continue
+            if incoming.method is not None:
+                yield incoming
+            elif on_answer := self._awaited.pop(incoming.id, None):
+                on_answer(incoming.result)
+
+    def answer(self, request_id: RequestId, result: Json) -> None:
+        _write(framing.result_line(request_id, result))
+
+    def refuse(self, request_id: RequestId, problem: Problem, code: int | None = None) -> None:
+        is_callers_fault = problem.kind in ("usage", "not_found", "too_large", "unsupported")
+        code = code or (framing.INVALID_PARAMS if is_callers_fault else _FAILED)
+        # Editors show the message alone.
+        whole = Problem(problem.kind, explained(problem), approval=problem.approval)
+        _write(framing.error_line(request_id, whole, code))
+
+    def update(self, session_id: str, kind: str, /, **fields: object) -> None:
+        params = {"sessionId": session_id, "update": {"sessionUpdate": kind, **fields}}
+        _write(framing.notification_line("session/update", params))
+
+    def ask(self, method: str, params: Json, on_answer: Callable[[Any], None]) -> int:
+        """`on_answer` gets the result, or None for an error."""
+        request_id = next(self._ids)
+        self._awaited[request_id] = on_answer
+        _write(framing.request_line(request_id, method, params))
+        return request_id
+
+    def withdraw(self, request_id: int) -> None:
+        if self._awaited.pop(request_id, None):
+            _write(framing.notification_line("$/cancel_request", {"requestId": request_id}))
+
+
+def explained(problem: Problem) -> str:
+    return " ".join(filter(None, (problem.message, problem.hint)))
+
+
+def _write(line: bytes) -> None:
+    sys.stdout.buffer.write(line)
+    sys.stdout.buffer.flush()

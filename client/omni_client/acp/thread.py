@@ -1,0 +1,135 @@
+"""A conversation that is open in the editor. It is one session for as long as it lives."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from omni_client.acp import menus, params
+from omni_client.acp.editor import Editor, Json
+from omni_client.acp.link import Link
+from omni_client.acp.showing import Display
+from omni_client.connection import Daemon, connect
+from omni_protocol import events
+from omni_protocol.framing import RequestId
+from omni_protocol.requests.choices import GetChoices
+from omni_protocol.requests.reading import Snapshot, Subscribe
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.sessions import Set, Use
+from omni_protocol.settings import McpServer
+from omni_protocol.views import Outcome, Session
+
+CLIENT = "acp"
+
+
+@contextmanager
+def _kept_if_all_goes_well(daemon: Daemon) -> Iterator[Daemon]:
+    try:
+        yield daemon
+    except BaseException:
+        daemon.close()
+        raise
+
+
+class Thread(Link):
+    def __init__(self, editor: Editor, opening: params.OpenSession, replay: bool) -> None:
+        self._opening = opening
+        self.forks: list[Link] = []
+        with _kept_if_all_goes_well(connect(CLIENT)) as daemon:
+            self._snapshot = self._subscribe(daemon, opening.session_id, None if replay else 0)
+            self.session = self._snapshot.transcript.session
+            super().__init__(daemon, Display(editor, opening.session_id), self.session.id)
+            if replay:
+                self.display.replay(daemon, self._snapshot.transcript)
+
+    def _subscribe(self, daemon: Daemon, reference: str, last: int | None) -> Snapshot:
+        servers = tuple(
+            McpServer(s.name, s.command, s.args, {each.name: each.value for each in s.env})
+            for s in self._opening.mcp_servers
+            if s.command
+        )
+        session = daemon.call(Use(reference, servers))
+        snapshot = daemon.call(Subscribe(session.id, last=last)).snapshot
+        assert snapshot
+        return snapshot
+
+    def begin(self) -> None:
+        """Once the editor knows of the thread: what it should be warned of, and the live turn."""
+        if os.path.realpath(self._opening.cwd) != self.session.cwd:
+            self.display.remark("This session works in another directory:", self.session.cwd)
+        if skipped := [server.name for server in self._opening.mcp_servers if not server.command]:
+            text = "The engine gets only MCP servers on standard input and output, so not these:"
+            self.display.remark(text, "\n".join(skipped))
+        self._join_turn()
+
+    def _join_turn(self) -> None:
+        snapshot = self._snapshot
+        snapshot.transcript.messages.clear()
+        self.display.delta("thinking", snapshot.thinking)
+        self.display.delta("text", snapshot.text)
+        for item in snapshot.inbox:
+            self.permissions.add(item)
+
+    def reconnect(self, daemon: Daemon) -> None:
+        """After a restart of the daemon, which has forgotten the MCP servers too."""
+        with _kept_if_all_goes_well(daemon):
+            self._snapshot = self._subscribe(daemon, self.id, 0)
+            self.daemon, session = daemon, self._snapshot.transcript.session
+            if session.updated != self.session.updated:
+                self.display.correct(daemon, self.id, "The connection to the daemon was lost.")
+            self._changed(session)
+        self.is_open = True
+        self._join_turn()
+
+    def settings(self) -> Json:
+        choices = self.call(GetChoices(self.id))
+        options, modes = menus.options(self.session, choices), menus.modes(self.session, choices)
+        return {"configOptions": options, "modes": modes}
+
+    def set(self, setting: str, value: str) -> None:
+        settled = self.call(Set(self.id, menus.change(self.session, setting, value)))
+        for notice in settled.notices:
+            self.display.remark(notice)
+        self._changed(settled.session)
+
+    def rerun(self, request: Rerun, request_id: RequestId) -> None:
+        with _kept_if_all_goes_well(connect(CLIENT)) as daemon:
+            accepted = daemon.call(request)
+        fork = _Fork(daemon, self.display, accepted.session.id)
+        self.forks.append(fork)
+        self.display.remark(f"In fork {fork.id}, from message {request.message}:")
+        fork.await_turn(accepted, request_id, is_on_show=True)
+
+    def links(self) -> list[Link]:
+        self.forks = [fork for fork in self.forks if fork.is_open]
+        return [self, *self.forks] if self.is_open else self.forks
+
+    def hear(self, event: events.Event) -> None:
+        if isinstance(event, events.SessionChanged):
+            self._changed(event.state)
+        else:
+            super().hear(event)
+
+    def _changed(self, session: Session) -> None:
+        old, self.session = self.session, session
+        if menus.title(session) != menus.title(old):
+            self.display.update("session_info_update", title=menus.title(session))
+        if menus.chosen(session) != menus.chosen(old):
+            options = self.settings()["configOptions"]
+            self.display.update("config_option_update", configOptions=options)
+        if session.permissions != old.permissions:
+            self.display.update("current_mode_update", currentModeId=session.permissions)
+        if (usage := menus.usage(session)) and usage != menus.usage(old):
+            self.display.update("usage_update", **usage)
+
+
+class _Fork(Link):
+    """The first turn of a rerun, shown in its source's thread."""
+
+    def turn_ended(self, message: str | None, outcome: Outcome) -> None:
+        self.display.remark(
+            f"**That was fork {self.id}. This thread is still session {self.display.id}, which is "
+            "unchanged and knows nothing of it.** To go on in the fork, open it from the editor's "
+            f"list of sessions, or run `omni attach {self.id}`."
+        )
+        super().turn_ended(message, outcome)
+        self.close()
