@@ -62,11 +62,8 @@ async def retry(service: Service, caller: Caller, request: Retry) -> Accepted:
 
     def go_on(transaction: Transaction) -> Accepted:
         writer = transaction.open(session_id)
-        writer.record.require_no_turn()
+        turns.require_more_to_do(writer)
         is_unfinished = turns.is_unfinished(writer)
-        if not is_unfinished and not writer.session.held:
-            hint = f"`omni rerun {session_id} last-user --no-edit` asks again in a fork."
-            raise OmniError("conflict", f"Session {session_id} has no unfinished turn.", hint)
         notices = change_settings(service, caller, writer, request.settings)
         writer.record.paused = False
         if is_unfinished:

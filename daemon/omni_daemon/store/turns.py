@@ -10,6 +10,7 @@ from omni_daemon.store import chain, revisions, unsent
 from omni_daemon.store.records import TurnState
 from omni_daemon.store.writer import Dispatched, Writer
 from omni_protocol import events
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import Clear, Message, Note, Text, first_line
 from omni_protocol.views import Outcome
 
@@ -98,6 +99,14 @@ def is_unfinished(writer: Writer) -> bool:
     if last is None:
         return False
     return writer.record.state != "idle" or chain.kind_of(writer.db, last) in ("user", "tool")
+
+
+def require_more_to_do(writer: Writer) -> None:
+    """Refuses a retry that has neither a turn to finish nor a queue to release."""
+    writer.record.require_no_turn()
+    if not is_unfinished(writer) and not writer.session.held:
+        hint = f"`omni rerun {writer.id} last-user --no-edit` asks again in a fork."
+        raise OmniError("conflict", f"Session {writer.id} has no unfinished turn.", hint)
 
 
 def resume(writer: Writer, actor: str) -> Message:
