@@ -44,3 +44,8 @@ def log_file() -> str:
 def socket_file() -> str:
     """Beside the store, so that a login shell, cron and a service all find the same daemon."""
     return os.path.join(data_folder(), "omni.sock")
+
+
+def lock_file() -> str:
+    """The daemon holds an flock on it, and writes its pid there."""
+    return os.path.join(data_folder(), "daemon.lock")
