@@ -9,6 +9,7 @@ import pytest
 
 from omni_daemon.config import EngineConfig
 from omni_daemon.engines.codex import turns
+from omni_daemon.engines.codex.items import data_url
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
 from omni_daemon.engines.events import (
     Activity,
@@ -24,7 +25,7 @@ from omni_daemon.engines.events import (
 from omni_daemon.rehearsal.apis import responses
 from omni_daemon.rehearsal.apis.wire import event
 from omni_daemon.rehearsal.items import flatten
-from omni_daemon.rehearsal.script import THOUGHT
+from omni_daemon.rehearsal.script import THOUGHT, Call
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
 from tests.daemon.engines.codex.helpers import (
@@ -98,6 +99,18 @@ async def test_outputs_are_reported_as_codex_cut_them(model, sealed):
         await driver.turn(f"TOOL exec_command {json.dumps({'cmd': 'exit 3'})}")
         assert driver.context[-2].result.is_error
     assert without_ids(model.last)[: len(source.body["input"])] == without_ids(source)
+
+
+async def test_a_scripts_output_is_reported_as_codex_cut_it(model, sealed, monkeypatch):
+    script = (
+        '// @exec: {"max_output_tokens": 100000}\n'
+        f'text("é".repeat(30001)); image("{data_url(IMAGE)}"); text("a".repeat(9e4)); text("b")'
+    )
+    monkeypatch.setattr(responses, "run", lambda request, command: Call("exec", script))
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn("RUN it")
+        assert_model_got_context(model, driver)
+    assert driver.context[2].text.endswith("[omitted 2 text items ...]")
 
 
 async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model, sealed):

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from omni_daemon.engines.codex.asking import read_request
-from omni_daemon.engines.events import Asked, Said
+from omni_daemon.engines.codex.server import open_server
+from omni_daemon.engines.events import Asked, CommandRan, Said
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Answer, Question
 from tests.daemon.engines.codex.helpers import (
@@ -16,7 +17,7 @@ from tests.daemon.engines.codex.helpers import (
     assert_model_got_context,
     configure,
 )
-from tests.support.driver import drive, of_type
+from tests.support.driver import drive, launch_for, of_type
 
 
 def escalated(command):
@@ -145,3 +146,21 @@ def test_a_form_is_filled_in_with_values_of_the_right_types():
     filled = request.respond(Answer(True, replies=("7", "7", "true")))
     assert filled == {"action": "accept", "content": {"name": "7", "count": 7, "sure": True}}
     assert request.respond(Answer(False)) == {"action": "decline"}
+
+
+async def test_a_prompt_that_a_hook_blocks_stays_out_of_the_history(model, sealed):
+    hook = {"type": "command", "command": "touch hooked; echo Not now >&2; exit 2"}
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
+    (sealed.home / ".codex/hooks.json").write_text(json.dumps(hooks))
+    launch = launch_for(CODEX, sealed)
+    async with open_server(CODEX.command(launch.config, launch.env), launch) as server:
+        (listed,) = (await server.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
+    trust = f'[hooks.state."{listed["key"]}"]\ntrusted_hash = "{listed["currentHash"]}"'
+    configure(sealed, end=trust)
+
+    async with drive(CODEX, sealed, permissions="read-only") as driver:
+        await driver.turn("hooks are off")
+    assert not names(sealed.project)
+    async with drive(CODEX, sealed) as driver:
+        assert of_type(CommandRan, await driver.turn("blocked"))
+    assert model.last.texts == ["hooks are off"]
