@@ -146,3 +146,7 @@ class Adapter(ABC):
             f"{launch.name} has no interface of its own that omni can open.",
             "Use `omni attach`, or move the session with `omni set -e ENGINE`.",
         )
+
+    async def erase(self, handed: Path, launch: Launch | None) -> None:
+        """Removes a handover and what the engine made of it, with its help if there is a launch."""
+        handed.unlink(missing_ok=True)

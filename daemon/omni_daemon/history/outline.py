@@ -29,7 +29,7 @@ class Row(Struct, gc=False):
     calls: str
     """The ids of the tool calls that it makes or answers, one a line."""
     preview: str
-    intact: int = True
+    intact: int = 1
     """As `Link.intact`."""
 
 
