@@ -1,0 +1,46 @@
+"""The worker process: `python -m omni_daemon.exchange STORE`. It never writes to the store."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+import apsw
+import msgspec
+
+from omni_daemon.exchange import jobs
+from omni_daemon.exchange.reading import Reader
+from omni_daemon.exchange.writing import write_export
+from omni_daemon.faults import problem_of
+from omni_daemon.store.database import Db
+
+
+def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
+    match job:
+        case jobs.Read():
+            return reader.read(Path(os.fsdecode(job.path)), job.kind)
+        case jobs.Fetch():
+            return reader.fetch(job.places)
+        case jobs.Write():
+            with db, open(job.path, "wb") as file:
+                return write_export(db, job.session, job.format, file)
+    return None
+
+
+def main(store: str) -> None:
+    gc.set_threshold(100_000)  # Nearly all that parsing makes lives on.
+    db = apsw.Connection(store, flags=apsw.SQLITE_OPEN_READONLY)
+    db.set_busy_timeout(5000)
+    reader = Reader(db)
+    decoder = msgspec.json.Decoder[jobs.Job](jobs.Job)
+    for line in sys.stdin.buffer:
+        try:
+            reply = msgspec.json.encode({"result": _do(decoder.decode(line), db, reader)})
+        except Exception as error:
+            reply = msgspec.json.encode({"problem": problem_of(error)})
+        sys.stdout.buffer.writelines((reply, b"\n"))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

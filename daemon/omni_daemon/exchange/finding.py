@@ -1,0 +1,78 @@
+"""Which files an import means. All of it blocks."""
+
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.scratch import all_scratches
+from omni_daemon.store import loans
+from omni_daemon.store.database import Db
+from omni_protocol.errors import OmniError
+
+_SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
+
+
+class Source(Struct):
+    path: Path
+    kind: str | None
+    """The engine in whose folder it was found."""
+    stamp: str
+    """Changes whenever the file does."""
+    modified: float
+
+    @property
+    def name(self) -> str:
+        return bytes(self.path).decode(errors="replace")
+
+
+def _source(path: Path, kind: str | None) -> Source:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        hint = "Name the files themselves, or let `omni import --all` find them."
+        raise OmniError("usage", f"{path} is not a regular file.", hint)
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return Source(Path(os.path.realpath(path)), kind, stamp, status.st_mtime)
+
+
+def engines_files(env: Environment, cwd: str | None = None) -> list[Source]:
+    """The newest first."""
+    found = []
+    for kind in registry.VENDORS:
+        for path in registry.adapter_for(kind).session_files(env, cwd):
+            with suppress(OSError, OmniError):  # Engines delete old files as they run.
+                found.append(_source(path, kind))
+    return sorted(found, key=lambda source: -source.modified)
+
+
+def named(word: str, cwd: str | None, env: Environment) -> Source:
+    """A path, or else an engine's own session id or its first eight digits."""
+    path = Path(os.path.join(cwd or "", word))
+    if not path.is_absolute():
+        raise OmniError("usage", f"{word} is a relative path.", "Give an absolute one.")
+    if path.exists():
+        return _source(path, None)
+    if not _SESSION_ID.fullmatch(word):
+        raise OmniError("not_found", f"There is no file {word}.", "Check the path.")
+    # Gemini CLI names a file by the start of its id.
+    found = [s for s in engines_files(env) if word in s.path.name or s.path.stem[-8:] == word[:8]]
+    if not found:
+        message = f"No file and no session of Claude Code, Codex or Gemini CLI is named {word}."
+        raise OmniError("not_found", message, "`omni import --all` brings in all that there are.")
+    if len({source.path.stem[-8:] for source in found}) > 1:
+        message = f"{word} could be any of {', '.join(s.path.name for s in found[:5])}."
+        raise OmniError("usage", message, "Give more of the id.")
+    return found[0]
+
+
+def is_omnis_own(db: Db, scratch_root: Path, path: Path) -> bool:
+    """Whether it is a running engine's cache, or a session that `open` has lent out."""
+    own = [scratch_root]
+    own += (each for scratch in all_scratches(scratch_root) for each in scratch.owned())
+    own += (Path(loan.file) for loan in loans.all_loans(db))
+    return any(path.is_relative_to(os.path.realpath(each)) for each in own)

@@ -1,0 +1,178 @@
+"""A session's stay in its engine's own interface.
+
+The loan is in the store and the new turns are in the engine's file, so neither the client nor the
+daemon has to live through it. Whoever runs the interface holds a lock file, as the interface does.
+"""
+
+import fcntl
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.children import directory_gone
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Environment, Handover
+from omni_daemon.exchange import staging
+from omni_daemon.exchange.reading import key_of
+from omni_daemon.exchange.worker import Worker, open_worker
+from omni_daemon.faults import problem_of
+from omni_daemon.history.merging import Mark, marks_of
+from omni_daemon.running.service import Service
+from omni_daemon.running.setups import Setup, setup_for
+from omni_daemon.store import chain, loans, origins, turns
+from omni_daemon.store.loans import Loan
+from omni_daemon.store.origins import Origin
+from omni_daemon.store.updating import Update
+from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Note
+from omni_protocol.requests.opening import Lent, Returned
+
+_POLL_SECONDS = 0.5
+
+
+def lock_file(service: Service, session_id: str) -> Path:
+    return service.folder / "open" / f"{session_id}.lock"
+
+
+async def lend(service: Service, session_id: str, env: Environment) -> Lent:
+    async with staging.ONE_AT_A_TIME:  # No import may find the file before its loan is stored.
+        record, seat = service.record(session_id), service.runner(session_id).seat
+        record.require_no_turn()
+        if not os.path.isdir(record.session.cwd):
+            raise directory_gone(record.session.cwd)
+        if seat.hosted and seat.hosted.has_background_work:
+            message = f"The engine of session {session_id} has work running in the background."
+            raise OmniError("conflict", message, "Let that finish, or have the agent stop it.")
+        setup = setup_for(service.config.get(), record.session, record.system, env)
+        context = await service.database.read(
+            lambda db: setup.context(chain.links_since_clear(db, record.head))
+        )
+        handover, key, marks = await trio.to_thread.run_sync(_write, setup, context.messages)
+
+        def begin(writer: Writer) -> None:
+            writer.record.require_no_turn()
+            if (writer.record.head, writer.session.engine) != (record.head, record.session.engine):
+                raise OmniError(
+                    "conflict", f"Session {session_id} changed meanwhile.", "Try again."
+                )
+            if context.new_cut:
+                writer.append(context.new_cut)
+            writer.record.lent, writer.record.archived = True, False
+            origin = Origin(
+                key, session_id, chain.context_key(writer.db, writer.record.head), marks
+            )
+            loans.save(writer.db, Loan(session_id, setup.adapter.kind, str(handover.file), origin))
+
+        lock = lock_file(service, session_id)
+        try:
+            lock.parent.mkdir(exist_ok=True)
+            lock.touch()
+            await service.update(session_id, begin)
+        except Exception:
+            await setup.adapter.erase(handover.file, None)
+            raise
+    notices = [note.text for note in context.notes if note.kind == "cut"]
+    return Lent(session_id, handover.command, record.session.cwd, str(lock), notices)
+
+
+def _write(setup: Setup, context: Sequence[Message]) -> tuple[Handover, str, list[Mark]]:
+    handover = setup.adapter.hand_over(setup.launch, context)
+    written = setup.adapter.read(handover.file)
+    assert written, "an engine reads what it hands over"
+    # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
+    marks = [replace(mark, digest=None) for mark in marks_of(written.entries)]
+    return handover, key_of(written), marks
+
+
+async def take_back(
+    service: Service, session_id: str, actor: str, env: Environment | None
+) -> Returned:
+    async with staging.ONE_AT_A_TIME:
+        returned = Returned(session_id, 0, [])
+        if (loan := loans.get(service.database.glance, session_id)) is None:
+            return returned
+        adapter, file = registry.adapter_for(loan.kind), Path(loan.file)
+        record, launch = service.record(session_id), None
+        if not loan.is_back:
+            async with open_worker(service.database.path) as worker:
+                await _bring_home(service, worker, loan, actor, returned)
+        if loan.is_back:
+            with suppress(OmniError):
+                launch = env and setup_for(service.config.get(), record.session, None, env).launch
+            await adapter.erase(file, launch or None)
+        await service.database.write(lambda db: loans.delete(db, session_id))
+        lock_file(service, session_id).unlink(missing_ok=True)
+        return returned
+
+
+async def _bring_home(
+    service: Service, worker: Worker, loan: Loan, actor: str, returned: Returned
+) -> None:
+    """Ends the session's pause. `loan.is_back` stays false if the file has to be kept."""
+    file = Path(loan.file)
+    reading, fault = None, None
+    try:
+        reading = await worker.read(file, loan.kind)
+    except OmniError as error:
+        fault = error.problem.message
+    if reading is None and loan.origin.marks:
+        fault = fault or f"{file} no longer holds the conversation."
+    record, marks = service.record(loan.session), reading.marks if reading else []
+    update = await service.database.read(lambda db: Update(db, record, loan.origin, marks))
+
+    def end(writer: Writer) -> None:
+        writer.record.lent, loan.is_back = False, fault is None
+        if fault:
+            returned.notices.append(f"Nothing was taken back from {loan.kind}: {fault}")
+            writer.append(Note("error", returned.notices[-1]))
+            loans.delete(writer.db, writer.id)
+        elif reading and rows:
+            summary = f"turns in {loan.kind}'s own interface"
+            returned.notices += update.apply(writer, rows, "open", summary, actor)
+            returned.notices += reading.warnings
+            returned.added = update.message_count
+            writer.session.title = writer.session.title or reading.about.title
+            loan.origin.key = reading.key
+        if not fault:
+            loans.save(writer.db, loan)
+            origins.save(writer.db, loan.origin)  # For a copy that the engine has made of it.
+        staging.keep(writer.db)
+        turns.start_next(writer)
+
+    async with staging.staged(service.database, worker, update.places) as rows:
+        await service.update(loan.session, end)
+
+
+async def take_back_when_left(service: Service, loan: Loan, env: Environment | None) -> None:
+    """For when the client is gone: waits until the interface is too."""
+    while (now := loans.get(service.database.glance, loan.session)) and now.file == loan.file:
+        if _is_held(lock_file(service, loan.session)):
+            await trio.sleep(_POLL_SECONDS)
+            continue
+        try:
+            await take_back(service, loan.session, "omni", env)
+        except Exception as error:
+            logging.getLogger("omni").error("%s: %s", loan.session, problem_of(error).message)
+            return
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with open(lock, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+async def recover(service: Service) -> None:
+    """Goes on with what an earlier daemon left half imported or lent out."""
+    await staging.sweep(service.database)
+    for loan in loans.all_loans(service.database.glance):
+        service.nursery.start_soon(take_back_when_left, service, loan, None)

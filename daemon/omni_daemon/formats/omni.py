@@ -1,0 +1,146 @@
+"""omni's own export: one session with its whole log. docs/import.md describes the format."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, BinaryIO, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from omni_daemon.decoding import decode
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Compaction, Entry, Message, ToolResult
+from omni_protocol.settings import Permissions, ThinkingLevel, Usage
+from omni_protocol.views import Parent
+
+VERSION = 1
+
+Index = Annotated[int, Meta(ge=0)]
+_LAST_MOMENT = 253_370_764_800  # The year 9999, after which no date can be printed.
+Moment = Annotated[float, Meta(ge=0, le=_LAST_MOMENT)]
+_MESSAGE_ID = re.compile(r"m[0-9a-f]{16}")
+
+
+class About(Struct, kw_only=True):
+    """All of a session that may cross from one store to another, short of its history."""
+
+    id: str | None = None
+    name: str | None = None
+    title: str = ""
+    engine: str | None = None
+    model: str | None = None
+    thinking: ThinkingLevel | None = None
+    permissions: Permissions = "ask"
+    cwd: str | None = None
+    system: str | None = None
+    parent: Parent | None = None
+    created: Moment = 0
+    updated: Moment = 0
+    answered_by: str | None = None
+    usage: Usage = Usage()
+    state: Literal["idle", "stopped", "failed"] = "idle"
+    paused: bool = False
+    archived: bool = False
+    draft: str = ""
+    queue: list[Message] = []
+
+
+class Shared(Struct):
+    revision: Index
+    length: Index
+
+
+class Revision(Struct, omit_defaults=True):
+    kind: str
+    summary: str
+    actor: str
+    time: Moment
+    undo_to: Index | None = None
+    prompt: str | None = None
+    shares: Shared | None = None
+    """Its history begins with the first entries of an earlier revision's."""
+    adds: list[tuple[Index, bool]] = []
+    """The rest of its history, as a place in `entries` and whether it is intact there."""
+
+
+class Log(Struct):
+    revisions: list[Revision]
+    current: Index
+    undone: list[Index] = []
+
+
+class Bundle(Struct):
+    session: About
+    log: Log
+    entries: list[Entry]
+
+
+class _Label(Struct):
+    format: Literal["omni"]
+    version: int
+
+
+def write(file: BinaryIO, session: About, log: Log, entries: Iterable[bytes]) -> None:
+    """`entries` are in JSON already. Each gets a line, so that the file suits grep and diff."""
+    file.write(b'{"format":"omni","version":%d,\n' % VERSION)
+    file.write(b'"session":%s,\n' % msgspec.json.encode(session))
+    file.write(b'"log":%s,\n"entries":[' % msgspec.json.encode(log))
+    for place, entry in enumerate(entries):
+        file.writelines((b",\n" if place else b"\n", entry))
+    file.write(b"\n]}\n")
+
+
+def read(name: str, data: bytes) -> Bundle | None:
+    """None if it is no omni export."""
+    if (encoding := json.detect_encoding(data)) != "utf-8":
+        data = data.decode(encoding, "replace").encode()
+    try:
+        label = decode(data, _Label)
+    except ValueError:
+        return None
+    if label.version > VERSION:
+        message = f"{name} was exported by a newer omni (format {label.version})."
+        raise OmniError("version", message, "Upgrade omni.")
+    try:
+        bundle = decode(data, Bundle)
+        _check_log(bundle.log, len(bundle.entries))
+        for entry in (*bundle.entries, *bundle.session.queue):
+            _check_entry(entry)
+    except ValueError as error:
+        message = f"{name} is a damaged omni export: {error}."
+        raise OmniError("usage", message, "Export the session again.") from None
+    return bundle
+
+
+def _check_log(log: Log, entry_count: int) -> None:
+    if max(log.current, *log.undone, 0) >= len(log.revisions):
+        raise ValueError("`current` or `undone` names a revision that is not there")
+    lengths: list[int] = []
+    unused = set(range(entry_count))
+    for number, revision in enumerate(log.revisions):
+        shares, places = revision.shares, [place for place, _ in revision.adds]
+        if shares and (shares.revision >= number or shares.length > lengths[shares.revision]):
+            raise ValueError(f"revision {number} shares a history that is not there")
+        if revision.undo_to is not None and revision.undo_to >= number:
+            raise ValueError(f"revision {number} undoes to no earlier one")
+        if max(places, default=-1) >= entry_count:
+            raise ValueError(f"revision {number} adds an entry that is not there")
+        lengths.append((shares.length if shares else 0) + len(places))
+        unused.difference_update(places)
+    if unused:
+        raise ValueError(f"entry {min(unused)} is in no revision")
+
+
+def _check_entry(entry: Entry) -> None:
+    if isinstance(entry, Compaction):
+        for message in entry.replacement:
+            _check_entry(message)
+    elif isinstance(entry, Message):
+        if not _MESSAGE_ID.fullmatch(entry.id):
+            raise ValueError(f"{entry.id[:40]!r} is no message id")
+        results = sum(isinstance(part, ToolResult) for part in entry.parts)
+        if results != (entry.role == "tool") or (entry.calls and entry.role != "assistant"):
+            raise ValueError(f"the tool calls or results of {entry.id} do not suit its role")
+        if not 0 <= entry.time <= _LAST_MOMENT:
+            raise ValueError(f"the time of {entry.id} is no date")

@@ -1,0 +1,42 @@
+from itertools import count
+from typing import BinaryIO
+
+from omni_daemon.engines.scratch import new_scratch
+from omni_daemon.exchange.worker import open_worker
+from omni_daemon.operations import operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.exports import Export, Exported, ReadExport
+
+_handles = count(1)
+_unread: dict[tuple[int, int], BinaryIO] = {}
+"""By caller and handle. The files have no name, so that nothing is left of them after a crash."""
+
+
+@operation
+async def export(service: Service, caller: Caller, request: Export) -> Exported:
+    session_id = caller.find(service, request.session, "read").session.id
+    key = id(caller), next(_handles)
+    with caller.while_present(), new_scratch(service.pool.scratch_root) as scratch:
+        path = scratch.folder / "export"
+        async with open_worker(service.database.path) as worker:
+            notices = await worker.write(session_id, request.format, path)
+        _unread[key] = open(path, "rb")  # noqa: SIM115 (see `_close`)
+        caller.on_leaving.callback(_close, key)
+    return Exported(key[1], notices)
+
+
+@operation
+async def read_export(service: Service, caller: Caller, request: ReadExport) -> bytes:
+    if (file := _unread.get(key := (id(caller), request.handle))) is None:
+        raise OmniError("not_found", f"This connection has no export {request.handle} to read.")
+    if not (piece := file.read(limits.MIB // 2)):
+        _close(key)
+    return piece
+
+
+def _close(key: tuple[int, int]) -> None:
+    if file := _unread.pop(key, None):
+        file.close()

@@ -1,0 +1,34 @@
+import trio
+
+from omni_daemon.exchange import lending
+from omni_daemon.operations import operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_daemon.store import loans
+from omni_protocol.requests.opening import Lend, Lent, Returned, TakeBack
+
+
+@operation
+async def lend(service: Service, caller: Caller, request: Lend) -> Lent:
+    session_id = caller.find(service, request.session).session.id
+    env = caller.required_env(service, session_id)
+    left = trio.Event()
+    caller.on_leaving.callback(left.set)
+    lent = await lending.lend(service, session_id, env)
+    loan = loans.get(service.database.glance, session_id)
+
+    async def watch() -> None:
+        await left.wait()
+        if loan:
+            await lending.take_back_when_left(service, loan, env)
+
+    service.nursery.start_soon(watch)
+    await service.runner(session_id).seat.vacate()
+    await service.update(session_id, caller.make_current)
+    return lent
+
+
+@operation
+async def take_back(service: Service, caller: Caller, request: TakeBack) -> Returned:
+    session_id = caller.find(service, request.session).session.id
+    return await lending.take_back(service, session_id, caller.client, caller.env)

@@ -1,0 +1,43 @@
+"""Sessions that are open in their engine's own interface."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.store.database import Db
+from omni_daemon.store.origins import Origin
+
+
+class Loan(Struct):
+    session: str
+    kind: str
+    """Of the engine."""
+    file: str
+    origin: Origin
+    """What omni wrote there."""
+    is_back: bool = False
+    """The new turns are in the store, and only the copy is left to erase."""
+
+
+_decode = msgspec.msgpack.Decoder(Loan).decode
+
+
+def save(db: Db, loan: Loan) -> None:
+    row = (loan.session, msgspec.msgpack.encode(loan))
+    db.execute("INSERT OR REPLACE INTO loans VALUES (?, ?)", row)
+
+
+def get(db: Db, session_id: str) -> Loan | None:
+    body = db.execute("SELECT record FROM loans WHERE session = ?", (session_id,)).get
+    return _decode(body) if body else None
+
+
+def all_loans(db: Db) -> list[Loan]:
+    rows: Iterable[Any] = db.execute("SELECT record FROM loans")
+    return [_decode(body) for (body,) in rows]
+
+
+def delete(db: Db, session_id: str) -> None:
+    db.execute("DELETE FROM loans WHERE session = ?", (session_id,))
