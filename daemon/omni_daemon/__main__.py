@@ -16,6 +16,7 @@ import trio
 
 from omni_daemon.children import make_own_files_private
 from omni_daemon.config import ConfigFile
+from omni_daemon.exchange import lending
 from omni_daemon.faults import problem_of
 from omni_daemon.running.service import Service
 from omni_daemon.servers import listening
@@ -43,6 +44,7 @@ async def _run(database: Database) -> None:
     async with trio.open_nursery() as nursery:
         service = Service(nursery, ConfigFile(paths.config_file()), database)
         await service.recover()
+        await lending.recover(service)
         nursery.start_soon(_obey_signals, service)
         nursery.start_soon(listening.serve, service, listening.bind())
         log.info("omni %s is listening on %s", version.VERSION, paths.socket_file())
