@@ -1,14 +1,18 @@
-"""Starting the daemon."""
+"""Finding the daemon, and starting it."""
 
+import fcntl
 import os
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 
+from omni_client import terminal, units
 from omni_protocol import paths
 from omni_protocol.errors import OmniError, Problem
 
@@ -28,20 +32,58 @@ def daemon_env() -> dict[str, str]:
     return env
 
 
+def lock_holder() -> int | None:
+    """The pid of this store's daemon, from when it starts until it has exited."""
+    with suppress(FileNotFoundError, ValueError), open(paths.lock_file(), "rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(lock.read())
+    return None
+
+
+def wait_for_exit(pid: int) -> None:
+    for _ in _patiently(f"The daemon (pid {pid}) does not stop."):
+        if lock_holder() != pid:
+            return
+
+
+def reach_daemon(dial: Callable[[], T | None]) -> T | None:
+    """None if no daemon runs. One that has lost its socket is asked for another."""
+    for _ in _patiently("The daemon does not answer."):
+        if daemon := dial():
+            return daemon
+        if forwarded := os.environ.get("OMNI_SOCKET"):
+            hint = "Check the forwarding, or unset OMNI_SOCKET to use a daemon on this machine."
+            raise OmniError("daemon", f"Nothing listens at {forwarded}.", hint)
+        if (pid := lock_holder()) is None:
+            break
+        if not os.path.exists(paths.socket_file()):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGUSR1)
+    return None
+
+
 def start_daemon(dial: Callable[[], T | None]) -> T:
     """Many clients may race. One daemon gets the lock, and the rest leave quietly."""
-    if forwarded := os.environ.get("OMNI_SOCKET"):
-        hint = "Check the forwarding, or unset OMNI_SOCKET to use a daemon on this machine."
-        raise OmniError("daemon", f"Nothing listens at {forwarded}.", hint)
+    has_units, attempts = units.are_installed(), _patiently("The daemon does not stay up.")
+    if has_units and units.start_another(DAEMON_COMMAND):
+        terminal.notice("systemd starts another installation. `omni daemon install` puts it right.")
+    while not (daemon := reach_daemon(dial)):
+        next(attempts)
+        if has_units:
+            units.systemctl("start", units.SERVICE)
+        else:
+            _spawn()
+    return daemon
+
+
+def _patiently(complaint: str) -> Iterator[None]:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        _spawn()
-        # The lock's holder may be starting, or stopping, in which case we must try again.
-        for _ in range(50):
-            if daemon := dial():
-                return daemon
-            time.sleep(0.01)
-    raise OmniError("daemon", "The daemon does not answer.", f"See {paths.log_file()}.")
+        yield
+        time.sleep(0.01)
+    raise OmniError("daemon", complaint, f"See {paths.log_file()}.")
 
 
 def _spawn() -> None:

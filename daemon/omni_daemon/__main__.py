@@ -9,7 +9,9 @@ writes one `Problem` there if it cannot start.
 import logging
 import os
 import signal
+import socket
 import sys
+from contextlib import suppress
 
 import msgspec
 import trio
@@ -19,39 +21,51 @@ from omni_daemon.config import ConfigFile
 from omni_daemon.exchange import lending
 from omni_daemon.faults import problem_of
 from omni_daemon.running.service import Service
-from omni_daemon.servers import listening
+from omni_daemon.servers import listening, systemd
+from omni_daemon.servers.http.switch import HttpSwitch
 from omni_daemon.store.database import Database
 from omni_protocol import paths, version
 from omni_protocol.errors import OmniError
 
 # For last events and answers to reach their clients.
 _FLUSH_SECONDS = 0.05
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 log = logging.getLogger("omni")
 
 
-async def _obey_signals(service: Service) -> None:
-    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, listening.LISTEN_AGAIN)
-    with trio.open_signal_receiver(*numbers) as received:
+async def _obey_signals(
+    service: Service, door: listening.Listening, task_status: trio.TaskStatus[None]
+) -> None:
+    with trio.open_signal_receiver(*_STOP_SIGNALS, listening.LISTEN_AGAIN) as received:
+        task_status.started()
         async for number in received:
-            if number != listening.LISTEN_AGAIN:
+            if number in _STOP_SIGNALS:
                 service.stopping.set()
-            elif not os.path.exists(paths.socket_file()):
-                service.nursery.start_soon(listening.serve, service, listening.bind())
+            elif not service.stopping.is_set():
+                with suppress(OSError):  # Its turns go on, even with nowhere to listen.
+                    door.bind_if_unreachable()
 
 
-async def _run(database: Database) -> None:
+async def _run(database: Database, inherited: socket.socket | None) -> None:
     async with trio.open_nursery() as nursery:
         service = Service(nursery, ConfigFile(paths.config_file()), database)
         await service.recover()
         await lending.recover(service)
-        nursery.start_soon(_obey_signals, service)
-        nursery.start_soon(listening.serve, service, listening.bind())
+        http = HttpSwitch(service)
+        await http.follow_config()
+        door = listening.Listening(service, http)
+        await nursery.start(_obey_signals, service, door)
+        door.bind_if_unreachable()
+        if inherited:
+            door.serve(inherited)
         log.info("omni %s is listening on %s", version.VERSION, paths.socket_file())
         _redirect(sys.stdout.fileno(), os.devnull)
+        systemd.notify("READY=1")
         await service.stopping.wait()
+        systemd.notify("STOPPING=1")
         await service.shut_down()
-        listening.unbind()
+        door.unbind()
         await trio.sleep(_FLUSH_SECONDS)
         nursery.cancel_scope.cancel()
     log.info("stopped")
@@ -64,8 +78,11 @@ def _redirect(descriptor: int, path: str) -> None:
 
 
 def main(is_detached: bool) -> int:
+    """Status 1 is a problem that a restart would not cure."""
     make_own_files_private()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    inherited = systemd.inherited_socket()
+    # The journal has its own times.
+    logging.basicConfig(format=("" if inherited else "%(asctime)s ") + "%(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     try:
         for folder in (paths.data_folder(), paths.state_folder()):
@@ -77,14 +94,16 @@ def main(is_detached: bool) -> int:
                 return 0
             raise OmniError("conflict", "A daemon is running already.", "See `omni daemon status`.")
         database = Database(paths.store_file())
-        trio.run(_run, database)
+        trio.run(_run, database, inherited and inherited.dup())
         database.close()
     except Exception as error:
         problem = problem_of(error)
         log.error("%s %s", problem.message, problem.hint or "")
         if is_detached:
             sys.stdout.buffer.write(msgspec.json.encode(problem))
-        return 1
+        if inherited:
+            listening.turn_away(inherited, problem)
+        return os.EX_SOFTWARE if problem.kind == "internal" else 1
     return 0
 
 

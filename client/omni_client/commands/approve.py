@@ -23,12 +23,16 @@ def run(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Allow what waits in the inbox, or answer its questions."""
+    """Allow what waits in the inbox, or answer its questions.
+
+    A rerun starts now, in your environment, and its session's id is printed.
+    """
     daemon, replies = connect(), answer or []
     for item in daemon.call(ListInbox()) if replies else ():
         if item.id == item_id and len(item.questions) == len(replies):
             replies = list(map(chosen, item.questions, replies))
     decided = daemon.call(Decide(item_id, Answer(True, for_session, replies=tuple(replies))))
+    terminal.notice(*decided.notices)
     if as_json:
         terminal.print_json(decided)
     else:

@@ -1,7 +1,7 @@
 import os
 from typing import Annotated, Literal
 
-from omni_client import commands, terminal
+from omni_client import commands, starting, terminal, units
 from omni_client.connection import Daemon, connect, dial, greet
 from omni_client.options import Json
 from omni_client.parameters import Argument
@@ -13,8 +13,8 @@ GROUP = commands.SET_UP
 
 def run(
     action: Annotated[
-        Literal["run", "start", "stop", "status"],
-        Argument("run|start|stop|status", "run stays in the foreground."),
+        Literal["run", "start", "stop", "status", "install", "uninstall"],
+        Argument("run|start|stop|status|install|uninstall", "run stays in the foreground."),
     ],
     *,
     as_json: Json = False,
@@ -22,31 +22,84 @@ def run(
     """Control the daemon. Any other command starts it when needed.
 
     Stopping it interrupts the running turns, which keep what they have so far.
+    install hands it to systemd, as a user socket and service; uninstall takes it back.
     """
-    if action == "run":
-        from omni_client.starting import DAEMON_COMMAND
-
-        os.execv(DAEMON_COMMAND[0], DAEMON_COMMAND)
-    if action == "start":
-        _print_status(connect(), as_json)
-    elif daemon := dial():
-        greet(daemon)
-        if action == "status":
+    if action in ("run", "install", "uninstall") and os.environ.get("OMNI_SOCKET"):
+        hint = "Run it on the daemon's machine, or unset OMNI_SOCKET."
+        raise OmniError("usage", f"`omni daemon {action}` does not work through OMNI_SOCKET.", hint)
+    match action:
+        case "run":
+            _run_here()
+        case "start":
+            _print_status(connect(), as_json)
+        case "stop" if not _stop(if_idle=False):
+            terminal.notice("The daemon was not running.")
+        case "status":
+            if (daemon := _running()) is None:
+                hint = "Any other command starts it."
+                raise OmniError("daemon", "The daemon is not running.", hint)
             _print_status(daemon, as_json)
-        else:
-            daemon.call(Stop())
-            daemon.wait_until_gone()
-    elif action == "status":
-        raise OmniError("daemon", "The daemon is not running.", "Any other command starts it.")
-    else:
-        terminal.notice("The daemon was not running.")
+        case "install":
+            _install(as_json)
+        case "uninstall":
+            _uninstall()
+
+
+def _run_here() -> None:
+    if units.are_installed() and os.environ.get("LISTEN_PID") != str(os.getpid()):
+        hint = "`journalctl --user -fu omni` follows it. `omni daemon uninstall` takes it back."
+        raise OmniError("conflict", "systemd runs this store's daemon.", hint)
+    os.execv(starting.DAEMON_COMMAND[0], starting.DAEMON_COMMAND)
+
+
+def _running() -> Daemon | None:
+    """The lock is looked at first, because a knock at systemd's socket would start one."""
+    if not os.environ.get("OMNI_SOCKET") and units.are_installed() and not starting.lock_holder():
+        return None
+    if daemon := starting.reach_daemon(dial):
+        greet(daemon)
+    return daemon
+
+
+def _stop(if_idle: bool) -> bool:
+    """Returns once the store is free. False if no daemon was running."""
+    if (daemon := _running()) is None:
+        return False
+    pid = starting.lock_holder()
+    if not daemon.call(Stop(if_idle)):
+        hint = "Wait for them, or interrupt them with `omni daemon stop`."
+        raise OmniError("conflict", "The daemon must restart, and turns are running.", hint)
+    daemon.wait_until_gone()
+    if pid and not os.environ.get("OMNI_SOCKET"):
+        starting.wait_for_exit(pid)
+    return True
+
+
+def _install(as_json: bool) -> None:
+    units.check(starting.DAEMON_COMMAND)
+    _stop(if_idle=True)
+    units.install(starting.DAEMON_COMMAND)
+    terminal.err.line(f"Installed {units.SOCKET} and {units.SERVICE} in {units.folder()}.", "dim")
+    _print_status(connect(), as_json)
+
+
+def _uninstall() -> None:
+    if not os.path.exists(os.path.join(units.folder(), units.SOCKET)):
+        terminal.notice("No units were installed.")
+        return
+    if units.are_installed():
+        _stop(if_idle=True)
+    units.uninstall()
+    terminal.err.line("Removed the units. Any command starts the daemon again.", "dim")
 
 
 def _print_status(daemon: Daemon, as_json: bool) -> None:
     state = daemon.call(GetStatus())
     if as_json:
         terminal.print_json(state)
-        return
-    for field in state.__struct_fields__:
-        if (value := getattr(state, field)) is not None:
-            terminal.out.line(f"{field:<11}{value}")
+    else:
+        for field in state.__struct_fields__:
+            if isinstance(value := getattr(state, field), str | int):
+                terminal.out.line(f"{field:<11}{value}")
+    if state.http_problem:
+        terminal.report(state.http_problem)

@@ -14,6 +14,10 @@ from omni_daemon.store import records
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.requests.daemon import Hello
+
+AGENT = "agent"
+"""How the log of revisions begins an agent's name."""
 
 
 @dataclass
@@ -33,6 +37,19 @@ class Caller:
     @property
     def is_agent(self) -> bool:
         return self.owner is not None
+
+    def introduce(self, service: Service, hello: Hello) -> None:
+        self.cwd, self.terminal, self.session = hello.cwd, hello.terminal, hello.session
+        if not self.is_agent:
+            self.client = hello.client
+            self.env = None if hello.env is None else service.shared(hello.env)
+            return
+        # An agent chooses neither its name nor the PATH and account that a turn would run with.
+        own = self.own_session(service)
+        self.client = f"{AGENT} in {own}" if own else AGENT
+        self.env = service.runner(own).seat.env if own else None
+        if hello.session in (None, ".", (self.env or {}).get("OMNI_SESSION")):
+            self.session = own
 
     def own_session(self, service: Service) -> str | None:
         """The one that an agent is working in. An aside's engine has none."""

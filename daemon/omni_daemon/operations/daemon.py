@@ -16,9 +16,7 @@ async def hello(service: Service, caller: Caller, request: Hello) -> Greeting:
     env = request.env
     if env and ("\0" in "".join([*env, *env.values()]) or "=" in "".join(env) or "" in env):
         raise OmniError("usage", "`env` holds a name or value that no process can have.")
-    caller.client, caller.cwd = request.client, request.cwd
-    caller.terminal, caller.session = request.terminal, request.session
-    caller.env = None if env is None else service.shared(env)
+    caller.introduce(service, request)
     return Greeting(version.PROTOCOL, version.VERSION, _BUILD)
 
 
@@ -29,7 +27,9 @@ async def get_status(service: Service, caller: Caller, request: GetStatus) -> Da
         version=version.VERSION,
         socket=paths.socket_file(),
         store=service.database.path,
+        config=service.config.path,
         http=service.http_url,
+        http_problem=service.http_problem,
         token_file=service.token_file,
         turns=len(service.turns),
         engines=len(service.pool.engines),
@@ -39,7 +39,8 @@ async def get_status(service: Service, caller: Caller, request: GetStatus) -> Da
 @operation
 async def stop(service: Service, caller: Caller, request: Stop) -> bool:
     async with service.committing:
-        if request.if_idle and (service.turns or service.pool.is_working):
+        is_busy = service.turns or service.pool.is_working or service.changes_under_way
+        if request.if_idle and is_busy:
             return False
         service.stopping.set()
     return True

@@ -1,13 +1,14 @@
-from omni_daemon.operations import operation
+from omni_daemon.operations import approvals, operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.running.service import Service
-from omni_protocol.errors import OmniError
+from omni_daemon.store.approvals import pending
 from omni_protocol.requests.inbox import Decide, Decided, ListInbox
 from omni_protocol.views import InboxItem
 
 
 def waiting_items(service: Service) -> list[InboxItem]:
-    return [item for turn in service.turns for item in turn.asks.items]
+    of_turns = [item for turn in service.turns for item in turn.asks.items]
+    return of_turns + pending(service.database.glance)
 
 
 @operation
@@ -22,5 +23,5 @@ async def decide(service: Service, caller: Caller, request: Decide) -> Decided:
             if item.id == request.id:
                 await turn.asks.decide(item.id, request.answer)
                 return Decided(item, item.session)
-    message = f"Nothing waits under {request.id}. It may have been answered already."
-    raise OmniError("not_found", message, "`omni inbox` lists what waits.")
+    approval = approvals.find(service, request.id)
+    return await approvals.decide(service, caller, approval, request.answer)

@@ -9,8 +9,10 @@ from omni_daemon import operations
 from omni_daemon.operations import OPERATIONS
 from omni_daemon.operations.caller import Caller
 from omni_daemon.running.service import Service
+from omni_daemon.servers import gate
 from omni_protocol.errors import OmniError
 from omni_protocol.requests import Request
+from omni_protocol.requests.daemon import Stop
 
 T = TypeVar("T")
 
@@ -27,8 +29,16 @@ def request_type(method: str) -> type[Request[Any]]:
 
 
 async def dispatch(service: Service, caller: Caller, request: Request[T]) -> T:
-    if service.stopping.is_set() and request.effect != "reads":
+    is_change = request.effect != "reads"
+    if is_change and service.stopping.is_set():
         raise OmniError("daemon", "The daemon is stopping.", "Run the command again.")
-    with service.database.explaining_errors():
-        result: T = await OPERATIONS[request.method][1](service, caller, request)
+    keeps_busy = is_change and not isinstance(request, Stop)
+    service.changes_under_way += keeps_busy
+    try:
+        with service.database.explaining_errors():
+            if is_change and (caller.is_agent or caller.is_http):
+                request = await gate.admit(service, caller, request)
+            result: T = await OPERATIONS[request.method][1](service, caller, request)
+    finally:
+        service.changes_under_way -= keeps_busy
     return result

@@ -5,55 +5,84 @@ import os
 import signal
 import socket
 from contextlib import suppress
-from functools import partial
 
 import trio
 
 from omni_daemon.running.service import Service
 from omni_daemon.servers.connection import serve_connection
-from omni_protocol import paths
+from omni_daemon.servers.http.switch import HttpSwitch
+from omni_protocol import framing, paths
+from omni_protocol.errors import Problem
 
 LISTEN_AGAIN = signal.SIGUSR1
+"""From a client that finds the lock held and the socket deleted."""
 
 
 def become_the_daemon() -> bool:
     """Takes the lock for the life of this process. False if another daemon has it."""
     signal.signal(LISTEN_AGAIN, signal.SIG_IGN)
-    lock = os.open(os.path.join(paths.data_folder(), "daemon.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    lock = os.open(paths.lock_file(), os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        if not os.path.exists(paths.socket_file()):
-            _ask_holder_to_listen(os.read(lock, 32))
         return False
     os.ftruncate(lock, 0)
     os.write(lock, b"%d\n" % os.getpid())
     return True
 
 
-def _ask_holder_to_listen(pid: bytes) -> None:
-    with suppress(ValueError, ProcessLookupError):
-        os.kill(int(pid), LISTEN_AGAIN)
+class Listening:
+    """Only the lock's holder may have one, as it replaces whatever is at the socket's path."""
+
+    def __init__(self, service: Service, http: HttpSwitch) -> None:
+        self._service, self._http = service, http
+        self._has_bound = False
+        # By its short name in the current folder: a socket's path stops at 107 bytes, and a
+        # folder that was deleted and made again belongs to another daemon.
+        folder, self._name = os.path.split(paths.socket_file())
+        os.chdir(folder)
+
+    def serve(self, listening: socket.socket) -> None:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
+        self._service.nursery.start_soon(trio.serve_listeners, self._serve_client, [listener])
+
+    def bind_if_unreachable(self) -> None:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            try:
+                probe.connect(self._name)
+            except BlockingIOError:
+                pass
+            except OSError:
+                self._bind()
+
+    def unbind(self) -> None:
+        """A socket that systemd made stays, to start the next daemon."""
+        if self._has_bound:
+            self._unlink()
+
+    def _bind(self) -> None:
+        self._unlink()
+        listening = socket.socket(socket.AF_UNIX)
+        listening.bind(self._name)
+        os.chmod(self._name, 0o600)
+        listening.listen(socket.SOMAXCONN)
+        self._has_bound = True
+        self.serve(listening)
+
+    def _unlink(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._name)
+
+    async def _serve_client(self, stream: trio.SocketStream) -> None:
+        await self._http.follow_config()
+        await serve_connection(self._service, stream)
 
 
-def bind() -> socket.socket:
-    """Only the lock's holder may call this, as it replaces whatever is at the socket's path."""
-    # By its short name in the current folder, because a socket's path stops at 107 bytes.
-    os.chdir(os.path.dirname(paths.socket_file()))
-    name = os.path.basename(paths.socket_file())
-    unbind()
-    listening = socket.socket(socket.AF_UNIX)
-    listening.bind(name)
-    os.chmod(name, 0o600)
-    listening.listen(socket.SOMAXCONN)
-    return listening
-
-
-def unbind() -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(paths.socket_file())
-
-
-async def serve(service: Service, listening: socket.socket) -> None:
-    listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
-    await trio.serve_listeners(partial(serve_connection, service), [listener])
+def turn_away(listening: socket.socket, problem: Problem) -> None:
+    """Tells the clients that systemd started this daemon for why it cannot serve them."""
+    listening.setblocking(False)
+    with suppress(BlockingIOError):
+        while True:
+            with listening.accept()[0] as client, suppress(ConnectionError):
+                client.sendall(framing.error_line(None, problem))

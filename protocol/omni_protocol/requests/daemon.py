@@ -1,5 +1,6 @@
 from msgspec import Struct
 
+from omni_protocol.errors import Problem
 from omni_protocol.requests import Request
 
 
@@ -33,10 +34,13 @@ class DaemonState(Struct):
     version: str
     socket: str
     store: str
+    config: str
     http: str | None
     token_file: str | None
     turns: int
     engines: int
+    http_problem: Problem | None = None
+    """Why there is no HTTP server, although one is configured."""
 
 
 class GetStatus(Request[DaemonState]):

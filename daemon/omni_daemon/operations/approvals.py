@@ -1,0 +1,130 @@
+"""Parking a proposal in the inbox, and carrying it out when a person approves."""
+
+import dataclasses
+import os
+from typing import Any
+
+import msgspec
+
+from omni_daemon.operations import OPERATIONS, operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.proposals import Proposal, propose
+from omni_daemon.running.notifying import notify
+from omni_daemon.running.service import Service
+from omni_daemon.store import approvals, records
+from omni_daemon.store.approvals import Parked
+from omni_daemon.store.writer import Transaction
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.requests import Request
+from omni_protocol.requests.inbox import Approval, Decided, GetApproval
+from omni_protocol.requests.turns import Accepted
+from omni_protocol.settings import Answer
+from omni_protocol.views import InboxItem
+
+
+def _with(request: Request[Any], **values: object) -> Request[Any]:
+    """Sets those of the fields that this kind of request has."""
+    known = {name: value for name, value in values.items() if name in request.__struct_fields__}
+    return msgspec.structs.replace(request, **known)
+
+
+def _detail(asker: str, proposal: Proposal) -> str:
+    return f"asked by    {asker}\n{proposal.detail}"
+
+
+async def park(service: Service, caller: Caller, proposal: Proposal) -> Approval:
+    """A repeat with the same key gets the first one's row, whatever has become of it."""
+    request, detail = proposal.request, _detail(caller.client, proposal)
+    if sum(len(prompt.text.encode()) for prompt in proposal.prompts) > limits.PROPOSAL_BYTES:
+        message = f"Text that waits for approval may be {limits.PROPOSAL_BYTES // limits.MIB} MiB."
+        raise OmniError("too_large", message, "Put it in a file, and name that.")
+    own = caller.own_session(service)
+    about = proposal.session or own
+
+    def add(transaction: Transaction) -> tuple[Approval, bool]:
+        db = transaction.db
+        key: str | None = getattr(request, "key", None)
+        if key is not None and (earlier := approvals.with_key(db, key)):
+            return earlier, False
+        if approvals.count_pending(db) >= limits.PENDING_APPROVALS:
+            message = f"{limits.PENDING_APPROVALS} requests wait for approval already."
+            raise OmniError("conflict", message, "A person must go through `omni inbox` first.")
+        if about:
+            records.get(db, about)  # It may have been removed since it was read.
+        item = InboxItem(approvals.unused_id(db), request.method, about, proposal.summary, detail)
+        key = f"approval {item.id}" if key is None else key
+        params = msgspec.Raw(msgspec.json.encode(_with(request, key=key, follow=False)))
+        approvals.add(transaction, key, item, Parked(caller.client, request.method, params))
+        return Approval(item.id, "pending", None, None, item), True
+
+    approval, is_new = await service.transact(add)
+    if is_new and about:
+        env = caller.env_for(service, about) or dict(os.environ)
+        what = f"needs your approval ({approval.id}): {proposal.summary}"
+        notify(service, service.record(about).session, env, what)
+    return approval
+
+
+def as_error(approval: Approval) -> OmniError:
+    """What a request is told when its row is all that came of it."""
+    if approval.item:
+        hint = (
+            f"Nothing has started. Tell your user, who can run `omni approve {approval.id}` or "
+            f"`omni deny {approval.id}`. `omni inbox {approval.id}` shows what became of it."
+        )
+        return OmniError("needs_approval", approval.item.summary, hint, approval.id)
+    more = f"See `omni show {approval.session}`." if approval.session else approval.reason
+    return OmniError("conflict", f"{approval.id} was {approval.status} already.", more, approval.id)
+
+
+def find(service: Service, approval_id: str) -> Approval:
+    if approval := approvals.get(service.database.glance, approval_id):
+        return approval
+    message = f"Nothing waits under {approval_id[:100]}. It may have been answered already."
+    raise OmniError("not_found", message, "`omni inbox` lists what waits.")
+
+
+@operation
+async def get_approval(service: Service, caller: Caller, request: GetApproval) -> Approval:
+    return find(service, request.id)
+
+
+async def decide(service: Service, caller: Caller, approval: Approval, answer: Answer) -> Decided:
+    if (item := approval.item) is None:
+        raise as_error(approval)
+    if item.id in service.deciding:
+        hint = f"`omni inbox {item.id}` shows how."
+        raise OmniError("conflict", f"{item.id} is being answered already.", hint)
+    if answer.for_session or answer.replies:
+        message = f"{item.id} can be allowed only once, and has no questions."
+        raise OmniError("usage", message, "Approve it without --for-session and --answer.")
+    service.deciding.add(item.id)
+    try:
+        if not answer.allow:
+            await service.transact(
+                lambda t: approvals.resolve(t, item, "denied", reason=answer.reason)
+            )
+            return Decided(item, None)
+        decided = await _carry_out(service, caller, item)
+        await service.transact(lambda t: approvals.resolve(t, item, "allowed", decided.session))
+        return decided
+    finally:
+        service.deciding.remove(item.id)
+
+
+async def _carry_out(service: Service, approver: Caller, item: InboxItem) -> Decided:
+    """If it fails, nothing has started and the row still waits."""
+    parked = approvals.parked_under(service.database.glance, item.id)
+    request_type, run = OPERATIONS[parked.method]
+    request = msgspec.json.decode(parked.params, type=request_type)
+    # With no terminal, so that an approval never changes anyone's current session.
+    actor = f"{parked.asker}, approved by {approver.client}"
+    caller = dataclasses.replace(approver, client=actor, terminal=None, listener=None)
+    if _detail(parked.asker, propose(service, caller, request)) != item.detail:
+        message = f"{item.id} would no longer do what it shows: its session or engine has changed."
+        raise OmniError("conflict", message, f"`omni deny {item.id}`, and have it asked again.")
+    result = await run(service, caller, request)
+    if isinstance(result, Accepted):
+        return Decided(item, result.session.id, result.notices)
+    return Decided(item, item.session)

@@ -1,0 +1,102 @@
+"""Keeping the HTTP server as the configuration wants it. Its libraries load only when it is on."""
+
+import importlib
+import logging
+import os
+import secrets
+import socket
+import sys
+
+import trio
+
+from omni_daemon.faults import problem_of
+from omni_daemon.running.service import Service
+from omni_protocol.errors import OmniError
+
+_ADDRESS = "127.0.0.1"
+# hypercorn cannot give up a write, so a client that reads nothing would hold up a shutdown.
+_STALLED_MILLISECONDS = 5000
+
+log = logging.getLogger("omni")
+
+
+class HttpSwitch:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._port: int | None = None
+        self._serving = trio.CancelScope()
+        self._switching = trio.Lock()
+
+    async def follow_config(self) -> None:
+        """Starts, moves or stops the server. What fails is tried again the next time."""
+        service = self._service
+        wanted = service.config.last_good().control.http_port
+        if wanted is None:
+            service.http_problem = None
+        if wanted == self._port:
+            return
+        async with self._switching:
+            if wanted != self._port:
+                self._stop()
+                try:
+                    if wanted is not None:
+                        await self._start(wanted)
+                except Exception as error:
+                    self._fail(error)
+
+    async def _start(self, port: int) -> None:
+        service = self._service
+        token_file = str(service.folder / "http-token")
+        token = _token(token_file)
+        await trio.to_thread.run_sync(importlib.import_module, "omni_daemon.servers.http.app")
+        listening = _listen(port)
+        service.http_url = f"http://{_ADDRESS}:{listening.getsockname()[1]}"
+        service.token_file, service.http_problem = token_file, None
+        self._port, self._serving = port, trio.CancelScope()
+        service.nursery.start_soon(self._serve, self._serving, listening, token)
+        log.info("serving %s", service.http_url)
+
+    async def _serve(self, scope: trio.CancelScope, listening: socket.socket, token: str) -> None:
+        from omni_daemon.servers.http.app import serve
+
+        try:
+            with scope:
+                await serve(self._service, listening, token)
+        except Exception as error:
+            self._stop()
+            self._fail(error)
+
+    def _stop(self) -> None:
+        self._serving.cancel()
+        self._port = self._service.http_url = self._service.token_file = None
+
+    def _fail(self, error: Exception) -> None:
+        problem = problem_of(error)
+        if problem != self._service.http_problem:
+            log.error("%s", problem.message)
+        self._service.http_problem = problem
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listening = socket.create_server((_ADDRESS, port))
+    except OSError as error:
+        message = f"The HTTP server cannot have port {port}: {os.strerror(error.errno or 0)}."
+        hint = "Free it, or change `http_port` in config.toml; 0 takes any free port."
+        raise OmniError("config", message, hint) from None
+    if sys.platform == "linux":
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALLED_MILLISECONDS)
+    return listening
+
+
+def _token(path: str) -> str:
+    """It outlasts the daemon, unless others could have read it."""
+    with open(path, "a+", encoding="utf-8-sig", errors="replace") as file:
+        file.seek(0)
+        token = file.read().strip()
+        if token and not os.fstat(file.fileno()).st_mode & 0o077:
+            return token
+    os.unlink(path)
+    with open(path, "x") as file:
+        file.write(token := secrets.token_urlsafe(32))
+    return token
