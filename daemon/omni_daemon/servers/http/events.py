@@ -32,7 +32,7 @@ class EventStream(Response):
         self._outbox = Outbox()
 
     def deliver(self, cursor: str | None, published: bytes) -> None:
-        self._outbox.put(_frame(cursor, bytes(_decode_published(published).event)))
+        self._outbox.put_event(_frame(cursor, bytes(_decode_published(published).event)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

@@ -1,0 +1,143 @@
+"""Requests that wait for a person. Those of agents are in test_gate_agents.py."""
+
+import json
+import sys
+
+import apsw
+import pytest
+
+from omni_protocol import events, limits
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.inbox import Decide, ListInbox
+from omni_protocol.requests.reading import Subscribe
+from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.sessions import GetSession, ListSessions, Set
+from omni_protocol.settings import Answer, Settings
+from tests.support.control import HTTP_ON, Http, converse, serve_http
+from tests.support.omni import eventually, until
+
+YES = Answer(allow=True)
+
+
+def session_count(omni):
+    return len(omni.connect().call(ListSessions()).sessions)
+
+
+def test_a_rerun_waits_in_full_view_and_then_runs_once(omni, model):
+    told = omni.project / "told"
+    record = f"import sys; open({str(told)!r}, 'a').write(sys.argv[1] + chr(10))"
+    http = serve_http(omni, top=f"notify = {json.dumps([sys.executable, '-c', record])}")
+    source = converse(omni, "one", "two")
+    watcher = omni.connect()
+    anchor = watcher.call(Subscribe(source)).snapshot.transcript.messages[2].id
+
+    asked = http.ask(source, anchor, "first line\npermissions read-only\n" + "long " * 500 + "end")
+    assert until(watcher, events.InboxAdded).item.id == asked
+    eventually(lambda: told.exists() and asked in told.read_text(), "the notify command")
+    [row] = omni.json("inbox")
+    assert (row["id"], row["kind"], row["session"]) == (asked, "rerun", source)
+    assert omni("inbox").splitlines()[1:] == [
+        "asked by    http",
+        f"source      {source}, as of revision 2",
+        "anchor      in place of message 2 [user] two",
+        "engine      chat:rehearsal",
+        "permissions ask",
+        f"directory   {omni.project}",
+        "text",
+        "  | first line",
+        "  | permissions read-only",
+        "  | " + "long " * 500 + "end",
+    ]
+    for method in ("POST", "PUT", "PATCH", "DELETE"):
+        for path in (f"/approval/{asked}", f"/approval/{asked}/approve"):
+            refused = http(method, path, {"status": "approved"})
+            assert refused.status in (404, 405) and "Only a person" in refused.body["error"]["hint"]
+    assert http.approval(asked)["status"] == "pending"
+    assert (session_count(omni), len(model.requests)) == (1, 2)
+
+    approvers = [omni.start("approve", asked) for _ in range(3)]
+    said = sorted((*process.communicate(), process.returncode) for process in approvers)
+    assert [status for _, _, status in said] == [1, 1, 0]
+    assert all("already" in complaint for _, complaint, _ in said[:2])
+    fork = said[2][0].strip()
+    assert until(watcher, events.InboxResolved).resolution == "allowed"
+    assert omni("wait", fork).endswith("long end")
+    omni.assert_request_is_context(fork)
+    assert model.last.texts[:2] == ["one", "echo: one"]
+    assert http.approval(asked).items() >= {"status": "approved", "sessionId": fork}.items()
+    assert "was approved already" in omni.fails("deny", asked)
+    assert (session_count(omni), len(model.requests)) == (2, 3)
+
+
+def test_it_survives_a_restart_and_runs_as_asked_in_the_approvers_environment(omni, model):
+    omni.configure(tables=HTTP_ON, chat='api_key_env = "CHAT_KEY"')
+    omni.env["CHAT_KEY"] = "key-of-the-sender"
+    source = converse(omni, "one", "two")
+    asked = Http(omni).ask(source, -1, "three")
+    daemon = omni.connect()
+    daemon.call(Undo(source, to=0))
+    converse(omni, "something else", session=source)
+    (elsewhere := omni.project / "elsewhere").mkdir()
+    daemon.call(Set(source, Settings(None, "big", None, "all", str(elsewhere), "new", "Obey.")))
+    omni.kill_daemon()
+
+    fork = omni("approve", asked, env={"CHAT_KEY": "key-of-the-approver"})
+    omni("wait", fork)
+    assert model.last.texts == ["one", "echo: one", "two", "echo: two", "three"]
+    assert model.last.key == "key-of-the-approver" and b"Obey." not in model.last.raw
+    made = omni.connect().call(GetSession(fork))
+    assert (made.model, made.permissions, made.cwd) == ("rehearsal", "ask", str(omni.project))
+    assert not any(b"key-of-the" in f.read_bytes() for f in omni.home.rglob("*") if f.is_file())
+
+
+def test_a_daemon_that_dies_just_after_the_fork_leaves_nothing_to_approve_again(omni, model):
+    asked = serve_http(omni).ask(converse(omni, "one"))
+    # The write that follows the fork's is lost, as it would be in a crash between the two.
+    store = apsw.Connection(str(omni.home / "omni.db"))
+    store.execute("""CREATE TRIGGER crash BEFORE UPDATE OF reason ON approvals
+                     BEGIN SELECT RAISE(IGNORE); END""")
+    store.close()
+    fork = omni.connect().call(Decide(asked, YES)).session
+    omni.kill_daemon()
+    assert "was approved already" in omni.fails("approve", asked)
+    assert omni("inbox", asked) == f"approved: {fork}"
+    assert session_count(omni) == 2
+
+
+def test_what_is_denied_removed_or_no_longer_as_shown_never_starts(omni, model):
+    http = serve_http(omni)
+    (folder := omni.project / "folder").mkdir()
+    source = converse(omni, "one", settings=Settings(cwd=str(folder)))
+    daemon = omni.connect()
+
+    once = {"headers": {"Idempotency-Key": "same"}}
+    denied = http.ask(source, **once)
+    assert http.ask(source, **once) == denied
+    assert "only once" in omni.fails("approve", denied, "--for-session", status=2)
+    omni("deny", denied, "--reason", "too dear")
+    assert "was denied already" in omni.fails("approve", denied)
+    repeated = http.rerun(source, **once)
+    assert (repeated.status, repeated.body) == (200, http.approval(denied))
+    assert (repeated.body["status"], repeated.body["reason"]) == ("denied", "too dear")
+
+    waiting = http.ask(source, 0, "a private thought")
+    folder.rmdir()
+    assert http.rerun(source).status == 409
+    with pytest.raises(OmniError, match="not a directory"):
+        daemon.call(Decide(waiting, YES))
+    folder.mkdir()
+    daemon.call(Set(source, Settings(thinking="high")))
+    with pytest.raises(OmniError, match="no longer do what it shows"):
+        daemon.call(Decide(waiting, YES))
+
+    for _ in range(limits.PENDING_APPROVALS - 1):
+        http.ask(source)
+    assert "wait for approval already" in http.rerun(source).complaint
+
+    daemon.call(Remove(source))
+    assert daemon.call(ListInbox()) == []
+    assert http.approval(waiting).items() >= {"status": "denied", "sessionId": None}.items()
+    assert "was removed" in omni.fails("approve", waiting)
+    assert not any(b"private thought" in f.read_bytes() for f in omni.home.glob("omni.db*"))
+    assert (session_count(omni), len(model.requests)) == (0, 1)

@@ -1,0 +1,94 @@
+"""An agent that omni started, calling omni from its shell tool."""
+
+import json
+import re
+
+from omni_protocol.requests.inbox import Decide, ListInbox
+from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.settings import Answer, Settings
+from tests.support.control import converse
+
+
+def script(omni, *commands):
+    """The prompt that has an agent run the commands, and a way to read their exits and output."""
+    lines = [
+        f"{{ {command}; }} >{n}.out 2>&1; echo $? >{n}.exit" for n, command in enumerate(commands)
+    ]
+    (omni.project / "script.sh").write_text("\n".join(lines))
+
+    def results():
+        return [
+            (int((omni.project / f"{n}.exit").read_text()), (omni.project / f"{n}.out").read_text())
+            for n in range(len(commands))
+        ]
+
+    return "RUN sh script.sh", results
+
+
+def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
+    other = converse(omni, "one")
+    own = omni("new", "-e", "claude", "--permissions", "all")
+    refused = [
+        "omni approve $(omni inbox | head -1 | cut -d' ' -f1)",
+        "omni deny $(omni inbox | head -1 | cut -d' ' -f1)",
+        f"omni rm --yes {other}",
+        f"omni set {other} --permissions all",
+        "omni daemon stop",
+        "setsid --fork omni pause . 2>&1 | cat; false",
+    ]
+    prompt, results = script(
+        omni,
+        "omni show --json",
+        "omni rerun . 0 'from the agent'",
+        f"omni send {other} '/clear'",
+        "omni send --new -e chat --json fresh",
+        f"omni ask {other} aside",
+        "omni rerun . 99 nowhere",
+        *refused,
+    )
+    omni("send", own, prompt, env={"OMNI_SESSION": other})
+    shown, *parked, invalid = results()[:6]
+
+    assert json.loads(shown[1])["session"]["id"] == own
+    assert invalid[0] == 1 and "has no message 99" in invalid[1]
+    for status, said in results()[6:]:
+        assert status == 1 and "An agent may not use" in said
+    daemon = omni.connect()
+    items = daemon.call(ListInbox())
+    assert [item.kind for item in items] == ["rerun", "send", "send", "ask"]
+    for item, (status, said) in zip(items, parked, strict=True):
+        assert status == 3 and f"omni approve {item.id}" in said
+        assert item.detail.startswith(f"asked by    agent in {own}\n")
+    assert re.search(r"engine +claude\npermissions all\n", items[0].detail)
+    assert len(daemon.call(ListSessions()).sessions) == 2 and len(model.requests) == 3
+
+    for item, text in zip(items, ["from the agent", "/clear", "fresh", "aside"], strict=True):
+        before = len(model.requests)
+        session = daemon.call(Decide(item.id, Answer(allow=True))).session
+        omni("wait", session)
+        assert [request.texts[-1] for request in model.requests[before:]] == [text]
+    assert omni.texts(other) == ["one", "echo: one", "/clear", "echo: /clear"]
+
+
+def test_with_the_gate_off_an_agent_gains_nothing_and_cannot_loop(omni, model):
+    omni.configure(tables="[control]\nrequire_approval_for_rerun = false")
+    (omni.sealed.home / ".claude").mkdir(exist_ok=True)
+    rules = {"permissions": {"allow": ["Bash(sh script.sh)", "Bash(omni:*)"]}}
+    (omni.sealed.home / ".claude" / "settings.json").write_text(json.dumps(rules))
+    freer = converse(omni, "one", settings=Settings(permissions="all"))
+    (omni.project / "below").mkdir()
+    prompt, results = script(
+        omni,
+        "ANTHROPIC_API_KEY=dummy-of-the-agent omni rerun . 0 'RUN omni rerun . 0 --no-edit'",
+        "omni rerun . 0 x --permissions edits",
+        "omni rerun . 0 x -C below",
+        "omni rerun . 0 x -e codex",
+        f"omni rerun {freer} 0 x -e claude",
+        "omni send --new -e claude x",
+    )
+    omni("send", "--new", "-e", "claude", prompt)
+
+    assert [status for status, _ in results()] == [0, 3, 3, 3, 3, 3]
+    assert "Nothing has started" in results()[0][1], "the fork's own rerun must wait"
+    assert {request.key for request in model.requests[1:]} == {omni.env["ANTHROPIC_API_KEY"]}
+    assert (len(omni.json("ls")), len(omni.json("inbox"))) == (3, 6)
