@@ -147,9 +147,14 @@ def follow(
     daemon: Daemon, request: Request[Accepted], wait: bool, as_json: bool, timeout: float | None
 ) -> Outcome:
     """Makes a request that starts a turn, and stays with it if `wait` (its `follow`) is set."""
-    stop, started = StopRequests(timeout), time.monotonic()
-    accepted = daemon.call(request)
-    session = accepted.session
+    stop = StopRequests(timeout)
+    return stay_with(daemon, daemon.call(request), stop, wait, as_json)
+
+
+def stay_with(
+    daemon: Daemon, accepted: Accepted, stop: StopRequests, wait: bool, as_json: bool
+) -> Outcome:
+    session, started = accepted.session, time.monotonic()
     origin = f", spawned by {session.parent.session}" if session.parent else ""
     state = f": queued, as the session is {session.status}" if accepted.queued else ""
     err.line(f"session {session.id} ({session.engine}{origin}){state}", "dim")

@@ -21,6 +21,10 @@ NoWait = Annotated[bool, Option("--no-wait", "Print the session's id and leave t
 Timeout = Annotated[
     float | None, Option("--timeout", "Interrupt the turn after this long.", "SECONDS")
 ]
+Worktree = Annotated[bool, Option("--worktree", "Work in a new git worktree.")]
+Count = Annotated[
+    int, Option("-n --count", "Attempts for each engine, each in a worktree.", "COUNT")
+]
 
 
 def one_session(argument: str | None, option: str | None) -> str | None:
