@@ -15,6 +15,11 @@ def problem_of(error: BaseException) -> Problem:
     if isinstance(cause, OSError) and cause.strerror:
         where = f"{cause.filename}: " if cause.filename else ""
         return Problem("store", f"{where}{cause.strerror}.", "Put that right, then try again.")
+    # JSON can carry what SQLite and the system's calls cannot.
+    if isinstance(cause, OverflowError):
+        return Problem("usage", "A number is too large.")
+    if isinstance(cause, ValueError) and "embedded null" in str(cause):
+        return Problem("usage", "A path or an argument holds a NUL character.")
     _log(cause)
     message = f"omni has a bug: {type(cause).__name__}: {str(cause)[:300]}"
     return Problem("internal", message, f"Please report it, with the end of {paths.log_file()}.")

@@ -35,7 +35,9 @@ def eventually(condition, what="the condition"):
 
 def is_alive(pid):
     with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        # It is called a zombie while its other threads still hold its sockets.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return False
 
 
