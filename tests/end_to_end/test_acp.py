@@ -102,6 +102,12 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     assert editor.stop_reason(asked) == "end_turn"
     assert model.last.texts[-2:] == ["w0 w1 w2 released", "third"]
 
+    asked = editor.start("SLOW 600")
+    editor.sees("w0 ")
+    editor.call("session/close", sessionId=editor.session)
+    assert editor.stop_reason(asked) == "cancelled"
+    assert until(terminal, events.TurnEnded, lambda ended: ended.outcome.status == "stopped")
+
 
 def test_after_each_history_change_the_editor_says_what_the_model_has(omni, editor, model):
     for word in ("one", "two", "three"):
@@ -248,11 +254,12 @@ def test_claude_gets_the_editors_tools_and_resources_and_asks_for_permission(omn
     assert "blue" in model.last.items[-1].content
 
     turn = editor.start("/omni-rerun 0 RUN touch forked")
-    editor.asked()
+    asked = editor.asked()
     assert b"mcp__tiny__divine" in model.last.raw
     editor.cancel()
+    editor.send(id=asked["id"], result={"outcome": {"outcome": "cancelled"}})
     assert editor.stop_reason(turn) == "cancelled"
-    editor.asked("$/cancel_request")
+    assert "Not answered" not in editor.text()
     assert not terminal.call(ListInbox())
 
 

@@ -4,7 +4,6 @@ import os
 import select
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -30,7 +29,8 @@ _INTRODUCTION = {
     "agentCapabilities": {
         "loadSession": True,
         "promptCapabilities": {"image": True, "embeddedContext": True},
-        "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+        # No resume, with which an editor would show its own copy of a history that has changed.
+        "sessionCapabilities": {"list": {}, "close": {}},
     },
 }
 _PAGE = 100
@@ -46,8 +46,7 @@ class Agent:
         self._requests: dict[str, tuple[type, Callable[[RequestId, Any], Json | None]]] = {
             "initialize": (params.Initialize, lambda *_: _INTRODUCTION),
             "session/new": (params.NewSession, self._new),
-            "session/load": (params.OpenSession, partial(self._open, replay=True)),
-            "session/resume": (params.OpenSession, self._open),
+            "session/load": (params.OpenSession, self._open),
             "session/list": (params.ListSessions, self._list),
             "session/close": (params.InSession, self._close),
             "session/prompt": (params.Prompt, self._prompt),
@@ -129,20 +128,14 @@ class Agent:
             settled = daemon.call(New(settings))
         session_id = settled.session.id
         opening = params.OpenSession(session_id, request.cwd, request.mcp_servers)
-        self._open(request_id, opening, extra={"sessionId": session_id})
+        self._open(request_id, opening, sessionId=session_id)
         for notice in settled.notices:
             self._threads[session_id].display.remark(notice)
 
-    def _open(
-        self,
-        request_id: RequestId,
-        request: params.OpenSession,
-        replay: bool = False,
-        extra: Json | None = None,
-    ) -> None:
+    def _open(self, request_id: RequestId, request: params.OpenSession, **more: str) -> None:
         self._forget(request.session_id)
-        thread = self._threads[request.session_id] = Thread(self._editor, request, replay)
-        self._editor.answer(request_id, thread.settings() | (extra or {}))
+        thread = self._threads[request.session_id] = Thread(self._editor, request)
+        self._editor.answer(request_id, thread.settings() | more)
         thread.display.update("available_commands_update", availableCommands=slash.available())
         thread.begin()
 

@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from omni_client.acp import params
 from omni_client.acp.editor import Json
 from omni_client.inputs import attachment_of
+from omni_client.terminal import visible
 from omni_protocol.messages import Attachment, Text
 
 Attachments = tuple[Attachment | Text, ...]
@@ -49,4 +50,4 @@ def text_block(text: str) -> Json:
 def fenced(text: str, language: str = "") -> str:
     """Markdown that shows `text` as it is."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return f"{fence}{language}\n{visible(text.rstrip())}\n{fence}"

@@ -57,6 +57,7 @@ class Link:
         # A prompt that only waited behind a terminal's turn is no reason to stop that turn.
         if is_ours:
             self.call(Interrupt(self.id))
+            self.catch_up()
 
     def _hold(self, message: str) -> bool:
         with suppress(OmniError):  # Its turn has begun.
@@ -79,6 +80,8 @@ class Link:
                 self.prompts[message].has_started = True
             case events.Delta():
                 display.delta(event.kind, event.text)
+            case events.Activity():
+                display.activity(event.text)
             case events.MessageAdded(message=shown):
                 prompt = self.prompts.get(shown.id)
                 if not (prompt and prompt.is_on_show):

@@ -80,7 +80,8 @@ class Permissions:
             case {"outcome": {"outcome": "selected", "optionId": str(key)}} if key in answers:
                 answer = answers[key]
             case _:
-                self._display.remark(f"The turn still waits: `{_in_a_terminal(item)}`.")
+                answers_to_it = f"`{_in_a_terminal(item)}` or `omni deny {item.id}`"
+                self._display.remark(f"Not answered. While the turn waits: {answers_to_it}.")
                 return
         if answer.allow and len(answer.replies) < len(item.questions):
             self._ask(item, answer)

@@ -56,6 +56,10 @@ class Display:
             self._streamed.add(kind)
             self._chunk(_CHUNKS[kind], text_block(text), self._reply_id)
 
+    def activity(self, text: str) -> None:
+        """As a thought, which editors fold away."""
+        self._chunk("agent_thought_chunk", text_block(f"※ {text}\n\n"), self._reply_id)
+
     def end_reply(self) -> None:
         self._streamed.clear()
         self._reply_id = new_message_id()

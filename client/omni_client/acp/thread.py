@@ -31,15 +31,15 @@ def _kept_if_all_goes_well(daemon: Daemon) -> Iterator[Daemon]:
 
 
 class Thread(Link):
-    def __init__(self, editor: Editor, opening: params.OpenSession, replay: bool) -> None:
+    def __init__(self, editor: Editor, opening: params.OpenSession) -> None:
         self._opening = opening
         self.forks: list[Link] = []
         with _kept_if_all_goes_well(connect(CLIENT)) as daemon:
-            self._snapshot = self._subscribe(daemon, opening.session_id, None if replay else 0)
+            self._snapshot = self._subscribe(daemon, opening.session_id, last=None)
             self.session = self._snapshot.transcript.session
             super().__init__(daemon, Display(editor, opening.session_id), self.session.id)
-            if replay:
-                self.display.replay(daemon, self._snapshot.transcript)
+            self.display.replay(daemon, self._snapshot.transcript)
+            self._snapshot.transcript.messages.clear()
 
     def _subscribe(self, daemon: Daemon, reference: str, last: int | None) -> Snapshot:
         servers = tuple(
@@ -63,7 +63,6 @@ class Thread(Link):
 
     def _join_turn(self) -> None:
         snapshot = self._snapshot
-        snapshot.transcript.messages.clear()
         self.display.delta("thinking", snapshot.thinking)
         self.display.delta("text", snapshot.text)
         for item in snapshot.inbox:
@@ -72,7 +71,7 @@ class Thread(Link):
     def reconnect(self, daemon: Daemon) -> None:
         """After a restart of the daemon, which has forgotten the MCP servers too."""
         with _kept_if_all_goes_well(daemon):
-            self._snapshot = self._subscribe(daemon, self.id, 0)
+            self._snapshot = self._subscribe(daemon, self.id, last=0)
             self.daemon, session = daemon, self._snapshot.transcript.session
             if session.updated != self.session.updated:
                 self.display.correct(daemon, self.id, "The connection to the daemon was lost.")

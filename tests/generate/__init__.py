@@ -1,0 +1,8 @@
+"""The pages under docs/ that are made from the source. `python -m tests.generate` writes them."""
+
+from tests.generate import protocol_reference, protocol_schema
+
+PAGES = {
+    "docs/protocol.schema.json": protocol_schema.page,
+    "docs/protocol-reference.md": protocol_reference.page,
+}
