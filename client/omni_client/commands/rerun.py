@@ -1,12 +1,21 @@
 from typing import Annotated
 
 from omni_client import commands, terminal
-from omni_client.connection import connect
+from omni_client.connection import Daemon, connect
 from omni_client.following import conclude, follow
-from omni_client.options import Json, NoWait, SessionOption, SettingsOptions, Timeout
+from omni_client.options import (
+    Count,
+    Json,
+    NoWait,
+    SessionOption,
+    SettingsOptions,
+    Timeout,
+    Worktree,
+)
 from omni_client.parameters import Argument, Option
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.rerun import PrepareRerun, Rerun
+from omni_protocol.requests.rerun import CheckRerun, PrepareRerun, Rerun
+from omni_protocol.requests.turns import Interrupt
 
 GROUP = commands.HISTORY
 
@@ -21,6 +30,15 @@ def run(
     *,
     session_option: SessionOption = None,
     no_edit: Annotated[bool, Option("--no-edit", "Send the message again as it was.")] = False,
+    worktree: Worktree = False,
+    files: Annotated[bool, Option("--files", "Take the files back too, in place.")] = False,
+    current_files: Annotated[
+        bool, Option("--current-files", "Start worktrees from the files as they are now.")
+    ] = False,
+    count: Count = 1,
+    yes: Annotated[
+        bool, Option("-y --yes", "Do not ask, even to share a directory with a running source.")
+    ] = False,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
@@ -30,11 +48,15 @@ def run(
 
     At one of your messages, TEXT takes its place. At a reply, TEXT follows it.
     Without TEXT the editor opens; leaving it empty or unchanged cancels.
+    The fork shares the directory as it is. With --worktree or --files, and in each of
+    several attempts, it gets the files as they were at that message.
     Agents: rerun only when your user asks. It waits for their approval (exit status 3).
 
     Examples:
       omni rerun . last-user
       omni rerun . 4 "use a queue instead" -e codex
+      omni rerun . 4 --files
+      omni rerun . 4 "keep the API" -e claude -e codex -e gemini
     """
     given = [*([session_option] if session_option else []), *(words or ())]
     if len(given) not in (2, 3):
@@ -45,9 +67,22 @@ def run(
     if text is not None and no_edit:
         raise OmniError("usage", "TEXT and --no-edit exclude each other.", "Give one of them.")
     daemon = connect()
+    engines = settings.each()
+    is_race = count != 1 or len(engines) > 1
+    request = Rerun(session, anchor, settings=engines[0], follow=not no_wait)
+    request.worktree, request.current_files = worktree, current_files
+    request.files, request.share = files, yes
 
     def rerun(message: str, text: str | None) -> int:
-        request = Rerun(session, message, text, settings=settings.one(), follow=not no_wait)
+        request.message, request.text = message, text
+        if is_race:
+            from omni_client.racing import attempts_for, race
+            from omni_protocol.requests.race import Race
+
+            several = Race(attempts_for(engines, count), rerun=request)
+            return race(daemon, several, not no_wait, as_json, timeout)
+        if files or (terminal.err.is_terminal and not worktree and not yes):
+            _ask_about_files(daemon, request, yes)
         return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
 
     if text is not None or no_edit:
@@ -55,7 +90,10 @@ def run(
 
     from omni_client import editor
 
-    shown = daemon.call(PrepareRerun(session, anchor, settings.one()))
+    shares_files = not (is_race or worktree or files)
+    if not is_race and not shares_files:
+        daemon.call(CheckRerun(request))  # Before anything is typed in vain.
+    shown = daemon.call(PrepareRerun(session, anchor, engines[0], start_engine=shares_files))
     text = editor.edit_text(shown.text)
     if not text.strip() or text == shown.text:
         how = "`--no-edit` sends it as it was." if text.strip() else "The message is empty."
@@ -65,3 +103,29 @@ def run(
         written["MESSAGE.md"] = text
         # By id, because indexes may have shifted while the editor was open.
         return rerun(shown.id, text)
+
+
+def _ask_about_files(daemon: Daemon, request: Rerun, yes: bool) -> None:
+    """With no terminal to ask in, the daemon's refusal names the choices."""
+    check = daemon.call(CheckRerun(request))
+    if check.collides and not yes and (keys := terminal.keyboard()):
+        share = "" if request.files else ", [y]es share it"
+        question = f"{check.source} is still running here. [s]top it, use a [w]orktree{share}? "
+        terminal.err.write(terminal.err.text(question))
+        match keys.readline().strip().lower():
+            case "s" | "stop":
+                daemon.call(Interrupt(check.source))
+            case "w" | "worktree":
+                request.worktree, request.files = True, False
+            case "y" | "yes" if share:
+                request.share = True
+            case _:
+                raise OmniError("conflict", "Cancelled. Nothing was changed.")
+        check = daemon.call(CheckRerun(request))
+    if request.files and check.collides:
+        hint = f"Stop it with `omni interrupt {check.source}`, or use --worktree."
+        raise OmniError("conflict", f"Session {check.source} is still running here.", hint)
+    if check.files:
+        from omni_client.render.files import confirm_changes
+
+        confirm_changes(check.files, yes)

@@ -5,11 +5,13 @@ from omni_client import commands, inputs, terminal
 from omni_client.connection import Daemon, connect
 from omni_client.following import conclude, follow
 from omni_client.options import (
+    Count,
     Json,
     NoWait,
     SessionOption,
     SettingsOptions,
     Timeout,
+    Worktree,
     session_and_rest,
 )
 from omni_client.parameters import Argument, Option
@@ -39,6 +41,8 @@ def run(
     file: Annotated[
         str | None, Option("-F --file", "Continue a chat file instead.", "FILE")
     ] = None,
+    worktree: Worktree = False,
+    count: Count = 1,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
@@ -53,6 +57,7 @@ def run(
       omni send "why does the build fail?"
       git diff | omni send --new -e codex "review this"
       omni send -a screenshot.png "fix the layout"
+      omni send --new -e claude -e codex -n 2 "speed up the parser"
     """
     given = [*(words or ()), *([] if message is None else [message])]
     session, typed = session_and_rest(given, session_option, "message")
@@ -65,10 +70,18 @@ def run(
             raise OmniError("usage", f"{typed} is a session, and there is no message for it.", hint)
         session, typed = typed, None
     text = "\n\n".join(filter(None, (typed, piped)))
+    request = Send(text, session, attachments, bool(piped), new, newest, now, follow=not no_wait)
+    if worktree or count != 1 or len(settings.each()) > 1:
+        from omni_client.racing import attempts_for, race
+        from omni_protocol.requests.race import Race
+
+        if file is not None:
+            hint = "Import it first, or leave out --worktree, -n and the second -e."
+            raise OmniError("usage", "A chat file takes one attempt, in this directory.", hint)
+        several = Race(attempts_for(settings.each(), count), send=request)
+        return race(daemon, several, not no_wait, as_json, timeout)
     if file is None:
-        request = Send(
-            text, session, attachments, bool(piped), new, newest, now, settings.one(), not no_wait
-        )
+        request.settings = settings.one()
         return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
 
     from omni_protocol.requests.chat_files import AwaitFile, SendToFile

@@ -2,8 +2,9 @@ from typing import Annotated
 
 from omni_client import commands, terminal
 from omni_client.connection import connect
-from omni_client.options import Json, Which
+from omni_client.options import Json, Which, Yes
 from omni_client.parameters import Option
+from omni_client.render.files import confirm_changes
 from omni_protocol.requests.revisions import Undo
 
 GROUP = commands.HISTORY
@@ -13,10 +14,21 @@ def run(
     which: Which,
     *,
     to: Annotated[int | None, Option("--to", "Go to this revision of `omni log`.", "REV")] = None,
+    files: Annotated[bool, Option("--files", "Take back its changes to the files too.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Take back the last turn, edit or /clear. Nothing is lost."""
-    stepped = connect().call(Undo(which.reference, to))
+    """Take back the last turn, edit or /clear. Nothing is lost.
+
+    --files first shows what would change. It keeps the edits that you made since, or refuses.
+    """
+    daemon, request = connect(), Undo(which.reference, to, files)
+    if files:
+        planned = daemon.call(Undo(which.reference, to, files, dry_run=True))
+        assert planned.files
+        confirm_changes(planned.files, yes)
+        request.session, request.latest = planned.session.id, planned.latest
+    stepped = daemon.call(request)
     if as_json:
         terminal.print_json(stepped)
     elif to is None:
@@ -25,3 +37,4 @@ def run(
         )
     else:
         terminal.out.line(f"Went {stepped.summary}.")
+    terminal.notice(*stepped.notices)

@@ -47,12 +47,14 @@ class TurnFiles:
         self._left_out: list[str] = []
 
     def begin(self) -> None:
+        cwd = self._core.record(self._id).session.cwd
         if self._core.config.last_good().files.snapshots:
-            cwd = self._core.record(self._id).session.cwd
             self._checkout = find_checkout(cwd, self._env)
-            if self._checkout:
-                self._effect.root = self._checkout.root
-                self._core.nursery.start_soon(self._take_start, self._checkout, cwd)
+        if self._checkout:
+            self._effect.root = self._checkout.root
+            self._core.nursery.start_soon(self._take_start, self._checkout, cwd)
+        else:
+            self._start_is_over.set()
 
     async def before_prompt(self, setup: Setup) -> None:
         if self._checkout and setup.adapter.has_tools and setup.launch.permissions != "read-only":
@@ -64,9 +66,8 @@ class TurnFiles:
 
     async def start(self) -> str | None:
         """The first snapshot, if it comes soon and is exact."""
-        if self._checkout:
-            with trio.move_on_after(_WAIT_SECONDS):
-                await self._start_is_over.wait()
+        with trio.move_on_after(_WAIT_SECONDS):
+            await self._start_is_over.wait()
         return self._effect.start
 
     def hear(self, event: heard.Event) -> None:

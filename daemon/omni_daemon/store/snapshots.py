@@ -65,9 +65,22 @@ def of_revision(db: Db, record: Record, revision: int) -> Effect | None:
     return next(iter(_select(db, rest, record.family, record.session.id, revision)), None)
 
 
-def of_family_since(db: Db, family: int, first: Effect) -> list[Effect]:
+def of_family_since(db: Db, family: int, first: int) -> list[Effect]:
     """Oldest first, from `first` on."""
-    return _select(db, "WHERE family = ? AND id >= ? ORDER BY id", family, first.id)
+    return _select(db, "WHERE family = ? AND id >= ? ORDER BY id", family, first)
+
+
+def set_taken_back(db: Db, record: Record, revision: int, value: bool) -> None:
+    effect = of_revision(db, record, revision)
+    if effect and effect.taken_back != value:
+        save(db, record, revision, msgspec.structs.replace(effect, taken_back=value))
+
+
+def sessions_within(db: Db, folder: str) -> list[str]:
+    # "0" is the character after "/".
+    query = "SELECT id FROM sessions WHERE cwd = ?1 OR cwd > ?1 || '/' AND cwd < ?1 || '0'"
+    rows: Iterable[Any] = db.execute(query, (folder,))
+    return [session_id for (session_id,) in rows]
 
 
 def wanted(db: Db) -> set[str]:

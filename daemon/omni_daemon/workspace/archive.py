@@ -69,6 +69,9 @@ class Record(Struct, dict=True):
         """Whether `path` may have existed although the snapshot lacks it."""
         return is_within(path, self._unseen)
 
+    def ignored_since(self, earlier: "Record") -> list[str]:
+        return [shown(path) for path in self.ignored if not earlier.hides(path)]
+
     def version(self, path: bytes, git_mode: bytes, blob: bytes) -> Version | None:
         mode = int(git_mode, 8)
         if stat.S_ISREG(mode):

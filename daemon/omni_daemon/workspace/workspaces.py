@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 import trio
-from msgspec.structs import replace
 
 from omni_daemon.workspace import capture, cleanup, merge, restore, worktrees
 from omni_daemon.workspace.archive import Archive, Record
@@ -122,12 +121,12 @@ class Workspaces:
         found = (load(file, Worktree) for file in sorted(self._worktrees.glob("*.about")))
         return [worktree for worktree in found if worktree]
 
-    async def add_worktree(self, origin: Checkout, snapshot: str, name: str) -> Worktree:
-        root = self._worktrees / name
-        if root.exists():
-            raise OmniError("conflict", f"The folder {root} exists already.")
+    async def add_worktree(self, origin: Checkout, snapshot: str) -> Worktree:
+        parent = self.worktree(origin.root)
+        project = os.path.basename(parent.origin if parent else origin.root)
+        root = self._worktrees / f"{project[:40]}-{os.urandom(4).hex()}"
         worktree = Worktree(str(root), origin.root, origin.repository, snapshot)
-        async with self._archive_of(snapshot) as archive:
+        async with self._archive_for(origin, [(snapshot, snapshot)]) as archive:
             try:
                 await _in_thread(self._fill, archive, origin, worktree)
             except BaseException:
@@ -136,19 +135,16 @@ class Workspaces:
                 raise
         return worktree
 
-    def mark_applied(self, worktree: Worktree, snapshot: str) -> Worktree:
-        """What the worktree held at `snapshot` no longer counts as its changes."""
-        worktree = replace(worktree, base=snapshot)
+    def save(self, worktree: Worktree) -> None:
         save(self._about(worktree.root), worktree)
-        return worktree
 
     async def unapplied(self, worktree: Worktree, env: Mapping[str, str]) -> list[str]:
         """The files that would be lost with the worktree. Ignored ones do not count."""
         if not os.path.isdir(worktree.root):
             return []
         now = await self.snapshot(checkout_at(worktree.root, env))
-        changes = await self.changes(worktree.base, now.id)
-        return sorted({change.path for change in changes} | {*now.left_out})
+        steps = [await self.changes(*step) for step in worktree.steps_to(now.id)]
+        return sorted({change.path for changes in steps for change in changes} | {*now.left_out})
 
     async def remove_worktree(self, worktree: Worktree) -> None:
         async with self._archive_of(worktree.base):
@@ -168,7 +164,12 @@ class Workspaces:
         for name in self._archive_names():
             async with self._archive(name) as archive:
                 self._handed_out = {k: at for k, at in self._handed_out.items() if at >= since_ns}
-                pinned = {worktree.base for worktree in self.worktrees()}
+                pinned = {
+                    s
+                    for each in self.worktrees()
+                    for step in each.steps_to(each.base)
+                    for s in step
+                }
                 await _in_thread(cleanup.reclaim, archive, {*wanted, *self._handed_out}, pinned)
 
     async def holding(self, secret: bytes, *, erase: bool = False) -> list[str]:
@@ -195,7 +196,7 @@ class Workspaces:
         return merge.plan(archive, os.fsencode(checkout.root), found, steps), found.folders
 
     def _fill(self, archive: Archive, origin: Checkout, worktree: Worktree) -> None:
-        save(self._about(worktree.root), worktree)
+        self.save(worktree)
         worktrees.create(archive, origin, worktree.base, Path(worktree.root))
         checkout = checkout_at(worktree.root, origin.git.env)
         capture.assume_copy(archive, checkout, scan(checkout, self._data), worktree.base)
@@ -223,9 +224,11 @@ class Workspaces:
     def _archive_for(
         self, checkout: Checkout, steps: Sequence[Step]
     ) -> AbstractAsyncContextManager[Archive]:
-        if not steps:
-            return self._archive(self._archive_name(checkout))
-        return self._archive_of(*(snapshot for step in steps for snapshot in step))
+        name = self._archive_name(checkout)
+        if any(archive_name(snapshot) != name for step in steps for snapshot in step):
+            message = f"The snapshots were taken in another repository than {checkout.root}."
+            raise OmniError("conflict", message, "No file was changed.")
+        return self._archive(name)
 
     def _archive_of(self, *snapshots: str) -> AbstractAsyncContextManager[Archive]:
         names = {archive_name(snapshot) for snapshot in snapshots}

@@ -12,6 +12,7 @@ from omni_daemon import children
 from omni_daemon.workspace.archive import Archive
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.git import Git
+from omni_daemon.workspace.merge import Step
 from omni_protocol.errors import OmniError
 
 
@@ -22,6 +23,14 @@ class Worktree(Struct, frozen=True):
     repository: str
     base: str
     """The snapshot since which its changes have not been applied."""
+    inherited: list[Step] = []
+    """The unapplied changes of the worktree that it was made from."""
+    next_effect: int | None = None
+    left_by: str | None = None
+    """Kept for the caller: where in its log the worktree began, and who moved out of it."""
+
+    def steps_to(self, snapshot: str) -> list[Step]:
+        return [*self.inherited, (self.base, snapshot)]
 
 
 def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> None:

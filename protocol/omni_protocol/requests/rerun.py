@@ -1,4 +1,7 @@
+from msgspec import Struct
+
 from omni_protocol.requests import Request
+from omni_protocol.requests.files import FileReport
 from omni_protocol.requests.turns import Accepted
 from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
@@ -24,6 +27,31 @@ class Rerun(Request[Accepted]):
     settings: Settings = Settings()
     follow: bool = False
     key: str | None = None
+    worktree: bool = False
+    """Run the fork in a new git worktree that holds the files as they were at the message."""
+    current_files: bool = False
+    """With `worktree`: hold the files as they are now instead."""
+    files: bool = False
+    """Take the files back in place."""
+    share: bool = False
+    """Share the directory even if the source is running there."""
+
+
+class RerunCheck(Struct):
+    source: str
+    collides: bool
+    """The source is running in the fork's directory, so `Rerun` would refuse."""
+    files: FileReport | None
+    """What `files` would do."""
+
+
+class CheckRerun(Request[RerunCheck]):
+    """What a rerun would mean for the files. It fails if the rerun's snapshots are missing."""
+
+    method = "rerun.check"
+    effect = "reads"
+
+    rerun: Rerun
 
 
 class PrepareRerun(Request[ShownMessage]):
@@ -38,3 +66,5 @@ class PrepareRerun(Request[ShownMessage]):
     session: str | None
     message: str
     settings: Settings = Settings()
+    start_engine: bool = True
+    """False if the fork will not work on the files as they are."""

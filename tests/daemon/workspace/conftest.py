@@ -28,8 +28,8 @@ class Bench:
         async with self.spaces.applying(self.checkout(), steps, **options) as outcome:
             return outcome
 
-    async def worktree(self, snapshot, name="attempt"):
-        worktree = await self.spaces.add_worktree(self.checkout(), snapshot, name)
+    async def worktree(self, snapshot):
+        worktree = await self.spaces.add_worktree(self.checkout(), snapshot)
         return worktree, Repository(worktree.root, self.repo.home)
 
 

@@ -1,6 +1,8 @@
 import os
 import shutil
 
+from msgspec.structs import replace
+
 from omni_daemon.workspace import checkout
 
 
@@ -31,7 +33,7 @@ async def test_an_attempt_is_applied_with_its_commits_and_then_holds_nothing_mor
 
     await bench.apply((worktree.base, end))
     assert bench.repo.git("status", "--short") == "?? committed\n?? loose\n"
-    worktree = bench.spaces.mark_applied(worktree, end)
+    worktree = replace(worktree, base=end)
     assert await bench.spaces.unapplied(worktree, attempt.env) == []
     await bench.spaces.remove_worktree(worktree)
     assert not os.path.exists(worktree.root) and bench.spaces.worktrees() == []

@@ -1,0 +1,70 @@
+from typing import Annotated
+
+from omni_client import commands, terminal
+from omni_client.connection import Daemon, connect
+from omni_client.options import Json, Which, Yes
+from omni_client.parameters import Option
+from omni_client.render.files import confirm_changes, preview
+from omni_client.render.words import counted
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.files import Apply
+from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.turns import Interrupt
+
+GROUP = commands.HISTORY
+
+
+def run(
+    which: Which,
+    *,
+    replace: Annotated[
+        bool, Option("--replace", "First take back what the turns that it replaces changed.")
+    ] = False,
+    remove_others: Annotated[
+        bool, Option("--remove-others", "Delete the other attempts and their work.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", "Only show which files would change.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Bring an attempt's changes from its worktree into the original checkout.
+
+    Your own uncommitted work is kept, and on a conflict nothing changes.
+    The session then goes on in the original checkout, as the current one.
+    """
+    daemon = connect()
+    planned = daemon.call(Apply(which.reference, replace, dry_run=True))
+    terminal.notice(*planned.notices)
+    if dry_run:
+        preview(planned.files)
+        if as_json:
+            terminal.print_json(planned)
+        return
+    confirm_changes(planned.files, yes)
+    applied = daemon.call(Apply(planned.session.id, replace))
+    if as_json:
+        terminal.print_json(applied)
+    else:
+        session, size = applied.session, counted(len(applied.files.changes), "file")
+        terminal.out.line(f"Applied {session.id} ({size}). It is now current, in {session.cwd}.")
+    terminal.notice(*applied.notices)
+    if applied.others:
+        _offer_removal(daemon, applied.others, remove_others, may_ask=not yes)
+
+
+def _offer_removal(daemon: Daemon, others: list[str], agreed: bool, may_ask: bool) -> None:
+    """--yes agrees to the merge only: what the other attempts made exists nowhere else."""
+    ids = " ".join(others)
+    try:
+        if may_ask:
+            terminal.confirm(f"Delete the other attempts and their work ({ids})?", agreed)
+            agreed = True
+    except OmniError:
+        pass
+    if not agreed:
+        terminal.notice(f"The other attempts are kept. `omni rm --force {ids}` removes them.")
+        return
+    for other in others:
+        daemon.call(Interrupt(other))
+        daemon.call(Remove(other, worktree="discard"))
+        terminal.err.line(f"Removed {other}.", "dim")

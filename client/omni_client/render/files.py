@@ -1,0 +1,47 @@
+"""Changes to files."""
+
+from omni_client import terminal
+from omni_client.render.words import counted
+from omni_client.terminal import Screen, Style, err, out, visible
+from omni_protocol.requests.files import FileReport
+from omni_protocol.views import FileChange, listed
+
+_KIND_STYLES: dict[str, Style] = {"added": "green", "modified": "yellow", "deleted": "red"}
+_PATCH_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def change_lines(screen: Screen, changes: list[FileChange]) -> str:
+    return "".join(
+        f"  {screen.text(change.kind.ljust(8), _KIND_STYLES[change.kind])}  {_name(change.path)}\n"
+        for change in changes
+    )
+
+
+def _name(path: str) -> str:
+    return visible(path).replace("\n", "^J")
+
+
+def coloured_patch(patch: str) -> str:
+    def coloured(line: str) -> str:
+        if line.startswith(("diff ", "--- ", "+++ ")):
+            return out.text(line, "bold")
+        style = _PATCH_STYLES.get(line[:1])
+        return out.text(line, style) if style else out.text(line)
+
+    return "\n".join(map(coloured, patch.split("\n")))
+
+
+def preview(report: FileReport) -> None:
+    if report.changes:
+        err.line(f"This changes {counted(len(report.changes), 'file')} in {report.root}:")
+        err.write(change_lines(err, report.changes))
+    else:
+        err.line("No file needs to change.", "dim")
+    if report.skipped:
+        terminal.notice(f"Left alone, as ignored or in no snapshot: {listed(report.skipped)}")
+
+
+def confirm_changes(report: FileReport, yes: bool) -> None:
+    preview(report)
+    if report.changes:
+        terminal.confirm("Change the files?", yes)

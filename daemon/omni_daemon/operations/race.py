@@ -1,0 +1,113 @@
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.operations import operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.prompts import earlier_answer, make_prompt
+from omni_daemon.operations.rerun import plan_fork, worktree_point
+from omni_daemon.operations.sessions import shape_for
+from omni_daemon.operations.worktrees import in_new_worktrees, worktree_notice
+from omni_daemon.running.service import Service
+from omni_daemon.running.settling import Shape
+from omni_daemon.store import receipts, turns
+from omni_daemon.store.writer import Transaction, Writer
+from omni_daemon.workspace.checkout import find_checkout
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+from omni_protocol.requests.race import InterruptAll, Race
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.turns import Accepted, Send
+from omni_protocol.settings import Settings
+
+
+class _Attempt(Struct):
+    shape: Shape
+    prompt: Message
+    create: Callable[[Transaction, str], Writer]
+
+
+def _plan(service: Service, caller: Caller, task: Rerun | Send, settings: Settings) -> _Attempt:
+    if isinstance(task, Rerun):
+        fork = plan_fork(service, caller, replace(task, settings=settings))
+        return _Attempt(fork.shape, fork.prompt(task.text, task.literal), fork.create)
+    shape = shape_for(service, caller, settings, None)
+    prompt = make_prompt(task.text, task.attachments, task.literal)
+    return _Attempt(shape, prompt, lambda t, actor: t.create(shape.session, shape.system, actor))
+
+
+def _task_of(service: Service, request: Race) -> Rerun | Send:
+    task, most = request.rerun or request.send, service.config.get().max_engines
+    if task is None or (request.rerun and request.send):
+        raise OmniError("usage", "A race takes either a rerun or a send.")
+    if not 1 <= len(request.attempts) <= most:
+        hint = "`max_engines` in config.toml sets that limit."
+        raise OmniError("usage", f"There can be from 1 to {most} attempts.", hint)
+    if isinstance(task, Rerun) and task.files:
+        hint = "Leave --files out: each gets a worktree with the files as they were."
+        raise OmniError("usage", "Several attempts cannot share one folder.", hint)
+    if isinstance(task, Send) and (task.session or task.newest or not task.new):
+        hint = "Add --new, or fork a session with `omni rerun SESSION -1 TEXT`."
+        raise OmniError("usage", "Worktrees and several attempts are for new sessions.", hint)
+    return task
+
+
+async def _apart(
+    service: Service, caller: Caller, task: Rerun | Send, attempts: list[_Attempt], env: Environment
+) -> AbstractAsyncContextManager[None]:
+    """Keeps the attempts out of each other's files."""
+    sessions = [attempt.shape.session for attempt in attempts]
+    cwd = sessions[0].cwd
+    if any(session.cwd != cwd for session in sessions):
+        raise OmniError("usage", "The attempts must start from one directory.")
+    if checkout := find_checkout(cwd, env):
+        point = await worktree_point(service, caller, task) if isinstance(task, Rerun) else None
+        return in_new_worktrees(service, sessions, checkout, point, env)
+    if len(sessions) > 1 and all(session.permissions == "read-only" for session in sessions):
+        return nullcontext()
+    message = f"{cwd} is in no git repository, so the attempts cannot have worktrees."
+    hint = "Run `git init` there, or let several share it with `--permissions read-only`."
+    raise OmniError("usage", message, hint)
+
+
+@operation
+async def race(service: Service, caller: Caller, request: Race) -> list[Accepted]:
+    task = _task_of(service, request)
+    attempts = [_plan(service, caller, task, settings) for settings in request.attempts]
+    keys = [task.key and task.key + f"#{at}" * bool(at) for at in range(len(attempts))]
+    earlier = [earlier_answer(service.database.glance, key) for key in keys]
+    if any(earlier):
+        return [answer for answer in earlier if answer]
+    source = caller.find(service, task.session) if isinstance(task, Rerun) else None
+    env = caller.required_env(service, source.session.id if source else None)
+
+    def start(transaction: Transaction) -> list[Accepted]:
+        writers = [attempt.create(transaction, caller.client) for attempt in attempts]
+        accepted = []
+        for writer, attempt, key in zip(writers, attempts, keys, strict=True):
+            writer.session.rivals = [other.id for other in writers if other is not writer]
+            turns.submit(writer, attempt.prompt, caller.client, env)
+            if key:
+                receipts.add(writer.db, key, writer.id, attempt.prompt.id)
+            notices = [] if source else attempt.shape.notices  # A fork has them as notes.
+            accepted.append(Accepted(writer.session, attempt.prompt.id, False, notices))
+        if len(writers) == 1:
+            caller.make_current(writers[0])
+            accepted[0].notices.append(worktree_notice(writers[0].session))
+        return accepted
+
+    with caller.while_present():
+        async with await _apart(service, caller, task, attempts, env):
+            return await service.transact(start, caller.listener if task.follow else None)
+
+
+@operation
+async def interrupt_all(service: Service, caller: Caller, request: InterruptAll) -> None:
+    found = [caller.find(service, session).session.id for session in request.sessions]
+    async with trio.open_nursery() as nursery:
+        for session_id in found:
+            nursery.start_soon(service.runner(session_id).interrupt)

@@ -1,0 +1,85 @@
+"""Changing the user's files together with the store: both happen, or neither does."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from omni_daemon.children import directory_gone
+from omni_daemon.engines.base import Environment
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_daemon.store import receipts, snapshots
+from omni_daemon.store.snapshots import Effect
+from omni_daemon.store.writer import Writer
+from omni_daemon.workspace.checkout import Checkout, find_checkout
+from omni_daemon.workspace.merge import Outcome, Step
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.files import FileReport
+from omni_protocol.views import listed
+
+
+def git_env(service: Service, caller: Caller, session_id: str | None) -> Environment:
+    """It only says where git and its settings are, so the daemon's own can stand in."""
+    return caller.env_for(service, session_id) or os.environ
+
+
+def checkout_of(cwd: str, env: Environment) -> Checkout:
+    if checkout := find_checkout(cwd, env):
+        return checkout
+    if not os.path.isdir(cwd):
+        raise directory_gone(cwd)
+    hint = "After `git init`, omni keeps snapshots from the next turn on."
+    raise OmniError("not_found", f"{cwd} is in no git repository, so it has no snapshots.", hint)
+
+
+def require_no_turn_in(service: Service, root: str) -> None:
+    for session_id, runner in service.runners.items():
+        if runner.turn and not runner.turn.finished.is_set():
+            record = service.record(session_id)
+            checkout = find_checkout(record.session.cwd, {})
+            if checkout and checkout.root == root:
+                record.require_no_turn()
+
+
+@dataclass
+class Restore:
+    service: Service
+    checkout: Checkout
+    steps: list[Step]
+    cwd: str
+    """The directory of the session that it is for."""
+    on_conflict: str
+    """What the user can do instead."""
+
+    async def preview(self) -> FileReport:
+        require_no_turn_in(self.service, self.checkout.root)
+        return self._report(
+            await self.service.snapshots.workspaces.preview(self.checkout, self.steps)
+        )
+
+    @asynccontextmanager
+    async def carried_out(self) -> AsyncIterator[tuple[FileReport, Callable[[Writer, bool], None]]]:
+        """The files have changed when the body runs, and go back unless it records that.
+
+        It does so by calling the function in its transaction, saying whether undoing the
+        session's current revision is to take the change back.
+        """
+        root, label = self.checkout.root, f"files-{os.urandom(8).hex()}"
+
+        def record(writer: Writer, is_revision: bool) -> None:
+            if self.steps:
+                revision = writer.record.position if is_revision else None
+                snapshots.save(writer.db, writer.record, revision, Effect(root, self.steps))
+                receipts.add(writer.db, label, writer.id, "")
+
+        require_no_turn_in(self.service, root)
+        workspaces = self.service.snapshots.workspaces
+        async with workspaces.applying(self.checkout, self.steps, label, self.cwd) as outcome:
+            yield self._report(outcome), record
+
+    def _report(self, outcome: Outcome) -> FileReport:
+        if outcome.conflicts:
+            message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
+            raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
+        return FileReport(self.checkout.root, outcome.changes, outcome.skipped)

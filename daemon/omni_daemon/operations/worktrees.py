@@ -1,0 +1,117 @@
+"""Sessions in worktrees of their own."""
+
+import os
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import PurePath
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.children import run_child, sole_cause
+from omni_daemon.engines.base import Environment
+from omni_daemon.operations.timeline import Point
+from omni_daemon.running.service import Service
+from omni_daemon.store import snapshots
+from omni_daemon.workspace.checkout import Checkout
+from omni_daemon.workspace.workspaces import checkout_at
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
+from omni_protocol.views import Session
+
+
+def move(session: Session, old_root: str, new_root: str) -> None:
+    """To the same folder of another checkout."""
+    session.cwd = str(PurePath(new_root, os.path.relpath(session.cwd, old_root)))
+    kept = [folder for folder in session.former_folders if folder not in (old_root, new_root)]
+    session.former_folders = [*kept, old_root]
+
+
+def worktree_notice(session: Session) -> str:
+    return f"It works in {session.cwd}. `omni apply {session.id}` brings its changes home."
+
+
+@asynccontextmanager
+async def in_new_worktrees(
+    service: Service,
+    sessions: Sequence[Session],
+    checkout: Checkout,
+    point: Point | None,
+    env: Environment,
+) -> AsyncIterator[None]:
+    """Moves sessions that the body will create, each to a worktree. If it fails, those go.
+
+    With no `point`, they hold the files as they are now.
+    """
+    workspaces = service.snapshots.workspaces
+    snapshot = point.snapshot if point else (await workspaces.snapshot(checkout)).id
+    made: list[Worktree] = []
+
+    async def make(session: Session) -> None:
+        worktree = await workspaces.add_worktree(checkout, snapshot)
+        made.append(worktree)
+        worktree = _descended(service, worktree, point)
+        workspaces.save(worktree)
+        move(session, checkout.root, worktree.root)
+        await trio.Path(session.cwd).mkdir(parents=True, exist_ok=True)
+        await _prepare(service, worktree, env)
+
+    try:
+        async with trio.open_nursery() as nursery:
+            for session in sessions:
+                nursery.start_soon(make, session)
+        yield
+    except BaseException as error:
+        with trio.CancelScope(shield=True), suppress(OmniError):
+            for worktree in made:
+                # The body may have been cancelled just after it committed.
+                if not snapshots.sessions_within(service.database.glance, worktree.root):
+                    await workspaces.remove_worktree(worktree)
+        raise sole_cause(error) from None
+
+
+def _descended(service: Service, worktree: Worktree, point: Point | None) -> Worktree:
+    """A fork of an attempt is meant for the same checkout, and brings the attempt's work."""
+    parent = service.snapshots.workspaces.worktree(worktree.origin)
+    if parent is None:
+        return replace(worktree, next_effect=point.next_effect if point else None)
+    if point and point.root != parent.root:
+        return replace(worktree, origin=parent.origin, next_effect=point.next_effect)
+    inherited = parent.steps_to(worktree.base)
+    return replace(
+        worktree, origin=parent.origin, inherited=inherited, next_effect=parent.next_effect
+    )
+
+
+async def _prepare(service: Service, worktree: Worktree, env: Environment) -> None:
+    command = service.config.get().files.prepare_worktree
+    if command is None:
+        return
+    hint = "Nothing was started. Correct `prepare_worktree` in config.toml."
+    name = os.path.expanduser(command[0])
+    if "/" in name:
+        name = os.path.join(worktree.root, name)
+    if (program := shutil.which(name, path=env.get("PATH", ""))) is None:
+        raise OmniError("config", f"{command[0]}, which prepares worktrees, is not found.", hint)
+    words = [program, *command[1:]]
+    done = await run_child(words, worktree.root, {**env, "OMNI_ORIGIN": worktree.origin})
+    if done.returncode:
+        said = (done.stderr or done.stdout[-2000:]).strip()
+        message = f"`{shlex.join(command)}` exited with status {done.returncode} in a new worktree."
+        raise OmniError("config", f"{message}\n{said}".strip(), hint)
+    # What the command wrote is not the attempt's work.
+    workspaces = service.snapshots.workspaces
+    prepared = await workspaces.snapshot(checkout_at(worktree.root, env))
+    workspaces.save(replace(worktree, base=prepared.id))
+
+
+def only_its_own(service: Service, session_id: str, cwd: str) -> list[Worktree]:
+    """The worktrees that the session is in or left behind, and that no other session works in."""
+    return [
+        worktree
+        for worktree in service.snapshots.workspaces.worktrees()
+        if worktree.left_by == session_id or PurePath(cwd).is_relative_to(worktree.root)
+        if {*snapshots.sessions_within(service.database.glance, worktree.root)} <= {session_id}
+    ]

@@ -1,0 +1,144 @@
+"""`undo --files`, `redo` and `rerun --files`, with Claude Code editing real repositories."""
+
+import os
+import shlex
+import shutil
+
+from omni_protocol.requests.revisions import Undo
+from tests.support.omni import eventually
+
+ALL = ("--permissions", "all")
+COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -qm work"
+
+
+def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, converse):
+    repo.add_submodule("lib", {"lib.c": "lib\n"})
+    repo.write({"gone": "gone", "stashed": "1"})
+    repo.commit()
+    repo.write({"stashed": "2"})
+    repo.git("stash")
+    repo.write({"staged": "staged"})
+    repo.git("add", "staged")
+    repo.write({"src/b.py": "unstaged\n", "untracked": "mine", "gone": None, ".env": "KEY"})
+    before, git_before = repo.files(), repo.git_files()
+    edits = "sed -i s/^line.1$/agent/ ../a.txt; rm ../untracked; echo x | tee new b.py ../lib/lib.c"
+    sent = omni.run("send", "--name", "work", *ALL, f"RUN {edits}", cwd=repo.root / "src")
+    assert "untracked (deleted)" in sent.stderr
+    assert "lib/lib.c (modified), src/b.py (modified), src/new (added)" in omni("show", "work")
+    after = repo.files()
+
+    refused = omni.fails("undo", "work", "--files", status=2)
+    assert "deleted   src/new" in refused and "--yes" in refused and repo.files() == after
+    converse(["undo", "work", "--files"], ("[y/N]", "y"))
+    assert repo.files() == before and omni.texts("work") == []
+    untouched = {name: file for name, file in repo.git_files().items() if "index" not in name}
+    assert untouched.items() <= git_before.items()
+    assert repo.git("diff", "--cached", "--name-only") == "staged\n"
+    omni("redo", "work")
+    assert repo.files() == after and len(omni.texts("work")) == 4
+
+    repo.write({"a.txt": repo.read("a.txt").replace("line 9", "user"), "src/new": "improved"})
+    edited = repo.files()
+    assert "conflict: src/new" in omni.fails("undo", "work", "--files", "--yes")
+    assert repo.files() == edited and len(omni.texts("work")) == 4
+    repo.write({"src/new": "x\n"})
+    omni("undo", "work", "--files", "--yes")
+    assert "line 1\n" in repo.read("a.txt") and "user\n" in repo.read("a.txt")
+
+
+def test_several_turns_a_commit_and_a_gc(omni, repo):
+    first = repo.files()
+    omni("send", *ALL, f"RUN echo one > one && git add one && {COMMIT}")
+    source, second = omni.transcript().session.id, repo.files()
+    omni("send", "RUN echo two > one THEN RUN echo two > two")
+    third, head = repo.files(), repo.git("rev-parse", "HEAD")
+    repo.git("gc", "--prune=now")
+
+    assert "--files" in omni.run("undo").stderr and repo.files() == third
+    omni("redo")
+    omni("undo", "--to", "0", "--files", "--yes")
+    assert repo.files() == first and repo.git("rev-parse", "HEAD") == head
+    omni("undo", "--files", "--yes")
+    assert repo.files() == third
+
+    assert "between two tool calls" in omni.fails("rerun", source, "6", "x", "--files", "--yes")
+    shared = omni.run("rerun", source, "4", "x", "-e", "chat").stderr
+    assert "Files have changed since message 4" in shared and repo.files() == third
+    assert "have changed" not in omni.run("rerun", source, "-1", "x", "-e", "chat").stderr
+
+    repo.write({"mine": "mine"})
+    omni("rerun", source, "4", "RUN echo fork > fork", "--files", "--yes")
+    assert repo.files().keys() == {*second, "mine", "fork"} and repo.read("one") == "one\n"
+    # The first fork's work is no edit of the user's, so it goes too.
+    omni("rerun", source, "-1", "x", "-e", "chat", "--files", "--yes")
+    repo.write({"mine": None})
+    assert repo.files() == third
+
+
+def test_a_turn_without_tools_changed_nothing_and_a_missing_snapshot_is_an_error(omni, repo):
+    session = omni("send", "-e", "chat", "--no-wait", "HANG")
+    eventually(lambda: omni.model.requests)
+    repo.write({"a.txt": "typed during the turn"})
+    omni("interrupt")
+    before = repo.files()
+    omni("undo", "--files")
+    assert repo.files() == before
+
+    omni.configure(tables="[files]\nsnapshots = false")
+    omni("send", "unrecorded")
+    for words in (["undo", "--files"], ["rerun", session, "0", "x", "--worktree"]):
+        assert "is missing" in omni.fails(*words, "--yes")
+    assert repo.files() == before and len(omni.json("ls")) == 1 and len(omni.texts()) == 2
+    omni("rerun", session, "0", "x", "--worktree", "--current-files")
+    assert (omni.home / omni.transcript().session.cwd / "a.txt").read_text().startswith("typed")
+
+
+def test_a_snapshot_that_a_tool_overtook_is_marked_missing(omni, repo):
+    gate, slow_git = omni.sealed.root / "gate", omni.sealed.bin / "git"
+    wait = f'case "$*" in *fast-import*) until [ -e {gate} ]; do sleep 0.02; done;; esac'
+    slow_git.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
+    slow_git.chmod(0o755)
+    sent = omni.run("send", *ALL, f"RUN echo agent > a.txt; touch {gate}")
+    assert "missing: a tool ran before it was complete" in sent.stderr
+    assert "a tool ran before" in omni.fails("undo", "--files", "--yes")
+    assert repo.read("a.txt") == "agent\n"
+
+
+def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo):
+    trap, git = omni.sealed.root / "trap", omni.sealed.bin / "git"
+    # Once the trap is set, the first blob is served and the daemon dies asking for the second.
+    real = shlex.quote(shutil.which("git"))
+    die = f'rm {trap}; read blob; echo $blob | {real} "$@"; read blob; kill -9 $PPID; exit'
+    git.write_text(
+        f'#!/bin/sh\ncase "$*" in *"cat-file --batch") if [ -e {trap} ]; then {die}; fi;; esac\n'
+        f'exec {real} "$@"\n'
+    )
+    git.chmod(0o755)
+    before = repo.files()
+    omni("send", *ALL, "RUN echo agent | tee a.txt src/b.py new")
+    after = repo.files()
+    trap.touch()
+    assert "connection to the daemon was lost" in omni.fails("undo", "--files", "--yes")
+    assert repo.files() not in (before, after)
+    assert len(omni.texts()) == 4 and repo.files() == after
+    omni.connect().call(Undo(omni.transcript().session.id, files=True))
+    assert repo.files() == before
+
+    omni("send", "--no-wait", "RUN echo half > half THEN HANG")
+    eventually(lambda: os.path.exists(repo.root / "half"))
+    omni.kill_daemon()
+    assert "the daemon ended during the turn" in omni.fails("undo", "--files", "--yes")
+    omni("rerun", ".", "0", "x", "-e", "chat", "--worktree")
+    assert repo.at(omni.transcript().session.cwd).files() == before
+
+
+def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, converse):
+    source = omni("send", "-e", "chat", "--no-wait", "HANG")
+    refused = omni.fails("rerun", source, "0", "x")
+    assert all(way in refused for way in ("omni interrupt", "--worktree", "--yes"))
+    assert "still running" in omni.fails("rerun", source, "0", "x", "--files", "--yes")
+    assert omni("rerun", source, "0", "x", "--yes") == "echo: x"
+    assert "It works in" in converse(["rerun", source, "0", "x"], ("[w]orktree", "w"))
+    assert omni.status(source) == "running"
+    converse(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
+    assert omni.status(source) == "stopped"
