@@ -72,7 +72,7 @@ async def _run(database: Database, inherited: socket.socket | None) -> None:
 
 
 def _redirect(descriptor: int, path: str) -> None:
-    opened = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    opened = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     os.dup2(opened, descriptor)
     os.close(opened)
 

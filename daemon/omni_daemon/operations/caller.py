@@ -106,5 +106,6 @@ class Caller:
 
     def required_env(self, service: Service, session_id: str | None) -> Environment:
         if (env := self.env_for(service, session_id)) is None:
-            raise OmniError("usage", "This needs an environment to run in.", "Give `env` in hello.")
+            hint = "Do it on the daemon's machine. A program gives `env` in hello."
+            raise OmniError("usage", "This needs an environment to run in, and has none.", hint)
         return env

@@ -17,7 +17,7 @@ async def hello(service: Service, caller: Caller, request: Hello) -> Greeting:
     if env and ("\0" in "".join([*env, *env.values()]) or "=" in "".join(env) or "" in env):
         raise OmniError("usage", "`env` holds a name or value that no process can have.")
     caller.introduce(service, request)
-    return Greeting(version.PROTOCOL, version.VERSION, _BUILD)
+    return Greeting(version.PROTOCOL, version.VERSION, _BUILD, os.uname().nodename)
 
 
 @operation

@@ -12,7 +12,7 @@ from omni_daemon.running.service import Service
 from omni_daemon.servers import gate
 from omni_protocol.errors import OmniError
 from omni_protocol.requests import Request
-from omni_protocol.requests.daemon import Stop
+from omni_protocol.requests.daemon import Hello, Stop
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def request_type(method: str) -> type[Request[Any]]:
 
 async def dispatch(service: Service, caller: Caller, request: Request[T]) -> T:
     is_change = request.effect != "reads"
-    if is_change and service.stopping.is_set():
+    if service.stopping.is_set() and (is_change or isinstance(request, Hello)):
         raise OmniError("daemon", "The daemon is stopping.", "Run the command again.")
     keeps_busy = is_change and not isinstance(request, Stop)
     service.changes_under_way += keeps_busy

@@ -9,6 +9,8 @@ class Greeting(Struct):
     version: str
     build: tuple[int, ...]
     """Greater for a later installation."""
+    host: str
+    """The machine's name. A client elsewhere should give no `env`, which would not fit here."""
 
 
 class Hello(Request[Greeting], forbid_unknown_fields=False):
