@@ -142,14 +142,36 @@ def greet(daemon: Daemon, client: str = "cli") -> Greeting:
         cwd = os.getcwd()
     env = {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
     session = os.environ.get("OMNI_SESSION") or None
-    return daemon.call(Hello(version.PROTOCOL, client, cwd, env, terminal_id(), session))
+    hello = Hello(version.PROTOCOL, client, cwd, None, terminal_id(), session)
+    if os.environ.get("OMNI_SOCKET"):
+        # Another machine has no use for this one's PATH and HOME, and no right to its keys.
+        greeting = daemon.call(hello)
+        if greeting.host != os.uname().nodename:
+            return greeting
+    hello.env = env
+    return daemon.call(hello)
+
+
+def greet_unless_stopping(daemon: Daemon, client: str = "cli") -> Greeting | None:
+    """None, once it has gone, for a daemon that was on its way out."""
+    try:
+        return greet(daemon, client)
+    except OmniError as error:
+        if error.problem.kind != "daemon":
+            raise
+    if forwarded := os.environ.get("OMNI_SOCKET"):
+        hint = "Run `omni daemon start` on the machine that it leads to."
+        raise OmniError("daemon", f"No daemon answers behind {forwarded}.", hint)
+    daemon.wait_until_gone()
+    return None
 
 
 def connect(client: str = "cli") -> Daemon:
     """Starts the daemon if need be, and replaces an older one that is idle."""
     daemon = dial() or _start()
-    is_older = greet(daemon, client).build < version.build()
-    if is_older and not os.environ.get("OMNI_SOCKET") and _retire(daemon):
+    greeting = greet_unless_stopping(daemon, client)
+    is_older = greeting and greeting.build < version.build() and not os.environ.get("OMNI_SOCKET")
+    if not greeting or (is_older and _retire(daemon)):
         daemon = _start()
         greet(daemon, client)
     return daemon

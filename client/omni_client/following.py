@@ -64,6 +64,8 @@ class _Follower:
         self.progress = Progress(show_reply=not quiet)
         self._asker = Asker(daemon, self.progress)
         self._has_started = self._has_stopped = False
+        self._was_held_at_once = accepted.session.held == accepted.session.queued
+        """For want of an environment, as through a forwarded socket."""
 
     def run(self) -> Outcome:
         while True:
@@ -97,6 +99,8 @@ class _Follower:
                 mine = next((item for item in queue if item.id == self._message), None)
                 if mine is None:
                     return self._not_sent("The message was taken out of the queue.")
+                if mine.held and self._was_held_at_once:
+                    return self._not_sent("It is held until the daemon's own machine releases it.")
                 if mine.held:
                     return self._not_sent("The turn before it did not finish, so it is held.")
             case events.SessionChanged(state=state) if (
