@@ -2,7 +2,7 @@ import os
 from typing import Annotated, Literal
 
 from omni_client import commands, starting, terminal, units
-from omni_client.connection import Daemon, connect, dial, greet
+from omni_client.connection import Daemon, connect, dial, greet_unless_stopping
 from omni_client.options import Json
 from omni_client.parameters import Argument
 from omni_protocol.errors import OmniError
@@ -56,9 +56,8 @@ def _running() -> Daemon | None:
     """The lock is looked at first, because a knock at systemd's socket would start one."""
     if not os.environ.get("OMNI_SOCKET") and units.are_installed() and not starting.lock_holder():
         return None
-    if daemon := starting.reach_daemon(dial):
-        greet(daemon)
-    return daemon
+    daemon = starting.reach_daemon(dial)
+    return daemon if daemon and greet_unless_stopping(daemon) else None
 
 
 def _stop(if_idle: bool) -> bool:
