@@ -26,6 +26,8 @@ def recipient(service: Service, caller: Caller, request: Send) -> Record | None:
 
 @operation
 async def send(service: Service, caller: Caller, request: Send) -> Accepted:
+    if earlier := earlier_answer(service.database.glance, request.key):
+        return earlier
     prompt = make_prompt(request.text, request.attachments, request.literal)
     service.config.get()  # A broken file is refused before anything is stored.
     record = recipient(service, caller, request)
@@ -38,7 +40,7 @@ async def send(service: Service, caller: Caller, request: Send) -> Accepted:
     else:
         require_same(record, request.settings, caller.cwd)
         notices = []
-        if request.now and not earlier_answer(service.database.glance, request.key):
+        if request.now:
             await service.runner(record.session.id).interrupt()
 
         def open_session(transaction: Transaction) -> Writer:
