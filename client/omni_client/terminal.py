@@ -69,15 +69,18 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def page(ready: str) -> None:
-    """Writes a result, through a pager if it would scroll off a terminal."""
+def page(ready: str, from_end: bool = False) -> None:
+    """Writes a result, through a pager if it would scroll off a terminal.
+
+    `from_end` is for looking back from the chat: it opens at the end, and leaves no trace.
+    """
     pager = os.environ.get("OMNI_PAGER", os.environ.get("PAGER", "less"))
-    if out.is_terminal and pager and ready.count("\n") >= out.size.lines:
+    if out.is_terminal and pager and (from_end or ready.count("\n") >= out.size.lines):
         import signal
         import subprocess
 
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's.
-        env = {"LESS": "FRX", **os.environ}
+        env = {"LESS": "FRX", **os.environ} | ({"LESS": "-R +G"} if from_end else {})
         if subprocess.run(pager, shell=True, input=ready.encode(), env=env).returncode != 127:
             return
     out.write(ready)
