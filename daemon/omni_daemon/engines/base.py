@@ -140,7 +140,10 @@ class Adapter(ABC):
         return iter(())
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
-        """Writes an adapted context so that `read` gives its messages back, under their ids."""
+        """Writes an adapted context so that `read` gives its messages back, under their ids.
+
+        It blocks, and is called in a thread.
+        """
         raise OmniError(
             "unsupported",
             f"{launch.name} has no interface of its own that omni can open.",

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from uuid import uuid4
 
+import trio
 from msgspec import Struct
 
 from omni_daemon.children import run_child
@@ -25,7 +26,7 @@ from omni_daemon.engines.claude import failures, folders, importing, options, sh
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_protocol.messages import Message
 
 _MODEL = re.compile(r"claude|^(default|best|opus|opusplan|sonnet|haiku|fable)(\[1m\])?$")
@@ -89,3 +90,6 @@ class ClaudeAdapter(Adapter):
         write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
         flags = options.setting_flags(launch, file.with_suffix(""), interactive=True)
         return Handover([*command, *flags, f"--resume={file}"], file)
+
+    async def erase(self, handed: Path, launch: Launch | None) -> None:
+        await trio.to_thread.run_sync(remove_all, folders.traces(handed))

@@ -29,6 +29,12 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
             yield path
 
 
+def traces(file: Path) -> list[Path]:
+    """A session file, and all that Claude Code keeps under its id."""
+    kept = (file.parents[2] / name / file.stem for name in ("file-history", "session-env", "tasks"))
+    return [file, file.with_suffix(""), *kept]
+
+
 def _began_in(path: Path, cwd: str) -> bool:
     try:
         return os.path.realpath(first_directory(path) or cwd) == os.path.realpath(cwd)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
+
+import trio
 
 from omni_daemon.conversation import Conversation
 from omni_daemon.engines.base import (
@@ -21,10 +23,12 @@ from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.items import KIND
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.scratch import Scratch
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
 # Codex gives its models 258,400 tokens, of which its own prompt and tools take about 11,000.
 _WINDOW = 245_000
+_UUID_LENGTH = 36
 # With a provider of the user's own, Codex runs models of any other name.
 _OTHER_VENDORS = re.compile(r"claude|opus|sonnet|haiku|gemini")
 
@@ -66,4 +70,20 @@ class CodexAdapter(Adapter):
         return files.session_files(env, cwd)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
-        return handover.hand_over(self.command(launch.config, launch.env), launch, context)
+        codex = self.command(launch.config, launch.env)
+        return handover.hand_over(codex, launch, context, trio.run(_provider, codex, launch))
+
+    async def erase(self, handed: Path, launch: Launch | None) -> None:
+        thread = handed.stem[-_UUID_LENGTH:]
+        if launch:
+            # Only Codex can take the thread out of its databases.
+            with suppress(OmniError):
+                async with open_server(self.command(launch.config, launch.env), launch) as server:
+                    await server.call("thread/delete", threadId=thread)
+        await trio.to_thread.run_sync(files.remove_thread, handed, thread)
+
+
+async def _provider(codex: list[str], launch: Launch) -> str:
+    """The interface refuses a thread that does not name one."""
+    async with open_server(codex, launch) as server:
+        return str((await server.settings(launch.cwd)).get("model_provider") or "openai")

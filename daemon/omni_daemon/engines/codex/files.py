@@ -89,6 +89,17 @@ def continuation(path: Path, thread: str) -> Path:
     return max(later, key=lambda each: each.name, default=path)
 
 
+def remove_thread(path: Path, thread: str) -> None:
+    """Its files, unless the history of a fork begins in one of them."""
+    home = _home_of(path) or path.parent
+    own = list(_rollouts(home, f"{thread}*"))
+    later = (each for each in _rollouts(home) if own and each.name > path.name and each not in own)
+    bases = (header.history_base for header in map(read_header, later) if header)
+    if not any(base and base.thread_id in each.name for base in bases for each in own):
+        for each in own:
+            each.unlink(missing_ok=True)
+
+
 def base_file(path: Path, base: Base) -> Path | None:
     ending = glob.escape(Path(base.thread_id).name)
     beside = path.parent.glob(f"rollout-*{ending}.jsonl")

@@ -19,7 +19,9 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
 
 
-def hand_over(codex: list[str], launch: Launch, context: Sequence[Message]) -> Handover:
+def hand_over(
+    codex: list[str], launch: Launch, context: Sequence[Message], provider: str
+) -> Handover:
     thread = str(uuid.uuid4())
     name = time.strftime(f"sessions/%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{thread}.jsonl")
     path = codex_home(launch.env) / name
@@ -27,7 +29,7 @@ def hand_over(codex: list[str], launch: Launch, context: Sequence[Message]) -> H
     path.parent.mkdir(parents=True, exist_ok=True)
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     with path.open("xb") as file:
-        for ordinal, line in enumerate(_lines(thread, now, launch, context)):
+        for ordinal, line in enumerate(_lines(thread, now, launch, context, provider)):
             file.write(msgspec.json.encode({"timestamp": now, "ordinal": ordinal} | line) + b"\n")
     return Handover(command, path)
 
@@ -73,7 +75,9 @@ def _mcp_servers(codex: list[str], launch: Launch) -> list[str]:
         raise OmniError("unsupported", message, "Run `codex mcp list` to see why.") from None
 
 
-def _lines(thread: str, now: str, launch: Launch, context: Sequence[Message]) -> Iterator[Json]:
+def _lines(
+    thread: str, now: str, launch: Launch, context: Sequence[Message], provider: str
+) -> Iterator[Json]:
     header = {
         "id": thread,
         "session_id": thread,
@@ -82,6 +86,7 @@ def _lines(thread: str, now: str, launch: Launch, context: Sequence[Message]) ->
         "originator": ORIGINATOR,
         "cli_version": problems.TESTED_VERSION,
         "source": "cli",
+        "model_provider": provider,
         "history_mode": "paginated",
     }
     yield {"type": "session_meta", "payload": header}

@@ -26,7 +26,7 @@ from omni_daemon.engines.gemini import files, history
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.peer import open_peer
-from omni_daemon.engines.scratch import Scratch, new_scratch
+from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
@@ -123,6 +123,10 @@ class GeminiAdapter(Adapter):
         path = files.session_path(files.project_folder(launch.env, launch.cwd), session_id)
         files.write(path, history.session_file(session_id, context, launch.model, launch.system))
         return Handover(command, path)
+
+    async def erase(self, handed: Path, launch: Launch | None) -> None:
+        traces = files.traces(handed.parents[1], files.session_id_of(handed))
+        await trio.to_thread.run_sync(remove_all, traces)
 
 
 def _read_only_policy() -> Path:

@@ -68,6 +68,12 @@ def session_path(folder: Path, session_id: str) -> Path:
     return folder / "chats" / f"{_OWN_PREFIX}{session_id[8:]}-{session_id[:8]}.jsonl"
 
 
+def session_id_of(path: Path) -> str:
+    """The inverse of `session_path`."""
+    end, _, start = path.stem.removeprefix(_OWN_PREFIX).partition("-")
+    return start + end
+
+
 def remove_empty_session(env: Environment, cwd: str, session_id: str) -> None:
     """Takes the id of a session that Gemini has just made and that nobody will use."""
     for path in project_folder(env, cwd).glob(f"chats/session-*-{session_id[:8]}.jsonl"):
