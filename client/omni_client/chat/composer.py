@@ -1,0 +1,108 @@
+"""The message being written: a draft that saves itself, and earlier prompts on the arrow keys."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from uuid import uuid4
+
+from prompt_toolkit.buffer import Buffer
+
+from omni_client.chat.fields import Field
+from omni_protocol.messages import Attachment, Text
+
+_SAVE_SECONDS = 0.2
+
+
+class Composer(Field):
+    def __init__(
+        self,
+        accept: Callable[[str], None],
+        save_soon: Callable[[], None],
+        earlier_prompts: Callable[[], list[str]],
+    ) -> None:
+        super().__init__("❯ ", accept)
+        self.attachments: list[Attachment | Text] = []
+        self._save, self._earlier_prompts = save_soon, earlier_prompts
+        self.nonce = uuid4()
+        """Tells this message from an earlier one with the same text."""
+        self._stored = ""
+        self._echoes: deque[str] = deque()
+        """Drafts that this terminal stored, and that the daemon has yet to announce."""
+        self._timer: asyncio.TimerHandle | None = None
+        self._recalled: list[str] = []
+        """While browsing: the draft, then earlier prompts."""
+        self._at = 0
+        self.buffer.on_text_changed += self._changed
+
+    @property
+    def draft(self) -> str:
+        """Looking at an earlier prompt does not replace it. Editing that prompt does."""
+        text = self.buffer.text
+        return self._recalled[0] if self._at and text == self._recalled[self._at] else text
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.draft != self._stored
+
+    def stored(self, text: str) -> None:
+        self._stored = text
+        self._echoes.append(text)
+
+    def hear(self, text: str) -> None:
+        """The stored draft has changed. What is being typed here wins over it."""
+        if not self._echoes:
+            self._adopt(text)
+        elif text == self._echoes[0]:
+            self._echoes.popleft()
+
+    def resume(self, text: str) -> None:
+        """With a new subscription, which announces nothing from before it."""
+        self._echoes.clear()
+        self._adopt(text)
+
+    def reset(self) -> None:
+        self._recalled, self._at = [], 0
+        self.buffer.reset()
+
+    def sent(self) -> None:
+        kept = self.draft if self.draft != self.buffer.text else ""
+        self.forget()
+        self.stored("")
+        self.nonce = uuid4()
+        self.replace(kept)
+
+    def forget(self) -> None:
+        self.reset()
+        self._stored = ""
+        self.attachments.clear()
+
+    def _adopt(self, text: str) -> None:
+        if not self.is_unsaved and text != self.draft:
+            self.buffer.save_to_undo_stack()
+            self._recalled, self._at = [], 0
+            self.replace(text)
+        self._stored = text
+        self._changed(self.buffer)
+
+    def _changed(self, buffer: Buffer) -> None:
+        if self._timer is None and self.is_unsaved:
+            self._timer = asyncio.get_running_loop().call_later(_SAVE_SECONDS, self._due)
+
+    def _due(self) -> None:
+        self._timer = None
+        self._save()
+
+    def step(self, by: int) -> None:
+        document = self.buffer.document
+        if not (document.on_first_line if by < 0 else document.on_last_line):
+            super().step(by)
+            return
+        if not self._at and by < 0:
+            # Read afresh each time, so that nothing outlives its erasure from the store.
+            self._recalled = [document.text, *self._earlier_prompts()]
+        if 0 <= self._at + by < len(self._recalled) and (self._at or by < 0):
+            self._recalled[self._at] = document.text
+            self._at += by
+            self.replace(self._recalled[self._at])
+            if by < 0 and "\n" in self.buffer.text:
+                self.buffer.cursor_position = 0

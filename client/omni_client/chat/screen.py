@@ -1,0 +1,180 @@
+"""The chat on a terminal: finished rows scroll away above a small region that is redrawn."""
+
+import asyncio
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
+from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Window
+from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
+from prompt_toolkit.layout.processors import TabsProcessor
+from prompt_toolkit.output.vt100 import Vt100_Output
+from rich.cells import cell_len
+
+from omni_client import editor
+from omni_client.chat import actions, keys, status
+from omni_client.chat.state import Chat
+from omni_client.connection import Daemon
+from omni_client.terminal import out
+from omni_protocol.requests.sessions import ListSessions, Settled
+from omni_protocol.settings import Settings
+
+_FRAME_SECONDS = 1 / 30
+# How long the rest of a key's escape sequence may take, and the second key of a chord.
+_SEQUENCE_SECONDS, _CHORD_SECONDS = 0.05, 3
+_BEGIN_UPDATE, _END_UPDATE = "\x1b[?2026h", "\x1b[?2026l"
+
+
+class _FramedOutput(Vt100_Output):
+    """Writes each frame at once, so that the terminal never shows it half erased."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            sys.stdout, lambda: Size(out.size.lines, out.size.columns), enable_cpr=False
+        )
+        self._is_in_frame = False
+
+    def begin_frame(self) -> None:
+        self._is_in_frame = True
+        self.write_raw(_BEGIN_UPDATE)
+
+    def end_frame(self) -> None:
+        self._is_in_frame = False
+        self.write_raw(_END_UPDATE)
+        self.flush()
+
+    def flush(self) -> None:
+        if not self._is_in_frame:
+            with suppress(OSError):  # The terminal was closed, and the draft is yet to be saved.
+                super().flush()
+
+    def disable_bracketed_paste(self) -> None:
+        # Erasing asks for this, and the lines of a paste at that moment would each be sent.
+        if not self._is_in_frame:
+            super().disable_bracketed_paste()
+
+
+class _Screen:
+    def __init__(self, daemon: Daemon, settled: Settled, settings: Settings) -> None:
+        self.chat = chat = Chat(daemon, settled.session, settings, actions.submit, self._redraw)
+        self._output = _FramedOutput()
+        self._above: list[str] = []
+        self._below: list[str] = []
+        self._clock: asyncio.TimerHandle | None = None
+        self._input = BufferControl(chat.field.buffer, [TabsProcessor(char1=" ", char2=" ")])
+        entry = Window(
+            self._input,
+            height=lambda: Dimension(min=1, max=self._input_rows),
+            dont_extend_height=True,
+            wrap_lines=True,
+            get_line_prefix=self._prefix,
+        )
+        above, below = (
+            Window(FormattedTextControl(text), dont_extend_height=True)
+            for text in (lambda: ANSI("\n".join(self._above)), lambda: ANSI("\n".join(self._below)))
+        )
+        self.app: Application[None] = Application(
+            Layout(HSplit([above, entry, below], align=VerticalAlign.TOP), entry),
+            key_bindings=keys.bindings(chat),
+            output=self._output,
+            erase_when_done=True,
+            min_redraw_interval=_FRAME_SECONDS,
+            max_render_postpone_time=None,
+            terminal_size_polling_interval=None,
+            before_render=self._before_frame,
+            after_render=self._after_frame,
+        )
+        self.app.ttimeoutlen, self.app.timeoutlen = _SEQUENCE_SECONDS, _CHORD_SECONDS
+        self.app.key_processor.before_key_press += self._before_key
+
+    def _redraw(self) -> None:
+        self.app.invalidate()
+
+    @property
+    def _input_rows(self) -> int:
+        return max(1, out.size.lines // 2 - 2)
+
+    def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
+        label = self.chat.field.label
+        if line or wraps:
+            return [("", " " * min(cell_len(label), 2))]
+        return [("bold" if out.has_colour else "", label)]
+
+    def _before_key(self, sender: object) -> None:
+        self.chat.tip = ""
+        self.chat.asking.key_pressed()
+        self._input.buffer = self.chat.field.buffer
+        self._redraw()
+
+    def _before_frame(self, sender: object) -> None:
+        chat = self.chat
+        self._input.buffer = chat.field.buffer
+        self._output.begin_frame()
+        if rows := chat.scrollback.take():
+            self.app.renderer.erase()
+            self._output.write_raw("".join(f"{row}\r\n" for row in rows))
+        if chat.owes_bell:
+            chat.owes_bell = False
+            self._output.write_raw("\a")
+        self._below = status.below(chat)
+        # A region as tall as the terminal would scroll, and leave copies of itself behind.
+        room = max(1, out.size.lines - 1 - len(self._below) - self._input_rows)
+        self._above = (chat.scrollback.unsettled() + status.above(chat))[-room:]
+
+    def _after_frame(self, sender: object) -> None:
+        self._output.end_frame()
+        self.chat.asking.drawn()
+        if self._clock:
+            self._clock.cancel()
+        if self.chat.is_busy and self.chat.session.status == "running":
+            pause = 1 - (time.time() - self.chat.turn_started) % 1
+            self._clock = asyncio.get_running_loop().call_later(pause, self._redraw)
+
+    def stop(self) -> None:
+        if self.app.is_running and not self.app.is_done:
+            self.app.exit()
+
+
+def _start(chat: Chat, settled: Settled) -> None:
+    if settled.session.id:
+        chat.open(settled.session.id)
+        return
+    chat.open_new(settled)
+    if chat.link.call(ListSessions(cwd=settled.session.cwd, limit=1)).sessions:
+        chat.scrollback.remark("Ctrl-S opens an earlier session.")
+
+
+def _say_goodbye(chat: Chat) -> None:
+    chat.scrollback.end_reply()
+    if chat.session.id:
+        going = "The turn goes on. " if chat.is_busy else ""
+        chat.scrollback.remark(f"{going}Come back with `omni attach {chat.session.id}`.")
+    with suppress(OSError):
+        out.write("".join(f"{row}\n" for row in chat.scrollback.take()))
+
+
+async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
+    screen = _Screen(daemon, settled, settings)
+    chat = screen.chat
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, screen.stop)
+    _start(chat, settled)
+    try:
+        with suppress(EOFError):
+            await screen.app.run_async(handle_sigint=False)
+    finally:
+        with editor.keeping_on_failure() as written:
+            if chat.composer.is_unsaved:
+                written["MESSAGE.md"] = chat.composer.draft
+            chat.leave()
+        chat.link.close()
+        chat.others.link.close()
+    _say_goodbye(chat)
+
+
+def run_chat(daemon: Daemon, settled: Settled, settings: Settings) -> None:
+    asyncio.run(_run(daemon, settled, settings))

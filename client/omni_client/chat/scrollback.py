@@ -1,0 +1,237 @@
+"""One session's conversation as rows for the terminal's scrollback, each written once."""
+
+from omni_client.chat import tools
+from omni_client.chat.markdown import MarkdownStream
+from omni_client.chat.painting import row, width, wrapped
+from omni_client.render.inbox import item_block
+from omni_client.render.transcript import in_order
+from omni_client.render.words import counted
+from omni_client.terminal import Style, out
+from omni_protocol.errors import Problem
+from omni_protocol.messages import (
+    Attachment,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    first_line,
+    is_attached,
+    text_of,
+)
+from omni_protocol.views import InboxItem, Session, ShownMessage, ShownNote, Transcript
+
+_PROMPT_LINES = 30
+
+
+class Scrollback:
+    def __init__(self) -> None:
+        self._rows: list[str] = []
+        self._last_block = ""
+        self._reset("")
+
+    def _reset(self, cwd: str) -> None:
+        self._cwd = cwd
+        self._shown: list[tuple[int | None, str] | None] = []
+        """The index and id of each message so far, and None for each note."""
+        self._calls: dict[str, ToolCall] = {}
+        self._requests: dict[str, InboxItem] = {}
+        self._last_prompt = ""
+        self._forget_reply()
+
+    def _forget_reply(self) -> None:
+        self._markdown = MarkdownStream()
+        self._reply: list[str] = []
+        self._pieces_fed = 0
+        self._thinking = ""
+
+    # Rows on their way out
+
+    def take(self) -> list[str]:
+        self._feed()
+        rows, self._rows = self._rows, []
+        return rows
+
+    def add(self, rows: list[str], block: str = "") -> None:
+        """A blank row parts blocks, unless they have the same name."""
+        self._feed()
+        self._append(rows, block)
+
+    def _append(self, rows: list[str], block: str) -> None:
+        if rows:
+            self._rows += rows if block and block == self._last_block else ["", *rows]
+            self._last_block = block
+
+    def _feed(self) -> None:
+        """Once a frame, not once a delta."""
+        if fresh := "".join(self._reply[self._pieces_fed :]):
+            self._pieces_fed = len(self._reply)
+            self._append(self._markdown.feed(fresh), "reply")
+
+    def unsettled(self) -> list[str]:
+        """What belongs under the rows that were taken, and may still change."""
+        rows = self._markdown.preview()
+        if rows and self._last_block != "reply":
+            rows.insert(0, "")
+        if self._thinking and not self._reply:
+            rows += ["", *wrapped(self._thinking[-width() * 6 :], "dim", mark="  ")[-3:]]
+        if self._calls and self._last_block != "tool":
+            rows.append("")
+        return rows + [
+            row(("○ ", "yellow"), tools.title(call, self._cwd)) for call in self._calls.values()
+        ]
+
+    def remark(self, text: str, style: Style = "dim") -> None:
+        self.add(wrapped(text, style, mark="※ "), "note")
+
+    def problem(self, problem: Problem) -> None:
+        self.remark(problem.message, "red")
+        if problem.hint:
+            self.add(wrapped(problem.hint, "dim", mark="  "), "note")
+
+    # Whole transcripts
+
+    def begin(self, transcript: Transcript, heading: str) -> None:
+        session = transcript.session
+        self.end_reply()
+        self._reset(session.cwd)
+        self.add([row(("── ", "dim"), (heading, "bold"), (f"  {session.cwd}", "dim"))], "")
+        if earlier := session.message_count - len(transcript.messages):
+            self.remark(f"{counted(earlier, 'earlier message')}: PgUp")
+        for item in in_order(transcript):
+            self.item(item)
+
+    def moved(self, session: Session) -> None:
+        self._cwd = session.cwd
+
+    @property
+    def next_index(self) -> int:
+        return next(((key[0] or 0) + 1 for key in reversed(self._shown) if key), 0)
+
+    def agrees_with(self, transcript: Transcript) -> bool:
+        """Whether that history has only grown from the one that was shown."""
+        ids = dict(filter(None, self._shown))
+        return self.next_index <= transcript.session.message_count and all(
+            ids.get(message.index, message.id) == message.id for message in transcript.messages
+        )
+
+    def catch_up(self, transcript: Transcript) -> None:
+        """Adds what follows the newest shown message that `transcript` still holds."""
+        items = list(in_order(transcript))
+        places = {item.id: at for at, item in enumerate(items) if isinstance(item, ShownMessage)}
+        notes = 0
+        while self._shown and not ((last := self._shown[-1]) and last[1] in places):
+            notes += self._shown.pop() is None
+        start = places[last[1]] + 1 if self._shown and last else 0
+        self._shown += [None] * notes
+        for item in items[start:]:
+            if notes and isinstance(item, ShownNote):
+                notes -= 1
+            else:
+                self.item(item)
+
+    # The reply that is streaming
+
+    def stream(self, text: str) -> None:
+        if text and not self._reply:
+            self._settle_thinking()
+        self._reply += [text] if text else []
+
+    def think(self, text: str) -> None:
+        self._thinking += text
+
+    def resume_reply(self, thinking: str, text: str) -> None:
+        """Takes the whole reply so far, of which a part may have been shown."""
+        self._thinking, shown = thinking or self._thinking, "".join(self._reply)
+        if text.startswith(shown):
+            self.stream(text[len(shown) :])
+
+    def end_reply(self) -> None:
+        self._feed()
+        if not self._reply:
+            self._settle_thinking()
+        self._append(self._markdown.finish(), "reply")
+        self._forget_reply()
+
+    def end_turn(self) -> None:
+        self.end_reply()
+        for call in self._calls.values():
+            self.add([row(("○ ", "dim"), tools.title(call, self._cwd))], "tool")
+        self._calls.clear()
+
+    def _settle_thinking(self) -> None:
+        if self._thinking.strip():
+            self.add([row((f"∴ {first_line(self._thinking, width())}", "dim"))])
+
+    # Single items
+
+    def request(self, item: InboxItem) -> None:
+        """In full: the terminal wraps it, and nothing is cut."""
+        if item.id not in self._requests:
+            self._requests[item.id] = item
+            self.add(item_block(out, item).rstrip("\n").split("\n"))
+
+    def item(self, item: ShownMessage | ShownNote) -> None:
+        if isinstance(item, ShownNote):
+            self._shown.append(None)
+            self._note(item)
+            return
+        self._shown.append((item.index, item.id))
+        if item.role == "assistant":
+            self._assistant(item)
+        elif item.role == "user":
+            self._prompt(item)
+        for part in item.parts:
+            if isinstance(part, ToolResult):
+                self._result(part)
+
+    def _prompt(self, message: ShownMessage) -> None:
+        self._last_prompt = text_of(tuple(p for p in message.parts if not is_attached(p)))
+        lines = self._last_prompt.strip("\n").split("\n")
+        styles: tuple[Style, ...] = ("dim",) if message.synthetic else ("bold", "cyan")
+        rows = wrapped("\n".join(lines[:_PROMPT_LINES]), *styles, mark="> ")
+        if more := len(lines[_PROMPT_LINES:]):
+            rows.append(row((f"  … {counted(more, 'more line')} (Ctrl-O)", "dim")))
+        for part in message.parts:
+            if isinstance(part, Attachment | Text) and is_attached(part):
+                rows.append(row((f"  + {part.name or 'attachment'}", "dim")))
+        self.add(rows)
+
+    def _assistant(self, message: ShownMessage) -> None:
+        shown = "".join(self._reply)
+        thinking = "".join(part.text for part in message.parts if isinstance(part, Thinking))
+        self.resume_reply(thinking, message.text)
+        self.end_reply()
+        if shown.strip() != message.text.strip() and shown.startswith(message.text):
+            lost = counted(len(shown) - len(message.text), "character")
+            self.remark(f"Not kept in the history: this reply's last {lost}.", "yellow")
+        if message.text:
+            self._last_block = ""
+        self._calls |= {part.id: part for part in message.parts if isinstance(part, ToolCall)}
+
+    def _result(self, result: ToolResult) -> None:
+        call = self._calls.pop(result.call_id, ToolCall(result.call_id, "(earlier call)", {}))
+        # Then its diff has just been shown.
+        asked = any(request.call == call.id for request in self._requests.values())
+        self.add(tools.finished(call, result, self._cwd, with_diff=not asked), "tool")
+
+    def _note(self, note: ShownNote) -> None:
+        if note.kind in ("interrupted", "error") and self._reply:
+            self.end_reply()
+            self.remark("This reply was not kept in the history.", "yellow")
+        match note.kind:
+            case "aside":
+                question, _, answer = note.text.partition("\n\n")
+                markdown = MarkdownStream()
+                rows = wrapped(question, "magenta", mark="┌ aside: ")
+                rows += markdown.feed(answer) + markdown.finish()
+                self.add([*rows, row(("└ not in the context", "magenta"))])
+            case "command":
+                typed, _, output = note.text.partition("\n")
+                is_shown = typed.strip() == self._last_prompt.partition("\n")[0].strip()
+                rows = [] if is_shown else wrapped(typed, "bold", "cyan", mark="> ")
+                self.add(rows + (wrapped(output, mark="  ") if output else []))
+                self._last_prompt = ""
+            case "spawned":
+                self.remark(f"{note.text} (Ctrl-X P goes there)", "yellow")
+            case _:
+                self.remark(note.text, "red" if note.kind == "error" else "yellow")

@@ -1,0 +1,290 @@
+"""The session on the screen, kept in step with the daemon."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from omni_client.chat.asking import Asking
+from omni_client.chat.composer import Composer
+from omni_client.chat.fields import Field
+from omni_client.chat.link import Link
+from omni_client.chat.others import Others
+from omni_client.chat.scrollback import Scrollback
+from omni_client.connection import Daemon
+from omni_protocol import events
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.attach import ListPrompts, Preview
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.requests.reading import Show, Snapshot, Unsubscribe
+from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.revisions import Log
+from omni_protocol.requests.sessions import GetSession, ListSessions, New, Settled, Use
+from omni_protocol.requests.unsent import GetDraft, SetDraft
+from omni_protocol.settings import Answer, Settings
+from omni_protocol.views import IN_A_TURN, InboxItem, Queued, Session, Transcript
+
+COMMAND_PREFIX = ":"
+# How many messages are written on opening a session, and after its history has changed.
+_BACKLOG, _BACKLOG_AFTER_CHANGE = 40, 6
+_SESSIONS_RECALLED = 5
+
+
+class Chat:
+    def __init__(
+        self,
+        daemon: Daemon,
+        session: Session,
+        settings: Settings,
+        submit: Callable[["Chat", str], None],
+        redraw: Callable[[], None],
+    ) -> None:
+        self.session = session
+        """Its id is empty until there is something to store."""
+        self.settings = settings
+        """For a session that this chat starts."""
+        self.redraw = redraw
+        self.scrollback = Scrollback()
+        self.link = Link(self._hear, self._connection_changed, daemon)
+        self.others = Others(redraw)
+        self.composer = Composer(lambda text: submit(self, text), self._autosave, self.prompts)
+        self.asking = Asking(self._decide, self._request_is_ready)
+        self.overlay: Field | None = None
+        self.queue: list[Queued] = []
+        self.activity = ""
+        self.turn_started = time.time()
+        self.tip = ""
+        """Shown until the next key."""
+        self.aside: asyncio.Task[None] | None = None
+        self.aside_text = ""
+        self.owes_bell = False
+        self._started_here: str | None = None
+
+    @property
+    def field(self) -> Field:
+        answer = self.asking.waiting[0] if self.asking.has_keyboard else None
+        return self.overlay or answer or self.composer
+
+    @property
+    def is_busy(self) -> bool:
+        return self.session.status in IN_A_TURN and self.link.is_up
+
+    def close_overlay(self) -> None:
+        self.overlay = None
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OmniError as error:
+            if error.problem.hint or len(error.problem.message) > 70:
+                self.scrollback.problem(error.problem)
+            else:
+                self.tip = error.problem.message
+        finally:
+            self.redraw()
+
+    # Coming and going
+
+    def open(self, reference: str) -> None:
+        session = self.link.call(GetSession(reference))
+        if session.id != self.session.id:
+            self.leave()
+            self.composer.forget()
+        self.session = self.link.call(Use(session.id))
+        self._show_afresh(_BACKLOG)
+        if self.session.problem and self.session.problem.hint:
+            self.scrollback.remark(self.session.problem.hint)
+
+    def open_new(self, settled: Settled) -> None:
+        self.link.call(Unsubscribe())
+        self.session = settled.session
+        self._adopt_inbox([])
+        self.queue = []
+        self.scrollback.begin(Transcript(self.session, [], []), "New session")
+        for notice in settled.notices:
+            self.scrollback.remark(notice, "yellow")
+
+    def preview_new(self, settings: Settings) -> Settled:
+        return self.link.call(Preview(new=True, settings=settings))
+
+    def stored_id(self) -> str:
+        """Starts the session if need be."""
+        self.link.ensure()
+        if not self.session.id:
+            self.session = self.link.call(New(self.settings)).session
+            self._started_here = self.session.id
+            self._adopt(self.link.follow(self.session.id, _BACKLOG))
+        return self.session.id
+
+    def leave(self) -> None:
+        """Saves the draft. A session that was started here and never used is removed."""
+        self.save_draft()
+        session = self.session
+        if session.id != self._started_here or session.name or not self.link.is_up:
+            return
+        self._started_here = None
+        shown = self.link.call(Show(session.id, last=1))
+        is_used = shown.notes or shown.session.queued or self.link.call(Log(session.id))[1:]
+        if not is_used and not self.link.call(GetDraft(session.id)).strip():
+            self.link.call(Remove(session.id))
+            session.id = ""
+
+    # The draft
+
+    def save_draft(self) -> None:
+        text = self.composer.draft
+        is_worth_a_session = text.strip() and not text.startswith(COMMAND_PREFIX)
+        if self.composer.is_unsaved and (self.session.id or is_worth_a_session):
+            self.link.call(SetDraft(self.stored_id(), text))
+            self.composer.stored(text)
+
+    def _autosave(self) -> None:
+        with self.reporting():
+            self.save_draft()
+
+    def prompts(self) -> list[str]:
+        """This session's, then those of the last few in its directory. Newest first."""
+        nearby = self.link.call(ListSessions(cwd=self.session.cwd, limit=200)).sessions
+        recent = sorted(nearby, key=lambda session: -session.updated)[:_SESSIONS_RECALLED]
+        ids = dict.fromkeys(session.id for session in (self.session, *recent) if session.id)
+        texts = (prompt.text for key in ids for prompt in self.link.call(ListPrompts(key)))
+        return list(dict.fromkeys(texts))
+
+    # Requests
+
+    def _decide(self, item: InboxItem, answer: Answer) -> None:
+        try:
+            decided = self.link.call(Decide(item.id, answer))
+        except OmniError as error:
+            if error.problem.kind == "not_found":  # Its resolution is on its way here.
+                return
+            raise
+        self.asking.remove(item.id)
+        always = " for this session" * answer.for_session
+        verdict = f"Allowed{always}." if answer.allow else "Denied."
+        self.scrollback.remark("; ".join(answer.replies) or verdict)
+        if decided.session not in (None, self.session.id):
+            self.scrollback.remark(f"It goes on in {decided.session}: Ctrl-S.")
+        self._show_request()
+
+    def _show_request(self) -> None:
+        """Only the one that an answer would go to, so that it is the last thing on the screen."""
+        if self.asking.waiting:
+            self.scrollback.request(self.asking.waiting[0].item)
+
+    def _request_is_ready(self) -> None:
+        self.asking.has_keyboard = not self.composer.buffer.text and not self.overlay
+        self.redraw()
+
+    def _resolved(self, item_id: str, how: str) -> None:
+        was_shown = bool(self.asking.waiting) and self.asking.waiting[0].item.id == item_id
+        field = self.asking.remove(item_id)
+        if field and was_shown and how != "withdrawn":
+            self.scrollback.remark(f"{how.capitalize()} elsewhere.")
+        if field and " " in field.buffer.text:
+            self.composer.buffer.insert_text(field.buffer.text)
+
+    def _adopt_inbox(self, items: list[InboxItem]) -> None:
+        for gone in {field.item.id for field in self.asking.waiting} - {item.id for item in items}:
+            self._resolved(gone, "withdrawn")
+        for item in items:
+            self.asking.add(item)
+        self._show_request()
+
+    # Hearing from the daemon
+
+    def _show_afresh(self, last: int, why: str = "") -> None:
+        snapshot = self.link.follow(self.session.id, last)
+        session = snapshot.transcript.session
+        name = " ".join(filter(None, (session.id, session.name, why or session.title)))
+        self.scrollback.begin(snapshot.transcript, name)
+        prompts = (m.time for m in reversed(snapshot.transcript.messages) if m.role == "user")
+        self.turn_started, self.activity = next(prompts, session.updated), ""
+        self._adopt(snapshot)
+
+    def _catch_up(self, may_have_changed: bool) -> None:
+        snapshot = self.link.follow(self.session.id, _BACKLOG)
+        transcript = snapshot.transcript
+        first = transcript.session.message_count - len(transcript.messages)
+        if first and (missed := first - self.scrollback.next_index + 2) > 0:
+            earlier = self.link.call(Show(self.session.id, last=missed, before=first, brief=True))
+            transcript.messages[:0] = earlier.messages
+            transcript.notes[:0] = [note for note in earlier.notes if note.kind != "spawned"]
+        if may_have_changed and not self.scrollback.agrees_with(transcript):
+            self._show_afresh(_BACKLOG_AFTER_CHANGE, "has changed, and now ends like this")
+            return
+        self.scrollback.catch_up(transcript)
+        self.owes_bell |= self.is_busy and transcript.session.status not in IN_A_TURN
+        self._adopt(snapshot)
+
+    def _adopt(self, snapshot: Snapshot) -> None:
+        self.session, self.queue = snapshot.transcript.session, snapshot.queue
+        self.scrollback.resume_reply(snapshot.thinking, snapshot.text)
+        if self.session.status not in IN_A_TURN:
+            self.scrollback.end_turn()
+        self.composer.resume(snapshot.draft)
+        self._adopt_inbox(snapshot.inbox)
+
+    def _connection_changed(self) -> None:
+        with self.reporting():
+            if not self.link.is_up:
+                self._adopt_inbox([])
+            elif self.session.id:
+                try:
+                    self._catch_up(may_have_changed=True)
+                except OmniError as error:
+                    if error.problem.kind == "not_found":
+                        self._removed()
+                    elif error.problem.kind != "daemon":
+                        raise
+
+    def _removed(self) -> None:
+        self.scrollback.remark(f"Session {self.session.id} was removed.", "yellow")
+        self.composer.forget()
+        self.session.id = ""
+        with suppress(OmniError):
+            self.open_new(self.preview_new(self.settings))
+
+    def _hear(self, event: events.Event) -> None:
+        if event.session == self.session.id:
+            with self.reporting():
+                self._apply(event)
+
+    def _apply(self, event: events.Event) -> None:
+        match event:
+            case events.Delta(kind=kind, text=text):
+                (self.scrollback.stream if kind == "text" else self.scrollback.think)(text)
+                self.activity = ""
+            case events.MessageAdded(message=item) | events.NoteAdded(note=item):
+                self.scrollback.item(item)
+                self.activity = ""
+            case events.SessionChanged(state=state):
+                self.session = state
+                self.scrollback.moved(state)
+            case events.TurnStarted():
+                self.turn_started, self.activity = time.time(), ""
+            case events.Activity(text=text):
+                self.activity = text
+            case events.TurnEnded(outcome=outcome):
+                self.scrollback.end_turn()
+                if outcome.problem and outcome.problem.hint:
+                    self.scrollback.remark(outcome.problem.hint)
+                self.owes_bell |= outcome.status != "stopped"
+            case events.HistoryChanged(summary=""):
+                self._catch_up(may_have_changed=False)
+            case events.HistoryChanged(summary=summary):
+                self._show_afresh(_BACKLOG_AFTER_CHANGE, f"after {summary}")
+            case events.QueueChanged(queue=queue):
+                self.queue = queue
+            case events.DraftChanged(text=text):
+                self.composer.hear(text)
+            case events.InboxAdded(item=request):
+                self.asking.add(request)
+                self._show_request()
+                self.owes_bell = True
+            case events.InboxResolved(id=item_id, resolution=how):
+                self._resolved(item_id, how)
+                self._show_request()
+            case events.SessionRemoved():
+                self._removed()

@@ -1,0 +1,103 @@
+"""The rows around the input, which are drawn again whenever something changes."""
+
+import time
+
+from rich.cells import cell_len
+
+from omni_client.chat.actions import COMMANDS
+from omni_client.chat.completing import command_names
+from omni_client.chat.painting import row, width, wrapped
+from omni_client.chat.state import Chat
+from omni_client.render import words
+from omni_client.terminal import Style
+from omni_protocol.messages import first_line
+from omni_protocol.views import Session
+
+_QUEUE_ROWS, _ASIDE_ROWS, _COMMAND_ROWS = 3, 5, 6
+_SPINNER = "◐◓◑◒"
+_RESTING = {
+    "stopped": "Stopped. Send a message, or Ctrl-X R to go on.",
+    "failed": "Failed. Send a message, or Ctrl-X R to try again.",
+    "paused": "Paused: messages queue. Ctrl-X S unpauses.",
+    "archived": "Archived. A message brings it back.",
+}
+_NEWS = {"waiting": "needs you", "failed": "failed", "idle": "finished"}
+
+
+def _tokens(count: int) -> str:
+    if count >= 999_500:
+        return f"{count / 1e6:.2g}M"
+    return f"{count / 1000:.0f}k" if count >= 1000 else str(count)
+
+
+def _context(session: Session) -> str:
+    used, window = session.context_tokens, session.window
+    if used and window:
+        return f"context {_tokens(used)}/{_tokens(window)} ({used / window:.0%})"
+    return f"context {_tokens(used)}" if used else ""
+
+
+def _state(chat: Chat) -> list[str]:
+    waiting = chat.asking.waiting
+    if not chat.link.is_up:
+        return [row(("The daemon has stopped. Waiting for it; typing starts it.", "yellow"))]
+    if waiting and chat.field is not waiting[0]:
+        how = " Tab to answer:" if chat.asking.is_ready and not chat.overlay else ""
+        return [row((f"Needs you.{how} ", "yellow"), waiting[0].item.summary)]
+    if chat.session.status == "running":
+        seconds = max(0, int(time.time() - chat.turn_started))
+        elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
+        doing = first_line(chat.activity, width() - 30) or "Working"
+        spinner = _SPINNER[seconds % len(_SPINNER)]
+        return [row((f"{spinner} {doing}", "green"), (f"  {elapsed} · Esc interrupts", "dim"))]
+    resting = _RESTING.get(chat.session.status)
+    return [row((resting, "yellow"))] if resting else []
+
+
+def above(chat: Chat) -> list[str]:
+    rows = [""]
+    if chat.aside:
+        question, _, answer = chat.aside_text.partition("\n")
+        rows.append(row((f"┌ aside: {question}", "magenta"), ("  Esc gives it up", "dim")))
+        rows += wrapped(answer[-width() * 10 :] or "…", "dim")[-_ASIDE_ROWS:]
+    rows += _state(chat)
+    for queued in chat.queue[:_QUEUE_ROWS]:
+        label = "held (Ctrl-X S sends)" if queued.held else "queued"
+        rows.append(row((f"  {label}: ", "dim"), first_line(queued.text, width())))
+    if more := len(chat.queue[_QUEUE_ROWS:]):
+        rows.append(row((f"  {more} more: :queue", "dim")))
+    rows += [row((f"  + {part.name}", "cyan")) for part in chat.composer.attachments]
+    if title := chat.field.title:
+        rows.append(row((title, "yellow")))
+    return rows
+
+
+def _status_line(session: Session) -> str:
+    engine, cost = words.engine_and_model(session), words.cost(session.usage.cost)
+    mode = "" if session.permissions == "ask" else f"permissions: {session.permissions}"
+    name, thinking = session.name or session.id, session.thinking and f"thinking {session.thinking}"
+    facts = [name, engine, thinking, mode, _context(session), cost, "? for help"]
+    for spare in ("? for help", thinking, name):
+        if cell_len(" · ".join(filter(None, facts))) + 2 > width():
+            facts.remove(spare)
+    return row(("  " + " · ".join(filter(None, facts)), "dim"))
+
+
+def _news(chat: Chat) -> list[str]:
+    if not (news := chat.others.news(chat.session.id)):
+        return []
+    first = news[0]
+    style: Style = "green" if first.status == "idle" else "yellow"
+    more = f" (+{len(news) - 1} more)" if news[1:] else ""
+    text = f"  {first.name or first.id} {_NEWS[first.status]}{more}"
+    return [row((text, style), (f" · Ctrl-S · {first.title}", "dim"))]
+
+
+def below(chat: Chat) -> list[str]:
+    rows = chat.field.below()
+    if chat.field is chat.composer:
+        for name in command_names(chat.composer.buffer.text)[:_COMMAND_ROWS]:
+            command = COMMANDS[name]
+            rows.append(row((f"  :{name} {command.argument}".ljust(22), "cyan"), command.help))
+    status = row((f"  {chat.tip}", "yellow")) if chat.tip else _status_line(chat.session)
+    return [*rows, status, *_news(chat)]

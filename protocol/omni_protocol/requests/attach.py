@@ -1,0 +1,29 @@
+"""What an interactive client needs beyond a subscription."""
+
+from omni_protocol.requests import Request
+from omni_protocol.requests.reading import Count
+from omni_protocol.requests.sessions import Settled
+from omni_protocol.settings import Settings
+from omni_protocol.views import ShownMessage
+
+
+class Preview(Request[Settled]):
+    """The session that the same `Send` would go to. One that it would start has an empty id."""
+
+    method = "session.preview"
+    effect = "reads"
+
+    session: str | None = None
+    new: bool = False
+    newest: bool = False
+    settings: Settings = Settings()
+
+
+class ListPrompts(Request[list[ShownMessage]]):
+    """The messages that the user typed, newest first. `text` leaves out attached files."""
+
+    method = "session.prompts"
+    effect = "reads"
+
+    session: str | None = None
+    limit: Count = 200
