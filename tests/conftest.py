@@ -4,7 +4,7 @@ from hypothesis import settings
 from omni_daemon.rehearsal import ModelServer
 from tests.support.engines import has_only_loopback, leave_network, seal
 
-pytest_plugins = ["tests.support.omni"]
+pytest_plugins = ["tests.support.omni", "tests.support.terminal"]
 
 leave_network()
 
