@@ -10,7 +10,10 @@ from omni_protocol.settings import Question, Usage
 
 
 class Began(Struct):
-    """A turn started with no prompt, because background work ended."""
+    """A turn started with no prompt, because background work ended.
+
+    If a prompt is sent before that turn has ended, one `Ended` stands for both.
+    """
 
 
 class Delta(Struct):

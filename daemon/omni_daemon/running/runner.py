@@ -78,3 +78,5 @@ class Runner:
                     writer.engine_is_stale = True
 
             await self._core.update(self._id, begin)
+            if turn := self.turn:
+                await turn.hear(event)

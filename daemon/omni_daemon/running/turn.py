@@ -46,6 +46,7 @@ class Turn:
         self.finished = trio.Event()
         self.ended: heard.Ended | None = None
         """The engine's last word. Whatever it says after that belongs to a later turn."""
+        self._prompted = trio.Event()
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
         self._stop_note: str | None = None
@@ -107,6 +108,7 @@ class Turn:
         await self.files.before_prompt(setup)
         hosted.tokens += tokens_of(self._prompt)
         self._engine = engine
+        self._prompted.set()
         await engine.send(self._prompt)
         return hosted
 
@@ -129,6 +131,9 @@ class Turn:
     async def hear(self, event: heard.Event) -> None:
         self.files.hear(event)
         match event:
+            case heard.Began() if self._prompt:
+                # Its own turn must not end first and pass for ours. Once prompted, it joins them.
+                await self._prompted.wait()
             case heard.Delta():
                 self.reply.add(event)
             case heard.Said():
