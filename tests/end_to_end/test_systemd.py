@@ -134,5 +134,5 @@ def test_under_a_real_manager(omni, model):
             assert omni.json("daemon", "start")["pid"] == service_pid()
 
         omni("daemon", "uninstall")
-        assert not [path for path in unit_folder(omni).rglob("omni.*")]
+        assert not list(unit_folder(omni).rglob("omni.*"))
         assert omni.json("daemon", "start")["pid"] and service_pid() == 0

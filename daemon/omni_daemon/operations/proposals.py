@@ -26,7 +26,7 @@ from omni_protocol.settings import Settings
 
 # The fields that a proposal's words account for. Any other that is set is shown as it came.
 _DESCRIBED = {"session", "message", "revision", "text", "attachments", "settings", "new"}
-_DESCRIBED |= {"literal", "follow", "key"}
+_DESCRIBED |= {"literal", "follow", "key", "share"}
 
 
 class Proposal(Struct):
@@ -112,6 +112,7 @@ def _rerun(service: Service, caller: Caller, request: Rerun) -> Proposal:
         revision=fork.source.position if request.revision is None else request.revision,
         settings=_in_full(service, fork.shape),
         literal=True,
+        share=True,  # An agent's own session is always running when it asks.
     )
     place = "in place of" if anchor.role == "user" else "after"
     facts = {
