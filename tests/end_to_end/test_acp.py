@@ -95,6 +95,7 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     editor.send(method="$/cancel_request", params={"requestId": asked})
     assert editor.stop_reason(asked) == "cancelled"
     assert "did not get your message" in editor.text()
+    assert "Stop it first" in editor.failure("/omni-rerun")["message"]
     asked = editor.start("third")
     editor.sees("Queued")
     model.release()

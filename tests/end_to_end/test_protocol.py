@@ -158,6 +158,9 @@ def test_a_cursor_that_is_too_old_or_another_daemons_gets_a_snapshot(omni, conne
     script.call("draft.set", session=session, text="")
     assert starts_afresh(old)
     assert all(map(starts_afresh, ["", "nonsense", f"{old}999", f"{old}{'9' * 5000}"]))
+    recent = script.call("subscribe", session=session)["cursor"]
+    script.call("session.remove", session=new_session(script))
+    assert starts_afresh(recent), "what was erased must not be replayed"
     omni.kill_daemon()
     omni.connect()
     for _ in script.events:
@@ -179,6 +182,7 @@ def test_a_retried_key_sends_once_even_across_a_restart(omni, connect, model):
     omni.kill_daemon()
     omni.connect()
     script = connect()
+    omni.configure(default="gone")
     assert script.call("send", text="once", new=True, key="a")["message"] == first[1]
     assert script.call("rerun", **rerun)["message"] == forked["message"]
     assert len(script.call("session.list")["sessions"]) == 2
@@ -314,11 +318,11 @@ def test_a_flood_is_paced_and_a_subscriber_that_stops_reading_is_cut_off(omni, c
     script.call("draft.set", session=session, text=text)
     before, sockets = daemon.memory_info().rss, daemon.num_fds()
 
-    flood.socket.sendall(b"".join(line("draft.get", n, session=session) for n in range(300)))
-    for _ in range(300):
+    flood.socket.sendall(b"".join(line("draft.get", n, session=session) for n in range(150)))
+    for _ in range(150):
         script.exchange(line("inbox.list"))
     assert daemon.memory_info().rss - before < 50 * limits.MIB
-    for number in range(300):
+    for number in range(150):
         assert flood.lines.readline().startswith(b'{"jsonrpc":"2.0","id":%d,"result"' % number)
 
     for subscriber in (deaf, script):

@@ -1,7 +1,7 @@
 """omni's commands in an editor. Their prefix leaves /undo and the like to the engines."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from omni_client.acp.content import Attachments
 from omni_client.acp.editor import Json
@@ -15,6 +15,7 @@ from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.revisions import Redo, Undo
 from omni_protocol.requests.sessions import GetSession
 from omni_protocol.requests.turns import Retry
+from omni_protocol.views import IN_A_TURN
 
 _COMMAND = re.compile(r"\s*/(omni-\S*)\s*(.*)", re.DOTALL)
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -33,6 +34,9 @@ def _history(thread: Thread, count: str, request_id: RequestId) -> None:
 
 def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
     anchor, *text = words.split(maxsplit=1) or ["last-user"]
+    if thread.session.status in IN_A_TURN:
+        hint = f"Stop it first, or use `omni rerun {thread.id} {anchor} --worktree`."
+        raise OmniError("conflict", "A turn is running in this directory.", hint)
     thread.rerun(Rerun(thread.id, anchor, text[0] if text else None, follow=True), request_id)
 
 
@@ -48,29 +52,27 @@ def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
             raise OmniError("usage", message, _SEE_INDEXES)
         verbs[indexes.start : indexes.stop] = ["drop"] * len(indexes)
     plan = "".join(f"{verb} {index}\n" for index, verb in enumerate(verbs))
-    for notice in thread.call(ApplyPlan(target, plan)).notices:
-        thread.display.remark(notice)
-    _done(thread, request_id)
+    _done(thread, request_id, thread.call(ApplyPlan(target, plan)).notices)
 
 
 def _undo(thread: Thread, words: str, request_id: RequestId) -> None:
-    thread.call(Undo(thread.id))
-    _done(thread, request_id)
+    _done(thread, request_id, thread.call(Undo(thread.id)).notices)
 
 
 def _redo(thread: Thread, words: str, request_id: RequestId) -> None:
-    thread.call(Redo(thread.id))
-    _done(thread, request_id)
+    _done(thread, request_id, thread.call(Redo(thread.id, files=False)).notices)
 
 
 def _retry(thread: Thread, words: str, request_id: RequestId) -> None:
     thread.await_turn(thread.call(Retry(thread.id)), request_id, is_on_show=False)
 
 
-def _done(thread: Thread, request_id: RequestId) -> None:
+def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) -> None:
     # The events of the command say what it did, and they have all come by the next answer.
     thread.call(GetSession(thread.id))
     thread.catch_up()
+    for notice in notices:
+        thread.display.remark(notice)
     thread.display.editor.answer(request_id, {"stopReason": "end_turn"})
 
 

@@ -95,7 +95,7 @@ class Thread(Link):
             accepted = daemon.call(request)
         fork = _Fork(daemon, self.display, accepted.session.id)
         self.forks.append(fork)
-        self.display.remark(f"In fork {fork.id}, from message {request.message}:")
+        self.display.remark(f"In fork {fork.id}:")
         fork.await_turn(accepted, request_id, is_on_show=True)
 
     def links(self) -> list[Link]:

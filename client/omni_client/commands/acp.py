@@ -10,8 +10,8 @@ GROUP = commands.EXCHANGE
 def run(*, settings: SettingsOptions) -> None:
     """Be an editor's agent, over the Agent Client Protocol.
 
-    Zed, JetBrains IDEs, Neovim and Emacs start this themselves, and reach the same sessions as
-    your terminals. The options shape the sessions that the editor creates.
+    The editor starts this itself, and reaches the same sessions as terminals.
+    The options shape the sessions that it creates.
 
     Examples:
       omni acp

@@ -8,7 +8,7 @@ from typing import Protocol
 import msgspec
 
 from omni_protocol import limits
-from omni_protocol.events import Event, Published
+from omni_protocol.events import Event, Published, SessionRemoved
 
 # How far back a subscription can resume. Beyond it, the client gets a fresh snapshot.
 _REPLAY_BYTES = 2 * limits.MIB
@@ -33,6 +33,8 @@ class Hub:
 
     def publish(self, events: Iterable[Event]) -> None:
         for event in events:
+            if isinstance(event, SessionRemoved):
+                self.forget()
             self._count += 1
             cursor = self.cursor
             published = msgspec.json.encode(Published(cursor, event))
