@@ -11,3 +11,8 @@ PROPOSAL_BYTES = MIB
 PENDING_APPROVALS = 100
 # One chat file or one session file.
 FILE_BYTES = 1024 * MIB
+# A larger file that git does not track is left out of snapshots.
+UNTRACKED_FILE_BYTES = 16 * MIB
+# A checkout that holds more gets no snapshot.
+SNAPSHOT_FILES = 500_000
+SNAPSHOT_BYTES = 2048 * MIB
