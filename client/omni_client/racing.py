@@ -45,10 +45,11 @@ def attempts_for(engines: list[Settings], count: int) -> list[Settings]:
 
 
 def race(daemon: Daemon, request: Race, wait: bool, as_json: bool, timeout: float | None) -> int:
-    stop = StopRequests(timeout)
     if len(request.attempts) > 1:
         err.line(f"Starting {len(request.attempts)} attempts.")
+    # Ctrl-C while worktrees are being prepared hangs up, and then nothing starts.
     accepted = daemon.call(request)
+    stop = StopRequests(timeout)
     if len(accepted) == 1:
         return conclude(stay_with(daemon, accepted[0], stop, wait, as_json), as_json)
     for each in accepted:

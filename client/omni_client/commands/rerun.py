@@ -48,8 +48,8 @@ def run(
 
     At one of your messages, TEXT takes its place. At a reply, TEXT follows it.
     Without TEXT the editor opens; leaving it empty or unchanged cancels.
-    The fork shares the directory as it is. With --worktree or --files, and in each of
-    several attempts, it gets the files as they were at that message.
+    The fork shares the directory as it is. With --worktree or --files, and in
+    each of several attempts, it gets the files as they were at that message.
     Agents: rerun only when your user asks. It waits for their approval (exit status 3).
 
     Examples:

@@ -38,7 +38,9 @@ def preview(report: FileReport) -> None:
     else:
         err.line("No file needs to change.", "dim")
     if report.skipped:
-        terminal.notice(f"Left alone, as ignored or in no snapshot: {listed(report.skipped)}")
+        terminal.notice(f"Ignored or in no snapshot, so not touched: {listed(report.skipped)}")
+    if report.spans_commits and report.changes:
+        terminal.notice("Commits are neither undone nor copied: these changes will be uncommitted.")
 
 
 def confirm_changes(report: FileReport, yes: bool) -> None:

@@ -93,9 +93,10 @@ async def _leave(
     """Removes the worktree unless something is only there. Returns the notices."""
     workspaces = service.snapshots.workspaces
     before = await workspaces.record(worktree.base)
-    applied = replace(worktree, base=now.id, inherited=[], left_by=session.id)
+    applied = replace(worktree, base=now.id, inherited=[], owner=session.id)
     workspaces.save(applied)
-    made = [*report.skipped, *now.left_out, *now.record.ignored_since(before)]
+    skipped = [name for name in report.skipped if os.path.lexists(f"{worktree.root}/{name}")]
+    made = [*skipped, *now.left_out, *now.record.ignored_since(before)]
     only_there = sorted(set(made)) + ["its commits"] * (now.record.head != before.head)
     if applied not in only_its_own(service, session.id, session.cwd):
         return [f"The worktree {worktree.root} stays: another session works in it."]

@@ -122,9 +122,8 @@ async def rerun(service: Service, caller: Caller, request: Rerun) -> Accepted:
         session, env = fork.shape.session, caller.required_env(service, source)
         checkout = checkout_of(session.cwd, env)
         point = await worktree_point(service, caller, request)
-        with caller.while_present():
-            async with in_new_worktrees(service, [session], checkout, point, env):
-                accepted = await start()
+        async with in_new_worktrees(service, [session], checkout, point, env):
+            accepted = await start()
         accepted.notices.append(worktree_notice(accepted.session))
     elif request.files:
         async with _restore(service, caller, fork).carried_out() as (_, record_change):

@@ -82,4 +82,6 @@ class Restore:
         if outcome.conflicts:
             message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
             raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
-        return FileReport(self.checkout.root, outcome.changes, outcome.skipped)
+        return FileReport(
+            self.checkout.root, outcome.changes, outcome.skipped, outcome.spans_commits
+        )

@@ -47,11 +47,11 @@ async def in_new_worktrees(
     """
     workspaces = service.snapshots.workspaces
     snapshot = point.snapshot if point else (await workspaces.snapshot(checkout)).id
-    made: list[Worktree] = []
+    made: list[tuple[Worktree, Session]] = []
 
     async def make(session: Session) -> None:
         worktree = await workspaces.add_worktree(checkout, snapshot)
-        made.append(worktree)
+        made.append((worktree, session))
         worktree = _descended(service, worktree, point)
         workspaces.save(worktree)
         move(session, checkout.root, worktree.root)
@@ -65,11 +65,13 @@ async def in_new_worktrees(
         yield
     except BaseException as error:
         with trio.CancelScope(shield=True), suppress(OmniError):
-            for worktree in made:
+            for worktree, _ in made:
                 # The body may have been cancelled just after it committed.
                 if not snapshots.sessions_within(service.database.glance, worktree.root):
                     await workspaces.remove_worktree(worktree)
         raise sole_cause(error) from None
+    for worktree, session in made:
+        workspaces.save(replace(workspaces.worktree(worktree.root) or worktree, owner=session.id))
 
 
 def _descended(service: Service, worktree: Worktree, point: Point | None) -> Worktree:
@@ -108,10 +110,10 @@ async def _prepare(service: Service, worktree: Worktree, env: Environment) -> No
 
 
 def only_its_own(service: Service, session_id: str, cwd: str) -> list[Worktree]:
-    """The worktrees that the session is in or left behind, and that no other session works in."""
+    """The worktrees that the session is or was in, and that no other session works in."""
     return [
         worktree
         for worktree in service.snapshots.workspaces.worktrees()
-        if worktree.left_by == session_id or PurePath(cwd).is_relative_to(worktree.root)
+        if worktree.owner == session_id or PurePath(cwd).is_relative_to(worktree.root)
         if {*snapshots.sessions_within(service.database.glance, worktree.root)} <= {session_id}
     ]

@@ -1,7 +1,9 @@
 """The daemon's snapshots: recovering after a crash, reclaiming space and erasing secrets."""
 
 import logging
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -10,6 +12,8 @@ from omni_daemon.faults import problem_of
 from omni_daemon.store import receipts, snapshots
 from omni_daemon.store.database import Database
 from omni_daemon.workspace.workspaces import Workspaces
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
 
 # Long enough for a snapshot that was just taken to have reached the store.
 _SETTLE_SECONDS = 5
@@ -22,8 +26,8 @@ class Snapshots:
         self.workspaces = Workspaces(str(folder))
         self.seconds_to_take: dict[str, float] = {}
         """By checkout, how long its last snapshot took."""
-        self.seconds_to_answer: dict[str, float] = {}
-        """By session, how long its model last took to say anything."""
+        self.seconds_to_answer: dict[str, list[float]] = {}
+        """By session, how long its model took to say anything in its last few turns."""
         self.named: dict[str, list[str]] = {}
         """By session, the left-out files that it was last told of."""
         self._nursery, self._database = nursery, database
@@ -37,7 +41,16 @@ class Snapshots:
             await self.workspaces.recover(recorded)
         except Exception as error:  # It is tried again whenever that repository is used.
             log.error("A restore of files is unfinished: %s", problem_of(error).message)
+        for worktree in self.workspaces.worktrees():
+            # A daemon died while making it, or someone has deleted it.
+            is_spare = worktree.owner is None or not os.path.isdir(worktree.root)
+            if is_spare and not snapshots.sessions_within(db, worktree.root):
+                self._nursery.start_soon(self._remove, worktree)
         self.reclaim_soon()
+
+    async def _remove(self, worktree: Worktree) -> None:
+        with suppress(OmniError):  # The next start tries again.
+            await self.workspaces.remove_worktree(worktree)
 
     def reclaim_soon(self) -> None:
         if not self._reclaim_is_due and self.workspaces.has_snapshots():

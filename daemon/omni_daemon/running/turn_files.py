@@ -29,8 +29,10 @@ from omni_protocol.views import FileChange, listed
 
 _WAIT_SECONDS = 5
 _WAIT_AT_END_SECONDS = 30
-# The prompt does not wait if the model was this many times slower than the snapshot.
-_SAFE_MARGIN = 5
+# The prompt does not wait if the model has always been this much slower than the snapshot.
+_SAFE_FACTOR = 3
+_SAFE_SECONDS = 0.25
+_ANSWERS_KEPT = 8
 
 
 class TurnFiles:
@@ -59,8 +61,10 @@ class TurnFiles:
     async def before_prompt(self, setup: Setup) -> None:
         if self._checkout and setup.adapter.has_tools and setup.launch.permissions != "read-only":
             pace = self._core.snapshots
-            needed = pace.seconds_to_take.get(self._checkout.root, math.inf) * _SAFE_MARGIN
-            if needed > pace.seconds_to_answer.get(self._id, 0):
+            taking = pace.seconds_to_take.get(self._checkout.root, math.inf)
+            answers = pace.seconds_to_answer.get(self._id, [])
+            # One answer is no guide: an engine's first is slow.
+            if len(answers) < 2 or min(answers) < taking * _SAFE_FACTOR + _SAFE_SECONDS:
                 await self.start()
         self._sent_at = self._sent_at or time.time_ns()
 
@@ -73,8 +77,8 @@ class TurnFiles:
     def hear(self, event: heard.Event) -> None:
         if self._sent_at and not self._has_answered and isinstance(event, heard.Delta | heard.Said):
             self._has_answered = True
-            seconds = (time.time_ns() - self._sent_at) / 1e9
-            self._core.snapshots.seconds_to_answer[self._id] = seconds
+            answers = self._core.snapshots.seconds_to_answer.setdefault(self._id, [])
+            answers[:] = [*answers, (time.time_ns() - self._sent_at) / 1e9][-_ANSWERS_KEPT:]
         if isinstance(event, heard.Said) and event.message.calls:
             self._has_used_tools = True
 

@@ -16,9 +16,7 @@ from omni_daemon.workspace.archive import FILES, REFS, Archive, Record, usual_pe
 from omni_daemon.workspace.checkout import Checkout, Scan
 from omni_daemon.workspace.files import load, save, shown
 from omni_protocol.errors import OmniError
-from omni_protocol.limits import MIB
-
-SNAPSHOT_BYTES = 2048 * MIB
+from omni_protocol.limits import MIB, SNAPSHOT_BYTES
 
 _SECOND = 10**9
 # Snapshots expire by age, so an old one is not handed out again as if it were new.

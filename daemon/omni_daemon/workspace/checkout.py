@@ -11,10 +11,7 @@ import trio
 from omni_daemon.workspace.files import is_within, parents
 from omni_daemon.workspace.git import Git, fields
 from omni_protocol.errors import OmniError
-from omni_protocol.limits import MIB
-
-UNTRACKED_FILE_BYTES = 16 * MIB
-SNAPSHOT_FILES = 500_000
+from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
 
 
 @dataclass(frozen=True)

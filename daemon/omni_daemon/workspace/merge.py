@@ -30,6 +30,7 @@ class Outcome(Struct):
     """If there are any, nothing is changed."""
     skipped: list[str]
     """Files that stay as they are, because a snapshot lacks them or they are ignored now."""
+    spans_commits: bool
 
 
 class Plan(Struct):
@@ -78,9 +79,11 @@ class _Merger:
         self._folders: dict[bytes, int] = {}
         self._conflicts: set[bytes] = set()
         self._skipped: set[bytes] = set()
+        self._spans_commits = False
 
     def step(self, old: str, new: str) -> None:
         source, target = self._archive.record(old), self._archive.record(new)
+        self._spans_commits |= source.head != target.head
         self._skipped |= {*source.left_out} ^ {*target.left_out}
         for difference in self._archive.differences(old, new):
             if difference.unknown:
@@ -150,6 +153,7 @@ class _Merger:
             [file_change(edit.path, edit.before, edit.after) for edit in edits],
             sorted(map(shown, self._conflicts)),
             sorted(map(shown, self._skipped)),
+            self._spans_commits,
         )
         return Plan(edits, self._folders, outcome)
 

@@ -154,8 +154,8 @@ class Workspaces:
 
     async def is_untidy(self, checkout: Checkout) -> bool:
         """Whether the checkout's archive has grown enough to call for `reclaim`."""
-        archive = Archive(self._archives / self._archive_name(checkout))
         with suppress(OSError):  # It is being tidied.
+            archive = Archive(self._archives / self._archive_name(checkout))
             return await trio.to_thread.run_sync(cleanup.is_untidy, archive)
         return False
 

@@ -26,8 +26,8 @@ class Worktree(Struct, frozen=True):
     inherited: list[Step] = []
     """The unapplied changes of the worktree that it was made from."""
     next_effect: int | None = None
-    left_by: str | None = None
-    """Kept for the caller: where in its log the worktree began, and who moved out of it."""
+    owner: str | None = None
+    """Kept for the caller: where in its log the worktree began, and whose it is."""
 
     def steps_to(self, snapshot: str) -> list[Step]:
         return [*self.inherited, (self.base, snapshot)]

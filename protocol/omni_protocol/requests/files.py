@@ -11,6 +11,8 @@ class FileReport(Struct):
     changes: list[FileChange]
     skipped: list[str]
     """Files that stay as they are, because they are ignored or in no snapshot."""
+    spans_commits: bool
+    """Commits were made in between. They are neither undone nor copied."""
 
 
 class Applied(Struct):

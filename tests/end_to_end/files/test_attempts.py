@@ -128,3 +128,21 @@ def test_outside_a_repository_only_read_only_attempts_race_and_ctrl_c_stops_all(
     assert "no git repository" in omni.fails(
         "rerun", outcomes[0]["session"], "0", "x", "--worktree"
     )
+
+
+def test_a_race_that_is_cut_short_while_being_prepared_leaves_no_worktree(omni, repo):
+    prepare = json.dumps(["sh", "-c", "touch preparing; sleep 600"])
+    omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
+
+    def start_preparing():
+        racing = omni.start("send", "--new", "-n", "2", "x")
+        eventually(lambda: len([*omni.home.glob("worktrees/*/preparing")]) == 2)
+        return racing
+
+    start_preparing().send_signal(signal.SIGINT)
+    eventually(lambda: not os.listdir(omni.home / "worktrees"), "the worktrees to go")
+    start_preparing()
+    omni.kill_daemon()
+    assert omni.json("ls") == []
+    eventually(lambda: not os.listdir(omni.home / "worktrees"), "the worktrees to go")
+    assert worktree_count(repo) == 0

@@ -56,7 +56,7 @@ def test_several_turns_a_commit_and_a_gc(omni, repo):
 
     assert "--files" in omni.run("undo").stderr and repo.files() == third
     omni("redo")
-    omni("undo", "--to", "0", "--files", "--yes")
+    assert "Commits are neither" in omni.run("undo", "--to", "0", "--files", "--yes").stderr
     assert repo.files() == first and repo.git("rev-parse", "HEAD") == head
     omni("undo", "--files", "--yes")
     assert repo.files() == third
