@@ -142,3 +142,9 @@ def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, converse):
     assert omni.status(source) == "running"
     converse(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
     assert omni.status(source) == "stopped"
+
+
+def test_a_directory_that_git_ignores_has_no_snapshot_to_pass_off(omni, repo):
+    repo.write({".gitignore": "scratch/\n", "scratch/notes": "mine"})
+    sent = omni.json("send", "-e", "chat", "hello", cwd=repo.root / "scratch")
+    assert "git ignores" in omni.fails("rerun", sent["session"], "0", "x", "--worktree")
