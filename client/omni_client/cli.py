@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from omni_client import commands, completion, parameters
 from omni_client.parameters import NEGATIVE_INDEX, Argument, Command, Parameter
@@ -26,7 +27,7 @@ Examples:
   omni send "fix the tests"      send one message and stream the reply
   omni rerun . 4 -e codex        fork at message 4 and go on with Codex
   omni edit-history              drop, edit or reorder messages
-  omni -F chat.json -b           the same for a chat file (-m TEXT continues it)
+  omni -F chat.json -b           the same for a chat file
   omni demo                      a tour that needs no account
 
 Agents: run `omni rerun` only when your user asks for it. It starts a paid session, so it waits
@@ -36,6 +37,35 @@ in the inbox for their approval (exit status 3).
 _SHIELD = "\0"
 
 Invoke = Callable[[Command, dict[str, Any]], int]
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Arguments as they are declared, since a metavar says for itself what is optional."""
+        arguments = (param for param in self.params if isinstance(param, TyperArgument))
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Typer would put Python's types beside the arguments."""
+        arguments = [param for param in self.params if isinstance(param, TyperArgument)]
+        options = [param for param in self.get_params(ctx) if param not in arguments]
+        if arguments:
+            with formatter.section("Arguments"):
+                formatter.write_dl([(argument.metavar, argument.help) for argument in arguments])
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(ctx) for option in options])
+
+
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for group in _GROUPS:
+            rows = [
+                (name, command.get_short_help_str(200))
+                for name, command in self.commands.items()
+                if getattr(command, "rich_help_panel", None) == group
+            ]
+            with formatter.section(group):
+                formatter.write_dl(rows)
 
 
 def _unshielded(value: Any) -> Any:
@@ -87,6 +117,8 @@ def build(invoke: Invoke = parameters.call) -> typer.Typer:
     app = typer.Typer(
         name="omni",
         help=_HELP,
+        cls=_ByTask,
+        rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
@@ -102,9 +134,10 @@ def build(invoke: Invoke = parameters.call) -> typer.Typer:
     ) -> None:
         pass
 
-    modules = [(name, module) for name in commands.names() if (module := commands.find(name))]
-    for name, module in sorted(modules, key=lambda pair: _GROUPS.index(pair[1].GROUP)):
-        app.command(name, rich_help_panel=module.GROUP)(_for_typer(module.run, invoke))
+    for name in commands.names():
+        if module := commands.find(name):
+            declare = app.command(name, cls=_Command, rich_help_panel=module.GROUP)
+            declare(_for_typer(module.run, invoke))
     return app
 
 

@@ -60,9 +60,15 @@ class SettingsOptions(Struct):
         Option("-e --engine", "The engine, and its model.", "NAME[:MODEL]", "engine"),
     ] = None
     model: Annotated[str | None, Option("--model", "The model.", "MODEL")] = None
-    thinking: Annotated[ThinkingLevel | None, Option("--thinking", "How hard it thinks.")] = None
+    thinking: Annotated[
+        ThinkingLevel | None,
+        Option("--thinking", "How hard it thinks: off, low, medium, high, xhigh or max.", "LEVEL"),
+    ] = None
     permissions: Annotated[
-        Permissions | None, Option("--permissions", "What it may do without asking.")
+        Permissions | None,
+        Option(
+            "--permissions", "What it may do: read-only, ask (the default), edits or all.", "MODE"
+        ),
     ] = None
     directory: Annotated[str | None, Option("-C", "The directory that it works in.", "DIR")] = None
     name: Annotated[str | None, Option("--name", "A name to call the session by.", "NAME")] = None
