@@ -142,7 +142,8 @@ async def _files_of(service: Service, record: Record, env: Environment) -> str:
     workspaces, session = service.snapshots.workspaces, record.session
     if worktree := workspaces.worktree(session.cwd):
         return (await workspaces.snapshot(checkout_at(worktree.root, env))).id
+    checkout = checkout_of(session.cwd, env)
     if record.in_turn or not session.message_count:
-        return (await workspaces.snapshot(checkout_of(session.cwd, env))).id
+        return (await workspaces.snapshot(checkout)).id
     last = session.message_count - 1
     return timeline.point_at(service.database.glance, record.head, last).snapshot

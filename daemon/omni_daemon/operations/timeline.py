@@ -14,7 +14,7 @@ from omni_daemon.workspace.merge import Step
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
-_NEVER_TAKEN = "it was imported, ran outside a git repository, or ran with snapshots off"
+_NEVER_TAKEN = "its turn was imported, is unfinished, or ran without git or with snapshots off"
 
 
 class Point(Struct):

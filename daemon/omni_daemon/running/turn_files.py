@@ -88,7 +88,9 @@ class TurnFiles:
             return
         effect = self._effect
         self._has_used_tools |= bool(problem and problem.kind == "engine_died")
-        await self.start()
+        # Someone who stops a turn before its prompt went out should not be kept waiting.
+        with trio.move_on_after(_WAIT_SECONDS if self._sent_at else 1):
+            await self._start_is_over.wait()
         self._is_over = True
         if not self._start_is_over.is_set():
             effect.missing = "it took too long"
