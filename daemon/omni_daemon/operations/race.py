@@ -74,6 +74,13 @@ async def _apart(
     raise OmniError("usage", message, hint)
 
 
+async def check_race(service: Service, caller: Caller, request: Race) -> None:
+    """Refuses what `race` would, and makes nothing."""
+    task = _task_of(service, request)
+    attempts = [_plan(service, caller, task, settings) for settings in request.attempts]
+    await _apart(service, caller, task, attempts, caller.env or {})
+
+
 @operation
 async def race(service: Service, caller: Caller, request: Race) -> list[Accepted]:
     task = _task_of(service, request)
