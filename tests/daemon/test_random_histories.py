@@ -53,7 +53,7 @@ def context_of(history):
 
 
 class Recorder(Adapter):
-    """An engine that plays the replies it is handed, and notes what it remembered at each prompt."""
+    """Plays the replies it is handed, and notes what it remembered at each prompt."""
 
     kind = "demo"
 

@@ -100,7 +100,11 @@ def test_watch_prints_each_event_as_a_line(omni):
 
 def test_notify_gets_its_text_as_data(omni):
     heard = omni.project / "heard.json"
-    code = f"import json, os, sys; json.dump([sys.argv[1:], json.load(sys.stdin)], open('{heard}.part', 'w')); os.rename('{heard}.part', '{heard}')"
+    code = (
+        f"import json, os, sys; os.chdir('{omni.project}')\n"
+        "with open('part', 'w') as file: json.dump([sys.argv[1:], json.load(sys.stdin)], file)\n"
+        "os.rename('part', 'heard.json')"
+    )
     omni.configure(top=f"notify = {json.dumps([sys.executable, '-c', code])}")
     session = omni.json("send", "$(touch pwned); `touch pwned`")["session"]
     eventually(heard.exists)
