@@ -86,6 +86,15 @@ CREATE TABLE imported_files (
 -- Runs of entries that an import has stored and not yet chained.
 CREATE TABLE staged_entries (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
 
+-- Fingerprints of redacted secrets, by which an import knows them.
+CREATE TABLE redactions (
+    length INTEGER NOT NULL,
+    shape BLOB NOT NULL,
+    salt BLOB NOT NULL,
+    quick BLOB NOT NULL,
+    digest BLOB NOT NULL
+);
+
 -- Sessions that are open in their engine's own interface.
 CREATE TABLE loans (
     session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
