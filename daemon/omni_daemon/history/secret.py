@@ -1,0 +1,156 @@
+"""A secret in each form that a conversation may hold it in, and copies of things without it."""
+
+import json
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from os.path import commonprefix
+from typing import Any, TypeVar, cast
+from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_protocol.messages import Attachment, Message, Opaque, Text, Thinking
+
+T = TypeVar("T")
+
+MARK = "[redacted]"
+_IN_PLACE_OF_A_FILE = Text(f"{MARK} (an attachment)")
+
+# A line of a key file, which turns up alone where the file is shown numbered or indented.
+_KEY_LINE = re.compile(r"^[ \t]*(\S{20,})[ \t]*$", re.MULTILINE)
+# Less than this beside a cut gives little away, and is as likely to be other text.
+_LEAST_PIECE = 8
+_LEAST_PIECE_AT_THE_END = 16
+# How omni's previews and trims, and the engines' own, mark where they cut.
+_CUT_FOLLOWS = re.compile(r"\s{0,2}\[?(…|\.\.\.)")
+_CUT_PRECEDES = re.compile(r"(…|\.\.\.)\]?\s{0,2}\Z")
+
+# Fields that point to something or pick from a list. Every other field is searched.
+_NOT_WORDS = frozenset(
+    {"id", "call_id", "about", "first", "prompt", "parent", "rivals", "approval"}
+    | {"kind", "role", "status", "state", "permissions", "thinking", "media_type"}
+    | {"engine", "model", "answered_by", "cwd", "former_folders"}
+)
+
+
+def pieces_of(secret: str) -> list[str]:
+    """The secret, and those of its lines that are secrets by themselves."""
+    secret = secret.replace("\r\n", "\n")
+    return list(dict.fromkeys([secret, *_KEY_LINE.findall(secret)]))
+
+
+def spellings_of(piece: str) -> set[str]:
+    """As typed, with other line ends, on one line, in a URL, and in JSON up to twice over."""
+    found = {piece, piece.replace("\n", "\r\n"), " ".join(piece.split()), quote(piece, safe="")}
+    for _ in range(2):
+        found |= {_in_json(each, is_ascii) for each in found for is_ascii in (False, True)}
+    return found | {each.replace("/", "\\/") for each in (piece, _in_json(piece, True))}
+
+
+def _in_json(text: str, is_ascii: bool = False) -> str:
+    return json.dumps(text, ensure_ascii=is_ascii)[1:-1]
+
+
+def _in_base64(piece: str) -> Iterator[str]:
+    """For each of its three alignments, the characters that its neighbours do not affect."""
+    for shift in range(3):
+        data = bytes(shift) + piece.encode()
+        yield b64encode(data).decode()[-(-shift * 4 // 3) : len(data) * 4 // 3]
+
+
+class Secret:
+    def __init__(self, pieces: Iterable[str]) -> None:
+        pieces = list(pieces)
+        self._encoded = {form for piece in pieces for form in _in_base64(piece)}
+        spelled = {form for piece in pieces for form in spellings_of(piece)}
+        self.forms = sorted(spelled | self._encoded, key=len, reverse=True)
+        self._least = {piece: min(_LEAST_PIECE, max(len(piece) // 2, 4)) for piece in pieces}
+        ends = {end for piece, n in self._least.items() for end in (piece[:n], piece[-n:])}
+        signs = {*ends, *(form for form in self.forms if not any(end in form for end in ends))}
+        self._signs = {form.encode() for sign in signs for form in (sign, _in_json(sign))}
+
+    def may_be_in(self, data: bytes) -> bool:
+        """A quick test of text or JSON, which is never wrong when it says no."""
+        return any(sign in data for sign in self._signs)
+
+    def is_in(self, value: object) -> bool:
+        return self.erased(value) != value
+
+    def erased(self, value: T) -> T:
+        """A copy of text, of JSON-like data or of a struct, with `MARK` in the secret's place."""
+        return cast(T, self._erased(value))
+
+    def _erased(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self._erased_text(value)
+            case int() | float() if self.is_in(digits := str(value)):
+                return self._erased_text(digits)
+            case list() | tuple():
+                return type(value)(map(self._erased, value))
+            case dict():
+                return {self._erased(key): self._erased(each) for key, each in value.items()}
+            case Attachment() if self.is_in(value.data):
+                return _IN_PLACE_OF_A_FILE
+            case Thinking() if self.is_in((value.text, value.signature)):
+                return Thinking(self._erased_text(value.text))
+            case Message():
+                # With a mark in its base64, a picture in an opaque item would be refused.
+                parts = tuple(part for part in value.parts if not self._is_in_opaque_file(part))
+                if parts != value.parts:
+                    value = replace(value, parts=parts or (_IN_PLACE_OF_A_FILE,))
+                return self._erased_fields(value)
+            case Struct():
+                return self._erased_fields(value)
+        return value
+
+    def _erased_fields(self, value: Struct) -> Struct:
+        fields = {name: getattr(value, name) for name in {*value.__struct_fields__} - _NOT_WORDS}
+        words = {name: each for name, each in fields.items() if not isinstance(each, int | float)}
+        return replace(value, **{name: self._erased(each) for name, each in words.items()})
+
+    def _is_in_opaque_file(self, part: object) -> bool:
+        data = repr(part.data) if isinstance(part, Opaque) else ""
+        return any(form in data for form in self._encoded)
+
+    def _erased_text(self, text: str) -> str:
+        for form in self.forms:
+            text = text.replace(form, MARK)
+        for piece, least in self._least.items():
+            text = _marked(text, _starts_before_cuts(text, piece, least))
+            text = _marked(text, _ends_after_cuts(text, piece, least))
+        return text
+
+
+def _starts_before_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, int]]:
+    for start in _places(text, piece[:least]):
+        end = start + len(commonprefix([piece, text[start : start + len(piece)]]))
+        was_interrupted = end == len(text) and end - start >= _LEAST_PIECE_AT_THE_END
+        if was_interrupted or _CUT_FOLLOWS.match(text, end):
+            yield start, end
+
+
+def _ends_after_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, int]]:
+    for place in _places(text, piece[-least:]):
+        end = place + least
+        before = text[max(end - len(piece), 0) : end]
+        start = end - len(commonprefix([piece[::-1], before[::-1]]))
+        if _CUT_PRECEDES.search(text, max(start - 6, 0), start):
+            yield start, end
+
+
+def _places(text: str, wanted: str) -> Iterator[int]:
+    place = -1
+    while (place := text.find(wanted, place + 1)) >= 0:
+        yield place
+
+
+def _marked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    kept, done = [], 0
+    for start, end in spans:
+        if start >= done:
+            kept.append(text[done:start])
+        done = max(done, end)
+    return MARK.join([*kept, text[done:]])
