@@ -7,6 +7,7 @@ daemon has to live through it. Whoever runs the interface holds a lock file, as 
 import fcntl
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -86,7 +87,7 @@ def _write(setup: Setup, context: Sequence[Message]) -> tuple[Handover, str, lis
     written = setup.adapter.read(handover.file)
     assert written, "an engine reads what it hands over"
     # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
-    marks = [replace(mark, digest=None) for mark in marks_of(written.entries)]
+    marks = [replace(mark, size=sys.maxsize) for mark in marks_of(written.entries)]
     return handover, key_of(written), marks
 
 

@@ -51,7 +51,7 @@ class Shared(Struct):
     length: Index
 
 
-class Revision(Struct, omit_defaults=True):
+class Revision(Struct):
     kind: str
     summary: str
     actor: str

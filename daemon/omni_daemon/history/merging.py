@@ -17,11 +17,9 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     id: str
     kind: str
     """The entry's type: message, compaction and so on."""
-    digest: int | None = None
-    """Of a message's parts, since a reply may be read while it is still being written.
-
-    Without one, a mark stands for its entry in any form.
-    """
+    size: int = 0
+    """Of a message's parts. It grows if a reply was read while it was still being written."""
+    digest: int = 0
 
 
 def marks_of(entries: Iterable[Entry]) -> list[Mark]:
@@ -29,16 +27,17 @@ def marks_of(entries: Iterable[Entry]) -> list[Mark]:
     for entry in entries:
         kind = type(entry).__name__.lower()
         if isinstance(entry, Message):
-            marks.append(Mark(entry.id, kind, crc32(msgspec.json.encode(entry.parts))))
+            parts = msgspec.json.encode(entry.parts)
+            marks.append(Mark(entry.id, kind, len(parts), crc32(parts)))
         else:
             marks.append(Mark(stable_id(kind, marks[-1].id if marks else ""), kind))
     return marks
 
 
 def as_seen(seen: Sequence[Mark], marks: Sequence[Mark]) -> list[Mark]:
-    """`marks`, with no digest wherever `seen` has none."""
-    any_form = {mark.id: mark for mark in seen if mark.digest is None}
-    return [any_form.get(mark.id, mark) for mark in marks]
+    """`marks`, in which a known message counts as changed only if it has grown."""
+    known = {mark.id: mark for mark in seen}
+    return [old if (old := known.get(new.id)) and old.size >= new.size else new for new in marks]
 
 
 class Merge(Struct):

@@ -66,7 +66,8 @@ class Update:
             )
             if self._merge.summaries_left_out:
                 notices.append("A new compaction is left out, as it does not cover those changes.")
-            origin.context, origin.marks = _NO_CONTEXT, [*{*origin.marks, *self._marks}]
+            latest = {mark.id: mark for mark in (*origin.marks, *self._marks)}
+            origin.context, origin.marks = _NO_CONTEXT, [*latest.values()]
         return notices
 
 
