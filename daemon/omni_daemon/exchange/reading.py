@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from omni_daemon.conversation import Conversation, stable_id
 from omni_daemon.engines import registry
 from omni_daemon.exchange.jobs import Reading
+from omni_daemon.exchange.scrubbing import scrub
 from omni_daemon.formats import omni
 from omni_daemon.formats.chat_file import ChatFile
 from omni_daemon.history.merging import marks_of
@@ -30,18 +31,23 @@ class Reader:
     def __init__(self, db: Db) -> None:
         self._db = db
         self._entries: list[Entry] = []
+        self._intact = 0
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
         self._entries = []
         if (found := _parse(path, kind)) is None:
             return None
         self._entries = found.entries
-        return _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
+        reading = _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
+        if reading:
+            self._intact = scrub(self._db, reading, self._entries)
+        return reading
 
     def fetch(self, places: list[int]) -> list[Packed]:
         batch, size = [], 0
         for place in places:
             batch.append(pack(_as_data(self._entries[place])))
+            batch[-1].row.intact = int(place < self._intact)
             if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
                 break
         return batch
