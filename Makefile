@@ -1,7 +1,8 @@
 # make demo    see omni work, with no account
 # make test    lint, types, import direction and all tests
 # make setup   only install what `make test` needs, into .venv and .tools
-# make bench, make soak
+# make bench   measure omni beside its peers; ONLY="send rerun" picks sections
+# make soak
 #
 # PYTHON=python3.13 picks the interpreter. Without it, .venv keeps the one it has.
 
@@ -28,8 +29,8 @@ lint: need-python .venv/dev.stamp
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-logo
 
-bench soak: need-all .venv/dev.stamp .tools/engines.stamp
-	.venv/bin/python -m tests.$@
+bench soak: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
+	.venv/bin/python -m tests.$@ $(ONLY)
 
 need-python:
 	@PYTHON="$(PYTHON)" sh scripts/need.sh python

@@ -44,12 +44,12 @@ def is_alive(pid):
 class Omni:
     """The default engine is `chat`, which needs no process; `acp` is opencode."""
 
-    def __init__(self, sealed, model):
-        self.sealed, self.model = sealed, model
+    def __init__(self, sealed, model, program=PROGRAM):
+        self.sealed, self.model, self.program = sealed, model, program
         self.home = sealed.root / "omni"
         self.home.mkdir(mode=0o700)
         self.project = sealed.project
-        (sealed.bin / "omni").symlink_to(PROGRAM)
+        (sealed.bin / "omni").symlink_to(program)
         self.env = {**sealed.env, "OMNI_HOME": str(self.home), "OMNI_EDITOR": "false"}
         self._started, self._connections = [], []
         self.configure()
@@ -66,7 +66,7 @@ class Omni:
     def start(self, *words, env=None, cwd=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [PROGRAM, *map(str, words)],
+            [self.program, *map(str, words)],
             env=self.env | (env or {}),
             cwd=cwd or self.project,
             text=True,
