@@ -4,7 +4,6 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -126,7 +125,7 @@ class Secret:
 
 def _starts_before_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, int]]:
     for start in _places(text, piece[:least]):
-        end = start + len(commonprefix([piece, text[start : start + len(piece)]]))
+        end = start + _shared(piece, text[start : start + len(piece)])
         was_interrupted = end == len(text) and end - start >= _LEAST_PIECE_AT_THE_END
         if was_interrupted or _CUT_FOLLOWS.match(text, end):
             yield start, end
@@ -136,9 +135,15 @@ def _ends_after_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, i
     for place in _places(text, piece[-least:]):
         end = place + least
         before = text[max(end - len(piece), 0) : end]
-        start = end - len(commonprefix([piece[::-1], before[::-1]]))
+        start = end - _shared(piece[::-1], before[::-1])
         if _CUT_PRECEDES.search(text, max(start - 6, 0), start):
             yield start, end
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters they agree in from the start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _places(text: str, wanted: str) -> Iterator[int]:
