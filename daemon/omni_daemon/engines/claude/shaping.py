@@ -72,6 +72,8 @@ class _Shaper:
                     pass
                 case Thinking(signature=None | ""):
                     self.notes.add("Reasoning that was cut off or is not signed is left out.")
+                case Thinking() if message.model is None:
+                    self.notes.add("Claude Code leaves out reasoning whose model is not known.")
                 case Attachment() if reason := self._refusal(part, message):
                     self.notes.add(f"An attachment was replaced by a line of text: {reason}.")
                     yield Text(f"[{part.name or 'An attachment'} was left out: {reason}.]")
