@@ -100,9 +100,9 @@ class Composer(Field):
         if not self._at and by < 0:
             # Read afresh each time, so that nothing outlives its erasure from the store.
             self._recalled = [document.text, *self._earlier_prompts()]
-        if 0 <= self._at + by < len(self._recalled) and (self._at or by < 0):
+        if 0 <= self._at - by < len(self._recalled) and (self._at or by < 0):
             self._recalled[self._at] = document.text
-            self._at += by
+            self._at -= by
             self.replace(self._recalled[self._at])
             if by < 0 and "\n" in self.buffer.text:
                 self.buffer.cursor_position = 0

@@ -22,6 +22,7 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 _START = re.compile(r"( {0,24})((?:> ?){0,6})(?:(#{1,6}) +|([-*+]|\d{1,9}[.)]) +)?")
+_LIST_ITEM = re.compile(r" *([-*+]|\d+[.)]) ")
 _TABLE_RULE = re.compile(r"[\s|:]*-[\s|:-]*")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"(?<=\S)(?= )|(?<=[。，、])")
@@ -142,7 +143,7 @@ class MarkdownStream:
         self._highlighter: Highlighter | None = None
         self._code: list[str] = []
         self._table: list[str] = []
-        self._has_begun = self._owes_gap = False
+        self._has_begun = self._owes_gap = self._is_in_list = False
 
     def feed(self, text: str) -> list[str]:
         """The rows that are now final."""
@@ -151,7 +152,8 @@ class MarkdownStream:
         rows += self._code_rows()
         if len(self._unfinished) > _PIECE and not self._fence:
             line = self._tail()
-            if not line.lstrip().startswith(("|", "```", "~~~")):
+            is_prose = line.strip("-*_ \t") and not line.lstrip().startswith(("|", "```", "~~~"))
+            if is_prose and not self._is_indented_code(line):
                 self._prose = self._prose or _Prose(line)
                 rows += self._table_rows() + self._gap() + self._prose.settle(line)
         return rows
@@ -198,7 +200,15 @@ class MarkdownStream:
             return [*rows, out.text(line, "dim")]
         if _RULE.fullmatch(line):
             return [*rows, out.text("─" * min(width(), 40), "dim")]
+        if self._is_indented_code(line):
+            return [*rows, line]
         return rows + _whole(line)
+
+    def _is_indented_code(self, line: str) -> bool:
+        is_indented = line.startswith(("    ", "\t"))
+        if not line.startswith((" ", "\t")) or not (is_indented or self._is_in_list):
+            self._is_in_list = bool(_LIST_ITEM.match(line))
+        return is_indented and not self._is_in_list
 
     def _gap(self) -> list[str]:
         """Blank lines count only between others, and only once."""

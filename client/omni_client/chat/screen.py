@@ -12,6 +12,7 @@ from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import TabsProcessor
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from rich.cells import cell_len
 
@@ -81,6 +82,8 @@ class _Screen:
             Layout(HSplit([above, entry, below], align=VerticalAlign.TOP), entry),
             key_bindings=keys.bindings(chat),
             output=self._output,
+            color_depth=ColorDepth.DEPTH_4_BIT if out.has_colour else ColorDepth.DEPTH_1_BIT,
+            include_default_pygments_style=False,
             erase_when_done=True,
             min_redraw_interval=_FRAME_SECONDS,
             max_render_postpone_time=None,
@@ -171,9 +174,9 @@ async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
             if chat.composer.is_unsaved:
                 written["MESSAGE.md"] = chat.composer.draft
             chat.leave()
-        chat.link.close()
-        chat.others.link.close()
     _say_goodbye(chat)
+    chat.link.close()
+    chat.others.link.close()
 
 
 def run_chat(daemon: Daemon, settled: Settled, settings: Settings) -> None:

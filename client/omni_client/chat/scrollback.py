@@ -168,7 +168,9 @@ class Scrollback:
         """In full: the terminal wraps it, and nothing is cut."""
         if item.id not in self._requests:
             self._requests[item.id] = item
-            self.add(item_block(out, item).rstrip("\n").split("\n"))
+            _, *details = item_block(out, item).rstrip("\n").split("\n")
+            heading = "The agent asks" if item.questions else item.summary
+            self.add([out.text(f"? {heading}", "bold", "yellow"), *details])
 
     def item(self, item: ShownMessage | ShownNote) -> None:
         if isinstance(item, ShownNote):
@@ -178,6 +180,8 @@ class Scrollback:
         self._shown.append((item.index, item.id))
         if item.role == "assistant":
             self._assistant(item)
+        elif item.role == "user" and item.synthetic:
+            self.add([row((f"> (not typed) {first_line(item.text, width())}", "dim"))], "synthetic")
         elif item.role == "user":
             self._prompt(item)
         for part in item.parts:
@@ -187,8 +191,7 @@ class Scrollback:
     def _prompt(self, message: ShownMessage) -> None:
         self._last_prompt = text_of(tuple(p for p in message.parts if not is_attached(p)))
         lines = self._last_prompt.strip("\n").split("\n")
-        styles: tuple[Style, ...] = ("dim",) if message.synthetic else ("bold", "cyan")
-        rows = wrapped("\n".join(lines[:_PROMPT_LINES]), *styles, mark="> ")
+        rows = wrapped("\n".join(lines[:_PROMPT_LINES]), "bold", "cyan", mark="> ")
         if more := len(lines[_PROMPT_LINES:]):
             rows.append(row((f"  … {counted(more, 'more line')} (Ctrl-O)", "dim")))
         for part in message.parts:

@@ -1,0 +1,68 @@
+import pytest
+
+from omni_client.chat.scrollback import Scrollback
+from omni_protocol.messages import Text, ToolCall, ToolResult
+from omni_protocol.views import Session, ShownMessage, ShownNote, Transcript
+
+
+def message(index, role, *parts, key=None):
+    text = "".join(part.text for part in parts if isinstance(part, Text))
+    return ShownMessage(key or f"m{index}", index, role, text, parts, 0, 0)
+
+
+def transcript(*items):
+    messages = [item for item in items if isinstance(item, ShownMessage)]
+    session = Session(id="s", engine="chat", cwd="/p", message_count=len(messages))
+    return Transcript(session, messages, [item for item in items if isinstance(item, ShownNote)])
+
+
+def opened(*items):
+    scrollback = Scrollback()
+    scrollback.begin(transcript(*items), "s")
+    scrollback.take()
+    return scrollback
+
+
+def written(scrollback):
+    return [row for row in scrollback.take() if row]
+
+
+PROMPT, NOTE = message(0, "user", Text("go")), ShownNote("engine", "noted", 0)
+
+
+@pytest.mark.parametrize(
+    ("kept", "rows"),
+    [
+        ("one two three", ["one two three"]),
+        ("one", ["one two", "※ Not kept in the history: this reply's last 4 characters."]),
+    ],
+)
+def test_catching_up_shows_a_half_seen_reply_once(kept, rows):
+    scrollback = opened(PROMPT, NOTE)
+    scrollback.stream("one two")
+    scrollback.catch_up(transcript(PROMPT, NOTE, message(1, "assistant", Text(kept))))
+    assert written(scrollback) == rows
+
+
+def test_a_history_that_changed_is_told_from_one_that_grew():
+    reply = message(1, "assistant", Text("a"))
+    scrollback = opened(PROMPT, reply)
+    assert scrollback.agrees_with(transcript(PROMPT, reply, message(2, "user", Text("b"))))
+    assert not scrollback.agrees_with(transcript(PROMPT))
+    assert not scrollback.agrees_with(transcript(message(0, "user", key="edited"), reply))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"file_path": "/p/f", "old_string": "a", "new_string": "b"},
+        {"filePath": "/p/f", "oldString": "a", "newString": "b"},
+        {"file_path": "/p/f", "edits": [{"old_string": "a", "new_string": "b"}]},
+        "*** Begin Patch\n*** Update File: f\n@@\n-a\n+b\n*** End Patch",
+    ],
+)
+def test_each_engines_edit_is_shown_as_a_diff(given):
+    scrollback = opened(PROMPT, message(1, "assistant", ToolCall("c", "edit", given)))
+    scrollback.item(message(2, "tool", ToolResult("c", (Text("ok"),))))
+    rows = written(scrollback)
+    assert rows[0].endswith("+1 -1") and rows[-2:] == ["  -a", "  +b"]
