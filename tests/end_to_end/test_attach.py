@@ -107,7 +107,7 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     opened.type(ctrl("c"), ctrl("r"), "thre fiv", ENTER)
     opened.see("❯ one\n  two")
     assert not re.search(rb"\x1b\[[0-9;]*[1-9][0-9;]*m", opened.output)
-    assert not opened.screen.title
+    assert opened.screen.title == "one · omni"
 
 
 def test_interrupt_queue_retry_aside_and_leaving(omni, model, chat):
@@ -255,14 +255,15 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     while "+old" not in first.text:
         first.type("y", ctrl("c"))
         time.sleep(0.02)
-    first.type("y", ENTER)
-    first.see("queued: y")
+    first.type("y", ENTER, "yes please", ENTER)
+    first.see("queued: yes please")
     bystander.see("work needs you")
     second.see("Allow?")
     assert "+old" in second.text and second.screen.bells and not path.exists()
     second.type("n not that", ENTER)
     first.see("Denied elsewhere.")
-    first.see("echo: y")
+    first.see("echo: yes please")
+    assert "> y\n" not in first.text
     assert "not that" in model.last.raw.decode() and not path.exists()
 
     first.see_no(WORKING)

@@ -41,6 +41,9 @@ def _in_background(chat: Chat, work: Coroutine[None, None, object]) -> "asyncio.
 
 
 def submit(chat: Chat, text: str) -> None:
+    if chat.asking.is_early_answer(text):
+        chat.composer.replace("")
+        raise OmniError("usage", "That came too early to be an answer. Read the request first.")
     if not (typed := _COMMAND.fullmatch(text)):
         if text.strip():
             send(chat, text)
@@ -163,10 +166,10 @@ def release(chat: Chat) -> None:
 
 
 def show_help(chat: Chat) -> None:
-    entries = [(key, "", text) for key, text in _KEYS] + [
+    entries = [
         (f":{name} {command.argument}", command.key_name, command.help)
         for name, command in COMMANDS.items()
-    ]
+    ] + [(key, "", text) for key, text in _KEYS]
     rows = [row((f"{a:<18}", "cyan"), (f"{b:<10}", "cyan"), text) for a, b, text in entries]
     chat.scrollback.add(rows)
 

@@ -64,6 +64,11 @@ class Asking:
             self.waiting.remove(field)
         return field
 
+    def is_early_answer(self, text: str) -> bool:
+        """Whether a message is only an answer that was typed before its field was ready."""
+        item = self.waiting[0].item if self.waiting else None
+        return bool(item and not item.questions and " " not in text and Dialogue(item).take(text))
+
     def drawn(self) -> None:
         if self.waiting and not self.is_ready and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._ready)

@@ -2,22 +2,20 @@
 
 import asyncio
 import signal
-import sys
 import time
 from contextlib import suppress
 
 from prompt_toolkit.application import Application
-from prompt_toolkit.data_structures import Size
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import TabsProcessor
 from prompt_toolkit.output import ColorDepth
-from prompt_toolkit.output.vt100 import Vt100_Output
 from rich.cells import cell_len
 
 from omni_client import editor
 from omni_client.chat import actions, keys, status
+from omni_client.chat.output import FramedOutput
 from omni_client.chat.state import Chat
 from omni_client.connection import Daemon
 from omni_client.terminal import out
@@ -27,42 +25,12 @@ from omni_protocol.settings import Settings
 _FRAME_SECONDS = 1 / 30
 # How long the rest of a key's escape sequence may take, and the second key of a chord.
 _SEQUENCE_SECONDS, _CHORD_SECONDS = 0.05, 3
-_BEGIN_UPDATE, _END_UPDATE = "\x1b[?2026h", "\x1b[?2026l"
-
-
-class _FramedOutput(Vt100_Output):
-    """Writes each frame at once, so that the terminal never shows it half erased."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            sys.stdout, lambda: Size(out.size.lines, out.size.columns), enable_cpr=False
-        )
-        self._is_in_frame = False
-
-    def begin_frame(self) -> None:
-        self._is_in_frame = True
-        self.write_raw(_BEGIN_UPDATE)
-
-    def end_frame(self) -> None:
-        self._is_in_frame = False
-        self.write_raw(_END_UPDATE)
-        self.flush()
-
-    def flush(self) -> None:
-        if not self._is_in_frame:
-            with suppress(OSError):  # The terminal was closed, and the draft is yet to be saved.
-                super().flush()
-
-    def disable_bracketed_paste(self) -> None:
-        # Erasing asks for this, and the lines of a paste at that moment would each be sent.
-        if not self._is_in_frame:
-            super().disable_bracketed_paste()
 
 
 class _Screen:
     def __init__(self, daemon: Daemon, settled: Settled, settings: Settings) -> None:
         self.chat = chat = Chat(daemon, settled.session, settings, actions.submit, self._redraw)
-        self._output = _FramedOutput()
+        self._output = FramedOutput()
         self._above: list[str] = []
         self._below: list[str] = []
         self._clock: asyncio.TimerHandle | None = None
@@ -123,19 +91,26 @@ class _Screen:
         if chat.owes_bell:
             chat.owes_bell = False
             self._output.write_raw("\a")
+        self._output.name_window(status.window_title(chat))
         self._below = status.below(chat)
         # A region as tall as the terminal would scroll, and leave copies of itself behind.
         room = max(1, out.size.lines - 1 - len(self._below) - self._input_rows)
         self._above = (chat.scrollback.unsettled() + status.above(chat))[-room:]
 
     def _after_frame(self, sender: object) -> None:
-        self._output.end_frame()
+        self._output.end_frame(
+            self.app.renderer.last_rendered_screen, self.app.layout.current_window
+        )
         self.chat.asking.drawn()
         if self._clock:
             self._clock.cancel()
         if self.chat.is_busy and self.chat.session.status == "running":
             pause = 1 - (time.time() - self.chat.turn_started) % 1
             self._clock = asyncio.get_running_loop().call_later(pause, self._redraw)
+
+    async def run(self) -> None:
+        with self._output.keeping_window_name(), suppress(EOFError):
+            await self.app.run_async(handle_sigint=False)
 
     def stop(self) -> None:
         if self.app.is_running and not self.app.is_done:
@@ -167,8 +142,7 @@ async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, screen.stop)
     _start(chat, settled)
     try:
-        with suppress(EOFError):
-            await screen.app.run_async(handle_sigint=False)
+        await screen.run()
     finally:
         with editor.keeping_on_failure() as written:
             if chat.composer.is_unsaved:

@@ -140,8 +140,11 @@ class Chat:
             self.composer.stored(text)
 
     def _autosave(self) -> None:
-        with self.reporting():
+        try:
             self.save_draft()
+        except OmniError as error:
+            self.tip = f"The draft is not saved. {error.problem.message}"
+        self.redraw()
 
     def prompts(self) -> list[str]:
         """This session's, then those of the last few in its directory. Newest first."""

@@ -6,12 +6,12 @@ from rich.cells import cell_len
 
 from omni_client.chat.actions import COMMANDS
 from omni_client.chat.completing import command_names
-from omni_client.chat.painting import row, width, wrapped
+from omni_client.chat.painting import fitted, row, width, wrapped
 from omni_client.chat.state import Chat
 from omni_client.render import words
 from omni_client.terminal import Style
 from omni_protocol.messages import first_line
-from omni_protocol.views import Session
+from omni_protocol.views import NEEDS_YOU, Session
 
 _QUEUE_ROWS, _ASIDE_ROWS, _COMMAND_ROWS = 3, 5, 6
 _SPINNER = "◐◓◑◒"
@@ -101,3 +101,9 @@ def below(chat: Chat) -> list[str]:
             rows.append(row((f"  :{name} {command.argument}".ljust(22), "cyan"), command.help))
     status = row((f"  {chat.tip}", "yellow")) if chat.tip else _status_line(chat.session)
     return [*rows, status, *_news(chat)]
+
+
+def window_title(chat: Chat) -> str:
+    session = chat.session
+    mark = "● " if session.status in NEEDS_YOU else "◐ " if chat.is_busy else ""
+    return mark + " · ".join(filter(None, (fitted(session.name or session.title, 40), "omni")))
