@@ -29,6 +29,7 @@ from omni_protocol.errors import OmniError
 
 # For last events and answers to reach their clients.
 _FLUSH_SECONDS = 0.05
+_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 log = logging.getLogger("omni")
@@ -77,18 +78,27 @@ def _redirect(descriptor: int, path: str) -> None:
     os.close(opened)
 
 
+def _log_to_file_too() -> None:
+    """Errors send their readers to that file, however the daemon was started."""
+    handler = logging.FileHandler(paths.log_file(), "a", "utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter(_LOG_FORMAT))
+    logging.getLogger().addHandler(handler)
+
+
 def main(is_detached: bool) -> int:
     """Status 1 is a problem that a restart would not cure."""
     make_own_files_private()
     inherited = systemd.inherited_socket()
     # The journal has its own times.
-    logging.basicConfig(format=("" if inherited else "%(asctime)s ") + "%(levelname)s %(message)s")
+    logging.basicConfig(format="%(levelname)s %(message)s" if inherited else _LOG_FORMAT)
     log.setLevel(logging.INFO)
     try:
         for folder in (paths.data_folder(), paths.state_folder()):
             os.makedirs(folder, mode=0o700, exist_ok=True)
         if is_detached:
             _redirect(sys.stderr.fileno(), paths.log_file())
+        else:
+            _log_to_file_too()
         if not listening.become_the_daemon():
             if is_detached:
                 return 0

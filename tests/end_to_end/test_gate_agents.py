@@ -3,6 +3,14 @@
 import json
 import re
 
+import pytest
+
+from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.proposals import PROPOSERS
+from omni_daemon.servers import gate
+from omni_daemon.servers.dispatch import OPERATIONS
+from omni_protocol.errors import OmniError
+from omni_protocol.requests import Request
 from omni_protocol.requests.inbox import Decide, ListInbox
 from omni_protocol.requests.sessions import ListSessions
 from omni_protocol.settings import Answer, Settings
@@ -27,6 +35,8 @@ def script(omni, *commands):
 
 def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
     other = converse(omni, "one")
+    model.fail_next(400)
+    failed = omni.json("send", "--new", "try again", status=1)["session"]
     own = omni("new", "-e", "claude", "--permissions", "all")
     refused = [
         "omni approve $(omni inbox | head -1 | cut -d' ' -f1)",
@@ -43,31 +53,69 @@ def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
         f"omni send {other} '/clear'",
         "omni send --new -e chat --json fresh",
         f"omni ask {other} aside",
+        f"omni retry {failed}",
         "omni rerun . 99 nowhere",
         *refused,
     )
     omni("send", own, prompt, env={"OMNI_SESSION": other})
-    shown, *parked, invalid = results()[:6]
+    shown, *parked, invalid = results()[:7]
 
     assert json.loads(shown[1])["session"]["id"] == own
     assert invalid[0] == 1 and "has no message 99" in invalid[1]
-    for status, said in results()[6:]:
+    for status, said in results()[7:]:
         assert status == 1 and "An agent may not use" in said
     daemon = omni.connect()
     items = daemon.call(ListInbox())
-    assert [item.kind for item in items] == ["rerun", "send", "send", "ask"]
+    assert [item.kind for item in items] == ["rerun", "send", "send", "ask", "retry"]
     for item, (status, said) in zip(items, parked, strict=True):
         assert status == 3 and f"omni approve {item.id}" in said
         assert item.detail.startswith(f"asked by    agent in {own}\n")
     assert re.search(r"engine +claude\npermissions all\n", items[0].detail)
-    assert len(daemon.call(ListSessions()).sessions) == 2 and len(model.requests) == 3
+    assert len(daemon.call(ListSessions()).sessions) == 3 and len(model.requests) == 4
 
-    for item, text in zip(items, ["from the agent", "/clear", "fresh", "aside"], strict=True):
+    texts = ["from the agent", "/clear", "fresh", "aside", "try again"]
+    for item, text in zip(items, texts, strict=True):
         before = len(model.requests)
         session = daemon.call(Decide(item.id, Answer(allow=True))).session
         omni("wait", session)
         assert [request.texts[-1] for request in model.requests[before:]] == [text]
     assert omni.texts(other) == ["one", "echo: one", "/clear", "echo: /clear"]
+
+
+def test_a_race_makes_no_worktree_until_it_is_approved(omni, model):
+    prompt, results = script(
+        omni,
+        "omni send --new -e chat -n 2 race",
+        "git init -q && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first",
+        "omni send --new -e chat -e chat:other race",
+        "omni rerun . 0 x --worktree --files",
+    )
+    omni("send", "-e", "claude", "--permissions", "all", prompt)
+    assert [status for status, _ in results()] == [2, 0, 3, 2]
+    [row] = omni.json("inbox")
+    assert "attempt     2 of 2\nengine      chat:other\n" in row["detail"]
+    assert not (omni.project / ".git/worktrees").exists()
+
+    before = len(model.requests)
+    omni("approve", row["id"])
+    model.wait(before + 1)
+    assert [request.texts for request in model.requests[before:]] == [["race"]] * 2
+    assert len(list((omni.project / ".git/worktrees").iterdir())) == 2
+    assert "approved already" in omni.fails("approve", row["id"])
+
+
+async def test_a_request_that_the_gate_cannot_describe_is_refused():
+    class Novel(Request[None]):
+        method = "novel"
+        effect = "starts a turn"
+
+    with pytest.raises(OmniError, match="may not use novel"):
+        await gate.admit(None, Caller("agent", owner="an engine"), Novel())
+
+
+def test_every_request_that_starts_a_turn_can_be_described():
+    starting = {kind for kind, _ in OPERATIONS.values() if kind.effect == "starts a turn"}
+    assert starting == set(PROPOSERS)
 
 
 def test_with_the_gate_off_an_agent_gains_nothing_and_cannot_loop(omni, model):

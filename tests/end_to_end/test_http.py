@@ -1,7 +1,9 @@
 import json
 import socket
 import stat
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -61,6 +63,35 @@ def test_the_server_follows_the_configuration_and_a_busy_port_stops_nothing_else
     assert serve_http(omni).token != http.token
     assert len(ports_of(omni)) == 1
     assert http.token not in omni.log()
+
+
+def test_its_libraries_are_not_loaded_until_it_is_on():
+    code = "import sys, omni_daemon.__main__; print({'starlette', 'hypercorn'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], env={}) == b"set()\n"
+
+
+def test_it_outlasts_what_is_not_http_and_clients_that_leave(omni):
+    http = serve_http(omni)
+    session = converse(omni, "one")
+    head = f"HTTP/1.1\r\nHost: 127.0.0.1:{http.port}\r\nAuthorization: Bearer {http.token}\r\n"
+    for sent in (
+        "\x16\x03\x01 not http\r\n\r\n",
+        "GET /sessions HTTP/1.0\r\n\r\n",
+        f"GET /{'x' * 100_000} {head}\r\n",
+        f"GET /sessions {head}Connection: Upgrade\r\nUpgrade: websocket\r\n"
+        "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
+        f"GET /sessions {head}Connection: Upgrade\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n",
+        f"HEAD /session/{session}/events {head}\r\n",
+        f"POST /session/{session}/rerun-from-message {head}Content-Length: 99\r\n\r\n"
+        '{"messageId": 0, "editedText": "cut short"}',
+    ):
+        with socket.create_connection(("127.0.0.1", http.port)) as client, suppress(OSError):
+            client.sendall(sent.encode())
+            client.shutdown(socket.SHUT_WR)
+            while client.recv(65536):
+                pass
+    assert http("GET", "/sessions").status == 200
+    assert omni.connect().call(ListInbox()) == []
 
 
 def test_what_is_not_allowed_in_is_refused_and_starts_nothing(omni, model):

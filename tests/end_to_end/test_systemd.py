@@ -68,7 +68,7 @@ def test_an_activated_daemon_says_it_is_ready_and_runs_engines_with_no_path_of_i
             assert (omni.pid, manager.recv(100)) == (service.pid, b"READY=1")
             service.terminate()
             assert (manager.recv(100), service.wait()) == (b"STOPPING=1", 0)
-            assert "is listening on" in service.stderr.read() and omni.log() == ""
+            assert "is listening on" in service.stderr.read() and "is listening on" in omni.log()
     assert (omni.home / "omni.sock").stat().st_ino == inode
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from typing import Any
 
 import msgspec
 
@@ -16,17 +15,10 @@ from omni_daemon.store.approvals import Parked
 from omni_daemon.store.writer import Transaction
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
-from omni_protocol.requests import Request
 from omni_protocol.requests.inbox import Approval, Decided, GetApproval
 from omni_protocol.requests.turns import Accepted
 from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem
-
-
-def _with(request: Request[Any], **values: object) -> Request[Any]:
-    """Sets those of the fields that this kind of request has."""
-    known = {name: value for name, value in values.items() if name in request.__struct_fields__}
-    return msgspec.structs.replace(request, **known)
 
 
 def _detail(asker: str, proposal: Proposal) -> str:
@@ -36,7 +28,8 @@ def _detail(asker: str, proposal: Proposal) -> str:
 async def park(service: Service, caller: Caller, proposal: Proposal) -> Approval:
     """A repeat with the same key gets the first one's row, whatever has become of it."""
     request, detail = proposal.request, _detail(caller.client, proposal)
-    if sum(len(prompt.text.encode()) for prompt in proposal.prompts) > limits.PROPOSAL_BYTES:
+    texts = [*(p.text for p in proposal.prompts), *(s.system or "" for s in proposal.shapes)]
+    if sum(len(text.encode()) for text in texts) > limits.PROPOSAL_BYTES:
         message = f"Text that waits for approval may be {limits.PROPOSAL_BYTES // limits.MIB} MiB."
         raise OmniError("too_large", message, "Put it in a file, and name that.")
     own = caller.own_session(service)
@@ -44,7 +37,7 @@ async def park(service: Service, caller: Caller, proposal: Proposal) -> Approval
 
     def add(transaction: Transaction) -> tuple[Approval, bool]:
         db = transaction.db
-        key: str | None = getattr(request, "key", None)
+        key: str | None = getattr(proposal.task, "key", None)
         if key is not None and (earlier := approvals.with_key(db, key)):
             return earlier, False
         if approvals.count_pending(db) >= limits.PENDING_APPROVALS:
@@ -54,7 +47,9 @@ async def park(service: Service, caller: Caller, proposal: Proposal) -> Approval
             records.get(db, about)  # It may have been removed since it was read.
         item = InboxItem(approvals.unused_id(db), request.method, about, proposal.summary, detail)
         key = f"approval {item.id}" if key is None else key
-        params = msgspec.Raw(msgspec.json.encode(_with(request, key=key, follow=False)))
+        if hasattr(proposal.task, "key"):
+            proposal.task.key = key  # Its receipt is what marks the row as approved.
+        params = msgspec.Raw(msgspec.json.encode(request))
         approvals.add(transaction, key, item, Parked(caller.client, request.method, params))
         return Approval(item.id, "pending", None, None, item), True
 
@@ -118,13 +113,17 @@ async def _carry_out(service: Service, approver: Caller, item: InboxItem) -> Dec
     parked = approvals.parked_under(service.database.glance, item.id)
     request_type, run = OPERATIONS[parked.method]
     request = msgspec.json.decode(parked.params, type=request_type)
-    # With no terminal, so that an approval never changes anyone's current session.
     actor = f"{parked.asker}, approved by {approver.client}"
+    # With no terminal and no listener, so that it becomes nobody's current or followed session.
     caller = dataclasses.replace(approver, client=actor, terminal=None, listener=None)
     if _detail(parked.asker, propose(service, caller, request)) != item.detail:
         message = f"{item.id} would no longer do what it shows: its session or engine has changed."
         raise OmniError("conflict", message, f"`omni deny {item.id}`, and have it asked again.")
     result = await run(service, caller, request)
-    if isinstance(result, Accepted):
-        return Decided(item, result.session.id, result.notices)
-    return Decided(item, item.session)
+    started = [
+        r for r in (result if isinstance(result, list) else [result]) if isinstance(r, Accepted)
+    ]
+    if not started:
+        return Decided(item, item.session, [f"The answer is a note in `omni show {item.session}`."])
+    others = [f"Also started: {accepted.session.id}" for accepted in started[1:]]
+    return Decided(item, started[0].session.id, started[0].notices + others)

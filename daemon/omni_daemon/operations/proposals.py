@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.prompts import make_prompt
-from omni_daemon.operations.rerun import plan_fork
+from omni_daemon.operations.race import check_race
+from omni_daemon.operations.rerun import check_rerun, plan_fork
 from omni_daemon.operations.sessions import shape_for
 from omni_daemon.operations.turns import recipient
 from omni_daemon.running.service import Service
@@ -20,7 +21,8 @@ from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, first_line
 from omni_protocol.requests import Request
-from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.race import Race
+from omni_protocol.requests.rerun import CheckRerun, Rerun
 from omni_protocol.requests.turns import Ask, Retry, Send
 from omni_protocol.settings import Settings
 
@@ -34,44 +36,59 @@ class Proposal(Struct):
     """It means the same whoever makes it, and wherever."""
     session: str | None
     """The session that it reads or goes to."""
-    shape: Shape
-    """The settings that its turn would have."""
+    shapes: list[Shape]
+    """The settings of each turn that it would start."""
     action: str
-    facts: dict[str, str]
+    facts: dict[str, str | None]
     prompts: list[Message]
 
     @property
-    def options(self) -> dict[str, Any]:
-        fields = msgspec.to_builtins(self.request)
-        return {name: value for name, value in fields.items() if name not in _DESCRIBED}
+    def task(self) -> Request[Any]:
+        """The request, or what a race does several times."""
+        request = self.request
+        return (request.rerun or request.send or request) if isinstance(request, Race) else request
+
+    @property
+    def options(self) -> list[str]:
+        return [
+            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, value in msgspec.to_builtins(self.task).items()
+            if name not in _DESCRIBED
+        ]
 
     @property
     def summary(self) -> str:
+        engines = ", ".join(shape.session.engine for shape in self.shapes)
         text = f": {first_line(self.prompts[0].own_text, 60)}" if self.prompts else ""
-        return f"{self.action} on {self.shape.session.engine}{text}"
+        return f"{self.action} on {engines}{text}"
 
     @property
     def detail(self) -> str:
         """Nothing that the asker wrote starts a line, so none of it can pass for omni's words."""
-        session = self.shape.session
-        facts = self.facts | {
-            "engine": ":".join(filter(None, (session.engine, session.model))),
-            "thinking": session.thinking,
-            "permissions": session.permissions,
-            "directory": session.cwd,
-            "name": session.name,
-            "options": self.options and msgspec.json.encode(self.options).decode(),
-        }
-        lines = [
-            f"{name:<12}{value if value.isprintable() else repr(value)}"
-            for name, value in facts.items()
-            if value
-        ]
-        if self.shape.system:
-            lines += _quoted("system instructions", self.shape.system)
+        lines = _listed(self.facts | {"options": " ".join(self.options)})
+        for number, shape in enumerate(self.shapes, 1):
+            session = shape.session
+            settings = {
+                "attempt": f"{number} of {len(self.shapes)}" if self.shapes[1:] else None,
+                "engine": ":".join(filter(None, (session.engine, session.model))),
+                "thinking": session.thinking,
+                "permissions": session.permissions,
+                "directory": session.cwd,
+                "name": session.name,
+            }
+            lines += _listed(settings)
+            lines += _quoted("system instructions", shape.system) if shape.system else ()
         for prompt in self.prompts:
             lines += _spelled_out(prompt)
         return "\n".join(lines)
+
+
+def _listed(facts: dict[str, str | None]) -> list[str]:
+    return [
+        f"{name:<12}{value if value.isprintable() else repr(value)}"
+        for name, value in facts.items()
+        if value
+    ]
 
 
 def _quoted(title: str, text: str) -> Iterable[str]:
@@ -115,12 +132,13 @@ def _rerun(service: Service, caller: Caller, request: Rerun) -> Proposal:
         share=True,  # An agent's own session is always running when it asks.
     )
     place = "in place of" if anchor.role == "user" else "after"
-    facts = {
+    facts: dict[str, str | None] = {
         "source": f"{source}, as of revision {pinned.revision}",
         "anchor": f"{place} message {fork.index} [{anchor.role}] {first_line(anchor.text)}",
+        "files": "yours are taken back to that message, in place" if request.files else None,
     }
     action, prompt = f"Rerun {source} at message {fork.index}", fork.prompt(request.text, True)
-    return Proposal(pinned, source, fork.shape, action, facts, [prompt])
+    return Proposal(pinned, source, [fork.shape], action, facts, [prompt])
 
 
 def _send(service: Service, caller: Caller, request: Send) -> Proposal:
@@ -130,11 +148,11 @@ def _send(service: Service, caller: Caller, request: Send) -> Proposal:
     if record is None:
         shape = shape_for(service, caller, request.settings, None)
         pinned = replace(request, new=True, session=None, settings=_in_full(service, shape))
-        return Proposal(pinned, None, shape, "Start a session", {}, prompts)
+        return Proposal(pinned, None, [shape], "Start a session", {}, prompts)
     require_same(record, request.settings, caller.cwd)
     target, shape = record.session.id, _as_it_is(service, caller, record)
     pinned = replace(request, session=target, settings=Settings())
-    return Proposal(pinned, target, shape, f"Send to {target}", {"session": target}, prompts)
+    return Proposal(pinned, target, [shape], f"Send to {target}", {"session": target}, prompts)
 
 
 def _retry(service: Service, caller: Caller, request: Retry) -> Proposal:
@@ -142,12 +160,12 @@ def _retry(service: Service, caller: Caller, request: Retry) -> Proposal:
     turns.require_more_to_do(Writer(db, record))
     target, shape = record.session.id, shape_for(service, caller, request.settings, record)
     pinned = replace(request, session=target, settings=_in_full(service, shape))
-    facts = {
+    facts: dict[str, str | None] = {
         "session": f"{target}, as of revision {record.latest}",
         "after": f"message {record.session.message_count - 1}: {record.session.last_line}",
     }
     released = [waiting.message for waiting in unsent.queue(db, target)]
-    return Proposal(pinned, target, shape, f"Go on with {target}", facts, released)
+    return Proposal(pinned, target, [shape], f"Go on with {target}", facts, released)
 
 
 def _ask(service: Service, caller: Caller, request: Ask) -> Proposal:
@@ -155,7 +173,16 @@ def _ask(service: Service, caller: Caller, request: Ask) -> Proposal:
     target, shape = record.session.id, _as_it_is(service, caller, record)
     shape.session.permissions = "read-only"
     pinned, prompts = replace(request, session=target), [make_prompt(request.text, (), True)]
-    return Proposal(pinned, target, shape, f"Ask {target} an aside", {"session": target}, prompts)
+    return Proposal(pinned, target, [shape], f"Ask {target} an aside", {"session": target}, prompts)
+
+
+def _race(service: Service, caller: Caller, request: Race) -> Proposal:
+    task: Any = request.rerun or request.send
+    each = [propose(service, caller, replace(task, settings=s)) for s in request.attempts]
+    tasks: list[Any] = [proposal.request for proposal in each]
+    pinned = Race([t.settings for t in tasks], **{task.method: tasks[0]})
+    facts = each[0].facts | {"files": "each attempt has a worktree, if this is a git repository"}
+    return replace(each[0], request=pinned, shapes=[p.shapes[0] for p in each], facts=facts)
 
 
 PROPOSERS: dict[type[Request[Any]], Callable[[Service, Caller, Any], Proposal]] = {
@@ -163,6 +190,7 @@ PROPOSERS: dict[type[Request[Any]], Callable[[Service, Caller, Any], Proposal]] 
     Send: _send,
     Retry: _retry,
     Ask: _ask,
+    Race: _race,
 }
 
 
@@ -170,3 +198,11 @@ def propose(service: Service, caller: Caller, request: Request[Any]) -> Proposal
     """Changes nothing. The second pass checks what the first inherited, such as the directory."""
     proposer = PROPOSERS[type(request)]
     return proposer(service, caller, proposer(service, caller, request).request)
+
+
+async def check_files(service: Service, caller: Caller, request: Request[Any]) -> None:
+    """Refuses now what would fail later for want of a repository or a snapshot."""
+    if isinstance(request, Race):
+        await check_race(service, caller, request)
+    elif isinstance(request, Rerun):
+        await check_rerun(service, caller, CheckRerun(request))

@@ -4,7 +4,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from omni_daemon.operations import approvals
 from omni_daemon.operations.caller import AGENT, Caller
-from omni_daemon.operations.proposals import PROPOSERS, Proposal, propose
+from omni_daemon.operations.proposals import PROPOSERS, Proposal, check_files, propose
 from omni_daemon.running.service import Service
 from omni_daemon.store import revisions
 from omni_protocol.errors import OmniError
@@ -23,6 +23,7 @@ async def admit(service: Service, caller: Caller, request: Request[T]) -> Reques
     if type(request) not in PROPOSERS:
         raise _refusal(request)
     is_gate_on = service.config.get().control.require_approval_for_rerun
+    await check_files(service, caller, request)
     proposal = propose(service, caller, request)
     if is_gate_on or not _is_safe_unasked(service, caller, proposal):
         raise approvals.as_error(await approvals.park(service, caller, proposal))
@@ -43,7 +44,7 @@ def _is_safe_unasked(service: Service, caller: Caller, proposal: Proposal) -> bo
         return True
     if (own_id := caller.own_session(service)) is None:
         return False
-    own, fork = service.record(own_id).session, proposal.shape.session
+    own, fork = service.record(own_id).session, proposal.shapes[0].session
     return (
         # An engine's own rules are part of what a mode allows.
         fork.engine == own.engine
