@@ -1,6 +1,7 @@
 """A conversation as read from a file, before it is a session."""
 
 from collections import Counter
+from collections.abc import MutableSequence
 from hashlib import blake2b
 
 from msgspec import Struct, field
@@ -9,7 +10,7 @@ from omni_protocol.messages import Entry
 
 
 class Conversation(Struct, kw_only=True):
-    entries: list[Entry]
+    entries: MutableSequence[Entry]
     source_id: str | None = None
     """The engine's own id for it."""
     engine: str | None = None

@@ -1,6 +1,7 @@
 """In the worker: from a file of any format to entries that are ready to store."""
 
 import time
+from collections.abc import Iterator, MutableSequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,7 +31,7 @@ _FORMATS = (
 class Reader:
     def __init__(self, db: Db) -> None:
         self._db = db
-        self._entries: list[Entry] = []
+        self._entries: MutableSequence[Entry] = []
         self._intact = 0
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
@@ -67,24 +68,27 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
     try:
         return ChatFile.read(path).conversation()
     except OmniError as error:
-        hint = f"{error.problem.hint} {_FORMATS}"
+        hint = f"{error.problem.hint}\n{_FORMATS}"
         raise OmniError.of(replace(error.problem, hint=hint)) from None
+
+
+def _messages(found: Conversation) -> Iterator[Message]:
+    return (entry for entry in found.entries if isinstance(entry, Message))
 
 
 def key_of(found: Conversation) -> str:
     # Not every file has an id, and some that tools make up share one.
-    first = next((entry.id for entry in found.entries if isinstance(entry, Message)), None)
+    first = next((message.id for message in _messages(found)), None)
     return stable_id(found.engine, found.source_id, first)
 
 
 def _of_conversation(found: Conversation) -> Reading | None:
-    messages = [entry for entry in found.entries if isinstance(entry, Message)]
-    if not messages:
+    if not any(_messages(found)):
         return None
-    typed = (m.own_text for m in messages if m.role == "user" and not m.synthetic)
+    typed = (m.own_text for m in _messages(found) if m.role == "user" and not m.synthetic)
     opening = next((text for text in typed if text.strip() and text[0] != "/"), "")
     now = time.time()
-    times = [message.time for message in messages if 0 < message.time <= now] or [now]
+    times = [message.time for message in _messages(found) if 0 < message.time <= now] or [now]
     about = omni.About(
         title=first_line(found.title or opening, _TITLE_WIDTH),
         engine=found.engine,

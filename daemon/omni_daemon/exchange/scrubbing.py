@@ -1,5 +1,8 @@
 """In the worker: taking what was once redacted out of a file that has just been read."""
 
+from collections.abc import MutableSequence
+from itertools import chain
+
 from msgspec.structs import replace
 
 from omni_daemon.exchange.jobs import Reading
@@ -9,9 +12,9 @@ from omni_daemon.store.database import Db
 from omni_protocol.messages import Entry, Note
 
 
-def scrub(db: Db, reading: Reading, entries: list[Entry]) -> int:
+def scrub(db: Db, reading: Reading, entries: MutableSequence[Entry]) -> int:
     """Changes both, but for the marks. Returns how many entries are as the model saw them."""
-    secret = redactions.found_in(db, [reading.about, reading.log, reading.warnings, *entries])
+    secret = redactions.found_in(db, chain([reading.about, reading.log, reading.warnings], entries))
     if secret is None:
         return len(entries)
     intact = 0 if secret.is_in(reading.about.system) else len(entries)

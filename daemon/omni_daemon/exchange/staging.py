@@ -1,5 +1,6 @@
 """Storing a file's entries in many short transactions, before one more chains them all."""
 
+import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -45,7 +46,8 @@ async def sweep(database: Database) -> None:
 def _stage(batch: list[chain.Packed], db: Db) -> list[Row]:
     rows = [chain.add_packed(db, packed) for packed in batch]
     db.execute("INSERT INTO staged_entries VALUES (?, ?)", (rows[0].key, rows[-1].key))
-    return rows
+    # Only what chaining needs is held, since there may be a million of them.
+    return [Row(row.key, sys.intern(row.kind), 0, "", "", row.intact) for row in rows]
 
 
 def _discard(first: int, db: Db) -> None:

@@ -49,5 +49,6 @@ class Worker:
 @asynccontextmanager
 async def open_worker(store: str) -> AsyncIterator[Worker]:
     command = [sys.executable, "-I", "-m", "omni_daemon.exchange", store]
-    async with open_child(command, "/", {}) as child:
+    # The usual place for temporary files may be memory.
+    async with open_child(command, "/", {"TMPDIR": str(Path(store).parent)}) as child:
         yield Worker(child)

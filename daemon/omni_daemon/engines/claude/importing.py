@@ -13,6 +13,7 @@ from omni_daemon.decoding import decode
 from omni_daemon.engines.claude.branch import Link, live_branch
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.transcript import KIND
+from omni_daemon.spool import entries_for
 from omni_protocol import limits
 from omni_protocol.messages import Message
 
@@ -58,8 +59,9 @@ def read(path: Path) -> Conversation | None:
         if not _is_transcript(file):
             return None
         file.seek(0)
-        conversation = Conversation(entries=[], engine=KIND)
+        conversation = Conversation(entries=entries_for(path), engine=KIND)
         links = _survey(file, conversation)
+        last_boundary = max((link.number for link in links if link.is_boundary), default=-1)
         reader = Reader()
         for link in live_branch(links, conversation):
             file.seek(link.offset)
@@ -73,8 +75,11 @@ def read(path: Path) -> Conversation | None:
                 identity = f"{conversation.source_id} {link.number} ".encode() + text.strip()
                 line["uuid"] = blake2b(identity.replace(b"\xef\xbb\xbf", b"")).hexdigest()
             reader.take(line)
+            conversation.entries += reader.drain()
+            if link.number > last_boundary:
+                reader.forget_context()
     reader.finish()
-    conversation.entries = reader.drain()
+    conversation.entries += reader.drain()
     conversation.skipped += reader.skipped
     replies = (e for e in reversed(conversation.entries) if isinstance(e, Message) and e.model)
     conversation.model = next((reply.model for reply in replies if reply.engine == KIND), None)

@@ -81,6 +81,10 @@ class Reader:
         done, self._done = self._done, []
         return done
 
+    def forget_context(self) -> None:
+        """Saves memory, where no compaction is to come."""
+        self._context.clear()
+
     def take(self, raw: RawLine) -> None:
         try:
             line = msgspec.convert(raw, Line)

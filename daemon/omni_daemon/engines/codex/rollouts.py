@@ -21,7 +21,8 @@ from omni_daemon.engines.codex.files import (
 from omni_daemon.engines.codex.items import KIND, Json
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
-from omni_protocol.messages import Compaction, Entry, Message, Note
+from omni_daemon.spool import entries_for
+from omni_protocol.messages import Compaction, Message, Note
 
 ORIGINATOR = "omni"
 
@@ -66,7 +67,10 @@ def read(path: Path) -> Conversation | None:
     if header.originator == ORIGINATOR:
         path = continuation(path, header.id)
         header = read_header(path) or header
-    reading = _Reading(Conversation(entries=[], source_id=header.id, engine=KIND, cwd=header.cwd))
+    entries = entries_for(path)
+    reading = _Reading(
+        Conversation(entries=entries, source_id=header.id, engine=KIND, cwd=header.cwd)
+    )
     files: list[tuple[Path, Header, int | None]] = [(path, header, None)]
     while base := files[-1][1].history_base:
         earlier = base_file(path, base)
@@ -90,7 +94,7 @@ def read(path: Path) -> Conversation | None:
 class _Reading:
     def __init__(self, conversation: Conversation) -> None:
         self.conversation = conversation
-        self._entries: list[Entry] = conversation.entries
+        self._entries = conversation.entries
         self._reader = Reader()
         self._reader.skipped = conversation.skipped
         self._time = 0.0
