@@ -2,6 +2,7 @@ from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.restoring import git_env
 from omni_daemon.operations.worktrees import only_its_own
+from omni_daemon.running.purging import purge
 from omni_daemon.running.service import Service
 from omni_daemon.store import approvals, removal, snapshots
 from omni_daemon.store.writer import Transaction
@@ -53,9 +54,10 @@ async def remove_session(service: Service, session_id: str) -> None:
         del transaction.writers[session_id]
         transaction.events.append(SessionRemoved(session_id))
 
-    await service.transact(delete)
+    async with service.indexer.paused():
+        await service.transact(delete)
     service.snapshots.reclaim_soon()
     if runner := service.runners.pop(session_id, None):
         await runner.seat.vacate()
     await service.pool.close_spares()
-    await service.database.empty_log()
+    await purge(service, f"Session {session_id} is removed")

@@ -8,6 +8,7 @@ import trio
 
 from omni_daemon.config import ConfigFile
 from omni_daemon.running.hub import Hub, Listener
+from omni_daemon.running.indexing import Indexer
 from omni_daemon.running.pool import Pool
 from omni_daemon.running.snapshots import Snapshots
 from omni_daemon.store import records
@@ -34,6 +35,7 @@ class Core:
         self.hub = Hub()
         self.pool = Pool(nursery, config, database, self.folder / "engines")
         self.snapshots = Snapshots(nursery, database, self.folder)
+        self.indexer = Indexer(nursery, database)
         self.stopping = trio.Event()
         self.committing = trio.StrictFIFOLock()
         """Held from a write until its events are out. Under it, store and subscribers agree."""
@@ -63,6 +65,7 @@ class Core:
             self.hub.publish(events)
             for writer in writers:
                 self._after_commit(writer)
+            self.indexer.catch_up_soon()
         return result
 
     async def update(self, session_id: str, operation: Callable[[Writer], T]) -> T:

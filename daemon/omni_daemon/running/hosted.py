@@ -9,7 +9,7 @@ import trio
 from omni_daemon.children import OWNER
 from omni_daemon.engines.base import Emit, Engine
 from omni_daemon.engines.events import Event
-from omni_daemon.engines.scratch import new_scratch
+from omni_daemon.engines.scratch import Scratch, new_scratch
 from omni_daemon.faults import problem_of
 from omni_daemon.history.context import Context
 from omni_daemon.history.tokens import total_tokens
@@ -31,6 +31,7 @@ class Hosted:
         self.new_cut: Cut | None = None
         """A cut that loading needed, until a turn records it."""
         self.has_background_work = False
+        self.scratch: Scratch | None = None
         self.problem: Problem | None = None
         self.gone = trio.Event()
         self.sink: Emit | None = None
@@ -87,8 +88,8 @@ class Hosted:
         adapter, launch = self.setup.adapter, self.setup.launch
         OWNER.set(self)
         try:
-            with self._scope, new_scratch(scratch_root) as scratch:
-                async with adapter.open(launch, scratch, self._emit) as engine:
+            with self._scope, new_scratch(scratch_root) as self.scratch:
+                async with adapter.open(launch, self.scratch, self._emit) as engine:
                     await engine.load((await self._next_context.receive()).messages)
                     self._engine = engine
                     self._settled.set()

@@ -65,8 +65,12 @@ class Database:
         """Erases the write-ahead log's copies of deleted rows. False if a reader holds them."""
 
         def checkpoint() -> bool:
-            with self.explaining_errors():
-                return not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]
+            self._writer.set_busy_timeout(0)  # To wait for a reader would hold up every write.
+            try:
+                with self.explaining_errors():
+                    return not self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]
+            finally:
+                self._writer.set_busy_timeout(_BUSY_MILLISECONDS)
 
         return await trio.to_thread.run_sync(checkpoint, limiter=self._one_writer)
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from omni_daemon.store import copies, index
 from omni_daemon.store.database import Db
 from omni_daemon.store.records import Record
 
 
 def remove(db: Db, record: Record) -> None:
+    """The indexer must be paused."""
     db.execute("DELETE FROM sessions WHERE id = ?", (record.session.id,))
     freed: Iterable[Any] = db.execute(
         """WITH RECURSIVE reached (id) AS (
@@ -19,7 +21,8 @@ def remove(db: Db, record: Record) -> None:
            RETURNING entry""",
         (record.family,),
     ).fetchall()
-    db.executemany(
-        "DELETE FROM entries WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM nodes WHERE entry = ?1)",
-        set(freed),
-    )
+    is_shared = "SELECT 1 FROM nodes WHERE entry = ? LIMIT 1"
+    keys = [key for (key,) in set(freed) if not db.execute(is_shared, (key,)).get]
+    index.forget(db, keys)
+    db.executemany("DELETE FROM entries WHERE id = ?", zip(keys))
+    copies.delete_backups_of(db.filename, record.session.id)

@@ -1,0 +1,54 @@
+"""The copies of a secret that `redact` cannot erase, as lines for the user."""
+
+from collections.abc import Mapping, Sequence
+
+import trio
+
+from omni_daemon.history.secret import Secret
+from omni_daemon.running.service import Service
+from omni_daemon.store import copies, loans, origins
+from omni_protocol import paths
+from omni_protocol.views import Session, listed
+
+_OWN_FILES = {
+    "claude": "Claude Code may have it in ~/.claude/projects/*/*/tool-results/ "
+    "and $TMPDIR/claude-UID/.",
+    "codex": "Codex may have it in its log, ~/.codex/logs_2.sqlite.",
+    "acp": "An ACP agent keeps its own record of each session.",
+}
+
+
+async def out_of_reach(
+    service: Service,
+    secret: Secret,
+    sessions: Sequence[Session],
+    elsewhere: Mapping[str, int],
+    is_erased: bool,
+) -> list[str]:
+    db, lines = service.database.glance, []
+    if sessions:
+        lines.append("The model's provider has it if it was ever sent, so revoke or change it.")
+        lines.append("So may exports, chat files, your own backups and terminals' scrollback.")
+    tables = service.config.last_good().engines
+    kinds = {tables[s.engine].kind if s.engine in tables else s.engine for s in sessions}
+    lines += [text for kind, text in _OWN_FILES.items() if kind in kinds]
+    if imported := [path for session in sessions for path in origins.files_of(db, session.id)]:
+        lines.append(f"Files that were imported, which omni never changes: {listed(imported)}")
+    ids = {session.id for session in sessions}
+    lines += [
+        f"{loan.kind}'s own interface has session {loan.session} open, in {loan.file}. Quit it."
+        for loan in loans.all_loans(db)
+        if loan.session in ids
+    ]
+    if "snapshot of files" in elsewhere:
+        lines.append("A file in one of your checkouts held it. While it does, snapshots will too.")
+    roots = [paths.config_file(), *(each.root for each in service.snapshots.workspaces.worktrees())]
+    if yours := await trio.to_thread.run_sync(_holding, roots, secret):
+        lines.append(f"Files of yours in omni's folders: {listed(yours)}")
+    if is_erased and await service.database.read(lambda db: copies.is_in(db, secret, "entries")):
+        lines.append("omni's store has it in a path, an id or a setting, which has to stay.")
+    return lines
+
+
+def _holding(roots: list[str], secret: Secret) -> list[str]:
+    return [str(path) for path in copies.files_under(*roots) if copies.holds_whole(path, secret)]

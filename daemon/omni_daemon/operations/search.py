@@ -1,0 +1,32 @@
+import os
+from itertools import islice
+
+from msgspec.structs import replace
+
+from omni_daemon.engines import registry
+from omni_daemon.operations import operation
+from omni_daemon.operations.caller import Caller
+from omni_daemon.running.service import Service
+from omni_daemon.store.search import Finder
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.search import QUERY_CHARACTERS, Hits, Search
+
+
+@operation
+async def search(service: Service, caller: Caller, request: Search) -> Hits:
+    if not request.query.strip():
+        raise OmniError("usage", "There is nothing to search for.", "Give some text.")
+    if len(request.query) > QUERY_CHARACTERS:
+        message = f"The query is over {QUERY_CHARACTERS:,} characters."
+        raise OmniError("too_large", message, "Search for a part of it.")
+    wanted = replace(
+        request,
+        session=request.session and caller.find(service, request.session, "read").session.id,
+        cwd=request.cwd and os.path.realpath(os.path.join(caller.cwd or "/", request.cwd)),
+    )
+    hits = await service.database.read(
+        lambda db: list(islice(Finder(db, wanted).hits(), request.limit + 1))
+    )
+    if not hits and request.engine:
+        registry.lookup(service.config.last_good(), request.engine)  # Names a misspelt one.
+    return Hits(hits[: request.limit], len(hits) > request.limit)

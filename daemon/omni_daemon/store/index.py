@@ -1,0 +1,203 @@
+"""The search index: a cache beside the store, in one file for each run of entries.
+
+A file says which entries may hold a text, by their trigrams, and knows how far it has got. Being
+apart from the store, it never makes a write there wait. To erase from it is to delete a file, which
+is then built again.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+import msgspec
+
+from omni_daemon.history.searching import words_of
+from omni_daemon.store.database import Db
+from omni_protocol import limits
+from omni_protocol.messages import Message, Role
+
+ENTRIES_PER_FILE = 2**14
+
+_BATCH_BYTES = limits.MIB
+# Less is searched without an index in a few milliseconds.
+_LEAST_BATCH_BYTES = limits.MIB // 8
+# More would cost more than the false candidates that they rule out.
+_MOST_TRIGRAMS = 24
+_SCHEMA = """
+CREATE VIRTUAL TABLE words USING fts5 (
+    text, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1');
+CREATE VIRTUAL TABLE trigrams USING fts5vocab (words, row);
+CREATE TABLE messages (id INTEGER PRIMARY KEY, family INTEGER, role TEXT, time REAL);
+CREATE TABLE families (family INTEGER PRIMARY KEY, newest REAL);
+-- The last entry that was taken in. Its message id tells whether this is still the same store.
+CREATE TABLE progress (last INTEGER, message_id TEXT);
+"""
+
+decode_message = msgspec.json.Decoder(Message).decode
+
+Candidate = tuple[float, int]
+"""A message's time and its entry."""
+
+
+class Shard:
+    """One file of the index, as it agrees with one snapshot of the store."""
+
+    def __init__(self, db: Db, number: int) -> None:
+        self._db = db
+        self.path = _folder(db) / f"{number}.db"
+        self.start = number * ENTRIES_PER_FILE - 1
+        self.end = self.start + ENTRIES_PER_FILE
+        """It is for the entries after `start`, up to and including this one."""
+
+    @contextmanager
+    def _opened(self, flags: int = apsw.SQLITE_OPEN_READONLY) -> Iterator[Db]:
+        with closing(apsw.Connection(str(self.path), flags=flags)) as file:
+            file.set_busy_timeout(5000)
+            yield file
+
+    def _progress(self, file: Db) -> int:
+        last, message_id = file.execute("SELECT * FROM progress").get
+        query = "SELECT message_id IS ? FROM entries WHERE id = ?"
+        return int(last) if self._db.execute(query, (message_id, last)).get else self.start
+
+    def survey(self, families: set[int] | None) -> tuple[int, float | None]:
+        """How far it has got, and the time of its newest message in those families."""
+        with suppress(apsw.Error), self._opened() as file:
+            if (last := self._progress(file)) > self.start:
+                if families is None:
+                    return last, file.execute("SELECT max(newest) FROM families").get
+                rows: Iterable[Any] = file.execute("SELECT * FROM families")
+                return last, max((time for key, time in rows if key in families), default=None)
+        return self.start, None
+
+    def candidates(
+        self, needle: str, last: int, families: str | None, role: Role | None
+    ) -> list[Candidate]:
+        """Oldest first, up to entry `last`. `families` is a JSON list.
+
+        Raises `apsw.Error` or `LookupError` if the file is damaged, or was erased since its survey.
+        """
+        with self._opened() as file:
+            if file.execute("SELECT last FROM progress").get < last:
+                raise LookupError(self.path)
+            if not (expression := _expression(file, _indexable(needle))):
+                return []
+            rows: Iterable[Any] = file.execute(
+                """SELECT time, id FROM words CROSS JOIN messages ON id = words.rowid
+                   WHERE words MATCH ?1 AND +id <= ?4 AND (?2 IS NULL OR role = ?2)
+                   AND (?3 IS NULL OR family IN (SELECT value FROM json_each(?3)))
+                   ORDER BY time, id""",
+                (expression, role, families, last),
+            )
+            return list(rows)
+
+    def take_more(self) -> bool:
+        """Indexes one batch, and returns whether there was one."""
+        last = self.start
+        with suppress(apsw.Error), self._opened(apsw.SQLITE_OPEN_READWRITE) as file:
+            last = self._progress(file)
+        if last == self.start:
+            _delete(self.path)
+        rows, size = self._batch_after(last)
+        is_full = self._db.execute("SELECT max(id) FROM entries").get >= self.end
+        if not rows or (size < _LEAST_BATCH_BYTES and not is_full):
+            return False
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self._opened(apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) as file:
+            file.pragma("auto_vacuum", "full")
+            file.pragma("cache_spill", False)  # Or a search would wait for the whole batch.
+            with file:
+                if last == self.start:
+                    file.execute(_SCHEMA)
+                _add(file, rows)
+                if is_full and size <= _BATCH_BYTES:
+                    file.execute("INSERT INTO words (words) VALUES ('optimize')")
+        return True
+
+    def forget(self, key: int) -> None:
+        with suppress(apsw.Error), self._opened() as file:
+            if self.start < self._progress(file) < key:
+                return
+        _delete(self.path)
+
+    def _batch_after(self, last: int) -> tuple[list[Any], int]:
+        batch, size = [], 0
+        rows: Iterable[Any] = self._db.execute(
+            """SELECT id, message_id, (SELECT family FROM nodes WHERE entry = e.id), body
+               FROM entries e WHERE id > ? AND id <= ?""",
+            (last, self.end),
+        )
+        for row in rows:
+            batch.append(row)
+            if (size := size + len(row[3])) > _BATCH_BYTES:
+                break
+        return batch, size
+
+
+def _add(file: Db, rows: list[Any]) -> None:
+    for key, message_id, family, body in rows:
+        if message_id and family is not None:
+            message = decode_message(body)
+            # The padding makes each character the start of a trigram, for short queries.
+            text = _indexable(words_of(message).casefold()) + "\n\n"
+            file.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (key, text))
+            about = (key, family, message.role, message.time)
+            file.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", about)
+    file.execute(
+        """INSERT INTO families SELECT family, max(time) FROM messages WHERE id >= ? GROUP BY family
+           ON CONFLICT DO UPDATE SET newest = max(newest, excluded.newest);
+           DELETE FROM progress; INSERT INTO progress VALUES (?, ?)""",
+        (rows[0][0], *rows[-1][:2]),
+    )
+
+
+def _indexable(text: str) -> str:
+    return text.replace("\0", " ")
+
+
+def _expression(file: Db, needle: str) -> str:
+    """In FTS5's language, with the text only ever inside quotes."""
+    if len(needle) < 3:
+        query = "SELECT term FROM trigrams WHERE term >= ? AND term <= ?"
+        rows: Iterable[Any] = file.execute(query, (needle, needle + "\U0010ffff" * 2))
+        joint, terms = " OR ", [term for (term,) in rows]
+    else:
+        joint, terms = " AND ", [*{needle[at : at + 3]: 0 for at in range(len(needle) - 2)}]
+        terms = terms[:: -(-len(terms) // _MOST_TRIGRAMS)]
+    return joint.join('"' + term.replace('"', '""') + '"' for term in terms)
+
+
+def _folder(db: Db) -> Path:
+    return Path(db.filename).parent / "index"
+
+
+def _delete(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(".db-journal").unlink(missing_ok=True)
+
+
+def shards(db: Db) -> list[Shard]:
+    last = db.execute("SELECT max(id) FROM entries").get
+    return [Shard(db, number) for number in range(last // ENTRIES_PER_FILE + 1 if last else 0)]
+
+
+def catch_up(db: Db, first: int) -> int | None:
+    """Indexes one batch from shard `first` on, and returns its shard. None if there is no more."""
+    if db.execute("SELECT count(*) FROM staged_entries").get:
+        return None  # An import is under way, and its entries have no family yet.
+    current = shards(db)
+    for number in range(first, len(current)):
+        if current[number].take_more():
+            return number
+    for stray in {*_folder(db).glob("*.db")} - {shard.path for shard in current}:
+        _delete(stray)
+    return None
+
+
+def forget(db: Db, entries: Iterable[int]) -> None:
+    """Erases all trace of entries that are about to change or go. No batch may be under way."""
+    earliest = {key // ENTRIES_PER_FILE: key for key in sorted(entries, reverse=True)}
+    for number, key in earliest.items():
+        Shard(db, number).forget(key)

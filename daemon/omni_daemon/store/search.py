@@ -1,0 +1,139 @@
+"""Finding text: candidates from the index and from what it lacks, each checked in the store."""
+
+import heapq
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import apsw
+import msgspec
+from msgspec import Struct
+
+from omni_daemon.history.searching import folded, snippet_of, words_of
+from omni_daemon.store import chain, index, records
+from omni_daemon.store.database import Db
+from omni_daemon.store.index import Candidate, Shard
+from omni_daemon.store.records import Record
+from omni_protocol.requests.search import Hit, Search
+
+_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
+
+
+class _Timed(Struct):
+    time: float
+
+
+_decode_time = msgspec.json.Decoder(_Timed).decode
+
+
+class Finder:
+    """`wanted.session` is a whole id, and `wanted.cwd` a real path."""
+
+    def __init__(self, db: Db, wanted: Search) -> None:
+        self._db, self._wanted = db, wanted
+        self._needle = folded(wanted.query)
+        self._sessions = self._filtered_sessions()
+        self._families = None if self._sessions is None else {*self._sessions.values()}
+        self._families_json = json.dumps([*self._families]) if self._families else None
+        self._members = cache(self._members_of)
+
+    def hits(self) -> Iterator[Hit]:
+        """Newest first."""
+        if self._sessions == {}:
+            return
+        seen = set()
+        for key in self._candidates():
+            # Two imported files may hold the same message, as when the engine forked.
+            if (hit := self._hit(key)) and (same := (hit.message, hit.snippet)) not in seen:
+                seen.add(same)
+                yield hit
+
+    def _filtered_sessions(self) -> dict[str, int] | None:
+        """With their families. None stands for all."""
+        wanted = self._wanted
+        conditions = {
+            "id = :session": wanted.session,
+            # "0" is the character after "/".
+            "(cwd = :cwd OR cwd > :top || '/' AND cwd < :top || '0')": wanted.cwd,
+            # Far quicker than parsing each record, in which no other field has this name.
+            "instr(record, :engine)": wanted.engine,
+        }
+        if not (where := " AND ".join(text for text, value in conditions.items() if value)):
+            return None
+        values = {
+            "session": wanted.session,
+            "cwd": wanted.cwd,
+            "top": wanted.cwd and wanted.cwd.rstrip("/"),
+            "engine": b'"engine":' + msgspec.json.encode(wanted.engine),
+        }
+        rows: Any = self._db.execute(f"SELECT id, family FROM sessions WHERE {where}", values)
+        return dict(rows)
+
+    def _candidates(self) -> Iterator[int]:
+        """A shard is asked only once nothing newer than all it has is left."""
+        unasked: list[tuple[float, int, Shard]] = []
+        runs: list[list[Candidate]] = []  # Each has its newest last.
+        for shard in index.shards(self._db):
+            last, newest = shard.survey(self._families)
+            if run := self._scan(last, shard.end):
+                runs.append(run)
+            if newest is not None:
+                unasked.append((newest, last, shard))
+        unasked.sort()
+        heap: list[tuple[float, int, list[Candidate]]] = []
+        while runs or heap or unasked:
+            if runs:
+                if run := runs.pop():
+                    time, key = run.pop()
+                    heapq.heappush(heap, (-time, -key, run))
+            elif unasked and (not heap or unasked[-1][0] >= -heap[0][0]):
+                runs.append(self._ask(*unasked.pop()[1:]))
+            else:
+                _, negative_key, run = heapq.heappop(heap)
+                runs.append(run)
+                yield -negative_key
+
+    def _ask(self, last: int, shard: Shard) -> list[Candidate]:
+        try:
+            return shard.candidates(self._needle, last, self._families_json, self._wanted.role)
+        except (apsw.Error, LookupError):
+            return self._scan(shard.start, last)
+
+    def _scan(self, after: int, last: int) -> list[Candidate]:
+        """Without the index, by a piece of the query that reads the same in JSON."""
+        if after >= last:
+            return []
+        piece = max(_ESCAPED_IN_JSON.split(self._needle), key=len)
+        rows: Iterable[Any] = self._db.execute(
+            """SELECT id, body FROM entries e WHERE id > ?1 AND id <= ?2 AND message_id IS NOT NULL
+               AND (?3 IS NULL OR kind = ?3)
+               AND (?4 IS NULL OR (SELECT family FROM nodes WHERE entry = e.id)
+                                  IN (SELECT value FROM json_each(?4)))""",
+            (after, last, self._wanted.role, self._families_json),
+        )
+        return sorted(
+            (_decode_time(body).time, key) for key, body in rows if piece in folded(body.decode())
+        )
+
+    def _hit(self, key: int) -> Hit | None:
+        db = self._db
+        if not (body := db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get):
+            return None
+        message = index.decode_message(body)
+        if not (shown := snippet_of(words_of(message), self._needle)):
+            return None
+        rows: Any = db.execute("SELECT id, family FROM nodes WHERE entry = ?", (key,)).fetchall()
+        nodes = [chain.get_node(db, node_id) for node_id, _ in rows]
+        for record in self._members(rows[0][1]) if rows else ():
+            for node in nodes:
+                if chain.contains(db, record.head, node):
+                    place = (record.session.id, node.count - 1, message.role)
+                    return Hit(*place, *shown, message.id, message.time, record.session.title)
+        return None
+
+    def _members_of(self, family: int) -> list[Record]:
+        members = records.in_family(self._db, family)
+        passing = [m for m in members if self._sessions is None or m.session.id in self._sessions]
+        return sorted(passing, key=lambda record: record.session.created)

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from omni_protocol.messages import Role
+from omni_protocol.requests import Request
+
+QUERY_CHARACTERS = 1000
+MOST_HITS = 10_000
+
+
+class Hit(Struct):
+    session: str
+    """Of the sessions that share the message, the oldest that passes the filters."""
+    index: int
+    role: Role
+    snippet: str
+    """One line around the first match."""
+    match: tuple[int, int]
+    """Where the match starts and ends in `snippet`, in code points."""
+    message: str
+    """Its id."""
+    time: float
+    title: str
+    """Of the session."""
+
+
+class Hits(Struct):
+    hits: list[Hit]
+    more: bool
+
+
+class Search(Request[Hits]):
+    """Finds the messages of current histories that hold `query` in any case, newest first."""
+
+    method = "search"
+    effect = "reads"
+    slow = True
+
+    query: str
+    session: str | None = None
+    """Here, nothing stands for every session."""
+    cwd: str | None = None
+    """Only sessions in this directory or below it."""
+    engine: str | None = None
+    role: Role | None = None
+    limit: Annotated[int, Meta(ge=1, le=MOST_HITS)] = 20

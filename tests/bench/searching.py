@@ -1,0 +1,108 @@
+"""Search and erasing in a large store. Run it with `python -m tests.bench.searching [MESSAGES]`."""
+
+import random
+import statistics
+import sys
+import sysconfig
+import time
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+
+from omni_daemon.rehearsal import ModelServer
+from omni_daemon.store import chain, index
+from omni_daemon.store.writer import Transaction
+from omni_protocol.messages import Message, Text
+from omni_protocol.requests.redact import Redact
+from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.search import Search
+from omni_protocol.views import Session
+from tests.support.engines import leave_network, seal
+from tests.support.omni import Omni
+
+PER_SESSION = 200
+ROUNDS = 11
+RARE = "zebra_crossingHandler 数据库"
+
+
+def seed(db, messages):
+    """Excerpts of the standard library, 320 characters on average. Returns the sessions' ids."""
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    source, dice, ids = "".join(path.read_text("utf-8") for path in files), random.Random(1), []
+    for number in range(messages // PER_SESSION):
+        starts = (dice.randrange(len(source)) for _ in range(PER_SESSION))
+        texts = [source[start : start + dice.randrange(40, 600)] for start in starts]
+        texts[0] += RARE * (number == 3)
+        # The oldest tenth is another engine's, so that its filter has the most to pass over.
+        engine = "codex" if number < messages / PER_SESSION / 10 else "claude"
+        session = Session(id="", engine=engine, cwd=f"/projects/{number % 50}")
+        said = (Message(("user", "assistant")[n % 2], (Text(t),)) for n, t in enumerate(texts))
+        with db:
+            writer = (transaction := Transaction(db)).create(session, None, "bench")
+            writer.extend([chain.add_entry(db, message) for message in said])
+            transaction.finish()
+        ids.append(writer.id)
+    return ids
+
+
+def queries(ids):
+    """Each with the number of hits that it must have."""
+    return {
+        "common word": (Search("return"), 20),
+        "rare, part of a name": (Search("crossinghand"), 1),
+        "absent": (Search("xylophonist"), 0),
+        "absent, but made of common words": (Search("return self import"), 0),
+        "two CJK characters, rare": (Search("据库"), 1),
+        "one letter, common": (Search("e"), 20),
+        "common, in one old session": (Search("self", session=ids[0]), 20),
+        "common, in one directory": (Search("return", cwd="/projects/1"), 20),
+        "common, one engine and role": (Search("return", engine="codex", role="user"), 20),
+        "absent, one engine": (Search("xylophonist", engine="claude"), 0),
+    }
+
+
+def timed(daemon, request):
+    began = time.perf_counter()
+    result = daemon.call(request)
+    return result, (time.perf_counter() - began) * 1000
+
+
+def wait_for_index(db):
+    while not all(shard.survey(None)[0] == shard.end for shard in index.shards(db)[:-1]):
+        time.sleep(0.5)
+    time.sleep(5)  # The last shard is never full.
+
+
+def measure(omni, db, ids):
+    daemon, began = omni.connect(), time.perf_counter()
+    print("| Work | Median | Worst |\n|---|---|---|")
+    print(f"| absent, with no index yet | {timed(daemon, Search('xylophonist'))[1]:,.0f} ms | |")
+    wait_for_index(db)
+    size = sum(file.stat().st_size for file in (omni.home / "index").iterdir()) / 1e6
+    print(f"| building the index ({size:,.0f} MB) | {time.perf_counter() - began:.0f} s | |")
+    for name, (request, count) in queries(ids).items():
+        results, times = zip(*(timed(daemon, request) for _ in range(ROUNDS)), strict=True)
+        assert len(results[0].hits) == count, name
+        print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms |", flush=True)
+    print(f"| `rm` of one session | {timed(daemon, Remove(ids[0]))[1]:,.0f} ms | |")
+    done, spent = timed(daemon, Redact(RARE, erase=True))
+    assert len(done.sessions) == 1
+    print(f"| erasing a secret | {spent:,.0f} ms | |")
+
+
+def main(messages=1_000_000):
+    leave_network()
+    with ModelServer() as model, seal(model.url) as sealed, closing(Omni(sealed, model)) as omni:
+        omni("daemon", "start")
+        omni("daemon", "stop")
+        with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
+            db.set_busy_timeout(60_000)
+            db.pragma("synchronous", "off")
+            ids = seed(db, messages)
+            print(f"\n### Search of {messages:,} messages in {len(ids):,} sessions\n")
+            measure(omni, db, ids)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
