@@ -1,0 +1,1 @@
+"""omni beside its peers. docs/performance.md explains the method."""

@@ -1,0 +1,38 @@
+"""python -m tests.bench [SECTION...]"""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+
+from tests.bench.place import new_place
+from tests.support.engines import has_only_loopback, leave_network
+
+# These share one daemon, so that `memory` finds it after all the work of the others.
+_SHARING = ("sending", "forking", "history", "streaming", "memory")
+_APART = ("sweep", "snapshots", "importing", "searching")
+_USUAL = (*_SHARING, "sweep")
+
+
+def main():
+    sections = (*_SHARING, *_APART)
+    parser = argparse.ArgumentParser("make bench", description="Measures omni beside its peers.")
+    help = f"{', '.join(sections)} or all. By default: {', '.join(_USUAL)}."
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=help)
+    asked = parser.parse_args().sections or _USUAL
+    if unknown := set(asked) - {*sections, "all"}:
+        parser.error(f"There is no section {unknown.pop()}. Give {help}")
+    chosen = [name for name in sections if name in asked or "all" in asked]
+
+    leave_network()
+    network = "loopback only" if has_only_loopback() else "open"
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, network {network}", end=", ")
+    print(f"Python {platform.python_version()}. Times are medians, with the middle half.")
+    with new_place() as place:
+        for name in filter(_SHARING.__contains__, chosen):
+            import_module(f"tests.bench.{name}").measure(place)
+    for name in filter(_APART.__contains__, chosen):
+        import_module(f"tests.bench.{name}").main()
+
+
+main()

@@ -1,0 +1,39 @@
+"""What stays in memory once the other sections are done, and whether it sleeps."""
+
+import time
+
+import psutil
+
+from tests.bench import figures
+from tests.bench.figures import Figure
+
+# Longer than the ten seconds for which trio keeps a worker thread.
+_SETTLE_SECONDS = 12
+_WATCH_SECONDS = 10
+
+
+def _resident(pid):
+    process = psutil.Process(pid)
+    family = [process, *process.children(recursive=True)]
+    return Figure([sum(each.memory_info().rss for each in family) / 2**20], "MiB")
+
+
+def _wake_ups(pid):
+    threads = (psutil.Process(thread.id) for thread in psutil.Process(pid).threads())
+    return sum(sum(thread.num_ctx_switches()) for thread in threads)
+
+
+def measure(place):
+    place.release_engines()
+    servers = {peer.name: peer.server.process.pid for peer in (place.codex, place.opencode)}
+    time.sleep(_SETTLE_SECONDS)
+    before = _wake_ups(place.pid)
+    time.sleep(_WATCH_SECONDS)
+    wake_ups = _wake_ups(place.pid) - before
+
+    figures.comparisons("At rest, after the sections above")
+    for name, pid in servers.items():
+        work = "Resident memory, engines released"
+        figures.under(work, _resident(place.pid), 60, f"{name}'s server", _resident(pid))
+    verdict = figures.verdict("none", wake_ups == 0)
+    figures.print_row(f"Wake-ups in {_WATCH_SECONDS} s", wake_ups, "", "", "", verdict)

@@ -1,0 +1,91 @@
+"""How long a delta takes from the model to those who watch, and what can delay it."""
+
+import json
+import re
+import selectors
+import subprocess
+import time
+from contextlib import ExitStack, closing
+
+from omni_protocol.requests.reading import Subscribe
+from omni_protocol.requests.sessions import New
+from omni_protocol.requests.turns import Interrupt, Send
+from tests.bench import figures
+from tests.bench.figures import Figure, number
+from tests.bench.seeding import conversation, seed
+
+_WORD = re.compile(rb'"w(\d+) "')
+_SECONDS_BETWEEN_DELTAS = 0.01
+_LARGE = 100_000
+
+
+def delays(place, watchers, is_over):
+    """For each delta and watcher, from the model's write to the watcher's read.
+
+    The engine is `chat`, which runs inside the daemon, so all of that time is omni's.
+    """
+    model, daemon, heard = place.model, place.connect(), []
+    session = daemon.call(New()).session.id
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+        for _ in range(watchers):
+            watcher = stack.enter_context(closing(place.connect()))
+            watcher.call(Subscribe(session))
+            selector.register(watcher.socket, selectors.EVENT_READ)
+        model.forget()
+        model.seconds_between_pieces = _SECONDS_BETWEEN_DELTAS
+        daemon.call(Send("FAST 1000000", session))
+        model.wait(0)
+        while not is_over():
+            for key, _ in selector.select():
+                heard.append((key.fileobj.recv(65536), time.monotonic()))
+    daemon.call(Interrupt(session))
+    model.seconds_between_pieces = 0
+    written = {word: at for at, piece in model.written for word in _WORD.findall(piece.encode())}
+    return Figure([(at - written[w]) * 1000 for data, at in heard for w in _WORD.findall(data)])
+
+
+def _for_seconds(seconds):
+    deadline = time.monotonic() + seconds
+    return lambda: time.monotonic() > deadline
+
+
+def _while_running(place, *commands):
+    """Runs them one after another, and says when the last has ended."""
+    waiting, running = list(commands), None
+
+    def is_over():
+        nonlocal running
+        if running and running.poll() is None:
+            return False
+        assert not running or running.returncode == 0, running.stderr.read()
+        running = place.start(*waiting.pop(0), stdout=subprocess.DEVNULL) if waiting else None
+        return not running
+
+    return is_over
+
+
+def _print(work, figure, verdict=""):
+    spread = (figure.median, figure.percentile(99), max(figure.samples))
+    figures.print_row(
+        work, f"{len(figure.samples):,}", *(f"{number(x)} ms" for x in spread), verdict
+    )
+
+
+def measure(place):
+    columns = "Work", "Deltas read", "Median", "99th percentile", "Longest", "Target"
+    figures.print_heading("A delta, from the model's write to a watcher's read", *columns)
+    _print("One watcher", delays(place, 1, _for_seconds(5)))
+    many = delays(place, 100, _for_seconds(10))
+    _print("100 watchers", many, figures.verdict("under 5 ms at the 99th", many.percentile(99) < 5))
+
+    session, file = seed(place, _LARGE), place.sealed.root / "large.json"
+    messages = [{"role": each.role, "content": each.text} for each in conversation(_LARGE)]
+    file.write_text(json.dumps(messages))
+    loads = {
+        f"an import of {_LARGE:,} messages": [("import", "--again", file)],
+        "an export of as many": [("export", session)],
+        "`show --all` of as many": [("show", session, "--all")],
+    }
+    for work, commands in loads.items():
+        _print(f"One watcher, during {work}", delays(place, 1, _while_running(place, *commands)))
