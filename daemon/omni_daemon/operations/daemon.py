@@ -17,7 +17,8 @@ async def hello(service: Service, caller: Caller, request: Hello) -> Greeting:
     if env and ("\0" in "".join([*env, *env.values()]) or "=" in "".join(env) or "" in env):
         raise OmniError("usage", "`env` holds a name or value that no process can have.")
     caller.introduce(service, request)
-    return Greeting(version.PROTOCOL, version.VERSION, _BUILD, os.uname().nodename)
+    host = os.uname().nodename
+    return Greeting(version.PROTOCOL, version.VERSION, _BUILD, host, caller.is_agent)
 
 
 @operation

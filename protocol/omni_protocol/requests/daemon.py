@@ -11,6 +11,8 @@ class Greeting(Struct):
     """Greater for a later installation."""
     host: str
     """The machine's name. A client elsewhere should give no `env`, which would not fit here."""
+    is_agent: bool
+    """The caller descends from an engine: it may only read and ask, and nobody is at its keys."""
 
 
 class Hello(Request[Greeting], forbid_unknown_fields=False):
