@@ -121,6 +121,9 @@ def dial() -> Daemon | None:
     except (FileNotFoundError, ConnectionError):
         connected.close()
         return None
+    except PermissionError as error:
+        hint = "It is another user's, or this runs in a sandbox: then ask to run it outside."
+        raise OmniError("forbidden", f"Cannot connect to {path}: {error.strerror}.", hint) from None
     return Daemon(connected)
 
 
@@ -149,7 +152,10 @@ def greet(daemon: Daemon, client: str = "cli") -> Greeting:
         if greeting.host != os.uname().nodename:
             return greeting
     hello.env = env
-    return daemon.call(hello)
+    greeting = daemon.call(hello)
+    if greeting.is_agent:
+        terminal.leave_unattended()
+    return greeting
 
 
 def greet_unless_stopping(daemon: Daemon, client: str = "cli") -> Greeting | None:

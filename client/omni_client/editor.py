@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from msgspec.structs import replace
 
 from omni_client.inputs import decoded
+from omni_client.terminal import err
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
 
@@ -21,6 +22,8 @@ _GUIDE = "# Edit the text below the >8 line. All above it is ignored.\n"
 
 
 def _run_editor(path: str) -> None:
+    if not err.is_attended:
+        raise OmniError("usage", "An agent has no editor.", "Give the text as an argument.")
     chosen = (os.environ.get(name) for name in ("OMNI_EDITOR", "VISUAL", "EDITOR"))
     editor = next(filter(None, chosen), "vi")
     with ExitStack() as stack:

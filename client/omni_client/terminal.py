@@ -31,6 +31,7 @@ class Screen:
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
         self.is_terminal = stream.isatty()
+        self.is_attended = True
         no_colour = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self.has_colour = self.is_terminal and not no_colour
 
@@ -59,6 +60,12 @@ class Screen:
 
 out = Screen(sys.stdout)
 err = Screen(sys.stderr)
+
+
+def leave_unattended() -> None:
+    """For an agent, whose shell tool may be a terminal in which no question is ever answered."""
+    for screen in (out, err):
+        screen.is_terminal = screen.has_colour = screen.is_attended = False
 
 
 def print_json(value: object) -> None:
