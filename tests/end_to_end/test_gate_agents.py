@@ -15,6 +15,7 @@ from omni_protocol.requests.inbox import Decide, ListInbox
 from omni_protocol.requests.sessions import ListSessions
 from omni_protocol.settings import Answer, Settings
 from tests.support.control import converse
+from tests.support.omni import PROGRAM
 
 
 def script(omni, *commands):
@@ -80,6 +81,16 @@ def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
         omni("wait", session)
         assert [request.texts[-1] for request in model.requests[before:]] == [text]
     assert omni.texts(other) == ["one", "echo: one", "/clear", "echo: /clear"]
+
+
+@pytest.mark.parametrize("engine", ["codex", "gemini"])
+def test_the_other_engines_meet_the_same_gate_and_are_asked_nothing(omni, engine):
+    """Gemini's shell tool is a terminal, and Codex's has the PATH of a login shell."""
+    command = f"RUN {PROGRAM} rerun . 0; {PROGRAM} rerun . 0 again"
+    done = omni.json("send", "-e", engine, "--permissions", "all", command)
+    [row] = omni.json("inbox")
+    assert row["session"] == done["session"] and f"omni approve {row['id']}" in done["reply"]
+    assert "An agent has no editor" in done["reply"]
 
 
 def test_a_race_makes_no_worktree_until_it_is_approved(omni, model):

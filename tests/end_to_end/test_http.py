@@ -13,6 +13,7 @@ from omni_protocol.requests.daemon import GetStatus
 from omni_protocol.requests.inbox import ListInbox
 from omni_protocol.requests.unsent import SetDraft
 from tests.support.control import GATE_OFF, Http, converse, serve_http
+from tests.support.omni import PATIENCE
 
 
 def ports_of(omni):
@@ -85,11 +86,10 @@ def test_it_outlasts_what_is_not_http_and_clients_that_leave(omni):
         f"POST /session/{session}/rerun-from-message {head}Content-Length: 99\r\n\r\n"
         '{"messageId": 0, "editedText": "cut short"}',
     ):
-        with socket.create_connection(("127.0.0.1", http.port)) as client, suppress(OSError):
+        with socket.create_connection(("127.0.0.1", http.port), PATIENCE) as client, suppress(ConnectionError):
             client.sendall(sent.encode())
             client.shutdown(socket.SHUT_WR)
-            while client.recv(65536):
-                pass
+            client.recv(1)
     assert http("GET", "/sessions").status == 200
     assert omni.connect().call(ListInbox()) == []
 
