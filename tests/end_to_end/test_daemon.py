@@ -21,18 +21,10 @@ from omni_protocol.errors import OmniError
 from omni_protocol.requests.daemon import GetStatus, Hello
 from omni_protocol.requests.turns import Send
 from omni_protocol.version import PROTOCOL
-from tests.support.control import converse
+from tests.support.control import converse, hang
 from tests.support.omni import PATIENCE, eventually, is_alive, until
 
 NOBODY = 65534
-
-
-def hang(omni):
-    """A connection that follows a turn which goes on until the model is released."""
-    daemon = omni.connect()
-    session = daemon.call(Send("HANG", new=True, follow=True)).session.id
-    until(daemon, events.Delta, lambda delta: "w2" in delta.text)
-    return daemon, session
 
 
 def ten_at_once(omni):

@@ -86,7 +86,10 @@ def test_it_outlasts_what_is_not_http_and_clients_that_leave(omni):
         f"POST /session/{session}/rerun-from-message {head}Content-Length: 99\r\n\r\n"
         '{"messageId": 0, "editedText": "cut short"}',
     ):
-        with socket.create_connection(("127.0.0.1", http.port), PATIENCE) as client, suppress(ConnectionError):
+        with (
+            socket.create_connection(("127.0.0.1", http.port), PATIENCE) as client,
+            suppress(ConnectionError),
+        ):
             client.sendall(sent.encode())
             client.shutdown(socket.SHUT_WR)
             client.recv(1)

@@ -6,10 +6,9 @@ import subprocess
 from contextlib import contextmanager
 
 from omni_client import units
-from omni_protocol import events
-from omni_protocol.requests.turns import Send
+from tests.support.control import hang
 from tests.support.engines import ROOT
-from tests.support.omni import PATIENCE, PROGRAM, eventually, until
+from tests.support.omni import PATIENCE, PROGRAM, eventually
 from tests.support.systemd import needs_systemd, user_manager
 
 pytestmark = needs_systemd
@@ -24,14 +23,6 @@ def verify(omni, folder):
 
 def unit_folder(omni):
     return omni.sealed.home / ".config/systemd/user"
-
-
-def hang(omni):
-    """The session of a turn that has said something and goes on for ever."""
-    daemon = omni.connect()
-    session = daemon.call(Send("HANG", new=True, follow=True)).session.id
-    until(daemon, events.Delta)
-    return session
 
 
 @contextmanager
@@ -100,7 +91,7 @@ def test_under_a_real_manager(omni, model):
         def service_pid():
             return int(systemctl("show", "--value", "-p", "MainPID", units.SERVICE))
 
-        busy = hang(omni)
+        _, busy = hang(omni)
         assert "turns are running" in omni.fails("daemon", "install")
         omni("interrupt", busy)
         assert omni.json("daemon", "install")["pid"] == service_pid()
@@ -112,7 +103,7 @@ def test_under_a_real_manager(omni, model):
         assert "another store" in omni.fails("daemon", "install", env=elsewhere)
 
         # An orderly stop, and the socket starts it again.
-        session = hang(omni)
+        _, session = hang(omni)
         systemctl("stop", units.SERVICE)
         assert systemctl("show", "--value", "-p", "Result", units.SERVICE) == "success"
         assert "not running" in omni.fails("daemon", "status") and service_pid() == 0

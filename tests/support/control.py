@@ -1,4 +1,4 @@
-"""A client of the HTTP control server."""
+"""A client of the HTTP control server, and turns for it to act on."""
 
 import json
 from contextlib import closing
@@ -68,6 +68,14 @@ def converse(omni, *texts, session=None, **fields):
         session = daemon.call(request).session.id
         assert until(daemon, events.TurnEnded).outcome.status == "idle"
     return session
+
+
+def hang(omni):
+    """A connection that follows a turn which goes on until the model is released."""
+    daemon = omni.connect()
+    session = daemon.call(Send("HANG", new=True, follow=True)).session.id
+    until(daemon, events.Delta, lambda delta: "w2" in delta.text)
+    return daemon, session
 
 
 def serve_http(omni, tables=HTTP_ON, top=""):
