@@ -4,6 +4,8 @@
 
 LIFELINE is a pipe that only the daemon can write to, so it closes even if the daemon is killed.
 The keeper adopts every orphan below it, which catches `setsid` and double forks.
+
+It forks once, and the inner keeper runs the command. If either is killed, the other clears up.
 """
 
 import os
@@ -19,18 +21,11 @@ GRACE_SECONDS = 0.5
 
 
 class Keeper:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self) -> None:
         self.status: int | None = None
         self.stopping = False
-        self.signals, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
-        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self.on_signal)
-        linux.adopt_orphans()
-        self.child = os.posix_spawn(
-            command[0], command, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-        )
 
     def on_signal(self, number: int, _frame: object) -> None:
         self.stopping |= number != signal.SIGCHLD
@@ -45,20 +40,32 @@ class Keeper:
             return False
         return True
 
-    def sleep(self, seconds: float | None, *also: int) -> None:
-        ready = select.select([self.signals, *also], [], [], seconds)[0]
-        if self.signals in ready:
-            os.read(self.signals, 4096)
-        self.stopping |= any(descriptor in ready for descriptor in also)
+    def sleep(self, seconds: float | None, *lifelines: int) -> None:
+        poll = select.poll()  # A busy daemon's descriptors are too high for select.
+        for descriptor in (self.signals, *lifelines):
+            poll.register(descriptor, select.POLLIN)
+        for descriptor, _ in poll.poll(None if seconds is None else seconds * 1000):
+            if descriptor == self.signals:
+                os.read(self.signals, 4096)
+            else:
+                self.stopping = True
 
-    def run(self, lifeline: int) -> int:
+    def keep(self, child: int, grace: float, *lifelines: int) -> int:
+        """Waits for a child that leads a process group, and then leaves nothing below."""
+        self.child = child
+        self.signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        # Only the command may hold these pipes, or its end would go unnoticed.
+        os.close(0)
+        os.close(1)
         while self.reap() and self.status is None and not self.stopping:
-            self.sleep(None, lifeline)
-        send(-self.child, signal.SIGTERM)
-        deadline = time.monotonic() + GRACE_SECONDS
+            self.sleep(None, *lifelines)
+        send(-child, signal.SIGTERM)
+        deadline = time.monotonic() + grace
         while self.reap() and self.status is None and (left := deadline - time.monotonic()) > 0:
             self.sleep(left)
-        send(-self.child, signal.SIGKILL)
+        send(-child, signal.SIGKILL)
         while self.reap():
             for pid in linux.own_children():
                 send(pid, signal.SIGKILL)
@@ -77,15 +84,22 @@ def send(target: int, number: int) -> None:
 def main() -> int:
     lifeline, command = int(sys.argv[1]), sys.argv[2:]
     os.set_inheritable(lifeline, False)
+    keeper = Keeper()
+    linux.adopt_orphans()
+    inner_lifeline, held_end = os.pipe()
+    if inner := os.fork():
+        return keeper.keep(inner, 2 * GRACE_SECONDS, lifeline)
+    os.close(held_end)
+    os.setpgid(0, 0)
+    linux.adopt_orphans()  # A fork does not inherit it.
     try:
-        keeper = Keeper(command)
+        child = os.posix_spawn(
+            command[0], command, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+        )
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         return 127
-    # Only the command may hold these pipes, or its end would go unnoticed.
-    os.close(0)
-    os.close(1)
-    return keeper.run(lifeline)
+    return keeper.keep(child, GRACE_SECONDS, lifeline, inner_lifeline)
 
 
 if __name__ == "__main__":
