@@ -6,7 +6,6 @@ A detached daemon logs to its file. It closes standard output once it listens, a
 writes one `Problem` there if it cannot start.
 """
 
-import logging
 import os
 import signal
 import socket
@@ -16,10 +15,12 @@ from contextlib import suppress
 import msgspec
 import trio
 
+from omni_daemon import logs
 from omni_daemon.children import make_own_files_private
 from omni_daemon.config import ConfigFile
 from omni_daemon.exchange import lending
-from omni_daemon.faults import problem_of
+from omni_daemon.faults import log, problem_of
+from omni_daemon.privacy import claim_folder
 from omni_daemon.running.service import Service
 from omni_daemon.servers import listening, systemd
 from omni_daemon.servers.http.switch import HttpSwitch
@@ -29,10 +30,7 @@ from omni_protocol.errors import OmniError
 
 # For last events and answers to reach their clients.
 _FLUSH_SECONDS = 0.05
-_LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-
-log = logging.getLogger("omni")
 
 
 async def _obey_signals(
@@ -78,27 +76,19 @@ def _redirect(descriptor: int, path: str) -> None:
     os.close(opened)
 
 
-def _log_to_file_too() -> None:
-    """Errors send their readers to that file, however the daemon was started."""
-    handler = logging.FileHandler(paths.log_file(), "a", "utf-8", errors="backslashreplace")
-    handler.setFormatter(logging.Formatter(_LOG_FORMAT))
-    logging.getLogger().addHandler(handler)
-
-
 def main(is_detached: bool) -> int:
     """Status 1 is a problem that a restart would not cure."""
     make_own_files_private()
     inherited = systemd.inherited_socket()
-    # The journal has its own times.
-    logging.basicConfig(format="%(levelname)s %(message)s" if inherited else _LOG_FORMAT)
-    log.setLevel(logging.INFO)
+    if not is_detached:
+        logs.to_standard_error(with_times=not inherited)  # The journal has its own.
     try:
         for folder in (paths.data_folder(), paths.state_folder()):
-            os.makedirs(folder, mode=0o700, exist_ok=True)
+            claim_folder(folder)
+        # Errors send their readers to that file, however the daemon was started.
+        logs.to_file(paths.log_file())
         if is_detached:
             _redirect(sys.stderr.fileno(), paths.log_file())
-        else:
-            _log_to_file_too()
         if not listening.become_the_daemon():
             if is_detached:
                 return 0
@@ -108,7 +98,8 @@ def main(is_detached: bool) -> int:
         database.close()
     except Exception as error:
         problem = problem_of(error)
-        log.error("%s %s", problem.message, problem.hint or "")
+        if problem.kind != "internal":
+            log.error("%s %s", problem.message, problem.hint or "")
         if is_detached:
             sys.stdout.buffer.write(msgspec.json.encode(problem))
         if inherited:

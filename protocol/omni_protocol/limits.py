@@ -6,6 +6,13 @@ TEXT_BYTES = 16 * MIB
 ATTACHMENT_BYTES = 32 * MIB
 # One line on the socket or from an engine: a message with its attachments in base64.
 FRAME_BYTES = 128 * MIB
+# Arrays and objects inside one another, in a tool's input. Codex's own parser stops at 128.
+NESTING = 100
+# An engine that passes one of these in a single turn is running wild, and is stopped.
+TURN_ENTRIES = 100_000
+OPEN_QUESTIONS = 100
+# One that says nothing for this long, with no tool running and no question open, has hung.
+SILENT_SECONDS = 3600
 # One HTTP body, and the text of one request that waits for approval.
 PROPOSAL_BYTES = MIB
 PENDING_APPROVALS = 100
@@ -16,3 +23,5 @@ UNTRACKED_FILE_BYTES = 16 * MIB
 # A checkout that holds more gets no snapshot.
 SNAPSHOT_FILES = 500_000
 SNAPSHOT_BYTES = 2048 * MIB
+# The daemon's log starts afresh past this, and keeps one old file.
+LOG_BYTES = MIB

@@ -1,15 +1,16 @@
 """A question put to a throw-away, read-only engine. Its session never hears of it."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.children import sole_cause
 from omni_daemon.engines import events as heard
 from omni_daemon.history.context import Link
 from omni_daemon.running.core import Core
 from omni_daemon.running.setups import Setup
+from omni_daemon.running.vigil import Vigil
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer, Usage
@@ -30,32 +31,39 @@ async def ask_aside(
     setup = replace(setup, launch=replace(setup.launch, permissions="read-only"))
     prompt = Message("user", (Text(question),), literal=True)
     context = await trio.to_thread.run_sync(setup.context, list(links), prompt)
-    inbound, outbound = trio.open_memory_channel[heard.Event](math.inf)
+    # Bounded, so that a flood waits for us. The room is for an engine that replies inside `send`.
+    inbound, outbound = trio.open_memory_channel[heard.Event](1000)
     hosted = await core.pool.start(setup, inbound.send)
-    texts: list[str] = []
-    usage = Usage()
+    vigil = Vigil(is_asking=lambda: False)
 
     async def notice_death() -> None:
         await hosted.gone.wait()
-        await inbound.send(
-            heard.Ended(hosted.problem or Problem("engine_died", "The engine ended."))
-        )
+        problem = hosted.problem or Problem("engine_died", "The engine ended.")
+        await inbound.send(heard.Ended(problem))
 
+    texts: list[str] = []
+    usage = Usage()
     try:
-        core.nursery.start_soon(notice_death)
         hosted.load(context)
         engine = await hosted.ready()
-        await engine.send(prompt)
-        while not isinstance(event := await outbound.receive(), heard.Ended):
-            match event:
-                case heard.Delta("text", text):
-                    on_text(text)
-                case heard.Said(said) if said.role == "assistant" and said.text:
-                    texts.append(said.text)
-                case heard.Asked():
-                    await engine.answer(event.id, _REFUSAL)
-                case heard.Used():
-                    usage += event.usage
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(notice_death)
+            nursery.start_soon(vigil.keep, lambda notice: None)
+            await engine.send(prompt)
+            while not isinstance(event := await outbound.receive(), heard.Ended):
+                vigil.hear(event)
+                match event:
+                    case heard.Delta("text", text):
+                        on_text(text)
+                    case heard.Said(said) if said.role == "assistant" and said.text:
+                        texts.append(said.text)
+                    case heard.Asked():
+                        await engine.answer(event.id, _REFUSAL)
+                    case heard.Used():
+                        usage += event.usage
+            nursery.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise sole_cause(group) from None
     finally:
         hosted.release()
     if event.problem:

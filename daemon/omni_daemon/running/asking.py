@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from omni_daemon.engines.events import Asked
 from omni_daemon.running.core import Core
+from omni_daemon.running.vigil import ran_wild
 from omni_daemon.store.writer import Writer
-from omni_protocol import events
+from omni_protocol import events, limits
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem
@@ -29,6 +30,8 @@ class Asks:
         if asked.grant in record.grants and not asked.questions:
             self._answer(asked.id, Answer(allow=True))
             return None
+        if len(self._open) >= limits.OPEN_QUESTIONS:
+            raise ran_wild(f"over {limits.OPEN_QUESTIONS} questions at once")
         item = InboxItem(
             "p" + os.urandom(3).hex(),
             "question" if asked.questions else "permission",

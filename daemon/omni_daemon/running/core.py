@@ -1,12 +1,14 @@
 """What all running sessions share: the store, the subscribers and the engines."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import trio
 
 from omni_daemon.config import ConfigFile
+from omni_daemon.faults import TolerantNursery
 from omni_daemon.running.hub import Hub, Listener
 from omni_daemon.running.indexing import Indexer
 from omni_daemon.running.pool import Pool
@@ -15,9 +17,12 @@ from omni_daemon.store import records
 from omni_daemon.store.database import Database, Db
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.errors import OmniError
 from omni_protocol.events import Event
 
 T = TypeVar("T")
+
+_RETRY_SECONDS = 1
 
 
 class Core:
@@ -28,7 +33,7 @@ class Core:
         database: Database,
         after_commit: Callable[[Writer], None],
     ) -> None:
-        self.nursery = nursery
+        self.nursery = TolerantNursery(nursery)
         self.config = config
         self.database = database
         self.folder = Path(database.path).parent
@@ -42,7 +47,8 @@ class Core:
         self._after_commit = after_commit
 
     def record(self, session_id: str) -> Record:
-        return records.get(self.database.glance, session_id)
+        with self.database.explaining_errors():
+            return records.get(self.database.glance, session_id)
 
     async def transact(
         self, operation: Callable[[Transaction], T], follower: Listener | None = None
@@ -70,3 +76,10 @@ class Core:
 
     async def update(self, session_id: str, operation: Callable[[Writer], T]) -> T:
         return await self.transact(lambda transaction: operation(transaction.open(session_id)))
+
+    async def update_when_possible(self, session_id: str, operation: Callable[[Writer], T]) -> T:
+        """For a change that must happen, after it has failed once, as on a full disk."""
+        while True:
+            await trio.sleep(_RETRY_SECONDS)
+            with suppress(OmniError):
+                return await self.update(session_id, operation)

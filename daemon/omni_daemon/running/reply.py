@@ -1,11 +1,13 @@
 """The reply that is streaming: kept in memory, and saved beside the chain about once a second."""
 
+from contextlib import suppress
+
 import trio
 
 from omni_daemon.engines.events import Delta
 from omni_daemon.running.core import Core
 from omni_daemon.store import unsent
-from omni_protocol import events, limits
+from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Part, Text, Thinking
 
@@ -17,7 +19,6 @@ class Reply:
         self._core = core
         self._session_id = session_id
         self._pieces: dict[str, list[str]] = {"text": [], "thinking": []}
-        self._size = 0
         self._unsaved = trio.Event()
 
     @property
@@ -29,18 +30,14 @@ class Reply:
         return "".join(self._pieces["thinking"])
 
     def add(self, delta: Delta) -> None:
-        self._size += len(delta.text)
-        if self._size > limits.TEXT_BYTES:
-            message = (
-                f"The reply grew past {limits.TEXT_BYTES // limits.MIB} MiB, so it was stopped."
-            )
-            raise OmniError("too_large", message, "`omni undo` takes the turn back.")
+        if not delta.text:
+            return
         self._pieces[delta.kind].append(delta.text)
         self._unsaved.set()
         self._core.hub.publish([events.Delta(self._session_id, delta.kind, delta.text)])
 
     def clear(self) -> None:
-        self._pieces, self._size = {"text": [], "thinking": []}, 0
+        self._pieces = {"text": [], "thinking": []}
 
     def as_message(self) -> Message | None:
         """It names no engine, because unfinished reasoning is unsigned and must go to none."""
@@ -54,7 +51,9 @@ class Reply:
             await self._unsaved.wait()
             await trio.sleep(_CHECKPOINT_SECONDS)
             self._unsaved = trio.Event()
-            # Read inside the transaction, so that it cannot outdate a message that just landed.
-            await self._core.transact(
-                lambda t: unsent.set_checkpoint(t.db, self._session_id, self.as_message())
-            )
+            # The reply is paid for, so it goes on in memory while the disk is full.
+            with suppress(OmniError):
+                # Read inside the transaction, so that it cannot outdate a message that just landed.
+                await self._core.transact(
+                    lambda t: unsent.set_checkpoint(t.db, self._session_id, self.as_message())
+                )

@@ -1,5 +1,7 @@
 """A session's life in this daemon: its current turn, and its engine between turns."""
 
+import trio
+
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
 from omni_daemon.running.core import Core
@@ -18,16 +20,25 @@ class Runner:
         self.turn: Turn | None = None
         self._envs: dict[str, Environment] = {}
         """By message id, so that each queued message runs as its own sender."""
+        self.last_used = trio.current_time()
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether it holds nothing that the session's next sender will not bring again."""
+        has_engine = self.seat.hosted and not self.seat.hosted.gone.is_set()
+        return not (self.turn or has_engine or self._envs or self.seat.mcp_servers)
 
     def after_commit(self, writer: Writer) -> None:
+        self.last_used = trio.current_time()
         self._envs |= writer.envs
         if dispatched := writer.dispatched:
             if dispatched.prompt:
                 self.seat.env = self._envs.pop(dispatched.prompt.id)
-                self.seat.reserve(writer.record, dispatched.history)
             assert self.seat.env is not None
             self.turn = Turn(self._core, self.seat, self._id, dispatched, self.seat.env)
             self._core.nursery.start_soon(self._run, self.turn)
+            if dispatched.prompt:
+                self.seat.reserve(writer.record, dispatched.history)
         elif writer.engine_is_stale:
             self.seat.rebuild_ahead(writer.record)
         if not writer.session.queued:
@@ -46,11 +57,13 @@ class Runner:
         return was_running
 
     async def _run(self, turn: Turn) -> None:
-        await turn.run()
-        if self.turn is turn:
-            self.turn = None
-            if self.seat.hosted:
-                self._core.pool.rest(self.seat.hosted)
+        try:
+            await turn.run()
+        finally:
+            if self.turn is turn:
+                self.turn = None
+                if self.seat.hosted:
+                    self._core.pool.rest(self.seat.hosted)
 
     async def _hear(self, event: heard.Event) -> None:
         hosted = self.seat.hosted

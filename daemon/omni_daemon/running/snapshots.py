@@ -1,24 +1,18 @@
 """The daemon's snapshots: recovering after a crash, reclaiming space and erasing secrets."""
 
-import logging
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import trio
 
-from omni_daemon.faults import problem_of
+from omni_daemon.faults import TolerantNursery, contained
 from omni_daemon.store import receipts, snapshots
 from omni_daemon.store.database import Database
 from omni_daemon.workspace.workspaces import Workspaces
-from omni_daemon.workspace.worktrees import Worktree
-from omni_protocol.errors import OmniError
 
 # Long enough for a snapshot that was just taken to have reached the store.
 _SETTLE_SECONDS = 5
-
-log = logging.getLogger("omni")
 
 
 class Snapshots:
@@ -30,27 +24,22 @@ class Snapshots:
         """By session, how long its model took to say anything in its last few turns."""
         self.named: dict[str, list[str]] = {}
         """By session, the left-out files that it was last told of."""
-        self._nursery, self._database = nursery, database
+        self._nursery, self._database = TolerantNursery(nursery), database
         self._reclaim_is_due = False
 
     async def recover(self) -> None:
         """A change to files stands if the transaction that went with it left its receipt."""
         db = self._database.glance
         recorded = [label for label in self.workspaces.unfinished() if receipts.find(db, label)]
-        try:
+        # It is tried again whenever that repository is used.
+        with contained("Settling a restore of files"):
             await self.workspaces.recover(recorded)
-        except Exception as error:  # It is tried again whenever that repository is used.
-            log.error("A restore of files is unfinished: %s", problem_of(error).message)
         for worktree in self.workspaces.worktrees():
             # A daemon died while making it, or someone has deleted it.
             is_spare = worktree.owner is None or not os.path.isdir(worktree.root)
             if is_spare and not snapshots.sessions_within(db, worktree.root):
-                self._nursery.start_soon(self._remove, worktree)
+                self._nursery.start_soon(self.workspaces.remove_worktree, worktree)
         self.reclaim_soon()
-
-    async def _remove(self, worktree: Worktree) -> None:
-        with suppress(OmniError):  # The next start tries again.
-            await self.workspaces.remove_worktree(worktree)
 
     def reclaim_soon(self) -> None:
         if not self._reclaim_is_due and self.workspaces.has_snapshots():
@@ -61,11 +50,8 @@ class Snapshots:
         await trio.sleep(_SETTLE_SECONDS)
         self._reclaim_is_due = False
         self.seconds_to_take.clear()  # The next ones may have to wait for this.
-        try:
-            since = time.time_ns() - _SETTLE_SECONDS * 10**9
-            await self.workspaces.reclaim(await self._database.read(snapshots.wanted), since)
-        except Exception as error:
-            log.error("Old snapshots were not reclaimed: %s", problem_of(error).message)
+        since = time.time_ns() - _SETTLE_SECONDS * 10**9
+        await self.workspaces.reclaim(await self._database.read(snapshots.wanted), since)
 
     async def redact(self, secret: str, *, erase: bool) -> int:
         """How many snapshots hold `secret`. With `erase`, they and all stray copies are gone.

@@ -7,7 +7,7 @@ import trio
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Engine, Environment
-from omni_daemon.faults import problem_of
+from omni_daemon.faults import contained, log_failure, problem_of
 from omni_daemon.history.tokens import tokens_of, total_tokens
 from omni_daemon.running.asking import Asks
 from omni_daemon.running.core import Core
@@ -17,6 +17,7 @@ from omni_daemon.running.notifying import notify
 from omni_daemon.running.reply import Reply
 from omni_daemon.running.seat import Seat
 from omni_daemon.running.turn_files import TurnFiles
+from omni_daemon.running.vigil import Vigil
 from omni_daemon.store import chain, turns, unsent
 from omni_daemon.store.records import TurnState
 from omni_daemon.store.writer import Dispatched, Writer
@@ -28,7 +29,6 @@ from omni_protocol.views import Outcome
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
-_STORE_RETRY_SECONDS = 2
 
 
 class Turn:
@@ -46,6 +46,7 @@ class Turn:
         self.finished = trio.Event()
         self.ended: heard.Ended | None = None
         """The engine's last word. Whatever it says after that belongs to a later turn."""
+        self._vigil = Vigil(is_asking=lambda: bool(self.asks.items))
         self._prompted = trio.Event()
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
@@ -55,7 +56,6 @@ class Turn:
         self._scope = trio.CancelScope()
 
     async def run(self) -> None:
-        self.files.begin()
         await self._attempt()
         problem = self.ended and self.ended.problem
         if problem and problem.kind == "reasoning_refused" and not self._stop_note:
@@ -84,6 +84,8 @@ class Turn:
                     self._nursery.start_soon(self.reply.keep_saved)
                     if first:
                         await first()
+                    else:
+                        self.files.begin()
                     hosted = await self._begin()
                     await hosted.gone.wait()
                     raise OmniError.of(
@@ -98,6 +100,7 @@ class Turn:
         if self._prompt is None:
             assert self._seat.hosted
             self._engine = await self._seat.hosted.ready()
+            self._keep_vigil()
             return self._seat.hosted
         setup = self._seat.setup(self._core.record(self._id), self._env)
         hosted = await self._seat.fill(setup, self._history, self._prompt)
@@ -107,10 +110,21 @@ class Turn:
         hosted.new_cut = None
         await self.files.before_prompt(setup)
         hosted.tokens += tokens_of(self._prompt)
+        await (
+            trio.lowlevel.checkpoint_if_cancelled()
+        )  # A turn that is stopped by now costs nothing.
         self._engine = engine
         self._prompted.set()
+        self._keep_vigil()
         await engine.send(self._prompt)
         return hosted
+
+    def _keep_vigil(self) -> None:
+        assert self._nursery
+        self._nursery.start_soon(self._vigil.keep, self._tell)
+
+    def _tell(self, text: str) -> None:
+        self._core.hub.publish([events.Activity(self._id, text)])
 
     async def _forget_reasoning(self) -> None:
         await self._seat.vacate()
@@ -129,7 +143,21 @@ class Turn:
     # Hearing from it
 
     async def hear(self, event: heard.Event) -> None:
-        self.files.hear(event)
+        """Whatever goes wrong here ends this turn, and never reaches the adapter."""
+        if self.ended:
+            return
+        try:
+            self._vigil.hear(event)
+            self.files.hear(event)
+            await self._take(event)
+        except Exception as error:
+            self._end(heard.Ended(problem_of(error)))
+
+    def _end(self, ended: heard.Ended) -> None:
+        self.ended = self.ended or ended
+        self._scope.cancel()
+
+    async def _take(self, event: heard.Event) -> None:
         match event:
             case heard.Began() if self._prompt:
                 # Its own turn must not end first and pass for ours. Once prompted, it joins them.
@@ -139,7 +167,7 @@ class Turn:
             case heard.Said():
                 await self._said(event.message)
             case heard.Activity():
-                self._core.hub.publish([events.Activity(self._id, event.text)])
+                self._tell(event.text)
             case heard.Asked():
                 if item := await self.asks.add(event):
                     self._notify(f"needs you: {item.summary}")
@@ -161,8 +189,7 @@ class Turn:
                     window or so_far.window,
                 )
             case heard.Ended():
-                self.ended = event
-                self._scope.cancel()
+                self._end(event)
 
     async def _append(self, entry: Entry) -> None:
         await self._core.update(self._id, lambda writer: writer.append(entry))
@@ -200,40 +227,51 @@ class Turn:
         self.asks.withdraw_all()
         ended = self.ended = self.ended or heard.Ended()
         problem = None if self._stop_note else ended.problem
-        hosted = self._seat.hosted
-        if hosted and (self._stop_note or problem or ended.diverged):
-            # This is also what ends a running tool and all that it started.
-            await hosted.close()
-        await self.files.finish(problem)
-        while True:
-            try:
-                self.outcome = await self._core.update(self._id, partial(self._settle, problem))
-                break
-            except Exception as error:
-                problem = problem_of(error)
-                if not self.finished.is_set():
-                    failure = Outcome(self._id, "failed", self.reply.text, problem)
-                    self._core.hub.publish([events.TurnEnded(self._id, self._prompt_id, failure)])
-                    self.finished.set()
-                await trio.sleep(_STORE_RETRY_SECONDS)
+        if self._stop_note or problem or ended.diverged:
+            await self._close_engine()
+        with contained("The snapshot at a turn's end"):
+            await self.files.finish(problem)
+        try:
+            self.outcome = await self._core.update(self._id, partial(self._settle, problem))
+        except Exception as error:
+            problem = await self._settle_late(error)
         self.reply.clear()
         self.finished.set()
         if not self._stop_note:
             self._notify(f"failed: {problem.message}" if problem else "finished")
 
+    async def _close_engine(self) -> None:
+        """This is also what ends a running tool and all that it started."""
+        if self._seat.hosted:
+            await self._seat.hosted.close()
+
+    async def _settle_late(self, error: Exception) -> Problem:
+        """Reports the failure now, and holds the reply in memory until the store takes it."""
+        log_failure(f"Ending a turn of session {self._id}", error)
+        problem = problem_of(error)
+        await self._close_engine()
+        failure = Outcome(self._id, "failed", self.reply.text, problem)
+        self._core.hub.publish([events.TurnEnded(self._id, self._prompt_id, failure)])
+        self.finished.set()
+        if problem.kind != "store":
+            self._used = heard.Used(Usage())  # The engine's figures may be what was refused.
+        settle = partial(self._settle, problem)
+        self.outcome = await self._core.update_when_possible(self._id, settle)
+        return problem
+
     def _settle(self, problem: Problem | None, writer: Writer) -> Outcome:
-        session, used = writer.session, self._used
+        session, used, stop_note = writer.session, self._used, self._stop_note
         session.usage += used.usage
         session.context_tokens = used.context_tokens or session.context_tokens
         session.window = used.window or session.window
-        state: TurnState = "stopped" if self._stop_note else "failed" if problem else "idle"
+        state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
         if problem:
             problem = with_next_step(problem, session, self._core.config.last_good(), self._env)
         text = "\n\n".join(filter(None, [*self._texts, self.reply.text]))
         outcome = Outcome(self._id, state, text, problem, used.usage)
         outcome.files = self.files.report(writer)
         unfinished = self.reply.as_message()
-        turns.end(writer, self._prompt_id, outcome, unfinished, self._stop_note)
+        turns.end(writer, self._prompt_id, outcome, unfinished, stop_note)
         self.files.store(writer)
         if self._seat.hosted and not unfinished:
             self._seat.hosted.holds = chain.context_key(writer.db, writer.record.head)
@@ -244,4 +282,5 @@ class Turn:
         return outcome
 
     def _notify(self, what: str) -> None:
-        notify(self._core, self._core.record(self._id).session, self._env, what)
+        with contained("Notifying"):
+            notify(self._core, self._core.record(self._id).session, self._env, what)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import trio
 
+from omni_daemon.faults import contained
 from omni_daemon.running.service import Service
 from omni_daemon.servers.connection import serve_connection
 from omni_daemon.servers.http.switch import HttpSwitch
@@ -26,8 +27,8 @@ def become_the_daemon() -> bool:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
-    os.ftruncate(lock, 0)
-    os.write(lock, b"%d\n" % os.getpid())
+    # In place, so that it needs no room on a full disk.
+    os.ftruncate(lock, os.write(lock, b"%d\n" % os.getpid()))
     return True
 
 
@@ -75,8 +76,9 @@ class Listening:
             os.unlink(self._name)
 
     async def _serve_client(self, stream: trio.SocketStream) -> None:
-        await self._http.follow_config()
-        await serve_connection(self._service, stream)
+        with contained("A connection"):
+            await self._http.follow_config()
+            await serve_connection(self._service, stream)
 
 
 def turn_away(listening: socket.socket, problem: Problem) -> None:

@@ -13,12 +13,14 @@ from msgspec import Struct
 
 from omni_daemon.history.context import Link
 from omni_daemon.history.outline import ROLES, Row, row_of
+from omni_daemon.store.bodies import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.messages import Entry, Message
 
 Head = int | None
 
-_decode_entry = msgspec.json.Decoder[Entry](Entry).decode
+_ENTRY = Codec[Entry](Entry)
+_decode_entry = _ENTRY.decode
 _COLUMNS = "id, parent, skip, depth, count, entry, intact"
 
 
@@ -67,7 +69,8 @@ class Packed(Struct):
 
 def pack(entry: Entry) -> Packed:
     own_id, synthetic = (entry.id, entry.synthetic) if isinstance(entry, Message) else (None, False)
-    return Packed(row_of(entry, 0), own_id, synthetic, msgspec.Raw(msgspec.json.encode(entry)))
+    body = msgspec.Raw(_ENTRY.encode(entry))
+    return Packed(row_of(entry, 0), own_id, synthetic, body)
 
 
 def add_packed(db: Db, packed: Packed) -> Row:

@@ -4,13 +4,15 @@ Store functions are synchronous and take a connection. A whole operation runs in
 so a cancellation can never leave a transaction half done.
 """
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 import apsw
 import trio
 
+from omni_daemon.privacy import shut_out_others
 from omni_daemon.store import schema
 from omni_protocol.errors import OmniError
 
@@ -26,17 +28,58 @@ def _atomically(db: Db, operation: Callable[[Db], T]) -> T:
     return result  # noqa: RET504 (to mypy, apsw's `with` might swallow an error)
 
 
+def _no_room(path: str, error: apsw.Error) -> OmniError:
+    hint = "Free some space on that disk, then try again."
+    return OmniError("store", f"Cannot write {path}: {error}.", hint)
+
+
+def _migrate(db: Db, found: int) -> None:
+    with db:
+        for step in schema.MIGRATIONS[found:]:
+            db.execute(step)
+        db.pragma("application_id", schema.APPLICATION_ID)
+        db.pragma("user_version", len(schema.MIGRATIONS))
+
+
+def _copy(source: Db, path: str, must_be_sound: bool = False) -> None:
+    """The copy is private, and takes its name only once all of it is on the disk."""
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".{name}.unfinished")
+    with suppress(FileNotFoundError):
+        os.unlink(draft)
+    os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        with closing(apsw.Connection(draft)) as copy:
+            copy.pragma("journal_mode", "off")
+            with copy.backup("main", source, "main") as backup:
+                backup.step()
+            if must_be_sound and (verdict := copy.pragma("quick_check", 1)) != "ok":
+                raise apsw.CorruptError(verdict.rpartition("\n")[2])
+            # Changing this later, in place, is the one step that a crash could leave half done.
+            copy.pragma("journal_mode", "wal")
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
 class Database:
     def __init__(self, path: str) -> None:
         self.path = path
         with self.explaining_errors():
+            if not os.path.lexists(path):
+                self._create()
             found = self._format_found()
-            self._writer = self._connect(apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+            shut_out_others(path)
+            self._file = os.stat(path)
+            self._writer = self._connect(apsw.SQLITE_OPEN_READWRITE)
             self._writer.pragma("journal_mode", "wal")
             self._writer.pragma("synchronous", "full")
             self._writer.pragma("foreign_keys", True)
             self._writer.pragma("secure_delete", True)
-            self._migrate(found)
+            if found < len(schema.MIGRATIONS):
+                _copy(self._writer, f"{path}.format-{found}.backup")
+                _migrate(self._writer, found)
             self.glance = self._connect(apsw.SQLITE_OPEN_READONLY)
             """For reads that cost less than a thread hop. Only the event loop may use it."""
         self._one_writer = trio.CapacityLimiter(1)
@@ -45,6 +88,7 @@ class Database:
         """Runs `operation` as one durable transaction."""
 
         def transact() -> T:
+            self._require_in_place()
             with self.explaining_errors():
                 return _atomically(self._writer, operation)
 
@@ -53,13 +97,26 @@ class Database:
     async def read(self, operation: Callable[[Db], T], is_short: bool = False) -> T:
         """Runs a read on one snapshot, without delaying writes. A short one skips the thread."""
         if is_short:
-            return _atomically(self.glance, operation)
+            with self.explaining_errors():
+                return _atomically(self.glance, operation)
 
         def transact() -> T:
+            self._require_in_place()
             with self.explaining_errors(), closing(self._connect(apsw.SQLITE_OPEN_READONLY)) as db:
                 return _atomically(db, operation)
 
         return await trio.to_thread.run_sync(transact)
+
+    async def back_up(self, path: str) -> None:
+        """Copies one moment of the store, while writes go on."""
+
+        def copy(db: Db) -> None:
+            try:
+                _copy(db, path, must_be_sound=True)
+            except (apsw.FullError, apsw.IOError) as error:
+                raise _no_room(path, error) from error
+
+        await self.read(copy)
 
     async def empty_log(self) -> bool:
         """Erases the write-ahead log's copies of deleted rows. False if a reader holds them."""
@@ -83,16 +140,30 @@ class Database:
         db.set_busy_timeout(_BUSY_MILLISECONDS)
         return db
 
+    def _require_in_place(self) -> None:
+        """SQLite would go on writing to a file that has no name, and all of that would be lost."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self.path), self._file):
+                return
+        message = f"{self.path} was moved, replaced or deleted while the daemon ran."
+        raise OmniError("store", message, "Put it back, or run `omni daemon stop`.")
+
+    def _create(self) -> None:
+        """It appears whole, so an empty file in its place is always damage."""
+        if os.path.exists(log := f"{self.path}-wal") and os.path.getsize(log):
+            message = f"{self.path} is missing, and {log} holds its latest changes."
+            raise OmniError("store", message, "Put it back, or move both away to start afresh.")
+        with closing(apsw.Connection(":memory:")) as blank:
+            _migrate(blank, 0)
+            _copy(blank, self.path)
+
     def _format_found(self) -> int:
         """Looks without writing, so that a store that is refused stays as it is."""
-        try:
-            db = self._connect(apsw.SQLITE_OPEN_READONLY)
-        except apsw.CantOpenError:
-            return 0
-        with closing(db):
+        if not os.path.getsize(self.path):
+            raise apsw.CorruptError("it is empty")
+        with closing(self._connect(apsw.SQLITE_OPEN_READONLY)) as db:
             found: int = db.pragma("user_version")
-            is_empty = not db.execute("SELECT count(*) FROM sqlite_schema").get
-            if not is_empty and db.pragma("application_id") != schema.APPLICATION_ID:
+            if db.pragma("application_id") != schema.APPLICATION_ID:
                 hint = "Move it away, or set OMNI_HOME to another folder."
                 raise OmniError("store", f"{self.path} is not an omni store.", hint)
         if found > len(schema.MIGRATIONS):
@@ -103,29 +174,15 @@ class Database:
             raise OmniError("store", message, "Upgrade omni. The store was not touched.")
         return found
 
-    def _migrate(self, found: int) -> None:
-        if found == len(schema.MIGRATIONS):
-            return
-        if found:
-            copy = apsw.Connection(f"{self.path}.format-{found}.backup")
-            with closing(copy), copy.backup("main", self._writer, "main") as backup:
-                backup.step()
-        with self._writer:
-            for step in schema.MIGRATIONS[found:]:
-                self._writer.execute(step)
-            self._writer.pragma("application_id", schema.APPLICATION_ID)
-            self._writer.pragma("user_version", len(schema.MIGRATIONS))
-
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (apsw.CorruptError, apsw.NotADBError) as error:
-            hint = "omni leaves it as it is. Restore a backup, or move it away to start afresh."
+            hint = "omni never replaces it. `omni backup --help` says how to restore a backup."
             raise OmniError("store", f"{self.path} is damaged: {error}.", hint) from error
         except (apsw.FullError, apsw.IOError) as error:
-            hint = "Free some space on that disk, then try again."
-            raise OmniError("store", f"Cannot write {self.path}: {error}.", hint) from error
+            raise _no_room(self.path, error) from error
         except (apsw.ReadOnlyError, apsw.CantOpenError, apsw.BusyError) as error:
             hint = "Check that it and its folder are yours to write, and that no program holds it."
             raise OmniError("store", f"Cannot write {self.path}: {error}.", hint) from error

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import apsw
-import msgspec
 from msgspec import Struct
 
+from omni_daemon.store.bodies import Codec
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
@@ -71,12 +71,12 @@ class Record(Struct, omit_defaults=True):
             raise OmniError("conflict", f"A turn is running in session {own_id}.", hint)
 
 
-_decode = msgspec.json.Decoder(Record).decode
+_RECORD = Codec[Record](Record)
 
 
 def _select(db: Db, rest: str, *values: Any) -> list[Record]:
     rows: Iterable[Any] = db.execute(f"SELECT record FROM sessions {rest}", values)
-    return [_decode(record) for (record,) in rows]
+    return [_RECORD.decode(record) for (record,) in rows]
 
 
 def unused_id(db: Db) -> str:
@@ -98,7 +98,7 @@ def save(db: Db, record: Record) -> None:
             """INSERT INTO sessions (name, head, cwd, rank, updated, record, id, family)
                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE
                SET name = ?1, head = ?2, cwd = ?3, rank = ?4, updated = ?5, record = ?6""",
-            (*row, msgspec.json.encode(record), session.id, record.family),
+            (*row, _RECORD.encode(record), session.id, record.family),
         )
     except apsw.ConstraintError:
         message = f"Another session is named {session.name}."
@@ -160,10 +160,14 @@ def in_family(db: Db, family: int) -> list[Record]:
     return _select(db, "WHERE family = ?", family)
 
 
-def unsettled(db: Db) -> list[Record]:
+def unsettled(db: Db) -> list[str]:
     """Those that a daemon left in a turn, or with a queue that would start by itself."""
-    rest = "WHERE rank IN (?, ?) OR id IN (SELECT session FROM queue WHERE NOT held)"
-    return _select(db, rest, _RANKS["waiting"], _RANKS["running"])
+    rows: Iterable[Any] = db.execute(
+        """SELECT id FROM sessions WHERE rank IN (?, ?)
+           UNION SELECT session FROM queue WHERE NOT held""",
+        (_RANKS["waiting"], _RANKS["running"]),
+    )
+    return [session_id for (session_id,) in rows]
 
 
 def current(db: Db, terminal: str, cwd: str) -> Record | None:

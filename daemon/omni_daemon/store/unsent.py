@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from omni_daemon.store.bodies import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.messages import Message
 from omni_protocol.views import Queued
 
-_decode = msgspec.json.Decoder(Message).decode
+_MESSAGE = Codec[Message](Message)
 
 
 class Waiting(Struct):
@@ -21,14 +21,14 @@ class Waiting(Struct):
 
 
 def enqueue(db: Db, session_id: str, actor: str, message: Message, held: bool) -> None:
-    row = (session_id, actor, held, msgspec.json.encode(message))
+    row = (session_id, actor, held, _MESSAGE.encode(message))
     db.execute("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", row)
 
 
 def queue(db: Db, session_id: str) -> list[Waiting]:
     query = "SELECT position, actor, held, message FROM queue WHERE session = ? ORDER BY position"
     rows: Iterable[Any] = db.execute(query, (session_id,))
-    return [Waiting(at, actor, bool(held), _decode(body)) for at, actor, held, body in rows]
+    return [Waiting(at, actor, bool(held), _MESSAGE.decode(body)) for at, actor, held, body in rows]
 
 
 def shown_queue(db: Db, session_id: str) -> list[Queued]:
@@ -41,7 +41,7 @@ def dequeue(db: Db, waiting: Waiting) -> None:
 
 def update(db: Db, waiting: Waiting) -> None:
     query = "UPDATE queue SET message = ?, held = ? WHERE position = ?"
-    db.execute(query, (msgspec.json.encode(waiting.message), waiting.held, waiting.position))
+    db.execute(query, (_MESSAGE.encode(waiting.message), waiting.held, waiting.position))
 
 
 def set_held(db: Db, session_id: str, held: bool) -> None:
@@ -58,7 +58,7 @@ def set_draft(db: Db, session_id: str, text: str) -> None:
 
 def set_checkpoint(db: Db, session_id: str, reply: Message | None) -> None:
     if reply:
-        row = (session_id, msgspec.json.encode(reply))
+        row = (session_id, _MESSAGE.encode(reply))
         db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", row)
     else:
         db.execute("DELETE FROM checkpoints WHERE session = ?", (session_id,))
@@ -66,4 +66,4 @@ def set_checkpoint(db: Db, session_id: str, reply: Message | None) -> None:
 
 def checkpoint(db: Db, session_id: str) -> Message | None:
     body = db.execute("SELECT message FROM checkpoints WHERE session = ?", (session_id,)).get
-    return _decode(body) if body else None
+    return _MESSAGE.decode(body) if body else None

@@ -1,0 +1,64 @@
+"""Structs as the store keeps them. Nothing goes in that could not be read back."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import apsw
+import msgspec
+
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Compaction, Message, Opaque, ToolCall
+
+T = TypeVar("T")
+
+
+class Codec(Generic[T]):
+    def __init__(self, shape: Any) -> None:
+        self._decode: Callable[[bytes], T] = msgspec.json.Decoder(shape).decode
+
+    def encode(self, value: T) -> bytes:
+        """A struct's fields are not checked as it is made, and may come from another program."""
+        for data in _free_form(value):
+            _require_shallow(data)
+        try:
+            self._decode(body := msgspec.json.encode(value))
+        except (msgspec.ValidationError, UnicodeEncodeError) as error:
+            message = f"A malformed message or setting was not stored: {error}."
+            raise OmniError("usage", message) from None
+        return body
+
+    def decode(self, body: bytes) -> T:
+        try:
+            return self._decode(body)
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+            # SQLite has no checksums, so damage inside a value shows only here.
+            raise apsw.CorruptError("a record in it cannot be read") from None
+
+
+def _free_form(value: object) -> Iterator[object]:
+    if isinstance(value, Message):
+        for part in value.parts:
+            if isinstance(part, ToolCall):
+                yield part.input
+            elif isinstance(part, Opaque):
+                yield part.data
+    elif isinstance(value, Compaction):
+        for message in value.replacement:
+            yield from _free_form(message)
+
+
+def _require_shallow(data: object) -> None:
+    """How deep a parser can go depends on who calls it, so decoding once proves nothing."""
+    level = [data]
+    for _ in range(limits.NESTING + 1):
+        holders = [each for each in level if isinstance(each, dict | list | tuple)]
+        if not holders:
+            return
+        level = [
+            inner
+            for holder in holders
+            for inner in (holder.values() if isinstance(holder, dict) else holder)
+        ]
+    message = f"A tool's input or an engine's item is nested over {limits.NESTING} levels deep."
+    raise OmniError("too_large", message)
