@@ -1,0 +1,10 @@
+from omni_protocol.requests import Request
+
+
+class BackUp(Request[str]):
+    """Copies the store to a new file on the daemon's machine, checks it, and returns its path."""
+
+    method = "store.backup"
+    slow = True
+
+    file: str
