@@ -37,7 +37,8 @@ def files_below(folder):
 @pytest.mark.parametrize("engine", OWN_COMMANDS)
 def test_a_session_that_the_real_cli_wrote_goes_on(omni, model, sealed, engine):
     command = [sealed.bin / engine, *OWN_COMMANDS[engine]]
-    place = {"cwd": sealed.project, "env": sealed.env, "capture_output": True}
+    env = sealed.env | {"GEMINI_CLI_NO_RELAUNCH": "true"}
+    place = {"cwd": sealed.project, "env": env, "capture_output": True}
     subprocess.run(command, input=b"THINK RUN echo marker", check=True, **place)
     sent = model.last.items
 

@@ -13,6 +13,7 @@ from tests.support.omni import eventually
 from tests.support.pseudo_terminal import PseudoTerminal
 from tests.support.transcripts import ClaudeFile
 
+ON_A_TERMINAL = {"TERM": "xterm", "GEMINI_CLI_NO_RELAUNCH": "true"}
 # Stands in for Claude Code's interface: it names its file, and runs until that name is removed.
 WAITING = """
 import os, sys, time
@@ -43,7 +44,8 @@ def holders(folder, word):
         tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
         return any(word in repr(db.execute(f"SELECT * FROM {t}").fetchall()) for (t,) in tables)
 
-    return [path for path in folder.rglob("*") if path.is_file() and holds(path)]
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return list(filter(holds, files))
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
@@ -57,15 +59,15 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(omni, mode
     omni("set", session, "-e", engine, "--permissions", "all")
     before = omni.transcript().messages
 
-    with PseudoTerminal(partial(omni.start, "open", session, env={"TERM": "xterm"})) as screen:
+    with PseudoTerminal(partial(omni.start, "open", session, env=ON_A_TERMINAL)) as screen:
         screen.shows("echo: oldword")
         screen.enter("THINK RUN echo newword", until=lambda: len(model.requests) > 2)
         screen.shows("result:")
         screen.enter("/exit", until=lambda: screen.process.poll() is not None)
         screen.shows("Took 4 new messages back")
     there = model.last
-    after = omni.transcript().messages
-    assert after[:2] == before
+    assert omni.transcript().messages[:2] == before
+    after = omni.transcript(command="context").messages
     assert [each for each in there.items if each.content != "Be brief."] == flatten(after[:-1])
     assert "dropped" not in there.texts
     assert "Be brief." in there.system + there.texts[0]
@@ -74,7 +76,7 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(omni, mode
 
     if engine != "gemini":  # It takes seconds to start.
         omni("send", "back")
-        assert model.last.items[:6] == there.items
+        assert model.last.items[: len(there.items)] == there.items
         omni("undo")
     omni("undo")
     assert omni.transcript().messages == before
@@ -152,6 +154,15 @@ def test_nothing_is_lost_when_omni_dies_meanwhile(omni, opened, victims):
     assert omni.status() == "idle"
 
 
+def test_taking_back_early_keeps_the_copy_in_use(omni, opened):
+    opened.file.chat("three", "3")
+    assert f"omni import {opened.file.path}" in omni.run("open", "--take-back").stderr
+    opened.file.chat("four", "4")
+    assert "was back already" in opened.result()
+    omni("import", opened.file.path)
+    assert omni.texts() == ["one", "1", "two", "2", "three", "3", "four", "4"]
+
+
 def test_a_file_that_cannot_be_read_is_kept_and_the_session_is_freed(omni, opened):
     opened.file.path.write_text("something else")
     assert "Nothing was taken back" in opened.result()
@@ -160,9 +171,10 @@ def test_a_file_that_cannot_be_read_is_kept_and_the_session_is_freed(omni, opene
 
 
 def test_a_session_that_cannot_be_opened_stays_as_it_is(omni, sealed):
-    omni("send", "hello")
-    assert "no interface of its own" in omni.fails("open")
     omni.configure(tables='[engines.claude]\ncommand = ["false"]')
+    assert "Took 0 new" in omni.fails("open", omni("new", "-e", "claude"))
+    omni("send", "--new", "hello")
+    assert "no interface of its own" in omni.fails("open")
     omni("set", ".", "-e", "claude")
     assert "false exited with status 1" in omni.fails("open")
     (sealed.bin / "codex").unlink()

@@ -27,7 +27,7 @@ def run(
     Meanwhile, messages sent to the session wait in its queue.
     """
     if take_back:
-        _take_back(which.reference)
+        _take_back(TakeBack(which.reference))
         return 0
     if os.environ.get("OMNI_SOCKET"):
         message = "With OMNI_SOCKET set, the engine's files may be on another machine."
@@ -41,7 +41,7 @@ def run(
         try:
             status = _run_interface(lent, lock.fileno())
         finally:
-            _take_back(lent.session)
+            _take_back(TakeBack(lent.session, lent.file))
     if status:
         terminal.notice(f"{os.path.basename(lent.command[0])} exited with status {status}.")
     return int(status != 0)
@@ -58,11 +58,15 @@ def _run_interface(lent: Lent, lock: int) -> int:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _take_back(reference: str | None) -> None:
-    returned = connect().call(TakeBack(reference))
+def _take_back(request: TakeBack) -> None:
+    returned = connect().call(request)
     terminal.notice(*returned.notices)
-    if returned.added:
-        added, session = counted(returned.added, "new message"), returned.session
-        terminal.err.line(f"Took {added} back into {session}. Undo with `omni undo {session}`.")
-    else:
-        terminal.err.line(f"Session {returned.session} has no new messages.")
+    added, session = counted(returned.added, "new message"), returned.session
+    undo = f" Undo with `omni undo {session}`." if returned.added else ""
+    terminal.err.line(f"Took {added} back into {session}.{undo}")
+    # The engine has just printed a command to resume a copy that is now gone.
+    terminal.err.line(
+        f"`omni open {session}` resumes it. "
+        "If you began another conversation there, as with /clear, use `omni import --last`.",
+        "dim",
+    )

@@ -11,7 +11,7 @@ from omni_client.render.words import counted
 from omni_client.terminal import err, out
 from omni_protocol.events import Activity, Event
 from omni_protocol.requests.imports import Imported, Weight
-from omni_protocol.views import Session
+from omni_protocol.views import Session, listed
 
 _TRIM_OVER = 2000
 _SECONDS_BETWEEN_LINES = 5
@@ -49,12 +49,9 @@ def progress() -> Iterator[Callable[[Event], None]]:
 def show_file(file: Imported, with_id: bool, briefly: bool) -> None:
     if file.problem:
         terminal.report(file.problem)
-    if not file.session:
-        return
-    if with_id:
+    if file.session and with_id:
         out.line(file.session)
-    if briefly:
-        terminal.notice(*(f"{file.session}: {notice}" for notice in file.notices))
+    if briefly or not file.session:
         return
     if file.outcome == "new":
         err.line(f"Imported {counted(file.added, 'message')} from {file.file}.")
@@ -70,6 +67,11 @@ def show_totals(files: list[Imported]) -> None:
     if not files:
         err.line("Found no sessions of Claude Code, Codex or Gemini CLI.")
         return
+    concerned: dict[str, list[str]] = {}
+    for file in files:
+        for notice in file.notices:
+            concerned.setdefault(notice, []).append(file.session or file.file)
+    terminal.notice(*(f"{listed(ids, 3)}: {notice}" for notice, ids in concerned.items()))
     counts = Counter[str](file.outcome for file in files)
     fates = ", ".join(f"{counts[key]:,} {words}" for key, words in _OUTCOMES.items() if counts[key])
     added = counted(sum(file.added for file in files), "message")

@@ -16,6 +16,7 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.children import directory_gone
+from omni_daemon.conversation import Conversation
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Handover
 from omni_daemon.exchange import staging
@@ -79,12 +80,13 @@ async def lend(service: Service, session_id: str, env: Environment) -> Lent:
             await setup.adapter.erase(handover.file, None)
             raise
     notices = [note.text for note in context.notes if note.kind == "cut"]
-    return Lent(session_id, handover.command, record.session.cwd, str(lock), notices)
+    file = str(handover.file)
+    return Lent(session_id, handover.command, record.session.cwd, file, str(lock), notices)
 
 
 def _write(setup: Setup, context: Sequence[Message]) -> tuple[Handover, str, list[Mark]]:
     handover = setup.adapter.hand_over(setup.launch, context)
-    written = setup.adapter.read(handover.file)
+    written = setup.adapter.read(handover.file) if context else Conversation(entries=[])
     assert written, "an engine reads what it hands over"
     # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
     marks = [replace(mark, size=sys.maxsize) for mark in marks_of(written.entries)]
@@ -92,23 +94,29 @@ def _write(setup: Setup, context: Sequence[Message]) -> tuple[Handover, str, lis
 
 
 async def take_back(
-    service: Service, session_id: str, actor: str, env: Environment | None
+    service: Service, session_id: str, ended: str | None, actor: str, env: Environment | None
 ) -> Returned:
+    """`ended` is the file whose interface has ended. No other is erased."""
     async with staging.ONE_AT_A_TIME:
         returned = Returned(session_id, 0, [])
-        if (loan := loans.get(service.database.glance, session_id)) is None:
+        loan = loans.get(service.database.glance, session_id)
+        if loan is None or ended not in (None, loan.file):
+            returned.notices.append(f"Session {session_id} was back already.")
             return returned
-        adapter, file = registry.adapter_for(loan.kind), Path(loan.file)
-        record, launch = service.record(session_id), None
+        session, lock = service.record(session_id).session, lock_file(service, session_id)
         if not loan.is_back:
             async with open_worker(service.database.path) as worker:
                 await _bring_home(service, worker, loan, actor, returned)
-        if loan.is_back:
-            with suppress(OmniError):
-                launch = env and setup_for(service.config.get(), record.session, None, env).launch
-            await adapter.erase(file, launch or None)
+        if loan.is_back and ended:
+            launch = None
+            if env is not None:
+                with suppress(OmniError):  # The files can go without the engine's help.
+                    launch = setup_for(service.config.get(), session, None, env).launch
+            await registry.adapter_for(loan.kind).erase(Path(loan.file), launch)
+        elif loan.is_back:
+            returned.notices.append(f"`omni import {loan.file}` adds whatever is still said there.")
         await service.database.write(lambda db: loans.delete(db, session_id))
-        lock_file(service, session_id).unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
         return returned
 
 
@@ -150,16 +158,18 @@ async def _bring_home(
         await service.update(loan.session, end)
 
 
-async def take_back_when_left(service: Service, loan: Loan, env: Environment | None) -> None:
+async def take_back_when_left(
+    service: Service, session_id: str, file: str, env: Environment | None
+) -> None:
     """For when the client is gone: waits until the interface is too."""
-    while (now := loans.get(service.database.glance, loan.session)) and now.file == loan.file:
-        if _is_held(lock_file(service, loan.session)):
+    while (loan := loans.get(service.database.glance, session_id)) and loan.file == file:
+        if _is_held(lock_file(service, session_id)):
             await trio.sleep(_POLL_SECONDS)
             continue
         try:
-            await take_back(service, loan.session, "omni", env)
+            await take_back(service, session_id, file, "omni", env)
         except Exception as error:
-            logging.getLogger("omni").error("%s: %s", loan.session, problem_of(error).message)
+            logging.getLogger("omni").error("%s: %s", session_id, problem_of(error).message)
             return
 
 
@@ -176,4 +186,4 @@ async def recover(service: Service) -> None:
     """Goes on with what an earlier daemon left half imported or lent out."""
     await staging.sweep(service.database)
     for loan in loans.all_loans(service.database.glance):
-        service.nursery.start_soon(take_back_when_left, service, loan, None)
+        service.nursery.start_soon(take_back_when_left, service, loan.session, loan.file, None)

@@ -4,7 +4,6 @@ from omni_daemon.exchange import lending
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.running.service import Service
-from omni_daemon.store import loans
 from omni_protocol.requests.opening import Lend, Lent, Returned, TakeBack
 
 
@@ -15,12 +14,10 @@ async def lend(service: Service, caller: Caller, request: Lend) -> Lent:
     left = trio.Event()
     caller.on_leaving.callback(left.set)
     lent = await lending.lend(service, session_id, env)
-    loan = loans.get(service.database.glance, session_id)
 
     async def watch() -> None:
         await left.wait()
-        if loan:
-            await lending.take_back_when_left(service, loan, env)
+        await lending.take_back_when_left(service, session_id, lent.file, env)
 
     service.nursery.start_soon(watch)
     await service.runner(session_id).seat.vacate()
@@ -31,4 +28,4 @@ async def lend(service: Service, caller: Caller, request: Lend) -> Lent:
 @operation
 async def take_back(service: Service, caller: Caller, request: TakeBack) -> Returned:
     session_id = caller.find(service, request.session).session.id
-    return await lending.take_back(service, session_id, caller.client, caller.env)
+    return await lending.take_back(service, session_id, request.file, caller.client, caller.env)

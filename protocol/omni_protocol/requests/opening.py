@@ -7,6 +7,8 @@ class Lent(Struct):
     session: str
     command: list[str]
     cwd: str
+    file: str
+    """The engine's copy."""
     lock: str
     """A file to `flock` while the command runs. Once the connection has ended and the lock is
     free, the daemon takes the session back unasked."""
@@ -36,3 +38,5 @@ class TakeBack(Request[Returned]):
     slow = True
 
     session: str | None = None
+    file: str | None = None
+    """`Lent.file`, once its command has ended. Without it the copy may be in use, and is kept."""
