@@ -15,7 +15,7 @@ from omni_protocol.errors import OmniError
 
 _ADDRESS = "127.0.0.1"
 # hypercorn cannot give up a write, so a client that reads nothing would hold up a shutdown.
-_STALLED_MILLISECONDS = 5000
+_STALLED_MILLISECONDS = 3000
 
 log = logging.getLogger("omni")
 
