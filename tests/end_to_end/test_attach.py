@@ -4,9 +4,10 @@ import json
 import re
 import time
 
-import psutil
 import pytest
 
+from omni_protocol.requests.inbox import ListInbox
+from omni_protocol.requests.removal import Remove
 from omni_protocol.requests.sessions import GetSession, ListSessions, New
 from omni_protocol.requests.turns import Send
 from omni_protocol.requests.unsent import GetDraft, SetDraft
@@ -166,7 +167,7 @@ def test_rerun_parent_switch_plan_undo_and_pager(omni, model, chat):
     say(opened, "edited")
     assert "echo: step 0" not in model.last.texts
     opened.type(":undo", ENTER, ctrl("x"), "u")
-    opened.see(" after ", times=3)
+    opened.see("The history changed: undo", times=2)
     say(opened, "restored")
     assert model.last.texts[1] == "echo: step 0"
 
@@ -179,6 +180,29 @@ def test_rerun_parent_switch_plan_undo_and_pager(omni, model, chat):
     opened.see("echo: ping")
     opened.see_no("elsewhere finished")
     assert daemon.call(GetSession(source)).message_count == 44
+
+
+def test_settings_editor_retract_new_and_removal(omni, model, chat):
+    daemon = omni.connect()
+    opened = chat(env=omni.editor("text = 'HA' + text"))
+    opened.type(":set thinking lots", ENTER)
+    opened.see("lots is no value for thinking")
+    opened.type(ctrl("c"), ":set model other", ENTER, "NG", ctrl("g"))
+    opened.see("❯ HANG")
+    opened.type(ENTER)
+    opened.see("w2")
+    assert model.last.model == "other"
+    opened.type(ctrl("x"), "z")
+    opened.see("❯ HANG")
+    assert daemon.call(GetSession()).message_count == 0
+    opened.type(ctrl("x"), "n")
+    opened.see("New session", times=2)
+    say(opened, "fresh")
+    assert (model.last.model, model.last.texts) == ("other", ["fresh"])
+    daemon.call(Remove(daemon.call(GetSession()).id))
+    opened.see("was removed")
+    say(opened, "on we go")
+    assert model.last.texts == ["on we go"]
 
 
 def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, terminal):
@@ -215,7 +239,7 @@ def test_it_reconnects_shows_everything_once_and_sleeps_when_idle(omni, model, c
     opened = chat(session)
     opened.type("HANG", ENTER)
     opened.see("w2")
-    [process] = psutil.Process(opened.process.pid).children()
+    process = opened.command
     process.suspend()
     omni.kill_daemon()
     daemon = omni.connect()
@@ -250,12 +274,11 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     session = daemon.call(New(Settings("claude", name="work"))).session.id
     first, second, bystander = chat(session, columns=120), chat(session, columns=200), chat("--new")
     path = omni.project / "a.txt"
-    first.type(f"WRITE {path} old", ENTER)
-    first.see(WORKING)
-    while "+old" not in first.text:
-        first.type("y", ctrl("c"))
-        time.sleep(0.02)
-    first.type("y", ENTER, "yes please", ENTER)
+    first.command.suspend()
+    daemon.call(Send(f"WRITE {path} old", session))
+    eventually(lambda: daemon.call(ListInbox()))
+    first.type("y", ENTER, "a", ENTER, "yes please", ENTER)
+    first.command.resume()
     first.see("queued: yes please")
     bystander.see("work needs you")
     second.see("Allow?")
@@ -263,7 +286,6 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     second.type("n not that", ENTER)
     first.see("Denied elsewhere.")
     first.see("echo: yes please")
-    assert "> y\n" not in first.text
     assert "not that" in model.last.raw.decode() and not path.exists()
 
     first.see_no(WORKING)

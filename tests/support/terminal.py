@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 
+import psutil
 import pyte
 import pytest
 
@@ -39,6 +40,10 @@ class _Screen(pyte.Screen):
 
     def bell(self, *_):
         self.bells += 1
+
+    def select_graphic_rendition(self, *codes, **options):
+        """pyte has no dim text, so it becomes grey."""
+        super().select_graphic_rendition(*(90 if code == 2 else code for code in codes), **options)
 
     def text_of(self, y):
         line = self.buffer[y]
@@ -75,11 +80,19 @@ class Terminal:
                     data = os.read(self._master, 1 << 20)
                     with self._changed:
                         self.output += data
-                        self._stream.feed(data)
+                        self.draw(data)
                         self._changed.notify_all()
+
+    def draw(self, data):
+        self._stream.feed(data)
 
     def _set_size(self, columns, lines):
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", lines, columns, 0, 0))
+
+    @property
+    def command(self):
+        """The process of the command itself."""
+        return psutil.Process(self.process.pid).children()[0]
 
     def resize(self, columns, lines=None):
         with self._changed:
@@ -87,7 +100,8 @@ class Terminal:
             self._set_size(columns, self.screen.lines)
 
     def type(self, *keys):
-        os.write(self._master, "".join(keys).encode())
+        with open(self._master, "wb", closefd=False) as keyboard:
+            keyboard.write("".join(keys).encode())
 
     def paste(self, text):
         self.type("\x1b[200~", text, "\x1b[201~")

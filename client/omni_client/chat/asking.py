@@ -33,7 +33,7 @@ class AnswerField(Field):
     def _take(self, line: str) -> None:
         answer = self._dialogue.take(line)
         if answer is None and not self.item.questions:
-            raise OmniError("usage", "Answer y, or n and a reason. Tab goes to your message.")
+            raise OmniError("usage", "Answer y, or n and a reason. Tab makes this a message.")
         self.buffer.reset()
         if answer:
             self._dialogue = Dialogue(self.item)

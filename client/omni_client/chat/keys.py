@@ -65,6 +65,9 @@ def _tab(chat: Chat) -> None:
             chat.tip = "  ".join(option[start.rfind("/") + 1 :].strip() for option in options)
     elif chat.asking.is_ready and not chat.overlay:
         chat.asking.has_keyboard = not chat.asking.has_keyboard
+        if buffer is not chat.composer.buffer:  # What was typed there was meant as a message.
+            chat.composer.buffer.insert_text(buffer.text)
+            buffer.reset()
 
 
 def bindings(chat: Chat) -> KeyBindings:

@@ -58,12 +58,14 @@ class Link:
         self._loop.call_soon(self._read)  # Events may come in with the answer.
         return daemon.call(request, meanwhile)
 
-    def follow(self, session_id: str, last: int) -> Snapshot:
-        """Every event heard from now on is of this session, and newer than the snapshot."""
+    def follow(
+        self, session_id: str, last: int, skip: Callable[[Event], None] = lambda event: None
+    ) -> Snapshot:
+        """Every event heard from now on is newer than the snapshot. Older ones go to `skip`."""
         self.call(Unsubscribe())
-        while self.ensure().next_event(0):
-            pass
-        snapshot = self.call(Subscribe(session_id, last=last), lambda outdated: None).snapshot
+        while event := self.ensure().next_event(0):
+            skip(event)
+        snapshot = self.call(Subscribe(session_id, last=last), skip).snapshot
         assert snapshot
         return snapshot
 

@@ -49,7 +49,7 @@ def edit_history(chat: Chat) -> None:
         if applied is None:
             chat.tip = "Cancelled: the plan has no commands."
             return
-        for text in (*applied.notices, planning.describe(applied)):
+        for text in (planning.describe(applied), *applied.notices):
             chat.scrollback.remark(text)
 
     _lend(chat, edit)

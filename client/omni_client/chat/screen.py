@@ -6,10 +6,11 @@ import time
 from contextlib import suppress
 
 from prompt_toolkit.application import Application
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.processors import TabsProcessor
+from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
 from prompt_toolkit.output import ColorDepth
 from rich.cells import cell_len
 
@@ -34,7 +35,9 @@ class _Screen:
         self._above: list[str] = []
         self._below: list[str] = []
         self._clock: asyncio.TimerHandle | None = None
-        self._input = BufferControl(chat.field.buffer, [TabsProcessor(char1=" ", char2=" ")])
+        has_tabs = Condition(lambda: "\t" in chat.field.buffer.text)  # It is slow on long lines.
+        tabs = ConditionalProcessor(TabsProcessor(char1=" ", char2=" "), has_tabs)
+        self._input = BufferControl(chat.field.buffer, [tabs])
         entry = Window(
             self._input,
             height=lambda: Dimension(min=1, max=self._input_rows),

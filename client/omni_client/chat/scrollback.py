@@ -1,5 +1,8 @@
 """One session's conversation as rows for the terminal's scrollback, each written once."""
 
+import os
+import re
+
 from omni_client.chat import tools
 from omni_client.chat.markdown import MarkdownStream
 from omni_client.chat.painting import row, width, wrapped
@@ -20,7 +23,7 @@ from omni_protocol.messages import (
 )
 from omni_protocol.views import InboxItem, Session, ShownMessage, ShownNote, Transcript
 
-_PROMPT_LINES = 30
+_PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
 
 
 class Scrollback:
@@ -74,11 +77,15 @@ class Scrollback:
             rows.insert(0, "")
         if self._thinking and not self._reply:
             rows += ["", *wrapped(self._thinking[-width() * 6 :], "dim", mark="  ")[-3:]]
-        if self._calls and self._last_block != "tool":
+        asked = {request.call for request in self._requests.values() if self.ends_with(request)}
+        running = [call for call in self._calls.values() if call.id not in asked]
+        if running and self._last_block != "tool":
             rows.append("")
-        return rows + [
-            row(("○ ", "yellow"), tools.title(call, self._cwd)) for call in self._calls.values()
-        ]
+        return rows + [row(("○ ", "yellow"), tools.title(call, self._cwd)) for call in running]
+
+    def ends_with(self, request: InboxItem) -> bool:
+        """Whether its heading is still in sight, just above the input."""
+        return self._last_block == request.id and request.detail.count("\n") < _SHORT_REQUEST_LINES
 
     def remark(self, text: str, style: Style = "dim") -> None:
         self.add(wrapped(text, style, mark="※ "), "note")
@@ -94,7 +101,8 @@ class Scrollback:
         session = transcript.session
         self.end_reply()
         self._reset(session.cwd)
-        self.add([row(("── ", "dim"), (heading, "bold"), (f"  {session.cwd}", "dim"))], "")
+        folder = re.sub(rf"^{re.escape(os.path.expanduser('~'))}(?=/|$)", "~", session.cwd)
+        self.add([row(("── ", "dim"), (heading, "bold"), (f"  {folder}", "dim"))])
         if earlier := session.message_count - len(transcript.messages):
             self.remark(f"{counted(earlier, 'earlier message')}: PgUp")
         for item in in_order(transcript):
@@ -170,7 +178,7 @@ class Scrollback:
             self._requests[item.id] = item
             _, *details = item_block(out, item).rstrip("\n").split("\n")
             heading = "The agent asks" if item.questions else item.summary
-            self.add([out.text(f"? {heading}", "bold", "yellow"), *details])
+            self.add([out.text(f"? {heading}", "bold", "yellow"), *details], item.id)
 
     def item(self, item: ShownMessage | ShownNote) -> None:
         if isinstance(item, ShownNote):

@@ -92,7 +92,7 @@ class Chat:
             self.leave()
             self.composer.forget()
         self.session = self.link.call(Use(session.id))
-        self._show_afresh(_BACKLOG)
+        self._show_afresh()
         if self.session.problem and self.session.problem.hint:
             self.scrollback.remark(self.session.problem.hint)
 
@@ -197,10 +197,18 @@ class Chat:
 
     # Hearing from the daemon
 
-    def _show_afresh(self, last: int, why: str = "") -> None:
-        snapshot = self.link.follow(self.session.id, last)
+    def _show_afresh(self, change: str = "") -> None:
+        skipped: list[events.Event] = []
+        last = _BACKLOG_AFTER_CHANGE if change else _BACKLOG
+        snapshot = self.link.follow(self.session.id, last, skipped.append)
         session = snapshot.transcript.session
-        name = " ".join(filter(None, (session.id, session.name, why or session.title)))
+        if change:
+            later = (e.summary for e in skipped if isinstance(e, events.HistoryChanged))
+            self.scrollback.end_reply()
+            for summary in filter(None, (change, *later)):
+                self.scrollback.remark(f"The history changed: {summary}.", "yellow")
+        title = "as it is now" if change else session.title
+        name = " · ".join(filter(None, (session.id, session.name, title)))
         self.scrollback.begin(snapshot.transcript, name)
         prompts = (m.time for m in reversed(snapshot.transcript.messages) if m.role == "user")
         self.turn_started, self.activity = next(prompts, session.updated), ""
@@ -215,7 +223,7 @@ class Chat:
             transcript.messages[:0] = earlier.messages
             transcript.notes[:0] = [note for note in earlier.notes if note.kind != "spawned"]
         if may_have_changed and not self.scrollback.agrees_with(transcript):
-            self._show_afresh(_BACKLOG_AFTER_CHANGE, "has changed, and now ends like this")
+            self._show_afresh("it was edited while the chat was not connected")
             return
         self.scrollback.catch_up(transcript)
         self.owes_bell |= self.is_busy and transcript.session.status not in IN_A_TURN
@@ -277,7 +285,7 @@ class Chat:
             case events.HistoryChanged(summary=""):
                 self._catch_up(may_have_changed=False)
             case events.HistoryChanged(summary=summary):
-                self._show_afresh(_BACKLOG_AFTER_CHANGE, f"after {summary}")
+                self._show_afresh(summary)
             case events.QueueChanged(queue=queue):
                 self.queue = queue
             case events.DraftChanged(text=text):

@@ -5,6 +5,7 @@ import time
 from rich.cells import cell_len
 
 from omni_client.chat.actions import COMMANDS
+from omni_client.chat.asking import AnswerField
 from omni_client.chat.completing import command_names
 from omni_client.chat.painting import fitted, row, width, wrapped
 from omni_client.chat.state import Chat
@@ -14,6 +15,7 @@ from omni_protocol.messages import first_line
 from omni_protocol.views import NEEDS_YOU, Session
 
 _QUEUE_ROWS, _ASIDE_ROWS, _COMMAND_ROWS = 3, 5, 6
+_HELP = "? for help"
 _SPINNER = "◐◓◑◒"
 _RESTING = {
     "stopped": "Stopped. Send a message, or Ctrl-X R to go on.",
@@ -21,6 +23,7 @@ _RESTING = {
     "paused": "Paused: messages queue. Ctrl-X S unpauses.",
     "archived": "Archived. A message brings it back.",
 }
+_LENT = "It is open in its engine's own interface, so messages queue."
 _NEWS = {"waiting": "needs you", "failed": "failed", "idle": "finished"}
 
 
@@ -30,11 +33,12 @@ def _tokens(count: int) -> str:
     return f"{count / 1000:.0f}k" if count >= 1000 else str(count)
 
 
-def _context(session: Session) -> str:
+def _context(session: Session) -> tuple[str, str]:
+    """How much is used, and of what."""
     used, window = session.context_tokens, session.window
     if used and window:
-        return f"context {_tokens(used)}/{_tokens(window)} ({used / window:.0%})"
-    return f"context {_tokens(used)}" if used else ""
+        return f"context {used / window:.0%}", f" of {_tokens(window)}"
+    return f"context {_tokens(used)}" if used else "", ""
 
 
 def _state(chat: Chat) -> list[str]:
@@ -50,7 +54,7 @@ def _state(chat: Chat) -> list[str]:
         doing = first_line(chat.activity, width() - 30) or "Working"
         spinner = _SPINNER[seconds % len(_SPINNER)]
         return [row((f"{spinner} {doing}", "green"), (f"  {elapsed} · Esc interrupts", "dim"))]
-    resting = _RESTING.get(chat.session.status)
+    resting = _LENT if chat.session.lent else _RESTING.get(chat.session.status)
     return [row((resting, "yellow"))] if resting else []
 
 
@@ -67,8 +71,12 @@ def above(chat: Chat) -> list[str]:
     if more := len(chat.queue[_QUEUE_ROWS:]):
         rows.append(row((f"  {more} more: :queue", "dim")))
     rows += [row((f"  + {part.name}", "cyan")) for part in chat.composer.attachments]
-    if title := chat.field.title:
-        rows.append(row((title, "yellow")))
+    field = chat.field
+    is_permission = isinstance(field, AnswerField) and not field.item.questions
+    if field.title and not (
+        is_permission and chat.scrollback.ends_with(chat.asking.waiting[0].item)
+    ):
+        rows.append(row((field.title, "yellow")))
     return rows
 
 
@@ -76,11 +84,12 @@ def _status_line(session: Session) -> str:
     engine, cost = words.engine_and_model(session), words.cost(session.usage.cost)
     mode = "" if session.permissions == "ask" else f"permissions: {session.permissions}"
     name, thinking = session.name or session.id, session.thinking and f"thinking {session.thinking}"
-    facts = [name, engine, thinking, mode, _context(session), cost, "? for help"]
-    for spare in ("? for help", thinking, name):
-        if cell_len(" · ".join(filter(None, facts))) + 2 > width():
-            facts.remove(spare)
-    return row(("  " + " · ".join(filter(None, facts)), "dim"))
+    used, window = _context(session)
+    line = " · ".join(filter(None, (name, engine, thinking, mode, used + window, cost, _HELP)))
+    for spare in (f" · {_HELP}", window, f" · {thinking}", "permissions: ", f"{name} · "):
+        if cell_len(line) + 2 > width():
+            line = line.replace(spare, "", 1)
+    return row((f"  {line}", "dim"))
 
 
 def _news(chat: Chat) -> list[str]:

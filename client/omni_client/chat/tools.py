@@ -1,8 +1,11 @@
 """A tool call folded to a line, with the diff if it changed a file."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import unified_diff
 
+import msgspec
 from msgspec.structs import replace
 
 from omni_client.chat.painting import fitted, row, width
@@ -12,6 +15,15 @@ from omni_protocol.messages import ToolCall, ToolResult, describe_call, text_of
 
 _PATHS = ("file_path", "filePath", "path")
 _REPLACEMENTS = (("old_string", "new_string"), ("oldString", "newString"))
+# Codex calls its tools from a line of JavaScript.
+_SCRIPTED_PATCH = re.compile(r'apply_patch\(\s*("(?:[^"\\]|\\.)*+")')
+_SCRIPTED_COMMAND = re.compile(r'\bcmd"?:\s*("(?:[^"\\]|\\.)*+")')
+_PATCHED_FILE = re.compile(r"^\*\*\* \w+ File: (.+)", re.MULTILINE)
+# What Codex and Gemini CLI put around a tool's own output.
+_WRAPPING = re.compile(
+    r"\AScript completed\nWall time .*\nOutput:|\A<untrusted_context>(?:\s*Output:)?"
+    r"|</untrusted_context>\Z"
+)
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 _DIFF_ROWS, _ERROR_ROWS = 24, 3
 # Comparing takes quadratic time at worst.
@@ -31,10 +43,22 @@ def _compared(old: str, new: str) -> list[str]:
     return ["⋮" if line.startswith("@@") else line for line in lines]
 
 
+def _strings(pattern: re.Pattern[str], script: str) -> Iterator[str]:
+    for literal in pattern.findall(script):
+        with suppress(msgspec.DecodeError):
+            yield msgspec.json.decode(literal)
+
+
+def _patches(given: str) -> list[str]:
+    is_bare = given.startswith("*** Begin Patch")
+    return [given] if is_bare else list(_strings(_SCRIPTED_PATCH, given))
+
+
 def _changes(given: object) -> Iterator[str]:
     """Diff lines, from the arguments of any engine's tools for editing."""
-    if isinstance(given, str) and given.startswith("*** Begin Patch"):
-        yield from given.strip().splitlines()[1:-1]
+    if isinstance(given, str):
+        for patch in _patches(given):
+            yield from (line for line in patch.strip().splitlines()[1:-1] if line != "@@")
     elif isinstance(given, list):
         for each in given:
             yield from _changes(each)
@@ -52,13 +76,18 @@ def title(call: ToolCall, cwd: str) -> str:
     if (path := path_of(call)) and isinstance(call.input, dict):
         subject = call.input.get("pattern", path.removeprefix(f"{cwd}/"))
         call = replace(call, input={"subject": subject})
-    elif isinstance(call.input, str) and any(_changes(call.input)):
-        return call.name
+    elif isinstance(call.input, str):
+        files = _PATCHED_FILE.findall("\n".join(_patches(call.input)))
+        subjects = [f"edit {file.removeprefix(f'{cwd}/')}" for file in files]
+        subjects += _strings(_SCRIPTED_COMMAND, call.input)
+        call = replace(call, input="; ".join(subjects) or call.input)
     return describe_call(call)
 
 
 def finished(call: ToolCall, result: ToolResult, cwd: str, with_diff: bool) -> list[str]:
-    lines = [line for line in text_of(result.content).splitlines() if line.strip()]
+    lines = [
+        line for line in _WRAPPING.sub("", text_of(result.content)).splitlines() if line.strip()
+    ]
     if result.is_error:
         reasons = (row((f"  {line}", "red")) for line in lines[:_ERROR_ROWS])
         return [row(("✗ ", "red"), title(call, cwd)), *reasons]

@@ -59,6 +59,7 @@ def test_a_history_that_changed_is_told_from_one_that_grew():
         {"filePath": "/p/f", "oldString": "a", "newString": "b"},
         {"file_path": "/p/f", "edits": [{"old_string": "a", "new_string": "b"}]},
         "*** Begin Patch\n*** Update File: f\n@@\n-a\n+b\n*** End Patch",
+        r'await tools.apply_patch("*** Begin Patch\n*** Update File: f\n-a\n+b\n*** End Patch")',
     ],
 )
 def test_each_engines_edit_is_shown_as_a_diff(given):

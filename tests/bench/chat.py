@@ -1,0 +1,127 @@
+"""Times the chat in a pseudo-terminal: python -m tests.bench.chat"""
+
+import json
+import re
+import time
+from statistics import median
+from unittest.mock import patch
+
+from omni_daemon.rehearsal import ModelServer, script
+from tests.support.engines import leave_network, seal
+from tests.support.omni import PROGRAM, Omni
+from tests.support.terminal import ENTER, Terminal, ctrl
+
+SIZE, DELTA, SECONDS = 100_000, 20, 5
+ERASURE = rb"\x1b\[[0-9]*[JK]"
+SENTENCE = "Some **bold** words, `code` and a [link](http://example.com) among plain ones. "
+CODE = 'def total(items, rate=0.2):  # with tax\n    return sum(i["price"] for i in items)\n'
+
+
+def filled(unit):
+    return unit * (SIZE // len(unit) + 1)
+
+
+REPLIES = {
+    "mixed Markdown": filled(f"## Part\n\n{SENTENCE * 4}\n\n- a\n- b\n\n```python\n{CODE}```\n\n"),
+    "one paragraph": filled(SENTENCE),
+    "one code block": f"```python\n{filled(CODE)}```\n",
+}
+
+
+class Undrawn(Terminal):
+    """Emulating the screen would take longer than what is measured."""
+
+    def draw(self, data):
+        pass
+
+    def arrival(self, text, after=0):
+        self.until(lambda: self.output.find(text.encode(), after) >= 0, text)
+        return time.perf_counter()
+
+
+def attach(omni, *words):
+    started = time.perf_counter()
+    opened = Undrawn([PROGRAM, "attach", *words], omni.env, omni.project, 120, 40)
+    return opened, opened.arrival("? for help") - started
+
+
+def time_attaching(omni):
+    times = {}
+    for count in (40, 10_000):
+        roles = ("user", "assistant")
+        messages = [{"role": roles[n % 2], "content": f"{n} {SENTENCE * 3}"} for n in range(count)]
+        (omni.project / f"{count}.json").write_text(json.dumps(messages))
+        times[count, omni("import", f"{count}.json")] = []
+    for _ in range(7):
+        for (_, session), runs in times.items():
+            opened, seconds = attach(omni, session)
+            runs.append(seconds)
+            opened.kill()
+    for (count, _), runs in times.items():
+        print(f"attach, {count:,} messages: {median(runs) * 1000:.0f} ms (median of {len(runs)})")
+
+
+def time_streaming(omni, name, text):
+    ended = []
+
+    def deltas(count, pause):
+        started = time.perf_counter()
+        for at in range(0, len(text), DELTA):
+            time.sleep(max(0, started + SECONDS * at / len(text) - time.perf_counter()))
+            yield text[at : at + DELTA]
+        ended.append(time.perf_counter())
+        yield "FINISHED"
+
+    opened, _ = attach(omni, "--new")
+    process = opened.command
+    before, echoes = sum(process.cpu_times()[:2]), []
+    with patch.object(script, "_words", deltas):
+        opened.type("FAST 1", ENTER)
+        opened.arrival("Esc interrupts")
+        for key in "αβγδεζηθικλμνξοπρστυ":
+            time.sleep(SECONDS / 40)
+            pressed, seen = time.perf_counter(), len(opened.output)
+            opened.type(key)
+            echoes.append(opened.arrival(key, seen) - pressed)
+        lag = opened.arrival("FINISHED") - ended[0]
+    busy = sum(process.cpu_times()[:2]) - before
+    # A terminal can flicker only if something is erased outside a frame.
+    between_frames = re.sub(rb"(?s)\x1b\[\?2026h.*?\x1b\[\?2026l", b"", opened.output)
+    print(
+        f"{name}: last word after {lag * 1000:.0f} ms, key echo {median(echoes) * 1000:.0f} ms"
+        f" (worst {max(echoes) * 1000:.0f}), {busy:.1f} s of CPU,"
+        f" {len(opened.output) // 1000} kB written,"
+        f" {len(re.findall(ERASURE, between_frames))} erasures outside a frame"
+    )
+    opened.type(ctrl("c"), ctrl("d"))
+    opened.wait()
+    opened.kill()
+
+
+def time_pasting(omni):
+    for name, text in (("lines", filled(CODE)), ("one line", filled(SENTENCE))):
+        opened, _ = attach(omni, "--new")
+        started = time.perf_counter()
+        opened.paste(f"{text}Ω")
+        shown = opened.arrival("Ω")
+        opened.type("Ψ")
+        echo = opened.arrival("Ψ") - shown
+        print(f"paste, {name}: {(shown - started) * 1000:.0f} ms, next key {echo * 1000:.0f} ms")
+        opened.kill()
+
+
+def main():
+    leave_network()
+    with ModelServer() as model, seal(model.url) as place:
+        omni = Omni(place, model)
+        try:
+            time_attaching(omni)
+            for name, text in REPLIES.items():
+                time_streaming(omni, name, text)
+            time_pasting(omni)
+        finally:
+            omni.close()
+
+
+if __name__ == "__main__":
+    main()
