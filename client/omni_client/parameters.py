@@ -78,7 +78,8 @@ def _store(parameter: Parameter, word: str, values: dict[str, Any]) -> None:
     """Raises ValueError for a value that typer should judge."""
     wanted = parameter.value_type
     if parameter.repeats:
-        values[parameter.name] = [*(values[parameter.name] or ()), word]
+        earlier = values[parameter.name]
+        values[parameter.name] = [*earlier, word] if isinstance(earlier, list) else [word]
     elif wanted is str or word in get_args(wanted):
         values[parameter.name] = word
     elif wanted in (int, float) and word.isascii() and word.isdigit():
