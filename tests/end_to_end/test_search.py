@@ -19,24 +19,24 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
 from omni_protocol.requests.plans import ApplyPlan, Target
 from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.revisions import Undo
 from omni_protocol.requests.search import Search
 from omni_protocol.settings import Settings
 from omni_protocol.views import Session
-from tests.support.erasing import ended, files_holding, say
+from tests.support.control import converse
+from tests.support.erasing import files_holding, fork_of
 from tests.support.omni import eventually
-from tests.support.terminal import terminal  # noqa: F401
 
 
 def places(daemon, query, **filters):
     return [(hit.session, hit.index) for hit in daemon.call(Search(query, **filters)).hits]
 
 
-def test_a_hit_names_the_session_and_index_that_rerun_takes(omni, terminal):  # noqa: F811
-    daemon = omni.connect()
-    session = say(daemon, "First things first.")
-    say(daemon, f"{'Words before. ' * 9}\nCall parseHttpHeader \x1b[2J now.\nThanks", session)
+def test_a_hit_names_the_session_and_index_that_rerun_takes(omni, terminal):
+    session = converse(omni, "First things first.")
+    converse(
+        omni, f"{'Words before. ' * 9}\nCall parseHttpHeader \x1b[2J now.\nThanks", session=session
+    )
     [hit] = omni.json("search", "httphead")
     assert (hit["session"], hit["index"], hit["role"]) == (session, 2, "user")
     assert hit["snippet"].startswith("…") and "Call parseHttpHeader" in hit["snippet"]
@@ -54,9 +54,9 @@ def test_a_hit_names_the_session_and_index_that_rerun_takes(omni, terminal):  # 
 
 def test_only_current_histories_count_and_a_shared_message_is_listed_once(omni):
     daemon = omni.connect()
-    source = say(daemon, "shared apple\nhello")
-    say(daemon, "later pear\nhello", source)
-    fork = ended(daemon, Rerun(source, "1", "forked plum\nhello", follow=True))
+    source = converse(omni, "shared apple\nhello")
+    converse(omni, "later pear\nhello", session=source)
+    fork = fork_of(omni, source, 1, "forked plum\nhello")
     assert places(daemon, "apple") == [(source, 0)]
     assert places(daemon, "apple", session=fork) == [(fork, 0)]
     assert places(daemon, "pear", session=fork) == []
@@ -71,7 +71,11 @@ def test_only_current_histories_count_and_a_shared_message_is_listed_once(omni):
 def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
     (inner := omni.project / "inner").mkdir()
     (beside := omni.project / "inner2").mkdir()
-    call = {"id": "c", "type": "function", "function": {"name": "grep", "arguments": '{"q":"kiwi"}'}}
+    call = {
+        "id": "c",
+        "type": "function",
+        "function": {"name": "grep", "arguments": '{"q":"kiwi"}'},
+    }
     chat = [
         {"role": "user", "content": "Look for it"},
         {"role": "assistant", "content": None, "tool_calls": [call]},
@@ -79,7 +83,7 @@ def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
     ]
     (omni.project / "chat.json").write_text(json.dumps(chat))
     imported, daemon = omni("import", "chat.json", "-C", beside), omni.connect()
-    demo = say(daemon, "kiwi", settings=Settings("demo", cwd=str(inner)))
+    demo = converse(omni, "kiwi", settings=Settings("demo", cwd=str(inner)))
     assert {*places(daemon, "kiwi", engine="chat")} == {(imported, 1), (imported, 2)}
     assert places(daemon, "kiwi", role="tool") == [(imported, 2)]
     assert places(daemon, "kiwi", cwd="inner", role="user") == [(demo, 0)]
@@ -106,9 +110,9 @@ def test_the_index_catches_up_by_itself_and_rm_erases_from_it_what_no_fork_share
             return False
 
     daemon = omni.connect()
-    source = say(daemon, f"{'filler ' * 30_000}\nshared-apple")
-    say(daemon, "private-qzj", source)
-    fork = ended(daemon, Rerun(source, "1", "forked", follow=True))
+    source = converse(omni, f"{'filler ' * 30_000}\nshared-apple")
+    converse(omni, "private-qzj", session=source)
+    fork = fork_of(omni, source, 1, "forked")
     eventually(lambda: is_indexed("qzj"), "the index")
     assert places(daemon, "PRIVATE-Q") == [(source, 3), (source, 2)]
     with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
@@ -148,7 +152,7 @@ def store(tmp_path_factory):
         (folder / "index/2.db").unlink()
         with closing(apsw.Connection(str(folder / "index/3.db"))) as foreign:
             foreign.execute("UPDATE progress SET message_id = 'other'; DELETE FROM messages")
-        yield db, sorted(said, key=lambda each: -each[0].time)
+        yield db, lambda: sorted(said, key=lambda each: -each[0].time)
 
 
 @settings(max_examples=150)
@@ -156,9 +160,10 @@ def store(tmp_path_factory):
 def test_any_query_finds_what_a_plain_search_does_whatever_state_the_index_is_in(
     store, query, engine
 ):
-    db, said = store
+    db, newest_first = store
     hits = list(islice(Finder(db, Search(query, engine=engine)).hits(), 30))
-    wanted = [m.id for m, by in said if folded(query) in folded(m.text) and engine in (None, by)]
+    said = [message for message, by in newest_first() if engine in (None, by)]
+    wanted = [message.id for message in said if folded(query) in folded(message.text)]
     assert [hit.message for hit in hits] == wanted[:30]
     for hit in hits:
         assert " ".join(folded(query).split()) in folded(hit.snippet[slice(*hit.match)])

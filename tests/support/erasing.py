@@ -1,18 +1,14 @@
 """What the tests of search, redact and rm share."""
 
 from omni_protocol.events import TurnEnded
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.rerun import Rerun
 from tests.support.omni import until
 
 
-def ended(daemon, request):
-    """Waits for the turn that a request starts and follows, and returns its session."""
-    accepted = daemon.call(request)
-    return until(daemon, TurnEnded, lambda event: event.prompt == accepted.message).session
-
-
-def say(daemon, text, session=None, **fields):
-    return ended(daemon, Send(text, session, new=session is None, follow=True, **fields))
+def fork_of(omni, source, index, text):
+    daemon = omni.connect()
+    daemon.call(Rerun(source, str(index), text, follow=True))
+    return until(daemon, TurnEnded).session
 
 
 def files_holding(folder, *texts):

@@ -18,7 +18,8 @@ from omni_daemon.store.index import Candidate, Shard
 from omni_daemon.store.records import Record
 from omni_protocol.requests.search import Hit, Search
 
-_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
+# What JSON escapes, and the accents that would join the last letter of an escape.
+_OTHER_IN_JSON = re.compile(r'["\\\x00-\x1f\u0300-\u036f]')
 
 
 class _Timed(Struct):
@@ -105,7 +106,7 @@ class Finder:
         """Without the index, by a piece of the query that reads the same in JSON."""
         if after >= last:
             return []
-        piece = max(_ESCAPED_IN_JSON.split(self._needle), key=len)
+        piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
         rows: Iterable[Any] = self._db.execute(
             """SELECT id, body FROM entries e WHERE id > ?1 AND id <= ?2 AND message_id IS NOT NULL
                AND (?3 IS NULL OR kind = ?3)
