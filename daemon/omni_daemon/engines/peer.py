@@ -60,8 +60,8 @@ class Peer:
     async def respond(self, request_id: int | str, result: object) -> None:
         await self._write(id=request_id, result=result)
 
-    async def decline(self, request_id: int | str) -> None:
-        await self._write(id=request_id, error=Fault(-32601, "Method not found"))
+    async def decline(self, request_id: int | str, fault: Fault | None = None) -> None:
+        await self._write(id=request_id, error=fault or Fault(-32601, "Method not found"))
 
     async def _write(self, **fields: object) -> None:
         await self._child.write({"jsonrpc": "2.0", **fields})
