@@ -81,8 +81,8 @@ class ChatFile:
         """What the file holds that not every engine will get."""
         count = sum(is_unknown_content(part) for message in self.messages for part in message.parts)
         warning = (
-            f"{self.path} has content that only a {self.form.engine} engine is sent, "
-            f"such as images given by address or audio (items: {count})."
+            f"{self.path} has content that omni cannot show, such as images given by address or "
+            f"audio (items: {count}). It stays in the file, but the model may not get it."
         )
         return [warning] if count else []
 

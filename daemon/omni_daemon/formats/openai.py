@@ -71,7 +71,7 @@ class OpenAI(Form):
         return record
 
     def fit(self, messages: Sequence[Message], settled: Container[str] = ()) -> list[Message]:
-        """A tool message takes only text, so attachments move to a user message after the run."""
+        """A tool message takes one text, so attachments move to a user message after the run."""
         fitted: list[Message] = []
         for _, run in groupby(super().fit(messages, settled), lambda message: message.role):
             moved: list[Part] = []
@@ -81,6 +81,9 @@ class OpenAI(Form):
                     moved += [Text(f"Attached to the result of {result.call_id}:"), *files]
                     text = Text(message.text or "The result is attached below.")
                     message = replace(message, parts=(replace(result, content=(text,)),))
+                elif result and len(result.content) > 1:
+                    joined = replace(result, content=(Text(message.text),))
+                    message = replace(message, parts=(joined,))
                 elif message.calls and message.id not in settled:
                     message = _with_calls_last(message)
                 fitted.append(message)
