@@ -6,7 +6,7 @@ so a cancellation can never leave a transaction half done.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from typing import TypeVar
 
 import apsw
@@ -69,10 +69,10 @@ class Database:
         with self.explaining_errors():
             if not os.path.lexists(path):
                 self._create()
-            found = self._format_found()
+            found = _format_found(path)
             shut_out_others(path)
             self._file = os.stat(path)
-            self._writer = self._connect(apsw.SQLITE_OPEN_READWRITE)
+            self._writer = _connect(self.path, apsw.SQLITE_OPEN_READWRITE)
             self._writer.pragma("journal_mode", "wal")
             self._writer.pragma("synchronous", "full")
             self._writer.pragma("foreign_keys", True)
@@ -80,7 +80,7 @@ class Database:
             if found < len(schema.MIGRATIONS):
                 _copy(self._writer, f"{path}.format-{found}.backup")
                 _migrate(self._writer, found)
-            self.glance = self._connect(apsw.SQLITE_OPEN_READONLY)
+            self.glance = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
             """For reads that cost less than a thread hop. Only the event loop may use it."""
         self._one_writer = trio.CapacityLimiter(1)
 
@@ -102,7 +102,10 @@ class Database:
 
         def transact() -> T:
             self._require_in_place()
-            with self.explaining_errors(), closing(self._connect(apsw.SQLITE_OPEN_READONLY)) as db:
+            with (
+                self.explaining_errors(),
+                closing(_connect(self.path, apsw.SQLITE_OPEN_READONLY)) as db,
+            ):
                 return _atomically(db, operation)
 
         return await trio.to_thread.run_sync(transact)
@@ -135,11 +138,6 @@ class Database:
         self.glance.close()
         self._writer.close()
 
-    def _connect(self, flags: int) -> Db:
-        db = apsw.Connection(self.path, flags=flags)
-        db.set_busy_timeout(_BUSY_MILLISECONDS)
-        return db
-
     def _require_in_place(self) -> None:
         """SQLite would go on writing to a file that has no name, and all of that would be lost."""
         with suppress(FileNotFoundError):
@@ -157,32 +155,52 @@ class Database:
             _migrate(blank, 0)
             _copy(blank, self.path)
 
-    def _format_found(self) -> int:
-        """Looks without writing, so that a store that is refused stays as it is."""
-        if not os.path.getsize(self.path):
-            raise apsw.CorruptError("it is empty")
-        with closing(self._connect(apsw.SQLITE_OPEN_READONLY)) as db:
-            found: int = db.pragma("user_version")
-            if db.pragma("application_id") != schema.APPLICATION_ID:
-                hint = "Move it away, or set OMNI_HOME to another folder."
-                raise OmniError("store", f"{self.path} is not an omni store.", hint)
-        if found > len(schema.MIGRATIONS):
-            message = (
-                f"{self.path} was written by a newer omni "
-                f"(format {found}; this one knows {len(schema.MIGRATIONS)})."
-            )
-            raise OmniError("store", message, "Upgrade omni. The store was not touched.")
-        return found
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        return _explaining_errors(self.path)
 
-    @contextmanager
-    def explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (apsw.CorruptError, apsw.NotADBError) as error:
-            hint = "omni never replaces it. `omni backup --help` says how to restore a backup."
-            raise OmniError("store", f"{self.path} is damaged: {error}.", hint) from error
-        except (apsw.FullError, apsw.IOError) as error:
-            raise _no_room(self.path, error) from error
-        except (apsw.ReadOnlyError, apsw.CantOpenError, apsw.BusyError) as error:
-            hint = "Check that it and its folder are yours to write, and that no program holds it."
-            raise OmniError("store", f"Cannot write {self.path}: {error}.", hint) from error
+
+def verify(path: str) -> None:
+    """Reads a whole store without changing it, and raises `OmniError` if it is not sound."""
+    with _explaining_errors(path):
+        _format_found(path)
+        with closing(_connect(path, apsw.SQLITE_OPEN_READONLY)) as db:
+            if (verdict := db.execute("PRAGMA quick_check(1)").get) != "ok":
+                raise apsw.CorruptError(verdict.splitlines()[-1])
+
+
+def _connect(path: str, flags: int) -> Db:
+    db = apsw.Connection(path, flags=flags)
+    db.set_busy_timeout(_BUSY_MILLISECONDS)
+    return db
+
+
+def _format_found(path: str) -> int:
+    """Looks without writing, so that a store that is refused stays as it is."""
+    if not os.path.getsize(path):
+        raise apsw.CorruptError("it is empty")
+    with closing(_connect(path, apsw.SQLITE_OPEN_READONLY)) as db:
+        found: int = db.pragma("user_version")
+        if db.pragma("application_id") != schema.APPLICATION_ID:
+            hint = "Move it away, or set OMNI_HOME to another folder."
+            raise OmniError("store", f"{path} is not an omni store.", hint)
+    if found > len(schema.MIGRATIONS):
+        message = (
+            f"{path} was written by a newer omni "
+            f"(format {found}; this one knows {len(schema.MIGRATIONS)})."
+        )
+        raise OmniError("store", message, "Upgrade omni. The store was not touched.")
+    return found
+
+
+@contextmanager
+def _explaining_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        hint = "omni never replaces it. `omni backup --help` says how to restore a backup."
+        raise OmniError("store", f"{path} is damaged: {error}.", hint) from error
+    except (apsw.FullError, apsw.IOError) as error:
+        raise _no_room(path, error) from error
+    except (apsw.ReadOnlyError, apsw.CantOpenError, apsw.BusyError) as error:
+        hint = "Check that it and its folder are yours to write, and that no program holds it."
+        raise OmniError("store", f"Cannot write {path}: {error}.", hint) from error
