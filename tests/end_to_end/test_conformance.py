@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import shutil
+from base64 import b64encode
 
 import psutil
 import pytest
 
-from omni_daemon.rehearsal import SUMMARY, flatten
+from omni_daemon.rehearsal import SUMMARY, flatten, recounts
+from omni_daemon.rehearsal.script import TOO_LONG
 from omni_protocol import events
 from omni_protocol.messages import Attachment
 from omni_protocol.requests.inbox import Decide
@@ -22,10 +25,23 @@ from tests.support.omni import eventually, is_alive, until
 
 AGENTS = ["claude", "codex", "gemini"]
 WITH_HISTORY = [*AGENTS, "chat"]
+SLOW_TO_START = ["gemini", "acp"]
+"""They skip the steps that differ from another only in the context that omni derives."""
+OPENCODE = 'command = ["opencode", "acp"]'
 PIXEL = Attachment(
     "image/png",
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
 )
+
+
+PDF = Attachment("application/pdf", b64encode(b"%PDF-1.4 paper").decode(), "paper.pdf")
+
+
+@pytest.fixture(autouse=True)
+def careful_opencode(sealed):
+    """`ask` leaves it to an engine's own rules, and by default opencode's allow everything."""
+    path = sealed.home / ".config/opencode/opencode.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"permission": {"bash": "ask"}}))
 
 
 class Talk:
@@ -72,9 +88,11 @@ class Talk:
         return self.daemon.call(Show(self.id, last=None))
 
     def assert_model_got_context(self):
-        engine = self.shown().session.engine
-        if engine != "acp":
-            assert self.model.last.items == flatten(self.context()[:-1])
+        expected = flatten(self.context()[:-1])
+        if self.shown().session.engine not in ("acp", "roomy"):
+            assert self.model.last.items == expected
+        else:
+            assert recounts(self.model.last.items, expected)
 
     def heard(self, *words):
         """Which of these words are anywhere in the last request."""
@@ -102,8 +120,9 @@ def test_reruns_edits_undo_clear_and_restart(omni, engine):
         assert talk.say(word).reply == f"echo: {word}"
     source, before = talk.id, talk.shown()
 
-    talk.rerun(source, 2, "delta")
-    assert talk.heard(*words) == ["alfa", "delta"]
+    if engine not in SLOW_TO_START:
+        talk.rerun(source, 2, "delta")
+        assert talk.heard(*words) == ["alfa", "delta"]
     talk.rerun(source, 3, "delta")
     assert talk.heard(*words) == ["alfa", "bravo", "delta"]
     talk.id = source
@@ -129,8 +148,9 @@ def test_reruns_edits_undo_clear_and_restart(omni, engine):
     talk.daemon = omni.connect()
     talk.say("juliett")
     assert talk.heard(*words, "india") == ["india"]
-    talk.rerun(source, 2, "kilo")
-    assert talk.heard(*words, "india") == ["alfa"]
+    if engine not in SLOW_TO_START:
+        talk.rerun(source, 2, "kilo")
+        assert talk.heard(*words, "india") == ["alfa"]
 
 
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
@@ -138,7 +158,7 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
     talk.say("RUN touch refused", Answer(allow=False, reason="not today"))
     assert "touch refused" in talk.asked[0].detail
-    assert not (omni.project / "refused").exists()
+    assert not (omni.project / "refused").exists() and talk.heard("not today")
     talk.say("RUN touch made && echo done-$((6*7))")
     assert (omni.project / "made").exists() and talk.heard("done-42")
 
@@ -233,6 +253,9 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     assert retry(model="no-such-model").problem.kind == "unknown_model"
     assert retry("idle", model=working).reply == "echo: bravo"
     assert talk.model.last.texts == ["alfa", "echo: alfa", "bravo"]
+    talk.model.fail_next(400, TOO_LONG, times=99)
+    problem = talk.say("charlie", status="failed").problem
+    assert problem.kind == "context_too_long" and "omni edit-history" in problem.hint
 
 
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
@@ -285,17 +308,63 @@ def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
                 assert "thinking" not in {item.kind for item in items}, target
 
 
-@pytest.mark.parametrize("engine", WITH_HISTORY)
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
 def test_a_huge_result_and_a_leading_slash_survive_a_rebuild(omni, engine):
-    omni.configure(chat="context_tokens = 1000000")
-    talk = Talk(omni, "claude", permissions="all")
-    talk.say("RUN echo small")
-    huge = "".join(f"line {number:07}\n" for number in range(38_500)) + "the end"
-    talk.edit("edit 0\npick 1\nedit 2\npick 3", {0: "/etc/hosts looks wrong", 2: huge})
-    talk.rerun(talk.id, -1, "alfa", engine=engine, permissions="ask")
-    assert talk.model.last.texts[0] == "/etc/hosts looks wrong"
-    (result,) = (item for item in talk.model.last.items if item.kind == "result")
-    assert result.content == huge or talk.daemon.call(GetContext(talk.id)).notes
+    room = "context_tokens = 1000000"
+    omni.configure(chat=room, tables=f'[engines.roomy]\nkind = "acp"\n{OPENCODE}\n{room}')
+    talk = Talk(omni, "codex", permissions="all")
+    # Gemini cuts only the results that three more rounds follow.
+    talk.say(" THEN ".join(["RUN true"] * 4))
+    huge = "".join(f"line-{number:07}\n" for number in range(38_500)) + "the end"
+    talk.edit("edit 0\npick 1\nedit 2\npick 3-9", {0: "/etc/hosts looks wrong", 2: huge})
+    talk.rerun(talk.id, -1, "alfa", engine=engine.replace("acp", "roomy"), permissions="ask")
+    if engine == "acp":
+        assert "<user>\n/etc/hosts looks wrong\n" in talk.model.last.texts[0]
+        assert huge in talk.model.last.texts[0]
+    else:
+        assert talk.model.last.texts[0] == "/etc/hosts looks wrong"
+        assert next(item for item in talk.model.last.items if item.kind == "result").content == huge
+
+
+@pytest.mark.parametrize("engine", WITH_HISTORY)
+def test_settings_and_attachments_reach_the_model_and_usage_comes_back(omni, engine):
+    talk = Talk(omni, engine, thinking=None if engine == "gemini" else "low")
+    outcome = talk.say("USAGE 1234", attachments=(PIXEL,))
+    assert outcome.usage.input_tokens >= 1234 and talk.heard(PIXEL.data[:40])
+    assert talk.shown().session.answered_by == talk.model.last.model
+    assert engine == "gemini" or re.search(rb'effort": ?"low"', talk.model.last.raw)
+
+    if engine == "codex":
+        assert talk.say("read", status="failed", attachments=(PDF,)).problem.kind == "unsupported"
+        talk.say("onward")
+        assert talk.heard(PDF.data, "attachment left out") == ["attachment left out"]
+    else:
+        talk.say("read", attachments=(PDF,))
+        assert talk.heard(PDF.data)
+
+
+def test_an_attachment_that_a_server_refuses_is_got_past_as_the_error_says(omni):
+    talk = Talk(omni, "chat")
+    talk.model.fail_next(400, "unsupported content[].type")
+    assert "`trim`" in talk.say("read", status="failed", attachments=(PDF,)).problem.hint
+    talk.edit("trim 0")
+    talk.end(talk.daemon.call(Retry(talk.id, follow=True)))
+    assert talk.heard(PDF.data, "read") == ["read"]
+
+
+def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
+    talk = Talk(omni, "claude", model="opus", thinking="max", permissions="read-only")
+    talk.say("alfa")
+    talk.model.fail_next(429, times=99)
+    hint = talk.say("RUN touch made", status="failed").problem.hint
+    assert hint.count("omni retry") == 2 and f"`omni retry {talk.id} -e codex`" in hint
+    talk.model.recover()
+    assert "cannot honour permission mode read-only" in omni.fails("retry", talk.id, "-e", "acp")
+    accepted = talk.daemon.call(Retry(talk.id, Settings("codex"), follow=True))
+    talk.end(accepted)
+    assert "cannot run opus" in accepted.notices[0] and os.listdir(omni.project) == []
+    assert talk.model.last.texts == ["alfa", "echo: alfa", "RUN touch made"]
+    assert talk.model.last.body["reasoning"]["effort"] == "max"
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
@@ -326,11 +395,28 @@ def test_a_chat_files_system_prompt_and_history_reach_the_model(omni, engine):
         {"role": "assistant", "content": "bravo"},
     ]
     path.write_text(json.dumps(before))
-    result = omni.run(
-        "-F", path, "-m", "RUN touch changed" if engine != "chat" else "hi", "-e", engine
-    )
+    omni.run("-F", path, "-m", "RUN touch changed" if engine != "chat" else "hi", "-e", engine)
     assert omni.model.requests[0].texts[:2] == ["/alfa", "bravo"]
-    assert b"xylophone" in omni.model.requests[0].raw or "no system prompt" in result.stderr
+    assert "xylophone" in omni.model.requests[0].system
     after = json.loads(path.read_text())
     assert after[:3] == before and after[-1]["role"] == "assistant"
     assert os.listdir(omni.project) == ["chat.json"] and omni.json("ls", "--all") == []
+
+
+def test_blocks_that_omni_cannot_show_reach_the_engine_of_their_form_and_stay_in_the_file(omni):
+    linked = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    before = [
+        {"role": "user", "content": [linked, {"type": "text", "text": "alfa"}]},
+        {"role": "assistant", "content": [search, found, {"type": "text", "text": "bravo"}]},
+    ]
+    path = omni.project / "chat.json"
+    path.write_text(json.dumps({"system": "Be brief.", "messages": before}))
+    assert omni("-F", path, "-m", "charlie", "-e", "claude") == "echo: charlie"
+    sent = [block for each in omni.model.last.body["messages"] for block in each["content"]]
+    assert search in sent and found in sent
+    assert sent[0]["text"].startswith("[Left out: the image at")
+    assert "may not get it" in omni.run("-F", path, "-m", "delta", "-e", "codex").stderr
+    assert omni.model.last.texts == ["alfa", "bravo", "charlie", "echo: charlie", "delta"]
+    assert json.loads(path.read_text())["messages"][:2] == before

@@ -68,6 +68,7 @@ def test_background_work_keeps_its_engine_and_starts_a_turn_by_itself(omni, mode
     (omni.project / "go").touch()
     assert until(daemon, events.TurnEnded).prompt is None
     assert omni.json("log")[0]["actor"] == "engine"
+    assert model.last.texts[-1].startswith("<task-notification>")
     omni.assert_request_is_context()
 
 
@@ -80,6 +81,16 @@ def test_usage_cost_and_automatic_compaction_are_shown(omni, model):
     assert SUMMARY in omni("context") and b"echo: alfa" not in model.last.raw
     omni.assert_request_is_context()
     assert omni.texts()[0] == "alfa"
+
+
+def test_a_fallback_to_another_model_is_said(omni, model):
+    omni("send", "-e", "claude", "alfa")
+    usual = model.last.model
+    model.fail_next(404, f"model: {usual}")
+    omni("send", "bravo")
+    shown = omni.json("show")
+    assert shown["session"]["answered_by"] == model.last.model != usual
+    assert any(model.last.model in note["text"] for note in shown["notes"])
 
 
 def test_a_permission_with_no_terminal_waits_in_the_inbox(omni):

@@ -4,7 +4,7 @@ script.py lists what a prompt can make the model do.
 """
 
 from omni_daemon.rehearsal.home import KEY, prepare_home
-from omni_daemon.rehearsal.items import Item, flatten
+from omni_daemon.rehearsal.items import Item, flatten, recounts
 from omni_daemon.rehearsal.request import Request, sign
 from omni_daemon.rehearsal.script import SUMMARY, THOUGHT
 from omni_daemon.rehearsal.server import ModelServer
@@ -18,5 +18,6 @@ __all__ = [
     "Request",
     "flatten",
     "prepare_home",
+    "recounts",
     "sign",
 ]

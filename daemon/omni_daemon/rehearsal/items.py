@@ -11,6 +11,8 @@ from omni_protocol.messages import Attachment, Part, Role, Text, Thinking, ToolC
 
 # Claude Code puts these inside prompts and tool results, some of them in its transcript too.
 _REMINDER = re.compile(r"\n*<system-reminder>.*?</system-reminder>\n*", re.DOTALL)
+# This is a message of the conversation, although it is sent inside a reminder.
+_NOTIFICATION = re.compile(r"<task-notification>.*</task-notification>", re.DOTALL)
 
 
 class Item(Struct, frozen=True, repr_omit_defaults=True):
@@ -38,6 +40,13 @@ def flatten(messages: Iterable[HasParts]) -> list[Item]:
     ]
 
 
+def recounts(got: Iterable[Item], expected: Iterable[Item]) -> bool:
+    """For a history that is told as text: whether all that was said is there, in that order."""
+    words = (word for item in got for word in item.content.split())
+    said = (word for item in expected if item.kind == "text" for word in item.content.split())
+    return all(word in words for word in said)
+
+
 def items(role: Role, part: Part) -> Iterator[Item]:
     match part:
         case Text() if text := _plain(part.text):
@@ -58,7 +67,7 @@ def items(role: Role, part: Part) -> Iterator[Item]:
 
 def _plain(text: str) -> str:
     # Engines add a newline where they join two messages, and take one off a tool's output.
-    return _REMINDER.sub("", text).rstrip("\n")
+    return _REMINDER.sub(lambda found: "".join(_NOTIFICATION.findall(found[0])), text).rstrip("\n")
 
 
 def _canonical(arguments: dict[str, Any] | str) -> str:

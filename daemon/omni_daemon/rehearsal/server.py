@@ -157,9 +157,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections.remove(self.connection)
 
     def do_GET(self) -> None:
-        self.send_error(404)
+        if self.path == "/v1/models":
+            self._send(200, "application/json", iter(['{"data": [{"id": "rehearsal"}]}']))
+        else:
+            self.send_error(404)
 
-    do_HEAD = do_GET
+    def do_HEAD(self) -> None:
+        self.send_error(404)
 
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))

@@ -12,7 +12,7 @@ import trio
 from omni_daemon.engines.acp import permissions, wire
 from omni_daemon.engines.acp.problems import problem_of
 from omni_daemon.engines.base import Emit, Health, Launch
-from omni_daemon.engines.events import Ended, Event, Noted, Withdrawn
+from omni_daemon.engines.events import Ended, Event, Withdrawn
 from omni_daemon.engines.peer import Incoming, Peer, PeerError
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -27,13 +27,13 @@ _START_SECONDS = 60
 class Client(ABC):
     """Implements `Engine`. A subclass supplies the history and turns updates into events."""
 
-    login_hint = "Log in with the agent's own program, then run `omni retry`."
+    login_hint = "Log in with the agent's own program."
 
     def __init__(self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit) -> None:
         self.launch, self.emit, self.nursery = launch, emit, nursery
         self.session_id = ""
         self.interrupted = False
-        self._peer = peer
+        self.peer = peer
         self.prompting = False
         self._open_requests: dict[str, tuple[int | str, wire.PermissionRequest]] = {}
         nursery.start_soon(peer.serve, self._handle)
@@ -58,9 +58,15 @@ class Client(ABC):
     async def before_asking(self, tool: wire.Tool) -> wire.Tool:
         """Reports the call, and returns all that is known of it."""
 
+    @abstractmethod
+    async def refuse(
+        self, request_id: int | str, request: wire.PermissionRequest, reason: str
+    ) -> None:
+        """Denies a request in such a way that the model learns why."""
+
     async def request(self, method: str, params: object, shape: type[T]) -> T:
         try:
-            return msgspec.convert(await self._peer.call(method, params), shape)
+            return msgspec.convert(await self.peer.call(method, params), shape)
         except PeerError as error:
             raise OmniError.of(problem_of(error.fault, self.launch.name, self.login_hint)) from None
         except msgspec.ValidationError as error:
@@ -114,23 +120,23 @@ class Client(ABC):
     async def answer(self, asked_id: str, answer: Answer) -> None:
         if waiting := self._open_requests.pop(asked_id, None):
             if answer.reason and not answer.allow:
-                note = f"{self.launch.name} cannot pass on a reason. Send it as a message."
-                await self.emit(Noted(note))
-            await self._choose(*waiting, answer.allow)
+                await self.refuse(*waiting, answer.reason)
+            else:
+                await self.choose(*waiting, answer.allow)
 
     async def interrupt(self) -> None:
         self.interrupted = True
         if self.prompting:
-            await self._peer.notify("session/cancel", {"sessionId": self.session_id})
+            await self.peer.notify("session/cancel", {"sessionId": self.session_id})
             await self._withdraw_requests()
 
     async def _withdraw_requests(self) -> None:
         while self._open_requests:
             asked_id, waiting = self._open_requests.popitem()
             await self.emit(Withdrawn(asked_id))
-            await self._choose(*waiting, None)
+            await self.choose(*waiting, None)
 
-    async def _choose(
+    async def choose(
         self, request_id: int | str, request: wire.PermissionRequest, allow: bool | None
     ) -> None:
         """None cancels. "Always" is never chosen, since an agent may save it in its settings."""
@@ -139,7 +145,7 @@ class Client(ABC):
         outcome = (
             {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}
         )
-        await self._peer.respond(request_id, {"outcome": outcome})
+        await self.peer.respond(request_id, {"outcome": outcome})
 
     async def _handle(self, incoming: Incoming) -> None:
         # What does not fit the protocol is passed over, as its later additions are.
@@ -152,7 +158,7 @@ class Client(ABC):
                     await self._ask(incoming.id, msgspec.convert(params, wire.PermissionRequest))
                     return
         if incoming.id is not None:
-            await self._peer.decline(incoming.id)
+            await self.peer.decline(incoming.id)
 
     async def _update(self, update: wire.Json) -> None:
         match kind := update.get("sessionUpdate"):
@@ -166,7 +172,7 @@ class Client(ABC):
 
     async def _ask(self, request_id: int | str, request: wire.PermissionRequest) -> None:
         if self.interrupted or not self.prompting:
-            await self._choose(request_id, request, None)
+            await self.choose(request_id, request, None)
             return
         asked_id = str(request_id)
         # Listed at once, so that an interrupt from here on withdraws it.

@@ -8,12 +8,12 @@ import trio
 
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
-from omni_daemon.engines.acp.problems import OTHER_MODEL, RETRY
 from omni_daemon.engines.acp.reply import Reply
 from omni_daemon.engines.acp.transcript import transcript
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
 from omni_daemon.engines.peer import Peer
+from omni_daemon.engines.requests import denial_message
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.settings import Usage
@@ -38,6 +38,7 @@ class AcpEngine(Client):
         self._has_spoken = False
         self._gauge: wire.Gauge | None = None
         self._cost_reported = 0.0
+        self._reasons: list[str] = []
 
     async def initialize(self) -> wire.Agent:
         agent = await super().initialize()
@@ -53,7 +54,7 @@ class AcpEngine(Client):
         if model := self.launch.model:
             if model not in (offered := self._offered("model")):
                 message = f"{self.launch.name} has no model {model}. {_listing(offered)}"
-                raise OmniError("unknown_model", message, OTHER_MODEL)
+                raise OmniError("unknown_model", message)
             await self._set("model", model)
         if level := self.launch.thinking:
             offered = self._offered("thought_level")
@@ -82,7 +83,23 @@ class AcpEngine(Client):
             with_images = self._capabilities.prompt_capabilities.image
             self._history = await trio.to_thread.run_sync(transcript, context, with_images)
 
+    async def refuse(
+        self, request_id: int | str, request: wire.PermissionRequest, reason: str
+    ) -> None:
+        self._reasons.append(reason)
+        await self.choose(request_id, request, False)
+
     async def run_turn(self, prompt: Message) -> Ended:
+        """A rejection has no place for words, so its reason is a prompt of its own."""
+        ended = await self._exchange(prompt)
+        while self._reasons and not (ended.problem or self.interrupted):
+            words = denial_message("\n".join(self._reasons))
+            self._reasons.clear()
+            await self.emit(Said(words))
+            ended = await self._exchange(words)
+        return ended
+
+    async def _exchange(self, prompt: Message) -> Ended:
         self._reply, self._has_spoken = Reply(self._option("model").current_value), False
         is_command = bool(_COMMAND.match(prompt.text)) and not prompt.literal
         if is_command:
@@ -106,7 +123,7 @@ class AcpEngine(Client):
         await self._report(over=True)
         await self._report_usage(outcome)
         if why := _EARLY_STOPS.get(outcome.stop_reason):
-            return Ended(Problem("provider", f"{self.launch.name} {why}.", RETRY))
+            return Ended(Problem("provider", f"{self.launch.name} {why}."))
         if is_command and not self._has_spoken:
             await self.emit(
                 Noted(f"{self.launch.name} gave no answer. It may not know the command.")
@@ -119,7 +136,7 @@ class AcpEngine(Client):
             return wire.blocks([part])[0]
         if not takes.embedded_context:
             message = f"{self.launch.name} takes no {part.media_type} attachments."
-            raise OmniError("unsupported", message, "Remove it with `trim` in `omni edit-history`.")
+            raise OmniError("unsupported", message, "Your next message goes on without it.")
         uri = f"attachment:///{quote(part.name or 'file')}"
         resource = {"uri": uri, "mimeType": part.media_type, "blob": part.data}
         return {"type": "resource", "resource": resource}

@@ -1,13 +1,12 @@
 """What a permission request would allow, and whether the session's mode settles it."""
 
-import json
 import os
-from difflib import unified_diff
 from pathlib import Path
 
 from omni_daemon.engines.acp.wire import Tool, ToolContent
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.events import Asked
+from omni_daemon.engines.requests import as_json, diff, one_line
 
 # A change to these can make programs run later, so it is more than an edit.
 _GUARDED = {".git", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"}
@@ -31,30 +30,21 @@ def question(asked_id: str, tool: Tool, cwd: str) -> Asked:
     match tool.raw_input:
         case {"command": str(subject), **rest} if tool.kind == "execute":
             rest.pop("description", None)
-            detail = f"{subject}\n\n{_json(rest)}" if rest else subject
+            detail = f"{subject}\n\n{as_json(rest)}" if rest else subject
             grant = f"{name}: {detail}"
         case _ if diffs := _diffs(tool):
             subject = ", ".join(_paths(tool, cwd))
-            detail = "".join(line for diff in diffs for line in _diff_lines(diff))
+            detail = "\n".join(diff(d.path, d.old_text or "", d.new_text or "") for d in diffs)
             grant = f"edits in {cwd}" if _edits_inside(tool, cwd) else f"{name}: {subject}"
         case arguments:
-            detail = _json(arguments) if arguments else subject
+            detail = as_json(arguments) if arguments else subject
             grant = f"{name}: {subject}\n{detail}"
-    summary = f"{name}: {' '.join(subject.split())}"
+    summary = one_line(f"{name}: {subject}")
     return Asked(asked_id, summary, detail, grant, call_id=tool.tool_call_id)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _diffs(tool: Tool) -> list[ToolContent]:
     return [item for item in tool.content or () if item.type == "diff"]
-
-
-def _diff_lines(diff: ToolContent) -> list[str]:
-    old, new = ((text or "").splitlines(keepends=True) for text in (diff.old_text, diff.new_text))
-    return [line.removesuffix("\n") + "\n" for line in unified_diff(old, new, diff.path, diff.path)]
 
 
 def _paths(tool: Tool, cwd: str) -> list[str]:

@@ -63,7 +63,9 @@ class ChatAdapter(Adapter):
                 await server.check()
         except OmniError as error:
             problem = error.problem
+            if problem.kind == "config" and not (launch.config.base_url and launch.model):
+                raise
             logged_in = False if problem.kind == "not_logged_in" else None
-            return Health(logged_in=logged_in, fix=f"{problem.message} {problem.hint}")
+            return Health(logged_in=logged_in, fix=f"{problem.message} {problem.hint or ''}")
         # Some servers list their models to anyone, so an answer does not prove the key.
         return Health(logged_in=None if launch.config.api_key_env else True)

@@ -88,11 +88,7 @@ class ChatEngine:
             await self._emit(Said(message))
         shortfall = reply.shortfall()
         if not message.text:
-            raise OmniError(
-                "provider",
-                shortfall or "The model's reply was empty.",
-                "Try again with `omni retry`, or on another engine with `omni retry -e ENGINE`.",
-            )
+            raise OmniError("provider", shortfall or "The model's reply was empty.")
         if shortfall:
             await self._emit(Noted(shortfall))
 

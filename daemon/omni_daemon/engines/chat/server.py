@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Emit, Environment, Launch
-from omni_daemon.engines.chat.refusals import RETRY, refusal
+from omni_daemon.engines.chat.refusals import refusal
 from omni_daemon.engines.chat.reply import Chunk, Reply
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
@@ -145,7 +145,7 @@ class Server:
             )
 
     def _cut_off(self) -> OmniError:
-        return OmniError("provider", f"{self._where} broke off before the reply ended.", RETRY)
+        return OmniError("provider", f"{self._where} broke off before the reply ended.")
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -159,7 +159,7 @@ class Server:
                 hint = "Check that it speaks https. To trust its issuer, set $SSL_CERT_FILE."
             raise OmniError("provider", f"Cannot reach {self._where}: {reason}.", hint) from None
         except httpx2.TimeoutException:
-            raise OmniError("provider", f"{self._where} stopped answering.", RETRY) from None
+            raise OmniError("provider", f"{self._where} stopped answering.") from None
         except (httpx2.HTTPError, ssl.SSLError):
             raise self._cut_off() from None
 

@@ -27,6 +27,7 @@ from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
 _MODEL = re.compile(r"claude|^(default|best|opus|opusplan|sonnet|haiku|fable)(\[1m\])?$")
@@ -67,7 +68,10 @@ class ClaudeAdapter(Adapter):
         about = await run_child([*command, "--version"], launch.cwd, launch.env)
         version = re.search(r"\d+\.\d+\.\d+", about.stdout)
         if version is None:
-            return Health(fix=self.install_hint)
+            said = about.stderr or about.stdout.strip() or "nothing"
+            raise OmniError(
+                "engine_died", f"Asked for its version, it said: {said}", self.install_hint
+            )
         # An old version would take unknown words as a prompt, but it refuses an unknown flag.
         status = await run_child([*command, "auth", "status", "--json"], launch.cwd, launch.env)
         try:

@@ -1,7 +1,5 @@
 """Claude Code's permission requests and questions, and the answers to them."""
 
-import json
-from difflib import unified_diff
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +7,9 @@ from msgspec import Struct
 
 from omni_daemon.engines.claude.options import READING_TOOLS
 from omni_daemon.engines.events import Asked
+from omni_daemon.engines.requests import as_json, denial, diff, one_line
 from omni_protocol import limits
 from omni_protocol.settings import Answer, Permissions, Question
-
-_SUMMARY_LENGTH = 200
 
 
 class ToolRequest(Struct):
@@ -48,8 +45,7 @@ def standing_answer(request: ToolRequest, permissions: Permissions) -> Answer | 
 
 def response(request: ToolRequest, answer: Answer) -> dict[str, Any]:
     if not answer.allow:
-        reason = f": {answer.reason}" if answer.reason else "."
-        return {"behavior": "deny", "message": f"Permission was denied{reason}"}
+        return {"behavior": "deny", "message": denial(answer.reason)}
     texts = [question.text for question in request.questions]
     replies = {"answers": dict(zip(texts, answer.replies, strict=False))} if texts else {}
     return {"behavior": "allow", "updatedInput": request.input | replies}
@@ -59,9 +55,9 @@ def asked(request_id: str, request: ToolRequest) -> Asked:
     """Reads the file that a `Write` would replace."""
     if questions := request.questions:
         detail = "\n".join(question.text for question in questions)
-        return Asked(request_id, _one_line(detail), detail, None, questions, request.tool_use_id)
+        return Asked(request_id, one_line(detail), detail, None, questions, request.tool_use_id)
     subject, detail = _description(request)
-    summary = _one_line(f"{request.tool_name}: {subject}")
+    summary = one_line(f"{request.tool_name}: {subject}")
     return Asked(request_id, summary, detail, _grant(request), call_id=request.tool_use_id)
 
 
@@ -71,16 +67,16 @@ def _description(request: ToolRequest) -> tuple[str, str]:
             unconfined = request.input.get("dangerouslyDisableSandbox")
             return command, f"# Outside the sandbox\n{command}" if unconfined else command
         case "Write", {"file_path": str(path), "content": str(new)}:
-            return path, _diff(path, _present_text(path), new)
+            return path, diff(path, _present_text(path), new)
         case "Edit", {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
             before = _present_text(path)
             if not old or old not in before:  # Claude Code also matches other quotes and newlines.
-                return path, _diff(path, old, new)
+                return path, diff(path, old, new)
             count = -1 if request.input.get("replace_all") else 1
-            return path, _diff(path, before, before.replace(old, new, count))
+            return path, diff(path, before, before.replace(old, new, count))
         case "ExitPlanMode", {"plan": str(plan)}:
             return "carry out this plan", plan
-    arguments = json.dumps(request.input, indent=2, ensure_ascii=False)
+    arguments = as_json(request.input)
     return request.description or arguments, arguments
 
 
@@ -116,14 +112,3 @@ def _present_text(path: str) -> str:
             return file.read(limits.TEXT_BYTES)
     except (OSError, ValueError):
         return ""
-
-
-def _diff(path: str, old: str, new: str) -> str:
-    sides = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
-    before, after = sides
-    return "\n".join(unified_diff(before, after, path, path, lineterm="")) or f"{path}: same lines"
-
-
-def _one_line(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _SUMMARY_LENGTH else line[: _SUMMARY_LENGTH - 1] + "…"

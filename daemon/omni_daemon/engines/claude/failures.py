@@ -16,16 +16,14 @@ def turn_problem(code: str | None, text: str) -> Problem:
     match code:
         case "authentication_failed" | "oauth_org_not_allowed":
             message = f"Claude Code is not logged in, or its login was refused: {text}"
-            return Problem("not_logged_in", message, f"{LOG_IN} Then `omni retry`.")
+            return Problem("not_logged_in", message, LOG_IN)
         case "rate_limit" | "billing_error":
-            return Problem("rate_limit", f"Claude reached a limit: {text}", "`omni retry` later.")
+            return Problem("rate_limit", f"Claude reached a limit: {text}")
         case "model_not_found":
-            hint = "Choose another with `omni retry --model MODEL`, such as opus or sonnet."
-            return Problem("unknown_model", text, hint)
+            return Problem("unknown_model", text, "Claude Code knows opus, sonnet and haiku.")
         case "prompt_too_long" | "blocking_limit":
-            hint = "Shorten it with `omni edit-history`, or send /compact."
-            return Problem("context_too_long", f"The conversation is too long: {text}", hint)
-    return Problem("provider", f"Claude Code could not finish: {text}", "`omni retry` tries again.")
+            return Problem("context_too_long", f"The conversation is too long: {text}")
+    return Problem("provider", f"Claude Code could not finish: {text}")
 
 
 def unsupported(what: str) -> OmniError:

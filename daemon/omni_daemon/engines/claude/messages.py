@@ -4,7 +4,6 @@ import time
 from datetime import datetime
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from omni_daemon.conversation import stable_id
@@ -17,7 +16,7 @@ def new_message(
     role: Role, parts: tuple[Part, ...], line: Line, synthetic: bool, index: int = 0
 ) -> Message:
     if line.omni:
-        return Message(role, parts, **msgspec.structs.asdict(line.omni))
+        return line.omni.message(role, parts)
     return Message(
         role,
         parts,

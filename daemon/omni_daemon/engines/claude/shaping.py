@@ -1,5 +1,6 @@
 """What Claude Code or its API would change or refuse in a history, done in the open instead."""
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -86,6 +87,15 @@ class _Shaper:
                     if not kept:
                         self.notes.add('An empty tool result is sent as "(no output)".')
                     yield replace(part, content=kept or (Text("(no output)"),))
+                case Opaque({"type": "tool_result", "content": list(inner)}) if any(
+                    map(_is_linked, inner)
+                ):
+                    pass  # The result itself shows these blocks as text.
+                case Opaque(block) if _is_linked(block):
+                    self.notes.add(
+                        "Claude Code sends no earlier image or document by address or id."
+                    )
+                    yield Text(f"[Left out: the {block['type']} at {json.dumps(block['source'])}]")
                 case Opaque(data={"type": str()}):
                     yield part
                 case Opaque() if is_content(part):
@@ -103,6 +113,13 @@ class _Shaper:
         elif attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES:
             return "the image is over Claude's limit of 5 MB"
         return None
+
+
+def _is_linked(block: object) -> bool:
+    match block:
+        case {"type": "image" | "document", "source": {"type": "url" | "file"}}:
+            return True
+    return False
 
 
 def _is_refusal(part: Part) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from omni_daemon.engines.origin import Origin
 from omni_protocol.messages import Opaque, Part
 
 KIND = "claude"
@@ -28,17 +29,6 @@ class Body(Struct):
     content: str | list[Any]
     id: str | None = None
     model: str | None = None
-
-
-class Original(Struct, omit_defaults=True):
-    """On the lines that omni writes: what it needs to read its own message back."""
-
-    id: str
-    time: float
-    engine: str | None = None
-    model: str | None = None
-    synthetic: bool = False
-    literal: bool = False
 
 
 class Preserved(Struct):
@@ -70,7 +60,7 @@ class Line(Struct, rename="camel"):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    omni: Original | None = None
+    omni: Origin | None = None
 
 
 # What ties a line to one file or process, and has no effect on what the model gets.

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.codex.items import Json, compact_json
 from omni_daemon.engines.events import Asked
+from omni_daemon.engines.requests import as_json, diff, one_line
 from omni_protocol.settings import Answer, Question
 
 
@@ -39,11 +40,6 @@ def _lines(*lines: str | None) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _one_line(text: str) -> str:
-    first, more, _ = text.strip().partition("\n")
-    return first + (" …" if more else "")
-
-
 def _reason(params: Json) -> str | None:
     return params.get("reason") and f"Reason: {params['reason']}"
 
@@ -58,10 +54,10 @@ def _command(own_id: str, params: Json) -> Asked:
         grant = summary = f"Network access to {network['host']}"
         covered = _lines(summary, covered)
     elif params.get("kind", "command") == "command":
-        summary = f"Run: {_one_line(command)}"
+        summary = f"Run: {one_line(command)}"
     else:
         # Input for a running program, or a command that a person must approve every time.
-        summary, grant = f"Allow: {_one_line(command or params.get('reason') or '')}", None
+        summary, grant = f"Allow: {one_line(command or params.get('reason') or '')}", None
     detail = _lines(covered, _reason(params))
     return Asked(own_id, summary, detail, grant, call_id=params.get("itemId"))
 
@@ -71,12 +67,9 @@ def _diff(change: Json) -> str:
     if kind["type"] == "update":
         return f"--- {path}\n+++ {kind.get('move_path') or path}\n{text}"
     # For a whole file Codex gives the content.
-    lines = text.removesuffix("\n").split("\n")
-    if kind["type"] == "add":
-        head, sign = f"--- /dev/null\n+++ {path}\n@@ -0,0 +1,{len(lines)} @@", "+"
-    else:
-        head, sign = f"--- {path}\n+++ /dev/null\n@@ -1,{len(lines)} +0,0 @@", "-"
-    return "\n".join([head, *(sign + line for line in lines)])
+    return (
+        diff(path, "", text) if kind["type"] == "add" else f"Delete {path}\n{diff(path, text, '')}"
+    )
 
 
 def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
@@ -84,7 +77,7 @@ def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
     summary = "Edit: " + (", ".join(sorted(filter(None, paths))) or "files")
     detail = _lines(*map(_diff, changes), _reason(params))
     grant = summary if changes else None
-    return Asked(own_id, _one_line(summary), detail, grant, call_id=params.get("itemId"))
+    return Asked(own_id, one_line(summary), detail, grant, call_id=params.get("itemId"))
 
 
 def _wider_sandbox(own_id: str, params: Json) -> Request:
@@ -108,7 +101,7 @@ def _questions(own_id: str, params: Json) -> Request:
         pairs = zip(given, answer.replies if answer.allow else (), strict=False)
         return {"answers": {each["id"]: {"answers": [reply]} for each, reply in pairs}}
 
-    asked = Asked(own_id, _one_line(detail), detail, None, questions, params["itemId"])
+    asked = Asked(own_id, one_line(detail), detail, None, questions, params["itemId"])
     return Request(asked, respond)
 
 
@@ -123,11 +116,11 @@ def _elicitation(own_id: str, params: Json) -> Request:
     )
     if meta.get("codex_approval_kind") == "mcp_tool_call" and "tool_name" in meta:
         summary = f"MCP tool: {server} {meta['tool_name']}"
-        arguments = json.dumps(meta.get("tool_params"), indent=2, ensure_ascii=False)
+        arguments = as_json(meta.get("tool_params"))
         asked = Asked(own_id, summary, _lines(message, arguments), summary)
     else:
         detail = _lines(message, params.get("url"))
-        asked = Asked(own_id, f"{server}: {_one_line(message)}", detail, questions=questions)
+        asked = Asked(own_id, f"{server}: {one_line(message)}", detail, questions=questions)
 
     def respond(answer: Answer) -> Json:
         if not answer.allow:

@@ -19,6 +19,7 @@ from omni_daemon.engines.codex.settings import thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.events import CommandRan, Event, Withdrawn
 from omni_daemon.engines.peer import Incoming, PeerError
+from omni_daemon.engines.requests import denial_message
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text
@@ -53,9 +54,6 @@ class CodexEngine:
         self._open: dict[str, tuple[int | str, Request]] = {}
 
     async def start(self) -> None:
-        version = self._server.version
-        if tuple(map(int, re.findall(r"\d+", version))) < problems.OLDEST_VERSION:
-            raise problems.lacking(f"what keeps a history exact (it is {version})")
         self._own_settings = await self._server.settings(self._launch.cwd)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
@@ -126,7 +124,7 @@ class CodexEngine:
         request_id, request = self._open.pop(asked_id)
         if answer.reason and not answer.allow:
             # A refusal has no place for words. These join the history after the call's result.
-            words = Message("user", (Text(f"I refused that: {answer.reason}"),))
+            words = denial_message(answer.reason)
             await self._call("thread/inject_items", items=_encoded([words]))
         await self._server.peer.respond(request_id, request.respond(answer))
 
@@ -193,7 +191,10 @@ def _piece(part: Text | Attachment) -> Json:
         return {"type": "text", "text": part.text}
     if not is_image(part):
         message = f"{TAKEN}, and {part.name or 'the attachment'} is none of these."
-        hint = "Name the file's path in a message instead, or use `omni retry -e ENGINE`."
+        hint = (
+            "Your next message goes on without it: name the file's path there. "
+            "Or use `omni retry -e ENGINE` with one that takes it."
+        )
         raise OmniError("unsupported", message, hint)
     return {"type": "image", "url": data_url(part)}
 

@@ -116,7 +116,7 @@ def _lines(
 
 
 def _item_line(message: Message, item: Json) -> Json:
-    own = msgspec.convert(message, Own, from_attributes=True)
+    own = Own.of(message)
     line = {"type": "response_item", "payload": item, "omni": own}
     if result := message.result:
         own.is_error = result.is_error

@@ -3,32 +3,17 @@
 import re
 
 from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.failures import kind_of
 from omni_daemon.engines.peer import Fault
-from omni_protocol.errors import ErrorKind, OmniError, Problem
+from omni_protocol.errors import OmniError, Problem
 
 TESTED_VERSION = "0.177.4"
 # In older releases, histories differ from what omni reports, and prompts reach Codex's log.
-OLDEST_VERSION = (0, 165)
+_OLDEST_VERSION = (0, 165)
 INSTALL = f"Run `npm install -g @openai/codex@{TESTED_VERSION}`."
 LOG_IN = "Run `codex login`, or set the key that your provider in Codex's config.toml names."
 
-_HINTS: dict[ErrorKind, str] = {
-    "not_logged_in": LOG_IN,
-    "rate_limit": "Wait, then run `omni retry`.",
-    "unknown_model": "Choose another with `omni retry --model MODEL`.",
-    "context_too_long": "Shorten the history with `omni edit-history`, then run `omni retry`.",
-    "reasoning_refused": "Run `omni retry`.",
-    "provider": "Check the network and the provider, then run `omni retry`.",
-}
-_BY_STATUS: dict[int | None, ErrorKind] = {401: "not_logged_in", 429: "rate_limit"}
-# Matched against the error's code and then its message, since many codes are just "other".
-_BY_WORDS: dict[ErrorKind, str] = {
-    "reasoning_refused": r"invalid_encrypted_content|encrypted content|required 'reasoning' item",
-    "context_too_long": r"contextWindowExceeded|context_length_exceeded",
-    "unknown_model": r"modelNotFound|model_not_found|model is not supported",
-    "not_logged_in": r"^unauthorized|Missing environment variable",
-    "rate_limit": r"LimitExceeded",
-}
+_REASONING_REFUSED = re.compile(r"encrypted.content|required 'reasoning' item")
 
 
 def turn_problem(error: Json) -> Problem:
@@ -37,9 +22,12 @@ def turn_problem(error: Json) -> Problem:
         ((code, details),) = code.items()
         status = details.get("httpStatusCode")
     message = describe(error)
-    matches = (kind for kind, words in _BY_WORDS.items() if re.search(words, f"{code} {message}"))
-    kind = next(matches, _BY_STATUS.get(status, "provider"))
-    return Problem(kind, f"Codex: {message}", _HINTS[kind])
+    kind = kind_of(words := f"{code} {message}", status)
+    if _REASONING_REFUSED.search(words):
+        kind = "reasoning_refused"
+    elif "Missing environment variable" in message:
+        kind = "not_logged_in"
+    return Problem(kind, f"Codex: {message}", LOG_IN if kind == "not_logged_in" else None)
 
 
 def describe(error: Json) -> str:
@@ -56,6 +44,11 @@ def call_error(method: str, fault: Fault) -> OmniError:
     if "configuration" in message:
         return OmniError("config", message, "Correct Codex's own config.toml.")
     return OmniError("provider", message, "`omni doctor` checks it.")
+
+
+def require_recent(version: str) -> None:
+    if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST_VERSION:
+        raise lacking(f"what keeps a history exact (it is {version})")
 
 
 def lacking(what: str) -> OmniError:

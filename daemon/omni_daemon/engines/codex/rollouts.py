@@ -21,6 +21,7 @@ from omni_daemon.engines.codex.files import (
 from omni_daemon.engines.codex.items import KIND, Json
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
+from omni_daemon.engines.origin import Origin
 from omni_daemon.spool import entries_for
 from omni_protocol.messages import Compaction, Message, Note
 
@@ -30,15 +31,7 @@ ORIGINATOR = "omni"
 _BOOKKEEPING = ("session_meta", "event_msg", "world_state", "token_usage_record", "state")
 
 
-class Own(Struct, omit_defaults=True):
-    """What omni adds to a line that it writes, to know its message again."""
-
-    id: str
-    time: float
-    engine: str | None = None
-    model: str | None = None
-    synthetic: bool = False
-    literal: bool = False
+class Own(Origin):
     is_error: bool = False
 
 

@@ -62,4 +62,5 @@ async def open_server(command: Sequence[str], launch: Launch) -> AsyncIterator[S
         await peer.notify("initialized", None)
         found = re.search(r"/(\d\S*)", greeting["userAgent"])
         server.version = found[1] if found else ""
+        problems.require_recent(server.version)
         yield server

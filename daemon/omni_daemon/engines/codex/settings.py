@@ -11,6 +11,18 @@ APPROVAL_POLICIES = {"read-only": "never", "edits": "on-request", "all": "never"
 
 _PROFILE = "omni-read-only"
 
+# Left alone, Codex asks about a command only if the model wants it to: one that writes fails in the
+# sandbox or, in a trusted project, just runs. With these, reading is free and writing is asked.
+_REQUESTS = (
+    "sandbox_approval",
+    "rules",
+    "skill_approval",
+    "request_permissions",
+    "mcp_elicitations",
+)
+_ASKING = {"sandbox": "read-only", "approvalPolicy": {"granular": dict.fromkeys(_REQUESTS, True)}}
+_OWN_RULES = ("approval_policy", "sandbox_mode", "default_permissions")
+
 
 def read_only_config(mcp_servers: Iterable[str], unreadable: Path) -> Json:
     """Codex's own read-only sandbox is not enough: a command that a rule allows runs outside it.
@@ -48,6 +60,8 @@ def thread_parameters(launch: Launch, own: Json, scratch: Path, output_limit: in
         "approvalsReviewer": "user",
         "config": config,
     }
+    if launch.permissions == "ask" and not any(map(own.get, _OWN_RULES)):
+        parameters |= _ASKING
     if launch.thinking:
         config["model_reasoning_effort"] = launch.thinking
     if launch.system:

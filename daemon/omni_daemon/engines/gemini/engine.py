@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
-from omni_daemon.engines.acp.problems import RETRY, SLIM, problem_of
+from omni_daemon.engines.acp.problems import problem_of
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
 from omni_daemon.engines.gemini import files, history
@@ -19,6 +19,7 @@ from omni_daemon.engines.gemini.recording import Recording
 from omni_daemon.engines.gemini.records import under_known_ids
 from omni_daemon.engines.gemini.turn import Turn
 from omni_daemon.engines.peer import Fault, Peer
+from omni_daemon.engines.requests import denial
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Compaction, Message
@@ -29,6 +30,7 @@ RETRY_PATIENCE_SECONDS = 30
 
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
+_FORBIDDEN = 403
 _HARMLESS_COMMANDS = ("about", "help")
 # A result is filed just after the update that says so, and no further update may follow for long.
 _RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
@@ -48,6 +50,8 @@ class GeminiEngine(Client):
         self._recording = Recording()
         self._history: list[Message] = []
         """What omni has been told that the model holds."""
+        self._spared: set[str] = set()
+        """The ids of the messages that were written in a form which Gemini does not cut."""
         self._turn_so_far = Turn(self._recording)
         self._reporting = trio.Lock()
         self._command_output: list[str] | None = None
@@ -81,6 +85,8 @@ class GeminiEngine(Client):
             self._scratch.own(trace)
         path = files.session_path(self._folder, self.session_id)
         files.write(path, history.session_file(self.session_id, self._history, self.launch.model))
+        if history.is_large(self._history):
+            self._spared = {message.id for message in self._history}
         self._file = files.Follower(path)
         self.open_files.callback(self._file.close)
 
@@ -122,19 +128,27 @@ class GeminiEngine(Client):
             return Ended(diverged=True)
         if turn.rewritten:
             await self._report_rewrite()
-        # Before the next prompt Gemini would add a reply, which only `adapt` makes visible.
-        return Ended(diverged=self._history[-1].role == "tool")
+        # Before the next prompt Gemini would add a reply, which only `adapt` makes visible,
+        # or cut results, which only a new file prevents.
+        at_risk = not self._jobs.running and history.would_cut(self._history, self._spared)
+        return Ended(diverged=at_risk or self._history[-1].role == "tool")
+
+    async def refuse(
+        self, request_id: int | str, request: wire.PermissionRequest, reason: str
+    ) -> None:
+        """A rejection has no place for words. An error's become the result of the call."""
+        await self.peer.decline(request_id, Fault(_FORBIDDEN, denial(reason)))
 
     def _problem_of_stop(self, stop_reason: str) -> Problem | None:
         match stop_reason:
             case "max_tokens":
-                return Problem("context_too_long", "The history does not fit Gemini's model.", SLIM)
+                return Problem("context_too_long", "The history does not fit Gemini's model.")
             case "max_turn_requests":
                 message = "Gemini stopped because it saw a loop or reached its limit of turns."
-                return Problem("provider", message, RETRY)
+                return Problem("provider", message)
             case "end_turn" if not self._turn_so_far.said:
                 message = "Gemini gave no reply: it was empty, or a filter or a hook blocked it."
-                return Problem("provider", message, RETRY)
+                return Problem("provider", message)
         return None
 
     async def _report_rewrite(self) -> None:

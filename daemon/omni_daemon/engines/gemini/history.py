@@ -1,7 +1,7 @@
 """A context as Gemini CLI will deliver it, and the session file that makes it do so. No I/O."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby, pairwise, takewhile
 
@@ -12,16 +12,17 @@ from omni_daemon.conversation import stable_id
 from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.gemini.records import (
+    IN_PIECES,
     INTERRUPTED,
     KIND,
     Blob,
     Call,
-    Origin,
     Piece,
     Record,
     Response,
     bare_id,
 )
+from omni_daemon.engines.origin import Origin
 from omni_daemon.engines.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
 
@@ -33,13 +34,18 @@ _DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
 # This part is never sent. In front of such a message it saves it.
 _SHIELD = Piece("", thought=True)
 
-# Gemini masks old results once there are 50,000 tokens of them, but not one that has this tag.
-_MASKING_BYTES = 150_000
+# Below this size Gemini shortens nothing by either of the next two rules, with room to spare.
+_LARGE_BYTES = 150_000
+# It masks old results once there are 50,000 tokens of them, but not one that has this tag.
 _NOT_MASKED = {"<tool_output_masked>": False}
 _SHORT_RESULT = 500
-# Past this size it cuts all but the last three rounds of results, which nothing prevents.
-_COLLAPSE_BYTES = 256 * 1024
+# Once a history has 256 kB, it cuts each string in a result before the last three rounds to 2 kB,
+# and drops the attachments there. It counts its own prompt and the JSON around a result too.
+_NEARLY_CUT_BYTES = 220_000
 _WHOLE_ROUNDS = 3
+_WHOLE_STRING_BYTES = 2048
+# No character takes more than four bytes. A piece ends with a line where it can.
+_PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
 
 
 def local_command(prompt: Message) -> str | None:
@@ -120,24 +126,48 @@ def _closed_exchanges(messages: list[Message], notes: list[str]) -> Iterator[Mes
             yield Message("assistant", (Text(INTERRUPTED),), closing_id, last.time, synthetic=True)
 
 
+def is_large(context: Sequence[Message]) -> bool:
+    return _size(context) >= _LARGE_BYTES
+
+
+def would_cut(held: Sequence[Message], spared: Container[str]) -> bool:
+    """Whether a running Gemini may cut a result as soon as it gets another prompt."""
+    results = (each for each in _older_rounds(held) if each.result and each.id not in spared)
+    has_long = any(len(each.text.encode()) > _WHOLE_STRING_BYTES for each in results)
+    return has_long and _size(held) >= _NEARLY_CUT_BYTES
+
+
+def _size(context: Sequence[Message]) -> int:
+    attached = sum(len(part.data) for part in _attachments(context))
+    return attached + sum(len(message.text.encode()) for message in context)
+
+
+def _older_rounds(context: Sequence[Message]) -> Sequence[Message]:
+    starts = [place for place, message in enumerate(context) if message.calls]
+    return context[: starts[-_WHOLE_ROUNDS]] if len(starts) > _WHOLE_ROUNDS else ()
+
+
+def _attachments(context: Sequence[Message]) -> Iterator[Attachment]:
+    for message in context:
+        parts = message.result.content if message.result else message.parts
+        yield from (part for part in parts if isinstance(part, Attachment))
+
+
 def _forecast(messages: Sequence[Message]) -> Iterator[str]:
     shown = "The context shows the outcome after the turn in which that happens."
-    rounds = sum(bool(message.calls) for message in messages)
-    text_bytes = sum(len(message.text.encode()) for message in messages)
-    attached = sum(
-        len(part.data)
-        for message in messages
-        for part in (message.result.content if message.result else message.parts)
-        if isinstance(part, Attachment)
-    )
-    if rounds > _WHOLE_ROUNDS and text_bytes + attached >= _COLLAPSE_BYTES:
+    if not is_large(messages):
+        return
+    if _result_bytes(messages) > _WHOLE_STRING_BYTES:
         yield (
-            "In a history this large, Gemini cuts each tool result before the last three rounds "
-            f"to 2 kB and leaves out the images from that part. {shown}"
+            "Gemini gets each long tool result whole, as a list of pieces, since it would cut one "
+            f"long string. While a turn runs, it may still shorten results that it made. {shown}"
         )
-    if _result_bytes(messages) > _MASKING_BYTES:
-        yield f"With this much tool output, Gemini may swap older results for previews. {shown}"
-    if text_bytes / 4 > WINDOW / 2:
+    if lost := [part.name or part.media_type for part in _attachments(_older_rounds(messages))]:
+        yield (
+            "Once the history has 256 kB, Gemini leaves out the attachments before its last three "
+            f"rounds of tool calls: {', '.join(lost)}. {shown}"
+        )
+    if sum(len(message.text) for message in messages) / 4 > WINDOW / 2:
         yield f"Gemini summarises the older turns once its window is half full. {shown}"
 
 
@@ -156,14 +186,14 @@ def session_file(
 
 
 def _records(context: Sequence[Message], model: str | None) -> list[Record]:
-    keep_whole = _result_bytes(context) > _MASKING_BYTES
+    keep_whole = is_large(context)
     nest_images = not (model or "").startswith("gemini-2")
     records: list[Record] = []
     names: dict[str, str] = {}
     origins: list[Origin] = []
     results: list[str | Piece] = []
     for message in context:
-        origin = msgspec.convert(message, Origin, from_attributes=True)
+        origin = Origin.of(message)
         timestamp = datetime.fromtimestamp(message.time, UTC).isoformat(timespec="milliseconds")
         if result := message.result:
             if not results:
@@ -197,7 +227,10 @@ def _result_pieces(
 ) -> list[Piece]:
     text = "".join(part.text for part in result.content if isinstance(part, Text))
     images = [_piece(part) for part in result.content if isinstance(part, Attachment)]
-    body: dict[str, object] = {"error" if result.is_error else "output": text}
+    key = "error" if result.is_error else "output"
+    body: dict[str, object] = {key: text}
+    if keep_whole and len(text.encode()) > _WHOLE_STRING_BYTES:
+        body = {key: _PIECE.findall(text), IN_PIECES: True}
     if keep_whole and (len(text) > _SHORT_RESULT or images):
         body |= _NOT_MASKED
     nested, beside = (images, []) if nest_images else ([], images)

@@ -22,7 +22,7 @@ class Jobs:
     ) -> None:
         self._env, self._scratch, self._nursery, self._emit = env, scratch, nursery, emit
         self._requested: set[str] = set()
-        self._running = 0
+        self.running = 0
 
     async def notice(self, message: Message) -> None:
         for call in message.calls:
@@ -31,7 +31,7 @@ class Jobs:
         result = message.result
         if result and result.call_id in self._requested and (job := _STARTED.search(message.text)):
             self._scratch.own(files.job_log(self._env, int(job[1])))
-            self._running += 1
+            self.running += 1
             await self._emit(Background(busy=True))
             self._nursery.start_soon(self._watch, int(job[1]))
 
@@ -40,5 +40,5 @@ class Jobs:
             while True:
                 os.kill(pid, 0)
                 await trio.sleep(_POLL_SECONDS)
-        self._running -= 1
-        await self._emit(Background(busy=self._running > 0))
+        self.running -= 1
+        await self._emit(Background(busy=self.running > 0))

@@ -8,9 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from omni_daemon.conversation import stable_id
+from omni_daemon.engines.origin import Origin
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -26,6 +27,8 @@ KIND = "gemini"
 OPENING = "<session_context>\nThis is the Gemini CLI."
 INTERRUPTED = "[The previous response was interrupted before it completed.]"
 """What Gemini says in the model's name when a prompt follows a tool result."""
+IN_PIECES = "in_pieces"
+"""Marks a result whose text is a list of strings, to be read as one."""
 
 _STATUS = ("info", "warning", "error")
 _UNRECORDED = re.compile("[\u200b-\u200f\ufeff]|<!--.*?(-->|$)", re.DOTALL)
@@ -71,17 +74,6 @@ class _RecordedCall(Call):
 class _Thought(_Camel):
     subject: str | None = None
     description: str | None = None
-
-
-class Origin(_Camel):
-    """The fields of a `Message` that Gemini has no place for."""
-
-    id: str
-    time: float
-    engine: str | None = None
-    model: str | None = None
-    synthetic: bool = False
-    literal: bool = False
 
 
 class Record(_Camel):
@@ -213,7 +205,7 @@ class Reading:
 
     def _message(self, record: Record, place: int, role: Role, parts: Sequence[Part]) -> Message:
         if record.omni and place < len(record.omni):
-            return Message(role, tuple(parts), **asdict(record.omni[place]))
+            return record.omni[place].message(role, tuple(parts))
         self._note_time(record.timestamp)
         return Message(
             role,
@@ -277,6 +269,8 @@ def _result(response: Response) -> ToolResult:
     body = response.response
     fields = body if isinstance(body, dict) else {"output": body}
     values = [fields[key] for key in ("output", "error") if key in fields] or [fields]
+    if IN_PIECES in fields:
+        values = ["".join(map(str, value)) for value in values if isinstance(value, list)]
     text = "\n\n".join(
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for value in values

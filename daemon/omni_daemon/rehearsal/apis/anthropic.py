@@ -62,7 +62,7 @@ def read(request: Request) -> None:
 
 def _content(block: Json) -> Text | Attachment:
     if source := block.get("source"):
-        return Attachment(source["media_type"], source["data"])
+        return Attachment(source.get("media_type", ""), source.get("data") or source["url"])
     return Text(block.get("text", ""))
 
 

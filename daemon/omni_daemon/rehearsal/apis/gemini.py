@@ -60,6 +60,8 @@ def _part(part: Json) -> Part:
     if result := part.get("functionResponse"):
         response = result["response"]
         text = response.get("output", response.get("error"))
+        if response.get("in_pieces"):
+            text = "".join(text)
         content = Text(text if isinstance(text, str) else json.dumps(response))
         attachments = map(_attachment, result.get("parts", ()))
         return ToolResult(result.get("id", result["name"]), (content, *attachments))

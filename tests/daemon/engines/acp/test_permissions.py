@@ -46,4 +46,4 @@ def test_a_grant_covers_one_command_or_all_edits_in_the_directory(tmp_path):
 def test_a_question_shows_everything_in_its_detail_and_one_line_in_its_summary():
     asked = question("1", run("cd a\nrm b"), "/")
     assert (asked.summary, asked.detail) == ("sh: cd a rm b", "cd a\nrm b")
-    assert question("1", edit("/a"), "/").detail == "--- /a\n+++ /a\n@@ -1 +1 @@\n-a\n+b\n"
+    assert question("1", edit("/a"), "/").detail == "--- /a\n+++ /a\n@@ -1 +1 @@\n-a\n+b"

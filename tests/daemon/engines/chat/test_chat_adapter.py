@@ -163,8 +163,8 @@ def error(message, **fields):
 HALF = events(delta(content="half"))
 FAILURES = [
     ("401 No", error(f"Incorrect key {KEY}"), "not_logged_in", "$OPENAI_API_KEY"),
-    ("404 No", error("model 'small' not found"), "unknown_model", "--model"),
-    ("400 No", error("small is not a valid model ID"), "unknown_model", "--model"),
+    ("404 No", error("model 'small' not found"), "unknown_model", "`model`"),
+    ("400 No", error("small is not a valid model ID"), "unknown_model", "`model`"),
     ("404 No", "404 page not found", "config", "base_url"),
     ("307 Moved\r\nLocation: /elsewhere", "", "config", "base_url"),
     ("429 No", error("slow down"), "rate_limit", "slow down"),

@@ -43,7 +43,7 @@ async def test_requests_show_all_that_they_would_allow(model, sealed):
 
         events = await driver.turn("WRITE new.txt hello ;; TOOL mcp__notes.dump", allow=True)
         patch, tool = sorted(of_type(Asked, events), key=lambda each: each.summary)
-        assert patch.detail.endswith("new.txt\n@@ -0,0 +1,1 @@\n+hello")
+        assert patch.detail.endswith("new.txt\n@@ -0,0 +1 @@\n+hello")
         assert tool.grant == "MCP tool: notes dump"
         assert "néné" in driver.context[-2].text
 
@@ -51,6 +51,19 @@ async def test_requests_show_all_that_they_would_allow(model, sealed):
         await driver.until(Asked)
         await driver.interrupt()
     assert names(sealed.project) == ["mcp-started", "new.txt"]
+
+
+async def test_ask_asks_before_a_write_unless_the_user_has_chosen_otherwise(model, sealed):
+    configure(sealed, end=f'[projects."{sealed.project}"]\ntrust_level = "trusted"')
+    async with drive(CODEX, sealed) as driver:
+        assert not of_type(Asked, await driver.turn("RUN ls"))
+        for attempt in ("RUN touch made", "WRITE made text"):
+            assert of_type(Asked, await driver.turn(attempt, allow=False))
+    assert not names(sealed.project)
+    configure(sealed, 'sandbox_mode = "workspace-write"')
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn("RUN touch made")
+    assert names(sealed.project) == ["made"]
 
 
 async def test_a_question_is_answered(model, sealed):
@@ -124,7 +137,7 @@ async def test_without_a_sandbox_nothing_runs_unasked(model, sealed):
     )
     (sealed.bin / "bwrap").chmod(0o755)
     async with drive(CODEX, sealed) as driver:
-        await driver.turn("RUN touch made")
+        await driver.turn("RUN touch made", allow=False)
         assert "No namespaces here" in driver.context[-1].text
     with pytest.raises(OmniError) as caught:
         async with drive(CODEX, sealed, permissions="read-only"):

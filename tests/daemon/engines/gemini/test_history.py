@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from omni_daemon.config import EngineConfig
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.gemini import adapter
+from omni_daemon.engines.gemini import adapter, history
 from omni_daemon.engines.gemini.records import INTERRUPTED
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
@@ -51,6 +51,20 @@ def test_each_change_has_a_note():
     assert [word in note for word, note in zip(words, adapted.notes, strict=True)] == [True] * 8
 
 
+def test_a_running_gemini_is_replaced_before_it_can_cut_a_result_between_turns(tmp_path):
+    def history_of(*sizes):
+        for number, size in enumerate(sizes):
+            yield Message("assistant", (ToolCall(f"c{number}", "ls", {}),))
+            yield Message("tool", (ToolResult(f"c{number}", (Text("😀" * size),)),))
+
+    held = list(history_of(70_000, 1, 1, 1))
+    assert history.would_cut(held, spared=())
+    assert not history.would_cut(held, spared={held[1].id})
+    assert not history.would_cut(list(history_of(1, 70_000, 1, 1)), spared=())
+    assert not history.would_cut(list(history_of(7_000, 1, 1, 1)), spared=())
+    assert GEMINI.read(GEMINI.hand_over(launch(str(tmp_path)), held).file).entries == held
+
+
 words = st.sampled_from(["", " ", "/help", "?", "<hook_context>", "a\u2028b"]).map(Text)
 contents = st.lists(words | st.just(IMAGE), max_size=3).map(tuple)
 
@@ -67,8 +81,8 @@ def steps(draw):
 
 
 @given(st.lists(steps(), max_size=6), st.sampled_from([None, "gemini-2.5-pro"]))
-def test_an_adapted_context_is_stable_and_is_read_back_from_its_file(history, model):
-    context = [message for step in history for message in step]
+def test_an_adapted_context_is_stable_and_is_read_back_from_its_file(steps, model):
+    context = [message for step in steps for message in step]
     adapted = GEMINI.adapt(context).messages
     assert GEMINI.adapt(adapted).messages == adapted
     assert GEMINI.adapt([*context, Message("user", (Text("next"),))]).messages[:-1] == adapted

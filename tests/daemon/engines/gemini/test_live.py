@@ -14,7 +14,6 @@ from omni_daemon.engines.events import (
     CommandRan,
     Compacted,
     Delta,
-    Noted,
     Said,
     Used,
     Withdrawn,
@@ -125,16 +124,17 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
         assert (command.summary, command.detail) == ("run_shell_command: touch no", "touch no")
         assert command.call_id == said.message.calls[0].id
         await driver.answer(command, False, reason="Not that.")
-        note, edit = await driver.until(Asked)
-        assert isinstance(note, Noted) and edit.detail.endswith("@@ -0,0 +1 @@\n+hi\n")
+        edit = (await driver.until(Asked))[-1]
+        assert edit.detail.endswith("@@ -0,0 +1 @@\n+hi")
         assert len({command.grant, edit.grant, None}) == 3
         await driver.answer(edit, True)
         events = await driver.until(allow=True)
         assert [type(e) for e in events if isinstance(e, Said | Delta)] == (
-            [Said] * 3 + [Delta] * 2 + [Said]
+            [Said] * 2 + [Delta] * 2 + [Said]
         )
         results = [message.result for message in driver.context[-4:-1]]
         assert [each.is_error for each in results] == [True, False, False]
+        assert results[0].content == (Text("Permission was denied: Not that."),)
         assert "stamped it" in results[2].content[0].text
         assert (sealed.project / "a.txt").exists() and not (sealed.project / "no").exists()
         assert_model_got_context(model, driver)
@@ -194,14 +194,14 @@ async def test_a_rebuilt_history_arrives_whole(model, sealed):
 
 
 async def test_what_gemini_shortens_or_summarises_is_reported(model, sealed):
-    rounds = [message for n in range(5) for message in exchange(f"c{n}", f"{n}\n" * 40_000)]
-    context = [user("first"), *rounds, assistant("done"), user("unanswered")]
-    assert any("cuts each tool result" in note for note in GEMINI.adapt(context).notes)
+    rounds = [message for n in range(5) for message in exchange(f"c{n}", f"{n}é\n" * 20_000)]
+    context = [user("first", IMAGE), *rounds, assistant("done"), assistant("too"), user("open")]
+    assert any("tool calls: image/png." in note for note in GEMINI.adapt(context).notes)
     async with gemini(sealed, context, permissions="all") as driver:
         (shortened,) = of_type(Compacted, await driver.turn("go on"))
         assert_model_got_context(model, driver)
         kept = {message.id for message in shortened.compaction.replacement}
-        assert [message for message in context if message.id not in kept] == rounds[1:4:2]
+        assert all(message.id in kept for message in rounds) and context[0].id not in kept
 
         # The count that it claims makes Gemini compress between the call and its result.
         await driver.turn("USAGE 600000 ;; RUN echo hi")
@@ -283,6 +283,16 @@ async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(mode
     assert not (sealed.home / ".gemini/trustedFolders.json").exists()
 
 
+async def test_an_alias_in_its_settings_sets_the_thinking_level(model, sealed):
+    thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}}
+    alias = {"extends": "gemini-3.8-flash", "modelConfig": thinking}
+    configure(sealed, modelConfigs={"customAliases": {"gemini-quick": alias}})
+    async with gemini(sealed, model="gemini-quick") as driver:
+        await driver.turn("hello")
+    assert model.last.model == "gemini-3.8-flash"
+    assert model.last.body["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
+
+
 async def test_a_system_prompt_is_added_to_geminis_own(model, sealed):
     (sealed.home / ".gemini/GEMINI.md").write_text("I live by the sea.")
     async with gemini(sealed, system="Answer in French.") as driver:
@@ -304,7 +314,7 @@ async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed,
                 "FAIL 429": "rate_limit",
             }.items():
                 problem = (await driver.turn(prompt))[-1].problem
-                assert problem.kind == kind and "{" not in problem.message and problem.hint
+                assert problem.kind == kind and "{" not in problem.message
             monkeypatch.undo()
             await driver.send("FAIL 503")
             assert (await driver.until(Activity))[-1].text.startswith("retrying in")

@@ -1,0 +1,36 @@
+"""What a provider's error means, whichever engine passes it on.
+
+An adapter adds a hint only where it knows better than the session, which names the next command.
+"""
+
+import re
+
+from omni_protocol.errors import ErrorKind
+
+_SHOWN_CHARACTERS = 500
+
+_BY_STATUS: dict[int | None, ErrorKind] = {
+    401: "not_logged_in",
+    402: "rate_limit",
+    413: "context_too_long",
+    429: "rate_limit",
+}
+_BY_WORDS: dict[ErrorKind, str] = {
+    "rate_limit": r"\b429\b|rate.?limit|usage.?limit|quota|resource.exhausted|too many requests",
+    "context_too_long": r"context.?(length|size|window|overflow)|prompt is too long"
+    r"|maximum (context|model length|number of tokens)",
+    "unknown_model": r"model.{0,200}(not.?found|not exist)|model is not supported"
+    r"|(invalid|unknown|not a valid|no such).model|entity was not found",
+    "not_logged_in": r"\b401\b|unauth|api.?key|authenticat|credential",
+}
+
+
+def kind_of(words: str, status: int | None = None) -> ErrorKind:
+    """`words` are the error's code and message, and `status` is HTTP's."""
+    found = (kind for kind, signs in _BY_WORDS.items() if re.search(signs, words, re.IGNORECASE))
+    return _BY_STATUS.get(status) or next(found, "provider")
+
+
+def quoted(words: str) -> str:
+    """A provider's message, which may be a whole web page, as part of one line."""
+    return " ".join(words.split())[:_SHOWN_CHARACTERS]

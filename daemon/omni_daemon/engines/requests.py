@@ -1,0 +1,33 @@
+"""How a request for permission is put to a person, on every engine."""
+
+import json
+from difflib import unified_diff
+
+from omni_protocol.messages import Message, Text
+
+_SUMMARY_LENGTH = 200
+
+
+def one_line(text: str) -> str:
+    """Later lines stay in view, since the harm of a command may lie in its second."""
+    line = " ".join(text.split())
+    return line if len(line) <= _SUMMARY_LENGTH else line[: _SUMMARY_LENGTH - 1] + "…"
+
+
+def as_json(arguments: object) -> str:
+    return json.dumps(arguments, indent=2, ensure_ascii=False)
+
+
+def diff(path: str, old: str, new: str) -> str:
+    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
+    return "\n".join(unified_diff(before, after, path, path, lineterm="")) or f"{path}: same lines"
+
+
+def denial(reason: str | None) -> str:
+    """What the model is told, where a tool's result can carry it."""
+    return f"Permission was denied: {reason}" if reason else "Permission was denied."
+
+
+def denial_message(reason: str) -> Message:
+    """The same where it cannot, to follow the result in the user's name."""
+    return Message("user", (Text(f"I refused that: {reason}"),), synthetic=True, literal=True)
