@@ -1,0 +1,1 @@
+"""The checks of `omni doctor`. They run in a process of their own, so they need no daemon."""

@@ -1,0 +1,123 @@
+"""The configuration, the store and the engines, as they are. No model is prompted."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.config import Config, ConfigFile
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Environment, Health
+from omni_daemon.faults import problem_of
+from omni_daemon.running.settling import settle
+from omni_daemon.running.setups import setup_for
+from omni_daemon.store import database
+from omni_protocol import paths
+from omni_protocol.errors import OmniError
+from omni_protocol.findings import Finding, Verdict
+from omni_protocol.settings import Settings
+
+_PATIENCE_SECONDS = 60
+_LOGIN = {True: "logged in", False: "not logged in", None: "login unknown"}
+
+
+async def check_all(file: ConfigFile, env: Environment, cwd: str) -> list[Finding]:
+    config = file.last_good()
+    engines = await for_each(registry.names(config), lambda name: _engine(config, name, env, cwd))
+    return [_config(file), _store(paths.store_file()), *_weighed(engines, config, env)]
+
+
+async def for_each(
+    names: Sequence[str], check: Callable[[str], Awaitable[Finding]]
+) -> list[Finding]:
+    """Checks all the engines at once."""
+    found = {}
+
+    async def run(name: str) -> None:
+        found[name] = await check(name)
+
+    async with trio.open_nursery() as nursery:
+        for name in names:
+            nursery.start_soon(run, name)
+    return [found[name] for name in names]
+
+
+def _config(file: ConfigFile) -> Finding:
+    try:
+        config = file.get()
+    except OmniError as error:
+        return Finding.of("config", error.problem)
+    if (default := config.default_engine) not in (None, "demo", *registry.names(config)):
+        text = f"{file.path}: `default_engine` is {default}, and there is no such engine."
+        return Finding("config", "failed", text, f"Use {', '.join(registry.names(config))}.")
+    text = file.path if os.path.exists(file.path) else f"defaults (there is no {file.path})"
+    return Finding("config", "ok", text, path=file.path)
+
+
+def _store(path: str) -> Finding:
+    if not os.path.exists(path):
+        return Finding("store", "skipped", f"{path} does not exist yet.")
+    try:
+        database.verify(path)
+    except OmniError as error:
+        return Finding.of("store", error.problem)
+    return Finding("store", "ok", f"{path}, {os.path.getsize(path) / 1e6:.1f} MB", path=path)
+
+
+async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Finding:
+    """Fails only for a fault in the configuration, which matters whichever engine is used."""
+    path = None
+    try:
+        session = settle(config, env, Settings(name), None, cwd).session
+        setup = setup_for(config, session, None, env)
+    except OmniError as error:
+        return Finding.of(name, error.problem)
+    adapter, table = setup.adapter, setup.launch.config
+    try:
+        path = next(iter(adapter.command(table, env)), None)
+        with trio.move_on_after(_PATIENCE_SECONDS):
+            return _healthy(name, path, adapter.tested_version, await adapter.health(setup.launch))
+        hint = "Run it by itself, to see what it waits for."
+        raise OmniError("engine_died", f"It gave no answer in {_PATIENCE_SECONDS} seconds.", hint)
+    except Exception as error:
+        problem = problem_of(error)
+    if problem.kind == "not_installed":
+        return Finding.of(name, problem, "skipped")
+    if "omni doctor" in (problem.hint or ""):
+        problem = replace(problem, hint=adapter.install_hint)
+    text = f"{path}: {problem.message}" if path else problem.message
+    status: Verdict = "failed" if problem.kind == "config" else "warning"
+    return Finding(name, status, text, problem.hint, path, tested_version=adapter.tested_version)
+
+
+def _healthy(name: str, path: str | None, tested: str | None, health: Health) -> Finding:
+    version = health.version
+    if version and tested:
+        version += " (as tested)" if version == tested else f" (tested with {tested})"
+    text = ", ".join(filter(None, (path, version, _LOGIN[health.logged_in])))
+    finding = Finding(name, "ok", text, None, path, health.version, tested, health.logged_in)
+    if health.fix:
+        return replace(finding, status="warning", fix=health.fix)
+    if tested and health.version != tested:
+        return replace(finding, fix="`omni doctor --deep` tries this version, and costs no tokens.")
+    return finding
+
+
+def _weighed(engines: list[Finding], config: Config, env: Environment) -> list[Finding]:
+    """An engine that does not work is a failure if a new session would get it, or if none does."""
+    working = [each.subject for each in engines if each.status == "ok"]
+    default = registry.default_name(config, env)
+
+    def weigh(finding: Finding) -> Finding:
+        if finding.status == "ok" or (working and finding.subject != default):
+            return finding
+        if not working:
+            return replace(finding, status="failed")
+        fix = f'{finding.fix or ""} Or set default_engine = "{working[0]}" in config.toml.'
+        is_merely_absent = finding.status == "skipped" and not config.default_engine
+        return replace(
+            finding, status="warning" if is_merely_absent else "failed", fix=fix.lstrip()
+        )
+
+    return list(map(weigh, engines))

@@ -1,0 +1,25 @@
+"""What `omni doctor` reports."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from omni_protocol.errors import Problem
+
+Verdict = Literal["ok", "skipped", "warning", "failed"]
+
+
+class Finding(Struct):
+    subject: str
+    """`config`, `store`, `daemon`, an engine's name, or that name and ` deep`."""
+    status: Verdict
+    text: str
+    fix: str | None = None
+    path: str | None = None
+    version: str | None = None
+    tested_version: str | None = None
+    logged_in: bool | None = None
+
+    @classmethod
+    def of(cls, subject: str, problem: Problem, status: Verdict = "failed") -> "Finding":
+        return cls(subject, status, problem.message, problem.hint)

@@ -1,0 +1,115 @@
+"""`omni doctor`, on the real engines and on a set-up that is broken in each way."""
+
+import json
+import shlex
+import sys
+
+from omni_daemon.rehearsal import KEY
+from tests.support.engines import ENGINES, pinned
+
+
+def doctor(omni, *flags, status=0, **options):
+    report = omni.json("doctor", *flags, status=status, **options)
+    assert report["ok"] == (status == 0)
+    return {check["subject"]: check for check in report["checks"]}
+
+
+def keep_only(omni, *names):
+    for name in set(ENGINES) - set(names):
+        (omni.sealed.bin / name).unlink()
+
+
+def stand_in(omni, name, script):
+    (link := omni.sealed.bin / name).unlink()
+    link.write_text(f"#!/bin/sh\n{script}\n")
+    link.chmod(0o755)
+
+
+def test_every_engine_passes_without_the_users_model_login_or_store(omni, model):
+    omni.configure(
+        default="claude", tables='[engines.other]\nkind = "acp"\ncommand = ["false", "acp"]'
+    )
+    seen = omni.sealed.root / "seen"
+    stand_in(omni, "codex", f'env > {seen}; exec {pinned("codex")} "$@"')
+    checks = doctor(omni, "--deep", env={"OPENAI_API_KEY": "dummy-of-the-user", "MINE": "zebra"})
+    for name in ("claude", "codex", "gemini"):
+        assert checks[name]["version"] == checks[name]["tested_version"]
+        assert checks[name]["path"] == str(omni.sealed.bin / name)
+    assert checks["claude"]["logged_in"] and checks["gemini"]["logged_in"]
+    passed = [subject for subject, check in checks.items() if check["status"] == "ok"]
+    engines = ["claude", "codex", "gemini", "acp"]
+    assert passed == [
+        "daemon",
+        "config",
+        "store",
+        *engines,
+        "chat",
+        *(f"{e} deep" for e in engines),
+    ]
+    assert checks["other deep"]["status"] == "skipped"
+
+    given = dict(line.split("=", 1) for line in seen.read_text().splitlines())
+    assert given["OPENAI_API_KEY"] == KEY and "MINE" not in given
+    assert "omni-doctor-" in given["HOME"] and not list(omni.sealed.home.glob("tmp/omni-doctor-*"))
+    assert not model.everything and omni.json("ls", "--all") == []
+
+
+def test_deep_fails_for_an_engine_that_loses_history(omni):
+    keep_only(omni, "codex")
+    # This release takes a history and leaves out one reply, which nothing else would notice.
+    lossy = (
+        "import json, sys\n"
+        "for line in map(json.loads, sys.stdin):\n"
+        "    if line.get('method') == 'thread/inject_items': del line['params']['items'][1]\n"
+        "    print(json.dumps(line), flush=True)"
+    )
+    stand_in(omni, "codex", f'{shlex.join([sys.executable, "-c", lossy])} | {pinned("codex")} "$@"')
+    omni.configure(default="codex")
+    checks = doctor(omni, "--deep", status=1)
+    assert (checks["codex"]["status"], checks["claude"]["status"]) == ("ok", "skipped")
+    assert "`omni context` shows the assistant's text 'Noted.'" in checks["codex deep"]["text"]
+
+
+def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):
+    keep_only(omni, "claude", "codex")
+    config = omni.home / "config.toml"
+    config.write_text('default_engine = "codex"')
+    logged_out = {"env": {"ANTHROPIC_API_KEY": ""}}
+    claude = doctor(omni, **logged_out)["claude"]
+    assert (claude["status"], claude["logged_in"]) == ("warning", False)
+
+    config.unlink()
+    said = omni("doctor", status=1, **logged_out)
+    assert "claude auth login" in said and 'default_engine = "codex"' in said
+
+    stand_in(omni, "claude", """[ $1 = auth ] && echo '{"loggedIn": true}' || echo 9.9.9""")
+    stand_in(omni, "codex", "echo broken library >&2; exit 7")
+    checks = doctor(omni)
+    assert "9.9.9 (tested with" in checks["claude"]["text"] and "--deep" in checks["claude"]["fix"]
+    assert "broken library" in checks["codex"]["text"] and "npm install" in checks["codex"]["fix"]
+
+    (omni.sealed.bin / "claude").unlink()
+    assert "npm install" in doctor(omni, status=1)["gemini"]["fix"]
+
+
+def test_it_explains_a_broken_configuration_store_and_daemon(omni):
+    keep_only(omni, "codex")
+    config, store = omni.home / "config.toml", omni.home / "omni.db"
+    config.write_text('default_engine = "codx"\n[engines.local]\nkind = "chat"')
+    checks = doctor(omni, status=1)
+    assert "codex" in checks["config"]["fix"] and checks["local"]["status"] == "failed"
+    assert "base_url" in json.dumps(checks["local"])
+
+    omni("daemon", "stop")
+    config.write_text("default_engine = ")
+    sound = store.read_bytes()
+    store.write_bytes(sound[:-4096] + b"\xff" * 4096)
+    checks = doctor(omni, status=1)
+    assert str(config) in checks["config"]["text"] and checks["codex"]["status"] == "ok"
+    assert "is damaged" in checks["store"]["text"] and checks["store"]["fix"]
+
+    omni.run("daemon", "stop")
+    store.write_bytes(damaged := b"no database" * 1000)
+    checks = doctor(omni, status=1)
+    assert checks["daemon"]["status"] == checks["store"]["status"] == "failed"
+    assert store.read_bytes() == damaged
