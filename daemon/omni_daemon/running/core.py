@@ -9,6 +9,7 @@ import trio
 
 from omni_daemon.config import ConfigFile
 from omni_daemon.faults import TolerantNursery
+from omni_daemon.running.checkpoints import Checkpoints
 from omni_daemon.running.hub import Hub, Listener
 from omni_daemon.running.indexing import Indexer
 from omni_daemon.running.pool import Pool
@@ -44,6 +45,7 @@ class Core:
         self.stopping = trio.Event()
         self.committing = trio.StrictFIFOLock()
         """Held from a write until its events are out. Under it, store and subscribers agree."""
+        self.checkpoints = Checkpoints(self.nursery, database, self.committing)
         self._after_commit = after_commit
 
     def record(self, session_id: str) -> Record:

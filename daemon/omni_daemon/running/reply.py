@@ -1,17 +1,9 @@
-"""The reply that is streaming: kept in memory, and saved beside the chain about once a second."""
-
-from contextlib import suppress
-
-import trio
+"""The reply that is streaming: kept in memory, and saved beside the chain as it grows."""
 
 from omni_daemon.engines.events import Delta
 from omni_daemon.running.core import Core
-from omni_daemon.store import unsent
 from omni_protocol import events
-from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Part, Text, Thinking
-
-_CHECKPOINT_SECONDS = 0.9
 
 
 class Reply:
@@ -19,7 +11,6 @@ class Reply:
         self._core = core
         self._session_id = session_id
         self._pieces: dict[str, list[str]] = {"text": [], "thinking": []}
-        self._unsaved = trio.Event()
 
     @property
     def text(self) -> str:
@@ -33,7 +24,7 @@ class Reply:
         if not delta.text:
             return
         self._pieces[delta.kind].append(delta.text)
-        self._unsaved.set()
+        self._core.checkpoints.save_soon(self._session_id, self.as_message)
         self._core.hub.publish([events.Delta(self._session_id, delta.kind, delta.text)])
 
     def clear(self) -> None:
@@ -45,15 +36,3 @@ class Reply:
         parts: tuple[Part, ...] = (Thinking(thinking),) if thinking.strip() else ()
         parts += (Text(text),) if text.strip() else ()
         return Message("assistant", parts) if parts else None
-
-    async def keep_saved(self) -> None:
-        while True:
-            await self._unsaved.wait()
-            await trio.sleep(_CHECKPOINT_SECONDS)
-            self._unsaved = trio.Event()
-            # The reply is paid for, so it goes on in memory while the disk is full.
-            with suppress(OmniError):
-                # Read inside the transaction, so that it cannot outdate a message that just landed.
-                await self._core.transact(
-                    lambda t: unsent.set_checkpoint(t.db, self._session_id, self.as_message())
-                )

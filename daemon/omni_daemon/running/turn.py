@@ -81,7 +81,6 @@ class Turn:
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    self._nursery.start_soon(self.reply.keep_saved)
                     if first:
                         await first()
                     else:
