@@ -2,7 +2,8 @@ import pytest
 from hypothesis import settings
 
 from omni_daemon.rehearsal import ModelServer
-from tests.support.engines import has_only_loopback, leave_network, seal
+from omni_daemon.rehearsal.network import has_only_loopback, leave_network
+from tests.support.engines import seal
 
 pytest_plugins = ["tests.support.omni", "tests.support.terminal"]
 

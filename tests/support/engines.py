@@ -1,12 +1,7 @@
 """The real programs that tests run, and the sealed place in which they run them."""
 
-import ctypes
-import fcntl
 import os
 import shutil
-import socket
-import struct
-import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,9 +15,6 @@ NODE_MODULES = TOOLS / "node_modules"
 WHEELS = TOOLS / "wheels"
 """All that `pip install --no-index --find-links` needs to build and install omni."""
 ENGINES = ("claude", "codex", "gemini", "opencode")
-
-_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
 def _installed(name, path):
@@ -80,38 +72,3 @@ def _system_folders(root):
             if program.name not in ENGINES:
                 (links / program.name).symlink_to(program)
         yield links
-
-
-def has_only_loopback():
-    return [name for _, name in socket.if_nameindex()] == ["lo"]
-
-
-def leave_network():
-    """Moves this process to a network with only loopback, where the system allows it.
-
-    Call it before any thread starts. Children inherit the network.
-    """
-    if sys.platform != "linux" or has_only_loopback():
-        return
-    # A system may grant the namespace and then refuse to set it up, and there is no way back.
-    if (child := os.fork()) == 0:
-        try:
-            _unshare_network()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    if os.waitpid(child, 0)[1] == 0:
-        _unshare_network()
-
-
-def _unshare_network():
-    unshare = ctypes.CDLL(None).unshare
-    user, group = os.getuid(), os.getgid()
-    if unshare(_CLONE_NEWNET) != 0:
-        if unshare(_CLONE_NEWUSER | _CLONE_NEWNET) != 0:
-            raise PermissionError("This system grants no network namespace.")
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
-        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
