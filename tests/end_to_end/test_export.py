@@ -7,6 +7,7 @@ import pytest
 from omni_daemon.formats import omni as omni_format
 from omni_daemon.rehearsal import THOUGHT, sign
 from omni_protocol.errors import OmniError
+from tests.support.engines import ROOT
 from tests.support.transcripts import ClaudeFile
 
 
@@ -111,6 +112,14 @@ def test_a_file_is_private_and_replaced_whole_or_not_at_all(omni):
     assert sorted(os.listdir(omni.project)) == ["link", "old.json"]
     assert "Cannot write absent/file" in omni.fails("export", "-o", "absent/file")
     assert not list(omni.home.rglob("export"))
+
+
+def test_the_example_in_the_manual_imports(omni):
+    manual = (ROOT / "docs/import.md").read_text()
+    omni("import", "-", stdin=manual.partition("```json\n")[2].partition("```")[0])
+    assert omni.texts() == ["Hello"]
+    omni("undo")
+    assert omni.texts() == ["Hello", "Hi"]
 
 
 def document(log=(), revision=(), message=(), version=1):

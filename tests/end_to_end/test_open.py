@@ -5,10 +5,13 @@ from pathlib import Path
 
 import apsw
 import pytest
+import trio
 
 from omni_daemon.engines.registry import adapter_for
 from omni_daemon.rehearsal import flatten
 from omni_daemon.rehearsal.home import KEY
+from omni_protocol.messages import Message, Text
+from tests.support.driver import launch_for
 from tests.support.omni import eventually
 from tests.support.pseudo_terminal import PseudoTerminal
 from tests.support.transcripts import ClaudeFile
@@ -80,6 +83,22 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(omni, mode
         omni("undo")
     omni("undo")
     assert omni.transcript().messages == before
+
+
+async def test_a_copy_is_kept_while_a_fork_of_codex_begins_in_it(sealed):
+    codex, launch = adapter_for("codex"), launch_for(adapter_for("codex"), sealed)
+    hand_over = partial(codex.hand_over, launch, [Message("user", (Text("hello"),))])
+    file = (await trio.to_thread.run_sync(hand_over)).file
+    base = {"thread_id": codex.read(file).source_id, "end_ordinal_exclusive": 9}
+    header = {"id": "fork", "timestamp": "", "history_base": base}
+    fork = file.with_name("rollout-9999-fork.jsonl")
+    fork.write_text(json.dumps({"type": "session_meta", "payload": header}))
+
+    await codex.erase(file, None)
+    assert [message.text for message in codex.read(fork).entries] == ["hello"]
+    fork.unlink()
+    await codex.erase(file, None)
+    assert not file.exists()
 
 
 class Opened:

@@ -92,6 +92,8 @@ def show_next_steps(session: Session, weight: Weight) -> None:
     steps = {}
     if not os.path.isdir(session.cwd):
         steps[f"omni set {session.id} -C DIR"] = f"move it first, as {session.cwd} is gone"
+    elif not os.path.samefile(session.cwd, "."):
+        err.line(f"It works in {session.cwd}.")
     is_heavy = weight.heaviest_output > _TRIM_OVER
     largest = f" (the largest has ~{weight.heaviest_output:,} tokens)" if is_heavy else ""
     steps[f"omni edit-history --trim-over {_TRIM_OVER}"] = f"slim any large tool outputs{largest}"

@@ -15,6 +15,7 @@ from omni_daemon.running.settling import Shape, settle
 from omni_daemon.store import logs, records, unsent
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.messages import first_line
 from omni_protocol.settings import Settings
 from omni_protocol.views import Session
 
@@ -66,8 +67,8 @@ def create(
         writer.extend(rows)
     record = writer.record
     record.state, record.paused, record.archived = about.state, about.paused, about.archived
-    session.title, session.parent, session.usage = about.title, about.parent, about.usage
-    session.created, session.updated = about.created, about.updated
+    session.title, session.parent = first_line(about.title), about.parent
+    session.created, session.updated, session.usage = about.created, about.updated, about.usage
     if (session.engine, session.model) == (about.engine, about.model):
         session.answered_by = about.answered_by
     if about.draft:

@@ -21,6 +21,7 @@ async def lend(service: Service, caller: Caller, request: Lend) -> Lent:
 
     service.nursery.start_soon(watch)
     await service.runner(session_id).seat.vacate()
+    await service.pool.close_spares()
     await service.update(session_id, caller.make_current)
     return lent
 

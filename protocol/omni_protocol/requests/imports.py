@@ -7,7 +7,7 @@ from omni_protocol.requests import Request
 from omni_protocol.settings import Settings
 
 
-class Imported(Struct, omit_defaults=True):
+class Imported(Struct):
     """What became of one file."""
 
     file: str
