@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from contextlib import contextmanager, suppress
-from itertools import count, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -87,16 +87,16 @@ def write_transcripts(sealed, total):
     """Returns the size of each file and how many messages there are. Each engine has a huge one."""
     dice, sizes, messages = random.Random(1), [], 0
     exchanges = turns(dice)
-    for number in count():
-        if sum(sizes) >= total:
-            return sizes, messages
-        largest = min(LARGEST_FILE, total // 20)
+    largest = min(LARGEST_FILE, total // 20)
+    while sum(sizes) < total:
+        number = len(sizes)
         wanted = largest if number < 3 else min(dice.lognormvariate(12.5, 1.4), largest)
         for path in (write_claude, write_codex, write_gemini)[number % 3](sealed, exchanges):
             messages += 4
             if (size := path.stat().st_size) >= wanted:
                 break
         sizes.append(size)
+    return sizes, messages
 
 
 @contextmanager
