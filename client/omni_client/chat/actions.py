@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from hashlib import sha256
 
 import msgspec
@@ -41,9 +42,9 @@ def _in_background(chat: Chat, work: Coroutine[None, None, object]) -> "asyncio.
 
 
 def submit(chat: Chat, text: str) -> None:
-    if chat.asking.is_early_answer(text):
+    if (chat.is_busy or chat.asking.waiting) and chat.asking.is_early_answer(text):
         chat.composer.replace("")
-        raise OmniError("usage", "That came too early to be an answer. Read the request first.")
+        raise OmniError("usage", "Ignored: no request was ready for that answer.")
     if not (typed := _COMMAND.fullmatch(text)):
         if text.strip():
             send(chat, text)
@@ -165,6 +166,11 @@ def release(chat: Chat) -> None:
         chat.link.call(ChangeQueue(session, release=True))
 
 
+def step(request: type[Undo | Redo], chat: Chat) -> None:
+    for notice in chat.link.call(request(existing(chat))).notices:
+        chat.scrollback.remark(notice, "yellow")
+
+
 def show_help(chat: Chat) -> None:
     entries = [
         (f":{name} {command.argument}", command.key_name, command.help)
@@ -203,12 +209,12 @@ COMMANDS = {
     "rerun": Command(pickers.rerun, "edit an earlier message, in a fork", key_name="Esc Esc"),
     "plan": Command(outside.edit_history, "edit the history", "", *_chord("h")),
     "undo": Command(
-        lambda chat: chat.link.call(Undo(existing(chat))),
+        partial(step, Undo),
         "take back the last turn or edit",
         "",
         *_chord("u"),
     ),
-    "redo": Command(lambda chat: chat.link.call(Redo(existing(chat))), "bring it back"),
+    "redo": Command(partial(step, Redo), "bring it back"),
     "retract": Command(retract, "stop the turn and take its prompt back", "", *_chord("z")),
     "retry": Command(
         lambda chat: chat.link.call(Retry(existing(chat))),

@@ -47,6 +47,7 @@ class Asking:
     ) -> None:
         self._decide, self._on_ready = decide, on_ready
         self.waiting: list[AnswerField] = []
+        self.last_of_turn: InboxItem | None = None
         self.is_ready = False
         self.has_keyboard = False
         self._timer: asyncio.TimerHandle | None = None
@@ -62,11 +63,12 @@ class Asking:
                 self.is_ready = self.has_keyboard = False
                 self.key_pressed()
             self.waiting.remove(field)
+            self.last_of_turn = field.item
         return field
 
     def is_early_answer(self, text: str) -> bool:
-        """Whether a message is only an answer that was typed before its field was ready."""
-        item = self.waiting[0].item if self.waiting else None
+        """Whether a message is only an answer, to a request that is not ready or not here yet."""
+        item = self.waiting[0].item if self.waiting else self.last_of_turn
         return bool(item and not item.questions and " " not in text and Dialogue(item).take(text))
 
     def drawn(self) -> None:

@@ -118,7 +118,7 @@ def bindings(chat: Chat) -> KeyBindings:
     bind("?", to=lambda _: actions.show_help(chat), when=is_empty & is_composing)
     for command in actions.COMMANDS.values():
         if command.keys:
-            bind(*command.keys, to=partial(run, command))
+            bind(*command.keys, to=partial(run, command), eager=True)
         if command.keys[:1] == ("c-x",):  # Ctrl is often still down for the second key.
             bind("c-x", f"c-{command.keys[1]}", to=partial(run, command))
     return keys

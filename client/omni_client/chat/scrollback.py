@@ -2,6 +2,9 @@
 
 import os
 import re
+from itertools import accumulate
+
+from msgspec.structs import replace
 
 from omni_client.chat import tools
 from omni_client.chat.markdown import MarkdownStream
@@ -24,6 +27,13 @@ from omni_protocol.messages import (
 from omni_protocol.views import InboxItem, Session, ShownMessage, ShownNote, Transcript
 
 _PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
+_PROMPT_CHARACTERS, _BACKLOG_CHARACTERS = 5000, 100_000
+
+
+def _recent(messages: list[ShownMessage]) -> list[ShownMessage]:
+    """The last one, and as many before it as can be drawn at once."""
+    sizes = accumulate(len(message.text) for message in reversed(messages))
+    return messages[-max(1, sum(size <= _BACKLOG_CHARACTERS for size in sizes)) :]
 
 
 class Scrollback:
@@ -84,8 +94,9 @@ class Scrollback:
         return rows + [row(("○ ", "yellow"), tools.title(call, self._cwd)) for call in running]
 
     def ends_with(self, request: InboxItem) -> bool:
-        """Whether its heading is still in sight, just above the input."""
-        return self._last_block == request.id and request.detail.count("\n") < _SHORT_REQUEST_LINES
+        """Whether its heading is in sight just above the input, with no other call between."""
+        is_short = request.detail.count("\n") < _SHORT_REQUEST_LINES
+        return self._last_block == request.id and is_short and len(self._calls) <= 1
 
     def remark(self, text: str, style: Style = "dim") -> None:
         self.add(wrapped(text, style, mark="※ "), "note")
@@ -103,6 +114,7 @@ class Scrollback:
         self._reset(session.cwd)
         folder = re.sub(rf"^{re.escape(os.path.expanduser('~'))}(?=/|$)", "~", session.cwd)
         self.add([row(("── ", "dim"), (heading, "bold"), (f"  {folder}", "dim"))])
+        transcript = replace(transcript, messages=_recent(transcript.messages))
         if earlier := session.message_count - len(transcript.messages):
             self.remark(f"{counted(earlier, 'earlier message')}: PgUp")
         for item in in_order(transcript):
@@ -198,10 +210,11 @@ class Scrollback:
 
     def _prompt(self, message: ShownMessage) -> None:
         self._last_prompt = text_of(tuple(p for p in message.parts if not is_attached(p)))
-        lines = self._last_prompt.strip("\n").split("\n")
-        rows = wrapped("\n".join(lines[:_PROMPT_LINES]), "bold", "cyan", mark="> ")
-        if more := len(lines[_PROMPT_LINES:]):
-            rows.append(row((f"  … {counted(more, 'more line')} (Ctrl-O)", "dim")))
+        text = self._last_prompt.strip("\n")
+        shown = "\n".join(text[:_PROMPT_CHARACTERS].split("\n")[:_PROMPT_LINES])
+        rows = wrapped(shown, "bold", "cyan", mark="> ")
+        if more := len(text) - len(shown):
+            rows.append(row((f"  … {counted(more, 'more character')} (Ctrl-O)", "dim")))
         for part in message.parts:
             if isinstance(part, Attachment | Text) and is_attached(part):
                 rows.append(row((f"  + {part.name or 'attachment'}", "dim")))

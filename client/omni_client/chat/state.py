@@ -275,6 +275,7 @@ class Chat:
                 self.scrollback.moved(state)
             case events.TurnStarted():
                 self.turn_started, self.activity = time.time(), ""
+                self.asking.last_of_turn = None
             case events.Activity(text=text):
                 self.activity = text
             case events.TurnEnded(outcome=outcome):

@@ -67,3 +67,12 @@ def test_each_engines_edit_is_shown_as_a_diff(given):
     scrollback.item(message(2, "tool", ToolResult("c", (Text("ok"),))))
     rows = written(scrollback)
     assert rows[0].endswith("+1 -1") and rows[-2:] == ["  -a", "  +b"]
+
+
+def test_opening_draws_only_the_end_of_a_heavy_history():
+    scrollback = Scrollback()
+    heavy = (message(index, "user", Text(f"{index} {'x' * 60_000}")) for index in range(3))
+    scrollback.begin(transcript(*heavy), "s")
+    rows = written(scrollback)
+    assert rows[1:3] == ["※ 2 earlier messages: PgUp", "> 2"]
+    assert rows[-1] == "  … 55,002 more characters (Ctrl-O)"
