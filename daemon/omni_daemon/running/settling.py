@@ -93,7 +93,7 @@ def require_same(record: Record, asked: Settings, cwd: str | None) -> None:
             raise OmniError(
                 "usage",
                 f"Session {session.id} has {field} {held[field] or 'unset'}, not {value}.",
-                f"Start another with `omni send --new`, or change it with `omni set {session.id}`.",
+                f"Start another with --new, or change it with `omni set {session.id}`.",
             )
 
 
