@@ -7,7 +7,8 @@ from statistics import median
 from unittest.mock import patch
 
 from omni_daemon.rehearsal import ModelServer, script
-from tests.support.engines import leave_network, seal
+from omni_daemon.rehearsal.network import leave_network
+from tests.support.engines import seal
 from tests.support.omni import PROGRAM, Omni
 from tests.support.terminal import ENTER, Terminal, ctrl
 
