@@ -5,7 +5,7 @@ import statistics
 import sys
 import sysconfig
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import apsw
@@ -69,8 +69,12 @@ def timed(daemon, request):
 
 
 def wait_for_index(db):
-    while not all(shard.survey(None)[0] == shard.end for shard in index.shards(db)[:-1]):
-        time.sleep(0.5)
+    for shard in index.shards(db)[:-1]:
+        while True:
+            with ExitStack() as files:
+                if shard.survey(None, files).last == shard.end:
+                    break
+            time.sleep(0.2)
     time.sleep(5)  # The last shard is never full.
 
 

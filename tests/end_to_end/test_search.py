@@ -2,8 +2,7 @@
 
 import json
 import random
-from contextlib import closing
-from itertools import islice
+from contextlib import ExitStack, closing
 
 import apsw
 import pytest
@@ -161,7 +160,7 @@ def test_any_query_finds_what_a_plain_search_does_whatever_state_the_index_is_in
     store, query, engine
 ):
     db, newest_first = store
-    hits = list(islice(Finder(db, Search(query, engine=engine)).hits(), 30))
+    hits = Finder(db, Search(query, engine=engine)).hits(30)
     said = [message for message, by in newest_first() if engine in (None, by)]
     wanted = [message.id for message in said if folded(query) in folded(message.text)]
     assert [hit.message for hit in hits] == wanted[:30]
@@ -173,4 +172,6 @@ def test_a_damaged_index_is_built_again(store):
     db, _ = store
     while index.catch_up(db, 0) is not None:
         pass
-    assert [shard.survey(None)[0] for shard in index.shards(db)] == [*range(31, 210, 32), 210]
+    with ExitStack() as files:
+        reached = [shard.survey(None, files).last for shard in index.shards(db)]
+    assert reached == [*range(31, 210, 32), 210]

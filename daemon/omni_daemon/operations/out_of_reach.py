@@ -28,7 +28,7 @@ async def out_of_reach(
     db, lines = service.database.glance, []
     if sessions:
         lines.append("The model's provider has it if it was ever sent, so revoke or change it.")
-        lines.append("So may exports, chat files, your own backups and terminals' scrollback.")
+        lines.append("So may exports, chat files, copies made by `omni backup`, and scrollback.")
     tables = service.config.last_good().engines
     kinds = {tables[s.engine].kind if s.engine in tables else s.engine for s in sessions}
     lines += [text for kind, text in _OWN_FILES.items() if kind in kinds]

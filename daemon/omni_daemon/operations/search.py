@@ -1,5 +1,4 @@
 import os
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -24,9 +23,7 @@ async def search(service: Service, caller: Caller, request: Search) -> Hits:
         session=request.session and caller.find(service, request.session, "read").session.id,
         cwd=request.cwd and os.path.realpath(os.path.join(caller.cwd or "/", request.cwd)),
     )
-    hits = await service.database.read(
-        lambda db: list(islice(Finder(db, wanted).hits(), request.limit + 1))
-    )
+    hits = await service.database.read(lambda db: Finder(db, wanted).hits(request.limit + 1))
     if not hits and request.engine:
         registry.lookup(service.config.last_good(), request.engine)  # Names a misspelt one.
     return Hits(hits[: request.limit], len(hits) > request.limit)

@@ -1,13 +1,12 @@
 """Keeping the search index up with the store, a little behind it and out of everyone's way."""
 
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
 import trio
 
-from omni_daemon.faults import problem_of
+from omni_daemon.faults import contained
 from omni_daemon.store import index
 from omni_daemon.store.database import Database
 
@@ -41,12 +40,9 @@ class Indexer:
         while self._is_due:
             await trio.sleep(_DELAY_SECONDS)
             self._is_due = False
-            try:
+            with contained("Indexing"):  # Search would still find everything, more slowly.
                 while await self._take_batch():
                     pass
-            except Exception as error:  # Search still finds everything, more slowly.
-                message = problem_of(error).message
-                logging.getLogger("omni").error("The search index is behind: %s", message)
         self._is_running = False
 
     async def _take_batch(self) -> bool:

@@ -37,7 +37,8 @@ def holds_whole(path: Path, secret: Secret) -> bool:
 def texts_holding(secret: Secret, *, erase: bool) -> int:
     """Of the text files that omni keeps. The rest of each stays, since a user may need it."""
     count = 0
-    for path in files_under(paths.kept_folder(), paths.backup_folder(), paths.log_file()):
+    logs = (paths.log_file(), f"{paths.log_file()}.1")
+    for path in files_under(paths.kept_folder(), paths.backup_folder(), *logs):
         text = path.read_bytes().decode(errors="surrogateescape")
         if (clean := secret.erased(text)) != text:
             count += 1
@@ -47,7 +48,8 @@ def texts_holding(secret: Secret, *, erase: bool) -> int:
 
 
 def _backups(store: str) -> list[Path]:
-    return list(Path(store).parent.glob(f"{Path(store).name}.format-*.backup"))
+    """With any that a crash left unfinished."""
+    return list(Path(store).parent.glob(f"*{Path(store).name}.format-*.backup*"))
 
 
 def _opened(backup: Path) -> closing[Db]:

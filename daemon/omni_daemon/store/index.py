@@ -6,14 +6,15 @@ is then built again.
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
-import msgspec
+from msgspec import Struct
 
 from omni_daemon.history.searching import words_of
+from omni_daemon.store.bodies import Codec
 from omni_daemon.store.database import Db
 from omni_protocol import limits
 from omni_protocol.messages import Message, Role
@@ -24,7 +25,7 @@ _BATCH_BYTES = limits.MIB
 # Less is searched without an index in a few milliseconds.
 _LEAST_BATCH_BYTES = limits.MIB // 8
 # More would cost more than the false candidates that they rule out.
-_MOST_TRIGRAMS = 24
+_MOST_TRIGRAMS = 8
 _SCHEMA = """
 CREATE VIRTUAL TABLE words USING fts5 (
     text, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1');
@@ -35,10 +36,56 @@ CREATE TABLE families (family INTEGER PRIMARY KEY, newest REAL);
 CREATE TABLE progress (last INTEGER, message_id TEXT);
 """
 
-decode_message = msgspec.json.Decoder(Message).decode
+_MESSAGE = Codec[Message](Message)
 
 Candidate = tuple[float, int]
 """A message's time and its entry."""
+
+
+class Query:
+    """A folded text in FTS5's language, where it only ever stands inside quotes."""
+
+    def __init__(self, needle: str) -> None:
+        self._needle = _indexable(needle)
+        self._rarest: list[str] = []
+
+    def expression(self, file: Db) -> str:
+        needle = self._needle
+        if len(needle) < 3:
+            query = "SELECT term FROM trigrams WHERE term >= ? AND term <= ?"
+            rows: Iterable[Any] = file.execute(query, (needle, needle + "\U0010ffff" * 2))
+            return " OR ".join(_quoted(term) for (term,) in rows)
+        if not self._rarest:  # Any of them would do, so the first file decides for all.
+            trigrams = sorted({needle[at : at + 3] for at in range(len(needle) - 2)})
+            count = "SELECT doc FROM trigrams WHERE term = ?"
+            trigrams.sort(key=lambda trigram: file.execute(count, (trigram,)).get or 0)
+            self._rarest = trigrams[:_MOST_TRIGRAMS]
+        return " AND ".join(map(_quoted, self._rarest))
+
+
+def _quoted(term: str) -> str:
+    return '"' + term.replace('"', '""') + '"'
+
+
+class Survey(Struct):
+    file: Db | None
+    last: int
+    """The entries after this one are not indexed yet."""
+    newest: float | None
+    """The time of the newest message that could be a hit."""
+
+    def candidates(self, query: Query, families: str | None, role: Role | None) -> list[Candidate]:
+        """Oldest first. `families` is a JSON list. Raises `apsw.Error` if the file is damaged."""
+        if not self.file or not (expression := query.expression(self.file)):
+            return []
+        rows: Iterable[Any] = self.file.execute(
+            """SELECT time, id FROM words CROSS JOIN messages ON id = words.rowid
+               WHERE words MATCH ?1 AND +id <= ?2 AND (?3 IS NULL OR role = ?3)
+               AND (?4 IS NULL OR family IN (SELECT value FROM json_each(?4)))
+               ORDER BY time, id""",
+            (expression, self.last, role, families),
+        )
+        return list(rows)
 
 
 class Shard:
@@ -62,36 +109,17 @@ class Shard:
         query = "SELECT message_id IS ? FROM entries WHERE id = ?"
         return int(last) if self._db.execute(query, (message_id, last)).get else self.start
 
-    def survey(self, families: set[int] | None) -> tuple[int, float | None]:
-        """How far it has got, and the time of its newest message in those families."""
-        with suppress(apsw.Error), self._opened() as file:
+    def survey(self, families: set[int] | None, keep: ExitStack) -> Survey:
+        """The file stays open with `keep`, so that erasing it meanwhile does no harm."""
+        with suppress(apsw.Error):
+            file = keep.enter_context(self._opened())
             if (last := self._progress(file)) > self.start:
                 if families is None:
-                    return last, file.execute("SELECT max(newest) FROM families").get
+                    return Survey(file, last, file.execute("SELECT max(newest) FROM families").get)
                 rows: Iterable[Any] = file.execute("SELECT * FROM families")
-                return last, max((time for key, time in rows if key in families), default=None)
-        return self.start, None
-
-    def candidates(
-        self, needle: str, last: int, families: str | None, role: Role | None
-    ) -> list[Candidate]:
-        """Oldest first, up to entry `last`. `families` is a JSON list.
-
-        Raises `apsw.Error` or `LookupError` if the file is damaged, or was erased since its survey.
-        """
-        with self._opened() as file:
-            if file.execute("SELECT last FROM progress").get < last:
-                raise LookupError(self.path)
-            if not (expression := _expression(file, _indexable(needle))):
-                return []
-            rows: Iterable[Any] = file.execute(
-                """SELECT time, id FROM words CROSS JOIN messages ON id = words.rowid
-                   WHERE words MATCH ?1 AND +id <= ?4 AND (?2 IS NULL OR role = ?2)
-                   AND (?3 IS NULL OR family IN (SELECT value FROM json_each(?3)))
-                   ORDER BY time, id""",
-                (expression, role, families, last),
-            )
-            return list(rows)
+                times = (time for family, time in rows if family in families)
+                return Survey(file, last, max(times, default=None))
+        return Survey(None, self.start, None)
 
     def take_more(self) -> bool:
         """Indexes one batch, and returns whether there was one."""
@@ -136,10 +164,16 @@ class Shard:
         return batch, size
 
 
+def readable(body: bytes) -> Message | None:
+    """One damaged message must not keep the rest from being found."""
+    with suppress(apsw.CorruptError):
+        return _MESSAGE.decode(body)
+    return None
+
+
 def _add(file: Db, rows: list[Any]) -> None:
     for key, message_id, family, body in rows:
-        if message_id and family is not None:
-            message = decode_message(body)
+        if message_id and family is not None and (message := readable(body)):
             # The padding makes each character the start of a trigram, for short queries.
             text = _indexable(words_of(message).casefold()) + "\n\n"
             file.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (key, text))
@@ -155,18 +189,6 @@ def _add(file: Db, rows: list[Any]) -> None:
 
 def _indexable(text: str) -> str:
     return text.replace("\0", " ")
-
-
-def _expression(file: Db, needle: str) -> str:
-    """In FTS5's language, with the text only ever inside quotes."""
-    if len(needle) < 3:
-        query = "SELECT term FROM trigrams WHERE term >= ? AND term <= ?"
-        rows: Iterable[Any] = file.execute(query, (needle, needle + "\U0010ffff" * 2))
-        joint, terms = " OR ", [term for (term,) in rows]
-    else:
-        joint, terms = " AND ", [*{needle[at : at + 3]: 0 for at in range(len(needle) - 2)}]
-        terms = terms[:: -(-len(terms) // _MOST_TRIGRAMS)]
-    return joint.join('"' + term.replace('"', '""') + '"' for term in terms)
 
 
 def _folder(db: Db) -> Path:

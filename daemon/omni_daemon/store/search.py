@@ -4,29 +4,22 @@ import heapq
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
 import apsw
 import msgspec
-from msgspec import Struct
 
 from omni_daemon.history.searching import folded, snippet_of, words_of
 from omni_daemon.store import chain, index, records
 from omni_daemon.store.database import Db
-from omni_daemon.store.index import Candidate, Shard
+from omni_daemon.store.index import Candidate, Survey
 from omni_daemon.store.records import Record
 from omni_protocol.requests.search import Hit, Search
 
 # What JSON escapes, and the accents that would join the last letter of an escape.
 _OTHER_IN_JSON = re.compile(r'["\\\x00-\x1f\u0300-\u036f]')
-
-
-class _Timed(Struct):
-    time: float
-
-
-_decode_time = msgspec.json.Decoder(_Timed).decode
 
 
 class Finder:
@@ -35,21 +28,25 @@ class Finder:
     def __init__(self, db: Db, wanted: Search) -> None:
         self._db, self._wanted = db, wanted
         self._needle = folded(wanted.query)
+        self._query = index.Query(self._needle)
+        self._piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
+        self._piece_bytes = self._piece.encode()
         self._sessions = self._filtered_sessions()
         self._families = None if self._sessions is None else {*self._sessions.values()}
         self._families_json = json.dumps([*self._families]) if self._families else None
         self._members = cache(self._members_of)
 
-    def hits(self) -> Iterator[Hit]:
+    def hits(self, limit: int) -> list[Hit]:
         """Newest first."""
-        if self._sessions == {}:
-            return
-        seen = set()
-        for key in self._candidates():
-            # Two imported files may hold the same message, as when the engine forked.
-            if (hit := self._hit(key)) and (same := (hit.message, hit.snippet)) not in seen:
-                seen.add(same)
-                yield hit
+        found: dict[tuple[str, str], Hit] = {}
+        with ExitStack() as files:
+            for key in self._candidates(files) if self._sessions != {} else ():
+                if hit := self._hit(key):
+                    # Two imported files may hold the same message, as when the engine forked.
+                    found.setdefault((hit.message, hit.snippet), hit)
+                    if len(found) == limit:
+                        break
+        return list(found.values())
 
     def _filtered_sessions(self) -> dict[str, int] | None:
         """With their families. None stands for all."""
@@ -72,16 +69,15 @@ class Finder:
         rows: Any = self._db.execute(f"SELECT id, family FROM sessions WHERE {where}", values)
         return dict(rows)
 
-    def _candidates(self) -> Iterator[int]:
+    def _candidates(self, files: ExitStack) -> Iterator[int]:
         """A shard is asked only once nothing newer than all it has is left."""
-        unasked: list[tuple[float, int, Shard]] = []
+        unasked: list[tuple[float, int, Survey]] = []
         runs: list[list[Candidate]] = []  # Each has its newest last.
         for shard in index.shards(self._db):
-            last, newest = shard.survey(self._families)
-            if run := self._scan(last, shard.end):
-                runs.append(run)
-            if newest is not None:
-                unasked.append((newest, last, shard))
+            survey = shard.survey(self._families, files)
+            runs.append(self._scan(survey.last, shard.end))
+            if survey.newest is not None:
+                unasked.append((survey.newest, shard.start, survey))
         unasked.sort()
         heap: list[tuple[float, int, list[Candidate]]] = []
         while runs or heap or unasked:
@@ -96,17 +92,22 @@ class Finder:
                 runs.append(run)
                 yield -negative_key
 
-    def _ask(self, last: int, shard: Shard) -> list[Candidate]:
+    def _ask(self, start: int, survey: Survey) -> list[Candidate]:
         try:
-            return shard.candidates(self._needle, last, self._families_json, self._wanted.role)
-        except (apsw.Error, LookupError):
-            return self._scan(shard.start, last)
+            return survey.candidates(self._query, self._families_json, self._wanted.role)
+        except apsw.Error:
+            return self._scan(start, survey.last)
+
+    def _may_match(self, body: bytes) -> bool:
+        """By a piece of the query that reads the same in JSON, which saves parsing."""
+        if body.isascii():
+            return self._piece_bytes in body.lower()
+        return self._piece in folded(body.decode(errors="replace"))
 
     def _scan(self, after: int, last: int) -> list[Candidate]:
-        """Without the index, by a piece of the query that reads the same in JSON."""
+        """Without the index."""
         if after >= last:
             return []
-        piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
         rows: Iterable[Any] = self._db.execute(
             """SELECT id, body FROM entries e WHERE id > ?1 AND id <= ?2 AND message_id IS NOT NULL
                AND (?3 IS NULL OR kind = ?3)
@@ -114,15 +115,14 @@ class Finder:
                                   IN (SELECT value FROM json_each(?4)))""",
             (after, last, self._wanted.role, self._families_json),
         )
-        return sorted(
-            (_decode_time(body).time, key) for key, body in rows if piece in folded(body.decode())
-        )
+        likely = ((index.readable(body), key) for key, body in rows if self._may_match(body))
+        return sorted((message.time, key) for message, key in likely if message)
 
     def _hit(self, key: int) -> Hit | None:
         db = self._db
-        if not (body := db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get):
+        body = db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get
+        if not (body and self._may_match(body) and (message := index.readable(body))):
             return None
-        message = index.decode_message(body)
         if not (shown := snippet_of(words_of(message), self._needle)):
             return None
         rows: Any = db.execute("SELECT id, family FROM nodes WHERE entry = ?", (key,)).fetchall()
