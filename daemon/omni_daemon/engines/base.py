@@ -2,7 +2,7 @@
 
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -126,6 +126,18 @@ class Adapter(ABC):
             message = f"{command[0]} is not installed, or not on PATH."
             raise OmniError("not_installed", message, self.install_hint)
         return [str(Path(program).absolute()), *command[1:]]
+
+    def settings_files(self, launch: Launch) -> Iterable[str] | None:
+        """Where its settings, login and instructions may be.
+
+        An engine that was started ahead is dropped if one of them changes. With None, which says
+        that they are not known, it is never started ahead.
+        """
+        return None
+
+    def is_inert_until_loaded(self, launch: Launch) -> bool:
+        """Whether `open` alone runs no hook or MCP server, and reads only `settings_files`."""
+        return False
 
     async def health(self, launch: Launch) -> Health:
         """Asks the engine about itself, without calling the model."""

@@ -80,6 +80,12 @@ class ClaudeAdapter(Adapter):
             return Health(version[0])
         return Health(version[0], logged_in, None if logged_in else failures.LOG_IN)
 
+    def settings_files(self, launch: Launch) -> Iterator[str]:
+        return folders.settings_files(launch.env, launch.cwd)
+
+    def is_inert_until_loaded(self, launch: Launch) -> bool:
+        return launch.config.command is None  # A wrapper may do anything.
+
     def read(self, path: Path) -> Conversation | None:
         return importing.read(path)
 

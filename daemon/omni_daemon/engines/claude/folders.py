@@ -7,9 +7,18 @@ from pathlib import Path
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.claude.importing import first_directory
+from omni_daemon.engines.places import at_or_above, inside
 
 _NAME_LENGTH = 200
 """Claude Code cuts a longer name here, and adds a hash of its own."""
+_SETTINGS = (
+    "settings.json",
+    "settings.local.json",
+    "CLAUDE.md",
+    "agents/*",
+    "commands/*",
+    "skills/*/SKILL.md",
+)
 
 
 def project_folder(env: Environment, cwd: str) -> Path:
@@ -35,6 +44,16 @@ def traces(file: Path) -> list[Path]:
     return [file, file.with_suffix(""), *kept]
 
 
+def settings_files(env: Environment, cwd: str) -> Iterator[str]:
+    yield from inside(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json")
+    yield from inside(_own_folder(env), *_SETTINGS, ".config.json", ".credentials.json")
+    yield from inside(_own_folder(env), "plugins/installed_plugins.json")
+    for managed in ("/etc/claude-code", "/Library/Application Support/ClaudeCode"):
+        yield from inside(managed, "*", "managed-settings.d/*")
+    yield from at_or_above(cwd, *(f".claude/{pattern}" for pattern in _SETTINGS))
+    yield from at_or_above(cwd, "CLAUDE.md", "CLAUDE.local.md", ".mcp.json", ".git/config")
+
+
 def _began_in(path: Path, cwd: str) -> bool:
     try:
         return os.path.realpath(first_directory(path) or cwd) == os.path.realpath(cwd)
@@ -42,6 +61,13 @@ def _began_in(path: Path, cwd: str) -> bool:
         return False
 
 
+def _home(env: Environment) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def _own_folder(env: Environment) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or _home(env) / ".claude")
+
+
 def _projects(env: Environment) -> Path:
-    home = Path(env.get("HOME") or Path.home())
-    return Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
+    return _own_folder(env) / "projects"

@@ -63,6 +63,14 @@ class CodexAdapter(Adapter):
             return Health(server.version, False, f"Set {variable}, which Codex's provider needs.")
         return Health(server.version, logged_in, problems.LOG_IN if logged_in is False else None)
 
+    def settings_files(self, launch: Launch) -> Iterator[str] | None:
+        if files.may_use_keyring(launch.env):
+            return None
+        return files.settings_files(launch.env, launch.cwd)
+
+    def is_inert_until_loaded(self, launch: Launch) -> bool:
+        return launch.config.command is None  # A wrapper may do anything.
+
     def read(self, path: Path) -> Conversation | None:
         return rollouts.read(path)
 

@@ -48,7 +48,6 @@ class CodexEngine:
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
         self._own_settings: Json = {}
-        self._output_limit = 0
         self._traced_compactions = count()
         self._held: list[Request] = []
         self._open: dict[str, tuple[int | str, Request]] = {}
@@ -57,11 +56,6 @@ class CodexEngine:
         self._own_settings = await self._server.settings(self._launch.cwd)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
-        limit = self._own_settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
-        model = await self._start_thread(limit)
-        self._server.handle = self._handle
-        if self._launch.thinking:
-            await self._check_thinking(model)
 
     async def _start_thread(self, output_limit: int) -> str:
         parameters = thread_parameters(
@@ -73,7 +67,6 @@ class CodexEngine:
         profile = (started.get("activePermissionProfile") or {}).get("id")
         if parameters.get("permissions", profile) != profile:
             raise problems.lacking("the permission profiles that read-only needs")
-        self._output_limit = output_limit
         model: str = started["model"]
         self._turns = Turns(started["thread"]["id"], model, truncation.budget(output_limit))
         return model
@@ -90,11 +83,14 @@ class CodexEngine:
         return dict(await self._server.call(method, threadId=self._turns.thread, **params))
 
     async def load(self, context: Sequence[Message]) -> None:
+        """The thread starts only now, and with it the user's hooks and MCP servers."""
+        # One limit, fixed at a thread's start, cuts both old results and new ones.
+        usual = self._own_settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
         needed = await trio.to_thread.run_sync(_output_limit, context)
-        if needed > self._output_limit:
-            # One limit, fixed at a thread's start, cuts both old results and new ones.
-            await self._call("thread/unsubscribe")
-            await self._start_thread(needed)
+        model = await self._start_thread(max(usual, needed))
+        self._server.handle = self._handle
+        if self._launch.thinking:
+            await self._check_thinking(model)
         await self._inject(context)
 
     async def _inject(self, messages: Sequence[Message]) -> None:

@@ -15,6 +15,7 @@ from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.trace import zstd
+from omni_daemon.engines.places import at_or_above, inside
 from omni_protocol import limits
 
 _FOLDERS = ("sessions", "archived_sessions")
@@ -38,6 +39,26 @@ class Header(Struct):
 
 def codex_home(env: Environment) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def settings_files(env: Environment, cwd: str) -> Iterator[str]:
+    both = ("*.toml", "hooks.json", "agents/*", "rules/*", "skills/*/SKILL.md")
+    instructions = ("AGENTS.md", "AGENTS.override.md")
+    yield from inside("/etc/codex", *both)
+    yield from inside(codex_home(env), *both, *instructions, "auth.json", ".env")
+    yield from inside(env.get("HOME") or Path.home(), ".agents/skills/*/SKILL.md")
+    yield from at_or_above(cwd, *(f".codex/{pattern}" for pattern in both))
+    yield from at_or_above(cwd, *instructions, ".agents/skills/*/SKILL.md", ".git/config")
+
+
+def may_use_keyring(env: Environment) -> bool:
+    """A login that is kept there changes no file."""
+    for folder in (codex_home(env), Path("/etc/codex")):
+        for path in folder.glob("*.toml"):
+            with suppress(OSError):
+                if b"cli_auth_credentials_store" in path.read_bytes():
+                    return True
+    return False
 
 
 def open_rollout(path: Path) -> IO[bytes] | zstd.ZstdFile:

@@ -111,6 +111,9 @@ class GeminiAdapter(Adapter):
             async with self._start(launch, scratch, ignore) as (engine, agent):
                 return await login_health(agent, engine.check_login)
 
+    def settings_files(self, launch: Launch) -> Iterator[str]:
+        return files.settings_files(launch.env, launch.cwd)
+
     def read(self, path: Path) -> Conversation | None:
         return files.read(path)
 

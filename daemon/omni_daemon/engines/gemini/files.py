@@ -15,6 +15,7 @@ from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.gemini.recording import Recording
 from omni_daemon.engines.gemini.records import Line
+from omni_daemon.engines.places import at_or_above, inside
 from omni_protocol.errors import OmniError
 
 _MARKER = ".project_root"
@@ -29,6 +30,15 @@ class _Registry(Struct):
 
 def home(env: Environment) -> Path:
     return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home(), ".gemini")
+
+
+def settings_files(env: Environment, cwd: str) -> Iterator[str]:
+    both = ("settings.json", "GEMINI.md", ".env", "agents/*", "policies/*", "skills/*/SKILL.md")
+    login = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json")
+    yield from inside("/etc/gemini-cli", "*", "policies/*")
+    yield from inside(home(env), *both, *login, "trustedFolders.json", "extensions/*")
+    yield from at_or_above(cwd, *(f".gemini/{pattern}" for pattern in both))
+    yield from at_or_above(cwd, "GEMINI.md", ".env", ".agents/skills/*/SKILL.md")
 
 
 def new_session_id() -> str:
