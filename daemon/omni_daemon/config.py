@@ -43,6 +43,7 @@ class Config(_Table, frozen=True):
     notify: Command | None = None
     idle_seconds: Annotated[float, Meta(gt=0)] = 600
     max_engines: Positive = 16
+    start_ahead: bool = True
     engines: dict[str, Any] = {}
     """Holds `EngineConfig`s, each converted apart so that an error can name its table."""
     control: ControlConfig = ControlConfig()

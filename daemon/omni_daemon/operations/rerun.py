@@ -174,8 +174,8 @@ async def prepare_rerun(service: Service, caller: Caller, request: PrepareRerun)
     fork = plan_fork(service, caller, request)
     if request.start_engine and caller.env is not None and not caller.is_agent:
         setup = setup_for(service.config.get(), fork.shape.session, fork.shape.system, caller.env)
-        spare = service.pool.prepare(setup, chain.context_key(service.database.glance, fork.head))
-        if spare:
+        history = chain.context_key(service.database.glance, fork.head)
+        if spare := service.pool.prepare(setup, ("fork of", fork.source.session.id), history):
             caller.on_leaving.callback(spare.release_if_unclaimed)
     shown = transcripts.shown_message(fork.anchor, fork.index, brief=True)
     shown.text = fork.anchor.own_text if fork.anchor.role == "user" else ""

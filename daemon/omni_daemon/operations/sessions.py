@@ -62,7 +62,9 @@ async def new(service: Service, caller: Caller, request: New) -> Settled:
         caller.make_current(transaction.create(shape.session, shape.system, caller.client))
 
     await service.transact(create)
-    service.runner(shape.session.id).seat.env = caller.env
+    seat = service.runner(shape.session.id).seat
+    seat.env = caller.env
+    seat.prepare(service.record(shape.session.id))
     return Settled(shape.session, shape.notices)
 
 
@@ -88,7 +90,10 @@ async def use(service: Service, caller: Caller, request: Use) -> Session:
     session = caller.find(service, request.session).session
     await service.update(session.id, caller.make_current)
     if request.mcp_servers is not None:
-        service.runner(session.id).seat.mcp_servers = request.mcp_servers
+        seat = service.runner(session.id).seat
+        seat.mcp_servers = request.mcp_servers
+        if not seat.hosted:
+            seat.prepare(service.record(session.id))
     return session
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import trio
 
@@ -13,6 +14,7 @@ from omni_daemon.engines.scratch import Scratch, new_scratch
 from omni_daemon.faults import problem_of
 from omni_daemon.history.context import Context
 from omni_daemon.history.tokens import total_tokens
+from omni_daemon.running.freshness import Stamp
 from omni_daemon.running.setups import Setup
 from omni_daemon.store.chain import Head
 from omni_protocol.errors import OmniError, Problem
@@ -20,6 +22,9 @@ from omni_protocol.messages import Cut
 
 # Generous, because MCP servers start in this time too.
 _START_SECONDS = 120
+
+Purpose = tuple[Literal["next turn of", "fork of"], str]
+"""With the id of a session."""
 
 
 class Hosted:
@@ -36,6 +41,10 @@ class Hosted:
         self.gone = trio.Event()
         self.sink: Emit | None = None
         """None while it is a spare that no session has claimed."""
+        self.purpose: Purpose | None = None
+        """The turn that it was prepared for. A spare with none is blank: it has no history yet."""
+        self.stamp: Stamp | None = None
+        """Of its settings, from just before it was started as a spare."""
         self._unheard: list[Event] = []
         self._scope = trio.CancelScope()
         self._engine: Engine | None = None
@@ -51,8 +60,8 @@ class Hosted:
         """Infinite while it is in use."""
         return self._scope.deadline
 
-    def release_after(self, seconds: float) -> None:
-        self._scope.deadline = trio.current_time() + seconds
+    def release_at(self, deadline: float) -> None:
+        self._scope.deadline = deadline
 
     def keep(self) -> None:
         self._scope.deadline = math.inf

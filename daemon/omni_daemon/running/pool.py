@@ -1,4 +1,8 @@
-"""All live engines: how many there may be, and those started ahead of need."""
+"""All live engines: how many there may be, and the spares that are started ahead of need.
+
+A prepared spare holds the history of one turn that is about to come. The blank spare is only a
+process, started as the last one used was, and any turn may load it.
+"""
 
 import math
 from pathlib import Path
@@ -9,14 +13,17 @@ from omni_daemon.config import ConfigFile
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.scratch import all_scratches
 from omni_daemon.faults import problem_of
-from omni_daemon.running.hosted import Hosted
+from omni_daemon.running.freshness import stamp_of
+from omni_daemon.running.hosted import Hosted, Purpose
 from omni_daemon.running.setups import Setup
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Database
 from omni_protocol.messages import Message
 
-_MOST_SPARES = 2
+_MOST_PREPARED = 2
+# Longer than the gap between a script's commands.
+_QUIET_SECONDS = 0.5
 
 
 class Pool:
@@ -30,6 +37,7 @@ class Pool:
         self._database = database
         self._waiting_for_room = trio.StrictFIFOLock()
         self._changed = trio.Event()
+        self._awaiting_quiet = trio.CancelScope()
         for left_by_a_crash in all_scratches(scratch_root):
             left_by_a_crash.remove()
 
@@ -44,13 +52,13 @@ class Pool:
 
     async def start(self, setup: Setup, sink: Emit) -> Hosted:
         """A blank engine, once there is room for one. The caller must release it."""
-        async with self._waiting_for_room:
-            while self.is_full:
-                self._make_room()
-                await self._changed.wait()
-            hosted = self._spawn(setup)
-        hosted.sink = sink
-        return hosted
+        if not (hosted := self._spare_for(setup)):
+            async with self._waiting_for_room:
+                while self.is_full:
+                    self._make_room()
+                    await self._changed.wait()
+                hosted = self._spawn(setup)
+        return self._hand_out(hosted, setup, sink)
 
     async def load(self, hosted: Hosted, history: Head, prompt: Message | None = None) -> None:
         """Gives a blank engine its history, which is read while the engine starts."""
@@ -61,54 +69,96 @@ class Pool:
             )
         )
 
-    def claim(self, setup: Setup, history: Head, sink: Emit) -> Hosted | None:
-        """A spare that was prepared for this history."""
-        if hosted := self._spare_for(setup, history):
-            hosted.sink = sink
-            hosted.keep()
-        return hosted
+    def claim(self, setup: Setup, purpose: Purpose, history: Head, sink: Emit) -> Hosted | None:
+        """The spare that was prepared for this turn."""
+        hosted = self._spare_for(setup, purpose, history)
+        return hosted and self._hand_out(hosted, setup, sink)
 
-    def prepare(self, setup: Setup, history: Head) -> Hosted | None:
-        """Starts a spare for a turn that is likely to come. This never calls the model."""
-        if hosted := self._spare_for(setup, history):
+    def prepare(self, setup: Setup, purpose: Purpose, history: Head) -> Hosted | None:
+        """Loads a spare for a turn that is likely to come. This never calls the model."""
+        if hosted := self._spare_for(setup, purpose, history):
             return hosted
-        for oldest in self._spares()[: 1 - _MOST_SPARES]:
-            oldest.release()
-        if self.is_full:
-            return None
-        hosted = self._spawn(setup)
-        hosted.holds = history
-        self.rest(hosted)
-        self._nursery.start_soon(self._load_spare, hosted, history)
+        prepared = [hosted for hosted in self._spares() if hosted.purpose]
+        kept = [hosted for hosted in prepared if hosted.purpose != purpose][1 - _MOST_PREPARED :]
+        for outdated in set(prepared) - set(kept):
+            outdated.release()
+        if hosted := self._spare_for(setup) or self._spawn_spare(setup):
+            hosted.setup, hosted.purpose, hosted.holds = setup, purpose, history
+            hosted.release_at(self._idle_deadline())
+            self._announce()
+            self._nursery.start_soon(self._load_spare, hosted, history)
         return hosted
 
     def rest(self, hosted: Hosted) -> None:
         """Starts the wait after which an engine with nothing to do is released."""
         if hosted.has_background_work:
             hosted.keep()
-        else:
-            hosted.release_after(self._config.last_good().idle_seconds)
-            self._announce()
+            return
+        hosted.release_at(self._idle_deadline())
+        self._announce()
+        setup = hosted.setup
+        if not hosted.is_closing and setup.adapter.is_inert_until_loaded(setup.launch):
+            self._awaiting_quiet.cancel()
+            self._awaiting_quiet = trio.CancelScope(deadline=hosted.idle_until)
+            self._nursery.start_soon(self._keep_blank, setup, self._awaiting_quiet)
 
     async def close_spares(self) -> None:
-        for hosted in self._spares():
-            await hosted.close()
+        await self._close(self._spares())
 
     async def close_all(self) -> None:
-        engines = list(self.engines)
+        await self._close(list(self.engines))
+
+    async def _close(self, engines: list[Hosted]) -> None:
+        self._awaiting_quiet.cancel()
         for hosted in engines:
             hosted.release()
         for hosted in engines:
             await hosted.gone.wait()
 
+    def _idle_deadline(self) -> float:
+        return trio.current_time() + self._config.last_good().idle_seconds
+
     def _spares(self) -> list[Hosted]:
         return [hosted for hosted in self.engines if not hosted.sink and not hosted.is_closing]
 
-    def _spare_for(self, setup: Setup, history: Head) -> Hosted | None:
-        fitting = (
-            h for h in self._spares() if h.holds == history and h.setup.can_stand_in_for(setup)
-        )
-        return next(fitting, None)
+    def _spare_for(
+        self, setup: Setup, purpose: Purpose | None = None, history: Head = None
+    ) -> Hosted | None:
+        for hosted in self._spares():
+            is_meant = (hosted.purpose, hosted.holds) == (purpose, history)
+            if is_meant and hosted.setup.can_stand_in_for(setup):
+                if hosted.stamp == stamp_of(setup):
+                    return hosted
+                hosted.release()
+        return None
+
+    def _hand_out(self, hosted: Hosted, setup: Setup, sink: Emit) -> Hosted:
+        hosted.setup, hosted.sink = setup, sink
+        hosted.keep()
+        return hosted
+
+    async def _keep_blank(self, setup: Setup, scope: trio.CancelScope) -> None:
+        """Starts the one blank spare, when no turn needs the processor, until `scope` is over."""
+        with scope:
+            await trio.sleep(_QUIET_SECONDS)
+            while self.is_working:
+                await self._changed.wait()
+                await trio.sleep(_QUIET_SECONDS)
+            blank = self._spare_for(setup)
+            for other in self._spares():
+                if other is not blank and not other.purpose:
+                    other.release()
+            if blank := blank or self._spawn_spare(setup):
+                blank.release_at(scope.deadline)
+
+    def _spawn_spare(self, setup: Setup) -> Hosted | None:
+        if self.is_full or not self._config.last_good().start_ahead:
+            return None
+        if (stamp := stamp_of(setup)) is None:
+            return None
+        hosted = self._spawn(setup)
+        hosted.stamp = stamp
+        return hosted
 
     def _spawn(self, setup: Setup) -> Hosted:
         hosted = Hosted(setup)

@@ -16,7 +16,7 @@ class Runner:
     def __init__(self, core: Core, session_id: str) -> None:
         self._core = core
         self._id = session_id
-        self.seat = Seat(core, self._hear)
+        self.seat = Seat(core, session_id, self._hear)
         self.turn: Turn | None = None
         self._envs: dict[str, Environment] = {}
         """By message id, so that each queued message runs as its own sender."""

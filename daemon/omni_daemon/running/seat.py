@@ -6,7 +6,7 @@ from omni_daemon.engines.base import Emit, Environment
 from omni_daemon.engines.events import Activity
 from omni_daemon.history.tokens import tokens_of
 from omni_daemon.running.core import Core
-from omni_daemon.running.hosted import Hosted
+from omni_daemon.running.hosted import Hosted, Purpose
 from omni_daemon.running.setups import Setup, setup_for
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head
@@ -17,8 +17,9 @@ from omni_protocol.settings import McpServer
 
 
 class Seat:
-    def __init__(self, core: Core, sink: Emit) -> None:
+    def __init__(self, core: Core, session_id: str, sink: Emit) -> None:
         self._core = core
+        self._next_turn: Purpose = "next turn of", session_id
         self._sink = sink
         self.hosted: Hosted | None = None
         self.env: Environment | None = None
@@ -30,11 +31,11 @@ class Seat:
         return setup_for(config, record.session, record.system, env, self.mcp_servers)
 
     def reserve(self, record: Record, history: Head) -> None:
-        """Claims a prepared engine at once, before its preparer can hang up and so release it."""
-        if self.env is not None and (self.hosted is None or self.hosted.gone.is_set()):
+        """Claims a fork's engine at once, before its preparer can hang up and so release it."""
+        if (parent := record.session.parent) and self.env is not None and self.hosted is None:
             with suppress(OmniError):  # The turn reports it.
                 self.hosted = self._core.pool.claim(
-                    self.setup(record, self.env), history, self._sink
+                    self.setup(record, self.env), ("fork of", parent.session), history, self._sink
                 )
 
     async def fill(self, setup: Setup, history: Head, prompt: Message) -> Hosted:
@@ -42,10 +43,12 @@ class Seat:
         pool = self._core.pool
         if not self._suits(setup, history):
             await self.vacate()
-            self.hosted = pool.claim(setup, history, self._sink)
-        if self.hosted and self.hosted.tokens + tokens_of(prompt) <= setup.window:
+            self.hosted = pool.claim(setup, self._next_turn, history, self._sink)
+        if self.hosted:
             self.hosted.keep()
-            return self.hosted
+            await self.hosted.ready()  # Only then is its size known.
+            if self.hosted.tokens + tokens_of(prompt) <= setup.window:
+                return self.hosted
         await self.vacate()
         if pool.is_full:
             await self._sink(Activity("waiting for a free engine (max_engines)"))
@@ -69,10 +72,12 @@ class Seat:
 
     def rebuild_ahead(self, record: Record) -> None:
         """Drops the engine and, if the session was in use, prepares one for its next turn."""
-        if not self.hosted:
-            return
-        self.hosted.release()
+        if self.hosted:
+            self.hosted.release()
+            self.prepare(record)
+
+    def prepare(self, record: Record) -> None:
         if self.env is not None and not record.archived and not self._core.stopping.is_set():
             with suppress(OmniError):  # The next turn reports it.
                 history = chain.context_key(self._core.database.glance, record.head)
-                self._core.pool.prepare(self.setup(record, self.env), history)
+                self._core.pool.prepare(self.setup(record, self.env), self._next_turn, history)

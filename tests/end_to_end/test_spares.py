@@ -1,0 +1,197 @@
+"""Engines that are started ahead. Each turn is checked as in test_conformance.py."""
+
+import json
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from omni_protocol import events
+from omni_protocol.requests.daemon import GetStatus
+from omni_protocol.requests.rerun import PrepareRerun
+from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.settings import Settings
+from tests.end_to_end.test_conformance import AGENTS, Talk
+from tests.support.omni import eventually, is_alive, until
+
+BLANK_KINDS = ["claude", "codex"]
+INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
+
+
+class Engines:
+    """Each is named by the process id of its keeper."""
+
+    def __init__(self, omni):
+        self.omni, self.known = omni, set()
+
+    def alive(self):
+        return {each.pid for each in psutil.Process(self.omni.pid).children() if is_alive(each.pid)}
+
+    def next(self):
+        """Waits for engines that were not there at the last call."""
+        new = eventually(lambda: self.alive() - self.known, "a spare")
+        self.known |= new
+        return new
+
+    def serving(self, talk):
+        """The one in which the session runs its tools."""
+        talk.say(f"RUN sh {self.omni.sealed.root}/lineage.sh")
+        return self.alive() & set(map(int, (self.omni.sealed.root / "lineage").read_text().split()))
+
+
+@pytest.fixture
+def engines(omni):
+    (omni.sealed.root / "lineage.sh").write_text(
+        f"exec > {omni.sealed.root}/lineage; pid=$$\n"
+        "while [ $pid -gt 1 ]; do\n"
+        "echo $pid; pid=$(awk '/^PPid/ {print $2}' /proc/$pid/status); done"
+    )
+    return Engines(omni)
+
+
+def start_afresh(talk, engine, text):
+    accepted = talk.daemon.call(
+        Send(text, new=True, settings=Settings(engine, permissions="all"), follow=True)
+    )
+    talk.id = accepted.session.id
+    talk.end(accepted)
+
+
+def with_blank_spare(omni, engines, engine):
+    """A session of one turn, and the spare that followed it."""
+    talk = Talk(omni, engine, permissions="all")
+    talk.say("alfa")
+    engines.known |= engines.serving(talk)
+    return talk, engines.next()
+
+
+@pytest.mark.parametrize("engine", BLANK_KINDS)
+def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine):
+    talk, blank = with_blank_spare(omni, engines, engine)
+    talk.rerun(talk.id, 1, "bravo")
+    assert talk.heard("alfa", "lineage") == ["alfa"]
+    assert engines.serving(talk) == blank
+
+    blank = engines.next()
+    start_afresh(talk, engine, "charlie")
+    assert talk.heard("alfa", "bravo") == []
+    assert engines.serving(talk) == blank
+
+
+@pytest.mark.parametrize("engine", BLANK_KINDS)
+def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines, engine):
+    started = omni.sealed.root / "started"
+
+    settings = omni.sealed.home / {"claude": ".claude/settings.json"}.get(
+        engine, ".codex/config.toml"
+    )
+    own = settings.read_text() if engine == "codex" else ""
+
+    def configure(word):
+        hooks = {
+            "SessionStart": [{"hooks": [{"type": "command", "command": f"echo >> {started}"}]}]
+        }
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_text(
+            json.dumps({"language": word, "hooks": hooks})
+            if engine == "claude"
+            else f'developer_instructions = "{word}"\n{own}\n[mcp_servers.own]\n'
+            f'command = "sh"\nargs = ["-c", "echo >> {started}"]'
+        )
+
+    configure("xylophone")
+    talk, blank = with_blank_spare(omni, engines, engine)
+    starts, requests = started.read_text(), len(omni.model.everything)
+    assert starts
+    wait_until_parked(blank)
+    assert (started.read_text(), len(omni.model.everything)) == (starts, requests)
+
+    configure("zither")
+    start_afresh(talk, engine, "bravo")
+    assert talk.heard("xylophone", "zither") == ["zither"]
+    eventually(lambda: not engines.alive() & blank, "the outdated spare to end")
+
+
+def wait_until_parked(keepers):
+    """Until the engine has used the processor, and then none for fifty looks in a row."""
+    (keeper,), seen = map(psutil.Process, keepers), []
+
+    def is_quiet():
+        with suppress(psutil.NoSuchProcess):
+            seen.append(sum(each.cpu_times().user for each in keeper.children(recursive=True)))
+        return len(seen) > 50 and 0 < seen[-50] >= seen[-1] - 0.01
+
+    eventually(is_quiet, "the spare to finish starting")
+
+
+@pytest.mark.parametrize("engine", AGENTS)
+def test_a_prepared_spare_serves_its_turn_unless_the_instructions_changed(omni, engines, engine):
+    # As a wrapper, the engine gets no blank spare, so each new process here is a prepared one.
+    omni.configure(tables=f'[engines.{engine}]\ncommand = ["{engine}"]')
+    talk = Talk(omni, engine, permissions="all")
+    talk.say("alfa")  # Its first turn ever may write settings of its own.
+
+    def assert_prepared(go_on=lambda: None):
+        spare = engines.next()
+        go_on()
+        assert engines.serving(talk) == spare
+
+    engines.next()
+    talk.edit("edit 0\npick 1", {0: "bravo"})
+    assert_prepared()
+    assert talk.heard("echo: alfa", "bravo") == ["echo: alfa", "bravo"]
+
+    talk.daemon.call(PrepareRerun(talk.id, "1"))
+    assert_prepared(lambda: talk.rerun(talk.id, 1, "charlie"))
+
+    talk.begin("HANG")
+    until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
+    talk.daemon.call(Interrupt(talk.id))
+    assert_prepared()
+
+    talk.daemon.call(Undo(talk.id))
+    wait_until_parked(spare := engines.next())
+    (omni.project / INSTRUCTIONS[engine]).write_text("Play the zither.")
+    assert engines.serving(talk) != spare
+    assert talk.heard("zither")
+
+
+def test_new_prepares_an_engine_that_serves_no_other_session(omni, engines):
+    omni.configure(tables='[engines.codex]\ncommand = ["codex"]')
+    omni("send", "-e", "codex", "Its first start writes files of its own.")
+    engines.next()
+    talk = Talk(omni, "codex", permissions="all")
+    spare, waiting = engines.next(), talk.id
+    start_afresh(talk, "codex", "alfa")
+    assert engines.serving(talk) != spare
+    talk.id = waiting
+    assert engines.serving(talk) == spare
+
+
+def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engines):
+    def count():
+        return talk.daemon.call(GetStatus()).engines
+
+    omni.configure(tables='[engines.claude]\ncommand = ["claude"]')
+    talk = Talk(omni, "claude")
+    talk.say("alfa")
+    assert count() == 1
+    editor = omni.connect()
+    editor.call(PrepareRerun(talk.id, "0"))
+    assert count() == 2
+    editor.close()
+    eventually(lambda: count() == 1, "the editor's spare to end")
+
+    for _ in range(5):
+        Talk(omni, "claude")
+    eventually(lambda: count() == 3, "all but two spares to end")
+
+    omni("daemon", "stop")
+    omni.configure(top="idle_seconds = 5")
+    talk = Talk(omni, "claude")
+    talk.say("bravo")
+    eventually(lambda: count() == 2, "the blank spare")
+    eventually(lambda: count() == 0, "the release")
+    assert not engines.alive() and not list((omni.home / "engines").iterdir())
+    assert len(omni.model.requests) == 2
