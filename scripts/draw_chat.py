@@ -18,8 +18,14 @@ COLUMNS, CELL, LINE, MARGIN = 92, 8.4, 19, 18
 CAPTION = "omni attach, on Claude Code with a scripted model"
 SOURCE = "def total(prices, discount=0):\n    return sum(prices) - discount\n"
 COLOURS = {
-    "default": "#e6edf3", "brightblack": "#8b949e", "red": "#ff7b72", "green": "#7ee787",
-    "brown": "#e3b341", "blue": "#79c0ff", "magenta": "#d2a8ff", "cyan": "#56d4dd",
+    "default": "#e6edf3",
+    "brightblack": "#8b949e",
+    "red": "#ff7b72",
+    "green": "#7ee787",
+    "brown": "#e3b341",
+    "blue": "#79c0ff",
+    "magenta": "#d2a8ff",
+    "cyan": "#56d4dd",
 }
 EXPLANATION = """\
 `total` now stops at **zero**. This test would hold it there:

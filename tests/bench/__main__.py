@@ -5,8 +5,8 @@ import os
 import platform
 from importlib import import_module
 
+from omni_daemon.rehearsal.network import has_only_loopback, leave_network
 from tests.bench.place import new_place
-from tests.support.engines import has_only_loopback, leave_network
 
 # These share one daemon, so that `memory` finds it after all the work of the others.
 _SHARING = ("sending", "forking", "history", "streaming", "memory")

@@ -14,9 +14,10 @@ from pathlib import Path
 import psutil
 
 from omni_daemon.rehearsal import ModelServer
+from omni_daemon.rehearsal.network import leave_network
 from omni_protocol.events import Delta
 from omni_protocol.requests.turns import Interrupt, Send
-from tests.support.engines import leave_network, seal
+from tests.support.engines import seal
 from tests.support.omni import Omni, until
 from tests.support.transcripts import ClaudeFile
 

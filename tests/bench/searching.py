@@ -11,6 +11,7 @@ from pathlib import Path
 import apsw
 
 from omni_daemon.rehearsal import ModelServer
+from omni_daemon.rehearsal.network import leave_network
 from omni_daemon.store import chain, index
 from omni_daemon.store.writer import Transaction
 from omni_protocol.messages import Message, Text
@@ -18,7 +19,7 @@ from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.removal import Remove
 from omni_protocol.requests.search import Search
 from omni_protocol.views import Session
-from tests.support.engines import leave_network, seal
+from tests.support.engines import seal
 from tests.support.omni import Omni
 
 PER_SESSION = 200

@@ -9,8 +9,8 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.children import Child, open_child
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Launch
+from omni_protocol.decoding import decode
 
 
 class Fault(Struct):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Message, Opaque, Part, Role, Text, Thinking
 
 Record = dict[str, Any]

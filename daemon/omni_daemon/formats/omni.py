@@ -8,7 +8,7 @@ from typing import Annotated, BinaryIO, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from omni_daemon.decoding import decode
+from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Compaction, Entry, Message, ToolResult
 from omni_protocol.settings import Permissions, ThinkingLevel, Usage

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
 from omni_daemon.formats.anthropic import is_reasoning, is_unknown_content
 from omni_daemon.formats.form import Form, type_of
 from omni_daemon.formats.json_source import Source, plain
+from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Message
 
 # Where OpenRouter and LiteLLM keep signed reasoning in the OpenAI form.

@@ -21,12 +21,12 @@ from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Note
-from omni_protocol.requests.files import Applied, Apply, Compare, Comparison, FileReport, Side
+from omni_protocol.requests.files import Apply, Compare, Comparison, FileReport, Merged, Side
 from omni_protocol.views import Session, listed
 
 
 @operation
-async def apply(service: Service, caller: Caller, request: Apply) -> Applied:
+async def apply(service: Service, caller: Caller, request: Apply) -> Merged:
     record, workspaces = caller.find(service, request.session), service.snapshots.workspaces
     own_id, env = record.session.id, git_env(service, caller, record.session.id)
     worktree = workspaces.worktree(record.session.cwd)
@@ -49,7 +49,7 @@ async def apply(service: Service, caller: Caller, request: Apply) -> Applied:
     restore = Restore(service, checkout_at(worktree.origin, env), steps, home, instead)
     others = _rivals_in_worktrees(service, record.session)
     if request.dry_run:
-        return Applied(record.session, await restore.preview(), others, notices)
+        return Merged(record.session, await restore.preview(), others, notices)
 
     async with restore.carried_out() as (report, record_change):
         if not os.path.isdir(home):
@@ -66,7 +66,7 @@ async def apply(service: Service, caller: Caller, request: Apply) -> Applied:
             return writer.session
 
         session = await service.update(own_id, come_home)
-    return Applied(session, report, others, await _leave(service, session, worktree, now, report))
+    return Merged(session, report, others, await _leave(service, session, worktree, now, report))
 
 
 def _superseded(service: Service, record: Record, worktree: Worktree, strict: bool) -> list[Step]:

@@ -15,7 +15,7 @@ class FileReport(Struct):
     """Commits were made in between. They are neither undone nor copied."""
 
 
-class Applied(Struct):
+class Merged(Struct):
     session: Session
     files: FileReport
     others: list[str]
@@ -23,7 +23,7 @@ class Applied(Struct):
     notices: list[str] = []
 
 
-class Apply(Request[Applied]):
+class Apply(Request[Merged]):
     """Merges the changes in a session's worktree into the original checkout, and moves it there.
 
     The session becomes current. A conflict is an error that changes nothing.

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from omni_daemon.decoding import decode
 from omni_daemon.engines.acp.wire import LOGIN_NEEDED
 from omni_daemon.engines.failures import kind_of, quoted
 from omni_daemon.engines.peer import Fault
+from omni_protocol.decoding import decode
 from omni_protocol.errors import Problem
 
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.failures import kind_of, quoted
+from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 
 _THINKING = re.compile(r"reasoning.effort|think(ing| value)", re.I)

@@ -10,11 +10,11 @@ import httpx2
 import trio
 from msgspec import Struct
 
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Emit, Environment, Launch
 from omni_daemon.engines.chat.refusals import refusal
 from omni_daemon.engines.chat.reply import Chunk, Reply
 from omni_protocol import limits
+from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 
 CONNECT_SECONDS = 10

@@ -11,7 +11,6 @@ from msgspec import Struct
 
 from omni_daemon.children import run_child
 from omni_daemon.conversation import Conversation
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -27,6 +26,7 @@ from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
+from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 

@@ -9,13 +9,13 @@ from uuid import uuid4
 import trio
 
 from omni_daemon.children import Child, open_child
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.claude import asking, failures, options, shaping
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.formats.anthropic_blocks import blocks_of
+from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer

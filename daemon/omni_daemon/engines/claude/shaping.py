@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.claude.transcript import held, is_content, refuses_reasoning
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB
 from omni_protocol.messages import (
     Attachment,

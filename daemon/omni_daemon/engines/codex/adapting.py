@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Opaque, Part, Text, Thinking, ToolResult
 
 # How PNG, JPEG, GIF and WebP begin in base64. Codex goes by the content, not by the media type.

@@ -11,12 +11,12 @@ from typing import IO, Any
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.decoding import decode
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.places import at_or_above, inside
 from omni_protocol import limits
+from omni_protocol.decoding import decode
 
 _FOLDERS = ("sessions", "archived_sessions")
 _HEADER_BYTES = 4 * limits.MIB

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Struct
 
 from omni_daemon.conversation import Conversation, stable_id
-from omni_daemon.decoding import decode
 from omni_daemon.engines.codex.files import (
     Header,
     base_file,
@@ -23,6 +22,7 @@ from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.origin import Origin
 from omni_daemon.spool import entries_for
+from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Message, Note
 
 ORIGINATOR = "omni"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.decoding import decode
 from omni_daemon.engines.codex.items import Json
+from omni_protocol.decoding import decode
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd

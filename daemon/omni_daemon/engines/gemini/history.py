@@ -23,7 +23,7 @@ from omni_daemon.engines.gemini.records import (
     bare_id,
 )
 from omni_daemon.engines.origin import Origin
-from omni_daemon.engines.tool_ids import with_valid_tool_ids
+from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
 
 WINDOW = 1_048_576

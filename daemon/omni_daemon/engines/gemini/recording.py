@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 from omni_daemon.conversation import Conversation
-from omni_daemon.decoding import decode
 from omni_daemon.engines.gemini.records import (
     KIND,
     OPENING,
@@ -16,6 +15,7 @@ from omni_daemon.engines.gemini.records import (
     pieces,
     under_known_ids,
 )
+from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Entry, Message
 
 _DIRECTORY = re.compile(r"\*\*Workspace Directories:\*\*\n +- (.+)")
