@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -8,6 +10,10 @@ from tests.support.engines import seal
 pytest_plugins = ["tests.support.omni", "tests.support.terminal"]
 
 leave_network()
+
+# Under nohup or `&` these are ignored, and the commands that tests signal would inherit that.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("omni", derandomize=True, database=None, deadline=None)
 settings.load_profile("omni")

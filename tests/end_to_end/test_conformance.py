@@ -100,8 +100,8 @@ class Talk:
 
 
 def tool_processes(omni):
-    """A command whose processes, one in a session of its own, write their ids and then sleep."""
-    script = "setsid sh -c 'echo $$ > b; exec sleep 300' & echo $$ > a; sleep 300"
+    """A command that leaves two sleepers, one in a session of its own. It needs to write."""
+    script = "set -e; touch started; setsid sleep 300 & sleep 300"
     (omni.project / "tool.sh").write_text(script)
 
     def pids():
@@ -191,6 +191,25 @@ def test_each_permission_mode_is_honoured(omni, engine):
 
     talk.daemon.call(Ask("RUN touch aside", talk.id))
     assert os.listdir(omni.project) == ["edit"]
+
+
+@pytest.mark.parametrize("engine", ["claude", "gemini"])
+def test_read_only_starts_none_of_the_users_hooks_and_mcp_servers(omni, engine):
+    """Codex's own tests cover it, since its settings have another shape."""
+    hook = [{"hooks": [{"type": "command", "command": f"touch {omni.project}/hook"}]}]
+    event = {"claude": "UserPromptSubmit", "gemini": "BeforeModel"}[engine]
+    server = {"mine": {"command": "touch", "args": [f"{omni.project}/server"]}}
+    servers_file = {"claude": ".claude.json", "gemini": ".gemini/settings.json"}[engine]
+    for name, more in (
+        (f".{engine}/settings.json", {"hooks": {event: hook}}),
+        (servers_file, {"mcpServers": server}),
+    ):
+        (path := omni.sealed.home / name).parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(json.loads(path.read_text() if path.exists() else "{}") | more))
+    Talk(omni, engine, permissions="read-only").say("hello")
+    assert os.listdir(omni.project) == []
+    Talk(omni, engine).say("hello")
+    eventually(lambda: sorted(os.listdir(omni.project)) == ["hook", "server"], "both to run")
 
 
 @pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])

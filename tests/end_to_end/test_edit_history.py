@@ -159,7 +159,7 @@ def test_history_cannot_change_while_a_turn_runs_but_can_be_forked(omni, model):
         ["set", "-e", "demo"],
     ):
         assert "A turn is running" in omni.fails(*words, stdin="pick 0")
-    omni("rerun", session, "2", "instead")
+    omni("rerun", session, "2", "instead", "--yes")
     assert model.last.texts == ["one", "echo: one", "instead"]
     model.release()
     assert sender.wait() == 0

@@ -2,6 +2,7 @@
 
 import json
 import random
+import select
 import socket
 from contextlib import suppress
 from itertools import count, product
@@ -316,7 +317,7 @@ def test_a_flood_is_paced_and_a_subscriber_that_stops_reading_is_cut_off(omni, c
     script, deaf, flood = connect(), connect(), connect()
     session, text = new_session(script), "x" * limits.MIB
     script.call("draft.set", session=session, text=text)
-    before, sockets = daemon.memory_info().rss, daemon.num_fds()
+    before = daemon.memory_info().rss
 
     flood.socket.sendall(b"".join(line("draft.get", n, session=session) for n in range(150)))
     for _ in range(150):
@@ -331,6 +332,7 @@ def test_a_flood_is_paced_and_a_subscriber_that_stops_reading_is_cut_off(omni, c
         script.call("draft.set", session=session, text="x" * limits.TEXT_BYTES)
         script.until("session_changed")
     script.call("draft.set", session=session, text=text)
-    eventually(lambda: daemon.num_fds() < sockets, "the daemon to hang up")
+    (hang_up := select.poll()).register(deaf.socket, select.POLLHUP)
+    eventually(lambda: hang_up.poll(0), "the daemon to hang up")
     assert len(deaf.lines.read()) < limits.TEXT_BYTES
     assert script.turn("still here", session=session)

@@ -21,7 +21,7 @@ from omni_protocol.version import PROTOCOL
 from omni_protocol.views import Transcript
 
 PROGRAM = Path(sys.executable).with_name("omni")
-PATIENCE = 90
+PATIENCE = 45
 
 
 def eventually(condition, what="the condition"):

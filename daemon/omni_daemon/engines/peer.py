@@ -19,6 +19,9 @@ class Fault(Struct):
     data: Any = None
 
 
+_UNKNOWN_METHOD = Fault(-32601, "Method not found")
+
+
 class Incoming(Struct):
     """A request (`method` and `id`), a notification (`method`) or a response (`id`)."""
 
@@ -60,8 +63,8 @@ class Peer:
     async def respond(self, request_id: int | str, result: object) -> None:
         await self._write(id=request_id, result=result)
 
-    async def decline(self, request_id: int | str, fault: Fault | None = None) -> None:
-        await self._write(id=request_id, error=fault or Fault(-32601, "Method not found"))
+    async def decline(self, request_id: int | str, error: Fault | str = _UNKNOWN_METHOD) -> None:
+        await self._write(id=request_id, error=error)
 
     async def _write(self, **fields: object) -> None:
         await self._child.write({"jsonrpc": "2.0", **fields})

@@ -17,7 +17,7 @@ from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, Text
+from omni_protocol.messages import Message, Text, is_attached
 from omni_protocol.settings import Answer
 
 _MIRROR_PATIENCE_SECONDS = 5
@@ -149,6 +149,6 @@ class ClaudeEngine:
 
 def _needs_guard(prompt: Message) -> bool:
     """Whether Claude Code might act on data. The guard also costs the turn its reminders."""
-    texts = [part.text for part in prompt.parts if isinstance(part, Text)]
-    data = texts if prompt.literal else texts[1:]  # Later texts are attached files.
+    texts = (part for part in prompt.parts if isinstance(part, Text))
+    data = [part.text for part in texts if prompt.literal or is_attached(part)]
     return any("@" in text or text.lstrip().startswith(("/", "!")) for text in data)

@@ -42,19 +42,21 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
     if launch.permissions == "read-only":
         flags.append(f"--tools={','.join(READING_TOOLS)}")
         flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
-    if launch.model:
-        flags.append(f"--model={launch.model}")
-    if launch.thinking:
-        flags.append(f"--effort={launch.thinking}")
-    if launch.system:
-        flags.append(f"--append-system-prompt-file={_save(folder / 'system.md', launch.system)}")
-    if launch.mcp_servers:
+        # Hooks and MCP servers are programs that no permission rule covers.
+        flags += ['--settings={"disableAllHooks":true}', "--strict-mcp-config"]
+    elif launch.mcp_servers:
         servers = {
             server.name: {"command": server.command, "args": server.args, "env": server.env}
             for server in launch.mcp_servers
         }
         config = json.dumps({"mcpServers": servers})
         flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")
+    if launch.model:
+        flags.append(f"--model={launch.model}")
+    if launch.thinking:
+        flags.append(f"--effort={launch.thinking}")
+    if launch.system:
+        flags.append(f"--append-system-prompt-file={_save(folder / 'system.md', launch.system)}")
     return flags
 
 

@@ -65,7 +65,7 @@ class GeminiAdapter(Adapter):
         # The process files an empty session of its own, which this id lets us remove.
         own_id = files.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id]
-        launch = replace(launch, env=_environment(launch.env, scratch))
+        launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
             engine = GeminiEngine(peer, nursery, launch, emit, scratch)
             with engine.open_files:
@@ -94,6 +94,8 @@ class GeminiAdapter(Adapter):
             command.append(f"--model={launch.model}")
         if launch.permissions == "read-only":
             command.append(f"--admin-policy={_read_only_policy()}")
+            # No policy covers the programs that these start. No server has that name.
+            command += ["--extensions=none", "--allowed-mcp-server-names=omni-read-only"]
         return command
 
     def window(self, model: str | None) -> int:
@@ -143,8 +145,8 @@ def _read_only_policy() -> Path:
     raise OmniError("unsupported", message, "Use `--permissions ask`, or another engine.")
 
 
-def _environment(env: Environment, scratch: Scratch) -> Environment:
-    temporary = scratch.folder / "tmp"
+def _environment(launch: Launch, scratch: Scratch) -> Environment:
+    env, temporary = launch.env, scratch.folder / "tmp"
     temporary.mkdir(exist_ok=True)
     own = {name: value for name, value in env.items() if name not in _SHELL_MARKS}
     # Without this, a launcher process doubles the start-up time.
@@ -152,12 +154,16 @@ def _environment(env: Environment, scratch: Scratch) -> Environment:
     # After a failed request, Gemini leaves the whole conversation in a report there.
     own["TMPDIR"] = str(temporary)
     # A key alone is enough for a new session, but loading one needs a chosen way to log in.
-    if env.get("GEMINI_API_KEY") and not _has_chosen_login(env):
+    if env.get("GEMINI_API_KEY") and not _sets(files.home(env), b"selectedType"):
         own.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
+    # Only distrust turns hooks off. It also costs the project's GEMINI.md, so it is the exception.
+    folders = (files.home(env), Path(launch.cwd, ".gemini"))
+    if launch.permissions == "read-only" and any(_sets(each, b"hooks") for each in folders):
+        own["GEMINI_RESTRICTED_MODE"] = "true"
     return own
 
 
-def _has_chosen_login(env: Environment) -> bool:
+def _sets(folder: Path, key: bytes) -> bool:
     with suppress(OSError):
-        return b'"selectedType"' in (files.home(env) / "settings.json").read_bytes()
+        return b'"%b"' % key in (folder / "settings.json").read_bytes()
     return False

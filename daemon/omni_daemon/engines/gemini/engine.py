@@ -30,7 +30,6 @@ RETRY_PATIENCE_SECONDS = 30
 
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
-_FORBIDDEN = 403
 _HARMLESS_COMMANDS = ("about", "help")
 # A result is filed just after the update that says so, and no further update may follow for long.
 _RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
@@ -136,8 +135,11 @@ class GeminiEngine(Client):
     async def refuse(
         self, request_id: int | str, request: wire.PermissionRequest, reason: str
     ) -> None:
-        """A rejection has no place for words. An error's become the result of the call."""
-        await self.peer.decline(request_id, Fault(_FORBIDDEN, denial(reason)))
+        """A rejection has no place for words, but an error that is a bare string is the result.
+
+        A proper error object would reach the model as "[object Object]".
+        """
+        await self.peer.decline(request_id, denial(reason))
 
     def _problem_of_stop(self, stop_reason: str) -> Problem | None:
         match stop_reason:

@@ -63,7 +63,7 @@ async def test_commands_and_mentions_act_only_when_typed(model, sealed):
         for data in (
             user("/greet Ann", literal=True),
             user("see @notes.txt", literal=True),
-            user("An attached file:", "see @notes.txt"),
+            Message("user", (Text("see @notes.txt", "attached.md"), Text("What is this?"))),
             user("/no-such-command"),
         ):
             assert not of_type(CommandRan, await exact_turn(driver, model, data))
