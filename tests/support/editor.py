@@ -49,7 +49,8 @@ def text_in(updates, kind="agent_message_chunk"):
 
 
 class Editor:
-    def __init__(self, omni, *options):
+    def __init__(self, omni, *options, check=True):
+        self._check = check
         self.process = omni.start("acp", *options, stdin=subprocess.PIPE, encoding="utf-8")
         self.cwd = str(omni.project)
         self.updates = []
@@ -81,7 +82,8 @@ class Editor:
             line = self._lines.get(timeout=PATIENCE)
             assert line, self.process.stderr.read()
             message = json.loads(line)
-            validate(message, self._methods.get(message.get("id")))
+            if self._check:
+                validate(message, self._methods.get(message.get("id")))
             if message.get("method") == "session/update":
                 self.updates.append(message["params"]["update"])
             elif "method" in message:

@@ -4,8 +4,10 @@ An adapter adds a hint only where it knows better than the session, which names 
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from omni_protocol.errors import ErrorKind
+from omni_protocol.errors import ErrorKind, OmniError
 
 _SHOWN_CHARACTERS = 500
 
@@ -29,6 +31,18 @@ def kind_of(words: str, status: int | None = None) -> ErrorKind:
     """`words` are the error's code and message, and `status` is HTTP's."""
     found = (kind for kind, signs in _BY_WORDS.items() if re.search(signs, words, re.IGNORECASE))
     return _BY_STATUS.get(status) or next(found, "provider")
+
+
+@contextmanager
+def understanding(program: str, what: str) -> Iterator[None]:
+    """Ends the engine at an event of an unknown shape. To skip it might leave a wrong history."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {quoted(str(error))}"
+        message = f"{program} sent {quoted(what)} in a form that omni does not know ({cause})."
+        hint = "`omni doctor` compares its version with the tested one."
+        raise OmniError("unsupported", message, hint) from None
 
 
 def quoted(words: str) -> str:

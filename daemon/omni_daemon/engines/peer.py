@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from omni_daemon.children import Child, open_child
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.failures import understanding
 from omni_protocol.decoding import decode
 
 
@@ -77,7 +78,8 @@ class Peer:
             except ValueError:
                 continue  # Wrapper scripts and plugins print to stdout.
             if incoming.method is not None:
-                await handle(incoming)
+                with understanding(self._child.name, incoming.method):
+                    await handle(incoming)
             elif waiting := self._waiting.pop(incoming.id, None):
                 waiting.send_nowait(incoming)
         raise await self._child.death()

@@ -8,11 +8,14 @@ from pathlib import Path
 import apsw
 import msgspec
 
+from omni_daemon import logs
+from omni_daemon.children import make_own_files_private
 from omni_daemon.exchange import jobs
 from omni_daemon.exchange.reading import Reader
 from omni_daemon.exchange.writing import write_export
 from omni_daemon.faults import problem_of
-from omni_daemon.store.database import Db
+from omni_daemon.store.database import Db, explaining_errors
+from omni_protocol import paths
 
 
 def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
@@ -29,13 +32,16 @@ def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
 
 def main(store: str) -> None:
     gc.set_threshold(100_000)  # Nearly all that parsing makes lives on.
+    make_own_files_private()
+    logs.to_file(paths.log_file())
     db = apsw.Connection(store, flags=apsw.SQLITE_OPEN_READONLY)
     db.set_busy_timeout(5000)
     reader = Reader(db)
     decoder = msgspec.json.Decoder[jobs.Job](jobs.Job)
     for line in sys.stdin.buffer:
         try:
-            reply = msgspec.json.encode({"result": _do(decoder.decode(line), db, reader)})
+            with explaining_errors(store):
+                reply = msgspec.json.encode({"result": _do(decoder.decode(line), db, reader)})
         except Exception as error:
             reply = msgspec.json.encode({"problem": problem_of(error)})
         sys.stdout.buffer.writelines((reply, b"\n"))

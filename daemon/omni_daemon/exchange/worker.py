@@ -11,6 +11,7 @@ import msgspec
 from omni_daemon.children import Child, open_child
 from omni_daemon.exchange import jobs
 from omni_daemon.store.chain import Packed
+from omni_protocol import paths
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.exports import Format
 
@@ -49,6 +50,7 @@ class Worker:
 @asynccontextmanager
 async def open_worker(store: str) -> AsyncIterator[Worker]:
     command = [sys.executable, "-I", "-m", "omni_daemon.exchange", store]
-    # The usual place for temporary files may be memory.
-    async with open_child(command, "/", {"TMPDIR": str(Path(store).parent)}) as child:
+    # The usual place for temporary files may be memory. Of OMNI_HOME it uses only the log.
+    env = {"TMPDIR": str(Path(store).parent), "OMNI_HOME": paths.state_folder()}
+    async with open_child(command, "/", env) as child:
         yield Worker(child)

@@ -45,8 +45,7 @@ def _write_bundle(db: Db, record: Record, file: BinaryIO) -> list[str]:
         queue=[waiting.message for waiting in unsent.queue(db, session.id)],
     )
     log, keys = logs.dump(db, record)
-    bodies = (db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get for key in keys)
-    omni.write(file, about, log, bodies)
+    omni.write(file, about, log, (chain.get_entry(db, key) for key in keys))
     if record.head is None or len(keys) > chain.get_node(db, record.head).depth:
         return ["It holds the old revisions too, with all that was dropped or edited."] * bool(keys)
     return []

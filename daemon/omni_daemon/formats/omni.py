@@ -81,13 +81,13 @@ class _Label(Struct):
     version: int
 
 
-def write(file: BinaryIO, session: About, log: Log, entries: Iterable[bytes]) -> None:
-    """`entries` are in JSON already. Each gets a line, so that the file suits grep and diff."""
+def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) -> None:
+    """Each entry gets a line, so that the file suits grep and diff."""
     file.write(b'{"format":"omni","version":%d,\n' % VERSION)
     file.write(b'"session":%s,\n' % msgspec.json.encode(session))
     file.write(b'"log":%s,\n"entries":[' % msgspec.json.encode(log))
     for place, entry in enumerate(entries):
-        file.writelines((b",\n" if place else b"\n", entry))
+        file.writelines((b",\n" if place else b"\n", msgspec.json.encode(entry)))
     file.write(b"\n]}\n")
 
 

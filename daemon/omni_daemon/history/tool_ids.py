@@ -1,6 +1,7 @@
 """Tool call ids and names that every provider accepts."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from hashlib import blake2b
 
@@ -22,9 +23,9 @@ def _valid(word: str, length: int) -> str:
 def with_valid_tool_ids(
     context: Sequence[Message], id_length: int = 64, name_length: int = 64
 ) -> list[Message]:
-    """Also makes ids unique. What is valid already is left as it is."""
+    """For a paired context. Also makes ids unique. What is valid already is left as it is."""
     used: set[str] = set()
-    renamed: dict[str, str] = {}
+    renamed: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def mend(part: Part) -> Part:
         if isinstance(part, ToolCall):
@@ -32,10 +33,10 @@ def with_valid_tool_ids(
             if new_id in used:
                 new_id = _valid(f"{part.id}#{len(used)}", id_length)
             used.add(new_id)
-            renamed[part.id] = new_id
+            renamed[part.id].append(new_id)
             return replace(part, id=new_id, name=_valid(part.name, name_length))
         if isinstance(part, ToolResult):
-            return replace(part, call_id=renamed[part.call_id])
+            return replace(part, call_id=renamed[part.call_id].popleft())
         return part
 
     return [

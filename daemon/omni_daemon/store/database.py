@@ -69,6 +69,7 @@ class Database:
         with self.explaining_errors():
             if not os.path.lexists(path):
                 self._create()
+            _unprotect_logs(path)
             found = _format_found(path)
             shut_out_others(path)
             self._file = os.stat(path)
@@ -156,12 +157,12 @@ class Database:
             _copy(blank, self.path)
 
     def explaining_errors(self) -> AbstractContextManager[None]:
-        return _explaining_errors(self.path)
+        return explaining_errors(self.path)
 
 
 def verify(path: str) -> None:
     """Reads a whole store without changing it, and raises `OmniError` if it is not sound."""
-    with _explaining_errors(path):
+    with explaining_errors(path):
         _format_found(path)
         with closing(_connect(path, apsw.SQLITE_OPEN_READONLY)) as db:
             if (verdict := db.execute("PRAGMA quick_check(1)").get) != "ok":
@@ -172,6 +173,13 @@ def _connect(path: str, flags: int) -> Db:
     db = apsw.Connection(path, flags=flags)
     db.set_busy_timeout(_BUSY_MILLISECONDS)
     return db
+
+
+def _unprotect_logs(path: str) -> None:
+    """SQLite gives them the store's mode, so they would stay read-only once it no longer is."""
+    for suffix in ("-wal", "-shm"):
+        with suppress(OSError):
+            os.chmod(path + suffix, 0o600)
 
 
 def _format_found(path: str) -> int:
@@ -193,7 +201,7 @@ def _format_found(path: str) -> int:
 
 
 @contextmanager
-def _explaining_errors(path: str) -> Iterator[None]:
+def explaining_errors(path: str) -> Iterator[None]:
     try:
         yield
     except (apsw.CorruptError, apsw.NotADBError) as error:

@@ -154,12 +154,10 @@ def end(
     db, record = writer.db, writer.record
     unsent.set_checkpoint(db, writer.id, None)
     if outcome.status != "idle":
-        last_reply = chain.last_where(db, record.head, "e.kind = 'assistant'")
-        links = chain.links_from(db, record.head, last_reply.count - 1) if last_reply else []
-        messages = [link.entry for link in links if isinstance(link.entry, Message)]
-        if all(message.role != "user" for message in messages):
-            for call in unanswered(messages):
-                writer.append(stand_in(*call, INTERRUPTED))
+        last = chain.last_where(db, record.head, "e.kind IN ('user', 'assistant')")
+        links = chain.links_from(db, record.head, last.count - 1) if last else []
+        for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
+            writer.append(stand_in(*call, INTERRUPTED))
     if partial:
         writer.append(partial)
     if outcome.problem:

@@ -14,6 +14,7 @@ from omni_daemon.engines.claude import asking, failures, options, shaping
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
+from omni_daemon.engines.failures import understanding
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
@@ -91,7 +92,8 @@ class ClaudeEngine:
             elif line is None:
                 raise failures.explained(await self._child.death(), self._child.last_words)
             else:
-                await self._take(line)
+                with understanding(self._child.name, "an event"):
+                    await self._take(line)
             await self._flush()
 
     async def report(self) -> None:
