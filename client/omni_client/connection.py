@@ -1,8 +1,8 @@
 """A blocking connection to the daemon. Commands need no event loop, and start faster without."""
 
+import _socket as socket  # The `socket` module adds only enums, which take 2 ms to make.
 import os
 import select
-import socket
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress

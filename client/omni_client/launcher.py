@@ -4,11 +4,15 @@ Importing typer takes three times as long as all the rest, so a plain command li
 command directly. Help, errors and anything unusual go to typer, in cli.py.
 """
 
+import gc
 import os
 import sys
 
-from omni_client import commands, parameters, terminal
-from omni_protocol.errors import OmniError
+# Imports make no garbage, and looking for it among them would take a tenth of a command's time.
+gc.set_threshold(100_000)
+
+from omni_client import commands, parameters, terminal  # noqa: E402
+from omni_protocol.errors import OmniError  # noqa: E402
 
 _EXIT_STATUS = {"usage": 2, "needs_approval": 3}
 _EDIT_FLAGS = ("-b", "--edit-history")
@@ -63,3 +67,5 @@ def main() -> int:
         where = f"{error.filename}: " if error.filename else ""
         terminal.report(OmniError("store", f"{where}{error.strerror or error}.").problem)
         return 1
+    finally:
+        gc.freeze()  # Python would look once more as it exits.

@@ -15,7 +15,7 @@ from contextlib import suppress
 import msgspec
 import trio
 
-from omni_daemon import logs
+from omni_daemon import logs, tuning
 from omni_daemon.children import make_own_files_private
 from omni_daemon.config import ConfigFile
 from omni_daemon.exchange import lending
@@ -93,6 +93,7 @@ def main(is_detached: bool) -> int:
             if is_detached:
                 return 0
             raise OmniError("conflict", "A daemon is running already.", "See `omni daemon status`.")
+        tuning.for_quick_answers()
         database = Database(paths.store_file())
         trio.run(_run, database, inherited and inherited.dup())
         database.close()

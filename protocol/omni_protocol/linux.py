@@ -5,6 +5,7 @@ import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SOL_SOCKET, _SO_PEERCRED = 1, 17
+_M_ARENA_MAX = -8
 _IS_LINUX = sys.platform == "linux"
 
 
@@ -40,10 +41,25 @@ def own_children() -> list[int]:
 
 def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent ends."""
+    _call_c("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def use_one_heap() -> None:
+    """By default glibc gives each thread its own, and `return_free_memory` cannot shrink those."""
+    _call_c("mallopt", _M_ARENA_MAX, 1)
+
+
+def return_free_memory() -> None:
+    _call_c("malloc_trim", 0)
+
+
+def _call_c(name: str, *arguments: int) -> None:
+    """Does nothing where the C library has no such function."""
     if _IS_LINUX:
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if function := getattr(ctypes.CDLL(None), name, None):
+            function(*arguments)
 
 
 def peer_of(descriptor: int) -> tuple[int, int] | None:

@@ -119,9 +119,11 @@ def describe_call(call: ToolCall) -> str:
 
 def text_of(parts: tuple[Part, ...]) -> str:
     return "\n\n".join(
-        part.text if isinstance(part, Text) else text_of(part.content)
-        for part in parts
-        if isinstance(part, Text | ToolResult)
+        [
+            part.text if isinstance(part, Text) else text_of(part.content)
+            for part in parts
+            if isinstance(part, (Text, ToolResult))
+        ]
     )
 
 

@@ -169,6 +169,19 @@ def test_new_prepares_an_engine_that_serves_no_other_session(omni, engines):
     assert engines.serving(talk) == spare
 
 
+def test_at_the_limit_a_spare_takes_the_place_of_the_longest_unused_engine(omni, engines):
+    omni.configure(top="max_engines = 5")
+    talk, serving = Talk(omni, "codex"), []
+    for _ in range(5):
+        start_afresh(talk, "codex", "alfa")
+        serving += engines.serving(talk)
+    engines.known |= set(serving)
+    spare = engines.next()
+    eventually(lambda: not is_alive(serving[0]), "the oldest engine to end")
+    start_afresh(talk, "codex", "bravo")
+    assert engines.serving(talk) == spare and all(map(is_alive, serving[2:]))
+
+
 def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engines):
     def count():
         return talk.daemon.call(GetStatus()).engines

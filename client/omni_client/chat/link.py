@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from omni_client.connection import Daemon, connect, dial, greet
@@ -117,7 +117,7 @@ async def call_apart(request: Request[T], hear: Callable[[Event], None] | None =
             loop.call_soon_threadsafe(hear, event)
 
     def call() -> T:
-        with daemon.socket:
+        with closing(daemon):
             return daemon.call(request, pass_on)
 
     try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -49,8 +50,8 @@ class Parsed(Struct):
     notices: list[str]
 
     def squashes(self) -> list[list[int]]:
-        runs = groupby(self.steps, lambda step: step.verb == "squash")
-        return [[step.index for step in run] for is_squash, run in runs if is_squash]
+        runs = groupby(self.steps, attrgetter("verb"))
+        return [[step.index for step in run] for verb, run in runs if verb == "squash"]
 
 
 def _label(row: Row) -> str:
@@ -144,7 +145,7 @@ def _bad_moves(
     steps: Sequence[Step], rows: Sequence[Row], messages: Sequence[Row]
 ) -> Iterator[tuple[int, str]]:
     kept = [step for step in steps if step.verb != "drop"]
-    in_order = sorted(kept, key=lambda step: step.index)
+    in_order = sorted(kept, key=attrgetter("index"))
     if kept == in_order:
         return
     clears_before, clears = [], 0

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import cast
 
 from msgspec import Struct
@@ -33,7 +33,7 @@ class Rewritten(Struct):
     @property
     def summary(self) -> str:
         counts = Counter(self.fates.values())
-        return ", ".join(f"{fate} {count}" for fate, count in counts.items()) or "nothing changed"
+        return ", ".join(f"{fate} {times}" for fate, times in counts.items()) or "nothing changed"
 
 
 def rewrite(
@@ -42,12 +42,10 @@ def rewrite(
     result = Rewritten([], {}, {}, 0, {}, [])
     messages = messages_in(rows)
     placed = _carry_out(messages, plan, texts, load, result)
-    placed = _without_orphans(messages, placed, result)
-    present = {index for index, _ in placed}
-    for index in range(len(messages)):
-        if index not in present:
-            result.fates.setdefault(index, "dropped")
-    for index in _moved([index for index, _ in placed]):
+    _drop_orphans(messages, placed, result)
+    for index in set(range(len(messages))).difference(placed):
+        result.fates.setdefault(index, "dropped")
+    for index in _moved(list(placed)):
         result.fates.setdefault(index, "moved")
     result.fates = dict(sorted(result.fates.items()))
     _mark_changes(rows, _with_other_rows(rows, placed), result)
@@ -60,8 +58,8 @@ def _carry_out(
     texts: Mapping[int, str],
     load: Callable[[Row], Message],
     result: Rewritten,
-) -> list[tuple[int, Row]]:
-    """The messages in their new order, each with its old index."""
+) -> dict[int, Row]:
+    """The messages in their new order, by their old index."""
     run_starts = {run[0] for run in plan.squashes()}
 
     def make(message: Message) -> Row:
@@ -69,7 +67,7 @@ def _carry_out(
         result.made[key] = message
         return row_of(message, key)
 
-    placed = []
+    placed = {}
     for step in plan.steps:
         row = messages[step.index]
         if step.verb == "drop":
@@ -94,7 +92,7 @@ def _carry_out(
                 result.replaces[new.id] = old.id
                 result.fates[step.index] = "edited" if step.verb == "edit" else "trimmed"
                 row = make(new)
-        placed.append((step.index, row))
+        placed[step.index] = row
     return placed
 
 
@@ -106,48 +104,53 @@ def _summary(index: int, text: str) -> Message:
     return Message("user", (words,), synthetic=True, literal=True)
 
 
-def _without_orphans(
-    messages: Sequence[Row], placed: list[tuple[int, Row]], result: Rewritten
-) -> list[tuple[int, Row]]:
-    caller_of = callers(messages)
-    calling = {index for index, row in placed if row.kind == "assistant" and row.calls}
-    results = {index for index, row in placed if row.kind == "tool" and index in caller_of}
-    orphans = {index for index in results if caller_of[index] not in calling}
-    result.fates.update(dict.fromkeys(orphans, "dropped"))
+def _drop_orphans(messages: Sequence[Row], placed: dict[int, Row], result: Rewritten) -> None:
+    orphans, lost = [], 0
+    for index, caller in callers(messages).items():
+        is_called = caller in placed and placed[caller].kind == "assistant" and placed[caller].calls
+        is_answered = index in placed and placed[index].kind == "tool"
+        if is_answered and not is_called:
+            orphans.append(index)
+        lost += bool(is_called and not is_answered)
+    for index in orphans:
+        result.fates[index] = "dropped"
+        del placed[index]
     if orphans:
         result.notices.append(f"Tool results dropped along with their calls: {len(orphans)}.")
-    if lost := sum(caller in calling and i not in results for i, caller in caller_of.items()):
+    if lost:
         result.notices.append(f"Tool calls that get a placeholder for their result: {lost}.")
-    return [(index, row) for index, row in placed if index not in orphans]
 
 
 def _moved(order: list[int]) -> list[int]:
     """The messages that now come after one that used to follow them."""
+    if order == sorted(order):
+        return []
     return [index for index, top in zip(order, accumulate(order, max), strict=True) if index < top]
 
 
-def _with_other_rows(rows: Sequence[Row], placed: list[tuple[int, Row]]) -> list[Row]:
+def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
     """Puts each clear, compaction and note back after all the messages that came before it."""
-    position = {index: at for at, (index, _) in enumerate(placed)}
+    position = dict(zip(placed, count(), strict=False))
     following: defaultdict[int, list[Row]] = defaultdict(list)
     index = reached = -1
     for row in rows:
         if row.kind in ROLES:
             index += 1
-            reached = max(reached, position.get(index, -1))
+            if (at := position.get(index, -1)) > reached:
+                reached = at
         elif row.kind != "note" or index in position or index < 0:
             following[reached].append(row)
-    merged = following[-1]
-    for at, (_, row) in enumerate(placed):
-        merged.append(row)
-        merged += following.get(at, ())
-    return merged
+    messages, merged, start = list(placed.values()), [], 0
+    for at, others in following.items():
+        merged += messages[start : at + 1] + others
+        start = at + 1
+    return merged + messages[start:]
 
 
 def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None:
     """Fills in `rows`. From a change to the next clear, all that rests on the old words goes."""
     spoken = [row for row in old if row.kind not in _NOTES]
-    successor = {id(row): after for row, after in zip([None, *spoken], spoken, strict=False)}
+    successor = dict(zip(map(id, [None, *spoken]), spoken, strict=False))
     previous = None
     changed = voided = False
     for row in new:
@@ -158,7 +161,7 @@ def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None
                 voided |= row.kind == "compaction"
                 continue
             if changed:
-                row = replace(row, intact=False)
+                row = Row(row.key, row.kind, row.tokens, row.calls, row.preview, intact=0)
         result.rows.append(row)
     if voided:
         result.notices.append(

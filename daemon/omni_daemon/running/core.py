@@ -18,6 +18,7 @@ from omni_daemon.store import records
 from omni_daemon.store.database import Database, Db
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Transaction, Writer
+from omni_daemon.tuning import Tidier
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Event
 
@@ -41,7 +42,8 @@ class Core:
         self.hub = Hub()
         self.pool = Pool(nursery, config, database, self.folder / "engines")
         self.snapshots = Snapshots(nursery, database, self.folder)
-        self.indexer = Indexer(nursery, database)
+        self.tidier = Tidier(nursery)
+        self.indexer = Indexer(nursery, database, self.tidier.postpone)
         self.stopping = trio.Event()
         self.committing = trio.StrictFIFOLock()
         """Held from a write until its events are out. Under it, store and subscribers agree."""
@@ -74,6 +76,7 @@ class Core:
             for writer in writers:
                 self._after_commit(writer)
             self.indexer.catch_up_soon()
+            self.tidier.postpone()
         return result
 
     async def update(self, session_id: str, operation: Callable[[Writer], T]) -> T:

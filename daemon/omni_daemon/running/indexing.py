@@ -1,6 +1,6 @@
 """Keeping the search index up with the store, a little behind it and out of everyone's way."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -15,8 +15,10 @@ _DELAY_SECONDS = 2
 
 
 class Indexer:
-    def __init__(self, nursery: trio.Nursery, database: Database) -> None:
-        self._nursery, self._database = nursery, database
+    def __init__(
+        self, nursery: trio.Nursery, database: Database, after_work: Callable[[], None]
+    ) -> None:
+        self._nursery, self._database, self._after_work = nursery, database, after_work
         self._batch = trio.StrictFIFOLock()
         self._is_due = self._is_running = False
         self._first = 0
@@ -42,7 +44,7 @@ class Indexer:
             self._is_due = False
             with contained("Indexing"):  # Search would still find everything, more slowly.
                 while await self._take_batch():
-                    pass
+                    self._after_work()
         self._is_running = False
 
     async def _take_batch(self) -> bool:

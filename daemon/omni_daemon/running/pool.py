@@ -22,6 +22,8 @@ from omni_daemon.store.database import Database
 from omni_protocol.messages import Message
 
 _MOST_PREPARED = 2
+# A spare is likelier to be used than a session's engine, unless that is among the last few used.
+_KEPT_BEFORE_SPARES = 4
 # Longer than the gap between a script's commands.
 _QUIET_SECONDS = 0.5
 
@@ -43,7 +45,13 @@ class Pool:
 
     @property
     def is_full(self) -> bool:
-        return len(self.engines) >= self._config.last_good().max_engines
+        """Those that are ending do not count: they take half a second, and no more work."""
+        live = sum(not hosted.is_closing for hosted in self.engines)
+        return live >= self._config.last_good().max_engines
+
+    @property
+    def is_all_busy(self) -> bool:
+        return self.is_full and not self._idle()
 
     @property
     def is_working(self) -> bool:
@@ -55,8 +63,10 @@ class Pool:
         if not (hosted := self._spare_for(setup)):
             async with self._waiting_for_room:
                 while self.is_full:
-                    self._make_room()
-                    await self._changed.wait()
+                    if idle := self._idle():
+                        idle[0].release()
+                    else:
+                        await self._changed.wait()
                 hosted = self._spawn(setup)
         return self._hand_out(hosted, setup, sink)
 
@@ -152,9 +162,12 @@ class Pool:
                 blank.release_at(scope.deadline)
 
     def _spawn_spare(self, setup: Setup) -> Hosted | None:
-        if self.is_full or not self._config.last_good().start_ahead:
+        if not self._config.last_good().start_ahead or (stamp := stamp_of(setup)) is None:
             return None
-        if (stamp := stamp_of(setup)) is None:
+        of_sessions = [hosted for hosted in self._idle() if hosted.sink]
+        if self.is_full and len(of_sessions) > _KEPT_BEFORE_SPARES:
+            of_sessions[0].release()
+        if self.is_full:
             return None
         hosted = self._spawn(setup)
         hosted.stamp = stamp
@@ -173,11 +186,10 @@ class Pool:
             hosted.problem = problem_of(error)
             hosted.release()
 
-    def _make_room(self) -> None:
-        if not any(hosted.is_closing for hosted in self.engines):
-            first_to_go = min(self.engines, key=lambda h: (bool(h.sink), h.idle_until))
-            if first_to_go.idle_until < math.inf:
-                first_to_go.release()
+    def _idle(self) -> list[Hosted]:
+        """In the order in which they give up their place: spares, then the longest unused."""
+        idle = (h for h in self.engines if h.idle_until < math.inf and not h.is_closing)
+        return sorted(idle, key=lambda hosted: (bool(hosted.sink), hosted.idle_until))
 
     def _forget(self, hosted: Hosted) -> None:
         self.engines.remove(hosted)

@@ -50,7 +50,7 @@ class Seat:
             if self.hosted.tokens + tokens_of(prompt) <= setup.window:
                 return self.hosted
         await self.vacate()
-        if pool.is_full:
+        if pool.is_all_busy:
             await self._sink(Activity("waiting for a free engine (max_engines)"))
         self.hosted = await pool.start(setup, self._sink)
         await pool.load(self.hosted, history, prompt)

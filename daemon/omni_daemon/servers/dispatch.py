@@ -41,4 +41,5 @@ async def dispatch(service: Service, caller: Caller, request: Request[T]) -> T:
             result: T = await OPERATIONS[request.method][1](service, caller, request)
     finally:
         service.changes_under_way -= keeps_busy
+        service.tidier.postpone()
     return result

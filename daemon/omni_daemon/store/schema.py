@@ -101,7 +101,7 @@ CREATE TABLE loans (
     record BLOB NOT NULL
 );
 
--- The reply that is streaming, saved about once a second.
+-- The reply that is streaming, saved twice a second.
 CREATE TABLE checkpoints (
     session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
     message BLOB NOT NULL

@@ -43,9 +43,8 @@ def _brief(part: Part) -> Part:
 
 
 def shown_message(message: Message, index: int | None, brief: bool) -> ShownMessage:
-    parts = tuple(
-        _brief(part) if brief else part for part in message.parts if not isinstance(part, Opaque)
-    )
+    kept = [part for part in message.parts if not isinstance(part, Opaque)]
+    parts = tuple(map(_brief, kept) if brief else kept)
     return ShownMessage(
         message.id,
         index,

@@ -18,6 +18,7 @@ from omni_daemon.engines.events import (
 )
 from omni_daemon.rehearsal import SUMMARY, THOUGHT, flatten
 from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Text
 from tests.daemon.engines.claude.support import (
     CLAUDE,
     PIXEL,
