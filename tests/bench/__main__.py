@@ -10,7 +10,7 @@ from tests.bench.place import new_place
 
 # These share one daemon, so that `memory` finds it after all the work of the others.
 _SHARING = ("sending", "forking", "history", "streaming", "memory")
-_APART = ("sweep", "snapshots", "importing", "searching")
+_APART = ("sweep", "snapshots", "importing", "searching", "chat")
 _USUAL = (*_SHARING, "sweep")
 
 

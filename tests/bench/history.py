@@ -61,7 +61,7 @@ def _forking(place, session, in_codex, in_opencode):
     # With no environment to run in, the fork's prompt waits in its queue and no engine starts.
     fork = partial(place.connect(env=None).call, Rerun(session, "-1", PROMPT))
     work = f"Fork {_LONG:,} messages"
-    for peer, own, rounds in (place.codex, in_codex, 9), (place.opencode, in_opencode, 2):
+    for peer, own, rounds in (place.codex, in_codex, 9), (place.opencode, in_opencode, 1):
         before = peer.stored_bytes()
         ours, theirs = in_turns(
             rounds, partial(timed, fork), partial(timed, peer.fork, own), pause=0.2
@@ -100,6 +100,7 @@ def measure(place):
     codex.list_50(from_index=False)  # It finds the new files.
     sessions = session, in_codex, opencode.seed(conversation(_LONG))
 
+    place.let_index_catch_up()
     figures.comparisons(f"A store of {_SESSIONS:,} sessions and a million messages")
     _reading(place, *sessions)
     _commands(place, session)

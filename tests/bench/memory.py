@@ -1,6 +1,7 @@
 """What stays in memory once the other sections are done, and whether it sleeps."""
 
 import time
+from collections import Counter
 
 import psutil
 
@@ -8,7 +9,7 @@ from tests.bench import figures
 from tests.bench.figures import Figure
 
 # Longer than the ten seconds for which trio keeps a worker thread.
-_SETTLE_SECONDS = 12
+_SETTLE_SECONDS = 15
 _WATCH_SECONDS = 10
 
 
@@ -20,16 +21,17 @@ def _resident(pid):
 
 def _wake_ups(pid):
     threads = (psutil.Process(thread.id) for thread in psutil.Process(pid).threads())
-    return sum(sum(thread.num_ctx_switches()) for thread in threads)
+    return Counter({thread.pid: sum(thread.num_ctx_switches()) for thread in threads})
 
 
 def measure(place):
+    place.let_index_catch_up()
     place.release_engines()
     servers = {peer.name: peer.server.process.pid for peer in (place.codex, place.opencode)}
     time.sleep(_SETTLE_SECONDS)
     before = _wake_ups(place.pid)
     time.sleep(_WATCH_SECONDS)
-    wake_ups = _wake_ups(place.pid) - before
+    wake_ups = (_wake_ups(place.pid) - before).total()
 
     figures.comparisons("At rest, after the sections above")
     for name, pid in servers.items():

@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from omni_daemon.rehearsal import ModelServer
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
@@ -87,6 +89,13 @@ class Place(Omni):
         request = self.model.requests[0]
         assert request.status == 200 and len(request.texts) > holding, request.texts[:3]
         return (request.arrived - (since() if since else began)) * 1000
+
+    def let_index_catch_up(self):
+        """With rows that were written behind the daemon's back, or imported."""
+        self("new", "-e", "demo")
+        daemon, used = psutil.Process(self.pid), -1
+        while used < (used := sum(daemon.cpu_times()[:2])) - 0.05:
+            time.sleep(3)
 
     def release_engines(self):
         """Has the daemon end them all, as it would after `idle_seconds`."""

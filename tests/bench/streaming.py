@@ -84,6 +84,7 @@ def measure(place):
     file.write_text(json.dumps(messages))
     loads = {
         f"an import of {_LARGE:,} messages": [("import", "--again", file)],
+        "searches": [("search", text, "-n", "1000") for text in ("e", "queue fails", "zz")] * 3,
         "an export of as many": [("export", session)],
         "`show --all` of as many": [("show", session, "--all")],
     }

@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from omni_daemon.engines.gemini.adapter import GeminiAdapter
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
 from omni_protocol.requests.rerun import PrepareRerun
@@ -13,9 +14,9 @@ from omni_protocol.requests.revisions import Undo
 from omni_protocol.requests.turns import Interrupt, Send
 from omni_protocol.settings import Settings
 from tests.end_to_end.test_conformance import AGENTS, Talk
+from tests.support.driver import launch_for
 from tests.support.omni import eventually, is_alive, until
 
-BLANK_KINDS = ["claude", "codex"]
 INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
 
 
@@ -66,7 +67,7 @@ def with_blank_spare(omni, engines, engine):
     return talk, engines.next()
 
 
-@pytest.mark.parametrize("engine", BLANK_KINDS)
+@pytest.mark.parametrize("engine", AGENTS)
 def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine):
     talk, blank = with_blank_spare(omni, engines, engine)
     talk.rerun(talk.id, 1, "bravo")
@@ -79,7 +80,7 @@ def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine)
     assert engines.serving(talk) == blank
 
 
-@pytest.mark.parametrize("engine", BLANK_KINDS)
+@pytest.mark.parametrize("engine", ["claude", "codex"])
 def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines, engine):
     started = omni.sealed.root / "started"
 
@@ -111,6 +112,14 @@ def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines
     start_afresh(talk, engine, "bravo")
     assert talk.heard("xylophone", "zither") == ["zither"]
     eventually(lambda: not engines.alive() & blank, "the outdated spare to end")
+
+
+def test_gemini_gets_no_blank_spare_if_that_would_start_a_server(sealed):
+    adapter = GeminiAdapter()
+    assert adapter.is_inert_until_loaded(launch := launch_for(adapter, sealed))
+    (sealed.project / ".gemini").mkdir()
+    (sealed.project / ".gemini/settings.json").write_text('{"mcpServers": {}}')
+    assert not adapter.is_inert_until_loaded(launch)
 
 
 def wait_until_parked(keepers):

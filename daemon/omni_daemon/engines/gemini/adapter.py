@@ -35,6 +35,7 @@ SYSTEM_POLICIES = Path("/etc/gemini-cli/policies")
 _READ_ONLY_POLICY = Path(__file__).with_name("read_only.toml")
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
+_STARTS_PROGRAMS = rb'"(mcpServers|hooks|\w+Command)"'
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
 _OWN_PROMPT_TOKENS = 40_000
@@ -55,7 +56,6 @@ class GeminiAdapter(Adapter):
         if launch.system:
             launch = await self._with_instructions(launch, scratch, emit)
         async with self._start(launch, scratch, emit) as (engine, _):
-            await engine.check_login()
             yield engine
 
     @asynccontextmanager
@@ -116,6 +116,13 @@ class GeminiAdapter(Adapter):
     def settings_files(self, launch: Launch) -> Iterator[str]:
         return files.settings_files(launch.env, launch.cwd)
 
+    def is_inert_until_loaded(self, launch: Launch) -> bool:
+        """Gemini starts its MCP servers at once, so it is inert only if it has none."""
+        if launch.config.command or launch.system:
+            return False
+        has_extensions = any(files.home(launch.env).glob("extensions/*/"))
+        return not has_extensions and not _sets(_layers(launch), _STARTS_PROGRAMS)
+
     def read(self, path: Path) -> Conversation | None:
         return files.read(path)
 
@@ -154,16 +161,22 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     # After a failed request, Gemini leaves the whole conversation in a report there.
     own["TMPDIR"] = str(temporary)
     # A key alone is enough for a new session, but loading one needs a chosen way to log in.
-    if env.get("GEMINI_API_KEY") and not _sets(files.home(env), b"selectedType"):
+    if env.get("GEMINI_API_KEY") and not _sets([files.home(env)], b'"selectedType"'):
         own.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
     # Only distrust turns hooks off. It also costs the project's GEMINI.md, so it is the exception.
-    folders = (files.home(env), Path(launch.cwd, ".gemini"))
-    if launch.permissions == "read-only" and any(_sets(each, b"hooks") for each in folders):
+    if launch.permissions == "read-only" and _sets(_layers(launch), b'"hooks"'):
         own["GEMINI_RESTRICTED_MODE"] = "true"
     return own
 
 
-def _sets(folder: Path, key: bytes) -> bool:
-    with suppress(OSError):
-        return b'"%b"' % key in (folder / "settings.json").read_bytes()
+def _layers(launch: Launch) -> list[Path]:
+    return [SYSTEM_POLICIES.parent, files.home(launch.env), Path(launch.cwd, ".gemini")]
+
+
+def _sets(folders: list[Path], keys: bytes) -> bool:
+    """By a pattern, since the files may have comments."""
+    for folder in folders:
+        with suppress(OSError):
+            if re.search(keys, (folder / "settings.json").read_bytes()):
+                return True
     return False

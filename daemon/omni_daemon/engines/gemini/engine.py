@@ -67,6 +67,7 @@ class GeminiEngine(Client):
         await self.discard(session.session_id)
 
     async def load(self, context: Sequence[Message]) -> None:
+        await self.check_login()
         self._history = list(context)
         await trio.to_thread.run_sync(self._write_session)
         try:

@@ -329,9 +329,9 @@ async def test_a_missing_login_is_found_before_any_prompt(model, sealed):
     del sealed.env["GEMINI_API_KEY"]
     health = await GEMINI.health(launch_for(GEMINI, sealed))
     assert (health.version, health.logged_in) == (GEMINI.tested_version, False)
-    with pytest.raises(OmniError) as refusal:
-        async with gemini(sealed, context=None):
-            pass
+    async with gemini(sealed, context=None) as driver:
+        with pytest.raises(OmniError) as refusal:
+            await driver.load(())
     assert (refusal.value.problem.kind, refusal.value.problem.hint) == ("not_logged_in", health.fix)
     assert not model.everything
 
