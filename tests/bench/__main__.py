@@ -10,16 +10,15 @@ from tests.bench.place import new_place
 
 # These share one daemon, so that `memory` finds it after all the work of the others.
 _SHARING = ("sending", "forking", "history", "streaming", "memory")
-_APART = ("sweep", "snapshots", "importing", "searching", "chat")
-_USUAL = (*_SHARING, "sweep")
+_APART = ("loads", "sweep", "snapshots", "importing", "searching", "chat")
 
 
 def main():
     sections = (*_SHARING, *_APART)
     parser = argparse.ArgumentParser("make bench", description="Measures omni beside its peers.")
-    help = f"{', '.join(sections)} or all. By default: {', '.join(_USUAL)}."
+    help = f"{', '.join(sections)} or all. By default: {', '.join(_SHARING)}."
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=help)
-    asked = parser.parse_args().sections or _USUAL
+    asked = parser.parse_args().sections or _SHARING
     if unknown := set(asked) - {*sections, "all"}:
         parser.error(f"There is no section {unknown.pop()}. Give {help}")
     chosen = [name for name in sections if name in asked or "all" in asked]

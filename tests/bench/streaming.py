@@ -1,9 +1,7 @@
-"""How long a delta takes from the model to those who watch, and what can delay it."""
+"""How long a delta takes from the model to those who watch."""
 
-import json
 import re
 import selectors
-import subprocess
 import time
 from contextlib import ExitStack, closing
 
@@ -12,11 +10,11 @@ from omni_protocol.requests.sessions import New
 from omni_protocol.requests.turns import Interrupt, Send
 from tests.bench import figures
 from tests.bench.figures import Figure, number
-from tests.bench.seeding import conversation, seed
+
+COLUMNS = "Work", "Deltas read", "Median", "99th percentile", "Longest", "Target"
 
 _WORD = re.compile(rb'"w(\d+) "')
 _SECONDS_BETWEEN_DELTAS = 0.01
-_LARGE = 100_000
 
 
 def delays(place, watchers, is_over):
@@ -50,22 +48,7 @@ def _for_seconds(seconds):
     return lambda: time.monotonic() > deadline
 
 
-def _while_running(place, *commands):
-    """Runs them one after another, and says when the last has ended."""
-    waiting, running = list(commands), None
-
-    def is_over():
-        nonlocal running
-        if running and running.poll() is None:
-            return False
-        assert not running or running.returncode == 0, running.stderr.read()
-        running = place.start(*waiting.pop(0), stdout=subprocess.DEVNULL) if waiting else None
-        return not running
-
-    return is_over
-
-
-def _print(work, figure, verdict=""):
+def print_delays(work, figure, verdict=""):
     spread = (figure.median, figure.percentile(99), max(figure.samples))
     figures.print_row(
         work, f"{len(figure.samples):,}", *(f"{number(x)} ms" for x in spread), verdict
@@ -73,20 +56,9 @@ def _print(work, figure, verdict=""):
 
 
 def measure(place):
-    columns = "Work", "Deltas read", "Median", "99th percentile", "Longest", "Target"
-    figures.print_heading("A delta, from the model's write to a watcher's read", *columns)
-    _print("One watcher", delays(place, 1, _for_seconds(5)))
+    figures.print_heading("A delta, from the model's write to a watcher's read", *COLUMNS)
+    print_delays("One watcher", delays(place, 1, _for_seconds(5)))
     many = delays(place, 100, _for_seconds(10))
-    _print("100 watchers", many, figures.verdict("under 5 ms at the 99th", many.percentile(99) < 5))
-
-    session, file = seed(place, _LARGE), place.sealed.root / "large.json"
-    messages = [{"role": each.role, "content": each.text} for each in conversation(_LARGE)]
-    file.write_text(json.dumps(messages))
-    loads = {
-        f"an import of {_LARGE:,} messages": [("import", "--again", file)],
-        "searches": [("search", text, "-n", "1000") for text in ("e", "queue fails", "zz")] * 3,
-        "an export of as many": [("export", session)],
-        "`show --all` of as many": [("show", session, "--all")],
-    }
-    for work, commands in loads.items():
-        _print(f"One watcher, during {work}", delays(place, 1, _while_running(place, *commands)))
+    print_delays(
+        "100 watchers", many, figures.verdict("under 5 ms at the 99th", many.percentile(99) < 5)
+    )
