@@ -100,6 +100,7 @@ class Place(Omni):
     def release_engines(self):
         """Has the daemon end them all, as it would after `idle_seconds`."""
         daemon = self.connect()
+        time.sleep(1)  # A spare may be about to start.
         self.configure(top="max_engines = 1\nidle_seconds = 0.01")
         take_turn(daemon, "The limit leaves only this engine, which is then idle.", new=True)
         eventually(lambda: daemon.call(GetStatus()).engines == 0, "the engines to end")

@@ -105,6 +105,7 @@ def _column(scale, is_in_git):
         place.configure(chat="context_tokens = 1000000", tables=GATE_OFF)
         seed(place, _MESSAGES, _SESSIONS * scale)
         session, column = seed(place, messages), {}
+        place.let_index_catch_up()
         for groups in (
             _commands(place, session, messages),
             _http(place, session),
