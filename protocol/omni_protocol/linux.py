@@ -6,6 +6,8 @@ import sys
 _PR_SET_CHILD_SUBREAPER = 36
 _SOL_SOCKET, _SO_PEERCRED = 1, 17
 _M_ARENA_MAX = -8
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _IS_LINUX = sys.platform == "linux"
 
 
@@ -53,13 +55,32 @@ def return_free_memory() -> None:
     _call_c("malloc_trim", 0)
 
 
-def _call_c(name: str, *arguments: int) -> None:
-    """Does nothing where the C library has no such function."""
+def unshare_network() -> None:
+    """Leaves this process only loopback. Raises OSError where the system does not allow it."""
+    import fcntl
+    import socket
+    import struct
+
+    user, group = os.getuid(), os.getgid()
+    if _call_c("unshare", _CLONE_NEWNET) != 0:
+        if _call_c("unshare", _CLONE_NEWUSER | _CLONE_NEWNET) != 0:
+            raise PermissionError("This system grants no network namespace.")
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, content in maps.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(content)
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+
+def _call_c(name: str, *arguments: int) -> int | None:
+    """None where the C library has no such function."""
     if _IS_LINUX:
         import ctypes
 
         if function := getattr(ctypes.CDLL(None), name, None):
-            function(*arguments)
+            return int(function(*arguments))
+    return None
 
 
 def peer_of(descriptor: int) -> tuple[int, int] | None:

@@ -157,7 +157,7 @@ class Killer:
         model = self.omni.model
         while model.requests:
             request = model.requests.pop()
-            assert request.status == 200, "the model was sent a history that is not valid"
+            assert request.status == 200, f"the model refused {request}"
             prompts = " ".join(item.content for item in request.items if item.role == "user")
             self.paid[word := PROMPT_WORD.findall(prompts)[-1]] += 1
             assert self.paid[word] == 1, f"{word} was paid for twice"

@@ -166,7 +166,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_error(404)
 
     def do_POST(self) -> None:
-        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        raw = self.rfile.read(length := int(self.headers.get("content-length", 0)))
+        if len(raw) < length:
+            raise ConnectionAbortedError  # The client was killed, and no provider would answer.
         arrived = time.monotonic()
         path = self.path.partition("?")[0]
         name = next((name for name, api in APIS.items() if re.fullmatch(api.ROUTE, path)), None)

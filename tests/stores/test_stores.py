@@ -1,0 +1,38 @@
+import json
+import shutil
+
+import apsw
+import pytest
+
+from omni_daemon.store import schema
+from tests.stores import FOLDER, contents
+
+
+def as_far_as(then, now):
+    """`now` without the fields that later releases added."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: as_far_as(then[key], now[key]) for key in then if key in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [as_far_as(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("number", range(1, len(schema.MIGRATIONS) + 1))
+def test_a_released_store_opens_whole_and_goes_on(omni, model, number):
+    shutil.copy(FOLDER / f"format-{number}.db", omni.home / "omni.db")
+    assert apsw.Connection(str(omni.home / "omni.db")).pragma("integrity_check") == "ok"
+    then = json.loads((FOLDER / f"format-{number}.json").read_text("utf-8"))
+    assert as_far_as(then, contents(omni.connect())) == then
+
+    omni("redo", "chat")
+    assert omni.texts("chat")[-1] == "echo: undone"
+    omni("undo", "chat")
+    omni("undo", "chat")
+    assert omni.texts("chat")[-1] == "echo: a password: [redacted]"
+    assert len(omni.json("search", "数据")) == 3
+    for session in ("chat", "codex", "imported"):
+        omni("set", session, "-C", omni.project)
+        assert omni("send", session, "onward") == "echo: onward"
+        omni.assert_request_is_context(session)
+    (file := omni.project / "new.json").write_text('[{"role": "user", "content": "swordfish"}]')
+    assert omni.texts(omni("import", file)) == ["[redacted]"]
