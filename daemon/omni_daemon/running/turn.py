@@ -81,18 +81,22 @@ class Turn:
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    if first:
-                        await first()
-                    else:
-                        self.files.begin()
-                    hosted = await self._begin()
-                    await hosted.gone.wait()
-                    raise OmniError.of(
-                        hosted.problem or Problem("engine_died", "The engine ended.")
-                    )
+                    await self._converse(first)
         except Exception as error:
             self.ended = self.ended or heard.Ended(problem_of(error))
+
+    async def _converse(self, first: Callable[[], Awaitable[None]] | None) -> None:
+        """Until the turn's scope is cancelled."""
+        try:
+            if first:
+                await first()
+            else:
+                self.files.begin()
+            hosted = await self._begin()
+            await hosted.gone.wait()
+            raise OmniError.of(hosted.problem or Problem("engine_died", "The engine ended."))
         finally:
+            # Before the nursery closes, since other tasks run while it does.
             self._nursery = self._engine = None
 
     async def _begin(self) -> Hosted:
@@ -109,9 +113,8 @@ class Turn:
         hosted.new_cut = None
         await self.files.before_prompt(setup)
         hosted.tokens += tokens_of(self._prompt)
-        await (
-            trio.lowlevel.checkpoint_if_cancelled()
-        )  # A turn that is stopped by now costs nothing.
+        # A turn that is stopped by now costs nothing.
+        await trio.lowlevel.checkpoint_if_cancelled()
         self._engine = engine
         self._prompted.set()
         self._keep_vigil()
