@@ -1,8 +1,8 @@
 # make demo    see omni work, with no account
 # make test    lint, types, import direction and all tests
 # make setup   only install what `make test` needs, into .venv and .tools
-# make bench   measure omni beside its peers; ONLY="send rerun" picks sections
-# make soak
+# make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections
+# make soak    kill the daemon 500 times under load, and stream to a crowd
 #
 # PYTHON=python3.13 picks the interpreter. Without it, .venv keeps the one it has.
 

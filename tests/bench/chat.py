@@ -122,7 +122,3 @@ def main():
             time_pasting(omni)
         finally:
             omni.close()
-
-
-if __name__ == "__main__":
-    main()

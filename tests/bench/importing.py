@@ -1,8 +1,7 @@
-"""What a large import costs. Run it with `python -m tests.bench.importing [MEGABYTES]`."""
+"""What a large import costs."""
 
 import json
 import random
-import sys
 import sysconfig
 import threading
 import time
@@ -120,15 +119,15 @@ def streaming(omni):
 
 
 def measure(omni, name, *words):
-    """Memory is the sum of the resident sets of the client, the daemon and all its children."""
+    """Memory is that of the client, the daemon and its children, with shared pages counted once."""
     with streaming(omni) as arrivals, open(omni.sealed.root / "output", "w") as output:
         began, peak, daemon = time.monotonic(), 0, psutil.Process(omni.pid)
         client = omni.start(*words, stdout=output, stderr=output)
         while client.poll() is None:
             with suppress(psutil.Error):
                 everyone = (psutil.Process(client.pid), daemon, *daemon.children(recursive=True))
-                peak = max(peak, sum(process.memory_info().rss for process in everyone))
-            time.sleep(0.02)
+                peak = max(peak, sum(process.memory_full_info().pss for process in everyone))
+            time.sleep(0.05)
         seconds = time.monotonic() - began
     assert client.returncode == 0
     delays = sorted(max(b - a - DELTA_SECONDS, 0) * 1000 for a, b in pairwise(arrivals)) or [0]
@@ -142,7 +141,9 @@ def main(megabytes=1000):
         omni = Omni(sealed, model)
         try:
             sizes, messages = write_transcripts(sealed, megabytes * MB)
-            print(f"{sum(sizes) / MB:,.0f} MB, {len(sizes):,} files, {messages:,} messages\n")
+            print(
+                f"\n### Import of {sum(sizes) / MB:,.0f} MB, {len(sizes):,} files, {messages:,} messages\n"
+            )
             print("| Command | Time | Peak memory | Delay of a stream, p99 | Worst |")
             print("|---|---|---|---|---|")
             measure(omni, "`import --all`", "import", "--all")
@@ -154,7 +155,3 @@ def main(megabytes=1000):
             measure(omni, name, "export", largest["id"], "-o", "export.json")
         finally:
             omni.close()
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

@@ -1,8 +1,7 @@
-"""Search and erasing in a large store. Run it with `python -m tests.bench.searching [MESSAGES]`."""
+"""Search and erasing in a large store."""
 
 import random
 import statistics
-import sys
 import sysconfig
 import time
 from contextlib import ExitStack, closing
@@ -107,7 +106,3 @@ def main(messages=1_000_000):
             ids = seed(db, messages)
             print(f"\n### Search of {messages:,} messages in {len(ids):,} sessions\n")
             measure(omni, db, ids)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))

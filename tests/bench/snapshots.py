@@ -1,4 +1,4 @@
-"""What snapshots cost a turn. Run it with `python -m tests.bench.snapshots`."""
+"""What snapshots cost a turn."""
 
 import random
 import statistics
@@ -60,11 +60,7 @@ def main():
     for size in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             columns.append(trio.run(measure, Path(folder), size))
-    print("| |", " | ".join(f"{size:,} files" for size in SIZES), "|")
+    print("\n### Snapshots\n\n| |", " | ".join(f"{size:,} files" for size in SIZES), "|")
     print("|---" * (len(SIZES) + 1) + "|")
     for name in columns[0]:
         print(f"| {name} |", " | ".join(f"{each[name] * 1000:,.0f} ms" for each in columns), "|")
-
-
-if __name__ == "__main__":
-    main()

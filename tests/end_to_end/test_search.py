@@ -113,7 +113,9 @@ def test_the_index_catches_up_by_itself_and_rm_erases_from_it_what_no_fork_share
     converse(omni, "private-qzj", session=source)
     fork = fork_of(omni, source, 1, "forked")
     eventually(lambda: is_indexed("qzj"), "the index")
+    (omni.home / "index/0.db").unlink()
     assert places(daemon, "PRIVATE-Q") == [(source, 3), (source, 2)]
+    eventually(lambda: is_indexed("qzj"), "a search to have it built again")
     with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
         db.execute("VACUUM INTO ?", (str(omni.home / "omni.db.format-1.backup"),))
     omni("rm", "--yes", source)

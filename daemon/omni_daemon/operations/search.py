@@ -24,6 +24,7 @@ async def search(service: Service, caller: Caller, request: Search) -> Hits:
         cwd=request.cwd and os.path.realpath(os.path.join(caller.cwd or "/", request.cwd)),
     )
     hits = await service.database.read(lambda db: Finder(db, wanted).hits(request.limit + 1))
+    service.indexer.fill_gaps_soon()
     if not hits and request.engine:
         registry.lookup(service.config.last_good(), request.engine)  # Names a misspelt one.
     return Hits(hits[: request.limit], len(hits) > request.limit)

@@ -20,7 +20,7 @@ class Indexer:
     ) -> None:
         self._nursery, self._database, self._after_work = nursery, database, after_work
         self._batch = trio.StrictFIFOLock()
-        self._is_due = self._is_running = False
+        self._is_due = self._is_running = self._may_have_gaps = False
         self._first = 0
         """The shards before this one are complete."""
 
@@ -30,12 +30,16 @@ class Indexer:
             self._is_running = True
             self._nursery.start_soon(self._run)
 
+    def fill_gaps_soon(self) -> None:
+        """Looks at every shard again, as one may have been deleted or left unfinished."""
+        self._may_have_gaps = True
+        self.catch_up_soon()
+
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """For a transaction that calls `index.forget`. Afterwards the gaps are filled."""
         async with self._batch:
-            self._first = 0
-            self.catch_up_soon()
+            self.fill_gaps_soon()
             yield
 
     async def _run(self) -> None:
@@ -49,6 +53,8 @@ class Indexer:
 
     async def _take_batch(self) -> bool:
         async with self._batch:
+            if self._may_have_gaps:
+                self._first, self._may_have_gaps = 0, False
             shard = await self._database.read(partial(index.catch_up, first=self._first))
             self._first = shard or self._first
         return shard is not None
