@@ -1,4 +1,4 @@
-"""Times the chat in a pseudo-terminal: python -m tests.bench.chat"""
+"""Times the chat in a pseudo-terminal."""
 
 import json
 import re

@@ -141,9 +141,8 @@ def main(megabytes=1000):
         omni = Omni(sealed, model)
         try:
             sizes, messages = write_transcripts(sealed, megabytes * MB)
-            print(
-                f"\n### Import of {sum(sizes) / MB:,.0f} MB, {len(sizes):,} files, {messages:,} messages\n"
-            )
+            held = f"{len(sizes):,} files, {messages:,} messages"
+            print(f"\n### Import of {sum(sizes) / MB:,.0f} MB: {held}\n")
             print("| Command | Time | Peak memory | Delay of a stream, p99 | Worst |")
             print("|---|---|---|---|---|")
             measure(omni, "`import --all`", "import", "--all")
