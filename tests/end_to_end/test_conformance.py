@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from base64 import b64encode
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -105,9 +106,11 @@ def tool_processes(omni):
     (omni.project / "tool.sh").write_text(script)
 
     def pids():
-        below = psutil.Process(omni.pid).children(recursive=True)
-        found = [p.pid for p in below if is_alive(p.pid) and p.cmdline() == ["sleep", "300"]]
-        return found if len(found) == 2 else None
+        with suppress(psutil.NoSuchProcess):  # Others come and go meanwhile.
+            below = psutil.Process(omni.pid).children(recursive=True)
+            found = [p.pid for p in below if is_alive(p.pid) and p.cmdline() == ["sleep", "300"]]
+            return found if len(found) == 2 else None
+        return None
 
     return "RUN sh tool.sh", pids
 

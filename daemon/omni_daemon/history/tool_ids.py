@@ -23,7 +23,7 @@ def _valid(word: str, length: int) -> str:
 def with_valid_tool_ids(
     context: Sequence[Message], id_length: int = 64, name_length: int = 64
 ) -> list[Message]:
-    """For a paired context. Also makes ids unique. What is valid already is left as it is."""
+    """Each result must have a call. Also makes ids unique. What is valid already is left as it is."""
     used: set[str] = set()
     renamed: defaultdict[str, deque[str]] = defaultdict(deque)
 
@@ -39,9 +39,11 @@ def with_valid_tool_ids(
             return replace(part, call_id=renamed[part.call_id].popleft())
         return part
 
-    return [
-        replace(message, parts=tuple(map(mend, message.parts)))
-        if message.role == "tool" or message.calls
-        else message
-        for message in context
-    ]
+    def mended(message: Message) -> Message:
+        if not (calls := message.calls) and message.role != "tool":
+            return message
+        for call in calls:
+            renamed[call.id].clear()  # A result answers the latest message that used its id.
+        return replace(message, parts=tuple(map(mend, message.parts)))
+
+    return list(map(mended, context))
