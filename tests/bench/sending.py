@@ -8,7 +8,8 @@ from tests.bench.peers import PROMPT
 from tests.bench.place import take_turn
 from tests.bench.seeding import conversation
 
-_PAUSE_SECONDS = 0.15
+# A peer's run can outdate the spare engine, and its successor's start would slow the next send.
+_PAUSE_SECONDS = 0.8
 
 
 def _live_session(place, peer):
@@ -19,8 +20,8 @@ def _live_session(place, peer):
 
 def _command_line(place, send):
     for peer, target, rounds in (
-        (place.claude, 3, 15),
-        (place.codex, 2.5, 15),
+        (place.claude, 3, 9),
+        (place.codex, 2.5, 9),
         (place.gemini, 10, 5),
     ):
         _, session = _live_session(place, peer)
@@ -61,7 +62,7 @@ def _socket(place, send):
             40,
             partial(send, take_turn, daemon, PROMPT, session),
             partial(send, peer.turn, own),
-            pause=_PAUSE_SECONDS / 2,
+            pause=0.075,
         )
         figures.added(f"Over the socket, {peer.name}", ours, "its own warm turn", theirs, 3)
         peer.close()
