@@ -11,6 +11,8 @@ INTERPRETER := $(shell "$(PYTHON)" -c \
 	'import os, sys, zlib; print(zlib.crc32(os.fsencode(os.path.realpath(sys.executable))))' 2>/dev/null)
 VENV := .venv/interpreter-$(INTERPRETER).stamp
 PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
+# One more than the cores, since tests also wait for engines.
+WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: demo test setup lint bench soak nvim need-python need-all
 .NOTPARALLEL:
@@ -19,7 +21,7 @@ demo: need-python .venv/omni.stamp
 	.venv/bin/omni demo
 
 test: setup lint
-	.venv/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	.venv/bin/pytest --numprocesses $(WORKERS) --dist worksteal
 
 setup: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp nvim
 

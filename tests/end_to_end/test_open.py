@@ -29,6 +29,7 @@ while os.path.exists("handed"): time.sleep(0.02)
 def skip_first_run_questions(sealed):
     answers = {
         "hasCompletedOnboarding": True,
+        "bypassPermissionsModeAccepted": True,
         "customApiKeyResponses": {"approved": [KEY]},
         "projects": {str(sealed.project): {"hasTrustDialogAccepted": True}},
     }
