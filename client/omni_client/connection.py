@@ -6,7 +6,7 @@ import select
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,7 +21,15 @@ from omni_protocol.requests.daemon import Greeting, Hello, Stop
 T = TypeVar("T")
 
 _LONGEST_SOCKET_PATH = 100
-_decode_frame = msgspec.json.Decoder(Frame).decode
+
+
+def _decoded(data: bytes | msgspec.Raw, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (ValueError, RecursionError) as error:
+        message = f"What came from the socket is not omni's protocol: {str(error)[:200]}"
+        hint = "Check OMNI_SOCKET if you set it, and that both ends run the same omni."
+        raise OmniError("version", message, hint) from None
 
 
 class Daemon:
@@ -58,7 +66,7 @@ class Daemon:
             elif frame.error and frame.id in (self._last_id, None):
                 raise OmniError.of(frame.error.data)
             elif frame.id == self._last_id:
-                result: T = msgspec.json.decode(frame.result, type=result_type(type(request)))
+                result: T = _decoded(frame.result, result_type(type(request)))
                 return result
 
     def next_event(self, timeout: float | None = None, also: Sequence[int] = ()) -> Event | None:
@@ -76,7 +84,7 @@ class Daemon:
     def _event_in(self, frame: Frame) -> Event | None:
         try:
             published = msgspec.json.decode(frame.params, type=Published)
-        except msgspec.ValidationError:
+        except (ValueError, RecursionError):
             return None  # A newer daemon may have newer events.
         self.cursor = published.cursor or self.cursor
         return published.event
@@ -96,7 +104,8 @@ class Daemon:
             return None
         line, self._searched = bytes(self._buffer[:end]), 0
         del self._buffer[: end + 1]
-        return _decode_frame(line)
+        frame: Frame = _decoded(line, Frame)
+        return frame
 
     def _receive(self) -> None:
         chunk = b""
