@@ -21,6 +21,7 @@ from tests.support.omni import Omni, until
 from tests.support.transcripts import ClaudeFile
 
 MB = 1_000_000
+TOTAL = 1000 * MB
 LARGEST_FILE = 50 * MB
 DELTA_SECONDS = 0.1
 WHEN = "2025-03-01T00:00:00.000Z"
@@ -135,12 +136,12 @@ def measure(omni, name, *words):
     print(f"| {name} | {seconds:.1f} s | {peak / MB:.0f} MB | {late} |", flush=True)
 
 
-def main(megabytes=1000):
+def main():
     leave_network()
     with ModelServer() as model, seal(model.url) as sealed:
         omni = Omni(sealed, model)
         try:
-            sizes, messages = write_transcripts(sealed, megabytes * MB)
+            sizes, messages = write_transcripts(sealed, TOTAL)
             held = f"{len(sizes):,} files, {messages:,} messages"
             print(f"\n### Import of {sum(sizes) / MB:,.0f} MB: {held}\n")
             print("| Command | Time | Peak memory | Delay of a stream, p99 | Worst |")

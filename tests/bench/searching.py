@@ -21,6 +21,7 @@ from omni_protocol.views import Session
 from tests.support.engines import seal
 from tests.support.omni import Omni
 
+MESSAGES = 1_000_000
 PER_SESSION = 200
 ROUNDS = 11
 RARE = "zebra_crossingHandler 数据库"
@@ -95,7 +96,7 @@ def measure(omni, db, ids):
     print(f"| erasing a secret | {spent:,.0f} ms | |")
 
 
-def main(messages=1_000_000):
+def main():
     leave_network()
     with ModelServer() as model, seal(model.url) as sealed, closing(Omni(sealed, model)) as omni:
         omni("daemon", "start")
@@ -103,6 +104,6 @@ def main(messages=1_000_000):
         with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
             db.set_busy_timeout(60_000)
             db.pragma("synchronous", "off")
-            ids = seed(db, messages)
-            print(f"\n### Search of {messages:,} messages in {len(ids):,} sessions\n")
+            ids = seed(db, MESSAGES)
+            print(f"\n### Search of {MESSAGES:,} messages in {len(ids):,} sessions\n")
             measure(omni, db, ids)

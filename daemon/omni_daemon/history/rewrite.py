@@ -150,7 +150,7 @@ def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
 def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None:
     """Fills in `rows`. From a change to the next clear, all that rests on the old words goes."""
     spoken = [row for row in old if row.kind not in _NOTES]
-    successor = dict(zip(map(id, [None, *spoken]), spoken, strict=False))
+    successor = {id(row): after for row, after in zip([None, *spoken], spoken, strict=False)}
     previous = None
     changed = voided = False
     for row in new:
@@ -161,7 +161,7 @@ def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None
                 voided |= row.kind == "compaction"
                 continue
             if changed:
-                row = Row(row.key, row.kind, row.tokens, row.calls, row.preview, intact=0)
+                row = replace(row, intact=False)
         result.rows.append(row)
     if voided:
         result.notices.append(

@@ -23,9 +23,9 @@ _DOCUMENT_BYTES_PER_TOKEN = 50
 
 
 def _tokens_of_part(part: Part) -> int:
-    if isinstance(part, (Text, Thinking)):  # Most are, and `match` is three times as slow.
-        return -(-len(part.text.encode()) // BYTES_PER_TOKEN)
     match part:
+        case Text() | Thinking():
+            return -(-len(part.text.encode()) // BYTES_PER_TOKEN)
         case ToolCall():
             return 1 + len(msgspec.json.encode((part.name, part.input))) // BYTES_PER_TOKEN
         case ToolResult():

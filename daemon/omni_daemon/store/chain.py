@@ -5,7 +5,7 @@ to a farther ancestor, spaced as in a skew-binary list, which reaches any place 
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any, Literal
 
 import msgspec
@@ -100,26 +100,25 @@ def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:
     ).fetchall()[::-1]  # type: ignore[assignment]
     depth, count = (ladder[-1][1] if head else 0), message_count(db, head)
     node_id = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'nodes'").get or 0
-    values: list[int | None] = []
+    nodes: list[tuple[int | None, ...]] = []
     for row in rows:
         if len(ladder) > 2 and depth - ladder[-2][1] == ladder[-2][1] - ladder[-3][1]:
             del ladder[-2:]
         node_id, depth, count = node_id + 1, depth + 1, count + (row.kind in ROLES)
         skip = ladder[-1][0] if ladder else None
-        values += node_id, head, skip, depth, count, row.key, row.intact, family
+        nodes.append((node_id, head, skip, depth, count, row.key, row.intact, family))
         ladder.append((node_id, depth))
         head = node_id
-    _insert_nodes(db, values)
+    _insert_nodes(db, nodes)
     return head
 
 
-def _insert_nodes(db: Db, values: list[int | None]) -> None:
+def _insert_nodes(db: Db, nodes: list[tuple[int | None, ...]]) -> None:
     """Many to a statement, since starting one costs more than a row does."""
-    whole = len(values) - len(values) % (step := 8 * _NODES_AT_A_TIME)
-    for width, start, end in (step, 0, whole), (8, whole, len(values)):
-        places = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * (width // 8))
-        batches = (values[at : at + width] for at in range(start, end, width))
-        db.executemany(f"INSERT OR FAIL INTO nodes VALUES {places}", batches)
+    for start in range(0, len(nodes), _NODES_AT_A_TIME):
+        batch = nodes[start : start + _NODES_AT_A_TIME]
+        places = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(batch))
+        db.execute(f"INSERT OR FAIL INTO nodes VALUES {places}", [*chain.from_iterable(batch)])
 
 
 def _earliest(db: Db, head: Head, column: Literal["depth", "count"], least: int) -> Node | None:
