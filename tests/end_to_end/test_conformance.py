@@ -215,6 +215,33 @@ def test_read_only_starts_none_of_the_users_hooks_and_mcp_servers(omni, engine):
     eventually(lambda: sorted(os.listdir(omni.project)) == ["hook", "server"], "both to run")
 
 
+def test_read_only_costs_gemini_the_projects_instructions_only_if_there_are_hooks(omni):
+    (omni.project / "GEMINI.md").write_text("xylophone")
+    (omni.project / ".gemini").mkdir()
+    for settings, expected in ({}, ["xylophone"]), ({"hooks": {}}, []):
+        (omni.project / ".gemini/settings.json").write_text(json.dumps(settings))
+        talk = Talk(omni, "gemini", permissions="read-only")
+        talk.say("hello")
+        assert talk.heard("xylophone") == expected
+
+
+@pytest.mark.parametrize("engine", WITH_HISTORY)
+def test_parallel_calls_that_share_an_id_each_reach_the_model_with_their_result(omni, engine):
+    calls = [
+        {"id": "same", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        for name in ("first", "second")
+    ]
+    results = [{"role": "tool", "tool_call_id": "same", "content": text} for text in ("1", "2")]
+    opening = [{"role": "user", "content": "go"}, {"role": "assistant", "tool_calls": calls}]
+    closing = {"role": "assistant", "content": "done"}
+    (file := omni.project / "chat.json").write_text(json.dumps([*opening, *results, closing]))
+    omni("send", omni("import", file, "-e", engine), "onward")
+    sent = omni.model.last.items
+    name_of = {item.id: item.name for item in sent if item.kind == "call"}
+    answers = [(name_of[item.id], item.content) for item in sent if item.kind == "result"]
+    assert answers == [("first", "1"), ("second", "2")]
+
+
 @pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
 def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
     talk = Talk(omni, engine)
