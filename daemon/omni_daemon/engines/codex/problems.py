@@ -14,6 +14,9 @@ INSTALL = f"Run `npm install -g @openai/codex@{TESTED_VERSION}`."
 LOG_IN = "Run `codex login`, or set the key that your provider in Codex's config.toml names."
 
 _REASONING_REFUSED = re.compile(r"encrypted.content|required 'reasoning' item")
+# Codex reads AGENTS.md through a sandboxed helper. If that dies before Codex has written to it,
+# all that Codex reports is the broken pipe.
+_SANDBOX_FAILED = re.compile(r"sandbox helper|AGENTS\.md .*Broken pipe")
 
 
 def turn_problem(error: Json) -> Problem:
@@ -38,7 +41,7 @@ def call_error(method: str, fault: Fault) -> OmniError:
     message = f"Codex: {fault.message}"
     if fault.code == -32601 or f"unknown variant `{method}`" in message:
         return lacking(f"`{method}`")
-    if "sandbox helper" in message:
+    if _SANDBOX_FAILED.search(message):
         hint = "Codex's sandbox cannot start here. It needs bubblewrap and user namespaces."
         return OmniError("unsupported", message, hint)
     if "configuration" in message:

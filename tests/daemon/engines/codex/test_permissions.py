@@ -6,8 +6,10 @@ import subprocess
 import pytest
 
 from omni_daemon.engines.codex.asking import read_request
+from omni_daemon.engines.codex.problems import call_error
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.events import Asked, CommandRan, Said
+from omni_daemon.engines.peer import Fault
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Answer, Question
 from tests.daemon.engines.codex.helpers import (
@@ -144,6 +146,15 @@ async def test_without_a_sandbox_nothing_runs_unasked(model, sealed):
             pass
     assert "sandbox cannot start" in caught.value.problem.hint
     assert not names(sealed.project)
+
+
+def test_a_sandbox_that_dies_before_codex_writes_to_it_is_named_too():
+    # Under load, about one start in a hundred of the test above ends this way.
+    words = (
+        "error creating thread: failed to load AGENTS.md instructions for environment `local`: "
+        "Broken pipe (os error 32)"
+    )
+    assert "sandbox cannot start" in call_error("thread/start", Fault(-32603, words)).problem.hint
 
 
 def test_a_form_is_filled_in_with_values_of_the_right_types():
