@@ -52,7 +52,7 @@ class Child:
         async with self._writing:
             try:
                 await self.stdin.send_all(line)
-            except trio.BrokenResourceError:
+            except (trio.BrokenResourceError, trio.ClosedResourceError):
                 raise await self.death() from None
 
     async def wait(self) -> int:
