@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from base64 import b64encode
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -22,7 +21,7 @@ from omni_protocol.requests.revisions import Undo
 from omni_protocol.requests.sessions import New, Set
 from omni_protocol.requests.turns import Ask, Interrupt, Retry, Send
 from omni_protocol.settings import Answer, Settings
-from tests.support.omni import eventually, is_alive, until
+from tests.support.omni import eventually, for_each_below, is_alive, until
 
 AGENTS = ["claude", "codex", "gemini"]
 WITH_HISTORY = [*AGENTS, "chat"]
@@ -106,11 +105,9 @@ def tool_processes(omni):
     (omni.project / "tool.sh").write_text(script)
 
     def pids():
-        with suppress(psutil.NoSuchProcess):  # Others come and go meanwhile.
-            below = psutil.Process(omni.pid).children(recursive=True)
-            found = [p.pid for p in below if is_alive(p.pid) and p.cmdline() == ["sleep", "300"]]
-            return found if len(found) == 2 else None
-        return None
+        below = for_each_below(omni.pid, lambda each: (each.pid, each.cmdline()))
+        found = [pid for pid, words in below if words == ["sleep", "300"]]
+        return found if len(found) == 2 else None
 
     return "RUN sh tool.sh", pids
 
@@ -319,8 +316,7 @@ def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, eng
     accepted = talk.daemon.call(Retry(talk.id, follow=True))
     until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
     (keeper,) = psutil.Process(omni.pid).children()
-    for process in keeper.children(recursive=True):
-        process.kill()
+    for_each_below(keeper.pid, psutil.Process.kill)
     assert talk.end(accepted, status="failed").problem.kind == "engine_died"
 
     shutil.rmtree(omni.project / "work")

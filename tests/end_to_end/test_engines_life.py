@@ -9,7 +9,7 @@ from omni_daemon.rehearsal import KEY, SUMMARY
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
 from omni_protocol.requests.reading import Subscribe
-from tests.support.omni import eventually, until
+from tests.support.omni import eventually, for_each_below, until
 
 
 def keepers(omni):
@@ -26,8 +26,9 @@ def test_a_turn_runs_in_its_senders_environment_which_is_never_stored(omni, mode
 
     omni("send", "three")
     assert model.last.key == KEY and model.last.texts[::2] == ["one", "two", "three"]
-    for process in (daemon := psutil.Process(omni.pid), *daemon.children(recursive=True)):
-        assert "ONLY_FIRST" not in process.environ()
+    below = for_each_below(omni.pid, psutil.Process.environ)
+    assert below and not any("ONLY_FIRST" in each for each in below)
+    assert "ONLY_FIRST" not in psutil.Process(omni.pid).environ()
     stored = b"".join(path.read_bytes() for path in omni.home.rglob("*") if path.is_file())
     assert b"dummy-of-first" not in stored and b"zebra-value" not in stored
     assert "three" not in omni.log()

@@ -41,6 +41,15 @@ def is_alive(pid):
     return False
 
 
+def for_each_below(pid, act):
+    """What `act` returns for each descendant. Engines start helpers, which may end meanwhile."""
+    results = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            results.append(act(process))
+    return results
+
+
 class Omni:
     """The default engine is `chat`, which needs no process; `acp` is opencode."""
 

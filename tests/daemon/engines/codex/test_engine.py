@@ -1,10 +1,10 @@
 """Live turns on the real Codex."""
 
 import json
+import os
 import shlex
 import socket
 
-import psutil
 import pytest
 
 from omni_daemon.config import EngineConfig
@@ -42,6 +42,7 @@ from tests.daemon.engines.codex.helpers import (
     without_ids,
 )
 from tests.support.driver import drive, launch_for, of_type
+from tests.support.omni import for_each_below
 
 
 @pytest.mark.parametrize("name", [None, PLAIN_TOOLS])
@@ -287,9 +288,7 @@ async def test_a_killed_codex_leaves_no_prompt_or_output_in_its_home(model, seal
             await driver.turn(f"RUN echo {secret}")
             await driver.send("HANG")
             await driver.until(Delta)
-            for process in psutil.Process().children(recursive=True):
-                if process.name() == "codex":
-                    process.kill()
+            for_each_below(os.getpid(), lambda each: each.name() == "codex" and each.kill())
             await driver.until(Ended)
     assert caught.value.problem.kind == "engine_died"
     files = [path for path in sealed.root.rglob("*") if path.is_file() and not path.is_symlink()]

@@ -1,9 +1,9 @@
 """The real Gemini CLI, judged by what the model receives."""
 
 import json
+import os
 import sys
 
-import psutil
 import pytest
 import trio
 
@@ -26,6 +26,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.settings import McpServer
 from tests.support.driver import drive, launch_for, of_type
+from tests.support.omni import for_each_below
 
 GEMINI = GeminiAdapter()
 MODEL = "gemini-3.8-flash"
@@ -318,8 +319,7 @@ async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed,
             monkeypatch.undo()
             await driver.send("FAIL 503")
             assert (await driver.until(Activity))[-1].text.startswith("retrying in")
-            ours = psutil.Process().children(recursive=True)
-            next(process for process in ours if process.cmdline()[:1] == ["node"]).kill()
+            for_each_below(os.getpid(), lambda each: each.cmdline()[:1] == ["node"] and each.kill())
             await trio.sleep_forever()
     assert death.value.problem.kind == "engine_died"
     assert not files_holding(sealed, "zebra")
