@@ -13,6 +13,8 @@ VENV := .venv/interpreter-$(INTERPRETER).stamp
 PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
 # One more than the cores, since tests also wait for engines.
 WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
+HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" \
+	nvim --clean --headless +'execute "cquit" !has("nvim-0.10")' 2>/dev/null
 
 .PHONY: demo test setup lint bench soak nvim need-python need-all
 .NOTPARALLEL:
@@ -21,9 +23,10 @@ demo: need-python .venv/omni.stamp
 	.venv/bin/omni demo
 
 test: setup lint
-	.venv/bin/pytest --numprocesses $(WORKERS) --dist worksteal
+	.venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal
 
-setup: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp nvim
+setup: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
+	@$(MAKE) --no-print-directory nvim || echo "Going on without the test of the Neovim example."
 
 lint: need-python .venv/dev.stamp
 	.venv/bin/ruff check .
@@ -72,13 +75,12 @@ $(VENV):
 	@touch $@
 
 nvim:
-	@if command -v nvim >/dev/null || [ -x .tools/nvim/bin/nvim ]; then :; \
+	@if $(HAS_NVIM); then :; \
 	elif command -v micromamba >/dev/null; then \
 		echo "Installing Neovim into .tools/nvim"; \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/nvim" \
 			--override-channels --channel conda-forge nvim; \
 	else \
-		echo "The tests need Neovim. Install it (apt install neovim), or install micromamba" \
-			"and make will fetch it." >&2; \
+		echo "One test needs Neovim 0.10 or later. Install it, or micromamba to fetch it." >&2; \
 		exit 1; \
 	fi

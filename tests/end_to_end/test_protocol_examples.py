@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.engines import ROOT, nvim
 from tests.support.omni import PATIENCE
 
@@ -46,9 +48,10 @@ def test_the_python_example_prints_the_reply_or_the_failure(omni):
 
 
 def test_the_neovim_example_sends_a_selection_and_reruns_it(omni, model):
+    editor = nvim() or pytest.skip("needs Neovim 0.10 or later: see `make nvim`")
     (omni.project / "code.py").write_text("above\n/clear\ncafé\nbelow\n", encoding="utf-8")
     (script := omni.home / "keystrokes.lua").write_text(KEYSTROKES)
-    done = run(omni, nvim(), "--clean", "--headless", "-u", EXAMPLES / "omni.lua", "-l", script)
+    done = run(omni, editor, "--clean", "--headless", "-u", EXAMPLES / "omni.lua", "-l", script)
     assert done.returncode == 0, done.stderr
     selection = "code.py:2-3\n/clear\ncafé"
     assert ["\n\n".join(request.texts) for request in model.requests] == [

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,19 +18,18 @@ WHEELS = TOOLS / "wheels"
 ENGINES = ("claude", "codex", "gemini", "opencode")
 
 
-def _installed(name, path):
-    if found := shutil.which(name, path=path):
+def pinned(name):
+    """The path of a program in engines.json."""
+    if found := shutil.which(name, path=NODE_MODULES / ".bin"):
         return Path(found)
     raise FileNotFoundError(f"{name} is not installed. Run `make setup`.")
 
 
-def pinned(name):
-    """The path of a program in engines.json."""
-    return _installed(name, NODE_MODULES / ".bin")
-
-
 def nvim():
-    return _installed("nvim", f"{os.environ['PATH']}:{TOOLS}/nvim/bin")
+    """None without one that is recent enough. `make nvim` looks in the same way."""
+    found = shutil.which("nvim", path=f"{TOOLS}/nvim/bin:{os.environ['PATH']}")
+    check = [found, "--clean", "--headless", '+execute "cquit" !has("nvim-0.10")']
+    return found if found and subprocess.run(check, env={}).returncode == 0 else None
 
 
 @dataclass
