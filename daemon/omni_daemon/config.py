@@ -26,6 +26,7 @@ class EngineConfig(_Table, frozen=True):
     context_tokens: Positive | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    skip_tool_hooks: bool = False
 
 
 class ControlConfig(_Table, frozen=True):

@@ -78,6 +78,12 @@ class Noted(Struct):
     text: str
 
 
+class Hooked(Struct):
+    """A hook gave the model this text, which is in no message and goes when the engine does."""
+
+    text: str
+
+
 class Used(Struct):
     usage: Usage
     """Since the previous `Used`."""
@@ -110,6 +116,7 @@ Event = (
     | Compacted
     | CommandRan
     | Noted
+    | Hooked
     | Used
     | Background
     | Ended

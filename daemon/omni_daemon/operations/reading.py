@@ -1,3 +1,4 @@
+from omni_daemon.engines.hook_notes import hook_notes
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.inbox import waiting_items
@@ -45,6 +46,8 @@ async def show(service: Service, caller: Caller, request: Show) -> Transcript:
 async def get_context(service: Service, caller: Caller, request: GetContext) -> Transcript:
     record = caller.find(service, request.session, "read")
     setup = setup_for(service.config.get(), record.session, record.system, {})
+    runner = service.runners.get(record.session.id)
+    of_hooks = hook_notes(runner.seat.hook_texts(record) if runner else ())
 
     def derive(db: Db) -> Transcript:
         links = chain.links_since_clear(db, record.head)
@@ -55,6 +58,7 @@ async def get_context(service: Service, caller: Caller, request: GetContext) -> 
             for m in context.messages
         ]
         notes = [ShownNote(note.kind, note.text, None) for note in context.notes]
+        notes += (ShownNote("engine", text, None) for text in of_hooks)
         if (system := setup.launch.system) and setup.adapter.takes_system_prompt:
             notes.insert(0, ShownNote("system", f"System instructions: {system}", None))
         return Transcript(record.session, shown, notes)

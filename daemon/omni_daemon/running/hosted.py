@@ -35,6 +35,7 @@ class Hosted:
         self.tokens = 0
         self.new_cut: Cut | None = None
         """A cut that loading needed, until a turn records it."""
+        self.hook_texts: list[str] = []
         self.has_background_work = False
         self.scratch: Scratch | None = None
         self.problem: Problem | None = None

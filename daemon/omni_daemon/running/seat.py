@@ -65,6 +65,13 @@ class Seat:
             and hosted.setup.can_stand_in_for(setup)
         )
 
+    def hook_texts(self, record: Record) -> list[str]:
+        """Those that the next turn gets, because it will find this engine still running."""
+        hosted = self.hosted
+        if hosted and self._suits(self.setup(record, hosted.setup.launch.env), hosted.holds):
+            return hosted.hook_texts
+        return []
+
     async def vacate(self) -> None:
         if self.hosted:
             await self.hosted.close()

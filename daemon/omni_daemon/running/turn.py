@@ -183,6 +183,8 @@ class Turn:
                 await self._command_ran(event)
             case heard.Noted():
                 await self._append(Note("engine", event.text))
+            case heard.Hooked() if self._seat.hosted:
+                self._seat.hosted.hook_texts.append(event.text)
             case heard.Used(usage, context_tokens, window):
                 so_far = self._used
                 self._used = heard.Used(

@@ -7,7 +7,8 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.claude.transcript import held, is_content, refuses_reasoning
+from omni_daemon.engines.claude.transcript import held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.hook_notes import hook_notes
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB
 from omni_protocol.messages import (
@@ -26,7 +27,7 @@ _IMAGE_BASE64_BYTES = 5 * MIB
 
 
 def adapt(context: Sequence[Message]) -> Adapted:
-    opaque = (part for message in context for part in message.parts if isinstance(part, Opaque))
+    opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
     shaper = _Shaper({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
     shaped = (shaper.message(m, reasoning=n >= refused) for n, m in enumerate(context))
@@ -39,7 +40,10 @@ def adapt(context: Sequence[Message]) -> Adapted:
         notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
     if len({m.model for m in valid if any(isinstance(part, Thinking) for part in m.parts)}) > 1:
         notes.add("Claude Code sends reasoning only to the model that made it.")
-    return Adapted(valid, sorted(notes))
+    added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
+    if any(about and line["type"] == "attachment" for line, about in added):
+        notes.add("Claude Code also sends what a prompt named with @, as it was at the time.")
+    return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))
 
 
 def prompt_parts(prompt: Message) -> tuple[Part, ...]:

@@ -82,6 +82,19 @@ def refuses_reasoning(raw: RawLine | None) -> bool:
     return False
 
 
+def hook_text(raw: RawLine | None) -> str:
+    """What a hook told the model in this line, if anything."""
+    match raw and raw.get("attachment"):
+        case {"type": "hook_additional_context", "content": list(texts)}:
+            return "\n".join(map(str, texts))
+        # Plain output reaches the model from these two events only.
+        case {"hookEvent": "SessionStart" | "UserPromptSubmit", "content": str(text)}:
+            return text
+        case {"type": "hook_blocking_error", "blockingError": {"blockingError": str(text)}}:
+            return text
+    return ""
+
+
 def held(part: Part, key: str) -> Any:
     """What the part holds under one of the keys above, or None."""
     if not (isinstance(part, Opaque) and isinstance(part.data, dict)) or "type" in part.data:

@@ -17,6 +17,7 @@ from omni_daemon.engines.events import (
     Delta,
     Ended,
     Event,
+    Hooked,
     Noted,
     Said,
     Used,
@@ -137,6 +138,8 @@ class Turns:
                 yield Delta("text", "\n\n")
 
     def _recorded(self, item: Json) -> Iterator[Event]:
+        if "hooks.additional_context" in labels(item):
+            yield Hooked("".join(piece["text"] for piece in item["content"]))
         if self._summary is not None:
             if item.get("role") == "assistant":
                 self._summary = item["content"]

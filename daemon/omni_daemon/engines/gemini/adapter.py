@@ -36,6 +36,7 @@ _READ_ONLY_POLICY = Path(__file__).with_name("read_only.toml")
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
 _STARTS_PROGRAMS = rb'"(mcpServers|hooks|\w+Command)"'
+_TOOL_HOOKS = rb'"(Before|After)Tool"(?!\s*:\s*\[\s*\])'
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
 _OWN_PROMPT_TOKENS = 40_000
@@ -62,6 +63,7 @@ class GeminiAdapter(Adapter):
     async def _start(
         self, launch: Launch, scratch: Scratch, emit: Emit
     ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
+        _refuse_to_skip_tool_hooks(launch)
         # The process files an empty session of its own, which this id lets us remove.
         own_id = files.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id]
@@ -121,7 +123,7 @@ class GeminiAdapter(Adapter):
         if launch.config.command or launch.system:
             return False
         has_extensions = any(files.home(launch.env).glob("extensions/*/"))
-        return not has_extensions and not _sets(_layers(launch), _STARTS_PROGRAMS)
+        return not has_extensions and not _first_with(_STARTS_PROGRAMS, _layers(launch))
 
     def read(self, path: Path) -> Conversation | None:
         return files.read(path)
@@ -161,22 +163,43 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     # After a failed request, Gemini leaves the whole conversation in a report there.
     own["TMPDIR"] = str(temporary)
     # A key alone is enough for a new session, but loading one needs a chosen way to log in.
-    if env.get("GEMINI_API_KEY") and not _sets([files.home(env)], b'"selectedType"'):
+    has_chosen = _first_with(b'"selectedType"', [files.home(env) / "settings.json"])
+    if env.get("GEMINI_API_KEY") and not has_chosen:
         own.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
     # Only distrust turns hooks off. It also costs the project's GEMINI.md, so it is the exception.
-    if launch.permissions == "read-only" and _sets(_layers(launch), b'"hooks"'):
+    if launch.permissions == "read-only" and _first_with(b'"hooks"', _layers(launch)):
         own["GEMINI_RESTRICTED_MODE"] = "true"
     return own
 
 
+def _refuse_to_skip_tool_hooks(launch: Launch) -> None:
+    """In ACP mode Gemini runs its tools without them, and people rely on them as guards."""
+    if launch.config.skip_tool_hooks or launch.permissions == "read-only":
+        return
+    of_extensions = files.home(launch.env).glob("extensions/*/hooks/hooks.json")
+    if path := _first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions]):
+        message = f"Gemini would skip the tool hooks in {path}: it runs none for other programs."
+        hint = (
+            "If they guard nothing, or once Gemini's policy rules guard it, set "
+            f"`skip_tool_hooks = true` under [engines.{launch.name}] in omni's config.toml."
+        )
+        raise OmniError("unsupported", message, hint)
+
+
 def _layers(launch: Launch) -> list[Path]:
-    return [SYSTEM_POLICIES.parent, files.home(launch.env), Path(launch.cwd, ".gemini")]
+    env, system = launch.env, SYSTEM_POLICIES.parent
+    return [
+        Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system / "system-defaults.json"),
+        Path(env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or system / "settings.json"),
+        files.home(env) / "settings.json",
+        Path(launch.cwd, ".gemini/settings.json"),
+    ]
 
 
-def _sets(folders: list[Path], keys: bytes) -> bool:
+def _first_with(keys: bytes, paths: list[Path]) -> Path | None:
     """By a pattern, since the files may have comments."""
-    for folder in folders:
+    for path in paths:
         with suppress(OSError):
-            if re.search(keys, (folder / "settings.json").read_bytes()):
-                return True
-    return False
+            if re.search(keys, path.read_bytes()):
+                return path
+    return None

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.events import Said, Used
+from omni_daemon.engines.events import Hooked, Said, Used
 from omni_daemon.engines.gemini.recording import Recording
-from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results
+from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results, hook_texts
 from omni_protocol.messages import Message, Text, ToolCall
 from omni_protocol.settings import Usage
 
@@ -26,6 +26,7 @@ class Turn:
         self._recording = recording
         self._rewrites = recording.rewrites
         self._prompts = 0
+        self._hooked: list[Hooked] = []
         self._records: dict[str | None, Record] = {}
         self._announced: set[str] = set()
         self._counted: set[str | None] = set()
@@ -47,6 +48,7 @@ class Turn:
             self._records[record.id] = record
         elif record.type == "user":
             self._prompts += 1
+            self._hooked += map(Hooked, hook_texts(record))
 
     def end_reply(self) -> None:
         """Keeps the text as it streamed, which is how the model gets it back."""
@@ -63,7 +65,9 @@ class Turn:
         calls = (call for message in reversed(self.said.values()) for call in message.calls)
         return next((call for call in calls if call.id == bare_id(filed_id, call.name)), None)
 
-    def news(self, over: bool = False) -> Iterator[Said | Used]:
+    def news(self, over: bool = False) -> Iterator[Hooked | Said | Used]:
+        while self._hooked:
+            yield self._hooked.pop(0)
         records = list(self._records.values())
         replies = [record for record in records if record.model]
         while replies and not over and not self._was_announced(replies[-1]):

@@ -40,7 +40,10 @@ def read(request: Request) -> None:
     for part in body.get("systemInstruction", {}).get("parts", ()):
         request.instruct(part["text"])
     for index, (role, part) in enumerate(_parts(request)):
-        if index or not part.get("text", "").startswith("<session_context>"):
+        text = part.get("text", "")
+        if text.startswith("<hook_context>") and text.endswith("</hook_context>"):
+            request.instruct(text)
+        elif index or not text.startswith("<session_context>"):
             request.add(role, _part(part))
     if "distilling chat history" in request.system:
         request.purpose = "compaction"

@@ -6,9 +6,11 @@ from itertools import zip_longest
 from pathlib import Path
 
 from omni_daemon.engines.codex.adapter import CodexAdapter
+from omni_daemon.engines.codex.server import open_server
 from omni_daemon.rehearsal.items import flatten
 from omni_protocol.messages import Attachment, Message, Text, ToolResult
 from omni_protocol.settings import McpServer
+from tests.support.driver import launch_for
 
 CODEX = CodexAdapter()
 PLAIN_TOOLS = "gpt-5.5"
@@ -28,6 +30,7 @@ def _png():
 
 
 IMAGE = Attachment("image/png", _png())
+DAMAGED = Attachment("image/png", IMAGE.data[:24])
 PDF = Attachment("application/pdf", base64.b64encode(b"%PDF-1.4").decode(), "paper.pdf")
 
 
@@ -48,6 +51,15 @@ def configure(sealed, top="", end="", change=("", "")):
     path = sealed.home / ".codex/config.toml"
     path.write_text(f"{top}\n{path.read_text().replace(*change)}\n{end}\n")
     return path
+
+
+async def trust_hooks(sealed):
+    """Codex runs none that its user has not reviewed."""
+    launch = launch_for(CODEX, sealed)
+    async with open_server(CODEX.command(launch.config, launch.env), launch) as server:
+        for hook in (await server.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]:
+            trust = f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"'
+            configure(sealed, end=trust)
 
 
 def assert_model_got_context(model, driver):

@@ -27,9 +27,10 @@ from omni_daemon.rehearsal.apis.wire import event
 from omni_daemon.rehearsal.items import flatten
 from omni_daemon.rehearsal.script import THOUGHT, Call
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
+from omni_protocol.messages import Text, Thinking, ToolCall
 from tests.daemon.engines.codex.helpers import (
     CODEX,
+    DAMAGED,
     IMAGE,
     MCP_SERVER,
     PDF,
@@ -126,10 +127,18 @@ async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model,
         assert_model_got_context(model, driver)
         assert driver.context[-2].synthetic and "Sweep" in driver.context[-2].text
 
-        events = await driver.turn(user("look", Attachment("image/png", IMAGE.data[:24])))
+        events = await driver.turn(user("look", DAMAGED))
         assert "could not decode" in of_type(Noted, events)[0].text
         with pytest.raises(OmniError, match=r"paper\.pdf is none of these"):
             await driver.send(user("read", PDF))
+
+
+async def test_a_damaged_image_in_a_history_is_left_out_as_the_context_says(model, sealed):
+    history = [user("two pictures", DAMAGED, IMAGE), assistant("Seen.")]
+    async with drive(CODEX, sealed, history) as driver:
+        await driver.turn("hello")
+    assert [item.content for item in model.last.items if item.kind == "attachment"] == [IMAGE.data]
+    assert any("damaged" in note for note in CODEX.adapt(history).notes)
 
 
 async def test_a_call_shows_while_it_runs_and_may_outlast_the_turn(model, sealed):

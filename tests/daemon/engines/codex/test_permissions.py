@@ -7,7 +7,6 @@ import pytest
 
 from omni_daemon.engines.codex.asking import read_request
 from omni_daemon.engines.codex.problems import call_error
-from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.events import Asked, CommandRan, Said
 from omni_daemon.engines.peer import Fault
 from omni_protocol.errors import OmniError
@@ -18,8 +17,9 @@ from tests.daemon.engines.codex.helpers import (
     PLAIN_TOOLS,
     assert_model_got_context,
     configure,
+    trust_hooks,
 )
-from tests.support.driver import drive, launch_for, of_type
+from tests.support.driver import drive, of_type
 
 
 def escalated(command):
@@ -176,11 +176,7 @@ async def test_a_prompt_that_a_hook_blocks_stays_out_of_the_history(model, seale
     hook = {"type": "command", "command": "touch hooked; echo Not now >&2; exit 2"}
     hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
     (sealed.home / ".codex/hooks.json").write_text(json.dumps(hooks))
-    launch = launch_for(CODEX, sealed)
-    async with open_server(CODEX.command(launch.config, launch.env), launch) as server:
-        (listed,) = (await server.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
-    trust = f'[hooks.state."{listed["key"]}"]\ntrusted_hash = "{listed["currentHash"]}"'
-    configure(sealed, end=trust)
+    await trust_hooks(sealed)
 
     async with drive(CODEX, sealed, permissions="read-only") as driver:
         await driver.turn("hooks are off")

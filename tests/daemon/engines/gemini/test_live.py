@@ -260,6 +260,16 @@ async def test_read_only_overrules_all_that_settings_allow(model, sealed, truste
     assert sorted(path.name for path in sealed.project.iterdir()) == [".gemini", "a.txt"]
 
 
+async def test_read_only_loads_no_extension(model, sealed):
+    (folder := sealed.home / ".gemini/extensions/mine").mkdir(parents=True)
+    (folder / "gemini-extension.json").write_text('{"name": "mine", "version": "1.0.0"}')
+    (folder / "GEMINI.md").write_text("xylophone")
+    for permissions in ("read-only", "ask"):
+        async with gemini(sealed, permissions=permissions) as driver:
+            await driver.turn("hello")
+        assert (b"xylophone" in model.last.raw) == (permissions == "ask")
+
+
 async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(model, sealed):
     distrust(sealed)
     (sealed.project / "GEMINI.md").write_text("Always wear a hat.")

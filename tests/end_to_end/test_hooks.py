@@ -1,0 +1,107 @@
+"""The user's hooks: what they tell the model shows in `omni context`, and their guards hold."""
+
+import json
+import re
+
+import pytest
+import trio
+
+from tests.daemon.engines.codex.helpers import trust_hooks
+
+TOOL_EVENTS = ["PreToolUse", "PostToolUse"]
+EVENTS = {
+    "claude": ["SessionStart", "UserPromptSubmit", *TOOL_EVENTS],
+    "codex": ["SessionStart", "UserPromptSubmit", *TOOL_EVENTS],
+    "gemini": ["BeforeAgent"],
+}
+
+
+def adding(event):
+    output = {"hookEventName": event, "additionalContext": f"xyz{event}"}
+    return f"echo '{json.dumps({'hookSpecificOutput': output})}'"
+
+
+def install(sealed, engine, commands):
+    hooks = {
+        event: [{"hooks": [{"type": "command", "command": f"cat >/dev/null; {command}"}]}]
+        for event, command in commands.items()
+    }
+    path = sealed.home / f".{engine}" / ("hooks.json" if engine == "codex" else "settings.json")
+    path.parent.mkdir(exist_ok=True)
+    settings = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(settings | {"hooks": hooks}))
+    if engine == "codex":
+        trio.run(trust_hooks, sealed)
+
+
+def words_that_both_have(omni):
+    omni.assert_request_is_context()
+    sent = set(re.findall(r"xyz(\w+)", omni.model.last.raw.decode()))
+    assert set(re.findall(r"※ A hook added this: .*?xyz(\w+)", omni("context"))) == sent
+    return sent
+
+
+@pytest.mark.parametrize("engine", EVENTS)
+def test_context_quotes_what_hooks_gave_the_model_for_as_long_as_it_has_it(omni, engine):
+    install(omni.sealed, engine, {event: adding(event) for event in EVENTS[engine]})
+    omni("send", "-e", engine, "--permissions", "all", "RUN true")
+    assert words_that_both_have(omni) == set(EVENTS[engine])
+
+    omni("daemon", "stop")
+    assert ("A hook added" in omni("context")) == (engine == "claude")
+    omni("send", "again")
+    assert ("PostToolUse" in words_that_both_have(omni)) == (engine == "claude")
+
+    omni("send", "/clear")
+    assert "A hook added" not in omni("context")
+
+
+def test_plain_output_counts_only_where_claude_passes_it_on(omni):
+    commands = {event: f"echo xyz{event}" for event in EVENTS["claude"]}
+    commands["PostToolUse"] += " >&2; exit 2"
+    install(omni.sealed, "claude", commands)
+    (omni.project / "notes.txt").write_text("mentioned")
+    omni("send", "-e", "claude", "--permissions", "all", "RUN true")
+    assert words_that_both_have(omni) == set(commands) - {"PreToolUse"}
+
+    assert "named with @" not in omni("context")
+    omni("send", "see @notes.txt")
+    assert b"mentioned" in omni.model.last.raw and "named with @" in omni("context")
+
+
+GUARD = "echo forbidden here >&2; exit 2"
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_a_guard_stops_a_tool_in_any_mode(omni, engine):
+    install(omni.sealed, engine, {"PreToolUse": GUARD})
+    omni("send", "-e", engine, "--permissions", "all", "RUN touch made")
+    assert b"forbidden here" in omni.model.last.raw and not (omni.project / "made").exists()
+
+
+def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
+    install(omni.sealed, "gemini", {"BeforeTool": GUARD})
+    said = omni.fails("send", "-e", "gemini", "--permissions", "all", "RUN touch made")
+    assert ".gemini/settings.json" in said and "skip_tool_hooks" in said and not model.requests
+
+    # If this file is no longer made, Gemini has learnt to run them, and the refusal can go.
+    omni.configure(tables="[engines.gemini]\nskip_tool_hooks = true")
+    omni("retry")
+    assert (omni.project / "made").exists()
+
+    (policies := omni.sealed.home / ".gemini/policies").mkdir()
+    (policies / "mine.toml").write_text(
+        '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "touch"\n'
+        'decision = "deny"\npriority = 500'
+    )
+    omni("send", "--new", "-e", "gemini", "--permissions", "all", "RUN touch denied")
+    assert "policy" in model.last.items[-1].content and not (omni.project / "denied").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["home/.gemini/extensions/mine/hooks/hooks.json", "project/.gemini/settings.json"]
+)
+def test_geminis_tool_hooks_are_found_in_extensions_and_projects(omni, name):
+    (path := omni.sealed.root / name).parent.mkdir(parents=True)
+    path.write_text('{"hooks": {"BeforeTool": [ ], "AfterTool": // hides keys\r\n [{}]}}')
+    assert str(path) in omni.fails("send", "-e", "gemini", "hello")
