@@ -2,11 +2,14 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import trio
 
+from tests.daemon.engines.claude.support import write_files
 from tests.daemon.engines.codex.helpers import trust_hooks
+from tests.support.engines import pinned
 
 TOOL_EVENTS = ["PreToolUse", "PostToolUse"]
 EVENTS = {
@@ -21,15 +24,18 @@ def adding(event):
     return f"echo '{json.dumps({'hookSpecificOutput': output})}'"
 
 
-def install(sealed, engine, commands):
-    hooks = {
-        event: [{"hooks": [{"type": "command", "command": f"cat >/dev/null; {command}"}]}]
+def table_of(commands, **group):
+    return {
+        event: [{"hooks": [{"type": "command", "command": f"cat >/dev/null; {command}"}], **group}]
         for event, command in commands.items()
     }
+
+
+def install(sealed, engine, commands, **group):
     path = sealed.home / f".{engine}" / ("hooks.json" if engine == "codex" else "settings.json")
     path.parent.mkdir(exist_ok=True)
     settings = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(settings | {"hooks": hooks}))
+    path.write_text(json.dumps(settings | {"hooks": table_of(commands, **group)}))
     if engine == "codex":
         trio.run(trust_hooks, sealed)
 
@@ -77,6 +83,41 @@ def test_a_guard_stops_a_tool_in_any_mode(omni, engine):
     install(omni.sealed, engine, {"PreToolUse": GUARD})
     omni("send", "-e", engine, "--permissions", "all", "RUN touch made")
     assert b"forbidden here" in omni.model.last.raw and not (omni.project / "made").exists()
+
+
+@pytest.mark.parametrize(("engine", "reading"), [("claude", "Edit|Read"), ("codex", "Bash")])
+def test_read_only_is_refused_rather_than_read_past_a_guard(omni, model, engine, reading):
+    install(omni.sealed, engine, {"PreToolUse": GUARD}, matcher=reading)
+    omni("send", "-e", engine, "hello")
+    assert f"/.{engine}/" in omni.fails("ask", "what is in .env?")
+    omni("set", "--permissions", "read-only")
+    assert "skip_tool_hooks" in omni.fails("open")
+    assert "skip_tool_hooks" in omni.fails("send", "go on") and model.last.texts == ["hello"]
+    omni.configure(tables=f"[engines.{engine}]\nskip_tool_hooks = true")
+    assert omni("retry") == "echo: go on"
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_a_guard_on_writing_is_no_obstacle_to_read_only(omni, engine):
+    install(omni.sealed, engine, {"PreToolUse": GUARD}, matcher="Edit|Write|mcp__.*")
+    assert omni("send", "-e", engine, "--permissions", "read-only", "hello") == "echo: hello"
+
+
+def test_a_claude_plugins_guard_counts_too(omni, sealed):
+    plugins = [{"name": "guard", "source": "./guard"}]
+    market = {"name": "local", "owner": {"name": "omni"}, "plugins": plugins}
+    files = {
+        ".claude-plugin/marketplace.json": market,
+        "guard/.claude-plugin/plugin.json": {"name": "guard", "version": "1.0.0"},
+        "guard/hooks/hooks.json": {"hooks": table_of({"PreToolUse": GUARD})},
+    }
+    write_files(sealed.root / "market", files)
+    for words in (["marketplace", "add", sealed.root / "market"], ["install", "guard@local"]):
+        subprocess.run(
+            [pinned("claude"), "plugin", *words], cwd=sealed.project, env=sealed.env, check=True
+        )
+    said = omni.fails("send", "-e", "claude", "--permissions", "read-only", "hello")
+    assert "hooks/hooks.json" in said
 
 
 def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):

@@ -97,8 +97,8 @@ class ClaudeAdapter(Adapter):
         folder = folders.project_folder(launch.env, launch.cwd)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = folder / f"{uuid4()}.jsonl"
-        write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
         flags = options.setting_flags(launch, file.with_suffix(""), interactive=True)
+        write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
         return Handover([*command, *flags, f"--resume={file}"], file)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:

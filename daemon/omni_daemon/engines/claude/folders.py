@@ -54,6 +54,11 @@ def settings_files(env: Environment, cwd: str) -> Iterator[str]:
     yield from at_or_above(cwd, "CLAUDE.md", "CLAUDE.local.md", ".mcp.json", ".git/config")
 
 
+def hook_files(env: Environment, cwd: str) -> Iterator[str]:
+    yield from inside(_own_folder(env), "settings.json", "plugins/cache/*/*/*/hooks/hooks.json")
+    yield from at_or_above(cwd, ".claude/settings.json", ".claude/settings.local.json")
+
+
 def _began_in(path: Path, cwd: str) -> bool:
     try:
         return os.path.realpath(first_directory(path) or cwd) == os.path.realpath(cwd)

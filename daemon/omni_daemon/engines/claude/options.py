@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch
+from omni_daemon.engines.claude.hooks import require_no_reading_guard
 
 READING_TOOLS = (
     "Read",
@@ -40,6 +41,7 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         mode = "bypassPermissions"
     flags = [f"--permission-mode={mode}", "--system-prompt-snapshot=off"]
     if launch.permissions == "read-only":
+        require_no_reading_guard(launch)
         flags.append(f"--tools={','.join(READING_TOOLS)}")
         flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
         # Hooks and MCP servers are programs that no permission rule covers.

@@ -94,4 +94,5 @@ class CodexAdapter(Adapter):
 async def _provider(codex: list[str], launch: Launch) -> str:
     """The interface refuses a thread that does not name one."""
     async with open_server(codex, launch) as server:
+        await server.require_guards_in_force(launch)
         return str((await server.settings(launch.cwd)).get("model_provider") or "openai")

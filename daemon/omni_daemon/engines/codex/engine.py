@@ -56,6 +56,7 @@ class CodexEngine:
         self._own_settings = await self._server.settings(self._launch.cwd)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
+        await self._server.require_guards_in_force(self._launch)
 
     async def _start_thread(self, output_limit: int) -> str:
         parameters = thread_parameters(

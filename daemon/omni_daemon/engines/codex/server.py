@@ -7,6 +7,7 @@ from typing import Any
 
 import trio
 
+from omni_daemon.engines import guards
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import problems
 from omni_daemon.engines.codex.items import Json
@@ -15,6 +16,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.version import VERSION
 
 _PATIENCE_SECONDS = 120
+_READING_TOOLS = ("Bash", "view_image")
 
 # These can be large, and say nothing that the finished items do not.
 _UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
@@ -43,6 +45,15 @@ class Server:
         """None if the provider has a key of its own, which only a request would try."""
         state = await self.call("account/read")
         return state["account"] is not None if state["requiresOpenaiAuth"] else None
+
+    async def require_guards_in_force(self, launch: Launch) -> None:
+        if launch.permissions != "read-only" or launch.config.skip_tool_hooks:
+            return
+        for hook in (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]:
+            runs = hook["enabled"] and hook["trustStatus"] in ("trusted", "managed")
+            is_guard = runs and hook["eventName"] == "preToolUse"
+            if is_guard and guards.may_cover(hook.get("matcher"), _READING_TOOLS):
+                raise guards.lapsed(launch, hook["sourcePath"], guards.OFF_IN_READ_ONLY)
 
     async def dispatch(self, incoming: Incoming) -> None:
         if self.handle:

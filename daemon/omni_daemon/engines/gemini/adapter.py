@@ -10,6 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.conversation import Conversation
+from omni_daemon.engines import guards
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.wire import Agent
 from omni_daemon.engines.base import (
@@ -63,7 +64,7 @@ class GeminiAdapter(Adapter):
     async def _start(
         self, launch: Launch, scratch: Scratch, emit: Emit
     ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
-        _refuse_to_skip_tool_hooks(launch)
+        _require_no_tool_hooks(launch)
         # The process files an empty session of its own, which this id lets us remove.
         own_id = files.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id]
@@ -172,18 +173,11 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     return own
 
 
-def _refuse_to_skip_tool_hooks(launch: Launch) -> None:
-    """In ACP mode Gemini runs its tools without them, and people rely on them as guards."""
-    if launch.config.skip_tool_hooks or launch.permissions == "read-only":
-        return
+def _require_no_tool_hooks(launch: Launch) -> None:
     of_extensions = files.home(launch.env).glob("extensions/*/hooks/hooks.json")
-    if path := _first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions]):
-        message = f"Gemini would skip the tool hooks in {path}: it runs none for other programs."
-        hint = (
-            "If they guard nothing, or once Gemini's policy rules guard it, set "
-            f"`skip_tool_hooks = true` under [engines.{launch.name}] in omni's config.toml."
-        )
-        raise OmniError("unsupported", message, hint)
+    path = _first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions])
+    if path and not launch.config.skip_tool_hooks:
+        raise guards.lapsed(launch, path, "Gemini runs no tool hooks when a program drives it")
 
 
 def _layers(launch: Launch) -> list[Path]:

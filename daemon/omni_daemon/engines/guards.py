@@ -1,0 +1,26 @@
+"""Hooks that may guard a tool. Where one could not run, the engine is refused."""
+
+import re
+from collections.abc import Sequence
+
+from omni_daemon.engines.base import Launch
+from omni_protocol.errors import OmniError
+
+OFF_IN_READ_ONLY = "read-only runs no hooks, since they can write"
+
+_NAME = re.compile(r"\s*([\w-]+)(\.\*)?\s*")
+
+
+def may_cover(matcher: str | None, tools: Sequence[str]) -> bool:
+    """Anything but a list of names counts, so that no pattern from a repository is ever run."""
+    names = map(_NAME.fullmatch, re.split("[|,]", matcher or ""))
+    return any(not name or any(name[1] in tool for tool in tools) for name in names)
+
+
+def lapsed(launch: Launch, path: object, why: str) -> OmniError:
+    message = f"A hook in {path} may guard a tool, and it would not run: {why}."
+    hint = (
+        "If it guards nothing, or once a deny rule of the engine does its job, set "
+        f"`skip_tool_hooks = true` under [engines.{launch.name}] in omni's config.toml."
+    )
+    return OmniError("unsupported", message, hint)
