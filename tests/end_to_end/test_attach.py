@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import time
 
 import pytest
@@ -13,7 +14,7 @@ from omni_protocol.requests.turns import Send
 from omni_protocol.requests.unsent import GetDraft, SetDraft
 from omni_protocol.settings import Settings
 from tests.support.omni import eventually
-from tests.support.terminal import DOWN, ENTER, ESC, PAGE_UP, TAB, UP, ctrl
+from tests.support.terminal import DOWN, ENTER, ESC, PAGE_UP, SHIFT_TAB, TAB, UP, ctrl
 
 READY, WORKING = "? for help", "Esc interrupts"
 
@@ -109,6 +110,32 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     opened.see("❯ one\n  two")
     assert not re.search(rb"\x1b\[[0-9;]*[1-9][0-9;]*m", opened.output)
     assert opened.screen.title == "one · omni"
+
+
+def test_tab_finds_a_file_by_part_of_its_name_and_shift_tab_allows_edits(omni, model, chat):
+    (folder := omni.project / "src/deep").mkdir(parents=True)
+    for name in ("parser.py", "parser.pyc", "lexer.py"):
+        (folder / name).touch()
+    (omni.project / ".gitignore").write_text("*.pyc")
+    opened = chat("--new", "-e", "claude")
+    opened.type("see @prsr", TAB)
+    opened.see("No path begins with prsr.")
+    subprocess.run(["git", "init", "-q"], cwd=omni.project, env=omni.env, check=True)
+    opened.type(TAB)
+    opened.see("▸ src/deep/parser.py")
+    assert "pyc" not in opened.text and "lexer" not in opened.text
+    opened.type(ENTER, " now", ENTER)
+    opened.see("echo: see @src/deep/parser.py now")
+    opened.see_no(WORKING)
+
+    opened.type(SHIFT_TAB)
+    opened.see("edits")
+    opened.type(f"WRITE {omni.project}/made text THEN done", ENTER)
+    opened.see("echo: done")
+    opened.see_no(WORKING)
+    opened.type(SHIFT_TAB, f"WRITE {omni.project}/asked text", ENTER)
+    opened.see("Allow?")
+    assert (omni.project / "made").exists() and not (omni.project / "asked").exists()
 
 
 def test_interrupt_queue_retry_aside_and_leaving(omni, model, chat):

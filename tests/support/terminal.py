@@ -17,6 +17,7 @@ import pytest
 from tests.support.omni import PATIENCE, PROGRAM
 
 ENTER, ESC, TAB, UP, DOWN, PAGE_UP = "\r", "\x1b", "\t", "\x1b[A", "\x1b[B", "\x1b[5~"
+SHIFT_TAB = "\x1b[Z"
 
 # As in a real terminal, the session's leader is not omni but the process that started it.
 _LEADER = '"$@"; exit $?'

@@ -142,6 +142,10 @@ def change_setting(chat: Chat, typed: str) -> None:
         chat.scrollback.remark(notice, "yellow")
 
 
+def toggle_edits(chat: Chat) -> None:
+    change_setting(chat, f"permissions {'edits' if chat.session.permissions == 'ask' else 'ask'}")
+
+
 def new(chat: Chat) -> None:
     old = chat.session
     settings = Settings(old.engine, old.model, old.thinking, old.permissions, old.cwd)
@@ -199,6 +203,7 @@ _KEYS = (
     ("Esc", "interrupt the turn"),
     ("↑ ↓", "earlier prompts; ↑ first edits a queued one"),
     ("Tab", "complete a command or path; go to a request"),
+    ("Shift-Tab", "allow edits without asking, or ask again"),
     ("Ctrl-C", "clear the input (Ctrl-_ brings it back)"),
     ("/command", "goes to the engine as it is"),
 )

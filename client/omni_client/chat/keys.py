@@ -63,6 +63,8 @@ def _tab(chat: Chat) -> None:
         buffer.insert_text(shared[len(start) :])
         if len(options) > 1:
             chat.tip = "  ".join(option[start.rfind("/") + 1 :].strip() for option in options)
+    elif start and chat.field is chat.composer and not chat.asking.is_ready:
+        pickers.file(chat, start)
     elif chat.asking.is_ready and not chat.overlay:
         chat.asking.has_keyboard = not chat.asking.has_keyboard
         if buffer is not chat.composer.buffer:  # What was typed there was meant as a message.
@@ -111,6 +113,7 @@ def bindings(chat: Chat) -> KeyBindings:
         bind(up, to=lambda _: _up(chat))
         bind(down, to=lambda _: chat.field.step(1))
     bind("tab", to=lambda _: _tab(chat))
+    bind("s-tab", to=lambda _: actions.toggle_edits(chat), when=is_composing)
     bind("c-c", to=lambda _: _clear(chat))
     is_at_end = Condition(lambda: chat.field.buffer.document.is_cursor_at_the_end)
     bind("c-d", to=lambda event: event.app.exit(), when=is_empty | (is_at_end & is_composing))
