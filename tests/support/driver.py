@@ -16,9 +16,7 @@ from omni_daemon.engines.events import Asked, Compacted, Ended, Said
 from omni_daemon.engines.scratch import new_scratch
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer
-
-PATIENCE = 90
-"""Seconds to wait for an event."""
+from tests.support.omni import PATIENCE
 
 
 def launch_for(adapter, sealed, **changes):

@@ -21,7 +21,8 @@ from omni_protocol.version import PROTOCOL
 from omni_protocol.views import Transcript
 
 PROGRAM = Path(sys.executable).with_name("omni")
-PATIENCE = 45
+PATIENCE = 120
+"""Seconds. `doctor --deep` takes about fifty on a crowded machine."""
 
 
 def eventually(condition, what="the condition"):

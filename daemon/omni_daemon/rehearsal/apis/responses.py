@@ -72,6 +72,8 @@ def read(request: Request) -> None:
                 request.add("tool", ToolResult(item["call_id"], content))
     if request.texts and "CONTEXT CHECKPOINT COMPACTION" in request.texts[-1]:
         request.purpose = "compaction"
+    elif request.texts and request.texts[0].startswith("Generate a concise, single-line task"):
+        request.purpose = "side"
 
 
 def _tool_names(holders: Iterable[Json]) -> Iterator[str]:
