@@ -99,7 +99,15 @@ class Talk:
         return [word for word in words if word.encode() in self.model.last.raw]
 
 
-def tool_processes(omni):
+def asking_to_run(engine, command):
+    """Codex asks reliably only if its model does: by itself, only about a quick sandbox failure."""
+    if engine != "codex":
+        return f"RUN {command}"
+    call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
+    return f"TOOL exec text((await tools.exec_command({json.dumps(call)})).output)"
+
+
+def tool_processes(omni, engine):
     """A command that leaves two sleepers, one in a session of its own. It needs to write."""
     script = "set -e; touch started; setsid sleep 300 & sleep 300"
     (omni.project / "tool.sh").write_text(script)
@@ -109,7 +117,7 @@ def tool_processes(omni):
         found = [pid for pid, words in below if words == ["sleep", "300"]]
         return found if len(found) == 2 else None
 
-    return "RUN sh tool.sh", pids
+    return asking_to_run(engine, "sh tool.sh"), pids
 
 
 @pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
@@ -156,10 +164,10 @@ def test_reruns_edits_undo_clear_and_restart(omni, engine):
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
 def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
-    talk.say("RUN touch refused", Answer(allow=False, reason="not today"))
+    talk.say(asking_to_run(engine, "touch refused"), Answer(allow=False, reason="not today"))
     assert "touch refused" in talk.asked[0].detail
     assert not (omni.project / "refused").exists() and talk.heard("not today")
-    talk.say("RUN touch made && echo done-$((6*7))")
+    talk.say(asking_to_run(engine, "touch made && echo done-$((6*7))"))
     assert (omni.project / "made").exists() and talk.heard("done-42")
 
     call = [message.index for message in talk.shown().messages if message.role == "tool"][-1] - 1
@@ -258,7 +266,7 @@ def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
 def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engine):
     talk = Talk(omni, engine)
-    command, running = tool_processes(omni)
+    command, running = tool_processes(omni, engine)
     talk.begin(command)
     item = until(talk.daemon, events.InboxAdded).item
     talk.daemon.call(Decide(item.id, Answer(allow=True, for_session=True)))

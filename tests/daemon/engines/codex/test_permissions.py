@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import trio
 
 from omni_daemon.engines.codex.asking import read_request
 from omni_daemon.engines.codex.problems import call_error
@@ -20,6 +21,7 @@ from tests.daemon.engines.codex.helpers import (
     trust_hooks,
 )
 from tests.support.driver import drive, of_type
+from tests.support.omni import PATIENCE
 
 
 def escalated(command):
@@ -59,8 +61,13 @@ async def test_ask_asks_before_a_write_unless_the_user_has_chosen_otherwise(mode
     configure(sealed, end=f'[projects."{sealed.project}"]\ntrust_level = "trusted"')
     async with drive(CODEX, sealed) as driver:
         assert not of_type(Asked, await driver.turn("RUN ls"))
-        for attempt in ("RUN touch made", "WRITE made text"):
-            assert of_type(Asked, await driver.turn(attempt, allow=False))
+        assert of_type(Asked, await driver.turn("WRITE made text", allow=False))
+        # Codex offers to rerun a command only if the sandbox stops it within 150 ms.
+        assert not of_type(Asked, await driver.turn("RUN sleep 0.5; touch made"))
+        assert "Read-only file system" in model.last.items[-1].content
+        with trio.fail_after(PATIENCE):
+            while not of_type(Asked, await driver.turn("RUN touch made", allow=False)):
+                pass
     assert not names(sealed.project)
     configure(sealed, 'sandbox_mode = "workspace-write"')
     async with drive(CODEX, sealed) as driver:
