@@ -13,7 +13,7 @@ VENV := .venv/interpreter-$(INTERPRETER).stamp
 PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
 # One more than the cores, since tests also wait for engines.
 WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
-HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" \
+HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" NVIM_LOG_FILE=/dev/null \
 	nvim --clean --headless +'execute "cquit" !has("nvim-0.10")' 2>/dev/null
 
 .PHONY: demo test setup lint bench soak nvim need-python need-all

@@ -1,6 +1,7 @@
 """The user's hooks: what they tell the model shows in `omni context`, and their guards hold."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -95,6 +96,29 @@ def test_read_only_is_refused_rather_than_read_past_a_guard(omni, model, engine,
     assert "skip_tool_hooks" in omni.fails("send", "go on") and model.last.texts == ["hello"]
     omni.configure(tables=f"[engines.{engine}]\nskip_tool_hooks = true")
     assert omni("retry") == "echo: go on"
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_a_deny_rule_holds_in_read_only(omni, model, engine):
+    write_files(omni.project, {"open.txt": "xylophone", "shut.txt": "zebra"})
+    rules = {
+        ".claude/settings.json": {"permissions": {"deny": ["Read(shut.txt)"]}},
+        ".codex/rules/mine.rules": 'prefix_rule(pattern=["cat", "shut.txt"], decision="forbidden")',
+    }
+    write_files(omni.sealed.home, rules)
+    omni("new", "-e", engine, "--permissions", "read-only")
+    for name in ("open.txt", "shut.txt"):
+        reading = f"TOOL Read {json.dumps({'file_path': str(omni.project / name)})}"
+        omni("send", reading if engine == "claude" else f"RUN cat {name}")
+    assert b"xylophone" in model.last.raw and b"zebra" not in model.last.raw
+
+
+@pytest.mark.parametrize("engine", ["claude", "gemini"])
+def test_a_projects_settings_that_never_end_do_not_hang_the_daemon(omni, engine):
+    (omni.project / f".{engine}").mkdir()
+    os.mkfifo(omni.project / f".{engine}/settings.json")
+    omni.configure(tables=f'[engines.{engine}]\ncommand = ["sh", "-c", "exit 7"]')
+    assert "status 7" in omni.fails("send", "-e", engine, "--permissions", "read-only", "hello")
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])

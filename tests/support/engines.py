@@ -29,7 +29,8 @@ def nvim():
     """None without one that is recent enough. `make nvim` looks in the same way."""
     found = shutil.which("nvim", path=f"{TOOLS}/nvim/bin:{os.environ['PATH']}")
     check = [found, "--clean", "--headless", '+execute "cquit" !has("nvim-0.10")']
-    return found if found and subprocess.run(check, env={}).returncode == 0 else None
+    env = {"NVIM_LOG_FILE": os.devnull}
+    return found if found and subprocess.run(check, env=env).returncode == 0 else None
 
 
 @dataclass

@@ -1,8 +1,9 @@
-"""Finding an engine's settings, for `Adapter.settings_files`."""
+"""Finding an engine's settings."""
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -11,6 +12,13 @@ def inside(folder: Path | str, *patterns: str) -> Iterator[str]:
     for pattern in patterns:
         for name in glob.iglob(pattern, root_dir=folder) if "*" in pattern else [pattern]:
             yield os.path.join(folder, name)
+
+
+def contents(paths: Iterable[Path | str]) -> Iterator[tuple[Path | str, bytes]]:
+    """Of regular files only: in a repository, the name may be a link to an endless device."""
+    for path in filter(os.path.isfile, paths):
+        with suppress(OSError):
+            yield path, Path(path).read_bytes()
 
 
 def at_or_above(cwd: str, *patterns: str) -> Iterator[str]:

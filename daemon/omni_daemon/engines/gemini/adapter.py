@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -27,6 +27,7 @@ from omni_daemon.engines.gemini import files, history
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.peer import open_peer
+from omni_daemon.engines.places import contents
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -190,10 +191,6 @@ def _layers(launch: Launch) -> list[Path]:
     ]
 
 
-def _first_with(keys: bytes, paths: list[Path]) -> Path | None:
+def _first_with(keys: bytes, paths: list[Path]) -> Path | str | None:
     """By a pattern, since the files may have comments."""
-    for path in paths:
-        with suppress(OSError):
-            if re.search(keys, path.read_bytes()):
-                return path
-    return None
+    return next((path for path, data in contents(paths) if re.search(keys, data)), None)
