@@ -21,6 +21,7 @@ from omni_protocol.requests.revisions import Undo
 from omni_protocol.requests.sessions import New, Set
 from omni_protocol.requests.turns import Ask, Interrupt, Retry, Send
 from omni_protocol.settings import Answer, Settings
+from tests.daemon.engines.codex.helpers import escalation
 from tests.support.omni import eventually, for_each_below, is_alive, until
 
 AGENTS = ["claude", "codex", "gemini"]
@@ -103,8 +104,7 @@ def asking_to_run(engine, command):
     """Codex asks reliably only if its model does: by itself, only about a quick sandbox failure."""
     if engine != "codex":
         return f"RUN {command}"
-    call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
-    return f"TOOL exec text((await tools.exec_command({json.dumps(call)})).output)"
+    return f"TOOL exec text((await tools.exec_command({escalation(command)})).output)"
 
 
 def tool_processes(omni, engine):

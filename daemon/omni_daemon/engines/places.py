@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,11 @@ def contents(paths: Iterable[Path | str]) -> Iterator[tuple[Path | str, bytes]]:
     for path in filter(os.path.isfile, paths):
         with suppress(OSError):
             yield path, Path(path).read_bytes()
+
+
+def first_with(pattern: bytes, paths: Iterable[Path | str]) -> Path | str | None:
+    """By a pattern, since the files may have comments."""
+    return next((path for path, data in contents(paths) if re.search(pattern, data)), None)
 
 
 def at_or_above(cwd: str, *patterns: str) -> Iterator[str]:

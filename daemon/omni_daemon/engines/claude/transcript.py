@@ -82,9 +82,9 @@ def refuses_reasoning(raw: RawLine | None) -> bool:
     return False
 
 
-def hook_text(raw: RawLine | None) -> str:
+def hook_text(raw: RawLine) -> str:
     """What a hook told the model in this line, if anything."""
-    match raw and raw.get("attachment"):
+    match raw.get("attachment"):
         case {"type": "hook_additional_context", "content": list(texts)}:
             return "\n".join(map(str, texts))
         # Plain output reaches the model from these two events only.

@@ -14,7 +14,7 @@ from msgspec import Struct
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.trace import zstd
-from omni_daemon.engines.places import at_or_above, inside
+from omni_daemon.engines.places import at_or_above, first_with, inside
 from omni_protocol import limits
 from omni_protocol.decoding import decode
 
@@ -53,12 +53,8 @@ def settings_files(env: Environment, cwd: str) -> Iterator[str]:
 
 def may_use_keyring(env: Environment) -> bool:
     """A login that is kept there changes no file."""
-    for folder in (codex_home(env), Path("/etc/codex")):
-        for path in folder.glob("*.toml"):
-            with suppress(OSError):
-                if b"cli_auth_credentials_store" in path.read_bytes():
-                    return True
-    return False
+    configs = [*codex_home(env).glob("*.toml"), *Path("/etc/codex").glob("*.toml")]
+    return first_with(b"cli_auth_credentials_store", configs) is not None
 
 
 def open_rollout(path: Path) -> IO[bytes] | zstd.ZstdFile:

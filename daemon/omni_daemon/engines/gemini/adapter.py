@@ -27,7 +27,7 @@ from omni_daemon.engines.gemini import files, history
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.peer import open_peer
-from omni_daemon.engines.places import contents
+from omni_daemon.engines.places import first_with
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -125,7 +125,7 @@ class GeminiAdapter(Adapter):
         if launch.config.command or launch.system:
             return False
         has_extensions = any(files.home(launch.env).glob("extensions/*/"))
-        return not has_extensions and not _first_with(_STARTS_PROGRAMS, _layers(launch))
+        return not has_extensions and not first_with(_STARTS_PROGRAMS, _layers(launch))
 
     def read(self, path: Path) -> Conversation | None:
         return files.read(path)
@@ -165,19 +165,20 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     # After a failed request, Gemini leaves the whole conversation in a report there.
     own["TMPDIR"] = str(temporary)
     # A key alone is enough for a new session, but loading one needs a chosen way to log in.
-    has_chosen = _first_with(b'"selectedType"', [files.home(env) / "settings.json"])
-    if env.get("GEMINI_API_KEY") and not has_chosen:
+    settings = files.home(env) / "settings.json"
+    if env.get("GEMINI_API_KEY") and not first_with(b'"selectedType"', [settings]):
         own.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
     # Only distrust turns hooks off. It also costs the project's GEMINI.md, so it is the exception.
-    if launch.permissions == "read-only" and _first_with(b'"hooks"', _layers(launch)):
+    if launch.permissions == "read-only" and first_with(b'"hooks"', _layers(launch)):
         own["GEMINI_RESTRICTED_MODE"] = "true"
     return own
 
 
 def _require_no_tool_hooks(launch: Launch) -> None:
+    if launch.config.skip_tool_hooks:
+        return
     of_extensions = files.home(launch.env).glob("extensions/*/hooks/hooks.json")
-    path = _first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions])
-    if path and not launch.config.skip_tool_hooks:
+    if path := first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions]):
         raise guards.lapsed(launch, path, "Gemini runs no tool hooks when a program drives it")
 
 
@@ -189,8 +190,3 @@ def _layers(launch: Launch) -> list[Path]:
         files.home(env) / "settings.json",
         Path(launch.cwd, ".gemini/settings.json"),
     ]
-
-
-def _first_with(keys: bytes, paths: list[Path]) -> Path | str | None:
-    """By a pattern, since the files may have comments."""
-    return next((path for path, data in contents(paths) if re.search(keys, data)), None)

@@ -1,4 +1,5 @@
 import base64
+import json
 import struct
 import sys
 import zlib
@@ -51,6 +52,12 @@ def configure(sealed, top="", end="", change=("", "")):
     path = sealed.home / ".codex/config.toml"
     path.write_text(f"{top}\n{path.read_text().replace(*change)}\n{end}\n")
     return path
+
+
+def escalation(command):
+    """The arguments with which a model asks to run a command outside the sandbox."""
+    arguments = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
+    return json.dumps(arguments)
 
 
 async def trust_hooks(sealed):

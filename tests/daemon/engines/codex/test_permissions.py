@@ -18,6 +18,7 @@ from tests.daemon.engines.codex.helpers import (
     PLAIN_TOOLS,
     assert_model_got_context,
     configure,
+    escalation,
     trust_hooks,
 )
 from tests.support.driver import drive, of_type
@@ -25,8 +26,7 @@ from tests.support.omni import PATIENCE
 
 
 def escalated(command):
-    arguments = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
-    return f"TOOL exec_command {json.dumps(arguments)}"
+    return f"TOOL exec_command {escalation(command)}"
 
 
 def names(folder):
