@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import trio
 
+from omni_daemon.engines.hook_notes import hook_notes
 from tests.daemon.engines.claude.support import write_files
 from tests.daemon.engines.codex.helpers import trust_hooks
 from tests.support.engines import pinned
@@ -58,6 +59,8 @@ def test_context_quotes_what_hooks_gave_the_model_for_as_long_as_it_has_it(omni,
     assert ("A hook added" in omni("context")) == (engine == "claude")
     omni("send", "again")
     assert ("PostToolUse" in words_that_both_have(omni)) == (engine == "claude")
+    prompts_with_it = len(re.findall(rb"xyz(UserPromptSubmit|BeforeAgent)", omni.model.last.raw))
+    assert prompts_with_it == (2 if engine == "claude" else 1)
 
     omni("send", "/clear")
     assert "A hook added" not in omni("context")
@@ -76,11 +79,16 @@ def test_plain_output_counts_only_where_claude_passes_it_on(omni):
     assert b"mentioned" in omni.model.last.raw and "named with @" in omni("context")
 
 
+def test_the_last_five_texts_are_quoted_and_the_rest_counted():
+    first, *quoted = hook_notes("aabcdefg")
+    assert "2 more" in first and [note[-1] for note in quoted] == list("cdefg")
+
+
 GUARD = "echo forbidden here >&2; exit 2"
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
-def test_a_guard_stops_a_tool_in_any_mode(omni, engine):
+def test_a_guard_stops_a_tool_even_when_all_is_allowed(omni, engine):
     install(omni.sealed, engine, {"PreToolUse": GUARD})
     omni("send", "-e", engine, "--permissions", "all", "RUN touch made")
     assert b"forbidden here" in omni.model.last.raw and not (omni.project / "made").exists()
@@ -145,7 +153,8 @@ def test_a_claude_plugins_guard_counts_too(omni, sealed):
 
 
 def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
-    install(omni.sealed, "gemini", {"BeforeTool": GUARD})
+    others = {event: adding(event) for event in ("SessionStart", "AfterTool")}
+    install(omni.sealed, "gemini", {"BeforeTool": GUARD, **others})
     said = omni.fails("send", "-e", "gemini", "--permissions", "all", "RUN touch made")
     assert ".gemini/settings.json" in said and "skip_tool_hooks" in said and not model.requests
 
@@ -153,6 +162,7 @@ def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
     omni.configure(tables="[engines.gemini]\nskip_tool_hooks = true")
     omni("retry")
     assert (omni.project / "made").exists()
+    assert not any(f"xyz{event}".encode() in model.last.raw for event in others)
 
     (policies := omni.sealed.home / ".gemini/policies").mkdir()
     (policies / "mine.toml").write_text(

@@ -19,18 +19,19 @@ PLAIN_TOOLS = "gpt-5.5"
 MCP_SERVER = McpServer("notes", sys.executable, (str(Path(__file__).with_name("mcp_server.py")),))
 
 
-def _png():
+def png(side):
     def chunk(kind, data):
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
         )
 
-    header = struct.pack(">IIBBBBB", 2, 2, 8, 0, 0, 0, 0)
-    body = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(bytes(6))) + chunk(b"IEND", b"")
+    header = struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)
+    rows = zlib.compress(bytes((side + 1) * side))
+    body = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
     return base64.b64encode(b"\x89PNG\r\n\x1a\n" + body).decode()
 
 
-IMAGE = Attachment("image/png", _png())
+IMAGE = Attachment("image/png", png(2))
 DAMAGED = Attachment("image/png", IMAGE.data[:24])
 PDF = Attachment("application/pdf", base64.b64encode(b"%PDF-1.4").decode(), "paper.pdf")
 

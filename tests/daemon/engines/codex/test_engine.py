@@ -1,5 +1,6 @@
 """Live turns on the real Codex."""
 
+import base64
 import json
 import os
 import shlex
@@ -27,7 +28,7 @@ from omni_daemon.rehearsal.apis.wire import event
 from omni_daemon.rehearsal.items import flatten
 from omni_daemon.rehearsal.script import THOUGHT, Call
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Text, Thinking, ToolCall
+from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
 from tests.daemon.engines.codex.helpers import (
     CODEX,
     DAMAGED,
@@ -38,6 +39,7 @@ from tests.daemon.engines.codex.helpers import (
     assert_model_got_context,
     assistant,
     configure,
+    png,
     result,
     user,
     without_ids,
@@ -139,6 +141,15 @@ async def test_a_damaged_image_in_a_history_is_left_out_as_the_context_says(mode
         await driver.turn("hello")
     assert [item.content for item in model.last.items if item.kind == "attachment"] == [IMAGE.data]
     assert any("damaged" in note for note in CODEX.adapt(history).notes)
+
+
+async def test_a_large_image_in_a_history_is_scaled_down(model, sealed):
+    history = [user("look", Attachment("image/png", png(4000))), assistant("Seen.")]
+    async with drive(CODEX, sealed, history) as driver:
+        await driver.turn("hello")
+    (sent,) = (item.content for item in model.last.items if item.kind == "attachment")
+    width = int.from_bytes(base64.b64decode(sent)[16:20])
+    assert width == 3200
 
 
 async def test_a_call_shows_while_it_runs_and_may_outlast_the_turn(model, sealed):
