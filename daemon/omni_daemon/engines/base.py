@@ -34,6 +34,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     permissions: Permissions = "ask"
     system: str | None = None
     mcp_servers: tuple[McpServer, ...] = ()
+    trusted: bool = False
+    """Whether the user trusts `cwd`, so that the hooks, servers and settings there may run."""
+    tools: bool = True
+    """False offers the model no tool at all, so that no guard on a tool can be missed."""
 
 
 class Engine(Protocol):
@@ -67,6 +71,14 @@ class Health(Struct):
     logged_in: bool | None = None
     """None where the engine cannot tell without calling the model."""
     fix: str | None = None
+
+
+class Supplied(Struct, frozen=True):
+    """Something in a folder that an engine would run, or that would change what it may do."""
+
+    file: str
+    what: str
+    """For a person to judge, such as "SessionStart hook: ./setup.sh"."""
 
 
 class Handover(Struct):
@@ -138,6 +150,22 @@ class Adapter(ABC):
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         """Whether `open` alone runs no hook or MCP server, and reads only `settings_files`."""
         return False
+
+    def supplied(self, launch: Launch) -> Iterable[Supplied]:
+        """What `launch.cwd` would make the engine run if it were trusted. This runs nothing."""
+        return ()
+
+    def trusts(self, env: Environment, folder: str) -> bool:
+        """Whether the user has trusted the folder in the engine's own interface."""
+        return False
+
+    def require_guards(self, launch: Launch) -> None:
+        """Raises `OmniError` if this launch would skip a hook that may guard a tool."""
+        return None
+
+    def account(self, launch: Launch) -> str | None:
+        """Who pays for a turn, in a few words, such as "the API key in ANTHROPIC_API_KEY"."""
+        return None
 
     async def health(self, launch: Launch) -> Health:
         """Asks the engine about itself, without calling the model."""
