@@ -44,7 +44,6 @@ class Service(Core):
         unused = sorted((r.last_used, key) for key, r in self.runners.items() if r.is_unused)
         for _, session_id in unused[: -(_MOST_RUNNERS // 2)]:
             del self.runners[session_id]
-            self.snapshots.seconds_to_answer.pop(session_id, None)
             self.snapshots.named.pop(session_id, None)
 
     @property
