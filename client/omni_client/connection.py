@@ -3,6 +3,7 @@
 import _socket as socket  # The `socket` module adds only enums, which take 2 ms to make.
 import os
 import select
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import chdir, suppress
@@ -17,10 +18,17 @@ from omni_protocol.events import Event, Published
 from omni_protocol.framing import Frame
 from omni_protocol.requests import Request, result_type
 from omni_protocol.requests.daemon import Greeting, Hello, Stop
+from omni_protocol.requests.trust import Trust
 
 T = TypeVar("T")
 
 _LONGEST_SOCKET_PATH = 100
+# How often a silent daemon is looked at, and how long it may take to answer a hello.
+_LOOK_SECONDS, _HELLO_SECONDS = 2, 60
+
+
+class Unresponsive(OmniError):
+    """The daemon is there and does not answer, so neither waiting nor starting another helps."""
 
 
 def _decoded(data: bytes | msgspec.Raw, shape: Any) -> Any:
@@ -37,6 +45,8 @@ class Daemon:
         self.socket = connected
         self.cursor: str | None = None
         """Of the last event that `next_event` returned."""
+        self.asks_to_trust = False
+        """Whether a folder that needs trust is put to the person at this terminal."""
         self._buffer = bytearray()
         self._searched = 0
         self._events: deque[Frame] = deque()
@@ -44,7 +54,18 @@ class Daemon:
 
     def call(self, request: Request[T], meanwhile: Callable[[Event], None] | None = None) -> T:
         """Events that come before the answer go to `meanwhile`, or else wait for `next_event`."""
+        try:
+            return self._call(request, meanwhile)
+        except OmniError as error:
+            problem = error.problem
+            if not (self.asks_to_trust and problem.folder and terminal.ask_to_trust(problem)):
+                raise
+        self._call(Trust(problem.folder), meanwhile)
+        return self._call(request, meanwhile)
+
+    def _call(self, request: Request[T], meanwhile: Callable[[Event], None] | None) -> T:
         self._last_id += 1
+        patience = _HELLO_SECONDS if isinstance(request, Hello) else None
         try:
             line = framing.request_line(self._last_id, request.method, request)
         except UnicodeEncodeError:
@@ -57,6 +78,9 @@ class Daemon:
             self.socket.sendall(line)
         while True:
             while (frame := self._buffered_frame()) is None:
+                if not self._wait(self.socket.gettimeout() or patience):
+                    hint = f"If that lasts, end the process whose id is in {paths.lock_file()}."
+                    raise Unresponsive("daemon", "The daemon does not answer.", hint)
                 self._receive()
             if frame.method:
                 if not meanwhile:
@@ -74,12 +98,22 @@ class Daemon:
         while True:
             frame = self._events.popleft() if self._events else self._buffered_frame()
             if frame is None:
-                ready = select.select([self.socket.fileno(), *also], [], [], timeout)[0]
-                if ready != [self.socket.fileno()]:
+                if not self._wait(timeout, also):
                     return None
                 self._receive()
             elif frame.method and (event := self._event_in(frame)):
                 return event
+
+    def _wait(self, timeout: float | None, also: Sequence[int] = ()) -> bool:
+        """Whether the daemon, and none of `also`, has something to read in time."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            left = max(0, deadline - time.monotonic())
+            descriptors = [self.socket.fileno(), *also]
+            ready = select.select(descriptors, [], [], min(left, _LOOK_SECONDS))[0]
+            if ready or left <= _LOOK_SECONDS:
+                return ready == descriptors[:1]
+            _require_not_suspended()
 
     def _event_in(self, frame: Frame) -> Event | None:
         try:
@@ -115,6 +149,14 @@ class Daemon:
             hint = f"All that it accepted is kept: see `omni ls`. Its log is {paths.log_file()}."
             raise OmniError("daemon", "The connection to the daemon was lost.", hint)
         self._buffer += chunk
+
+
+def _require_not_suspended() -> None:
+    from omni_client.starting import lock_holder
+
+    if not os.environ.get("OMNI_SOCKET") and (pid := lock_holder()) and linux.is_suspended(pid):
+        message = f"The daemon (pid {pid}) is suspended, so it cannot answer."
+        raise Unresponsive("daemon", message, f"`kill -CONT {pid}` lets it go on.")
 
 
 def dial() -> Daemon | None:
@@ -172,7 +214,7 @@ def greet_unless_stopping(daemon: Daemon, client: str = "cli") -> Greeting | Non
     try:
         return greet(daemon, client)
     except OmniError as error:
-        if error.problem.kind != "daemon":
+        if error.problem.kind != "daemon" or isinstance(error, Unresponsive):
             raise
     if forwarded := os.environ.get("OMNI_SOCKET"):
         hint = "Run `omni daemon start` on the machine that it leads to."
@@ -181,14 +223,20 @@ def greet_unless_stopping(daemon: Daemon, client: str = "cli") -> Greeting | Non
     return None
 
 
-def connect(client: str = "cli") -> Daemon:
-    """Starts the daemon if need be, and replaces an older one that is idle."""
+def connect(client: str = "cli", trust: bool = False) -> Daemon:
+    """Starts the daemon if need be, and replaces an older one that is idle.
+
+    `trust` trusts the folder of the first request that could start an engine.
+    """
     daemon = dial() or _start()
     greeting = greet_unless_stopping(daemon, client)
     is_older = greeting and greeting.build < version.build() and not os.environ.get("OMNI_SOCKET")
     if not greeting or (is_older and _retire(daemon)):
         daemon = _start()
         greet(daemon, client)
+    daemon.asks_to_trust = client == "cli"
+    if trust:
+        daemon.call(Trust())
     return daemon
 
 

@@ -20,13 +20,14 @@ from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, held_notice
 _EXIT_STATUS = {"failed": 1, "waiting": 3, "stopped": 130}
 # A turn this long has probably lost its user's attention.
 _BELL_AFTER_SECONDS = 10
+_HELD = "It was not sent, and is held in the queue."
 
 
 class StopRequests:
     """Ctrl-C, SIGTERM and a timeout, noted for a safe moment. A second Ctrl-C just leaves."""
 
     def __init__(self, timeout: float | None) -> None:
-        self._signalled = False
+        self.is_signalled = False
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self.descriptor, wakeup = os.pipe()
         """Becomes readable at a signal."""
@@ -36,9 +37,9 @@ class StopRequests:
             signal.signal(number, self._note)
 
     def _note(self, number: int, frame: object) -> None:
-        if self._signalled:
+        if self.is_signalled:
             raise KeyboardInterrupt
-        self._signalled = True
+        self.is_signalled = True
 
     @property
     def seconds_left(self) -> float | None:
@@ -46,7 +47,7 @@ class StopRequests:
 
     @property
     def is_due(self) -> bool:
-        return self._signalled or self.seconds_left == 0
+        return self.is_signalled or self.seconds_left == 0
 
 
 def left_waiting(item: InboxItem, reply: str = "") -> Outcome:
@@ -57,9 +58,17 @@ def left_waiting(item: InboxItem, reply: str = "") -> Outcome:
     return Outcome(item.session or "", "waiting", reply, problem)
 
 
+def _hold(daemon: Daemon, accepted: Accepted) -> bool:
+    """Keeps a queued message from being sent. False if its turn has begun."""
+    with suppress(OmniError):
+        daemon.call(ChangeQueue(accepted.session.id, hold=(accepted.message,)))
+        return True
+    return False
+
+
 class _Follower:
     def __init__(self, daemon: Daemon, accepted: Accepted, stop: StopRequests, quiet: bool) -> None:
-        self._daemon, self._stop = daemon, stop
+        self._daemon, self._stop, self._accepted = daemon, stop, accepted
         self._id, self._message = accepted.session.id, accepted.message
         self.progress = Progress(show_reply=not quiet)
         self._asker = Asker(daemon, self.progress)
@@ -83,11 +92,8 @@ class _Follower:
 
     def _interrupt(self) -> Outcome | None:
         self._has_stopped = True
-        if not self._has_started:
-            # The running turn is someone else's. If ours has begun meanwhile, this is refused.
-            with suppress(OmniError):
-                self._daemon.call(ChangeQueue(self._id, hold=(self._message,)))
-                return self._not_sent("It was not sent, and is held in the queue.", stopped=True)
+        if not self._has_started and _hold(self._daemon, self._accepted):
+            return self._not_sent(_HELD, stopped=True)
         self._daemon.call(Interrupt(self._id))
         return None
 
@@ -99,6 +105,8 @@ class _Follower:
                 mine = next((item for item in queue if item.id == self._message), None)
                 if mine is None:
                     return self._not_sent("The message was taken out of the queue.")
+                if mine.held and self._stop.is_due:
+                    return self._not_sent(_HELD, stopped=True)
                 if mine.held and self._was_held_at_once:
                     return self._not_sent("It is held until the daemon's own machine releases it.")
                 if mine.held:
@@ -163,6 +171,10 @@ def stay_with(
     state = f": queued, as the session is {session.status}" if accepted.queued else ""
     err.line(f"session {session.id} ({session.engine}{origin}){state}", "dim")
     terminal.notice(*accepted.notices)
+    if not wait and stop.is_signalled:
+        if not (accepted.queued and _hold(daemon, accepted)):
+            daemon.call(Interrupt(session.id))
+        return Outcome(session.id, "stopped", "")
     if not wait:
         if not as_json:
             out.line(session.id)

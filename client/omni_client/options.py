@@ -21,6 +21,10 @@ NoWait = Annotated[bool, Option("--no-wait", "Print the session's id and leave t
 Timeout = Annotated[
     float | None, Option("--timeout", "Interrupt the turn after this long.", "SECONDS")
 ]
+Trust = Annotated[
+    bool,
+    Option("--trust", "Let this folder's own hooks, MCP servers and settings run, from now on."),
+]
 Worktree = Annotated[bool, Option("--worktree", "Work in a new git worktree.")]
 Count = Annotated[
     int, Option("-n --count", "Attempts for each engine, each in a worktree.", "COUNT")

@@ -11,6 +11,8 @@ from omni_protocol.errors import OmniError, Problem
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "blue", "magenta", "cyan", "reverse"]
 
+TRUST_QUESTION = "They would run as you. Trust this folder from now on?"
+
 _CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33}
 _CODES |= {"blue": 34, "magenta": 35, "cyan": 36}
 # Controls but tab and newline, and the marks that make text read in another order.
@@ -115,6 +117,34 @@ def keyboard() -> TextIO | None:
         return sys.stdin if sys.stdin and sys.stdin.isatty() else None
 
 
+def ask_to_trust(problem: Problem) -> bool:
+    """Shows what a folder would run, and asks. False if there is no terminal to ask in."""
+    if (keys := keyboard()) is None:
+        return False
+    import signal
+    import termios
+
+    termios.tcflush(keys, termios.TCIFLUSH)  # What was typed ahead is no answer to this.
+    err.line(problem.message, "yellow")
+    err.write(f"{TRUST_QUESTION} [y/N] ")
+    handlers = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        answer = keys.readline()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if not is_yes(answer):
+        raise OmniError("untrusted", "The folder is not trusted, so nothing was run.")
+    return True
+
+
+def is_yes(answer: str) -> bool:
+    return answer.strip().lower() in ("y", "yes")
+
+
 def confirm(question: str, yes: bool) -> None:
     """Returns only if the user agrees."""
     if yes:
@@ -122,5 +152,5 @@ def confirm(question: str, yes: bool) -> None:
     if (keys := keyboard()) is None:
         raise OmniError("usage", f"{question} There is no terminal to ask in.", "Add --yes.")
     err.write(err.text(f"{question} [y/N] "))
-    if keys.readline().strip().lower() not in ("y", "yes"):
+    if not is_yes(keys.readline()):
         raise OmniError("conflict", "Cancelled. Nothing was changed.")

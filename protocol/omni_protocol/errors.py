@@ -11,6 +11,7 @@ ErrorKind = Literal[
     "too_large",
     "forbidden",
     "needs_approval",  # parked in the inbox
+    "untrusted",  # the folder has hooks, servers or settings that the user has not trusted
     "config",
     "store",
     "daemon",  # it cannot be started or reached
@@ -37,6 +38,8 @@ class Problem(Struct, omit_defaults=True):
     hint: str | None = None
     approval: str | None = None
     """The inbox row of a `needs_approval` problem."""
+    folder: str | None = None
+    """The folder of an `untrusted` problem, to give to `Trust`."""
 
 
 class OmniError(Exception):
@@ -50,4 +53,6 @@ class OmniError(Exception):
 
     @classmethod
     def of(cls, problem: Problem) -> "OmniError":
-        return cls(problem.kind, problem.message, problem.hint, problem.approval)
+        error = cls(problem.kind, problem.message)
+        error.problem = problem
+        return error

@@ -26,6 +26,11 @@ def start_time(pid: int) -> int:
     return int(fields[19]) if fields else 0
 
 
+def is_suspended(pid: int) -> bool:
+    fields = _stat_fields(pid)
+    return fields is not None and fields[0] == b"T"
+
+
 def parent_of(pid: int) -> int | None:
     fields = _stat_fields(pid)
     return int(fields[1]) if fields else None

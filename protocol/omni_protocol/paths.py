@@ -27,6 +27,11 @@ def store_file() -> str:
     return os.path.join(data_folder(), "omni.db")
 
 
+def trust_file() -> str:
+    """The folders that the user has trusted."""
+    return os.path.join(data_folder(), "trusted-folders.json")
+
+
 def kept_folder() -> str:
     """What a user wrote in an editor, when it could not be used."""
     return os.path.join(data_folder(), "kept")

@@ -1,5 +1,6 @@
 """The client's own framing."""
 
+import os
 import random
 from contextlib import suppress
 
@@ -12,12 +13,20 @@ from omni_protocol.errors import OmniError
 from omni_protocol.requests.unsent import GetDraft
 from tests.support.mangling import mangled
 
+ALWAYS_READABLE = os.open(os.devnull, os.O_RDONLY)
+
 
 class Wire:
     """A socket that gives its data in pieces, and then closes."""
 
     def __init__(self, data, size):
         self._pieces = (data[at : at + size] for at in range(0, len(data), size))
+
+    def fileno(self):
+        return ALWAYS_READABLE
+
+    def gettimeout(self):
+        return None
 
     def sendall(self, line):
         pass

@@ -4,6 +4,7 @@ import os
 import select
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,11 +15,13 @@ from omni_client.acp import menus, params, slash
 from omni_client.acp.content import message_in
 from omni_client.acp.editor import NOT_FOUND, Editor, Incoming, Json
 from omni_client.acp.thread import CLIENT, Thread
+from omni_client.acp.trust import ask_to_trust
 from omni_client.connection import connect, dial, greet
 from omni_protocol import framing, version
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.sessions import ListSessions, New
+from omni_protocol.requests.trust import Trust
 from omni_protocol.requests.turns import Send
 from omni_protocol.settings import Settings
 
@@ -38,8 +41,8 @@ _REDIAL_SECONDS = 1
 
 
 class Agent:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, trust: bool) -> None:
+        self._settings, self._trust = settings, trust
         self._editor = Editor()
         self._threads: dict[str, Thread] = {}
         # A handler returns its result, or None if it sees to the answer itself.
@@ -135,6 +138,8 @@ class Agent:
     def _open(self, request_id: RequestId, request: params.OpenSession, **more: str) -> None:
         self._forget(request.session_id)
         thread = self._threads[request.session_id] = Thread(self._editor, request)
+        if self._trust:
+            thread.call(Trust(thread.session.cwd))
         self._editor.answer(request_id, thread.settings() | more)
         thread.display.update("available_commands_update", availableCommands=slash.available())
         thread.begin()
@@ -163,9 +168,29 @@ class Agent:
     def _prompt(self, request_id: RequestId, request: params.Prompt) -> None:
         thread = self._thread(request)
         text, attachments = message_in(request.prompt)
-        if not slash.carry_out(thread, text, attachments, request_id):
-            accepted = thread.call(Send(text, thread.id, attachments))
-            thread.await_turn(accepted, request_id, is_on_show=True)
+        try:
+            if not slash.carry_out(thread, text, attachments, request_id):
+                accepted = thread.call(Send(text, thread.id, attachments))
+                thread.await_turn(accepted, request_id, is_on_show=True)
+        except OmniError as error:
+            if (folder := error.problem.folder) is None:
+                raise
+            on_answer = partial(self._prompt_if_trusted, request_id, request, folder)
+            ask_to_trust(thread.display, error.problem, on_answer)
+
+    def _prompt_if_trusted(
+        self, request_id: RequestId, request: params.Prompt, folder: str, is_trusted: bool
+    ) -> None:
+        try:
+            thread = self._thread(request)
+            if is_trusted:
+                thread.call(Trust(folder))
+                self._prompt(request_id, request)
+            else:
+                thread.display.remark("The folder is not trusted, so your message was not sent.")
+                self._editor.answer(request_id, {"stopReason": "cancelled"})
+        except OmniError as error:
+            self._editor.refuse(request_id, error.problem)
 
     def _set_option(self, request_id: RequestId, request: params.SetOption) -> Json:
         thread = self._thread(request)

@@ -17,10 +17,12 @@ from prompt_toolkit.application import get_app
 
 from omni_client import inputs
 from omni_client.chat import outside, pickers
+from omni_client.chat.confirming import ask_to_trust, confirm
 from omni_client.chat.link import call_apart
 from omni_client.chat.outside import existing
 from omni_client.chat.painting import row
 from omni_client.chat.state import COMMAND_PREFIX, Chat
+from omni_client.render.words import counted
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.revisions import Redo, Undo
@@ -97,10 +99,10 @@ def ask(chat: Chat, question: str) -> None:
     async def answer() -> None:
         try:
             await call_apart(request, hear)
-        except OmniError:
+        except OmniError as error:
             if not chat.composer.buffer.text:
                 chat.composer.replace(f":ask {question}")
-            raise
+            ask_to_trust(chat, error, partial(submit, chat, f":ask {question}"))
         finally:
             chat.aside = None
 
@@ -138,8 +140,7 @@ def change_setting(chat: Chat, typed: str) -> None:
     else:
         settled = chat.preview_new(settings)
         chat.session, chat.settings = settled.session, settings
-    for notice in settled.notices:
-        chat.scrollback.remark(notice, "yellow")
+    chat.announce(settled)
 
 
 def toggle_edits(chat: Chat) -> None:
@@ -170,9 +171,26 @@ def release(chat: Chat) -> None:
         chat.link.call(ChangeQueue(session, release=True))
 
 
-def step(request: type[Undo | Redo], chat: Chat) -> None:
-    for notice in chat.link.call(request(existing(chat))).notices:
+def _step(chat: Chat, request: Undo | Redo) -> None:
+    for notice in chat.link.call(request).notices:
         chat.scrollback.remark(notice, "yellow")
+
+
+def undo(chat: Chat) -> None:
+    _step(chat, Undo(existing(chat)))
+
+
+def redo(chat: Chat) -> None:
+    """As `omni redo`, it lists the files that would change and asks."""
+    planned = chat.link.call(Redo(existing(chat), dry_run=True))
+    carry_out = partial(_step, chat, Redo(planned.session.id, latest=planned.latest))
+    if not (planned.files and planned.files.changes):
+        carry_out()
+        return
+    files = planned.files
+    chat.scrollback.remark(f"This changes {counted(len(files.changes), 'file')} in {files.root}:")
+    chat.scrollback.add([row(f"  {each.kind:<8}  {each.path}") for each in files.changes], "note")
+    confirm(chat, "Change the files? `omni redo --no-files` leaves them.", carry_out)
 
 
 def show_help(chat: Chat) -> None:
@@ -213,13 +231,8 @@ COMMANDS = {
     "attach": Command(attach, "add a file to the message; alone, remove all", "[FILE]"),
     "rerun": Command(pickers.rerun, "edit an earlier message, in a fork", key_name="Esc Esc"),
     "plan": Command(outside.edit_history, "edit the history", "", *_chord("h")),
-    "undo": Command(
-        partial(step, Undo),
-        "take back the last turn or edit",
-        "",
-        *_chord("u"),
-    ),
-    "redo": Command(partial(step, Redo), "bring it back"),
+    "undo": Command(undo, "take back the last turn or edit", "", *_chord("u")),
+    "redo": Command(redo, "bring it back"),
     "retract": Command(retract, "stop the turn and take its prompt back", "", *_chord("z")),
     "retry": Command(
         lambda chat: chat.link.call(Retry(existing(chat))),

@@ -10,6 +10,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from omni_client.chat import actions, pickers
 from omni_client.chat.completing import completions
+from omni_client.chat.confirming import with_trust
 from omni_client.chat.state import Chat
 
 _SHIFT_ENTER = "\x1b[27;2;13~"
@@ -24,7 +25,7 @@ def _enter(chat: Chat, event: KeyPressEvent) -> None:
         buffer.insert_text("\n")
     else:
         was_composing = chat.field is chat.composer
-        chat.field.enter()
+        with_trust(chat, chat.field.enter)
         if was_composing:  # A request that waited for this message gets its turn.
             chat.asking.is_ready = False
 
@@ -99,7 +100,7 @@ def bindings(chat: Chat) -> KeyBindings:
             chat.tip = "Esc again picks a message to edit and rerun."
 
     def run(command: actions.Command, event: KeyPressEvent) -> None:
-        command.run(chat)
+        with_trust(chat, partial(command.run, chat))
 
     is_empty = Condition(lambda: not chat.field.buffer.text)
     is_composing = Condition(lambda: chat.field is chat.composer)

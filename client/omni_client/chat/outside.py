@@ -45,6 +45,7 @@ def edit_history(chat: Chat) -> None:
 
     def edit() -> None:
         with closing(connect(CLIENT)) as daemon:
+            daemon.asks_to_trust = True  # The terminal is not the chat's meanwhile.
             applied = planning.edit_history(daemon, target)
         if applied is None:
             chat.tip = "Cancelled: the plan has no commands."

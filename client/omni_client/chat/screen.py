@@ -19,8 +19,9 @@ from omni_client.chat import actions, keys, status
 from omni_client.chat.output import FramedOutput
 from omni_client.chat.state import Chat
 from omni_client.connection import Daemon
-from omni_client.terminal import out
+from omni_client.terminal import ask_to_trust, out
 from omni_protocol.requests.sessions import ListSessions, Settled
+from omni_protocol.requests.trust import Trust
 from omni_protocol.settings import Settings
 
 _FRAME_SECONDS = 1 / 30
@@ -157,4 +158,8 @@ async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
 
 
 def run_chat(daemon: Daemon, settled: Settled, settings: Settings) -> None:
+    problem = settled.untrusted
+    # A conversation can be read without trust, so there the question waits for the first send.
+    if problem and not settled.session.message_count and ask_to_trust(problem):
+        daemon.call(Trust(problem.folder))
     asyncio.run(_run(daemon, settled, settings))

@@ -59,6 +59,8 @@ class Chat:
         self.aside_text = ""
         self.owes_bell = False
         self._started_here: str | None = None
+        self._account: str | None = None
+        """The last that was named, so that only a change is told."""
 
     @property
     def field(self) -> Field:
@@ -93,6 +95,7 @@ class Chat:
             self.composer.forget()
         self.session = self.link.call(Use(session.id))
         self._show_afresh()
+        self.announce(self.link.call(Preview(session.id)))
         if self.session.problem and self.session.problem.hint:
             self.scrollback.remark(self.session.problem.hint)
 
@@ -102,8 +105,14 @@ class Chat:
         self._adopt_inbox([])
         self.queue = []
         self.scrollback.begin(Transcript(self.session, [], []), "New session")
+        self.announce(settled)
+
+    def announce(self, settled: Settled) -> None:
         for notice in settled.notices:
             self.scrollback.remark(notice, "yellow")
+        if settled.account and settled.account != self._account:
+            self.scrollback.remark(f"{settled.session.engine} uses {settled.account}.")
+        self._account = settled.account
 
     def preview_new(self, settings: Settings) -> Settled:
         return self.link.call(Preview(new=True, settings=settings))

@@ -1,13 +1,13 @@
 import sys
 
 from omni_client import commands, terminal
-from omni_client.options import SettingsOptions
+from omni_client.options import SettingsOptions, Trust
 from omni_protocol.errors import OmniError
 
 GROUP = commands.EXCHANGE
 
 
-def run(*, settings: SettingsOptions) -> None:
+def run(*, settings: SettingsOptions, trust: Trust = False) -> None:
     """Be an editor's agent, over the Agent Client Protocol.
 
     The editor starts this itself, and reaches the same sessions as terminals.
@@ -25,4 +25,4 @@ def run(*, settings: SettingsOptions) -> None:
 
     from omni_client.acp.agent import Agent
 
-    Agent(settings.one()).serve()
+    Agent(settings.one(), trust).serve()

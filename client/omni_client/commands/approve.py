@@ -3,7 +3,7 @@ from typing import Annotated
 from omni_client import commands, terminal
 from omni_client.answering import chosen
 from omni_client.connection import connect
-from omni_client.options import Json
+from omni_client.options import Json, Trust
 from omni_client.parameters import Argument, Option
 from omni_protocol.requests.inbox import Decide, ListInbox
 from omni_protocol.settings import Answer
@@ -21,13 +21,14 @@ def run(
         list[str] | None,
         Option("--answer", "Text or an option's number, for each question.", "TEXT"),
     ] = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Allow what waits in the inbox, or answer its questions.
 
     A rerun starts now, in your environment, and its session's id is printed.
     """
-    daemon, replies = connect(), answer or []
+    daemon, replies = connect(trust=trust), answer or []
     for item in daemon.call(ListInbox()) if replies else ():
         if item.id == item_id and len(item.questions) == len(replies):
             replies = list(map(chosen, item.questions, replies))

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from omni_client import commands, inputs, terminal
 from omni_client.connection import connect
-from omni_client.options import Json, SessionOption, session_and_rest
+from omni_client.options import Json, SessionOption, Trust, session_and_rest
 from omni_client.parameters import Argument
 from omni_client.render.progress import Progress
 from omni_protocol.requests.sessions import GetSession
@@ -17,6 +17,7 @@ def run(
     ] = None,
     *,
     session_option: SessionOption = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Ask an aside: answered from the context, read-only, and never part of it.
@@ -28,7 +29,7 @@ def run(
     """
     reference, typed = session_and_rest(words, session_option, "question")
     text = "\n\n".join(filter(None, (typed, inputs.piped_text())))
-    daemon, progress = connect(), Progress(show_reply=not as_json)
+    daemon, progress = connect(trust=trust), Progress(show_reply=not as_json)
     session = daemon.call(GetSession(reference, strict=True))
     try:
         answer = daemon.call(Ask(text, session.id), meanwhile=progress.show)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from omni_client import commands, terminal
 from omni_client.connection import connect
-from omni_client.options import Which
+from omni_client.options import Trust, Which
 from omni_client.parameters import Option
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
@@ -21,6 +21,7 @@ def run(
     take_back: Annotated[
         bool, Option("--take-back", "Only take the session back from an interface that is gone.")
     ] = False,
+    trust: Trust = False,
 ) -> int:
     """Go on in the engine's own interface, and take the new turns back when it exits.
 
@@ -32,7 +33,7 @@ def run(
     if os.environ.get("OMNI_SOCKET"):
         message = "With OMNI_SOCKET set, the engine's files may be on another machine."
         raise OmniError("unsupported", message, "Run `omni open` where the daemon runs.")
-    daemon = connect()
+    daemon = connect(trust=trust)
     lent = daemon.call(Lend(which.reference))
     terminal.notice(*lent.notices)
     with open(lent.lock, "rb") as lock:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from omni_client import commands, terminal
 from omni_client.connection import Daemon, connect
-from omni_client.options import Json, Which
+from omni_client.options import Json, Trust, Which
 from omni_client.parameters import Option
 from omni_client.render.table import Cell, table
 from omni_protocol.errors import OmniError
@@ -25,10 +25,11 @@ def run(
     ] = None,
     clear: Annotated[bool, Option("--clear", "Remove them all.")] = False,
     release: Annotated[bool, Option("--release", "Send the messages that are on hold.")] = False,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """List or change the messages that wait for their turn."""
-    daemon = connect()
+    daemon = connect(trust=trust)
     is_change = edit or clear or release or drop is not None
     session = daemon.call(GetSession(which.reference, strict=is_change)).id
     queue = daemon.call(GetQueue(session))

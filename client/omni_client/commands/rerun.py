@@ -2,7 +2,7 @@ from typing import Annotated
 
 from omni_client import commands, terminal
 from omni_client.connection import Daemon, connect
-from omni_client.following import conclude, follow
+from omni_client.following import StopRequests, conclude, follow, stay_with
 from omni_client.options import (
     Count,
     Json,
@@ -10,6 +10,7 @@ from omni_client.options import (
     SessionOption,
     SettingsOptions,
     Timeout,
+    Trust,
     Worktree,
 )
 from omni_client.parameters import Argument, Option
@@ -42,6 +43,7 @@ def run(
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> int:
     """Fork at a message and go on from there. The source is not changed.
@@ -66,10 +68,10 @@ def run(
     assert anchor is not None
     if text is not None and no_edit:
         raise OmniError("usage", "TEXT and --no-edit exclude each other.", "Give one of them.")
-    daemon = connect()
+    daemon = connect(trust=trust)
     engines = settings.each()
     is_race = count != 1 or len(engines) > 1
-    request = Rerun(session, anchor, settings=engines[0], follow=not no_wait)
+    request = Rerun(session, anchor, settings=engines[0], follow=not no_wait, timeout=timeout)
     request.worktree, request.current_files = worktree, current_files
     request.files, request.share = files, yes
 
@@ -83,6 +85,11 @@ def run(
             return race(daemon, several, not no_wait, as_json, timeout)
         if files or (terminal.err.is_terminal and not worktree and not yes):
             _ask_about_files(daemon, request, yes)
+        if request.worktree:
+            # Ctrl-C while the worktree is being prepared hangs up, and then nothing starts.
+            accepted = daemon.call(request)
+            outcome = stay_with(daemon, accepted, StopRequests(timeout), not no_wait, as_json)
+            return conclude(outcome, as_json)
         return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
 
     if text is not None or no_edit:

@@ -1,7 +1,7 @@
 from omni_client import commands
 from omni_client.connection import connect
 from omni_client.following import conclude, follow
-from omni_client.options import Json, NoWait, SettingsOptions, Timeout, Which
+from omni_client.options import Json, NoWait, SettingsOptions, Timeout, Trust, Which
 from omni_protocol.requests.turns import Retry
 
 GROUP = commands.TALK
@@ -13,6 +13,7 @@ def run(
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> int:
     """Go on with a stopped or failed turn, then release the held queue.
@@ -22,5 +23,5 @@ def run(
     Examples:
       omni retry -e codex      carry on elsewhere after a usage limit
     """
-    request = Retry(which.reference, settings.one(), follow=not no_wait)
-    return conclude(follow(connect(), request, not no_wait, as_json, timeout), as_json)
+    request = Retry(which.reference, settings.one(), follow=not no_wait, timeout=timeout)
+    return conclude(follow(connect(trust=trust), request, not no_wait, as_json, timeout), as_json)

@@ -11,6 +11,7 @@ from omni_client.options import (
     SessionOption,
     SettingsOptions,
     Timeout,
+    Trust,
     Worktree,
     session_and_rest,
 )
@@ -46,6 +47,7 @@ def run(
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> int:
     """Send a message and stream the reply.
@@ -63,7 +65,7 @@ def run(
     session, typed = session_and_rest(given, session_option, "message")
     attachments = tuple(map(inputs.attachment, attach or ()))
     piped = inputs.piped_text()
-    daemon = connect()
+    daemon = connect(trust=trust)
     if typed and message is None and session is None and _is_session(daemon, typed):
         if not piped:
             hint = f'Use `omni send {typed} "TEXT"`, or `omni send -m {typed}` to send that word.'
@@ -71,6 +73,7 @@ def run(
         session, typed = typed, None
     text = "\n\n".join(filter(None, (typed, piped)))
     request = Send(text, session, attachments, bool(piped), new, newest, now, follow=not no_wait)
+    request.timeout = timeout
     if worktree or count != 1 or len(settings.each()) > 1:
         from omni_client.racing import attempts_for, race
         from omni_protocol.requests.race import Race
@@ -88,7 +91,9 @@ def run(
 
     if session or newest:
         raise OmniError("usage", "A chat file and a session were both given.", "Give one of them.")
-    to_file = SendToFile(os.path.abspath(file), text, attachments, settings.one(), not no_wait)
+    to_file = SendToFile(
+        os.path.abspath(file), text, attachments, settings.one(), not no_wait, timeout
+    )
     outcome = follow(daemon, to_file, not no_wait, as_json, timeout)
     if outcome.status == "idle":
         backup = daemon.call(AwaitFile(outcome.session))

@@ -1,6 +1,6 @@
 from omni_client import commands, terminal
 from omni_client.connection import connect
-from omni_client.options import Json, SettingsOptions, Which
+from omni_client.options import Json, SettingsOptions, Trust, Which
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.sessions import Set
 from omni_protocol.settings import Settings
@@ -8,7 +8,9 @@ from omni_protocol.settings import Settings
 GROUP = commands.SESSIONS
 
 
-def run(which: Which, *, settings: SettingsOptions, as_json: Json = False) -> None:
+def run(
+    which: Which, *, settings: SettingsOptions, trust: Trust = False, as_json: Json = False
+) -> None:
     """Change a session's settings, its engine included.
 
     Examples:
@@ -17,7 +19,7 @@ def run(which: Which, *, settings: SettingsOptions, as_json: Json = False) -> No
     """
     if settings.one() == Settings():
         raise OmniError("usage", "No setting was given.", "`omni set --help` lists them.")
-    settled = connect().call(Set(which.reference, settings.one()))
+    settled = connect(trust=trust).call(Set(which.reference, settings.one()))
     terminal.notice(*settled.notices)
     session = settled.session
     if as_json:

@@ -1,12 +1,12 @@
 from omni_client import commands
 from omni_client.connection import connect
-from omni_client.options import Json, Which
+from omni_client.options import Json, Trust, Which
 from omni_client.render.sessions import announce
 from omni_protocol.requests.sessions import Unpause
 
 GROUP = commands.SESSIONS
 
 
-def run(which: Which, *, as_json: Json = False) -> None:
+def run(which: Which, *, trust: Trust = False, as_json: Json = False) -> None:
     """Release a paused session and send its queue."""
-    announce(connect().call(Unpause(which.reference)), as_json)
+    announce(connect(trust=trust).call(Unpause(which.reference)), as_json)

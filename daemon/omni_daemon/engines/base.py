@@ -161,7 +161,7 @@ class Adapter(ABC):
 
     def require_guards(self, launch: Launch) -> None:
         """Raises `OmniError` if this launch would skip a hook that may guard a tool."""
-        return None
+        return
 
     def account(self, launch: Launch) -> str | None:
         """Who pays for a turn, in a few words, such as "the API key in ANTHROPIC_API_KEY"."""

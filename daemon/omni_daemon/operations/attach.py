@@ -3,7 +3,7 @@ from itertools import islice
 from omni_daemon.history.outline import messages_in
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
-from omni_daemon.operations.sessions import shape_for
+from omni_daemon.operations.sessions import settled, shape_for
 from omni_daemon.operations.turns import recipient
 from omni_daemon.running.service import Service
 from omni_daemon.running.settling import require_same
@@ -20,9 +20,9 @@ async def preview(service: Service, caller: Caller, request: Preview) -> Settled
     send = Send("", request.session, new=request.new, newest=request.newest)
     if record := recipient(service, caller, send):
         require_same(record, request.settings, caller.cwd)
-        return Settled(record.session, [])
+        return settled(service, caller, record.session, [])
     shape = shape_for(service, caller, request.settings, None)
-    return Settled(shape.session, shape.notices)
+    return settled(service, caller, shape.session, shape.notices)
 
 
 @operation

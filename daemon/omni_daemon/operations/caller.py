@@ -32,6 +32,7 @@ class Caller:
     owner: object | None = None
     """The engine that the calling process descends from, if omni started it."""
     is_http: bool = False
+    trusts_next_folder: bool = False
     on_leaving: ExitStack = field(default_factory=ExitStack)
 
     @property

@@ -62,7 +62,14 @@ async def send_to_file(service: Service, caller: Caller, request: SendToFile) ->
         return writer
 
     accepted = await deliver(
-        service, caller, create, prompt, env, request.follow, make_current=False
+        service,
+        caller,
+        create,
+        prompt,
+        env,
+        request.follow,
+        make_current=False,
+        timeout=request.timeout,
     )
     accepted.notices += [*shape.notices, *file.warnings()]
     session_id = accepted.session.id

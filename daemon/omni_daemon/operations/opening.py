@@ -3,6 +3,7 @@ import trio
 from omni_daemon.exchange import lending
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.running.service import Service
 from omni_protocol.requests.opening import Lend, Lent, Returned, TakeBack
 
@@ -11,6 +12,7 @@ from omni_protocol.requests.opening import Lend, Lent, Returned, TakeBack
 async def lend(service: Service, caller: Caller, request: Lend) -> Lent:
     session_id = caller.find(service, request.session).session.id
     env = caller.required_env(service, session_id)
+    require_trust(service, caller, service.record(session_id).session, env)
     left = trio.Event()
     caller.on_leaving.callback(left.set)
     lent = await lending.lend(service, session_id, env)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.running.service import Service
 from omni_daemon.store import receipts, records, turns, unsent
 from omni_daemon.store.database import Db
@@ -63,6 +64,7 @@ async def deliver(
     follow: bool,
     key: str | None = None,
     make_current: bool = True,
+    timeout: float | None = None,
 ) -> Accepted:
     """Opens or creates a session and submits the prompt, in one transaction."""
 
@@ -70,6 +72,7 @@ async def deliver(
         if earlier := earlier_answer(transaction.db, key):
             return earlier
         writer = open_session(transaction)
+        require_trust(service, caller, writer.session, env)
         queued = turns.submit(writer, prompt, caller.client, env)
         if key is not None:
             receipts.add(writer.db, key, writer.id, prompt.id)
@@ -79,4 +82,6 @@ async def deliver(
         notices = [held_notice(writer.id, held)] if held else []
         return Accepted(writer.session, prompt.id, queued, notices)
 
-    return await service.transact(submit, follower=caller.listener if follow else None)
+    accepted = await service.transact(submit, follower=caller.listener if follow else None)
+    service.runner(accepted.session.id).limit_time(accepted.message, timeout)
+    return accepted

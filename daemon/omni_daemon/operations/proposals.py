@@ -28,7 +28,7 @@ from omni_protocol.settings import Settings
 
 # The fields that a proposal's words account for. Any other that is set is shown as it came.
 _DESCRIBED = {"session", "message", "revision", "text", "attachments", "settings", "new"}
-_DESCRIBED |= {"literal", "follow", "key", "share"}
+_DESCRIBED |= {"literal", "follow", "key", "share", "timeout"}
 
 
 class Proposal(Struct):

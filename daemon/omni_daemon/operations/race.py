@@ -11,6 +11,7 @@ from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.prompts import earlier_answer, make_prompt
 from omni_daemon.operations.rerun import plan_fork, worktree_point
 from omni_daemon.operations.sessions import shape_for
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.operations.worktrees import in_new_worktrees, worktree_notice
 from omni_daemon.running.service import Service
 from omni_daemon.running.settling import Shape
@@ -91,11 +92,14 @@ async def race(service: Service, caller: Caller, request: Race) -> list[Accepted
         return [answer for answer in earlier if answer]
     source = caller.find(service, task.session) if isinstance(task, Rerun) else None
     env = caller.required_env(service, source.session.id if source else None)
+    for attempt in attempts:  # Before a worktree is prepared for any of them.
+        require_trust(service, caller, attempt.shape.session, env)
 
     def start(transaction: Transaction) -> list[Accepted]:
         writers = [attempt.create(transaction, caller.client) for attempt in attempts]
         accepted = []
         for writer, attempt, key in zip(writers, attempts, keys, strict=True):
+            require_trust(service, caller, writer.session, env)  # Its files may be older ones.
             writer.session.rivals = [other.id for other in writers if other is not writer]
             turns.submit(writer, attempt.prompt, caller.client, env)
             if key:
@@ -109,7 +113,10 @@ async def race(service: Service, caller: Caller, request: Race) -> list[Accepted
 
     with caller.while_present():
         async with await _apart(service, caller, task, attempts, env):
-            return await service.transact(start, caller.listener if task.follow else None)
+            started = await service.transact(start, caller.listener if task.follow else None)
+            for each in started:
+                service.runner(each.session.id).limit_time(each.message, task.timeout)
+    return started
 
 
 @operation

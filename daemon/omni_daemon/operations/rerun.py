@@ -9,6 +9,7 @@ from omni_daemon.operations.prompts import deliver, earlier_answer, make_prompt
 from omni_daemon.operations.restoring import Restore, checkout_of, git_env, require_no_turn_in
 from omni_daemon.operations.sessions import shape_for
 from omni_daemon.operations.timeline import Point
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.operations.worktrees import in_new_worktrees, worktree_notice
 from omni_daemon.running.service import Service
 from omni_daemon.running.settling import Shape
@@ -107,6 +108,8 @@ async def rerun(service: Service, caller: Caller, request: Rerun) -> Accepted:
         return earlier
     fork = plan_fork(service, caller, request)
     source, prompt = fork.source.session.id, fork.prompt(request.text, request.literal)
+    env = caller.env_for(service, source)
+    require_trust(service, caller, fork.shape.session, env)  # Before any file is touched.
 
     async def start(also: Callable[[Writer, bool], None] | None = None) -> Accepted:
         def create(transaction: Transaction) -> Writer:
@@ -115,15 +118,24 @@ async def rerun(service: Service, caller: Caller, request: Rerun) -> Accepted:
                 also(writer, False)
             return writer
 
-        env = caller.env_for(service, source)
-        return await deliver(service, caller, create, prompt, env, request.follow, request.key)
+        return await deliver(
+            service,
+            caller,
+            create,
+            prompt,
+            env,
+            request.follow,
+            request.key,
+            timeout=request.timeout,
+        )
 
     if request.worktree:
         session, env = fork.shape.session, caller.required_env(service, source)
         checkout = checkout_of(session.cwd, env)
-        point = await worktree_point(service, caller, request)
-        async with in_new_worktrees(service, [session], checkout, point, env):
-            accepted = await start()
+        with caller.while_present():
+            point = await worktree_point(service, caller, request)
+            async with in_new_worktrees(service, [session], checkout, point, env):
+                accepted = await start()
         accepted.notices.append(worktree_notice(accepted.session))
     elif request.files:
         async with _restore(service, caller, fork).carried_out() as (_, record_change):
@@ -172,6 +184,8 @@ async def check_rerun(service: Service, caller: Caller, request: CheckRerun) -> 
 @operation
 async def prepare_rerun(service: Service, caller: Caller, request: PrepareRerun) -> ShownMessage:
     fork = plan_fork(service, caller, request)
+    if not caller.is_agent:  # Before anything is typed in vain.
+        require_trust(service, caller, fork.shape.session, caller.env)
     if request.start_engine and caller.env is not None and not caller.is_agent:
         setup = setup_for(service.config.get(), fork.shape.session, fork.shape.system, caller.env)
         history = chain.context_key(service.database.glance, fork.head)

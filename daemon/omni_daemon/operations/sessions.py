@@ -1,11 +1,16 @@
+from contextlib import suppress
+
 from omni_daemon.engines import registry
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
+from omni_daemon.operations.trust import grant_if_offered, require_trust
 from omni_daemon.running.service import Service
 from omni_daemon.running.settling import Shape, settle
+from omni_daemon.running.setups import setup_for
 from omni_daemon.store import records, turns
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import Note
 from omni_protocol.requests.sessions import (
     Archive,
@@ -29,6 +34,20 @@ def shape_for(service: Service, caller: Caller, asked: Settings, base: Record | 
     return settle(service.config.get(), caller.env or {}, asked, base, caller.cwd)
 
 
+def settled(service: Service, caller: Caller, session: Session, notices: list[str]) -> Settled:
+    """With what a person should know before the first send: who pays, and what needs trust."""
+    grant_if_offered(caller, session.cwd)
+    result = Settled(session, notices)
+    if caller.env is not None:
+        with suppress(OmniError):  # A session whose engine is gone can still be read.
+            setup = setup_for(service.config.get(), session, None, caller.env)
+            result.account, result.untrusted = (
+                setup.adapter.account(setup.launch),
+                setup.untrusted(),
+            )
+    return result
+
+
 def change_settings(service: Service, caller: Caller, writer: Writer, asked: Settings) -> list[str]:
     """Returns the notices."""
     if asked == Settings():
@@ -48,6 +67,8 @@ def change_settings(service: Service, caller: Caller, writer: Writer, asked: Set
             writer.record.grants = []
         if new.engine != session.engine:
             writer.append(Note("settings", f"Moved from {session.engine} to {new.engine}."))
+        if (new.engine, new.model) != (session.engine, session.model):
+            session.answered_by = None
         session.engine, session.model, session.thinking = new.engine, new.model, new.thinking
         session.permissions, session.cwd, session.window = new.permissions, new.cwd, new.window
         writer.record.system, writer.engine_is_stale = shape.system, True
@@ -62,10 +83,11 @@ async def new(service: Service, caller: Caller, request: New) -> Settled:
         caller.make_current(transaction.create(shape.session, shape.system, caller.client))
 
     await service.transact(create)
+    result = settled(service, caller, shape.session, shape.notices)
     seat = service.runner(shape.session.id).seat
     seat.env = caller.env
     seat.prepare(service.record(shape.session.id))
-    return Settled(shape.session, shape.notices)
+    return result
 
 
 @operation
@@ -100,7 +122,8 @@ async def use(service: Service, caller: Caller, request: Use) -> Session:
 @operation
 async def set_settings(service: Service, caller: Caller, request: Set) -> Settled:
     def change(writer: Writer) -> Settled:
-        return Settled(writer.session, change_settings(service, caller, writer, request.settings))
+        notices = change_settings(service, caller, writer, request.settings)
+        return settled(service, caller, writer.session, notices)
 
     return await service.update(caller.find(service, request.session).session.id, change)
 
@@ -120,6 +143,8 @@ async def unpause(service: Service, caller: Caller, request: Unpause) -> Session
     env = caller.required_env(service, session_id)
 
     def change(writer: Writer) -> Session:
+        if writer.session.queued:
+            require_trust(service, caller, writer.session, env)
         writer.record.paused = writer.record.archived = False
         turns.release(writer, env)
         return writer.session

@@ -2,6 +2,7 @@ from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.prompts import deliver, earlier_answer, make_prompt
 from omni_daemon.operations.sessions import change_settings, shape_for
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.running.aside import ask_aside
 from omni_daemon.running.hub import whisper
 from omni_daemon.running.service import Service
@@ -41,6 +42,9 @@ async def send(service: Service, caller: Caller, request: Send) -> Accepted:
         require_same(record, request.settings, caller.cwd)
         notices = []
         if request.now:
+            require_trust(
+                service, caller, record.session, caller.env_for(service, record.session.id)
+            )
             await service.runner(record.session.id).interrupt()
 
         def open_session(transaction: Transaction) -> Writer:
@@ -51,7 +55,14 @@ async def send(service: Service, caller: Caller, request: Send) -> Accepted:
 
     env = caller.env_for(service, record.session.id if record else None)
     accepted = await deliver(
-        service, caller, open_session, prompt, env, request.follow, request.key
+        service,
+        caller,
+        open_session,
+        prompt,
+        env,
+        request.follow,
+        request.key,
+        timeout=request.timeout,
     )
     accepted.notices += notices
     return accepted
@@ -67,6 +78,7 @@ async def retry(service: Service, caller: Caller, request: Retry) -> Accepted:
         turns.require_more_to_do(writer)
         is_unfinished = turns.is_unfinished(writer)
         notices = change_settings(service, caller, writer, request.settings)
+        require_trust(service, caller, writer.session, env)
         writer.record.paused = False
         if is_unfinished:
             prompt = turns.resume(writer, caller.client)
@@ -77,7 +89,9 @@ async def retry(service: Service, caller: Caller, request: Retry) -> Accepted:
         caller.make_current(writer)
         return Accepted(writer.session, prompt.id, False, notices)
 
-    return await service.transact(go_on, follower=caller.listener if request.follow else None)
+    accepted = await service.transact(go_on, follower=caller.listener if request.follow else None)
+    service.runner(session_id).limit_time(accepted.message, request.timeout)
+    return accepted
 
 
 @operation
@@ -108,7 +122,9 @@ async def ask(service: Service, caller: Caller, request: Ask) -> str:
     make_prompt(request.text, (), literal=True)
     record = caller.find(service, request.session)
     session_id = record.session.id
-    setup = service.runner(session_id).seat.setup(record, caller.required_env(service, session_id))
+    env = caller.required_env(service, session_id)
+    require_trust(service, caller, record.session, env)
+    setup = service.runner(session_id).seat.setup(record, env)
     links = await service.database.read(lambda db: chain.links_since_clear(db, record.head))
 
     def pass_on(text: str) -> None:

@@ -3,6 +3,7 @@ from msgspec.structs import replace
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.prompts import make_prompt, require_text_size
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.running.service import Service
 from omni_daemon.store import turns, unsent
 from omni_daemon.store.writer import Writer
@@ -53,6 +54,7 @@ async def change_queue(service: Service, caller: Caller, request: ChangeQueue) -
             unsent.dequeue(writer.db, by_id[message_id])
         writer.queue_changed()
         if env is not None:
+            require_trust(service, caller, writer.session, env)
             turns.release(writer, env)
         return unsent.shown_queue(writer.db, session_id)
 

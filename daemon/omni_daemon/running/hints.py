@@ -20,6 +20,9 @@ def with_next_step(problem: Problem, session: Session, config: Config, env: Envi
             step += f" `{retry} -e {other}` carries on with {other}."
     elif problem.kind == "unknown_model":
         step = f"Your message is kept: `{retry} --model NAME` goes on."
+    elif problem.kind == "untrusted":
+        hint = f"Nothing was run. If you trust it, `{retry} --trust` goes on with your message."
+        return replace(problem, hint=hint)
     elif problem.kind == "context_too_long":
         step = f"`omni edit-history {session.id} --trim-over 2000` slims it, then `{retry}`."
     hint = f"{problem.hint} {step}" if problem.hint else step

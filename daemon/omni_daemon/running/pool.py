@@ -60,6 +60,7 @@ class Pool:
 
     async def start(self, setup: Setup, sink: Emit) -> Hosted:
         """A blank engine, once there is room for one. The caller must release it."""
+        setup.require_trust()
         if not (hosted := self._spare_for(setup)):
             async with self._waiting_for_room:
                 while self.is_full:
@@ -67,6 +68,7 @@ class Pool:
                         idle[0].release()
                     else:
                         await self._changed.wait()
+                        setup.require_trust()
                 hosted = self._spawn(setup)
         return self._hand_out(hosted, setup, sink)
 
@@ -86,6 +88,8 @@ class Pool:
 
     def prepare(self, setup: Setup, purpose: Purpose, history: Head) -> Hosted | None:
         """Loads a spare for a turn that is likely to come. This never calls the model."""
+        if setup.untrusted():
+            return None
         if hosted := self._spare_for(setup, purpose, history):
             return hosted
         prepared = [hosted for hosted in self._spares() if hosted.purpose]
@@ -154,6 +158,8 @@ class Pool:
             while self.is_working:
                 await self._changed.wait()
                 await trio.sleep(_QUIET_SECONDS)
+            if setup.untrusted():
+                return
             blank = self._spare_for(setup)
             for other in self._spares():
                 if other is not blank and not other.purpose:

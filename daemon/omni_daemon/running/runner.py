@@ -1,5 +1,7 @@
 """A session's life in this daemon: its current turn, and its engine between turns."""
 
+from contextlib import suppress
+
 import trio
 
 from omni_daemon.engines import events as heard
@@ -9,6 +11,7 @@ from omni_daemon.running.seat import Seat
 from omni_daemon.running.turn import Turn
 from omni_daemon.store import chain, turns
 from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import Note
 
 
@@ -20,6 +23,8 @@ class Runner:
         self.turn: Turn | None = None
         self._envs: dict[str, Environment] = {}
         """By message id, so that each queued message runs as its own sender."""
+        self._timers: dict[str, trio.CancelScope] = {}
+        """By message id, for the messages that have a time limit."""
         self.last_used = trio.current_time()
 
     @property
@@ -56,10 +61,31 @@ class Runner:
                 break
         return was_running
 
+    def limit_time(self, message_id: str, seconds: float | None) -> None:
+        """Stops the message's turn after that long, whether or not its sender is still there."""
+        if seconds is not None and message_id not in self._timers:
+            self._timers[message_id] = trio.CancelScope()
+            self._core.nursery.start_soon(self._time_out, message_id, seconds)
+
+    async def _time_out(self, message_id: str, seconds: float) -> None:
+        try:
+            with self._timers[message_id] as timer:
+                await trio.sleep(seconds)
+        finally:
+            del self._timers[message_id]
+        if timer.cancel_called:
+            return
+        with suppress(OmniError):  # The session may have been removed.
+            await self._core.update(self._id, lambda writer: turns.hold_one(writer, message_id))
+        if self.turn and self.turn.prompt_id == message_id:
+            self.turn.interrupt(f"Stopped: its time limit of {seconds:g} s had passed.")
+
     async def _run(self, turn: Turn) -> None:
         try:
             await turn.run()
         finally:
+            if timer := self._timers.get(turn.prompt_id or ""):
+                timer.cancel()  # A retry has the same prompt, and no part in this limit.
             if self.turn is turn:
                 self.turn = None
                 if self.seat.hosted:

@@ -40,6 +40,7 @@ class Seat:
 
     async def fill(self, setup: Setup, history: Head, prompt: Message) -> Hosted:
         """An engine that remembers exactly `history`, with room for the prompt."""
+        setup.require_trust()  # A turn may have brought hooks since this one was accepted.
         pool = self._core.pool
         if not self._suits(setup, history):
             await self.vacate()

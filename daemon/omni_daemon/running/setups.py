@@ -5,11 +5,13 @@ from pathlib import PurePath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.config import Config
+from omni_daemon.config import Config, EngineConfig
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment, Launch
 from omni_daemon.history.context import Context, Link, derive
+from omni_daemon.running import trust
 from omni_daemon.running.environments import interchangeable
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
 from omni_protocol.settings import McpServer
 from omni_protocol.views import Session
@@ -26,6 +28,22 @@ class Setup(Struct, frozen=True):
     def can_stand_in_for(self, other: "Setup") -> bool:
         same_but_env = replace(self.launch, env=other.launch.env) == other.launch
         return same_but_env and interchangeable(self.launch.env, other.launch.env)
+
+    def untrusted(self) -> Problem | None:
+        """Why the engine may not start here, if the folder would have it run something."""
+        launch = self.launch
+        if launch.trusted or not (supplied := [*self.adapter.supplied(launch)]):
+            return None
+        # The answer holds for every engine, so the question shows what each would run.
+        for kind in registry.VENDORS:
+            if kind != self.adapter.kind:
+                other = replace(launch, name=kind, config=EngineConfig(kind=kind))
+                supplied += registry.adapter_for(kind).supplied(other)
+        return trust.refusal(launch.cwd, supplied)
+
+    def require_trust(self) -> None:
+        if problem := self.untrusted():
+            raise OmniError.of(problem)
 
     def context(self, links: list[Link], prompt: Message | None = None) -> Context:
         """Exactly what the engine is loaded with, and what `omni context` shows."""
@@ -53,6 +71,7 @@ def setup_for(
         permissions=session.permissions,
         system=_with_move(system, session),
         mcp_servers=mcp_servers,
+        trusted=trust.is_trusted(adapter, env, session.cwd),
     )
     reported = int((session.window or 0) * _USABLE_SHARE)
     return Setup(

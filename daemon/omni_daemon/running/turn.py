@@ -37,7 +37,7 @@ class Turn:
     ) -> None:
         self._core, self._seat, self._id, self._env = core, seat, session_id, env
         self._prompt, self._history = dispatched.prompt, dispatched.history
-        self._prompt_id = self._prompt.id if self._prompt else None
+        self.prompt_id = self._prompt.id if self._prompt else None
         self.revision = dispatched.revision
         self.reply = Reply(core, session_id)
         self.asks = Asks(core, session_id, self._answer)
@@ -255,7 +255,7 @@ class Turn:
         problem = problem_of(error)
         await self._close_engine()
         failure = Outcome(self._id, "failed", self.reply.text, problem)
-        self._core.hub.publish([events.TurnEnded(self._id, self._prompt_id, failure)])
+        self._core.hub.publish([events.TurnEnded(self._id, self.prompt_id, failure)])
         self.finished.set()
         if problem.kind != "store":
             self._used = heard.Used(Usage())  # The engine's figures may be what was refused.
@@ -275,7 +275,7 @@ class Turn:
         outcome = Outcome(self._id, state, text, problem, used.usage)
         outcome.files = self.files.report(writer)
         unfinished = self.reply.as_message()
-        turns.end(writer, self._prompt_id, outcome, unfinished, stop_note)
+        turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
         self.files.store(writer)
         if self._seat.hosted and not unfinished:
             self._seat.hosted.holds = chain.context_key(writer.db, writer.record.head)

@@ -114,10 +114,22 @@ class _Connection:
             slow_requests.start_soon(self._answer_slowly, request_id, request)
         else:
             self._held = []
-            await self._answer(request_id, request)
+            async with trio.open_nursery() as watching:
+                if request.effect == "starts a turn":
+                    watching.start_soon(self._notice_hang_up)
+                await self._answer(request_id, request)
+                watching.cancel_scope.cancel()
             held, self._held = self._held, None
             for _, published in held:
                 self._put_event(published)
+
+    async def _notice_hang_up(self) -> None:
+        """Nothing is read while a request is answered in order, and some take minutes."""
+        with suppress(trio.ClosedResourceError, OSError, ValueError):
+            await trio.lowlevel.wait_readable(self._stream.socket)
+        while not self._has_hung_up():
+            await trio.sleep(_HANG_UP_CHECK_SECONDS)
+        self._caller.on_leaving.close()
 
     async def _answer_slowly(
         self, request_id: RequestId | UnsetType, request: Request[Any]

@@ -55,6 +55,14 @@ def hold(writer: Writer) -> None:
         writer.queue_changed()
 
 
+def hold_one(writer: Writer, message_id: str) -> None:
+    """Does nothing if the message has left the queue."""
+    for waiting in unsent.queue(writer.db, writer.id):
+        if waiting.message.id == message_id:
+            unsent.update(writer.db, replace(waiting, held=True))
+            writer.queue_changed()
+
+
 def release(writer: Writer, env: Mapping[str, str]) -> None:
     """Lets the held messages go, in the environment of whoever releases them."""
     if writer.session.held:

@@ -1,6 +1,6 @@
 from omni_protocol.messages import Attachment, Text
 from omni_protocol.requests import Request
-from omni_protocol.requests.turns import Accepted
+from omni_protocol.requests.turns import Accepted, Seconds
 from omni_protocol.settings import Settings
 
 
@@ -17,6 +17,7 @@ class SendToFile(Request[Accepted]):
     attachments: tuple[Attachment | Text, ...] = ()
     settings: Settings = Settings()
     follow: bool = False
+    timeout: Seconds | None = None
 
 
 class AwaitFile(Request[str | None]):

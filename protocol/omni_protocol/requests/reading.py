@@ -5,7 +5,7 @@ from msgspec import Meta, Struct
 from omni_protocol.requests import Request
 from omni_protocol.views import InboxItem, Queued, Transcript
 
-Count = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Show(Request[Transcript]):

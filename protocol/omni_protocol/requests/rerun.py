@@ -2,7 +2,7 @@ from msgspec import Struct
 
 from omni_protocol.requests import Request
 from omni_protocol.requests.files import FileReport
-from omni_protocol.requests.turns import Accepted
+from omni_protocol.requests.turns import Accepted, Seconds
 from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
 
@@ -35,6 +35,7 @@ class Rerun(Request[Accepted]):
     """Take the files back in place."""
     share: bool = False
     """Share the directory even if the source is running there."""
+    timeout: Seconds | None = None
 
 
 class RerunCheck(Struct):

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from omni_protocol.errors import Problem
 from omni_protocol.requests import Request
 from omni_protocol.settings import McpServer, Settings
 from omni_protocol.views import Session
@@ -11,6 +12,10 @@ class Settled(Struct):
     session: Session
     notices: list[str]
     """Settings that had to give way, and the like."""
+    account: str | None = None
+    """Who pays for its turns, where the engine can tell."""
+    untrusted: Problem | None = None
+    """What a send would be refused with, until the folder is trusted."""
 
 
 class New(Request[Settled]):

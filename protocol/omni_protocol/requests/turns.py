@@ -1,9 +1,13 @@
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from omni_protocol.messages import Attachment, Text
 from omni_protocol.requests import Request
 from omni_protocol.settings import Settings
 from omni_protocol.views import Session
+
+Seconds = Annotated[float, Meta(ge=0)]
 
 
 class Accepted(Struct):
@@ -39,6 +43,8 @@ class Send(Request[Accepted]):
     """A repeat with the same key gets the first answer and sends nothing."""
     is_draft: bool = False
     """Empty the session's draft in the same step."""
+    timeout: Seconds | None = None
+    """Interrupt the turn after this long. If the message is still queued then, it is held."""
 
 
 class Retry(Request[Accepted]):
@@ -50,6 +56,7 @@ class Retry(Request[Accepted]):
     session: str | None = None
     settings: Settings = Settings()
     follow: bool = False
+    timeout: Seconds | None = None
 
 
 class Interrupted(Struct):

@@ -17,6 +17,7 @@ from omni_protocol.errors import ErrorKind, Problem
 _STATUSES: dict[ErrorKind, int] = {
     "usage": 400,
     "forbidden": 403,
+    "untrusted": 403,
     "not_found": 404,
     "conflict": 409,
     "directory_gone": 409,

@@ -1,0 +1,89 @@
+"""Which folders may have their own hooks, MCP servers and settings run by an engine.
+
+Trust belongs to a project, which is a repository or else one folder. It does not pass down to
+the repositories below a trusted folder, since those may be a stranger's.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from omni_daemon.engines.base import Adapter, Environment, Supplied
+from omni_daemon.workspace.checkout import find_checkout
+from omni_daemon.workspace.workspaces import Workspaces
+from omni_protocol import paths
+from omni_protocol.errors import OmniError, Problem
+
+_MOST_SHOWN = 100
+
+
+def is_trusted(adapter: Adapter, env: Environment, cwd: str) -> bool:
+    folder = _in_origin(cwd)
+    return _project_of(folder) in _trusted() or adapter.trusts(env, folder)
+
+
+def grant(cwd: str) -> None:
+    folders = sorted({*_trusted(), _project_of(_in_origin(cwd))})
+    draft = Path(f"{paths.trust_file()}.new")
+    draft.write_bytes(msgspec.json.format(msgspec.json.encode(folders)) + b"\n")
+    draft.replace(paths.trust_file())
+
+
+def refusal(cwd: str, supplied: Iterable[Supplied]) -> Problem:
+    """Lists what would run. Each item is one line, so that none can pass for omni's words."""
+    project = _project_of(_in_origin(cwd))
+    lines = [
+        _printable(f"{os.path.relpath(each.file, cwd)}: {each.what}")
+        for each in dict.fromkeys(supplied)
+    ]
+    if more := lines[_MOST_SHOWN:]:
+        lines[_MOST_SHOWN:] = [f"and {len(more):,} more, which you should read first"]
+    listed = "".join(f"\n  {line}" for line in lines)
+    return Problem(
+        "untrusted",
+        f"You have not trusted {_printable(project)}, and it has these of its own:{listed}",
+        "Nothing was run. If you trust it, run the command again with --trust.",
+        folder=project,
+    )
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _trusted() -> list[str]:
+    path = paths.trust_file()
+    try:
+        return msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=list[str])
+    except FileNotFoundError:
+        return []
+    except ValueError as error:
+        hint = "Make it a JSON list of folders again, or delete it to be asked afresh."
+        raise OmniError("config", f"{path}: {error}", hint) from None
+
+
+def _in_origin(cwd: str) -> str:
+    """For a folder in a worktree, the same folder in the checkout that it was made from."""
+    if worktree := Workspaces(paths.data_folder()).worktree(cwd):
+        cwd = str(Path(worktree.origin, os.path.relpath(cwd, worktree.root)))
+    checkout = find_checkout(cwd, {})
+    if checkout and _is_linked_worktree(Path(checkout.root), Path(checkout.repository)):
+        return str(Path(checkout.repository).parent / os.path.relpath(cwd, checkout.root))
+    return cwd
+
+
+def _is_linked_worktree(root: Path, repository: Path) -> bool:
+    """The repository must name it, because any download can claim to belong to a repository."""
+    if repository.name != ".git" or repository.parent == root:
+        return False
+    return any(
+        (link.parent / os.fsdecode(link.read_bytes().rstrip(b"\n"))).parent.resolve() == root
+        for link in repository.glob("worktrees/*/gitdir")
+    )
+
+
+def _project_of(folder: str) -> str:
+    checkout = find_checkout(folder, {})
+    return checkout.root if checkout else folder
