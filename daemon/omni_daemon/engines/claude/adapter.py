@@ -20,8 +20,9 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Supplied,
 )
-from omni_daemon.engines.claude import failures, folders, importing, options, shaping
+from omni_daemon.engines.claude import failures, folders, importing, options, shaping, trust
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
@@ -85,6 +86,12 @@ class ClaudeAdapter(Adapter):
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         return launch.config.command is None  # A wrapper may do anything.
+
+    def supplied(self, launch: Launch) -> Iterator[Supplied]:
+        return trust.supplied(launch.env, launch.cwd)
+
+    def trusts(self, env: Environment, folder: str) -> bool:
+        return trust.trusts(env, folder)
 
     def read(self, path: Path) -> Conversation | None:
         return importing.read(path)

@@ -44,10 +44,20 @@ def traces(file: Path) -> list[Path]:
     return [file, file.with_suffix(""), *kept]
 
 
+def state_file(env: Environment) -> Path:
+    """Where Claude Code notes what the user has answered. An older name wins if it is there."""
+    older = own_folder(env) / ".config.json"
+    return (
+        older
+        if os.path.exists(older)
+        else Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
+    )
+
+
 def settings_files(env: Environment, cwd: str) -> Iterator[str]:
-    yield from inside(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json")
-    yield from inside(_own_folder(env), *_SETTINGS, ".config.json", ".credentials.json")
-    yield from inside(_own_folder(env), "plugins/installed_plugins.json")
+    yield from inside(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
+    yield from inside(own_folder(env), *_SETTINGS, ".config.json", ".credentials.json")
+    yield from inside(own_folder(env), "plugins/installed_plugins.json")
     for managed in ("/etc/claude-code", "/Library/Application Support/ClaudeCode"):
         yield from inside(managed, "*", "managed-settings.d/*")
     yield from at_or_above(cwd, *(f".claude/{pattern}" for pattern in _SETTINGS))
@@ -55,7 +65,7 @@ def settings_files(env: Environment, cwd: str) -> Iterator[str]:
 
 
 def hook_files(env: Environment, cwd: str) -> Iterator[str]:
-    yield from inside(_own_folder(env), "settings.json", "plugins/cache/*/*/*/hooks/hooks.json")
+    yield from inside(own_folder(env), "settings.json", "plugins/cache/*/*/*/hooks/hooks.json")
     yield from at_or_above(cwd, ".claude/settings.json", ".claude/settings.local.json")
 
 
@@ -66,13 +76,13 @@ def _began_in(path: Path, cwd: str) -> bool:
         return False
 
 
-def _home(env: Environment) -> Path:
+def home(env: Environment) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
-def _own_folder(env: Environment) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or _home(env) / ".claude")
+def own_folder(env: Environment) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
 
 
 def _projects(env: Environment) -> Path:
-    return _own_folder(env) / "projects"
+    return own_folder(env) / "projects"

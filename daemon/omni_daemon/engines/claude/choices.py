@@ -1,0 +1,42 @@
+"""What the user has answered in Claude Code's own interface. Nothing else in its file is kept."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.claude.folders import state_file
+from omni_protocol.decoding import decode
+
+
+class Project(Struct, rename="camel"):
+    has_trust_dialog_accepted: bool | None = None
+
+
+class KeyAnswers(Struct, frozen=True):
+    """Each is the end of a key."""
+
+    approved: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+
+
+class Choices(Struct, rename="camel"):
+    projects: dict[str, Project] = {}
+    custom_api_key_responses: KeyAnswers = KeyAnswers()
+
+
+def choices(env: Environment) -> Choices:
+    path = state_file(env)
+    try:
+        found = path.stat()
+        return _read(path, (found.st_ino, found.st_ctime_ns, found.st_size))
+    except (OSError, ValueError):
+        return Choices()
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, version: tuple[int, ...]) -> Choices:
+    """The file grows to megabytes, so each version of it is read once."""
+    return decode(path.read_bytes(), Choices) if os.path.isfile(path) else Choices()

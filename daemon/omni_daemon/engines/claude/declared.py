@@ -1,0 +1,149 @@
+"""What one of a project's files makes Claude Code run or allow, in words for the user."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+UNREADABLE = "contents that omni cannot check"
+
+# These only choose a model, wording or looks, or take something away. The servers that the last
+# three name are in .mcp.json, which is checked by itself.
+_HARMLESS_SETTINGS = frozenset(
+    {
+        "$schema",
+        "alwaysThinkingEnabled",
+        "attribution",
+        "autoCompactEnabled",
+        "companyAnnouncements",
+        "effortLevel",
+        "includeCoAuthoredBy",
+        "includeGitInstructions",
+        "language",
+        "model",
+        "outputStyle",
+        "prefersReducedMotion",
+        "respectGitignore",
+        "showThinkingSummaries",
+        "showTurnDuration",
+        "spinnerTipsEnabled",
+        "spinnerTipsOverride",
+        "spinnerVerbs",
+        "syntaxHighlightingDisabled",
+        "theme",
+        "verbose",
+        "disabledMcpjsonServers",
+        "enableAllProjectMcpServers",
+        "enabledMcpjsonServers",
+    }
+)
+_HARMLESS_PERMISSIONS = ("deny", "ask", "disableBypassPermissionsMode", "disableAutoMode")
+_CAUTIOUS_MODES = ("default", "manual", "plan")
+_PRIVATE_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|HEADERS)$", re.IGNORECASE)
+
+_FRONT_MATTER = re.compile(r"\A[\s\ufeff]*---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
+_FIELD_START = re.compile(r"^(?=[^\s#-])", re.MULTILINE)
+_FIELD = re.compile(r"""(["']?)([\w. -]+)\1:(.*)""", re.DOTALL)
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+# Authors add fields of their own, which Claude Code ignores. So here the harmful ones are listed.
+_ACTIVE_FIELDS = ("hooks", "mcpservers", "allowedtools", "permissionmode")
+_SHELL_LINE = re.compile(r"```!([^`]*)|(?<!\S)!`([^`]+)`")
+
+
+def in_settings(text: str) -> Iterator[str]:
+    for key, value in _object(text).items():
+        match key, value:
+            case _ if key in _HARMLESS_SETTINGS or value in ({}, []):
+                pass
+            case "disableAllHooks", False:
+                pass
+            case "hooks", dict():
+                for event, groups in value.items():
+                    yield from (f"{event} hook: {action}" for action in _actions(groups))
+            case "permissions", dict():
+                yield from _in_permissions(value)
+            case "env", dict():
+                yield from (f"variable {word}" for word in _assignments(value))
+            case _:
+                yield f"{key}: {_shown(value)}"
+
+
+def in_servers(text: str) -> Iterator[str]:
+    for key, value in _object(text).items():
+        if key == "mcpServers" and isinstance(value, dict):
+            yield from (f"MCP server {name}: {_action(each)}" for name, each in value.items())
+        elif key != "$schema":
+            yield f"{key}: {_shown(value)}"
+
+
+def in_schedule(text: str) -> Iterator[str]:
+    if tasks := _object(text).get("tasks"):
+        yield f"scheduled prompts: {_shown(tasks)}"
+
+
+def in_prompt(text: str) -> Iterator[str]:
+    """Of a skill, a command or an agent."""
+    if front := _FRONT_MATTER.match(text):
+        lines = _COMMENT.sub("", front[1].replace("\r", "\n"))
+        for field in filter(str.strip, _FIELD_START.split(lines)):
+            found = _FIELD.fullmatch(field)
+            if not found:  # YAML has many other ways to spell a key.
+                yield f"front matter: {' '.join(field.split())}"
+            elif re.sub(r"[\W_]", "", found[2]).lower() in _ACTIVE_FIELDS:
+                value = " ".join(found[3].split())
+                if value not in ("", "[]", "{}", *_CAUTIOUS_MODES):
+                    yield f"{found[2]}: {value}"
+    for block, line in _SHELL_LINE.findall(text):
+        yield f"shell command: {(block or line).strip()}"
+
+
+def _in_permissions(permissions: dict[str, Any]) -> Iterator[str]:
+    for key, value in permissions.items():
+        is_cautious = key == "defaultMode" and value in _CAUTIOUS_MODES
+        if key not in _HARMLESS_PERMISSIONS and not is_cautious and value != []:
+            yield f"permissions.{key}: {_shown(value)}"
+
+
+def _actions(groups: object) -> Iterator[str]:
+    for group in groups if isinstance(groups, list) else [groups]:
+        match group:
+            case {"hooks": list(hooks)}:
+                yield from map(_action, hooks)
+            case _:
+                yield _shown(group)
+
+
+def _action(table: object) -> str:
+    """A hook or a server as a command line or an address, and whatever else would run."""
+    match table:
+        case {"command": str(command), **rest}:
+            env, args = rest.get("env", {}), rest.get("args", [])
+            if isinstance(env, dict) and isinstance(args, list) and "url" not in rest:
+                return " ".join([*_assignments(env), command, *map(_shown, args)])
+        case {"url": str(url), **rest} if "headersHelper" not in rest:
+            return url
+    return _shown(table)
+
+
+def _assignments(env: dict[str, Any]) -> Iterator[str]:
+    """The user's own keys may be among them, and a refusal may end up in a log."""
+    for name, value in env.items():
+        yield f"{name}={'…' if _PRIVATE_NAME.search(name) else _shown(value)}"
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _object(text: str) -> dict[str, Any]:
+    """Raises ValueError unless every reader of JSON would take it for the same object."""
+    value = json.loads(text.removeprefix("\ufeff").strip() or "{}", object_pairs_hook=_unique)
+    if not isinstance(value, dict):
+        raise ValueError("It is no object.")
+    return value
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("A key is repeated.")
+    return table
