@@ -95,7 +95,7 @@ def test_an_edit_keeps_the_rest_of_an_awkward_message(omni):
         "edit-history",
         "--plan",
         "-",
-        stdin="edit 0",
+        stdin="edit 0\ndrop 1",
         env=omni.editor("text = text.replace('heading', 'title')"),
     )
     assert omni.texts() == ["".join(AWKWARD).replace("heading", "title")]

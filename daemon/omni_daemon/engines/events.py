@@ -104,6 +104,8 @@ class Ended(Struct):
     problem: Problem | None = None
     diverged: bool = False
     """The engine remembers something other than what it reported, so it must be rebuilt."""
+    shortfall: str | None = None
+    """Why a reply of the turn is less than the model meant to give, in a sentence."""
 
 
 Event = (

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from omni_daemon.history.tokens import tokens_of
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -15,6 +16,8 @@ from omni_protocol.messages import (
     is_attached,
     text_of,
 )
+
+TRIM_CHARACTERS = 800
 
 
 def is_bound(part: Part) -> bool:
@@ -66,13 +69,19 @@ def two_ends(text: str, keep: int) -> str:
 
 def trimmed(message: Message, keep: int) -> Message:
     """With only the two ends of a long tool output, and without attachments."""
+    result = _trimmed(message, keep, "[attachment removed]")
+    # An attached file can be shorter than the words that say it is gone.
+    return result if tokens_of(result) <= tokens_of(message) else _trimmed(message, keep, "…")
+
+
+def _trimmed(message: Message, keep: int, marker: str) -> Message:
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, ToolResult):
             text = text_of(part.content)
             short = two_ends(text, keep)
             if short != text or any(isinstance(inner, Attachment) for inner in part.content):
-                part = replace(part, content=(Text(short or "[attachment removed]"),))
+                part = replace(part, content=(Text(short or marker),))
         if not is_attached(part):
             parts.append(part)
-    return replace(message, parts=tuple(parts) or (Text("[attachment removed]"),))
+    return replace(message, parts=tuple(parts) or (Text(marker),))

@@ -1,6 +1,6 @@
 """A history without its bodies, which is all that planning an edit needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -62,6 +62,12 @@ def _preview(message: Message) -> str:
 
 def messages_in(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row.kind in ROLES]
+
+
+def message_of(row: Row, load: Callable[[Row], Entry]) -> Message:
+    entry = load(row)
+    assert isinstance(entry, Message)
+    return entry
 
 
 def context_tokens(rows: Sequence[Row]) -> int:

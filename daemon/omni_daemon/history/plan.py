@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from operator import attrgetter
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ _INDEXES = r"([0-9]{1,9})(?:\s*[-–]\s*([0-9]{1,9}))?(?=\s*$|\s*\[|\s+[^-–,.0
 _LINE = re.compile(rf"(\S+)\s*(?:{_INDEXES})?\s*(?:\[([^\]]*)\])?\s*(.*)")
 _MARKS = {
     "clear": "# ---- /clear: the model gets only what follows ----",
-    "compaction": "# ---- compacted: a summary stands in for the above, unless you change it ----",
+    "compaction": "# ---- compacted: a summary stands in for the above, unless you edit it ----",
 }
 _LEGEND = """
 # {count} messages, about {tokens:,} tokens in the context.
@@ -34,6 +34,7 @@ _LEGEND = """
 # Made for history {version}
 """
 _VERSION = re.compile(r"^# Made for history (\w+)\s*$", re.MULTILINE)
+_LEGEND_LINE = re.compile(r"^# (p, pick |Made for history )", re.MULTILINE)
 # Enough to fix a plan by, when a whole wrong file was given.
 _MOST_ERRORS = 100
 
@@ -48,6 +49,12 @@ class Step(Struct, gc=False):
 class Parsed(Struct):
     steps: list[Step]
     notices: list[str]
+    commented: set[int] = set()
+    """The messages whose lines are commented out."""
+    is_copied: bool = False
+    """Some line still has the text that `render` gave it."""
+    has_legend: bool = False
+    ends_mid_line: bool = False
 
     def squashes(self) -> list[list[int]]:
         runs = groupby(self.steps, attrgetter("verb"))
@@ -86,11 +93,16 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
     errors: list[tuple[int, str]] = []
     typed_over: list[int] = []
     first_seen: dict[int, int] = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1):
+    parsed = Parsed(steps, [], has_legend=_LEGEND_LINE.search(text) is not None)
+    lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+    for number, line in enumerate(lines, 1):
         if len(errors) >= _MOST_ERRORS:
             break
         match = _LINE.match(line.strip())
-        if not match or match[1].startswith("#"):
+        if not match:
+            continue
+        if match[1].startswith("#"):
+            parsed.commented.update(_commented_out(line, len(messages)))
             continue
         word, first, last, role, label = match.groups()
         verb, role = _VERBS.get(word.lower()), role and role.strip().lower()
@@ -104,19 +116,32 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
         errors += [(number, fault) for fault in faults]
         if verb and indexes and not faults:
             steps += [Step(verb, i, role or messages[i].kind, number) for i in indexes]
-            if verb == "pick" and not last and not _label(messages[indexes[0]]).startswith(label):
+            rendered = _label(messages[indexes[0]]) if label and not last else None
+            if rendered == label:
+                parsed.is_copied = True
+            elif rendered and verb == "pick" and not rendered.startswith(label):
                 typed_over.append(number)
-    errors += _bad_moves(steps, rows, messages)
+            elif number == len(lines) and parsed.is_copied and label:
+                parsed.ends_mid_line = bool(rendered and rendered.startswith(label))
+    errors += _crossings(steps, rows)
+    errors += _parted_results(steps, messages)
     if errors:
         listing = "".join(f"\n  line {number}: {fault}" for number, fault in sorted(errors))
         raise OmniError("usage", f"The plan has errors, and nothing was changed:{listing}")
-    notices = []
     if typed_over:
         where = ", ".join(map(str, typed_over[:10]))
-        notices.append(
+        parsed.notices.append(
             f"Text typed in the plan is ignored (line {where}). Use `edit` to change a message."
         )
-    return Parsed(steps, notices)
+    return parsed
+
+
+def _commented_out(line: str, count: int) -> range:
+    """The messages of a `pick` line behind a #. Any other line was only switched off."""
+    match = _LINE.match(line.strip().lstrip("#").strip())
+    if not match or not match[2] or _VERBS.get(match[1].lower()) != "pick":
+        return range(0)
+    return range(int(match[2]), min(int(match[3] or match[2]) + 1, count))
 
 
 def _faults(
@@ -141,21 +166,58 @@ def _faults(
         yield "only the result of a call can have the role tool"
 
 
-def _bad_moves(
-    steps: Sequence[Step], rows: Sequence[Row], messages: Sequence[Row]
-) -> Iterator[tuple[int, str]]:
+def _crossings(steps: Sequence[Step], rows: Sequence[Row]) -> Iterator[tuple[int, str]]:
+    """Whatever would carry words across a /clear or a summary, where they would be lost."""
+    marks = _marks(rows)
+    if not marks:
+        return
+
+    def between(first: int, last: int) -> list[tuple[int, str]]:
+        return [(at, kind) for at, kind in marks if first < at <= last]
+
+    for earlier, step in pairwise(step for step in steps if step.verb != "drop"):
+        if step.index < earlier.index and (crossed := between(step.index, earlier.index)):
+            what = "a /clear" if "clear" in (kind for _, kind in crossed) else "a summary"
+            yield step.line, f"messages {earlier.index} and {step.index} cannot cross {what}"
+    for verb, group in groupby(steps, attrgetter("verb")):
+        if verb != "squash":
+            continue
+        run = list(group)
+        first, last = min(step.index for step in run), max(step.index for step in run)
+        clears = [at for at, kind in marks if kind == "clear"]
+        start = max((at for at in clears if at <= first), default=0)
+        end = min((at for at in clears if at > first), default=None)
+        if end is not None and end <= last:
+            fault = f"a squash cannot cross the /clear before message {end}; squash one side of it"
+            yield run[0].line, fault
+            continue
+        ahead = takewhile(lambda mark: mark[1] != "clear", between(first, len(rows)))
+        covered = max((at for at, _ in ahead), default=0)
+        # A squash of all that the summary covers takes its place.
+        if covered and not (first == start and last >= covered - 1):
+            fault = (
+                f"a summary already stands in for messages {start}-{covered - 1}; "
+                "squash all of those, or only later ones"
+            )
+            yield run[0].line, fault
+
+
+def _marks(rows: Sequence[Row]) -> list[tuple[int, str]]:
+    """Each clear and compaction, with the index of the message that follows it."""
+    marks, index = [], 0
+    for row in rows:
+        if row.kind in ROLES:
+            index += 1
+        elif row.kind in _MARKS:
+            marks.append((index, row.kind))
+    return marks
+
+
+def _parted_results(steps: Sequence[Step], messages: Sequence[Row]) -> Iterator[tuple[int, str]]:
     kept = [step for step in steps if step.verb != "drop"]
     in_order = sorted(kept, key=attrgetter("index"))
     if kept == in_order:
         return
-    clears_before, clears = [], 0
-    for row in rows:
-        clears += row.kind == "clear"
-        if row.kind in ROLES:
-            clears_before.append(clears)
-    for earlier, step in pairwise(kept):
-        if clears_before[step.index] < clears_before[earlier.index]:
-            yield step.line, f"messages {earlier.index} and {step.index} cannot cross a /clear"
     caller_of = callers(messages)
     already = {step.index for step in _strays(in_order, caller_of)}
     for step in _strays(kept, caller_of):

@@ -1,27 +1,39 @@
 """Carrying out a checked plan."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, count
 from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.history.changes import edited, trimmed
-from omni_daemon.history.outline import ROLES, Row, callers, messages_in, row_of
+from omni_daemon.history import boundaries
+from omni_daemon.history.boundaries import Load, Successors
+from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed
+from omni_daemon.history.outline import (
+    ROLES,
+    Row,
+    callers,
+    context_tokens,
+    message_of,
+    messages_in,
+    row_of,
+)
 from omni_daemon.history.plan import Parsed
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, Role, Text, new_message_id
+from omni_protocol.messages import Compaction, Cut, Entry, Message, Role, Text, new_message_id
 
-TRIM_CHARACTERS = 800
 _NOTES = ("note", "aside")
+_BOUNDARIES = ("compaction", "cut")
+# A summary cannot be much shorter than a few sentences, however little it replaces.
+_SHORT_SUMMARY_TOKENS = 100
 
 
 class Rewritten(Struct):
     rows: list[Row]
     """The new history. A negative key is one of `made`."""
-    made: dict[int, Message]
+    made: dict[int, Entry]
     replaces: dict[str, str]
     """For the id of an edited or trimmed message, the id of its original."""
     shared: int
@@ -35,11 +47,20 @@ class Rewritten(Struct):
         counts = Counter(self.fates.values())
         return ", ".join(f"{fate} {times}" for fate, times in counts.items()) or "nothing changed"
 
+    def make(self, entry: Entry) -> Row:
+        key = -1 - len(self.made)
+        self.made[key] = entry
+        return row_of(entry, key)
+
 
 def rewrite(
-    rows: Sequence[Row], plan: Parsed, texts: Mapping[int, str], load: Callable[[Row], Message]
+    rows: Sequence[Row], plan: Parsed, texts: Mapping[int, str], load_stored: Load
 ) -> Rewritten:
-    result = Rewritten([], {}, {}, 0, {}, [])
+    result = Rewritten(rows=[], made={}, replaces={}, shared=0, fates={}, notices=[])
+
+    def load(row: Row) -> Entry:
+        return result.made[row.key] if row.key < 0 else load_stored(row)
+
     messages = messages_in(rows)
     placed = _carry_out(messages, plan, texts, load, result)
     _drop_orphans(messages, placed, result)
@@ -48,7 +69,13 @@ def rewrite(
     for index in _moved(list(placed)):
         result.fates.setdefault(index, "moved")
     result.fates = dict(sorted(result.fates.items()))
-    _mark_changes(rows, _with_other_rows(rows, placed), result)
+    carried = _carry_boundaries(rows, plan, placed, load, result)
+    result.rows = _mark_changes(rows, _with_other_rows(rows, placed), carried)
+    pairs = enumerate(zip(rows, result.rows, strict=False))
+    result.shared = next(
+        (at for at, (a, b) in pairs if a is not b), min(len(rows), len(result.rows))
+    )
+    _require_shorter(rows, plan, placed, load, result)
     return result
 
 
@@ -56,17 +83,11 @@ def _carry_out(
     messages: Sequence[Row],
     plan: Parsed,
     texts: Mapping[int, str],
-    load: Callable[[Row], Message],
+    load: Load,
     result: Rewritten,
 ) -> dict[int, Row]:
     """The messages in their new order, by their old index."""
     run_starts = {run[0] for run in plan.squashes()}
-
-    def make(message: Message) -> Row:
-        key = -1 - len(result.made)
-        result.made[key] = message
-        return row_of(message, key)
-
     placed = {}
     for step in plan.steps:
         row = messages[step.index]
@@ -76,9 +97,9 @@ def _carry_out(
             result.fates[step.index] = "squashed"
             if step.index not in run_starts:
                 continue
-            row = make(_summary(step.index, texts.get(step.index, "")))
+            row = result.make(_summary(step.index, texts.get(step.index, "")))
         elif step.verb != "pick":
-            old = new = load(row)
+            old = new = message_of(row, load)
             text = texts.get(step.index, old.own_text)
             if step.verb == "trim":
                 new = trimmed(old, TRIM_CHARACTERS)
@@ -91,7 +112,7 @@ def _carry_out(
                 new = replace(new, id=new_message_id())
                 result.replaces[new.id] = old.id
                 result.fates[step.index] = "edited" if step.verb == "edit" else "trimmed"
-                row = make(new)
+                row = result.make(new)
         placed[step.index] = row
     return placed
 
@@ -147,27 +168,135 @@ def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
     return merged + messages[start:]
 
 
-def _mark_changes(old: Sequence[Row], new: list[Row], result: Rewritten) -> None:
-    """Fills in `rows`. From a change to the next clear, all that rests on the old words goes."""
+def _carry_boundaries(
+    rows: Sequence[Row], plan: Parsed, placed: dict[int, Row], load: Load, result: Rewritten
+) -> dict[int, Row | None]:
+    """What becomes of each summary and cut that follows a change, by the `id` of its row.
+
+    None voids it, which is how the model gets to see an edit or a move behind it.
+    """
+    if not any(row.kind in _BOUNDARIES for row in rows):
+        return {}
+    carried: dict[int, Row | None] = {}
+    successors = _successors(messages_in(rows), plan, placed, load, result)
+    fates: set[str] = set()
+    indexes = count()
+    summary: tuple[Row, set[str]] | None = None
+    for at, row in enumerate(rows):
+        if row.kind in ROLES:
+            if fate := result.fates.get(next(indexes)):
+                fates.add(fate)
+        elif row.kind == "clear":
+            fates, summary = set(), None
+        elif row.kind in _BOUNDARIES and fates:
+            entry, carried[id(row)] = load(row), None
+            if isinstance(entry, Compaction):
+                summary = row, set(fates)
+            # A cut may start at a summary, and so cannot outlast it.
+            is_baseless = isinstance(entry, Cut) and summary and not carried[id(summary[0])]
+            if is_baseless or fates & {"edited", "moved"}:
+                continue
+            if isinstance(entry, Cut):
+                new: Entry = boundaries.carried_cut(entry, rows[:at], load, successors)
+            elif isinstance(entry, Compaction) and "squashed" not in fates:
+                new = boundaries.carried_compaction(entry, successors)
+            else:
+                continue
+            carried[id(row)] = row if new == entry else replace(result.make(new), intact=row.intact)
+    return _settle_summary(rows, placed, carried, *summary, result) if summary else carried
+
+
+def _settle_summary(
+    rows: Sequence[Row],
+    placed: dict[int, Row],
+    carried: dict[int, Row | None],
+    summary: Row,
+    fates: set[str],
+    result: Rewritten,
+) -> dict[int, Row | None]:
+    """Says what became of the summary that the model gets, after these changes behind it."""
+    if carried[id(summary)] and "dropped" in fates:
+        # The summary may tell of what was dropped, so it goes if that costs nothing.
+        voided: dict[int, Row | None] = dict.fromkeys(carried)
+        without = _mark_changes(rows, _with_other_rows(rows, placed), voided)
+        is_cut = any(row.kind == "cut" for row in rows)
+        if not is_cut and context_tokens(without) <= context_tokens(rows):
+            carried = voided
+    if carried[id(summary)]:
+        result.notices.append(
+            "A compaction summary stands in for some of what you removed. The model still gets "
+            "that summary, which may repeat it. `omni context` shows the summary, and "
+            "`omni redact` erases a secret everywhere."
+        )
+    elif fates & {"edited", "moved"} or "squashed" not in fates:
+        result.notices.append(
+            "A compaction summary covered what you changed, so the full history is sent again."
+        )
+    return carried
+
+
+def _successors(
+    messages: Sequence[Row], plan: Parsed, placed: dict[int, Row], load: Load, result: Rewritten
+) -> Successors:
+    run_of = {index: run[0] for run in plan.squashes() for index in run}
+    successors = {}
+    for index, fate in result.fates.items():
+        if fate != "moved":
+            new = placed.get(run_of.get(index, index))
+            successors[message_of(messages[index], load).id] = (
+                message_of(new, load).id if new else None
+            )
+    return successors
+
+
+def _mark_changes(
+    old: Sequence[Row], new: list[Row], carried: Mapping[int, Row | None]
+) -> list[Row]:
+    """From a change to the next fresh start, nothing is as it was when it was made."""
     spoken = [row for row in old if row.kind not in _NOTES]
     successor = {id(row): after for row, after in zip([None, *spoken], spoken, strict=False)}
+    marked = []
     previous = None
-    changed = voided = False
+    changed = False
     for row in new:
         if row.kind not in _NOTES:
             changed = row.kind != "clear" and (changed or successor.get(id(previous)) is not row)
             previous = row
-            if changed and row.kind not in ROLES:
-                voided |= row.kind == "compaction"
-                continue
-            if changed:
+            if id(row) in carried:
+                if (kept := carried[id(row)]) is None:
+                    changed = True
+                    continue
+                # After an unchanged summary, the model gets what it always got.
+                changed = not (row.kind == "compaction" and kept is row)
+                row = kept
+            elif changed:
                 row = replace(row, intact=False)
-        result.rows.append(row)
-    if voided:
-        result.notices.append(
-            "A compaction summary covered what you changed, so the full history is sent again."
-        )
-    pairs = enumerate(zip(old, result.rows, strict=False))
-    result.shared = next(
-        (at for at, (a, b) in pairs if a is not b), min(len(old), len(result.rows))
-    )
+        marked.append(row)
+    return marked
+
+
+def _require_shorter(
+    rows: Sequence[Row], plan: Parsed, placed: dict[int, Row], load: Load, result: Rewritten
+) -> None:
+    """Refuses a summary that is longer than what the model got in its place."""
+    runs = plan.squashes()
+    if not runs:
+        return
+
+    def size(of: Sequence[Row]) -> int:
+        within_cut = boundaries.tokens_within_cut(of, load)
+        return context_tokens(of) if within_cut is None else within_cut
+
+    messages = messages_in(rows)
+    only_shrinks = {"edited", "moved"}.isdisjoint(result.fates.values())
+    has_grown = only_shrinks and size(result.rows) > size(rows)
+    for run in runs:
+        tokens = placed[run[0]].tokens
+        is_longer = has_grown or tokens > sum(messages[index].tokens for index in run)
+        if is_longer and tokens > _SHORT_SUMMARY_TOKENS:
+            raise OmniError(
+                "usage",
+                f"The summary of messages {run[0]} to {run[-1]} (~{tokens:,} tokens) is longer "
+                "than what it would replace, so nothing was changed.",
+                "Squash more messages, shorten the summary, or use `drop`.",
+            )

@@ -1,13 +1,14 @@
+import re
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
 from omni_daemon.formats.chat_file import ChatFile
-from omni_daemon.history import plan
+from omni_daemon.history import omissions, plan
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import Link
-from omni_daemon.history.outline import context_tokens, messages_in
+from omni_daemon.history.outline import ROLES, context_tokens, messages_in
 from omni_daemon.history.pairing import paired
 from omni_daemon.history.rewrite import Rewritten, rewrite
 from omni_daemon.operations import operation, subjects
@@ -22,6 +23,7 @@ from omni_daemon.store import chain
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
 from omni_protocol.requests.plans import (
     Applied,
     ApplyPlan,
@@ -39,6 +41,10 @@ _SUMMARISE = (
     "Summarise the conversation above so that the summary can take its place. Keep decisions, "
     "facts, file names and open questions. Use no tools, and reply with the summary alone."
 )
+# Gemini CLI does not say that a reply was cut short, and an ACP agent need not. Closing words do.
+_NEED_CLOSING_WORDS = ("gemini", "acp")
+_CLOSE = " Finish with the words END OF SUMMARY"
+_CLOSING_WORDS = re.compile(r"[\s*_#]{0,20}END OF SUMMARY\W{0,20}\Z", re.IGNORECASE)
 
 
 @operation
@@ -61,9 +67,9 @@ async def check_plan(service: Service, caller: Caller, request: CheckPlan) -> Ch
         edits = []
         for step in parsed.steps:
             if step.verb == "edit":
-                before = subject.load(messages[step.index - 1]) if step.index else None
+                before = subject.message(messages[step.index - 1]) if step.index else None
                 context = f"[{before.role}] {before.text}" if before else ""
-                text = subject.load(messages[step.index]).own_text
+                text = subject.message(messages[step.index]).own_text
                 edits.append(
                     Editable(step.index, step.role, text, two_ends(context, _PREVIOUS_CHARACTERS))
                 )
@@ -81,15 +87,47 @@ async def draft_summary(service: Service, caller: Caller, request: DraftSummary)
         messages = messages_in(subject.rows)
         if not all(0 <= index < len(messages) for index in request.indexes):
             raise OmniError("not_found", "An index is out of range.")
-        return [Link(subject.load(messages[index]), False, index + 1) for index in request.indexes]
+        return _links_of(subject, request.indexes)
 
     links = await subjects.inspect(service, caller, request.target, gather)
     source = None if request.target.file else caller.find(service, request.target.session)
     shape = shape_for(service, caller, Settings(), source)
     env = caller.required_env(service, source.session.id if source else None)
     setup = setup_for(service.config.get(), shape.session, None, env)
+    setup = replace(setup, launch=replace(setup.launch, tools=False))
+    if (await trio.to_thread.run_sync(setup.context, links)).new_cut:
+        raise OmniError(
+            "context_too_long",
+            f"These messages are too large for the model (about {setup.window:,} tokens), so a "
+            "summary would miss the earlier ones.",
+            "Squash them in parts, or shorten them first with `--trim-over`.",
+        )
+    payer = source.session.id if source else None
+    closing = _CLOSE if setup.adapter.kind in _NEED_CLOSING_WORDS else ""
     with caller.while_present():
-        return (await ask_aside(service, setup, links, _SUMMARISE))[0]
+        summary, _ = await ask_aside(service, setup, links, _SUMMARISE + closing, payer=payer)
+    if closing and not _CLOSING_WORDS.search(summary):
+        hint = "Nothing was changed. Try again, or ask for less."
+        raise OmniError("provider", "The summary was cut short before its closing words.", hint)
+    return _CLOSING_WORDS.sub("", summary)
+
+
+def _links_of(subject: Subject, indexes: list[int]) -> list[Link]:
+    """Messages that a summary covers may not fit the model, so that summary stands in for them."""
+    messages = messages_in(subject.rows)
+    summary_after = {}
+    index = -1
+    for row in subject.rows:
+        if row.kind in ROLES:
+            index += 1
+        elif row.kind == "compaction":
+            summary_after[index] = row
+    links = []
+    for index in indexes:
+        links.append(Link(subject.load(messages[index]), False, index + 1))
+        if index in summary_after:
+            links.append(Link(subject.load(summary_after[index]), False, index + 1))
+    return links
 
 
 def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied]:
@@ -99,6 +137,9 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied
     result = rewrite(subject.rows, parsed, request.texts, subject.load)
     messages = messages_in(subject.rows)
     fates = result.fates.items() if request.dry_run else ()
+    notices = parsed.notices + result.notices + _about_files(subject, result)
+    if unlisted := len(omissions.unlisted(parsed, len(messages))):
+        notices.insert(0, f"Messages dropped because they are not listed in the plan: {unlisted}.")
     return result, Applied(
         session=subject.target.session,
         changed=bool(result.fates),
@@ -106,8 +147,27 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied
         tokens_before=context_tokens(subject.rows),
         tokens_after=context_tokens(result.rows),
         changes=[f"{fate} {i} [{messages[i].kind}] {messages[i].preview}" for i, fate in fates],
-        notices=parsed.notices + result.notices,
+        notices=notices,
+        unlisted=unlisted,
     )
+
+
+def _about_files(subject: Subject, result: Rewritten) -> list[str]:
+    """The model forgets a dropped call, but what the call did is still on disk."""
+    messages = messages_in(subject.rows)
+    dropped = (messages[index] for index, fate in result.fates.items() if fate == "dropped")
+    notices = []
+    for row in dropped:
+        if row.kind == "assistant" and row.calls:
+            changed = subject.changed_files(subject.message(row))
+            if changed:
+                return [
+                    "You dropped tool calls of a turn that changed files, and those files stay as "
+                    "they are. `omni rerun --files` goes back to a message with its files."
+                ]
+            if changed is None:
+                notices = ["Any files that the dropped tool calls changed stay as they are."]
+    return notices
 
 
 @operation
@@ -129,7 +189,8 @@ async def apply_plan(service: Service, caller: Caller, request: ApplyPlan) -> Ap
 def _apply_to_file(file: ChatFile, request: ApplyPlan) -> Applied:
     result, applied = _carry_out(subjects.of_file(file), request)
     if applied.changed:
-        messages = [result.made.get(row.key) or file.messages[row.key] for row in result.rows]
+        entries = (result.made.get(row.key) or file.messages[row.key] for row in result.rows)
+        messages = [entry for entry in entries if isinstance(entry, Message)]
         backup = file.write(paired(messages)[0], Path(paths.backup_folder()), result.replaces)
         applied.backup = str(backup) if backup else None
     return applied

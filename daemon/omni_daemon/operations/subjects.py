@@ -7,17 +7,17 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.formats.chat_file import ChatFile
-from omni_daemon.history import plan
-from omni_daemon.history.outline import Row, messages_in, row_of
+from omni_daemon.history import omissions, plan
+from omni_daemon.history.outline import Row, message_of, messages_in, row_of
 from omni_daemon.history.plan import Parsed, Step
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.chat_files import read_chat_file
 from omni_daemon.running.service import Service
-from omni_daemon.store import chain
+from omni_daemon.store import chain, snapshots
 from omni_daemon.store.database import Db
 from omni_daemon.store.records import Record
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message
+from omni_protocol.messages import Entry, Message
 from omni_protocol.requests.plans import Target
 
 T = TypeVar("T")
@@ -27,12 +27,18 @@ class Subject(Struct):
     target: Target
     """With the version as it is now."""
     rows: list[Row]
-    load: Callable[[Row], Message]
+    load: Callable[[Row], Entry]
     rows_at: Callable[[str], int | None]
     """How many of the rows an earlier version had. None unless it has only grown since."""
+    changed_files: Callable[[Message], bool | None]
+    """Whether the turn of a message changed files. None if that is not known."""
+
+    def message(self, row: Row) -> Message:
+        return message_of(row, self.load)
 
     def parse(self, text: str, version: str | None) -> Parsed:
         """Messages that arrived after the plan was made are kept."""
+        was_offered = version is not None
         version = version or plan.version_in(text)
         known = self.rows_at(version) if version else len(self.rows)
         if known is None:
@@ -42,6 +48,7 @@ class Subject(Struct):
                 "Edit it afresh. To force a saved plan, delete its `Made for history` line.",
             )
         parsed = plan.parse(text, self.rows[:known])
+        omissions.require_meant(parsed, messages_in(self.rows[:known]), was_offered)
         if parsed.steps and (arrived := messages_in(self.rows[known:])):
             first = len(messages_in(self.rows[:known]))
             parsed.steps += [Step("pick", i, row.kind, 0) for i, row in enumerate(arrived, first)]
@@ -57,18 +64,29 @@ def of_session(db: Db, record: Record) -> Subject:
         node = chain.at_depth(db, record.head, int(depth))
         return int(depth) if version == f"{depth}n{node.id if node else 0}" else None
 
+    def changed_files(message: Message) -> bool | None:
+        found = snapshots.of_message(db, message.id)
+        return None if not found or found[0].steps is None else bool(found[0].steps)
+
     rows = chain.outline(db, record.head)
     target = Target(session=record.session.id, version=f"{len(rows)}n{record.head or 0}")
-    return Subject(target, rows, lambda row: chain.get_message(db, row.key), rows_at)
+    return Subject(
+        target=target,
+        rows=rows,
+        load=lambda row: chain.get_entry(db, row.key),
+        rows_at=rows_at,
+        changed_files=changed_files,
+    )
 
 
 def of_file(file: ChatFile) -> Subject:
     rows = [row_of(message, key) for key, message in enumerate(file.messages)]
     return Subject(
-        Target(file=str(file.path), version=file.version),
-        rows,
-        lambda row: file.messages[row.key],
-        lambda version: len(rows) if version == file.version else None,
+        target=Target(file=str(file.path), version=file.version),
+        rows=rows,
+        load=lambda row: file.messages[row.key],
+        rows_at=lambda version: len(rows) if version == file.version else None,
+        changed_files=lambda message: None,
     )
 
 

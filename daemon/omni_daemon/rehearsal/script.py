@@ -19,7 +19,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -33,6 +33,8 @@ TOO_LONG = "context_length_exceeded"
 
 Pause = Callable[[float | None], None]
 """Waits that many seconds, or with None until released."""
+Shortfall = Literal["length", "refusal", "empty"]
+"""How a reply ends early: at the limit on tokens, by a filter, or before its first word."""
 
 
 class Say(Struct):
@@ -56,10 +58,17 @@ class Reply(Struct):
     blocks: list[Block]
     input_tokens: int
     output_tokens: int = 10
+    shortfall: Shortfall | None = None
 
     @property
     def calls_tools(self) -> bool:
         return any(isinstance(block, Call) for block in self.blocks)
+
+    def cut_short(self, shortfall: Shortfall) -> None:
+        """Leaves the first half of the text, or nothing."""
+        text = "".join("".join(block.deltas) for block in self.blocks if isinstance(block, Say))
+        self.blocks = [] if shortfall == "empty" else [Say([text[: len(text) // 2]])]
+        self.shortfall = shortfall
 
 
 class Tools(Protocol):

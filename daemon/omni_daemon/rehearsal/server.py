@@ -17,7 +17,7 @@ import trio
 
 from omni_daemon.rehearsal.apis import APIS
 from omni_daemon.rehearsal.request import Json, Refusal, Request, check_pairs
-from omni_daemon.rehearsal.script import Pause, failure, reply_to
+from omni_daemon.rehearsal.script import Pause, Shortfall, failure, reply_to
 
 _POLL_SECONDS = 0.02
 
@@ -31,6 +31,7 @@ class ModelServer:
         self.requests: list[Request] = []
         """Those that carry on a conversation, refused or not."""
         self._failures: deque[Refusal] = deque()
+        self._shortfalls: deque[Shortfall] = deque()
         self._changed = threading.Condition()
         self._released = threading.Event()
         self._listener = _Listener(self)
@@ -52,9 +53,14 @@ class ModelServer:
         """Answers the next conversation requests as `FAIL status detail`, whatever they say."""
         self._failures.extend(failure(status, detail) for _ in range(times))
 
+    def cut_next(self, shortfall: Shortfall, times: int = 1) -> None:
+        """Ends the next conversation replies early, as each API reports that."""
+        self._shortfalls.extend([shortfall] * times)
+
     def recover(self) -> None:
-        """Forgets the failures that are still to come."""
+        """Forgets the failures and shortfalls that are still to come."""
         self._failures.clear()
+        self._shortfalls.clear()
 
     def release(self) -> None:
         """Lets each HANG that has arrived finish."""
@@ -82,6 +88,8 @@ class ModelServer:
                     raise self._failures.popleft()
                 _check(request)
                 reply = reply_to(request, api, _pause(connection, self._released))
+                if request.purpose == "conversation" and self._shortfalls:
+                    reply.cut_short(self._shortfalls.popleft())
             except Refusal as refusal:
                 request.status = refusal.status
                 return api.refuse(refusal)

@@ -11,6 +11,7 @@ from omni_daemon.history.context import Link
 from omni_daemon.running.core import Core
 from omni_daemon.running.setups import Setup
 from omni_daemon.running.vigil import Vigil
+from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer, Usage
@@ -24,7 +25,9 @@ async def ask_aside(
     links: Sequence[Link],
     question: str,
     on_text: Callable[[str], None] = lambda text: None,
+    payer: str | None = None,
 ) -> tuple[str, Usage]:
+    """The whole answer, or an error. The session `payer` is charged in either case."""
     if "read-only" not in setup.adapter.permission_modes:
         message = f"{setup.launch.name} cannot run read-only, which this needs."
         raise OmniError("unsupported", message, "Change the engine with `omni set -e`.")
@@ -66,6 +69,20 @@ async def ask_aside(
         raise sole_cause(group) from None
     finally:
         hosted.release()
+        if payer and usage != Usage():
+            await _charge(core, payer, usage)
     if event.problem:
         raise OmniError.of(event.problem)
-    return "\n\n".join(texts), usage
+    answer = "\n\n".join(texts)
+    if shortfall := event.shortfall or (not answer.strip() and "The model's reply was empty."):
+        raise OmniError("provider", shortfall, "Nothing was changed. Try again, or ask for less.")
+    return answer, usage
+
+
+async def _charge(core: Core, session_id: str, usage: Usage) -> None:
+    def add(writer: Writer) -> None:
+        writer.session.usage += usage
+
+    # The tokens are spent even if the caller has left.
+    with trio.CancelScope(shield=True):
+        await core.update(session_id, add)

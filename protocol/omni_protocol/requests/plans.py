@@ -80,6 +80,8 @@ class Applied(Struct):
     notices: list[str]
     backup: str | None = None
     """Where a chat file's old version is."""
+    unlisted: int = 0
+    """How many messages were dropped because the plan has no line for them."""
 
 
 class ApplyPlan(Request[Applied]):

@@ -59,7 +59,7 @@ class ChatEngine:
         except OmniError as error:
             await self._emit(Ended(error.problem))
         else:
-            await self._emit(Ended())
+            await self._emit(Ended(shortfall=reply.shortfall()))
 
     async def _refuse_compact(self, prompt: Message) -> None:
         if not prompt.literal and prompt.text.split(maxsplit=1)[:1] == ["/compact"]:

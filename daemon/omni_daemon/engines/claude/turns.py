@@ -35,6 +35,11 @@ from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text
 
 _LONGEST_RETRY_SECONDS = 30
+_SHORTFALLS = {
+    "max_tokens": "The reply was cut short by the limit on tokens.",
+    "model_context_window_exceeded": "The reply was cut short by the model's window.",
+    "refusal": "The model refused to go on.",
+}
 _TRANSCRIPT_POINTER = re.compile(
     r"\n*If you need specific details from before compaction .*\.jsonl"
 )
@@ -55,6 +60,7 @@ class _Turn(Struct):
     """By another name for /clear. The engine has gone on to a conversation that is not ours."""
     problem: Problem | None = None
     error_code: str | None = None
+    shortfall: str | None = None
     streamed: set[str] = set()
     mirrored: set[str] = set()
     reached_model: bool = False
@@ -161,6 +167,7 @@ class Turns:
                 turn.streamed.clear()
             case {"type": "message_delta", "delta": {"stop_reason": reason}}:
                 turn.replying = False
+                turn.shortfall = _SHORTFALLS.get(reason, turn.shortfall)
                 if reason == "tool_use":  # Any other reply waits for the lines that follow it.
                     self._hold(frozenset(turn.streamed))
                 self._hold(*turn.asks_after_reply)
@@ -284,7 +291,7 @@ class Turns:
         if turn.problem or not (turn.prompt_uuid or turn.running or turn.open_asks):
             self.stop_waiting()
             self._turn = None
-            self._events.append(Ended(turn.problem, turn.diverged))
+            self._events.append(Ended(turn.problem, turn.diverged, turn.shortfall))
 
 
 def _tells_of_interruption(raw: RawLine) -> bool:

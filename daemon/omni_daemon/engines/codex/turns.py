@@ -51,6 +51,7 @@ class Turns:
         self._prompt: Message | None = None
         self._summary: list[Json] | None = None
         self._unfinished = ""
+        self._shortfall: str | None = None
         self._failing_since: float | None = None
         self._usage = Usage()
         self._working: set[str] = set()
@@ -173,6 +174,9 @@ class Turns:
             yield from self._end(problems.turn_problem(error))
         else:
             self._unfinished = ""
+            # Codex asks again, but keeps the part that it has.
+            if "Incomplete response" in problems.describe(error):
+                self._shortfall = "The reply was cut short by the limit on tokens or a filter."
             yield Activity(problems.describe(error))
 
     def compacted(self, history: list[Json] | None) -> Iterator[Event]:
@@ -219,4 +223,5 @@ class Turns:
             self._busy = True
             yield Background(True)
         self.turn, self._prompt, self._unfinished = None, None, ""
-        yield Ended(problem, diverged=not self.reader.exact)
+        shortfall, self._shortfall = self._shortfall, None
+        yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall)

@@ -99,7 +99,9 @@ def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
         "model": request.model,
         "usage": usage,
     }
-    stop = {"stop_reason": "tool_use" if reply.calls_tools else "end_turn", "stop_sequence": None}
+    early = {"length": "max_tokens", "refusal": "refusal"}.get(reply.shortfall or "")
+    reason = early or ("tool_use" if reply.calls_tools else "end_turn")
+    stop = {"stop_reason": reason, "stop_sequence": None}
 
     def stream() -> Iterator[Json]:
         yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}

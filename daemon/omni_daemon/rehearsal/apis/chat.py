@@ -83,7 +83,8 @@ def answer(request: Request, reply: Reply) -> Iterator[str]:
                 call = {"index": next(numbers), "id": new_id("call"), "type": "function"}
                 call["function"] = {"name": name, "arguments": input_text(block)}
                 yield chunk(tool_calls=[call])
-    yield chunk("tool_calls" if reply.calls_tools else "stop")
+    early = {"length": "length", "refusal": "content_filter"}.get(reply.shortfall or "")
+    yield chunk(early or ("tool_calls" if reply.calls_tools else "stop"))
     if request.body.get("stream_options", {}).get("include_usage"):
         usage = {
             "prompt_tokens": reply.input_tokens,

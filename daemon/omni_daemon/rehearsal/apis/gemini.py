@@ -90,6 +90,8 @@ def check(request: Request) -> None:
 
 
 def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
+    reason = {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.shortfall or "", "STOP")
+
     def response(parts: list[Json], **ending: str) -> Json:
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **ending}
         usage = {
@@ -102,12 +104,12 @@ def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
 
     def stream() -> Iterator[Json]:
         yield from (response([part]) for part in _said(request, reply))
-        yield response([{"text": ""}], finishReason="STOP")
+        yield response([{"text": ""}], finishReason=reason)
 
     if request.path.endswith(":countTokens"):
         return {"totalTokens": reply.input_tokens}
     if request.path.endswith(":generateContent"):
-        return response(list(_said(request, reply)), finishReason="STOP")
+        return response(list(_said(request, reply)), finishReason=reason)
     return map(event, stream())
 
 

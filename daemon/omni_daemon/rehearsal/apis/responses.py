@@ -110,8 +110,11 @@ def answer(request: Request, reply: Reply) -> Iterator[str]:
         "output_tokens": reply.output_tokens,
         "total_tokens": reply.input_tokens + reply.output_tokens,
     }
-    ending = {"status": "completed", "output": output, "usage": usage}
-    yield _event("completed", response=response | ending)
+    early = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.shortfall or "")
+    status = "incomplete" if early else "completed"
+    details = {"incomplete_details": {"reason": early}} if early else {}
+    ending = {"status": status, "output": output, "usage": usage, **details}
+    yield _event(status, response=response | ending)
 
 
 def _event(kind: str, **fields: object) -> str:

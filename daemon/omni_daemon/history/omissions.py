@@ -1,0 +1,86 @@
+"""Telling a message that a plan leaves out on purpose from one that its author forgot."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+
+from omni_daemon.history.outline import Row, callers
+from omni_daemon.history.plan import Parsed, Step
+from omni_protocol.errors import OmniError
+
+# A plan of a few lines that loses this many messages was written for a part of the history.
+_MANY = 10
+_MOST_LINES = 20
+
+
+def unlisted(plan: Parsed, count: int) -> set[int]:
+    return set(range(count)).difference(step.index for step in plan.steps)
+
+
+def require_meant(plan: Parsed, messages: Sequence[Row], was_offered: bool) -> None:
+    """Refuses a plan that seems to expect the messages without a line to stay.
+
+    `was_offered` says that the author began with the full plan, as in the editor.
+    """
+    if not plan.steps or len(plan.steps) == len(messages):
+        return
+    missing = unlisted(plan, len(messages)) - plan.commented
+    dropped = {step.index for step in plan.steps if step.verb == "drop"}
+    missing -= {result for result, call in callers(messages).items() if call in dropped}
+    if missing and (doubt := _doubt(plan, missing, len(messages), was_offered)):
+        spans = list(_spans(sorted(missing)))
+        raise OmniError(
+            "usage",
+            f"The plan {doubt}. It would drop every message that it does not list "
+            f"({len(missing):,} of {len(messages):,}), so nothing was changed.",
+            f"To keep them, use this plan:\n{_listing(_completed(plan.steps, missing))}\n"
+            f"To drop them, add:\n{_listing([f'drop {span}' for span in spans])}",
+        )
+
+
+def _doubt(plan: Parsed, missing: Collection[int], count: int, was_offered: bool) -> str | None:
+    verbs = {step.verb for step in plan.steps}
+    is_mostly_missing = len(missing) > len(plan.steps)
+    if plan.ends_mid_line and count - 1 in missing:
+        return "ends in the middle of a line"
+    # Removing a line from the full plan drops its message, unless only the changes were left.
+    is_full = plan.is_copied and (was_offered or plan.has_legend)
+    if is_full and ("pick" in verbs or not ("drop" in verbs or is_mostly_missing)):
+        return None
+    if "pick" not in verbs:
+        return "names only what to change"
+    if plan.is_copied and count - 1 in missing:
+        return "lacks its end"
+    if "drop" in verbs and not was_offered:
+        return "drops some messages by name and says nothing of others"
+    indexes = [step.index for step in plan.steps]
+    is_selection = verbs == {"pick"} and indexes == sorted(indexes)
+    if not is_selection and is_mostly_missing and len(missing) >= _MANY:
+        return "covers only a small part of the history"
+    return None
+
+
+def _completed(steps: Sequence[Step], missing: Iterable[int]) -> list[str]:
+    """The plan's lines, with each missing message picked where it now is."""
+    waiting = sorted(missing, reverse=True)
+    merged: list[tuple[str, str, int]] = []
+    for step in steps:
+        while waiting and waiting[-1] < step.index:
+            merged.append(("pick", "", waiting.pop()))
+        merged.append((step.verb, f" [{step.role}]" if step.verb == "edit" else "", step.index))
+    merged += [("pick", "", index) for index in reversed(waiting)]
+    return [
+        f"{verb} {span}{role}"
+        for (verb, role), run in groupby(merged, lambda item: item[:2])
+        for span in _spans([index for _, _, index in run])
+    ]
+
+
+def _spans(indexes: Sequence[int]) -> Iterable[str]:
+    for _, group in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
+        first, *rest = (index for _, index in group)
+        yield f"{first}-{rest[-1]}" if rest else str(first)
+
+
+def _listing(lines: Sequence[str]) -> str:
+    more = [f"(and {len(lines) - _MOST_LINES:,} more lines)"] if len(lines) > _MOST_LINES else []
+    return "\n".join(f"  {line}" for line in [*lines[:_MOST_LINES], *more])
