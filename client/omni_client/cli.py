@@ -24,6 +24,7 @@ _HELP = """git for coding-agent conversations.
 \b
 Examples:
   omni                           chat in this directory
+  omni -e codex                  a new chat on Codex; -c goes on with the newest
   omni send "fix the tests"      send one message and stream the reply
   omni rerun . 4 -e codex        fork at message 4 and go on with Codex
   omni edit-history              drop, edit or reorder messages

@@ -15,27 +15,17 @@ from omni_client import commands, parameters, terminal  # noqa: E402
 from omni_protocol.errors import OmniError  # noqa: E402
 
 _EXIT_STATUS = {"usage": 2, "needs_approval": 3}
-_EDIT_FLAGS = ("-b", "--edit-history")
 
 
 def spelled_out(words: list[str]) -> list[str]:
-    """Bare `omni` is `attach`, and `omni -F FILE` is `send` or, with -b, `edit-history`."""
+    """The command line with its command first. Bare `omni` is `attach`."""
     if not words:
-        return ["attach"] if sys.stdin.isatty() and sys.stdout.isatty() else ["--help"]
-    if not words[0].startswith(("-F", "--file", "-m", "--message", "-e", "--engine", *_EDIT_FLAGS)):
+        return ["attach"] if os.isatty(0) and os.isatty(1) else ["--help"]
+    if words[0] in commands.names():
         return words
-    has_file = any(word.startswith(("-F", "--file")) for word in words)
-    rest = [
-        w
-        for w, before in zip(words, ["", *words], strict=False)
-        if w not in _EDIT_FLAGS or before == "-m"
-    ]
-    if rest == words:
-        return ["send", *words]
-    if not has_file:
-        hint = "Use `omni -F FILE -b`, or `omni edit-history` for a session."
-        raise OmniError("usage", "-b edits a chat file, and none was given.", hint)
-    return ["edit-history", *rest]
+    from omni_client import shorthands
+
+    return shorthands.spelled_out(words, is_piped=not os.isatty(0))
 
 
 def _run(words: list[str]) -> int:

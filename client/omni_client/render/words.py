@@ -1,7 +1,6 @@
 """Small values in words."""
 
 import time
-from unicodedata import combining, east_asian_width
 
 from omni_client.terminal import Style
 from omni_protocol.views import Session, Status
@@ -16,6 +15,8 @@ _STATUSES: dict[Status, tuple[str, Style]] = {
     "archived": ("Archived", "dim"),
 }
 _UNITS = ((86400 * 365, "y"), (86400, "d"), (3600, "h"), (60, "m"))
+_OWN_SIGNS = str.maketrans("", "", "…→├└─│")
+_VENDORS_MODELS = {"claude": ("claude",), "codex": ("gpt", "codex", "o3", "o4"), "gemini": ("gem",)}
 
 
 def status_label(status: Status) -> tuple[str, Style]:
@@ -38,22 +39,48 @@ def counted(number: int, noun: str) -> str:
 
 
 def engine_and_model(session: Session) -> str:
-    model = session.answered_by or session.model
+    model = session.answered_by if _would_answer_again(session) else session.model
     return f"{session.engine}:{model}" if model else session.engine
 
 
-def _cells(character: str) -> int:
-    return 0 if combining(character) else 2 if east_asian_width(character) in "WF" else 1
+def _would_answer_again(session: Session) -> bool:
+    """The last reply may be from before a change of engine or model."""
+    last = session.answered_by or ""
+    if session.model:
+        return session.model in last
+    return any(name in last for name in _VENDORS_MODELS.get(session.engine, ("",)))
+
+
+def _is_plain(text: str) -> bool:
+    """Whether it is ASCII but for omni's own signs, which take one cell each."""
+    return text.isascii() or text.translate(_OWN_SIGNS).isascii()
 
 
 def width_of(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_cells, text))
+    """In a terminal's cells."""
+    if _is_plain(text):
+        return len(text)
+    import wcwidth  # Loading it would add half to the time of a command.
+
+    return wcwidth.width(text, control_codes="ignore")
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - width_of(text))
 
 
 def clipped(text: str, width: int) -> str:
+    """Never parts a letter from its marks, or an emoji from what is joined to it."""
     if width_of(text) <= width:
         return text
-    text = text[: max(width - 1, 0)]
-    while text and width_of(text) >= width:
-        text = text[:-1]
-    return text + "…"
+    if _is_plain(text):
+        return text[: max(width - 1, 0)] + "…"
+    import wcwidth
+
+    kept, room = [], width - 1
+    for grapheme in wcwidth.iter_graphemes(text):
+        room -= width_of(grapheme)
+        if room < 0:
+            break
+        kept.append(grapheme)
+    return "".join(kept) + "…"
