@@ -6,6 +6,7 @@ command directly. Help, errors and anything unusual go to typer, in cli.py.
 
 import gc
 import os
+import stat
 import sys
 
 # Imports make no garbage, and looking for it among them would take a tenth of a command's time.
@@ -25,7 +26,8 @@ def spelled_out(words: list[str]) -> list[str]:
         return words
     from omni_client import shorthands
 
-    return shorthands.spelled_out(words, is_piped=not os.isatty(0))
+    # A terminal and /dev/null are both character devices, and neither brings a message.
+    return shorthands.spelled_out(words, is_piped=not stat.S_ISCHR(os.fstat(0).st_mode))
 
 
 def _run(words: list[str]) -> int:

@@ -9,6 +9,7 @@ from omni_daemon.rehearsal import flatten
 from omni_protocol import events
 from omni_protocol.requests.turns import Send
 from tests.support.omni import PROGRAM, until
+from tests.support.repository import Repository
 
 AWKWARD = [
     "back\\slash \\n and C:\\new",
@@ -225,3 +226,75 @@ def test_trim_and_squash_slim_a_history(omni, model):
     context = flatten(omni.transcript(command="context").messages)
     omni("send", "next")
     assert model.last.items[:-1] == context
+
+
+def test_a_plan_of_only_drops_is_refused(omni):
+    converse(omni, "one", "two")
+    assert "pick 2-3" in omni.fails("edit-history", "--plan", "-", stdin="drop 0-1", status=2)
+    assert len(omni.texts()) == 4
+
+
+def test_a_result_says_how_many_messages_were_not_listed(omni):
+    converse(omni, "one", "two")
+    result = omni.run("edit-history", "--plan", "-", "--dry-run", "--json", stdin="pick 0")
+    assert json.loads(result.stdout)["unlisted"] == 3
+    assert "not listed in the plan: 3" in result.stderr
+
+
+def test_trimming_keeps_a_compactions_summary(omni):
+    omni("send", "-e", "claude", "--permissions", "all", "RUN seq 3000")
+    omni("send", "two")
+    omni("send", "/compact")
+    before = omni.texts(command="context")
+    assert omni("edit-history", "--trim-over", "500").startswith("Trimmed 1")
+    assert omni.texts(command="context") == before
+    omni("send", "next")
+    omni.assert_request_is_context()
+
+
+def test_dropping_a_turn_says_so_only_if_it_changed_files(omni):
+    Repository(omni.project, omni.sealed.home).init({"a.txt": "one\n"})
+    omni("send", "-e", "claude", "--permissions", "all", "RUN touch made")
+    omni("send", "RUN true")
+    dry_run = ("edit-history", "--plan", "-", "--dry-run")
+    assert "files stay" in omni.run(*dry_run, stdin="drop 0-3\npick 4-7").stderr
+    assert "files" not in omni.run(*dry_run, stdin="pick 0-3\ndrop 4-7").stderr
+
+
+@pytest.mark.parametrize("engine", ["chat", "claude", "codex", "gemini"])
+def test_only_a_whole_summary_is_applied_and_each_is_counted(omni, model, engine):
+    omni("send", "-e", engine, "one")
+    squash = ("edit-history", "--plan", "-")
+    before = omni.transcript()
+    for shortfall in ("length", "refusal", "empty"):
+        model.cut_next(shortfall, times=20)
+        omni.fails(*squash, stdin="squash 0-1")
+        model.recover()
+    refused = omni.transcript()
+    assert refused.messages == before.messages
+    assert refused.session.usage.output_tokens > before.session.usage.output_tokens
+    omni(*squash, stdin="squash 0-1")
+    assert omni.transcript().session.usage.output_tokens > refused.session.usage.output_tokens
+    (summary,) = omni.texts()
+    assert "echo: Summarise" in summary and "END OF SUMMARY" not in summary
+
+
+@pytest.mark.parametrize("engine", ["chat", "claude"])
+def test_an_answer_to_ask_that_is_cut_short_is_an_error(omni, model, engine):
+    omni("send", "-e", engine, "one")
+    model.cut_next("length")
+    assert "cut short" in omni.fails("ask", "why?")
+
+
+def test_a_squash_that_the_model_cannot_read_whole_is_refused_unpaid(omni, model):
+    converse(omni, "one " * 500, "two")
+    omni.configure(chat="context_tokens = 1000")
+    assert "in parts" in omni.fails("edit-history", "--plan", "-", stdin="squash 0-3")
+    assert len(model.requests) == 2
+
+
+def test_a_chat_file_is_left_alone_by_a_plan_of_only_drops(omni):
+    path = omni.project / "chat.json"
+    path.write_text(before := json.dumps([{"role": "user", "content": word} for word in "abc"]))
+    omni.fails("-F", path, "-b", "--plan", "-", stdin="drop 1", status=2)
+    assert path.read_text() == before

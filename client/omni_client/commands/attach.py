@@ -4,7 +4,7 @@ from typing import Annotated
 
 from omni_client import commands
 from omni_client.connection import connect
-from omni_client.options import SettingsOptions, Which
+from omni_client.options import SettingsOptions, Trust, Which
 from omni_client.parameters import Option
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.attach import Preview
@@ -20,6 +20,7 @@ def run(
         bool, Option("-c --continue", "Open the newest session in this directory.")
     ] = False,
     settings: SettingsOptions,
+    trust: Trust = False,
 ) -> None:
     """Chat in this terminal. Bare `omni` does the same.
 
@@ -33,7 +34,7 @@ def run(
     if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         hint = "Use `omni send` and `omni watch` instead."
         raise OmniError("usage", "The chat needs a terminal that can move its cursor.", hint)
-    daemon = connect("chat")
+    daemon = connect("chat", trust=trust)
     settled = daemon.call(Preview(which.reference, new, newest, settings.one()))
 
     from omni_client.chat.screen import run_chat

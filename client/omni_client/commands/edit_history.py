@@ -3,7 +3,7 @@ from typing import Annotated
 
 from omni_client import commands, terminal
 from omni_client.connection import connect
-from omni_client.options import Json, Which
+from omni_client.options import Json, Trust, Which
 from omni_client.parameters import Option
 from omni_client.planning import describe, edit_history
 from omni_protocol.errors import OmniError
@@ -24,11 +24,13 @@ def run(
     fork: Annotated[bool, Option("--fork", "Put the result in a new session.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Show what would change.")] = False,
     file: Annotated[str | None, Option("-F --file", "Edit a chat file instead.", "FILE")] = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Drop, edit, trim, squash or reorder messages, as in git rebase -i.
 
     The model then gets exactly the new history. `omni undo` takes the edit back.
+    A plan lists every message that stays, so `drop 4-9` needs `pick` lines for the others.
 
     Examples:
       omni edit-history
@@ -40,7 +42,7 @@ def run(
     if plan is not None and trim_over is not None:
         raise OmniError("usage", "--plan and --trim-over exclude each other.", "Give one of them.")
     target = Target(which.reference, None if file is None else os.path.abspath(file))
-    applied = edit_history(connect(), target, plan, trim_over, fork, dry_run)
+    applied = edit_history(connect(trust=trust), target, plan, trim_over, fork, dry_run)
     if applied is None:
         terminal.notice("Cancelled: the plan has no commands.")
         return

@@ -65,10 +65,6 @@ def width_of(text: str) -> int:
     return wcwidth.width(text, control_codes="ignore")
 
 
-def padded(text: str, width: int) -> str:
-    return text + " " * (width - width_of(text))
-
-
 def clipped(text: str, width: int) -> str:
     """Never parts a letter from its marks, or an emoji from what is joined to it."""
     if width_of(text) <= width:

@@ -4,12 +4,14 @@ Each keeps old messages from the model. If it went whenever one of those was dro
 the model would get all the others again.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
 from omni_daemon.history.changes import TRIM_CHARACTERS, trimmed, unbound
-from omni_daemon.history.fitting import after_cut
+from omni_daemon.history.context import Link, derive
 from omni_daemon.history.outline import ROLES, Row
 from omni_daemon.history.tokens import total_tokens
 from omni_protocol.messages import Compaction, Cut, Entry, Message, Opaque
@@ -63,14 +65,16 @@ def _let_through(cut: Cut, before: Sequence[Row], load: Load) -> list[Message]:
     return []
 
 
-def tokens_within_cut(rows: Sequence[Row], load: Load) -> int | None:
-    """The size of the context if a cut decides where it starts, or else None."""
-    later = 0
-    for at in reversed(range(len(rows))):
-        row = rows[at]
-        if row.kind in ("clear", "compaction"):
-            break
-        if row.kind == "cut" and isinstance(cut := load(row), Cut):
-            return later + total_tokens(after_cut(_let_through(cut, rows[:at], load), cut))
-        later += row.tokens
-    return None
+def has_grown(old: Sequence[Row], new: Sequence[Row], load: Load) -> bool:
+    """Whether the engine that last spoke would get more. This reads every body since a clear."""
+    before, after = _links(old, load), _links(new, load)
+    entries = [link.entry for link in reversed(before)]
+    engine = next((e.engine for e in entries if isinstance(e, Message) and e.engine), "")
+    window = min((entry.window for entry in entries if isinstance(entry, Cut)), default=sys.maxsize)
+    was, now = (total_tokens(derive(links, engine, window).messages) for links in (before, after))
+    return now > was
+
+
+def _links(rows: Sequence[Row], load: Load) -> list[Link]:
+    recent = takewhile(lambda row: row.kind != "clear", reversed(rows))
+    return [Link(load(row), bool(row.intact), 0) for row in recent][::-1]

@@ -203,7 +203,7 @@ def _carry_boundaries(
             else:
                 continue
             carried[id(row)] = row if new == entry else replace(result.make(new), intact=row.intact)
-    return _settle_summary(rows, placed, carried, *summary, result) if summary else carried
+    return _settle_summary(rows, placed, carried, *summary, load, result) if summary else carried
 
 
 def _settle_summary(
@@ -212,6 +212,7 @@ def _settle_summary(
     carried: dict[int, Row | None],
     summary: Row,
     fates: set[str],
+    load: Load,
     result: Rewritten,
 ) -> dict[int, Row | None]:
     """Says what became of the summary that the model gets, after these changes behind it."""
@@ -220,7 +221,8 @@ def _settle_summary(
         voided: dict[int, Row | None] = dict.fromkeys(carried)
         without = _mark_changes(rows, _with_other_rows(rows, placed), voided)
         is_cut = any(row.kind == "cut" for row in rows)
-        if not is_cut and context_tokens(without) <= context_tokens(rows):
+        may_fit = not is_cut and context_tokens(without) <= context_tokens(rows)
+        if may_fit and not boundaries.has_grown(rows, without, load):
             carried = voided
     if carried[id(summary)]:
         result.notices.append(
@@ -228,7 +230,12 @@ def _settle_summary(
             "that summary, which may repeat it. `omni context` shows the summary, and "
             "`omni redact` erases a secret everywhere."
         )
-    elif fates & {"edited", "moved"} or "squashed" not in fates:
+    elif not fates & {"edited", "moved", "squashed"}:
+        result.notices.append(
+            "A compaction summary covered what you dropped. It goes too, since the messages that "
+            "are left are smaller."
+        )
+    elif "squashed" not in fates:
         result.notices.append(
             "A compaction summary covered what you changed, so the full history is sent again."
         )
@@ -282,14 +289,9 @@ def _require_shorter(
     runs = plan.squashes()
     if not runs:
         return
-
-    def size(of: Sequence[Row]) -> int:
-        within_cut = boundaries.tokens_within_cut(of, load)
-        return context_tokens(of) if within_cut is None else within_cut
-
     messages = messages_in(rows)
     only_shrinks = {"edited", "moved"}.isdisjoint(result.fates.values())
-    has_grown = only_shrinks and size(result.rows) > size(rows)
+    has_grown = only_shrinks and boundaries.has_grown(rows, result.rows, load)
     for run in runs:
         tokens = placed[run[0]].tokens
         is_longer = has_grown or tokens > sum(messages[index].tokens for index in run)

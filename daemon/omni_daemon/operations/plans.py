@@ -16,6 +16,7 @@ from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.prompts import require_text_size
 from omni_daemon.operations.sessions import shape_for
 from omni_daemon.operations.subjects import Subject
+from omni_daemon.operations.trust import require_trust
 from omni_daemon.running.aside import ask_aside
 from omni_daemon.running.service import Service
 from omni_daemon.running.setups import setup_for
@@ -41,8 +42,8 @@ _SUMMARISE = (
     "Summarise the conversation above so that the summary can take its place. Keep decisions, "
     "facts, file names and open questions. Use no tools, and reply with the summary alone."
 )
-# Gemini CLI does not say that a reply was cut short, and an ACP agent need not. Closing words do.
-_NEED_CLOSING_WORDS = ("gemini", "acp")
+# Gemini CLI does not say that a reply was cut short, so missing closing words must show it.
+_NEED_CLOSING_WORDS = ("gemini",)
 _CLOSE = " Finish with the words END OF SUMMARY"
 _CLOSING_WORDS = re.compile(r"[\s*_#]{0,20}END OF SUMMARY\W{0,20}\Z", re.IGNORECASE)
 
@@ -93,6 +94,7 @@ async def draft_summary(service: Service, caller: Caller, request: DraftSummary)
     source = None if request.target.file else caller.find(service, request.target.session)
     shape = shape_for(service, caller, Settings(), source)
     env = caller.required_env(service, source.session.id if source else None)
+    require_trust(service, caller, shape.session, env)
     setup = setup_for(service.config.get(), shape.session, None, env)
     setup = replace(setup, launch=replace(setup.launch, tools=False))
     if (await trio.to_thread.run_sync(setup.context, links)).new_cut:

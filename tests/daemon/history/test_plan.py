@@ -46,6 +46,12 @@ def test_no_message_crosses_a_clear():
         steps("pick 2\npick 0-1")
 
 
+@pytest.mark.parametrize("text", ["squash 0-2", "pick 0\nsquash 1\nsquash 2"])
+def test_no_squash_crosses_a_clear(text):
+    with pytest.raises(OmniError, match="cannot cross the /clear before message 2"):
+        steps(text)
+
+
 @given(st.lists(st.text(), max_size=5))
 def test_any_history_renders_a_plan_that_keeps_it_all(texts):
     rows = rows_of(*texts)
