@@ -15,13 +15,18 @@ TRUST_QUESTION = "They would run as you. Trust this folder from now on?"
 
 _CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33}
 _CODES |= {"blue": 34, "magenta": 35, "cyan": 36}
-# Controls but tab and newline, and the marks that make text read in another order.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Controls but tab and newline, the marks that make text read in another order, and the tag
+# characters, which a model can read and a person cannot see.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 
 
 def _spelled(match: re.Match[str]) -> str:
     code = ord(match[0])
     return f"^{chr(code ^ 0x40)}" if code < 0x80 else f"<U+{code:04X}>"
+
+
+def _json_escape(match: re.Match[str]) -> str:
+    return "".join(f"\\u{unit}" for unit in match[0].encode("utf-16-be").hex(" ", 2).split())
 
 
 def visible(text: str) -> str:
@@ -73,7 +78,7 @@ def leave_unattended() -> None:
 def print_json(value: object) -> None:
     encoded = msgspec.json.encode(value)
     if out.is_terminal:
-        encoded = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded.decode()).encode()
+        encoded = _UNSAFE.sub(_json_escape, encoded.decode()).encode()
     sys.stdout.buffer.write(encoded + b"\n")
     sys.stdout.buffer.flush()
 
