@@ -12,9 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import replace
 
-from omni_client.inputs import decoded
 from omni_client.terminal import err
 from omni_protocol import paths
+from omni_protocol.decoding import decoded
 from omni_protocol.errors import OmniError
 
 _SCISSORS = re.compile(r"^>8[ \t]*(\r?)(?:\n|\Z)", re.MULTILINE)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from omni_client import terminal
 from omni_protocol import limits
+from omni_protocol.decoding import decoded
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text
 
@@ -21,15 +22,6 @@ _MEDIA_TYPES = (
     (8, b"WEBPVP8", "image/webp"),
     (0, b"%PDF-", "application/pdf"),
 )
-
-
-def decoded(data: bytes, source: str) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        message = f"{source} is not UTF-8 text (line {line})."
-        raise OmniError("usage", message, "Save or convert it as UTF-8.") from None
 
 
 def _read(stream: BinaryIO, source: str, limit: int) -> bytes:

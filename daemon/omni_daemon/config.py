@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from omni_protocol.decoding import decoded
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import ThinkingLevel
 
@@ -51,8 +52,8 @@ class Config(_Table, frozen=True):
     files: FilesConfig = FilesConfig()
 
 
-def parse(data: bytes) -> Config:
-    config = msgspec.toml.decode(data.decode("utf-8-sig"), type=Config)
+def parse(text: str) -> Config:
+    config = msgspec.toml.decode(text, type=Config)
     engines = {}
     for name, table in config.engines.items():
         try:
@@ -76,9 +77,11 @@ class ConfigFile:
             status = os.stat(self.path)
             if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
                 with open(self.path, "rb") as file:
-                    self._config, self._stamp = parse(file.read()), stamp
+                    self._config, self._stamp = parse(decoded(file.read(), self.path)), stamp
         except FileNotFoundError:
             self._config, self._stamp = Config(), None
+        except OmniError as error:
+            raise OmniError("config", error.problem.message, error.problem.hint) from None
         except (OSError, ValueError) as error:
             raise OmniError(
                 "config", f"{self.path}: {error}", "Correct the file. It is TOML, in UTF-8."

@@ -51,4 +51,4 @@ def test_links_lead_somewhere_and_configurations_parse(path):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
         assert (path.parent / target).exists(), target
     for block in blocks(path, "toml"):
-        config.parse(block.encode())
+        config.parse(block)

@@ -5,6 +5,7 @@ from omni_client import commands, inputs, terminal
 from omni_client.connection import connect
 from omni_client.options import Json, Yes
 from omni_client.terminal import Screen, err, out, visible
+from omni_protocol.decoding import decoded
 from omni_protocol.requests.redact import Redact, Redacted
 from omni_protocol.views import listed
 
@@ -53,7 +54,7 @@ def _ask_hidden() -> str:
     finally:
         termios.tcsetattr(keys, termios.TCSAFLUSH, before)
         err.write("\n")
-    return inputs.decoded(data, "The secret")
+    return decoded(data, "The secret")
 
 
 def _counts(places: Mapping[str, int]) -> str:

@@ -17,6 +17,7 @@ from omni_daemon.formats.openai import OPENAI
 from omni_daemon.formats.replacing import replace_file, version_of
 from omni_daemon.formats.revision import Original, revise
 from omni_protocol import limits
+from omni_protocol.decoding import decoded
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Opaque, Thinking, text_of
 
@@ -124,13 +125,9 @@ class ChatFile:
             ) from None
 
     def _parse(self, data: bytes) -> Source:
+        text = decoded(data, str(self.path))
         try:
-            text = data.decode(self._encoding)
             return parse(text if text.strip() else "[]\n")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            message = f"{self.path}, line {line}: the text is not UTF-8."
-            raise OmniError("usage", message, "Save the file as UTF-8.") from None
         except json.JSONDecodeError as error:
             place = f"{self.path}, line {error.lineno}, column {error.colno}"
             message = f"{place}: not valid JSON ({error.msg.removesuffix(' at')})."

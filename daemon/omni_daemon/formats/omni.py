@@ -1,6 +1,5 @@
-"""omni's own export: one session with its whole log. docs/import.md describes the format."""
+"""omni's own export: one session and its log. docs/import.md describes the format."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Annotated, BinaryIO, Literal
@@ -8,7 +7,7 @@ from typing import Annotated, BinaryIO, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode, decoded
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Compaction, Entry, Message, ToolResult
 from omni_protocol.settings import Permissions, ThinkingLevel, Usage
@@ -71,6 +70,7 @@ class Log(Struct):
 
 
 class Bundle(Struct):
+    version: int
     session: About
     log: Log
     entries: list[Entry]
@@ -78,7 +78,7 @@ class Bundle(Struct):
 
 class _Label(Struct):
     format: Literal["omni"]
-    version: int
+    version: object = None
 
 
 def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) -> None:
@@ -93,13 +93,12 @@ def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) ->
 
 def read(name: str, data: bytes) -> Bundle | None:
     """None if it is no omni export."""
-    if (encoding := json.detect_encoding(data)) != "utf-8":
-        data = data.decode(encoding, "replace").encode()
+    data = decoded(data, name).encode()
     try:
         label = decode(data, _Label)
     except ValueError:
         return None
-    if label.version > VERSION:
+    if isinstance(label.version, int) and label.version > VERSION:
         message = f"{name} was exported by a newer omni (format {label.version})."
         raise OmniError("version", message, "Upgrade omni.")
     try:
