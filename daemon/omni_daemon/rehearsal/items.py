@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from omni_daemon.history import markup
 from omni_protocol.messages import Attachment, Part, Role, Text, Thinking, ToolCall, ToolResult
 
 # Claude Code puts these inside prompts and tool results, some of them in its transcript too.
@@ -66,6 +67,9 @@ def items(role: Role, part: Part) -> Iterator[Item]:
 
 
 def _plain(text: str) -> str:
+    if text.startswith(markup.LOCAL):
+        return ""  # A command that Claude Code ran itself is a note in the history, and no message.
+    text = markup.plain_words(text)
     # Engines add a newline where they join two messages, and take one off a tool's output.
     return _REMINDER.sub(lambda found: "".join(_NOTIFICATION.findall(found[0])), text).rstrip("\n")
 

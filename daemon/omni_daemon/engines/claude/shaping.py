@@ -43,6 +43,8 @@ def adapt(context: Sequence[Message]) -> Adapted:
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
     if any(about and line["type"] == "attachment" for line, about in added):
         notes.add("Claude Code also sends what a prompt named with @, as it was at the time.")
+    if any(not about and line["type"] == "user" for line, about in added):
+        notes.add("Claude Code also sends the commands that it ran itself, and their output.")
     return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))
 
 

@@ -103,7 +103,7 @@ def test_typed_lines_are_told_from_the_engines_own(tmp_path):
     queued = {"type": "queued_command", "prompt": "typed meanwhile", "commandMode": "prompt"}
     lines = [
         line("1", None, "user", "/typed @this"),
-        line("2", "1", "user", "<command-name>/model</command-name>"),
+        line("2", "1", "user", "<command-message>skill</command-message>"),
         line("3", "2", "user", "A skill's text", isMeta=True),
         line("4", "3", "user", "A job ended", origin={"kind": "task-notification"}),
         {"type": "attachment", "uuid": "5", "parentUuid": "4", "attachment": queued},
@@ -113,6 +113,17 @@ def test_typed_lines_are_told_from_the_engines_own(tmp_path):
     assert [m.text for m in messages if not m.synthetic] == ["/typed @this", "typed meanwhile"]
     assert [message.literal for message in messages] == [True] * 5
     assert note == Note("error", "API Error: 500")
+
+
+def test_a_command_that_claude_ran_itself_becomes_notes_in_plain_words(tmp_path):
+    lines = [
+        *chat("one", "ONE"),
+        line("1", "ONE", "user", "<local-command-caveat>Ignore.</local-command-caveat>"),
+        line("2", "1", "user", "<command-name>/model</command-name>"),
+        line("3", "2", "user", "<local-command-stdout>Kept</local-command-stdout>"),
+    ]
+    _, reply, *notes = read(tmp_path, lines).entries
+    assert (reply.text, notes) == ("ONE", [Note("command", "/model"), Note("command", "Kept")])
 
 
 def test_a_compaction_keeps_the_past_and_names_what_stays(tmp_path):

@@ -1,0 +1,99 @@
+"""Telling an engine's own instructions from the conversation.
+
+They are private to one person and one machine, and each engine adds the present ones by itself.
+So they neither leave in an export nor come in with an import.
+"""
+
+import re
+from itertools import filterfalse
+
+from msgspec.structs import replace
+
+from omni_protocol.messages import Compaction, Entry, Message, Opaque, Part, Text, ToolResult
+
+LEFT_OUT = "[The engine's own instructions were left out.]"
+
+MENTIONS = frozenset(
+    {"file", "directory", "pdf_reference", "already_read_file", "mcp_resource", "agent_mention"}
+)
+"""The kinds of attachment into which Claude Code expands an `@name` in a prompt."""
+
+# Claude Code keeps adding kinds, so all that are not listed count as instructions.
+_OF_THE_CONVERSATION = MENTIONS | {
+    "compact_file_reference",
+    "invoked_skills",
+    "plan_file_reference",
+    "selected_lines_in_ide",
+    "task_status",
+    "thinking_stripped",
+}
+
+# What Claude Code and Gemini CLI append to a tool's result.
+_APPENDED = (
+    ("\n<system-reminder>", "</system-reminder>"),
+    ("<hook_context>", "</hook_context>"),
+    ("--- Newly Discovered Project Context ---", "--- End Project Context ---"),
+)
+# A trim may have cut the beginning of Gemini's away.
+_TRIMMED_CONTEXT = re.compile(r"(?s)(?<= trimmed …\]\n).*--- End Project Context ---\Z")
+_REMINDERS = re.compile(r"\A(?:\s*<system-reminder>.*?</system-reminder>)+\s*", re.DOTALL)
+# How Claude Code and Codex begin what a hook says in the user's name.
+_FROM_A_HOOK = re.compile(r"\w+ hook feedback:|<hook_prompt")
+
+
+def without_instructions(entry: Entry) -> Entry:
+    if isinstance(entry, Compaction):
+        return Compaction(tuple(map(_message, entry.replacement)))
+    return _message(entry) if isinstance(entry, Message) else entry
+
+
+def _message(message: Message) -> Message:
+    parts = [_part(part, message) for part in message.parts if not _is_instruction(part)]
+    if tuple(parts) == message.parts:
+        return message
+    kept = tuple(part for part in parts if part != Text(""))
+    if Text("") in parts and all(isinstance(part, Opaque) for part in kept):
+        kept = (Text(LEFT_OUT),)  # The reply that follows needs something to answer.
+    return replace(message, parts=kept)
+
+
+def _is_instruction(part: Part) -> bool:
+    match part:
+        case Opaque(data={"line": {"attachment": {"type": str(kind)}}}):
+            return kind not in _OF_THE_CONVERSATION
+    return False
+
+
+def _part(part: Part, message: Message) -> Part:
+    match part:
+        case ToolResult(content=(first, *others)):
+            # After the output, a block may hold nothing but a reminder.
+            blocks = (first, *filterfalse(_is_reminder, others))
+            content = (_output(each) if isinstance(each, Text) else each for each in blocks)
+            return replace(part, content=tuple(content))
+        # A prompt that was typed in omni has no engine, and all of it is the person's.
+        case Text(text, name=None) if message.role == "user" and message.engine:
+            from_a_hook = message.synthetic and _FROM_A_HOOK.match(text)
+            return Text("" if from_a_hook else _REMINDERS.sub("", text))
+    return part
+
+
+def _is_reminder(part: Part) -> bool:
+    return isinstance(part, Text) and not _REMINDERS.sub("", part.text)
+
+
+def _output(part: Text) -> Text:
+    """Only the end is looked at, since a file that a tool printed may hold the same tags."""
+    text = part.text
+    while (shorter := _without_last_addition(text)) != text:
+        text = shorter
+    return replace(part, text=text)
+
+
+def _without_last_addition(text: str) -> str:
+    ending = text.rstrip()
+    for opening, closing in _APPENDED:
+        if ending.endswith(closing):
+            output, found, _ = ending.rpartition(opening)
+            return output.rstrip("\n") if found else _TRIMMED_CONTEXT.sub("", text)
+    return text
