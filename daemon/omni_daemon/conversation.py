@@ -1,12 +1,14 @@
 """A conversation as read from a file, before it is a session."""
 
 from collections import Counter
-from collections.abc import MutableSequence
+from collections.abc import Iterable, MutableSequence
 from hashlib import blake2b
 
 from msgspec import Struct, field
 
-from omni_protocol.messages import Entry
+from omni_protocol.messages import Entry, Message, first_line
+
+TITLE_WIDTH = 60
 
 
 class Conversation(Struct, kw_only=True):
@@ -21,6 +23,15 @@ class Conversation(Struct, kw_only=True):
     skipped: Counter[str] = field(default_factory=Counter)
     """How many records were left out, by reason: {"damaged line": 1}."""
     warnings: list[str] = []
+
+
+def title_from(entries: Iterable[Entry]) -> str:
+    """The first line of the first prompt that is no command."""
+    prompts = (each for each in entries if isinstance(each, Message) and each.role == "user")
+    typed = (prompt.own_text for prompt in prompts if not prompt.synthetic)
+    return first_line(
+        next((text for text in typed if text.strip() and text[0] != "/"), ""), TITLE_WIDTH
+    )
 
 
 def stable_id(*identity: object) -> str:

@@ -75,12 +75,16 @@ class ShownNote(Struct):
     text: str
     after: int | None
     """The index of the message that it follows. None puts it at the top."""
+    messages: tuple[ShownMessage, ...] = ()
+    """In a whole transcript: a compaction's summary, and each message that it changed."""
 
 
 class Transcript(Struct):
     session: Session
     messages: list[ShownMessage]
     notes: list[ShownNote]
+    system: str | None = None
+    """The session's system prompt. A context has it among its notes instead."""
 
 
 class Revision(Struct):

@@ -26,7 +26,7 @@ def varied(omni):
     return omni("import", file.path, "-e", "chat", "--system", "Be brief.", "--name", "first")
 
 
-def test_the_omni_format_round_trips_everything(omni, model, varied):
+def test_an_export_with_revisions_round_trips(omni, model, varied):
     (omni.project / "p.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(20))
     omni("send", "-a", "p.png", "look")
     omni("ask", "aside")
@@ -38,18 +38,22 @@ def test_the_omni_format_round_trips_everything(omni, model, varied):
     omni("pause")
     omni("send", "--no-wait", "queued")
     omni("draft", "--set", "unsent")
-    done = omni.run("export", "-o", "backup")
+    done = omni.run("export", "--revisions", "-o", "backup")
     assert (done.stdout, "old revisions" in done.stderr) == ("", True)
     omni("rm", "--yes")
 
     copy = omni("import", "backup")
     assert omni("import", "backup") == copy
-    first, second = json.loads((omni.project / "backup").read_text()), json.loads(omni("export"))
+    first = json.loads((omni.project / "backup").read_text())
+    second = json.loads(omni("export", "--revisions"))
     assert {e["type"] for e in first["entries"]} == {"message", "note", "clear", "compaction"}
     parts = {part["type"] for entry in first["entries"] for part in entry.get("parts", ())}
-    assert parts == {"text", "thinking", "attachment", "tool_call", "tool_result", "opaque"}
+    assert parts == {"text", "thinking", "attachment", "tool_call", "tool_result"}
     assert {intact for r in first["log"]["revisions"] for _, intact in r["adds"]} == {True, False}
-    # Only the id is new, and what was typed has become data.
+    # Only the id is new, what was typed has become data, and reasoning is no longer sent.
+    for revision in first["log"]["revisions"]:
+        for added in revision["adds"]:
+            added[1] = added[1] and THOUGHT not in json.dumps(first["entries"][added[0]])
     first["session"]["id"] = copy
     for message in (*first["entries"], *first["session"]["queue"]):
         message |= {"literal": True} if message.get("role") == "user" else {}
@@ -134,6 +138,7 @@ def document(log=(), revision=(), message=(), version=1):
     ("damage", "cause"),
     [
         ({"version": 2}, "newer omni"),
+        ({"version": "1"}, r"damaged.*version"),
         ({"log": {"current": 1}}, "`current`"),
         ({"revision": {"shares": {"revision": 0, "length": 1}}}, "shares"),
         ({"revision": {"undo_to": 0}}, "undoes"),

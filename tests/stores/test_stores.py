@@ -1,7 +1,9 @@
 import json
 import shutil
+from contextlib import closing
 
 import apsw
+import msgspec
 import pytest
 
 from omni_daemon.store import schema
@@ -36,3 +38,21 @@ def test_a_released_store_opens_whole_and_goes_on(omni, model, number):
         omni.assert_request_is_context(session)
     (file := omni.project / "new.json").write_text('[{"role": "user", "content": "swordfish"}]')
     assert omni.texts(omni("import", file)) == ["[redacted]"]
+
+
+@pytest.mark.parametrize("is_removed", [False, True], ids=["session", "fork of a removed one"])
+def test_a_released_stores_imports_no_longer_send_their_instructions(omni, model, is_removed):
+    shutil.copy(FOLDER / "format-1.db", omni.home / "omni.db")
+    _, reply, *_ = json.loads((FOLDER / "export-1.json").read_text())["entries"]
+    (instructions,) = (part for part in reply["parts"] if "HIDDEN" in json.dumps(part))
+    with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
+        head = "SELECT entry FROM nodes JOIN sessions ON nodes.id = head WHERE name = 'imported'"
+        entry = json.loads(db.execute(f"SELECT body FROM entries WHERE id = ({head})").get)
+        entry["parts"].insert(0, instructions)
+        body = msgspec.json.encode(entry)
+        db.execute(f"UPDATE entries SET body = ? WHERE id = ({head})", [body])
+        if is_removed:
+            db.execute("UPDATE origins SET session = NULL")
+    omni("set", "imported", "-C", omni.project)
+    omni("send", "imported", "onward")
+    assert b"newer" in model.last.raw and b"HIDDEN" not in model.last.raw

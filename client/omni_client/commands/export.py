@@ -24,19 +24,24 @@ def run(
     output: Annotated[
         str | None, Option("-o --output", "Write this file, for your eyes only.", "FILE")
     ] = None,
+    revisions: Annotated[
+        bool, Option("--revisions", "Add what was dropped or edited, the draft and the queue.")
+    ] = False,
 ) -> None:
     """Write a session out.
 
-    omni holds everything, old revisions too, and `omni import` reads it back. openai and anthropic
-    hold what the model would get. markdown is the transcript, to read.
+    It holds what `omni show --all` shows, and never an engine's own instructions. `omni import`
+    reads the omni format back. openai and anthropic hold what the model would get. markdown is the
+    transcript, to read.
 
     Examples:
-      omni export -o backup.json
+      omni export --revisions -o backup.json
       omni export parser --format markdown
     """
     daemon = connect()
     is_markdown = (output or "").lower().endswith((".md", ".markdown"))
-    made = daemon.call(Export(which.reference, format or ("markdown" if is_markdown else "omni")))
+    format = format or ("markdown" if is_markdown else "omni")
+    made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
     pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(made.handle)), b"")
     if output not in (None, "-"):
         try:

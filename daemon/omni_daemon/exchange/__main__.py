@@ -26,7 +26,7 @@ def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
             return reader.fetch(job.places)
         case jobs.Write():
             with db, open(job.path, "wb") as file:
-                return write_export(db, job.session, job.format, file)
+                return write_export(db, job, file)
     return None
 
 

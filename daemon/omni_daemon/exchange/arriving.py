@@ -32,6 +32,8 @@ def shape_of(about: About, asked: Settings, config: Config, env: Environment, cw
         if not asked.permissions:
             notices.append(f"A file grants no permissions: it had `{mode}`, and now has `ask`.")
         mode = "ask"
+    if about.system and asked.system is None:
+        notices.append("It brings a system prompt, which `omni show --all` prints.")
     own_cwd = about.cwd if about.cwd and os.path.isabs(about.cwd) and "\0" not in about.cwd else cwd
     base = Session(
         id="",

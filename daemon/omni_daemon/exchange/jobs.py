@@ -40,6 +40,7 @@ class Write(Struct, tag=True):
 
     session: str
     format: Format
+    revisions: bool
     path: bytes
 
 

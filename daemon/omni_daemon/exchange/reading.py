@@ -6,22 +6,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from omni_daemon.conversation import Conversation, stable_id
+from omni_daemon.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.engines import registry
 from omni_daemon.exchange.jobs import Reading
 from omni_daemon.exchange.scrubbing import scrub
 from omni_daemon.formats import omni
 from omni_daemon.formats.chat_file import ChatFile
+from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.merging import marks_of
+from omni_daemon.history.visible import mentioned_in, visible, visible_message
+from omni_daemon.store import loans
 from omni_daemon.store.chain import Packed, pack
 from omni_daemon.store.database import Db
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Entry, Message, first_line
+from omni_protocol.messages import Compaction, Entry, Message, Thinking, first_line
 
 # The daemon stores one batch in one transaction, for which other sessions' writes wait.
 _BATCH_BYTES = limits.MIB
-_TITLE_WIDTH = 60
 _FORMATS = (
     "omni imports the session files of Claude Code, Codex and Gemini CLI, "
     "JSON files of OpenAI or Anthropic messages, and its own exports."
@@ -33,9 +35,12 @@ class Reader:
         self._db = db
         self._entries: MutableSequence[Entry] = []
         self._intact = 0
+        self._is_loan = False
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
         self._entries = []
+        # Turns from `omni open` are kept as whole as those taken in omni, for the provider's cache.
+        self._is_loan = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
         if (found := _parse(path, kind)) is None:
             return None
         self._entries = found.entries
@@ -47,7 +52,8 @@ class Reader:
     def fetch(self, places: list[int]) -> list[Packed]:
         batch, size = [], 0
         for place in places:
-            batch.append(pack(_as_data(self._entries[place])))
+            entry = _as_data(self._entries[place])
+            batch.append(pack(entry if self._is_loan else without_instructions(entry)))
             batch[-1].row.intact = int(place < self._intact)
             if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
                 break
@@ -60,6 +66,7 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
     # Claude Code's files are the least distinctive, so it is asked last.
     for each in [kind] if kind else reversed(registry.VENDORS):
         if conversation := registry.adapter_for(each).read(path):
+            conversation.warnings += _undecodable(path)
             return conversation
     if kind:
         return None
@@ -70,6 +77,19 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
     except OmniError as error:
         hint = f"{error.problem.hint}\n{_FORMATS}"
         raise OmniError.of(replace(error.problem, hint=hint)) from None
+
+
+def _undecodable(path: Path) -> list[str]:
+    """An engine's damaged file is read as the engine would read it, but with a warning."""
+    if path.suffix == ".zst":
+        return []  # A checksum guards a compressed file.
+    try:
+        with open(path, encoding="utf-8", newline="") as file:
+            while file.read(limits.MIB):
+                pass
+    except UnicodeDecodeError:
+        return [f"{path.name} has bytes that are not UTF-8. Each became \ufffd."]
+    return []
 
 
 def _messages(found: Conversation) -> Iterator[Message]:
@@ -85,12 +105,11 @@ def key_of(found: Conversation) -> str:
 def _of_conversation(found: Conversation) -> Reading | None:
     if not any(_messages(found)):
         return None
-    typed = (m.own_text for m in _messages(found) if m.role == "user" and not m.synthetic)
-    opening = next((text for text in typed if text.strip() and text[0] != "/"), "")
+    opening = title_from(map(without_instructions, found.entries))
     now = time.time()
     times = [message.time for message in _messages(found) if 0 < message.time <= now] or [now]
     about = omni.About(
-        title=first_line(found.title or opening, _TITLE_WIDTH),
+        title=first_line(found.title or opening, TITLE_WIDTH),
         engine=found.engine,
         model=found.model,
         answered_by=found.model,
@@ -110,9 +129,25 @@ def _of_conversation(found: Conversation) -> Reading | None:
 
 
 def _of_bundle(bundle: omni.Bundle) -> Reading:
-    about, marks = bundle.session, marks_of(bundle.entries)
+    """Leaves in the bundle only what can be seen, since anybody may have written it."""
+    about, log, entries = bundle.session, bundle.log, bundle.entries
+    marks = marks_of(entries)
     about.queue = [replace(message, role="user", literal=True) for message in about.queue]
-    return Reading(stable_id(about, bundle.log, marks), about, marks, log=bundle.log)
+    key = stable_id(about, log, marks)
+    about.queue = [visible_message(message, {}) for message in about.queue]
+    mentioned = mentioned_in(entries)
+    entries[:] = (visible(entry, mentioned) for entry in entries)
+    # Reasoning has lost its signature, so it is shown and no longer sent.
+    reasoned = {place for place, entry in enumerate(entries) if _has_reasoning(entry)}
+    for revision in log.revisions:
+        revision.adds = [(place, was and place not in reasoned) for place, was in revision.adds]
+    return Reading(key, about, marks, log=log)
+
+
+def _has_reasoning(entry: Entry) -> bool:
+    if isinstance(entry, Compaction):
+        return any(map(_has_reasoning, entry.replacement))
+    return isinstance(entry, Message) and any(isinstance(part, Thinking) for part in entry.parts)
 
 
 def _as_data(entry: Entry) -> Entry:

@@ -13,7 +13,6 @@ from omni_daemon.exchange import jobs
 from omni_daemon.store.chain import Packed
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.exports import Format
 
 
 class Worker:
@@ -30,8 +29,8 @@ class Worker:
     async def fetch(self, places: list[int]) -> list[Packed]:
         return list(await self._ask(jobs.Fetch(places), list[Packed]))
 
-    async def write(self, session_id: str, format: Format, path: Path) -> list[str]:
-        return list(await self._ask(jobs.Write(session_id, format, bytes(path)), list[str]))
+    async def write(self, job: jobs.Write) -> list[str]:
+        return list(await self._ask(job, list[str]))
 
     async def _ask(self, job: jobs.Job, shape: Any) -> Any:
         self.is_sound = False

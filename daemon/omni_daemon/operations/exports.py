@@ -2,6 +2,7 @@ from itertools import count
 from typing import BinaryIO
 
 from omni_daemon.engines.scratch import new_scratch
+from omni_daemon.exchange.jobs import Write
 from omni_daemon.exchange.worker import open_worker
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
@@ -17,12 +18,21 @@ _unread: dict[tuple[int, int], BinaryIO] = {}
 
 @operation
 async def export(service: Service, caller: Caller, request: Export) -> Exported:
+    if request.revisions and request.format != "omni":
+        message = f"The {request.format} format has no place for old revisions."
+        raise OmniError("usage", message, "Leave out --revisions, or use --format omni.")
     session_id = caller.find(service, request.session, "read").session.id
     key = id(caller), next(_handles)
     with caller.while_present(), new_scratch(service.pool.scratch_root) as scratch:
         path = scratch.folder / "export"
         async with open_worker(service.database.path) as worker:
-            notices = await worker.write(session_id, request.format, path)
+            job = Write(
+                session=session_id,
+                format=request.format,
+                revisions=request.revisions,
+                path=bytes(path),
+            )
+            notices = await worker.write(job)
         _unread[key] = open(path, "rb")  # noqa: SIM115 (see `_close`)
         caller.on_leaving.callback(_close, key)
     return Exported(key[1], notices)

@@ -1,4 +1,5 @@
 from omni_daemon.engines.hook_notes import hook_notes
+from omni_daemon.history.visible import in_plain_words
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.inbox import waiting_items
@@ -36,10 +37,7 @@ async def show(service: Service, caller: Caller, request: Show) -> Transcript:
         return await _page(service, record, request.last, request.before, request.brief)
     db = service.database.glance
     node = anchors.locate(db, record.session.id, record.head, request.message)
-    shown = transcripts.shown_message(
-        chain.get_message(db, node.entry), node.count - 1, request.brief
-    )
-    return Transcript(record.session, [shown], [])
+    return transcripts.one_message(db, record, node, request.brief)
 
 
 @operation
@@ -54,7 +52,7 @@ async def get_context(service: Service, caller: Caller, request: GetContext) -> 
         context = setup.context(links)
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
         shown = [
-            transcripts.shown_message(m, index_of.get(m.id), request.brief)
+            transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief)
             for m in context.messages
         ]
         notes = [ShownNote(note.kind, note.text, None) for note in context.notes]

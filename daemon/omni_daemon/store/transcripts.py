@@ -1,13 +1,21 @@
 """Chains as clients see them."""
 
-from collections.abc import Iterable
+import json
 
 from msgspec.structs import replace
 
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import Link, describe_cut
 from omni_daemon.history.tokens import tokens_of
+from omni_daemon.history.visible import (
+    Mentioned,
+    foreign_blocks,
+    in_plain_words,
+    mentioned_in,
+    visible_message,
+)
 from omni_daemon.store import chain
+from omni_daemon.store.chain import Node
 from omni_daemon.store.database import Db
 from omni_daemon.store.records import Record
 from omni_protocol.messages import (
@@ -23,7 +31,7 @@ from omni_protocol.messages import (
     ToolResult,
     text_of,
 )
-from omni_protocol.views import Session, ShownMessage, ShownNote, Transcript
+from omni_protocol.views import ShownMessage, ShownNote, Transcript
 
 _BRIEF_CHARACTERS = 2000
 
@@ -71,16 +79,46 @@ def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
             return ShownNote(entry.kind, entry.text, after)
 
 
-def transcript_of(session: Session, links: Iterable[Link], brief: bool) -> Transcript:
-    transcript = Transcript(session, [], [])
-    if session.parent:
-        transcript.notes.append(ShownNote("spawned", f"Spawned by {session.parent.session}", None))
+def _as_said(
+    message: Message, index: int | None, mentioned: Mentioned, brief: bool
+) -> ShownMessage:
+    """With all that an export holds of it. What was not typed is among its parts, not its text."""
+    shown = shown_message(in_plain_words(message), index, brief)
+    blocks = (Text(json.dumps(each.data), each.data["type"]) for each in foreign_blocks(message))
+    attached = [*mentioned.get(message.id, ()), *blocks]
+    shown.parts += tuple(map(_brief, attached) if brief else attached)
+    return shown
+
+
+def _transcript(record: Record, links: list[Link], brief: bool, is_whole: bool) -> Transcript:
+    transcript = Transcript(record.session, [], [], record.system)
+    if parent := record.session.parent:
+        transcript.notes.append(ShownNote("spawned", f"Spawned by {parent.session}", None))
+    mentioned = mentioned_in(link.entry for link in links)
+    above: dict[str, Message] = {}
+
+    def is_new(message: Message) -> bool:
+        said = above.get(message.id)
+        return said is None or visible_message(said, {}) != visible_message(message, {})
+
     for link in links:
-        if isinstance(link.entry, Message):
-            transcript.messages.append(shown_message(link.entry, link.count - 1, brief))
-        else:
-            transcript.notes.append(shown_note(link.entry, link.count))
+        if isinstance(entry := link.entry, Message):
+            transcript.messages.append(_as_said(entry, link.count - 1, mentioned, brief))
+            above[entry.id] = entry
+            continue
+        transcript.notes.append(note := shown_note(entry, link.count))
+        if is_whole and isinstance(entry, Compaction):
+            new = filter(is_new, entry.replacement)
+            note.messages = tuple(_as_said(each, None, mentioned, brief) for each in new)
     return transcript
+
+
+def one_message(db: Db, record: Record, node: Node, brief: bool) -> Transcript:
+    message = chain.get_message(db, node.entry)
+    # What a prompt named with @ is kept with the message after it.
+    following = chain.at_index(db, record.head, node.count) if message.role == "user" else None
+    mentioned = mentioned_in([chain.get_entry(db, following.entry)] if following else [])
+    return Transcript(record.session, [_as_said(message, node.count - 1, mentioned, brief)], [])
 
 
 def page(db: Db, record: Record, last: int | None, before: int | None, brief: bool) -> Transcript:
@@ -90,4 +128,4 @@ def page(db: Db, record: Record, last: int | None, before: int | None, brief: bo
         head = following.parent
     start = 0 if last is None else max(chain.message_count(db, head) - last, 0)
     links = chain.links_from(db, head, start) if last != 0 else []
-    return transcript_of(record.session, links, brief)
+    return _transcript(record, links, brief, is_whole=last is None)

@@ -21,6 +21,8 @@ class Export(Request[Exported]):
 
     session: str | None = None
     format: Format = "omni"
+    revisions: bool = False
+    """Add the old revisions, the draft and the queue. Only the omni format can."""
 
 
 class ReadExport(Request[bytes]):

@@ -32,6 +32,7 @@ IN_PIECES = "in_pieces"
 
 _STATUS = ("info", "warning", "error")
 _HOOK_TEXT = re.compile("<hook_context>(.*)</hook_context>", re.DOTALL)
+_LEADING_HOOK_TEXT = re.compile("<hook_context>.*?</hook_context>\n\n(.+)", re.DOTALL)
 _UNRECORDED = re.compile("[\u200b-\u200f\ufeff]|<!--.*?(-->|$)", re.DOTALL)
 
 
@@ -180,7 +181,7 @@ class Reading:
         self.skipped["tool result without a call"] += len(results)
         for record, said in prompts:
             if record.omni is None:
-                said = [piece for piece in said if not _is_scenery(piece)]
+                said = [piece for piece in map(_as_typed, said) if not _is_scenery(piece)]
                 # The terminal interface files its own commands, which get no reply.
                 is_command = said and (said[0].text or "").lstrip().startswith(("/", "?"))
                 if is_command and not (answered and record is following[-1]):
@@ -230,6 +231,12 @@ class Reading:
             self._time = datetime.fromisoformat(timestamp).timestamp()
         except ValueError:
             return  # The previous record's time stands.
+
+
+def _as_typed(piece: Piece) -> Piece:
+    """A prompt on the command line is filed in one piece with what a starting hook said."""
+    found = _LEADING_HOOK_TEXT.match(piece.text or "")
+    return Piece(found[1]) if found else piece
 
 
 def _is_scenery(piece: Piece) -> bool:

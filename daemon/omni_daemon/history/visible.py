@@ -1,0 +1,102 @@
+"""What a person can see of a history. An export holds no more, and no more is taken from one."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from omni_daemon.history.instructions import MENTIONS, without_instructions
+from omni_daemon.history.markup import plain_words
+from omni_protocol.messages import (
+    Attachment,
+    Compaction,
+    Entry,
+    Message,
+    Note,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+)
+
+Mentioned = Mapping[str, Iterable[Text | Attachment]]
+"""What each prompt named with `@`, by the prompt's id."""
+
+_ENCRYPTED_SUMMARY = Note(
+    "compaction", "An encrypted summary was left out, so the model gets the messages above."
+)
+# The first two are encrypted, and the last repeats a result that is shown already.
+_UNSEEN_BLOCKS = ("thinking", "redacted_thinking", "tool_result")
+
+
+def mentioned_in(entries: Iterable[Entry]) -> Mentioned:
+    """Claude Code files these with the reply, so they are collected before a prompt is shown."""
+    found: defaultdict[str, dict[Text | Attachment, None]] = defaultdict(dict)
+    for entry in entries:
+        for part in entry.parts if isinstance(entry, Message) else ():
+            match part:
+                case Opaque({"line": {"attachment": {"type": str(kind)} as named}}, str(prompt)):
+                    if kind in MENTIONS:
+                        found[prompt][_attached(named)] = None
+    return dict(found)
+
+
+def _attached(named: dict[str, Any]) -> Text | Attachment:
+    name = str(named.get("displayPath") or named.get("filename") or named["type"])
+    match named.get("content"):
+        case {"type": "pdf", "file": {"base64": str(data)}}:
+            return Attachment("application/pdf", data, name)
+        case {"file": {"base64": str(data), "type": str(media_type)}}:
+            return Attachment(media_type, data, name)
+        case str(text) | {"file": {"content": str(text)}}:
+            return Text(f"Attached file {name}:\n\n{text}", name)
+    return Text(f"Attached {name}:\n\n{json.dumps(named, ensure_ascii=False)}", name)
+
+
+def foreign_blocks(message: Message) -> Iterator[Opaque]:
+    """The content for which omni has no part, such as an image's address. It is shown as JSON."""
+    for part in message.parts:
+        match part:
+            # Codex has no such blocks, and would take the fields of one for its own.
+            case Opaque({"type": str(kind)}, None) if message.engine != "codex":
+                if kind not in _UNSEEN_BLOCKS:
+                    yield part
+
+
+def in_plain_words(message: Message) -> Message:
+    """Format 1 of the store and of exports holds Claude Code's commands in its markup."""
+    if message.role != "user" or message.engine != "claude":
+        return message
+    parts = (
+        replace(part, text=plain_words(part.text)) if isinstance(part, Text) else part
+        for part in message.parts
+    )
+    return replace(message, parts=tuple(parts))
+
+
+def visible(entry: Entry, mentioned: Mentioned, signed: bool = False) -> Entry:
+    """`signed` keeps the signature of reasoning whose text can be read."""
+    match entry := without_instructions(entry):
+        case Message():
+            return visible_message(entry, mentioned, signed)
+        case Compaction(replacement):
+            messages = [visible_message(each, mentioned, signed) for each in replacement]
+            # The summary is the one message that was not said before.
+            if any(each.synthetic and not each.parts for each in messages):
+                return _ENCRYPTED_SUMMARY
+            return Compaction(tuple(each for each in messages if each.parts))
+    return entry
+
+
+def visible_message(message: Message, mentioned: Mentioned, signed: bool = False) -> Message:
+    parts: list[Part] = [*mentioned.get(message.id, ())] if message.role == "user" else []
+    blocks = list(foreign_blocks(message))
+    for part in in_plain_words(message).parts:
+        if isinstance(part, Thinking):
+            if part.text:
+                parts.append(part if signed else Thinking(part.text))
+        elif not isinstance(part, Opaque) or part in blocks:
+            parts.append(part)
+    return replace(message, parts=tuple(parts))
