@@ -32,6 +32,12 @@ class Repository:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def sh(self, command):
+        done = subprocess.run(
+            ["sh", "-ec", command], cwd=self.root, env=self.env, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+
     def commit(self):
         self.git("add", "--all")
         self.git("commit", "--quiet", "--message=Work")

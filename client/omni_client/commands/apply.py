@@ -4,11 +4,11 @@ from omni_client import commands, terminal
 from omni_client.connection import Daemon, connect
 from omni_client.options import Json, Which, Yes
 from omni_client.parameters import Option
-from omni_client.render.files import confirm_changes, preview
+from omni_client.render.files import confirm_changes, list_losses, preview, tell_news
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.files import Apply
-from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.removal import CheckRemoval, Remove
 from omni_protocol.requests.turns import Interrupt
 
 GROUP = commands.HISTORY
@@ -21,7 +21,7 @@ def run(
         bool, Option("--replace", "First take back what the turns that it replaces changed.")
     ] = False,
     remove_others: Annotated[
-        bool, Option("--remove-others", "Delete the other attempts and their work.")
+        bool, Option("--remove-others", "Delete the other attempts, and set their work aside.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Only show which files would change.")] = False,
     yes: Yes = False,
@@ -47,17 +47,18 @@ def run(
     else:
         session, size = applied.session, counted(len(applied.files.changes), "file")
         terminal.out.line(f"Applied {session.id} ({size}). It is now current, in {session.cwd}.")
+    tell_news(applied.files, planned.files)
     terminal.notice(*applied.notices)
     if applied.others:
         _offer_removal(daemon, applied.others, remove_others, may_ask=not yes)
 
 
 def _offer_removal(daemon: Daemon, others: list[str], agreed: bool, may_ask: bool) -> None:
-    """--yes agrees to the merge only: what the other attempts made exists nowhere else."""
+    """--yes agrees to the merge only: the other attempts' conversations exist nowhere else."""
     ids = " ".join(others)
     try:
         if may_ask:
-            terminal.confirm(f"Delete the other attempts and their work ({ids})?", agreed)
+            terminal.confirm(f"Delete the other attempts ({ids})?", agreed)
             agreed = True
     except OmniError:
         pass
@@ -66,5 +67,7 @@ def _offer_removal(daemon: Daemon, others: list[str], agreed: bool, may_ask: boo
         return
     for other in others:
         daemon.call(Interrupt(other))
-        daemon.call(Remove(other, worktree="discard"))
+        list_losses(other, daemon.call(CheckRemoval(other, worktree="set aside")))
+        kept = daemon.call(Remove(other, worktree="set aside"))
         terminal.err.line(f"Removed {other}.", "dim")
+        terminal.notice(*(f"Its work is kept in {folder}" for folder in kept))

@@ -20,7 +20,9 @@ def run(
         Argument("[A] [B]", "One session alone is compared with its source.", "session"),
     ] = None,
     *,
-    stat: Annotated[bool, Option("--stat", "Name the files, without their changes.")] = False,
+    stat: Annotated[
+        bool, Option("--stat", "Only say where they part, and name the files.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Compare two sessions: where they part, what each said, and how their files differ.
@@ -34,7 +36,8 @@ def run(
     if as_json:
         terminal.print_json(comparison)
         return
-    blocks = [_parting(comparison), *_said(comparison.a), *_said(comparison.b), *_files(comparison)]
+    said = [] if stat else [*_said(comparison.a), *_said(comparison.b)]
+    blocks = [_parting(comparison), *said, *_files(comparison)]
     terminal.page("\n".join(blocks))
     terminal.notice(*comparison.notices)
 

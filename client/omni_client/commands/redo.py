@@ -4,7 +4,7 @@ from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.options import Json, Which, Yes
 from omni_client.parameters import Option
-from omni_client.render.files import confirm_changes
+from omni_client.render.files import confirm_changes, tell_news
 from omni_protocol.requests.revisions import Redo
 
 GROUP = commands.HISTORY
@@ -28,3 +28,4 @@ def run(
         terminal.print_json(stepped)
     else:
         terminal.out.line(f"Redid {stepped.summary}.")
+    tell_news(stepped.files, planned.files)

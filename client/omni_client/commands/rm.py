@@ -4,9 +4,10 @@ from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.options import SessionOption, Yes
 from omni_client.parameters import Argument, Option
+from omni_client.render.files import list_losses
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.removal import Remove, WorktreeFate
+from omni_protocol.requests.removal import CheckRemoval, Remove, WorktreeFate
 from omni_protocol.requests.sessions import GetSession
 
 GROUP = commands.SESSIONS
@@ -19,14 +20,14 @@ def run(
     *,
     session_option: SessionOption = None,
     force: Annotated[
-        bool, Option("-f --force", "Delete a worktree even if it has unapplied changes.")
+        bool, Option("-f --force", "List what only its worktree has, and delete that too.")
     ] = False,
     keep_worktree: Annotated[bool, Option("--keep-worktree", "Leave the worktree.")] = False,
     yes: Yes = False,
 ) -> None:
     """Delete sessions for good. Their forks keep the history that they share.
 
-    A session's worktree goes with it. If that has changes that were not applied, rm refuses.
+    Its snapshots and its worktree go with it. If a file or a commit is only there, rm refuses.
     """
     if force and keep_worktree:
         raise OmniError("usage", "--force and --keep-worktree exclude each other.", "Give one.")
@@ -36,7 +37,9 @@ def run(
     found = [daemon.call(GetSession(reference, strict=True)) for reference in references]
     for session in {session.id: session for session in found}.values():
         size = counted(session.message_count, "message")
+        list_losses(session.id, daemon.call(CheckRemoval(session.id, fate)))
         terminal.confirm(f"Delete {session.id} ({session.title or 'untitled'}, {size})?", yes)
         kept = daemon.call(Remove(session.id, fate))
         terminal.err.line(f"Removed {session.id}.", "dim")
-        terminal.notice(*(f"Its worktree stays: {folder}" for folder in kept))
+        words = "Its worktree stays:" if keep_worktree else "Its work is kept in"
+        terminal.notice(*(f"{words} {folder}" for folder in kept))

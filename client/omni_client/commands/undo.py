@@ -4,7 +4,7 @@ from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.options import Json, Which, Yes
 from omni_client.parameters import Option
-from omni_client.render.files import confirm_changes
+from omni_client.render.files import confirm_changes, tell_news
 from omni_protocol.requests.revisions import Undo
 
 GROUP = commands.HISTORY
@@ -23,10 +23,12 @@ def run(
     --files first shows what would change. It keeps the edits that you made since, or refuses.
     """
     daemon, request = connect(), Undo(which.reference, to, files)
+    preview = None
     if files:
         planned = daemon.call(Undo(which.reference, to, files, dry_run=True))
         assert planned.files
-        confirm_changes(planned.files, yes)
+        preview = planned.files
+        confirm_changes(preview, yes)
         request.session, request.latest = planned.session.id, planned.latest
     stepped = daemon.call(request)
     if as_json:
@@ -37,4 +39,5 @@ def run(
         )
     else:
         terminal.out.line(f"Went {stepped.summary}.")
+    tell_news(stepped.files, preview)
     terminal.notice(*stepped.notices)

@@ -4,6 +4,7 @@ from omni_client import terminal
 from omni_client.render.words import counted
 from omni_client.terminal import Screen, Style, err, out, visible
 from omni_protocol.requests.files import FileReport
+from omni_protocol.requests.removal import Losses
 from omni_protocol.views import FileChange, listed
 
 _KIND_STYLES: dict[str, Style] = {"added": "green", "modified": "yellow", "deleted": "red"}
@@ -39,8 +40,26 @@ def preview(report: FileReport) -> None:
         err.line("No file needs to change.", "dim")
     if report.skipped:
         terminal.notice(f"Ignored or in no snapshot, so not touched: {listed(report.skipped)}")
+    terminal.notice(*report.notices)
     if report.spans_commits and report.changes:
         terminal.notice("Commits are neither undone nor copied: these changes will be uncommitted.")
+
+
+def tell_news(done: FileReport | None, planned: FileReport | None) -> None:
+    """The files may have changed while the user was being asked."""
+    if done and planned:
+        terminal.notice(*(notice for notice in done.notices if notice not in planned.notices))
+
+
+def list_losses(session: str, losses: Losses) -> None:
+    for root, names in losses.worktrees.items():
+        err.line(f"This discards what only the worktree {root} has:")
+        err.write("".join(f"  {_name(name)}\n" for name in names))
+    if losses.snapshots:
+        size = counted(losses.snapshots, "snapshot")
+        terminal.notice(f"Earlier versions of files go with {session}, which has {size}.")
+    if losses.taken_away:
+        terminal.notice(f"Only those hold what omni took back of {listed(losses.taken_away)}.")
 
 
 def confirm_changes(report: FileReport, yes: bool) -> None:

@@ -2,6 +2,7 @@
 
 import os
 
+import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment
@@ -16,6 +17,8 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.records import Record
 from omni_daemon.store.writer import Writer
 from omni_daemon.workspace.capture import Snapshot
+from omni_daemon.workspace.checkout import Checkout, branch_of, find_checkout
+from omni_daemon.workspace.committed import is_in_history
 from omni_daemon.workspace.merge import Step
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
@@ -36,17 +39,26 @@ async def apply(service: Service, caller: Caller, request: Apply) -> Merged:
     if not workspaces.has(worktree.base):
         message = "The snapshot that this attempt started from held a secret, and was redacted."
         raise OmniError("not_found", message, f"Its files are still in {worktree.root}.")
+    origin = _origin_of(worktree, env)
     require_no_turn_in(service, worktree.root)
     now = await workspaces.snapshot(checkout_at(worktree.root, env))
     superseded = _superseded(service, record, worktree, strict=request.replace)
-    steps = superseded * request.replace + worktree.steps_to(now.id)
     notices, instead = [], f"Commit or undo those changes, or copy by hand from {worktree.root}."
     if superseded and not request.replace:
         option = f"`omni apply {own_id} --replace` first takes back"
         notices = [f"{option} what the turns that this attempt replaces changed here."]
         instead = notices[0]
     home = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
-    restore = Restore(service, checkout_at(worktree.origin, env), steps, home, instead)
+    began_at = (await workspaces.record(worktree.steps_to(now.id)[0][0])).head
+    notices += await trio.to_thread.run_sync(_moved_on, origin, worktree, began_at)
+    restore = Restore(
+        service=service,
+        checkout=origin,
+        steps=superseded if request.replace else [],
+        cwd=home,
+        on_conflict=instead,
+        attempt=await workspaces.attempt(worktree, now.id, env),
+    )
     others = _rivals_in_worktrees(service, record.session)
     if request.dry_run:
         return Merged(record.session, await restore.preview(), others, notices)
@@ -66,7 +78,29 @@ async def apply(service: Service, caller: Caller, request: Apply) -> Merged:
             return writer.session
 
         session = await service.update(own_id, come_home)
-    return Merged(session, report, others, await _leave(service, session, worktree, now, report))
+    notices = await _leave(service, session, _applied(worktree, now, session, report), env)
+    return Merged(session, report, others, notices)
+
+
+def _origin_of(worktree: Worktree, env: Environment) -> Checkout:
+    origin = checkout_at(worktree.origin, env)
+    if not find_checkout(origin.root, env):
+        message = (
+            f"The repository at {origin.root} is not a project, so omni changes nothing in it."
+        )
+        raise OmniError("conflict", message, f"The attempt's files are in {worktree.root}.")
+    return origin
+
+
+def _moved_on(origin: Checkout, worktree: Worktree, began_at: str | None) -> list[str]:
+    """Says if the checkout is no longer on the line of work that the attempt was made for."""
+    branch = branch_of(origin)
+    now = f"the checkout is now on {branch or 'a detached HEAD'}. The changes go there."
+    if worktree.branch and worktree.branch != branch:
+        return [f"The attempt began on the branch {worktree.branch}, but {now}"]
+    if began_at and not is_in_history(origin.git, began_at):
+        return [f"The attempt began at {began_at[:12]}, in another line of commits: {now}"]
+    return []
 
 
 def _superseded(service: Service, record: Record, worktree: Worktree, strict: bool) -> list[Step]:
@@ -87,23 +121,26 @@ def _rivals_in_worktrees(service: Service, session: Session) -> list[str]:
     return [each.session.id for each in rivals if each and workspaces.worktree(each.session.cwd)]
 
 
+def _applied(worktree: Worktree, now: Snapshot, session: Session, report: FileReport) -> Worktree:
+    skipped = sorted({*worktree.skipped, *report.skipped})
+    return replace(worktree, base=now.id, inherited=[], owner=session.id, skipped=skipped)
+
+
 async def _leave(
-    service: Service, session: Session, worktree: Worktree, now: Snapshot, report: FileReport
+    service: Service, session: Session, worktree: Worktree, env: Environment
 ) -> list[str]:
     """Removes the worktree unless something is only there. Returns the notices."""
-    workspaces = service.snapshots.workspaces
-    before = await workspaces.record(worktree.base)
-    applied = replace(worktree, base=now.id, inherited=[], owner=session.id)
-    workspaces.save(applied)
-    skipped = [name for name in report.skipped if os.path.lexists(f"{worktree.root}/{name}")]
-    made = [*skipped, *now.left_out, *now.record.ignored_since(before)]
-    only_there = sorted(set(made)) + ["its commits"] * (now.record.head != before.head)
-    if applied not in only_its_own(service, session.id, session.cwd):
-        return [f"The worktree {worktree.root} stays: another session works in it."]
-    if only_there:
-        return [f"The worktree {worktree.root} stays, as only it has {listed(only_there)}."]
-    await workspaces.remove_worktree(applied)
-    return []
+    workspaces, stays = service.snapshots.workspaces, f"The worktree {worktree.root} stays"
+    workspaces.save(worktree)
+    if worktree.is_given_away:
+        return [f"{stays}: it is yours."]
+    if worktree not in only_its_own(service, session.id, session.cwd):
+        return [f"{stays}: another session works in it."]
+    try:
+        only_there = (await workspaces.remove_if_safe(worktree, env)).names
+    except OmniError as error:
+        return [f"{stays}. {error.problem.message}"]
+    return [f"{stays}, as only it has {listed(only_there)}."] if only_there else []
 
 
 @operation

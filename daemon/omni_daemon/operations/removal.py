@@ -1,3 +1,6 @@
+from contextlib import suppress
+
+from omni_daemon.engines.base import Environment
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.restoring import git_env
@@ -9,39 +12,88 @@ from omni_daemon.store.writer import Transaction
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.events import SessionRemoved
-from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.removal import CheckRemoval, Losses, Remove, WorktreeFate
 from omni_protocol.views import listed
+
+
+@operation
+async def check_removal(service: Service, caller: Caller, request: CheckRemoval) -> Losses:
+    record, workspaces = caller.find(service, request.session), service.snapshots.workspaces
+    record.require_no_turn()
+    session, env = record.session, git_env(service, caller, record.session.id)
+    discarded = {}
+    for worktree in only_its_own(service, session.id, session.cwd):
+        if request.worktree == "if applied":
+            await _require_safe(service, session.id, worktree, env)
+        elif request.worktree == "discard" and (names := await _only_in(service, worktree, env)):
+            discarded[worktree.root] = names
+    effects = snapshots.lost_with(service.database.glance, record)
+    return Losses(
+        worktrees=discarded,
+        snapshots=len([*filter(workspaces.has, snapshots.snapshots_in(effects))]),
+        taken_away=await workspaces.taken_away(snapshots.restored_in(effects)),
+    )
 
 
 @operation
 async def remove(service: Service, caller: Caller, request: Remove) -> list[str]:
     record = caller.find(service, request.session)
     record.require_no_turn()
-    worktrees = only_its_own(service, record.session.id, record.session.cwd)
+    session, env = record.session, git_env(service, caller, record.session.id)
+    worktrees = only_its_own(service, session.id, session.cwd)
     if request.worktree == "if applied":
         for worktree in worktrees:
-            await _require_applied(service, caller, record.session.id, worktree)
-    await remove_session(service, record.session.id)
+            await _require_safe(service, session.id, worktree, env)
     if request.worktree == "keep":
-        return [worktree.root for worktree in worktrees]
-    for worktree in worktrees:
-        await service.snapshots.workspaces.remove_worktree(worktree)
-    return []
+        # Also one that another session works in, which would otherwise go with that one.
+        here = service.snapshots.workspaces.worktree(session.cwd)
+        worktrees += [here] if here and here not in worktrees else []
+    await remove_session(service, session.id)
+    folders = [await _dispose(service, each, request.worktree, env) for each in worktrees]
+    return [folder for folder in folders if folder]
 
 
-async def _require_applied(
-    service: Service, caller: Caller, session_id: str, worktree: Worktree
+async def _dispose(
+    service: Service, worktree: Worktree, fate: WorktreeFate, env: Environment
+) -> str | None:
+    """Returns the folder that is left to the user, if there is one."""
+    workspaces = service.snapshots.workspaces
+    if fate == "discard":
+        await workspaces.remove_worktree(worktree)
+        return None
+    if fate != "keep":
+        with suppress(OmniError):  # What cannot be checked stays.
+            return await workspaces.clear_away(worktree, env)
+    return workspaces.give_away(worktree)
+
+
+async def _only_in(service: Service, worktree: Worktree, env: Environment) -> list[str]:
+    try:
+        return (await service.snapshots.workspaces.leftovers(worktree, env)).names
+    except OmniError as error:
+        return [f"all its files, which omni cannot check ({error.problem.message})"]
+
+
+async def _require_safe(
+    service: Service, session_id: str, worktree: Worktree, env: Environment
 ) -> None:
     hint = "`--force` deletes it all the same, and `--keep-worktree` leaves it where it is."
     try:
-        env = git_env(service, caller, session_id)
-        unapplied = await service.snapshots.workspaces.unapplied(worktree, env)
+        found = await service.snapshots.workspaces.leftovers(worktree, env)
     except OmniError as error:
         message = f"The worktree {worktree.root} may hold unapplied work. {error.problem.message}"
         raise OmniError("conflict", message, hint) from None
-    if unapplied:
-        message = f"The worktree {worktree.root} has unapplied changes: {listed(unapplied)}"
-        raise OmniError("conflict", message, f"`omni apply {session_id}` brings them home. {hint}")
+    if not found.names:
+        return
+    if found.history:
+        hint = f"`git branch NAME COMMIT` keeps a commit. {hint}"
+    message = f"Only the worktree {worktree.root} has {listed(found.names)}."
+    if found.changes and session_id in snapshots.sessions_within(
+        service.database.glance, worktree.root
+    ):
+        message = f"The worktree {worktree.root} has unapplied changes: {listed(found.names)}"
+        hint = f"`omni apply {session_id}` brings them home. {hint}"
+    raise OmniError("conflict", message, hint)
 
 
 async def remove_session(service: Service, session_id: str) -> None:

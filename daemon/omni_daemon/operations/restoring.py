@@ -1,7 +1,7 @@
 """Changing the user's files together with the store: both happen, or neither does."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -12,8 +12,9 @@ from omni_daemon.running.service import Service
 from omni_daemon.store import receipts, snapshots
 from omni_daemon.store.snapshots import Effect
 from omni_daemon.store.writer import Writer
-from omni_daemon.workspace.checkout import Checkout, find_checkout
-from omni_daemon.workspace.merge import Outcome, Step
+from omni_daemon.workspace.checkout import Checkout, enclosing_checkout, find_checkout
+from omni_daemon.workspace.merge import Attempt, Outcome, Step
+from omni_daemon.workspace.workspaces import all_steps
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.files import FileReport
 from omni_protocol.views import listed
@@ -30,6 +31,10 @@ def checkout_of(cwd: str, env: Environment) -> Checkout:
     if not os.path.isdir(cwd):
         raise directory_gone(cwd)
     hint = "After `git init`, omni keeps snapshots from the next turn on."
+    if around := enclosing_checkout(cwd, env):
+        message = f"The repository at {around.root} is not a project, so {cwd} has no snapshots."
+        hint = "After `git init` in a project's own folder, omni keeps snapshots of that."
+        raise OmniError("not_found", message, f"No file was changed. {hint}")
     raise OmniError("not_found", f"{cwd} is in no git repository, so it has no snapshots.", hint)
 
 
@@ -51,12 +56,12 @@ class Restore:
     """The directory of the session that it is for."""
     on_conflict: str
     """What the user can do instead."""
+    attempt: Attempt | None = None
 
     async def preview(self) -> FileReport:
         require_no_turn_in(self.service, self.checkout.root)
-        return self._report(
-            await self.service.snapshots.workspaces.preview(self.checkout, self.steps)
-        )
+        workspaces = self.service.snapshots.workspaces
+        return self._report(await workspaces.preview(self.checkout, self.steps, self.attempt))
 
     @asynccontextmanager
     async def carried_out(self) -> AsyncIterator[tuple[FileReport, Callable[[Writer, bool], None]]]:
@@ -68,14 +73,15 @@ class Restore:
         root, label = self.checkout.root, f"files-{os.urandom(8).hex()}"
 
         def record(writer: Writer, is_revision: bool) -> None:
-            if self.steps:
+            if steps := all_steps(self.steps, self.attempt):
                 revision = writer.record.position if is_revision else None
-                snapshots.save(writer.db, writer.record, revision, Effect(root, self.steps))
+                snapshots.save(writer.db, writer.record, revision, Effect(root, steps))
                 receipts.add(writer.db, label, writer.id, "")
 
         require_no_turn_in(self.service, root)
         workspaces = self.service.snapshots.workspaces
-        async with workspaces.applying(self.checkout, self.steps, label, self.cwd) as outcome:
+        applying = workspaces.applying(self.checkout, self.steps, label, self.cwd, self.attempt)
+        async with applying as outcome:
             yield self._report(outcome), record
 
     def _report(self, outcome: Outcome) -> FileReport:
@@ -83,5 +89,18 @@ class Restore:
             message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
             raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
         return FileReport(
-            self.checkout.root, outcome.changes, outcome.skipped, outcome.spans_commits
+            root=self.checkout.root,
+            changes=outcome.changes,
+            skipped=outcome.skipped,
+            spans_commits=outcome.spans_commits,
+            notices=[*_notices(outcome)],
         )
+
+
+def _notices(outcome: Outcome) -> Iterator[str]:
+    if names := listed(outcome.spared):
+        yield f"Your uncommitted work is kept, although the attempt discarded it: {names}"
+    if names := listed(outcome.moved_in):
+        yield f"Not removed, as it may be the only copy of an ignored or oversized file: {names}"
+    if names := listed(outcome.copied):
+        yield f"What may be your only copy of {names} is kept in {outcome.copies}"

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import PurePath
@@ -14,7 +15,7 @@ from omni_daemon.children import run_child, sole_cause
 from omni_daemon.engines.base import Environment
 from omni_daemon.operations.timeline import Point
 from omni_daemon.running.service import Service
-from omni_daemon.store import snapshots
+from omni_daemon.store import records, snapshots
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
@@ -46,7 +47,8 @@ async def in_new_worktrees(
     With no `point`, they hold the files as they are now.
     """
     workspaces = service.snapshots.workspaces
-    snapshot = point.snapshot if point else (await workspaces.snapshot(checkout)).id
+    cwd = sessions[0].cwd
+    snapshot = point.snapshot if point else (await workspaces.snapshot(checkout, cwd)).id
     made: list[tuple[Worktree, Session]] = []
 
     async def make(session: Session) -> None:
@@ -56,7 +58,10 @@ async def in_new_worktrees(
         workspaces.save(worktree)
         move(session, checkout.root, worktree.root)
         await trio.Path(session.cwd).mkdir(parents=True, exist_ok=True)
-        await _prepare(service, worktree, env)
+        workspaces.save(replace(await _prepare(service, worktree, env), is_being_made=False))
+
+    def hand_over(worktree: Worktree, session: Session) -> None:
+        workspaces.save(replace(workspaces.worktree(worktree.root) or worktree, owner=session.id))
 
     try:
         async with trio.open_nursery() as nursery:
@@ -65,13 +70,15 @@ async def in_new_worktrees(
         yield
     except BaseException as error:
         with trio.CancelScope(shield=True), suppress(OmniError):
-            for worktree, _ in made:
+            for worktree, session in made:
                 # The body may have been cancelled just after it committed.
-                if not snapshots.sessions_within(service.database.glance, worktree.root):
+                if snapshots.sessions_within(service.database.glance, worktree.root):
+                    hand_over(worktree, session)
+                else:
                     await workspaces.remove_worktree(worktree)
         raise sole_cause(error) from None
     for worktree, session in made:
-        workspaces.save(replace(workspaces.worktree(worktree.root) or worktree, owner=session.id))
+        hand_over(worktree, session)
 
 
 def _descended(service: Service, worktree: Worktree, point: Point | None) -> Worktree:
@@ -87,10 +94,10 @@ def _descended(service: Service, worktree: Worktree, point: Point | None) -> Wor
     )
 
 
-async def _prepare(service: Service, worktree: Worktree, env: Environment) -> None:
+async def _prepare(service: Service, worktree: Worktree, env: Environment) -> Worktree:
     command = service.config.get().files.prepare_worktree
     if command is None:
-        return
+        return worktree
     hint = "Nothing was started. Correct `prepare_worktree` in config.toml."
     name = os.path.expanduser(command[0])
     if "/" in name:
@@ -104,16 +111,24 @@ async def _prepare(service: Service, worktree: Worktree, env: Environment) -> No
         message = f"`{shlex.join(command)}` exited with status {done.returncode} in a new worktree."
         raise OmniError("config", f"{message}\n{said}".strip(), hint)
     # What the command wrote is not the attempt's work.
-    workspaces = service.snapshots.workspaces
-    prepared = await workspaces.snapshot(checkout_at(worktree.root, env))
-    workspaces.save(replace(worktree, base=prepared.id))
+    ready_at = time.time_ns()
+    base = await service.snapshots.workspaces.snapshot(checkout_at(worktree.root, env))
+    prepared = frozenset([*base.record.ignored, *base.record.left_out])
+    return replace(worktree, base=base.id, prepared=prepared, ready_at=ready_at)
 
 
 def only_its_own(service: Service, session_id: str, cwd: str) -> list[Worktree]:
-    """The worktrees that the session is or was in, and that no other session works in."""
+    """The worktrees that the session is or was in, and that nobody else has a claim to."""
+    db = service.database.glance
+
+    def is_its(worktree: Worktree) -> bool:
+        if worktree.owner and records.exactly(db, worktree.owner):
+            return worktree.owner == session_id
+        return PurePath(cwd).is_relative_to(worktree.root)
+
     return [
         worktree
         for worktree in service.snapshots.workspaces.worktrees()
-        if worktree.owner == session_id or PurePath(cwd).is_relative_to(worktree.root)
-        if {*snapshots.sessions_within(service.database.glance, worktree.root)} <= {session_id}
+        if is_its(worktree) and not worktree.is_given_away
+        if {*snapshots.sessions_within(db, worktree.root)} <= {session_id}
     ]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -10,6 +11,8 @@ from omni_daemon.faults import TolerantNursery, contained
 from omni_daemon.store import receipts, snapshots
 from omni_daemon.store.database import Database
 from omni_daemon.workspace.workspaces import Workspaces
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
 
 # Long enough for a snapshot that was just taken to have reached the store.
 _SETTLE_SECONDS = 5
@@ -18,10 +21,8 @@ _SETTLE_SECONDS = 5
 class Snapshots:
     def __init__(self, nursery: trio.Nursery, database: Database, folder: Path) -> None:
         self.workspaces = Workspaces(str(folder))
-        self.seconds_to_take: dict[str, float] = {}
-        """By checkout, how long its last snapshot took."""
-        self.seconds_to_answer: dict[str, list[float]] = {}
-        """By session, how long its model took to say anything in its last few turns."""
+        self.overlaps: dict[object, tuple[str, set[str]]] = {}
+        """By running turn: its checkout, and those that other turns have run in meanwhile."""
         self.named: dict[str, list[str]] = {}
         """By session, the left-out files that it was last told of."""
         self._nursery, self._database = TolerantNursery(nursery), database
@@ -38,8 +39,15 @@ class Snapshots:
             # A daemon died while making it, or someone has deleted it.
             is_spare = worktree.owner is None or not os.path.isdir(worktree.root)
             if is_spare and not snapshots.sessions_within(db, worktree.root):
-                self._nursery.start_soon(self.workspaces.remove_worktree, worktree)
+                self._nursery.start_soon(self._remove_abandoned, worktree)
         self.reclaim_soon()
+
+    async def _remove_abandoned(self, worktree: Worktree) -> None:
+        if worktree.is_being_made or not os.path.isdir(worktree.root):
+            await self.workspaces.remove_worktree(worktree)
+        elif not worktree.is_given_away:
+            with suppress(OmniError):  # What cannot be checked stays.
+                await self.workspaces.remove_if_safe(worktree, os.environ)
 
     def reclaim_soon(self) -> None:
         if not self._reclaim_is_due and self.workspaces.has_snapshots():
@@ -49,9 +57,11 @@ class Snapshots:
     async def _reclaim(self) -> None:
         await trio.sleep(_SETTLE_SECONDS)
         self._reclaim_is_due = False
-        self.seconds_to_take.clear()  # The next ones may have to wait for this.
         since = time.time_ns() - _SETTLE_SECONDS * 10**9
-        await self.workspaces.reclaim(await self._database.read(snapshots.wanted), since)
+        wanted = await self._database.read(snapshots.wanted)
+        restored = await self._database.read(snapshots.restored)
+        if not await self.workspaces.reclaim(wanted, since, restored):
+            self.reclaim_soon()
 
     async def redact(self, secret: str, *, erase: bool) -> int:
         """How many snapshots hold `secret`. With `erase`, they and all stray copies are gone.

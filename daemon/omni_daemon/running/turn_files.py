@@ -1,14 +1,11 @@
 """The snapshots at a turn's start and end.
 
-The first is taken while the engine starts and the model thinks. The prompt waits for it only if
-the model might be the quicker of the two.
+The first is taken while the engine starts, and the prompt waits for it however long it takes.
 """
 
 import math
-import os
-import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -21,18 +18,15 @@ from omni_daemon.store import chain, snapshots
 from omni_daemon.store.database import Db
 from omni_daemon.store.snapshots import Effect, Moment
 from omni_daemon.store.writer import Dispatched, Writer
+from omni_daemon.workspace import ignored
 from omni_daemon.workspace.capture import Snapshot
 from omni_daemon.workspace.checkout import Checkout, find_checkout
+from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
 from omni_protocol.views import FileChange, listed
 
-_WAIT_SECONDS = 5
-_WAIT_AT_END_SECONDS = 30
-# The prompt does not wait if the model has always been this much slower than the snapshot.
-_SAFE_FACTOR = 3
-_SAFE_SECONDS = 0.25
-_ANSWERS_KEPT = 8
+_SLOW_SECONDS = 1
 
 
 class TurnFiles:
@@ -43,8 +37,9 @@ class TurnFiles:
         self._effect = Effect("", None, missing="the daemon ended during the turn")
         self._start: Snapshot | None = None
         self._start_is_over = trio.Event()
-        self._sent_at: int | None = None
-        self._has_answered = self._has_used_tools = self._is_over = False
+        self._was_sent = self._has_used_tools = self._is_over = False
+        self._unsaved: list[bytes] = []
+        self._gone: list[str] = []
         self._changes: list[FileChange] = []
         self._left_out: list[str] = []
 
@@ -54,31 +49,23 @@ class TurnFiles:
             self._checkout = find_checkout(cwd, self._env)
         if self._checkout:
             self._effect.root = self._checkout.root
+            self._meet_others(self._checkout.root)
             self._core.nursery.start_soon(self._take_start, self._checkout, cwd)
         else:
             self._start_is_over.set()
 
     async def before_prompt(self, setup: Setup) -> None:
-        if self._checkout and setup.adapter.has_tools and setup.launch.permissions != "read-only":
-            pace = self._core.snapshots
-            taking = pace.seconds_to_take.get(self._checkout.root, math.inf)
-            answers = pace.seconds_to_answer.get(self._id, [])
-            # One answer is no guide: an engine's first is slow.
-            if len(answers) < 2 or min(answers) < taking * _SAFE_FACTOR + _SAFE_SECONDS:
+        if not self._start_is_over.is_set():
+            with self._telling_if_slow():
                 await self.start()
-        self._sent_at = self._sent_at or time.time_ns()
+        self._was_sent = True
 
     async def start(self) -> str | None:
-        """The first snapshot, if it comes soon and is exact."""
-        with trio.move_on_after(_WAIT_SECONDS):
-            await self._start_is_over.wait()
+        """The first snapshot, once it is taken."""
+        await self._start_is_over.wait()
         return self._effect.start
 
     def hear(self, event: heard.Event) -> None:
-        if self._sent_at and not self._has_answered and isinstance(event, heard.Delta | heard.Said):
-            self._has_answered = True
-            answers = self._core.snapshots.seconds_to_answer.setdefault(self._id, [])
-            answers[:] = [*answers, (time.time_ns() - self._sent_at) / 1e9][-_ANSWERS_KEPT:]
         if isinstance(event, heard.Said) and event.message.calls:
             self._has_used_tools = True
 
@@ -87,22 +74,23 @@ class TurnFiles:
         if not self._checkout:
             return
         effect = self._effect
-        self._has_used_tools |= bool(problem and problem.kind == "engine_died")
+        _, others = self._core.snapshots.overlaps.pop(self)
+        has_begun = self._was_sent or not self._turn.prompt
+        self._has_used_tools |= has_begun and bool(problem and problem.kind == "engine_died")
         # Someone who stops a turn before its prompt went out should not be kept waiting.
-        with trio.move_on_after(_WAIT_SECONDS if self._sent_at else 1):
+        with trio.move_on_after(math.inf if has_begun else _SLOW_SECONDS):
             await self._start_is_over.wait()
         self._is_over = True
         if not self._start_is_over.is_set():
-            effect.missing = "it took too long"
+            effect.missing = "the turn ended before its prompt was sent"
         if not self._has_used_tools:
             effect.steps = []
-        elif self._start and effect.start:
-            effect.missing = "it took too long"
-            with trio.move_on_after(_WAIT_AT_END_SECONDS):
-                try:
-                    await self._take_end(self._checkout, self._start)
-                except Exception as error:
-                    effect.missing = _reason(error)
+        elif self._start:
+            try:
+                with self._telling_if_slow():
+                    await self._take_end(self._checkout, self._start, others)
+            except Exception as error:
+                effect.missing = _reason(error)
 
     def report(self, writer: Writer) -> list[FileChange]:
         if self._checkout and self._effect.steps is None:
@@ -111,6 +99,9 @@ class TurnFiles:
         if self._changes:
             names = listed([f"{change.path} ({change.kind})" for change in self._changes])
             writer.append(Note("files", f"Files changed: {names}"))
+        if self._gone:
+            text = f"Gone, and in no snapshot, as ignored or too large: {listed(self._gone)}"
+            writer.append(Note("files", text))
         if self._left_out:
             text = f"Not in the snapshots, as too large or unreadable: {listed(self._left_out)}"
             writer.append(Note("files", text))
@@ -124,12 +115,40 @@ class TurnFiles:
             messages = [link.entry for link in links if isinstance(link.entry, Message)]
             snapshots.place_messages(writer.db, key, _moments(messages))
 
-    async def _take_start(self, checkout: Checkout, cwd: str) -> None:
-        began, effect = trio.current_time(), self._effect
+    def _meet_others(self, root: str) -> None:
+        """What another turn does meanwhile in a repository nested in this one is not this one's."""
+        overlaps = self._core.snapshots.overlaps
+        for _, met in overlaps.values():
+            met.add(root)
+        overlaps[self] = (root, {other for other, _ in overlaps.values()})
+
+    @contextmanager
+    def _telling_if_slow(self) -> Iterator[None]:
+        scope = trio.CancelScope()
+
+        async def tell() -> None:
+            with scope:
+                await trio.sleep(_SLOW_SECONDS)
+                text = f"waiting for a snapshot of the files in {self._effect.root}"
+                self._core.hub.publish([events.Activity(self._id, text)])
+
+        self._core.nursery.start_soon(tell)
         try:
-            taken = await self._workspaces.snapshot(checkout)
-            self._core.snapshots.seconds_to_take[checkout.root] = trio.current_time() - began
-            self._check(taken, os.path.relpath(cwd, checkout.root))
+            yield
+        finally:
+            scope.cancel()
+
+    async def _take_start(self, checkout: Checkout, cwd: str) -> None:
+        effect = self._effect
+        try:
+            taken = await self._workspaces.snapshot(checkout, cwd)
+            # A turn that the engine began by itself has no prompt to hold back.
+            if self._has_used_tools:
+                raise OmniError("conflict", "a tool ran before it was complete")
+            if taken.record.ignored or taken.record.left_out:
+                self._unsaved = await trio.to_thread.run_sync(
+                    ignored.list_unsaved, checkout.root, taken.record
+                )
             if not self._is_over:
                 self._start, effect.start = taken, taken.id
         except Exception as error:
@@ -144,13 +163,6 @@ class TurnFiles:
         if await self._workspaces.is_untidy(checkout):
             self._core.snapshots.reclaim_soon()
 
-    def _check(self, taken: Snapshot, folder: str) -> None:
-        # Some engines report a call only after it began, so the files' own times count too.
-        if self._has_used_tools or (self._sent_at and taken.last_change >= self._sent_at):
-            raise OmniError("conflict", "a tool ran before it was complete")
-        if taken.record.hides(os.fsencode(folder)):
-            raise OmniError("conflict", "git ignores the session's directory")
-
     async def _store_start(self) -> int:
         record, prompt = self._core.record(self._id), self._turn.prompt
 
@@ -161,8 +173,9 @@ class TurnFiles:
 
         return await self._core.database.write(store)
 
-    async def _take_end(self, checkout: Checkout, start: Snapshot) -> None:
-        end = await self._workspaces.snapshot(checkout)
+    async def _take_end(self, checkout: Checkout, start: Snapshot, others: set[str]) -> None:
+        end = await self._workspaces.snapshot(checkout, others=others)
+        self._gone = await trio.to_thread.run_sync(ignored.gone, checkout.root, self._unsaved)
         self._changes = await self._workspaces.changes(start.id, end.id)
         self._effect.steps = [(start.id, end.id)] if start.id != end.id else []
         self._effect.missing = None

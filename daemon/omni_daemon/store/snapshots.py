@@ -84,10 +84,30 @@ def sessions_within(db: Db, folder: str) -> list[str]:
 
 
 def wanted(db: Db) -> set[str]:
+    return snapshots_in(_select(db, ""))
+
+
+def snapshots_in(effects: Iterable[Effect]) -> set[str]:
     found = set()
-    for effect in _select(db, ""):
+    for effect in effects:
         found |= {effect.start, *(snapshot for step in effect.steps or () for snapshot in step)}
     return {snapshot for snapshot in found if snapshot}
+
+
+def restored(db: Db) -> dict[tuple[str, str], str]:
+    return restored_in(_select(db, ""))
+
+
+def restored_in(effects: Iterable[Effect]) -> dict[tuple[str, str], str]:
+    """The steps that omni wrote and no turn did, each with its checkout."""
+    return {step: each.root for each in effects if not each.start for step in each.steps or ()}
+
+
+def lost_with(db: Db, record: Record) -> list[Effect]:
+    """The session's own effects and, if it is the last of its family, those of the others."""
+    is_last = "NOT EXISTS (SELECT 1 FROM sessions WHERE family = ?1 AND id != ?2)"
+    rest = f"WHERE family = ?1 AND (session = ?2 OR {is_last})"
+    return _select(db, rest, record.family, record.session.id)
 
 
 def forget_if_unused(db: Db, family: int) -> None:

@@ -60,17 +60,16 @@ class Record(Struct, dict=True):
     """Those of the other files and folders."""
     ignored: list[bytes]
     left_out: list[bytes]
+    apart: list[bytes] = []
+    """Folders that were somebody else's work."""
 
     @cached_property
     def _unseen(self) -> set[bytes]:
-        return {*self.ignored, *self.left_out}
+        return {*self.ignored, *self.left_out, *self.apart}
 
     def hides(self, path: bytes) -> bool:
         """Whether `path` may have existed although the snapshot lacks it."""
         return is_within(path, self._unseen)
-
-    def ignored_since(self, earlier: "Record") -> list[str]:
-        return [shown(path) for path in self.ignored if not earlier.hides(path)]
 
     def version(self, path: bytes, git_mode: bytes, blob: bytes) -> Version | None:
         mode = int(git_mode, 8)
@@ -101,6 +100,7 @@ def file_change(path: bytes, old: Version | None, new: Version | None) -> FileCh
 class Archive:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.kept = folder.parent.with_name("kept")
         self.git = Git(
             str(folder),
             {
@@ -138,10 +138,20 @@ class Archive:
     def has(self, snapshot: str) -> bool:
         return (self.folder / REFS / snapshot).exists()
 
+    def confirm(self, snapshot: str) -> None:
+        """Notes that the checkout is still as in the snapshot."""
+        (self.folder / REFS / snapshot).touch()
+
+    def confirmed_at(self, snapshot: str) -> int:
+        return (self.folder / REFS / snapshot).stat().st_mtime_ns
+
     def record(self, snapshot: str) -> Record:
         if not self.has(snapshot):
             message = "The snapshot of the files is gone: it expired, or it held a redacted secret."
-            raise OmniError("not_found", message, "No file was changed.")
+            hint = "No file was changed."
+            if self.kept.exists():
+                hint += f" Files that omni took out of a checkout are in {self.kept}."
+            raise OmniError("not_found", message, hint)
         data = self.git.run("cat-file", "blob", f"{REFS}{snapshot}:record")
         return msgspec.msgpack.decode(data, type=Record)
 
@@ -183,9 +193,29 @@ class Archive:
         tree = self.git.run("rev-parse", "--quiet", "--verify", name, accept=(0, 1))
         return (tree or self.git.run("mktree")).strip()
 
+    def blobs_of(self, snapshot: str) -> set[str]:
+        lines = fields(self.git.run("ls-tree", "-r", "-z", REFS + snapshot, "--", FILES))
+        return {line.split()[2].decode() for line in lines}
+
     def store(self, file: bytes) -> str:
         """Adds a blob that no snapshot holds. It lasts until the next clean-up."""
         return self.git.run("hash-object", "-w", "--no-filters", "--", file).decode().strip()
+
+    def store_bytes(self, content: bytes) -> str:
+        return self.git.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+
+    def merge_lines(self, ours: str, base: str, theirs: str) -> str | None:
+        """The merged blob. None if the changes overlap, or the file is binary."""
+        with self.scratch() as folder, self.blobs() as read:
+            files = [folder / name for name in ("ours", "base", "theirs")]
+            for file, blob in zip(files, (ours, base, theirs), strict=True):
+                with file.open("wb") as stream:
+                    stream.writelines(read(blob))
+            try:
+                self.git.run("merge-file", "--quiet", *map(bytes, files))
+            except OmniError:
+                return None
+            return self.store(bytes(files[0]))
 
     @contextmanager
     def blobs(self) -> Iterator[Callable[[str], Iterator[bytes]]]:

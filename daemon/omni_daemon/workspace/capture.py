@@ -28,8 +28,6 @@ class Snapshot(Struct, frozen=True):
     id: str
     """Names the archive and the time. It stays the same while the checkout does."""
     record: Record
-    last_change: int
-    """When anything that it read last changed, in nanoseconds."""
 
     @property
     def left_out(self) -> list[str]:
@@ -91,15 +89,8 @@ def take(archive: Archive, checkout: Checkout, found: Scan, scanned_at: int) -> 
             snapshot = latest.snapshot
         latest = _Latest(snapshot, tree, record, stamps)
         save(cache_file(archive, checkout.root), latest, durable=False)
-    return Snapshot(snapshot, described, _last_change(root, [b"", *found.folders, *changed]))
-
-
-def _last_change(root: bytes, paths: list[bytes]) -> int:
-    """A file that was added or deleted shows in its folder's time."""
-    try:
-        return max(os.lstat(root + path).st_ctime_ns for path in paths)
-    except OSError:
-        return time.time_ns()
+    archive.confirm(snapshot)
+    return Snapshot(snapshot, described)
 
 
 def assume_copy(archive: Archive, checkout: Checkout, found: Scan, snapshot: str) -> None:
@@ -152,7 +143,14 @@ def _record(found: Scan) -> Record:
         for path, status in found.files.items():
             if status.st_mode in unusual:
                 permissions[path] = stat.S_IMODE(status.st_mode)
-    return Record(found.head, umask, permissions, sorted(found.ignored), sorted(found.left_out))
+    return Record(
+        head=found.head,
+        umask=umask,
+        permissions=permissions,
+        ignored=sorted(found.ignored),
+        left_out=sorted(found.left_out),
+        apart=sorted(found.apart),
+    )
 
 
 def _check_size(found: Scan) -> None:
@@ -176,19 +174,31 @@ def _write_file(stream: IO[bytes], root: bytes, path: bytes, mode: int) -> bool:
             stream.write(b"M 120000 inline %s\ndata %d\n" % (_quoted(path), len(target)))
             stream.write(target + b"\n")
             return True
-        with open(root + path, "rb", buffering=0) as file:
-            left = os.fstat(file.fileno()).st_size
-            git_mode = b"100755" if mode & stat.S_IXUSR else b"100644"
-            stream.write(b"M %s inline %s\ndata %d\n" % (git_mode, _quoted(path), left))
-            while left:
-                if not (chunk := file.read(min(left, MIB))):
-                    raise OmniError("conflict", f"{shown(path)} changed while it was being read.")
-                left -= stream.write(chunk)
-            stream.write(b"\n")
-            return True
-    except FileNotFoundError:
+        git_mode = b"100755" if mode & stat.S_IXUSR else b"100644"
+        with open(root + path, "rb") as file:
+            while not _copy(file, stream, b"M %s inline %s\n" % (git_mode, _quoted(path))):
+                trio.from_thread.check_cancelled()
+                file.seek(0)
+        return True
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         stream.write(b"D %s\n" % _quoted(path))
         return False
+
+
+def _copy(file: IO[bytes], stream: IO[bytes], command: bytes) -> bool:
+    """Returns False if the file shrank meanwhile, as a log may. Then it must be sent again."""
+    size = os.fstat(file.fileno()).st_size
+    first = file.read(min(size, MIB))
+    left = size - len(first) if len(first) == MIB else 0
+    stream.write(b"%sdata %d\n%s" % (command, len(first) + left, first))
+    is_whole = True
+    while left:
+        chunk = file.read(min(left, MIB))
+        is_whole = is_whole and bool(chunk)
+        # Git was promised this many bytes.
+        left -= stream.write(chunk or bytes(min(left, MIB)))
+    stream.write(b"\n")
+    return is_whole
 
 
 def _quoted(path: bytes) -> bytes:

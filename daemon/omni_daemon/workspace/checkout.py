@@ -1,14 +1,16 @@
 """A working tree of the user's, and the files that it holds. Nothing here writes."""
 
 import os
+import pwd
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import trio
 
-from omni_daemon.workspace.files import is_within, parents
+from omni_daemon.workspace.files import is_within, parents, shown
 from omni_daemon.workspace.git import Git, fields
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
@@ -23,23 +25,74 @@ class Checkout:
 
 
 def find_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
-    """The working tree that holds `directory`. `env` says where the user's git settings are."""
+    """The working tree that `directory` is part of. `env` says where the user's settings are."""
+    checkout = enclosing_checkout(directory, env)
+    return None if not checkout or _only_encloses(checkout, directory, env) else checkout
+
+
+def enclosing_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
+    """The one that git would use in `directory`, whether or not it is the work there."""
     start = Path(os.path.realpath(directory))
     if not os.path.isdir(start):
         return None
     for root in (start, *start.parents):
-        if repository := _repository_at(root):
+        if git_dir := git_dir_at(root):
+            repository = os.path.realpath(git_dir / _first_line(git_dir / "commondir"))
             return Checkout(str(root), repository, Git.as_user(str(root), env))
     return None
 
 
-def _repository_at(root: Path) -> str | None:
+def _only_encloses(checkout: Checkout, directory: str, env: Mapping[str, str]) -> bool:
+    """A repository of dotfiles lies around keys, logins and documents that are no part of it."""
+    if any(folder.is_relative_to(checkout.root) for folder in _personal_folders(env)):
+        return True
+    folder = os.path.relpath(os.path.realpath(directory), checkout.root)
+    if folder == "." or not _hides_untracked_files(checkout):
+        return False
+    # Large projects hide them too, for speed, but those track the folders that people work in.
+    with suppress(OmniError):
+        return not checkout.git.run("ls-files", "--", folder)
+    return True
+
+
+def _personal_folders(env: Mapping[str, str]) -> list[Path]:
+    homes = [env.get("HOME"), os.environ.get("HOME")]
+    with suppress(KeyError):  # A container's user may have no entry.
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    names = [f"{home}/{name}" for home in homes if home for name in ("", ".config", ".local/share")]
+    names += ["/", env.get("XDG_CONFIG_HOME", "")]
+    return [Path(os.path.realpath(name)) for name in names if os.path.isabs(name)]
+
+
+def _hides_untracked_files(checkout: Checkout) -> bool:
+    with suppress(OSError, OmniError):
+        # Reading the file first spares nearly every turn a process.
+        if b"showuntrackedfiles" in Path(checkout.repository, "config").read_bytes().lower():
+            words = ("config", "--local", "status.showUntrackedFiles")
+            return checkout.git.run(*words).strip().lower() in (b"no", b"false", b"off", b"0")
+    return False
+
+
+def git_dir_at(root: Path) -> Path | None:
     git_dir = root / ".git"
     if os.path.isfile(git_dir):
         git_dir = root / _first_line(git_dir).removeprefix("gitdir: ")
-    if not os.path.isfile(git_dir / "HEAD"):
-        return None
-    return os.path.realpath(git_dir / _first_line(git_dir / "commondir"))
+    return git_dir if os.path.isfile(git_dir / "HEAD") else None
+
+
+def is_linked_worktree(root: Path) -> bool:
+    git_dir = git_dir_at(root)
+    return bool(git_dir and (git_dir / "commondir").exists())
+
+
+def branch_of(checkout: Checkout) -> str | None:
+    words = ("symbolic-ref", "--quiet", "--short", "HEAD")
+    return shown(checkout.git.run(*words, accept=(0, 1)).strip()) or None
+
+
+def sparse_paths(git: Git) -> set[bytes]:
+    """The tracked files that a sparse checkout leaves off the disk."""
+    return {line[2:] for line in fields(git.run("ls-files", "-z", "-t")) if line.startswith(b"S")}
 
 
 def _first_line(file: Path) -> str:
@@ -60,12 +113,22 @@ class Scan:
     ignored: set[bytes] = field(default_factory=set)
     left_out: set[bytes] = field(default_factory=set)
     """Oversized or unreadable."""
+    apart: set[bytes] = field(default_factory=set)
+    """Folders that are somebody else's work, such as nested worktrees."""
+    repositories: set[bytes] = field(default_factory=set)
+    """The submodules and nested repositories."""
+
+    def hides(self, path: bytes) -> bool:
+        return any(is_within(path, each) for each in (self.ignored, self.left_out, self.apart))
 
 
-def scan(checkout: Checkout, own_folder: Path) -> Scan:
-    """`own_folder` is omni's data, which may lie inside the checkout and is no part of it."""
+def scan(checkout: Checkout, own_folder: Path, others: Collection[str] = ()) -> Scan:
+    """`own_folder` is omni's data, which may lie inside the checkout and is no part of it.
+
+    Nor are `others`, the roots of nested repositories that someone else is working in.
+    """
     root = os.fsencode(checkout.root)
-    scanner = _Scanner(root, os.path.relpath(bytes(own_folder), root))
+    scanner = _Scanner(root, os.path.relpath(bytes(own_folder), root), others)
     head = ("rev-parse", "--quiet", "--verify", "HEAD")
     with checkout.git.open(*head, accept=(0, 1)) as (_, output):
         scanner.visit(checkout.git, b"")
@@ -74,10 +137,11 @@ def scan(checkout: Checkout, own_folder: Path) -> Scan:
 
 
 class _Scanner:
-    def __init__(self, root: bytes, own_folder: bytes) -> None:
+    def __init__(self, root: bytes, own_folder: bytes, others: Collection[str]) -> None:
         self.found = Scan()
         self._root = root + b"/"
         self._own_folder = own_folder
+        self._others = others
         self._enterable = {b"": True}
 
     def visit(self, git: Git, prefix: bytes) -> None:
@@ -145,7 +209,11 @@ class _Scanner:
 
     def _visit_inner(self, outer: Git, prefix: bytes, path: bytes) -> None:
         folder = self._root + path
-        if _repository_at(Path(os.fsdecode(folder))):
+        place = Path(os.fsdecode(folder))
+        if str(place) in self._others or is_linked_worktree(place):
+            self.found.apart.add(path)
+        elif git_dir_at(place):
+            self.found.repositories.add(path)
             self.visit(Git.as_user(folder, outer.env), path + b"/")
         elif os.listdir(folder) and _is_submodule(outer, path.removeprefix(prefix)):
             # A submodule's files without its repository, as in a worktree that omni made.

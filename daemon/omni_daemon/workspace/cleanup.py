@@ -1,10 +1,17 @@
 """Dropping snapshots: to bound an archive's size, and to erase a secret."""
 
+import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 
-from omni_daemon.workspace.archive import REFS, Archive, object_chunks
+from omni_daemon.workspace import kept
+from omni_daemon.workspace.archive import REFS, Archive, Version, object_chunks
 from omni_daemon.workspace.capture import age_ns, drop_stale_caches
+from omni_daemon.workspace.checkout import enclosing_checkout
+from omni_daemon.workspace.committed import Committed
+from omni_daemon.workspace.merge import Step, live_version
+from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB
 
 ARCHIVE_BYTES = 4096 * MIB
@@ -13,24 +20,57 @@ KEEP_DAYS = 30
 
 # Each snapshot adds a pack, and git opens them all.
 _PACKS = 64
+# This file exists from when snapshots are dropped until their objects are gone too.
+_UNFINISHED = "needs-repacking"
 
 
-def reclaim(archive: Archive, wanted: Collection[str], pinned: Collection[str]) -> None:
-    """Drops what is not `wanted`, then the oldest until within bounds. `pinned` ones all stay."""
+def reclaim(
+    archive: Archive, wanted: Collection[str], pinned: Collection[str], restored: Mapping[Step, str]
+) -> None:
+    """Drops what is not `wanted`, then the oldest until within bounds. `pinned` ones all stay.
+
+    `restored` has the steps that omni itself has written, each with its checkout. The files that
+    they took away outlive the snapshots. It can be cancelled, and the next call goes on.
+    """
+
+    def expire(snapshots: Collection[str]) -> None:
+        for step, root in restored.items():
+            if any(end in snapshots for end in step) and (lost := taken_away(archive, step, root)):
+                kept.write(archive, lost, kept.new_folder(archive, root, lost))
+        drop(archive, snapshots)
+
     spare = [snapshot for snapshot in archive.snapshots() if snapshot not in pinned]
     fresh = [each for each in spare if each in wanted and age_ns(each) < KEEP_DAYS * 86400e9]
-    kept = fresh[-ARCHIVE_SNAPSHOTS:]
-    if len(kept) < len(spare) or is_untidy(archive):
-        drop(archive, {*spare} - {*kept})
-    while kept and _size(archive) > ARCHIVE_BYTES:
-        oldest = (len(kept) + 3) // 4
-        drop(archive, kept[:oldest])
-        del kept[:oldest]
+    staying = fresh[-ARCHIVE_SNAPSHOTS:]
+    if len(staying) < len(spare) or is_untidy(archive):
+        expire({*spare} - {*staying})
+    while staying and _size(archive) > ARCHIVE_BYTES:
+        oldest = (len(staying) + 3) // 4
+        expire(staying[:oldest])
+        del staying[:oldest]
+
+
+def taken_away(archive: Archive, step: Step, root: str) -> dict[bytes, Version]:
+    """The files that the step replaced, unless the checkout or its last commit has them."""
+    if not all(map(archive.has, step)):
+        return {}
+    lost = {}
+    for difference in archive.differences(*step):
+        if difference.old and not difference.unknown:
+            versions = (difference.new, live_version(os.fsencode(root), difference.path))
+            if not any(each and each.blob == difference.old.blob for each in versions):
+                lost[difference.path] = difference.old
+    if lost and (checkout := enclosing_checkout(root, os.environ)):
+        with suppress(OmniError):  # A damaged repository holds nothing.
+            committed = Committed(checkout)
+            return {path: old for path, old in lost.items() if not committed.holds(path, old)}
+    return lost
 
 
 def is_untidy(archive: Archive) -> bool:
     packs = list(archive.folder.glob("objects/pack/*.pack"))
-    return len(packs) > _PACKS or _size(archive) > ARCHIVE_BYTES
+    is_unfinished = (archive.folder / _UNFINISHED).exists()
+    return is_unfinished or len(packs) > _PACKS or _size(archive) > ARCHIVE_BYTES
 
 
 def _size(archive: Archive) -> int:
@@ -39,6 +79,8 @@ def _size(archive: Archive) -> int:
 
 def drop(archive: Archive, snapshots: Iterable[str]) -> None:
     """Afterwards the archive holds no object but those of the remaining snapshots."""
+    with suppress(FileNotFoundError):
+        (archive.folder / _UNFINISHED).touch()
     for snapshot in snapshots:
         (archive.folder / REFS / snapshot).unlink()
     if not archive.snapshots():
@@ -50,8 +92,10 @@ def drop(archive: Archive, snapshots: Iterable[str]) -> None:
     for pattern in ("fast_import_crash_*", "objects/pack/*.keep", "objects/pack/*tmp*"):
         for leftover in archive.folder.glob(pattern):
             leftover.unlink()
-    archive.git.run("repack", "-a", "-d", "--quiet", "--threads=1", "--window-memory=64m")
-    archive.git.run("prune", "--expire=now")
+    repack = ("repack", "-a", "-d", "--quiet", "--threads=1", "--window-memory=64m")
+    archive.git.run_until_cancelled(*repack)
+    archive.git.run_until_cancelled("prune", "--expire=now")
+    (archive.folder / _UNFINISHED).unlink()
 
 
 def holders(archive: Archive, secret: bytes) -> list[str]:

@@ -1,12 +1,16 @@
 """Running git in an environment of our choosing."""
 
 import os
+import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import IO
+
+import trio
 
 from omni_protocol.errors import OmniError
 
@@ -20,6 +24,7 @@ _INHERITED = (
     "GIT_CONFIG_NOSYSTEM",
 )
 _RUN_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+_POLL_SECONDS = 0.005
 
 Word = str | bytes
 
@@ -29,6 +34,7 @@ class Git:
     cwd: Word
     env: Mapping[str, str] = field(repr=False)
     umask: int = -1
+    has_own_group: bool = False
 
     @classmethod
     def as_user(cls, cwd: Word, env: Mapping[str, str]) -> "Git":
@@ -45,18 +51,36 @@ class Git:
             requests.close()
             return output.read()
 
+    def run_until_cancelled(self, *words: Word) -> None:
+        """For a long command. Cancelling the worker thread kills it and its children at once."""
+        with replace(self, has_own_group=True)._running(words, (0,)) as process:
+            try:
+                while process.poll() is None:
+                    trio.from_thread.check_cancelled()
+                    time.sleep(_POLL_SECONDS)
+            except trio.Cancelled:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+
     @contextmanager
     def open(
         self, *words: Word, accept: Container[int] = (0,)
     ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """A running command's input and output. On leaving, it has ended and succeeded."""
+        with self._running(words, accept) as process:
+            assert process.stdin and process.stdout
+            yield process.stdin, process.stdout
+
+    @contextmanager
+    def _running(
+        self, words: tuple[Word, ...], accept: Container[int]
+    ) -> Iterator[subprocess.Popen[bytes]]:
         with tempfile.TemporaryFile() as errors:
             process = self._start(words, errors)
-            assert process.stdin and process.stdout
             try:
                 # A broken pipe means that git gave up; its status and last words say why.
                 with suppress(BrokenPipeError), process:
-                    yield process.stdin, process.stdout
+                    yield process
             finally:
                 process.wait()
             if process.returncode not in accept:
@@ -74,6 +98,7 @@ class Git:
                 cwd=self.cwd,
                 env=self.env,
                 umask=self.umask,
+                process_group=0 if self.has_own_group else None,
             )
         except FileNotFoundError as error:
             if error.filename != "git":

@@ -1,16 +1,22 @@
-"""Working out what carrying changes between snapshots over to a live checkout would do to it."""
+"""Working out what carrying changes between snapshots over to a live checkout would do to it.
+
+A file is only replaced if a snapshot holds it. Where that is not enough, because it holds the
+user's own work and not a turn's, it stays or the plan asks for a copy.
+"""
 
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec import Struct
 
+from omni_daemon.workspace import kept
 from omni_daemon.workspace.archive import Archive, Difference, Record, Version, file_change
-from omni_daemon.workspace.checkout import Scan
+from omni_daemon.workspace.checkout import Checkout, Scan
+from omni_daemon.workspace.committed import Committed
 from omni_daemon.workspace.files import is_within, parents, shown
-from omni_protocol.errors import OmniError
+from omni_daemon.workspace.uncommitted import Uncommitted
 from omni_protocol.limits import MIB
 from omni_protocol.views import FileChange
 
@@ -31,6 +37,21 @@ class Outcome(Struct):
     skipped: list[str]
     """Files that stay as they are, because a snapshot lacks them or they are ignored now."""
     spans_commits: bool
+    spared: list[str]
+    """Files in which the user's uncommitted work stays, although the attempt discarded it."""
+    moved_in: list[str]
+    """Files that stay, because they seem to be ignored or oversized ones under a new name."""
+    copied: list[str]
+    """Files that are copied to the folder `copies` before they change."""
+    copies: str
+
+
+class Attempt(Struct):
+    """Changes that were made in another worktree."""
+
+    steps: Sequence[Step]
+    sparse: Container[bytes]
+    """Files that it lacks only because its checkout is sparse."""
 
 
 class Plan(Struct):
@@ -38,6 +59,7 @@ class Plan(Struct):
     folders: dict[bytes, int]
     """Permissions for the folders that the edits may have to make."""
     outcome: Outcome
+    copies: dict[bytes, Version]
 
 
 def live_version(root: bytes, path: bytes) -> Version | None:
@@ -62,34 +84,106 @@ def live_version(root: bytes, path: bytes) -> Version | None:
     return Version(digest.hexdigest(), status.st_mode)
 
 
-def plan(archive: Archive, root: bytes, found: Scan, steps: Sequence[Step]) -> Plan:
-    """Each step is merged, three ways, into what the steps before it left."""
-    merger = _Merger(archive, root, found)
+def plan(
+    archive: Archive,
+    checkout: Checkout,
+    found: Scan,
+    steps: Sequence[Step],
+    attempt: Attempt | None = None,
+) -> Plan:
+    """Each step is merged, three ways, into what those before it left. The attempt's come last."""
+    merger = _Merger(archive, checkout, found)
     for old, new in steps:
         merger.step(old, new)
+    if attempt:
+        merger.take(attempt)
     return merger.finish()
 
 
 class _Merger:
-    def __init__(self, archive: Archive, root: bytes, found: Scan) -> None:
+    def __init__(self, archive: Archive, checkout: Checkout, found: Scan) -> None:
         self._archive = archive
-        self._root = root
+        self._checkout = checkout
+        self._root = os.fsencode(checkout.root)
         self._found = found
         self._edits: dict[bytes, Edit] = {}
         self._folders: dict[bytes, int] = {}
         self._conflicts: set[bytes] = set()
         self._skipped: set[bytes] = set()
+        self._spared: set[bytes] = set()
+        self._moved_in: set[bytes] = set()
+        self._copies: dict[bytes, Version] = {}
         self._spans_commits = False
 
     def step(self, old: str, new: str) -> None:
+        differences = self._merge_step(old, new)
+        # A snapshot's name ends in its time.
+        if new < old:
+            self._protect_arrivals(old, new, differences)
+
+    def take(self, attempt: Attempt) -> None:
+        earlier = {path: edit.after for path, edit in self._edits.items()}
+        for old, new in attempt.steps:
+            self._merge_step(old, new)
+        head = self._archive.record(attempt.steps[0][0]).head
+        committed = Committed(self._checkout, head, self._found.repositories)
+        arriving = {e.after.blob for e in self._edits.values() if e.after and e.after != e.before}
+        uncommitted = Uncommitted(self._archive, committed, arriving)
+        for path, edit in self._edits.items():
+            mine = earlier.get(path, edit.before)
+            if not edit.after and path in attempt.sparse:
+                edit.after = mine
+            if mine == edit.after:
+                continue
+            verdict = uncommitted.judge(path, mine, edit.after)
+            if verdict.version != edit.after:
+                edit.after = verdict.version
+                self._spared.add(path)
+            if verdict.needs_copy and mine:
+                self._copies[path] = mine
+
+    def _merge_step(self, old: str, new: str) -> list[Difference]:
+        """Returns the differences that it carried over."""
         source, target = self._archive.record(old), self._archive.record(new)
         self._spans_commits |= source.head != target.head
         self._skipped |= {*source.left_out} ^ {*target.left_out}
+        apart, carried = {*self._found.apart, *source.apart, *target.apart}, []
         for difference in self._archive.differences(old, new):
-            if difference.unknown:
-                self._skipped.add(difference.path)
+            if difference.unknown or is_within(difference.path, self._found.apart):
+                above = (folder for folder in parents(difference.path) if folder in apart)
+                self._skipped.add(next(above, difference.path))
             else:
                 self._carry(difference, target)
+                carried.append(difference)
+        return carried
+
+    def _protect_arrivals(self, old: str, new: str, differences: list[Difference]) -> None:
+        """Going back must not remove what a turn only moved in from where no snapshot sees.
+
+        There are two signs of that: the file is older than the turn, or something that the
+        snapshots lack went missing in it. With both the file stays, and with one it is copied.
+        """
+        later, earlier = self._archive.record(old), self._archive.record(new)
+        has_lost = any(
+            not later.hides(path) and not os.path.lexists(os.path.join(self._root, path))
+            for path in (*earlier.ignored, *earlier.left_out)
+        )
+        began, held = self._archive.confirmed_at(new), None
+        for difference in differences:
+            path, arrived, edit = difference.path, difference.old, self._edits[difference.path]
+            if not arrived or not edit.before or edit.after == edit.before:
+                continue
+            is_older = os.lstat(os.path.join(self._root, path)).st_mtime_ns < began
+            if not is_older and not has_lost:
+                continue
+            held = self._archive.blobs_of(new) if held is None else held
+            if arrived.blob in held:
+                continue
+            if is_older and has_lost and not difference.new and edit.before.blob == arrived.blob:
+                edit.after = edit.before
+                self._moved_in.add(path)
+            else:
+                self._copies[path] = arrived
 
     def _carry(self, difference: Difference, target: Record) -> None:
         path, base, theirs = difference.path, difference.old, difference.new
@@ -127,20 +221,8 @@ class _Merger:
             self._archive.store(os.path.join(self._root, edit.path))
         if theirs.blob in (base.blob, ours.blob):
             return Version(ours.blob, mode)
-        blob = self._merge_lines(ours.blob, base.blob, theirs.blob)
+        blob = self._archive.merge_lines(ours.blob, base.blob, theirs.blob)
         return Version(blob, mode) if blob else None
-
-    def _merge_lines(self, *blobs: str) -> str | None:
-        with self._archive.scratch() as folder, self._archive.blobs() as read:
-            files = [folder / name for name in ("ours", "base", "theirs")]
-            for file, blob in zip(files, blobs, strict=True):
-                with file.open("wb") as stream:
-                    stream.writelines(read(blob))
-            try:
-                self._archive.git.run("merge-file", "--quiet", *map(bytes, files))
-            except OmniError:  # overlapping changes, or a binary file
-                return None
-            return self._archive.store(bytes(files[0]))
 
     def finish(self) -> Plan:
         edits = [edit for _, edit in sorted(self._edits.items()) if edit.before != edit.after]
@@ -149,13 +231,18 @@ class _Merger:
         for path in added:
             if is_within(path.rpartition(b"/")[0], added) or not deleted >= {*self._in_way(path)}:
                 self._conflicts.add(path)
+        copies = {edit.path: self._copies[edit.path] for edit in edits if edit.path in self._copies}
         outcome = Outcome(
-            [file_change(edit.path, edit.before, edit.after) for edit in edits],
-            sorted(map(shown, self._conflicts)),
-            sorted(map(shown, self._skipped)),
-            self._spans_commits,
+            changes=[file_change(edit.path, edit.before, edit.after) for edit in edits],
+            conflicts=sorted(map(shown, self._conflicts)),
+            skipped=sorted(map(shown, self._skipped)),
+            spans_commits=self._spans_commits,
+            spared=sorted(map(shown, self._spared)),
+            moved_in=sorted(map(shown, self._moved_in)),
+            copied=[*map(shown, copies)],
+            copies=str(kept.new_folder(self._archive, self._checkout.root, copies)),
         )
-        return Plan(edits, self._folders, outcome)
+        return Plan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
 
     def _in_way(self, path: bytes) -> Iterator[bytes]:
         """The files that have to go before a new one can be at `path`."""

@@ -10,13 +10,21 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 import trio
+from msgspec.structs import replace
 
-from omni_daemon.workspace import capture, cleanup, merge, restore, worktrees
+from omni_daemon.workspace import capture, cleanup, kept, leftovers, merge, restore, worktrees
 from omni_daemon.workspace.archive import Archive, Record
 from omni_daemon.workspace.capture import Snapshot, archive_name
-from omni_daemon.workspace.checkout import Checkout, find_checkout, scan
+from omni_daemon.workspace.checkout import (
+    Checkout,
+    branch_of,
+    enclosing_checkout,
+    scan,
+    sparse_paths,
+)
 from omni_daemon.workspace.files import load, save, shown
-from omni_daemon.workspace.merge import Outcome, Plan, Step
+from omni_daemon.workspace.leftovers import Leftovers
+from omni_daemon.workspace.merge import Attempt, Outcome, Plan, Step
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.views import FileChange
@@ -30,15 +38,20 @@ class Workspaces:
         self._data = Path(os.path.realpath(data_folder))
         self._archives = self._data / "snapshots"
         self._worktrees = self._data / "worktrees"
+        self.kept = self._data / "kept"
         self._locks: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+        self._cleaning: dict[str, trio.CancelScope] = {}
         self._recorded: Collection[str] = ()
         self._handed_out: dict[str, int] = {}
 
     # Snapshots
 
-    async def snapshot(self, checkout: Checkout) -> Snapshot:
+    async def snapshot(
+        self, checkout: Checkout, cwd: str | None = None, others: Collection[str] = ()
+    ) -> Snapshot:
+        """`cwd` is where the work is. `others` are nested checkouts to leave out."""
         async with self._archive(self._archive_name(checkout)) as archive:
-            taken = await _in_thread(self._take, archive, checkout)
+            taken = await _in_thread(self._take, archive, checkout, cwd or checkout.root, others)
             self._handed_out[taken.id] = time.time_ns()
             return taken
 
@@ -64,14 +77,25 @@ class Workspaces:
 
     # Changing a checkout
 
-    async def preview(self, checkout: Checkout, steps: Sequence[Step]) -> Outcome:
-        async with self._archive_for(checkout, steps) as archive:
-            plan, _ = await _in_thread(self._plan, archive, checkout, steps)
+    async def attempt(self, worktree: Worktree, now: str, env: Mapping[str, str]) -> Attempt:
+        sparse = await _in_thread(sparse_paths, checkout_at(worktree.root, env).git)
+        return Attempt(worktree.steps_to(now), sparse)
+
+    async def preview(
+        self, checkout: Checkout, steps: Sequence[Step], attempt: Attempt | None = None
+    ) -> Outcome:
+        async with self._archive_for(checkout, all_steps(steps, attempt)) as archive:
+            plan, _ = await _in_thread(self._plan, archive, checkout, steps, attempt)
             return plan.outcome
 
     @asynccontextmanager
     async def applying(
-        self, checkout: Checkout, steps: Sequence[Step], label: str = "", stay: str = ""
+        self,
+        checkout: Checkout,
+        steps: Sequence[Step],
+        label: str = "",
+        stay: str = "",
+        attempt: Attempt | None = None,
     ) -> AsyncIterator[Outcome]:
         """Merges the steps into the checkout, unless the outcome has conflicts.
 
@@ -79,14 +103,16 @@ class Workspaces:
         snapshots. If it fails, or the daemon dies first (see `recover`), the files go back.
         The folder `stay` is not removed for being empty.
         """
-        async with self._archive_for(checkout, steps) as archive:
-            plan, folders = await _in_thread(self._plan, archive, checkout, steps)
+        async with self._archive_for(checkout, all_steps(steps, attempt)) as archive:
+            plan, folders = await _in_thread(self._plan, archive, checkout, steps, attempt)
             if plan.outcome.conflicts or not plan.edits:
                 yield plan.outcome
                 return
             root = os.fsencode(checkout.root)
-            kept = os.path.relpath(os.fsencode(os.path.realpath(stay or root)), root)
-            journal = restore.Journal(label, root, plan.edits, plan.folders, folders, kept)
+            staying = os.path.relpath(os.fsencode(os.path.realpath(stay or root)), root)
+            journal = restore.Journal(label, root, plan.edits, plan.folders, folders, staying)
+            if plan.copies:
+                await _in_thread(kept.write, archive, plan.copies, Path(plan.outcome.copies))
             try:
                 await _in_thread(restore.begin, archive, journal)
                 yield plan.outcome
@@ -95,6 +121,9 @@ class Workspaces:
                     await _in_thread(restore.roll_back, archive)
                 raise
             restore.commit(archive)
+            # A clean-up that has already asked the store does not know that they are wanted.
+            used = (snapshot for step in all_steps(steps, attempt) for snapshot in step)
+            self._handed_out |= dict.fromkeys(used, time.time_ns())
 
     def unfinished(self) -> list[str]:
         """The labels of the changes that a daemon died in."""
@@ -125,7 +154,14 @@ class Workspaces:
         parent = self.worktree(origin.root)
         project = os.path.basename(parent.origin if parent else origin.root)
         root = self._worktrees / f"{project[:40]}-{os.urandom(4).hex()}"
-        worktree = Worktree(str(root), origin.root, origin.repository, snapshot)
+        worktree = Worktree(
+            root=str(root),
+            origin=origin.root,
+            repository=origin.repository,
+            base=snapshot,
+            branch=parent.branch if parent else await _in_thread(branch_of, origin),
+            is_being_made=True,
+        )
         async with self._archive_for(origin, [(snapshot, snapshot)]) as archive:
             try:
                 await _in_thread(self._fill, archive, origin, worktree)
@@ -138,15 +174,30 @@ class Workspaces:
     def save(self, worktree: Worktree) -> None:
         save(self._about(worktree.root), worktree)
 
-    async def unapplied(self, worktree: Worktree, env: Mapping[str, str]) -> list[str]:
-        """The files that would be lost with the worktree. Ignored ones do not count."""
-        if not os.path.isdir(worktree.root):
-            return []
-        now = await self.snapshot(checkout_at(worktree.root, env))
-        steps = [await self.changes(*step) for step in worktree.steps_to(now.id)]
-        return sorted({change.path for changes in steps for change in changes} | {*now.left_out})
+    async def leftovers(self, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+        """What would be lost with the worktree."""
+        async with self._archive_of(worktree.base) as archive:
+            return await _in_thread(self._leftovers, archive, worktree, env)
+
+    async def remove_if_safe(self, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+        """Removes the worktree, unless something would be lost. Returns that."""
+        async with self._archive_of(worktree.base) as archive:
+            found = await _in_thread(self._leftovers, archive, worktree, env)
+            if not found.names:
+                await _in_thread(self._remove, worktree)
+            return found
+
+    async def clear_away(self, worktree: Worktree, env: Mapping[str, str]) -> str | None:
+        """Removes as much of the worktree as is safe. Returns the folder that has the rest."""
+        async with self._archive_of(worktree.base) as archive:
+            return await _in_thread(self._clear_away, archive, worktree, env)
+
+    def give_away(self, worktree: Worktree) -> str:
+        self.save(replace(worktree, is_given_away=True))
+        return worktree.root
 
     async def remove_worktree(self, worktree: Worktree) -> None:
+        """With all that is in it."""
         async with self._archive_of(worktree.base):
             await _in_thread(self._remove, worktree)
 
@@ -159,18 +210,38 @@ class Workspaces:
             return await trio.to_thread.run_sync(cleanup.is_untidy, archive)
         return False
 
-    async def reclaim(self, wanted: Collection[str], since_ns: int) -> None:
-        """Snapshots that were handed out since that time count as wanted too."""
+    async def taken_away(self, restored: Mapping[Step, str]) -> list[str]:
+        """The files that those steps replaced in their checkouts, and that only snapshots hold."""
+        paths: set[bytes] = set()
+        for step, root in restored.items():
+            async with self._archive_of(*step) as archive:
+                paths.update(await _in_thread(cleanup.taken_away, archive, step, root))
+        return sorted(map(shown, paths))
+
+    async def reclaim(
+        self, wanted: Collection[str], since_ns: int, restored: Mapping[Step, str] | None = None
+    ) -> bool:
+        """Snapshots that were handed out since that time count as wanted too.
+
+        It gives way at once to any other use of a repository's snapshots, and then returns False.
+        """
+        is_done = True
         for name in self._archive_names():
-            async with self._archive(name) as archive:
-                self._handed_out = {k: at for k, at in self._handed_out.items() if at >= since_ns}
-                pinned = {
-                    s
-                    for each in self.worktrees()
-                    for step in each.steps_to(each.base)
-                    for s in step
-                }
-                await _in_thread(cleanup.reclaim, archive, {*wanted, *self._handed_out}, pinned)
+            if self._locks[name].locked():
+                is_done = False
+                continue
+            with trio.CancelScope() as scope:
+                async with self._archive(name, cleaning=scope) as archive:
+                    await self._reclaim(archive, wanted, since_ns, restored or {})
+            is_done = is_done and not scope.cancelled_caught
+        return is_done
+
+    async def _reclaim(
+        self, archive: Archive, wanted: Collection[str], since_ns: int, restored: Mapping[Step, str]
+    ) -> None:
+        self._handed_out = {k: at for k, at in self._handed_out.items() if at >= since_ns}
+        pinned = {s for each in self.worktrees() for step in each.steps_to(each.base) for s in step}
+        await _in_thread(cleanup.reclaim, archive, {*wanted, *self._handed_out}, pinned, restored)
 
     async def holding(self, secret: bytes, *, erase: bool = False) -> list[str]:
         """The snapshots that hold `secret`. With `erase`, they and all stray copies are gone."""
@@ -185,15 +256,41 @@ class Workspaces:
 
     # On worker threads
 
-    def _take(self, archive: Archive, checkout: Checkout) -> Snapshot:
+    def _take(
+        self, archive: Archive, checkout: Checkout, cwd: str, others: Collection[str]
+    ) -> Snapshot:
         scanned_at = time.time_ns()
-        return capture.take(archive, checkout, scan(checkout, self._data), scanned_at)
+        found = scan(checkout, self._data, others)
+        if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
+            hint = "After `git init` there, omni keeps snapshots of it."
+            raise OmniError("conflict", "git ignores the session's directory.", hint)
+        return capture.take(archive, checkout, found, scanned_at)
 
     def _plan(
-        self, archive: Archive, checkout: Checkout, steps: Sequence[Step]
+        self, archive: Archive, checkout: Checkout, steps: Sequence[Step], attempt: Attempt | None
     ) -> tuple[Plan, dict[bytes, int]]:
         found = scan(checkout, self._data)
-        return merge.plan(archive, os.fsencode(checkout.root), found, steps), found.folders
+        return merge.plan(archive, checkout, found, steps, attempt), found.folders
+
+    def _leftovers(self, archive: Archive, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+        if not os.path.isdir(worktree.root):
+            return Leftovers()
+        checkout, scanned_at = checkout_at(worktree.root, env), time.time_ns()
+        found = scan(checkout, self._data)
+        now = capture.take(archive, checkout, found, scanned_at)
+        return leftovers.find(archive, worktree, checkout, found, now.id)
+
+    def _clear_away(
+        self, archive: Archive, worktree: Worktree, env: Mapping[str, str]
+    ) -> str | None:
+        found, root = self._leftovers(archive, worktree, env), os.fsencode(worktree.root)
+        if found.history:
+            return self.give_away(worktree)
+        paths = [path for path in found.changes if merge.live_version(root, path)] + found.files
+        folder = kept.new_folder(archive, worktree.root, paths)
+        kept.move(worktree.root, dict.fromkeys(paths), folder)
+        self._remove(worktree)
+        return str(folder) if paths else None
 
     def _fill(self, archive: Archive, origin: Checkout, worktree: Worktree) -> None:
         self.save(worktree)
@@ -237,7 +334,14 @@ class Workspaces:
         return self._archive(names.pop())
 
     @asynccontextmanager
-    async def _archive(self, name: str) -> AsyncIterator[Archive]:
+    async def _archive(
+        self, name: str, cleaning: trio.CancelScope | None = None
+    ) -> AsyncIterator[Archive]:
+        """A clean-up gives its scope, and whoever comes next cancels that."""
+        if running := self._cleaning.pop(name, None):
+            running.cancel()
+        if cleaning:
+            self._cleaning[name] = cleaning
         async with self._locks[name]:
             archive = Archive(self._archives / name)
             # Nothing may see, or build on, a checkout that is half way through a change.
@@ -247,8 +351,12 @@ class Workspaces:
             yield archive
 
 
+def all_steps(steps: Sequence[Step], attempt: Attempt | None) -> list[Step]:
+    return [*steps, *(attempt.steps if attempt else ())]
+
+
 def checkout_at(root: str, env: Mapping[str, str]) -> Checkout:
-    checkout = find_checkout(root, env)
+    checkout = enclosing_checkout(root, env)
     if not checkout or checkout.root != root:
         raise OmniError("directory_gone", f"{root} is no longer a git checkout.")
     return checkout

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from omni_daemon import children
 from omni_daemon.workspace.archive import Archive
-from omni_daemon.workspace.checkout import Checkout
-from omni_daemon.workspace.git import Git
+from omni_daemon.workspace.checkout import Checkout, sparse_paths
+from omni_daemon.workspace.committed import first_commit
+from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.merge import Step
 from omni_protocol.errors import OmniError
 
@@ -28,6 +29,17 @@ class Worktree(Struct, frozen=True):
     next_effect: int | None = None
     owner: str | None = None
     """Kept for the caller: where in its log the worktree began, and whose it is."""
+    branch: str | None = None
+    """The one that the origin was on."""
+    is_being_made: bool = False
+    """Nobody has been told of it yet, so nothing in it is anyone's work."""
+    prepared: frozenset[bytes] = frozenset()
+    ready_at: int = 0
+    """The ignored and oversized files that preparing it made, and when that ended."""
+    skipped: list[str] = []
+    """Files that `apply` could not bring along."""
+    is_given_away: bool = False
+    """The user was told that the folder is theirs, so omni never removes it."""
 
     def steps_to(self, snapshot: str) -> list[Step]:
         return [*self.inherited, (self.base, snapshot)]
@@ -38,7 +50,7 @@ def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> Non
     record = archive.record(snapshot)
     git = replace(origin.git, umask=children.user_umask)
     inside = replace(git, cwd=str(root))
-    if commit := _first_commit(git, record.head, "HEAD"):
+    if commit := first_commit(git, record.head, "HEAD"):
         git.run("worktree", "add", "--quiet", "--detach", "--no-checkout", str(root), commit)
         inside.run("read-tree", "HEAD")
     else:
@@ -61,24 +73,28 @@ def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> Non
         if line.startswith(b"160000"):
             with suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(os.path.join(bytes(root), line.partition(b"\t")[2]))
+    _stay_sparse(origin.git, inside, root)
 
 
-def _first_commit(git: Git, *candidates: str | None) -> str | None:
-    """A snapshot's commit may since have been rewritten and pruned."""
-    for name in filter(None, candidates):
-        words = ("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
-        if commit := git.run(*words, accept=(0, 1)):
-            return commit.decode().strip()
-    return None
+def _stay_sparse(origin: Git, inside: Git, root: Path) -> None:
+    """Otherwise git would take the files that a sparse checkout lacks for deleted."""
+    if sparse := sparse_paths(origin):
+        tracked = sparse.intersection(fields(inside.run("ls-files", "-z")))
+        absent = (path for path in tracked if not os.path.lexists(bytes(root) + b"/" + path))
+        names = b"".join(path + b"\0" for path in absent)
+        inside.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=names)
 
 
 def remove(worktree: Worktree) -> None:
-    if os.path.isdir(worktree.root):
-        # Some tools, such as Go's module cache, leave folders that nobody may write to.
-        for folder, subfolders, _ in os.walk(worktree.root):
-            for place in (os.path.join(folder, name) for name in subfolders):
-                if not os.path.islink(place) and not os.access(place, os.W_OK | os.X_OK):
-                    os.chmod(place, 0o700)
+    if not os.path.isdir(worktree.root) and not worktree.is_being_made:
+        # It may have been moved, and git's entry for it may be all that holds its commits.
+        return
+    # Some tools, such as Go's module cache, leave folders that nobody may write to.
+    for folder, subfolders, _ in os.walk(worktree.root):
+        for place in (os.path.join(folder, name) for name in subfolders):
+            if not os.path.islink(place) and not os.access(place, os.W_OK | os.X_OK):
+                os.chmod(place, 0o700)
+    with suppress(FileNotFoundError):
         shutil.rmtree(worktree.root)
     # This fails if the worktree stood alone or the repository is gone: then nothing is left to do.
     with suppress(OmniError, FileNotFoundError):

@@ -13,6 +13,8 @@ class FileReport(Struct):
     """Files that stay as they are, because they are ignored or in no snapshot."""
     spans_commits: bool
     """Commits were made in between. They are neither undone nor copied."""
+    notices: list[str] = []
+    """What omni does to keep the last copy of a file, and where that is."""
 
 
 class Merged(Struct):

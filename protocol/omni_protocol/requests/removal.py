@@ -1,16 +1,41 @@
 from typing import Literal
 
+from msgspec import Struct
+
 from omni_protocol.requests import Request
 
-WorktreeFate = Literal["if applied", "discard", "keep"]
+WorktreeFate = Literal["if applied", "discard", "keep", "set aside"]
 
 
 class Remove(Request[list[str]]):
-    """Deletes a session and erases what no other session shares. Returns the worktrees kept."""
+    """Deletes a session and erases what no other session shares. Returns the folders kept."""
 
     method = "session.remove"
     slow = True
 
     session: str
     worktree: WorktreeFate = "if applied"
-    """By default it goes too, and if it has unapplied changes the request is refused."""
+    """By default it goes too, and the request is refused if anything would be lost with it.
+
+    With `set aside`, such files move to a folder that omni keeps. If it has commits, it stays.
+    """
+
+
+class Losses(Struct):
+    worktrees: dict[str, list[str]]
+    """By worktree, the files and commits that are nowhere else."""
+    snapshots: int
+    """How many snapshots of files can no longer be reached through the session."""
+    taken_away: list[str]
+    """Files that an undo, a rerun or an apply replaced, and that only those snapshots hold."""
+
+
+class CheckRemoval(Request[Losses]):
+    """What removing a session would cost in files. It fails if the removal would be refused."""
+
+    method = "session.check_removal"
+    effect = "reads"
+    slow = True
+
+    session: str
+    worktree: WorktreeFate = "if applied"

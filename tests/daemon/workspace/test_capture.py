@@ -8,6 +8,7 @@ from omni_daemon.workspace import capture, checkout
 from omni_daemon.workspace.checkout import find_checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol.errors import OmniError
+from omni_protocol.limits import MIB
 
 
 def test_finds_the_checkout_from_a_subfolder_and_a_linked_worktree(bench, tmp_path):
@@ -132,3 +133,21 @@ async def test_the_patch_does_not_show_a_file_that_only_stopped_being_ignored(be
     patch = await bench.spaces.patch(start, end)
     assert "--- a/src/b.py\n+++ b/src/b.py\n@@ -1 +1 @@\n-b\n+c\n" in patch
     assert "KEY" not in patch
+
+
+@pytest.mark.parametrize("size", [100, 3 * MIB])
+async def test_a_file_that_shrinks_while_it_is_read_does_not_cost_the_snapshot(
+    bench, monkeypatch, size
+):
+    bench.repo.write({"rotated": "x" * size})
+    file, fstat = bench.repo.root / "rotated", os.fstat
+
+    def rotate_after_measuring(descriptor):
+        status = fstat(descriptor)
+        if status.st_size == size:
+            os.truncate(file, size // 2)
+        return status
+
+    monkeypatch.setattr(os, "fstat", rotate_after_measuring)
+    _, copy = await bench.worktree(await bench.snap())
+    assert copy.read("rotated") == "x" * (size // 2)

@@ -3,8 +3,10 @@ import subprocess
 import time
 
 import pytest
+import trio
 
 from omni_daemon.workspace import cleanup
+from omni_daemon.workspace.git import Git
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB
 
@@ -74,3 +76,36 @@ async def test_the_oldest_snapshots_go_until_the_archive_fits(bench, monkeypatch
     await bench.spaces.reclaim(taken, time.time_ns())
     assert [*map(bench.spaces.has, taken)] == [False, False, False, True, True]
     assert not await bench.spaces.is_untidy(bench.checkout())
+
+
+async def test_what_an_undo_took_away_outlives_its_snapshots(bench, monkeypatch):
+    start = await bench.snap()
+    end = await bench.snap({"notes": "typed during the turn"})
+    await bench.apply((end, start))
+    monkeypatch.setattr(cleanup, "KEEP_DAYS", 0)
+    await bench.spaces.reclaim([start, end], time.time_ns(), {(end, start): str(bench.repo.root)})
+    [copy] = bench.spaces.kept.glob("*/*")
+    assert (copy.name, copy.read_text()) == ("notes", "typed during the turn")
+    assert not bench.spaces.has(end)
+
+
+async def test_a_clean_up_that_gave_way_is_finished_by_the_next(bench, monkeypatch):
+    await bench.snap({"key": SECRET})
+    wanted = await bench.snap({"key": None})
+    began, run = trio.Event(), Git.run_until_cancelled
+
+    def stall(git, *words):
+        trio.from_thread.run_sync(began.set)
+        run(git, "-c", "alias.stall=!sleep 600", "stall")
+
+    async def interrupt():
+        await began.wait()
+        await bench.snap()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Git, "run_until_cancelled", stall)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(interrupt)
+            assert not await bench.spaces.reclaim([wanted], time.time_ns())
+    assert await bench.spaces.reclaim([wanted], time.time_ns())
+    assert SECRET not in stored_bytes(bench)

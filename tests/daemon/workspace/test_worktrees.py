@@ -6,6 +6,10 @@ from msgspec.structs import replace
 from omni_daemon.workspace import checkout
 
 
+async def only_in(bench, worktree):
+    return (await bench.spaces.leftovers(worktree, bench.repo.env)).names
+
+
 async def test_a_worktree_shows_uncommitted_work_as_uncommitted(bench):
     repo = bench.repo
     repo.write({"staged": "staged"})
@@ -23,18 +27,19 @@ async def test_a_worktree_shows_uncommitted_work_as_uncommitted(bench):
     assert bench.spaces.worktree(str(repo.root)) is None
 
 
-async def test_an_attempt_is_applied_with_its_commits_and_then_holds_nothing_more(bench):
+async def test_an_attempt_is_applied_and_then_holds_only_its_commits_and_ignored_files(bench):
     worktree, attempt = await bench.worktree(await bench.snap())
-    assert await bench.spaces.unapplied(worktree, attempt.env) == []
+    assert await only_in(bench, worktree) == []
     attempt.write({"committed": "c"})
     attempt.commit()
     end = await bench.snap({"loose": "l", "x.log": "ignored"}, attempt)
-    assert await bench.spaces.unapplied(worktree, attempt.env) == ["committed", "loose"]
+    commit = f"commit {attempt.git('rev-parse', 'HEAD')[:12]}"
+    assert await only_in(bench, worktree) == ["committed", "loose", "x.log", commit]
 
     await bench.apply((worktree.base, end))
     assert bench.repo.git("status", "--short") == "?? committed\n?? loose\n"
     worktree = replace(worktree, base=end)
-    assert await bench.spaces.unapplied(worktree, attempt.env) == []
+    assert await only_in(bench, worktree) == ["x.log", commit]
     await bench.spaces.remove_worktree(worktree)
     assert not os.path.exists(worktree.root) and bench.spaces.worktrees() == []
     assert len(bench.repo.git("worktree", "list").splitlines()) == 1
@@ -44,7 +49,7 @@ async def test_an_oversized_file_counts_as_unapplied(bench, monkeypatch):
     monkeypatch.setattr(checkout, "UNTRACKED_FILE_BYTES", 100)
     worktree, attempt = await bench.worktree(await bench.snap())
     attempt.write({"result": "x" * 101})
-    assert await bench.spaces.unapplied(worktree, attempt.env) == ["result"]
+    assert await only_in(bench, worktree) == ["result"]
 
 
 async def test_a_snapshot_outlives_its_commit(bench):

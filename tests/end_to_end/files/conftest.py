@@ -1,9 +1,12 @@
+import json
 import os
 import pty
 import select
+import sys
 
 import pytest
 
+from tests.support import shell_agent
 from tests.support.omni import PATIENCE
 from tests.support.repository import Repository
 
@@ -20,6 +23,14 @@ def repo(empty_repo):
     empty_repo.write({"a.txt": lines, "src/b.py": "b\n", ".gitignore": ".env\n"})
     empty_repo.commit()
     return empty_repo
+
+
+@pytest.fixture
+def quick_repo(omni, repo):
+    """The same, with an agent that only runs shell commands, where the engine does not matter."""
+    command = json.dumps([sys.executable, "-IS", shell_agent.__file__])
+    omni.configure(default="shell", tables=f'[engines.shell]\nkind = "acp"\ncommand = {command}')
+    return repo
 
 
 @pytest.fixture

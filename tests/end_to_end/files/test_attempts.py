@@ -85,8 +85,9 @@ def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
     omni("apply", second, "--yes")
     assert repo.git("status", "--short") == "?? src/copy\n" and repo.read("src/copy") == "KEY=1"
     assert omni.transcript(second).session.cwd == str(repo.root / "src")
-    assert "only it has its commits" in omni.run("apply", first).stderr
+    assert "only it has commit" in omni.run("apply", first).stderr
     assert worktree_count(repo) == 1
+    repo.git("branch", "saved", repo.git("worktree", "list").split()[4])
     omni("rm", first, "--yes")
     assert worktree_count(repo) == 0
 

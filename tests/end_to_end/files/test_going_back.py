@@ -93,17 +93,6 @@ def test_a_turn_without_tools_changed_nothing_and_a_missing_snapshot_is_an_error
     assert (omni.home / omni.transcript().session.cwd / "a.txt").read_text().startswith("typed")
 
 
-def test_a_snapshot_that_a_tool_overtook_is_marked_missing(omni, repo):
-    gate, slow_git = omni.sealed.root / "gate", omni.sealed.bin / "git"
-    wait = f'case "$*" in *fast-import*) until [ -e {gate} ]; do sleep 0.02; done;; esac'
-    slow_git.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
-    slow_git.chmod(0o755)
-    sent = omni.run("send", *ALL, f"RUN echo agent > a.txt; touch {gate}")
-    assert "missing: a tool ran before it was complete" in sent.stderr
-    assert "a tool ran before" in omni.fails("undo", "--files", "--yes")
-    assert repo.read("a.txt") == "agent\n"
-
-
 def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo):
     trap, git = omni.sealed.root / "trap", omni.sealed.bin / "git"
     # Once the trap is set, the first blob is served and the daemon dies asking for the second.

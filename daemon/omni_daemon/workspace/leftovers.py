@@ -1,0 +1,130 @@
+"""What would be lost with a worktree. Nothing here writes.
+
+It starts from all that is on the disk and takes away what is safe elsewhere, so that a kind of
+file which nobody thought of is kept.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from omni_daemon.workspace.archive import Archive
+from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
+from omni_daemon.workspace.committed import first_commit
+from omni_daemon.workspace.files import shown
+from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.merge import live_version
+from omni_daemon.workspace.worktrees import Worktree
+
+
+class Leftovers(Struct):
+    changes: list[bytes] = []
+    """Changes that were not applied, deletions included."""
+    files: list[bytes] = []
+    """Files and folders that no snapshot holds."""
+    history: list[str] = []
+    """Commits, staged files and other repositories, in words. They cannot be moved as files."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*map(shown, sorted({*self.changes, *self.files})), *self.history]
+
+
+def find(
+    archive: Archive, worktree: Worktree, checkout: Checkout, found: Scan, now: str
+) -> Leftovers:
+    """`now` is the snapshot that was made of `found`."""
+    root = os.fsencode(checkout.root)
+    changes = {path for path in map(os.fsencode, worktree.skipped) if path in found.files}
+    for step in worktree.steps_to(now):
+        changes |= {
+            each.path for each in archive.differences(*step) if each.new or not each.unknown
+        }
+    own = git_dir_at(Path(checkout.root))
+    assert own
+    # The repositories of submodules stay here even when their folders are gone.
+    repositories = {head.parent.parent: "" for head in own.glob("modules/**/logs/HEAD")}
+    files, history = [], []
+    for path in _outside_snapshots(root, b"", found):
+        folder, name = os.path.split(path)
+        if path in found.apart:
+            history.append(f"the worktree {shown(path)}")
+        elif name == b".git" and (inner := git_dir_at(Path(os.fsdecode(root + b"/" + folder)))):
+            repositories[inner.resolve()] = shown(folder)
+        elif path not in worktree.prepared or _changed_since(root + b"/" + path, worktree.ready_at):
+            files.append(path)
+    history += [f"commit {commit[:12]}" for commit in _unheld_commits(checkout, own)]
+    history += [f"the staged {shown(path)}" for path in _only_staged(checkout)]
+    history += [
+        f"the commits in {name or git_dir.name}"
+        for git_dir, name in repositories.items()
+        if _has_unpushed_commits(checkout.git, git_dir)
+    ]
+    return Leftovers(changes=sorted(changes), files=sorted(files), history=history)
+
+
+def _outside_snapshots(root: bytes, folder: bytes, found: Scan) -> Iterator[bytes]:
+    for entry in list(os.scandir(os.path.join(root, folder))):
+        path = os.path.join(folder, entry.name)
+        if path in found.files or path == b".git":
+            continue
+        if not entry.is_dir(follow_symlinks=False):
+            if entry.is_symlink() or entry.is_file():
+                yield path
+        elif entry.name == b".git" or found.hides(path) or not os.access(entry, os.R_OK | os.X_OK):
+            yield path
+        else:
+            yield from _outside_snapshots(root, path, found)
+
+
+def _changed_since(place: bytes, time_ns: int) -> bool:
+    """No program can set a ctime back, and moving a file in sets it too."""
+    if os.lstat(place).st_ctime_ns > time_ns:
+        return True
+    return not os.path.islink(place) and any(
+        os.lstat(os.path.join(folder, name)).st_ctime_ns > time_ns
+        for folder, subfolders, files in os.walk(place)
+        for name in subfolders + files
+    )
+
+
+def _unheld_commits(checkout: Checkout, git_dir: Path) -> list[str]:
+    """Those that only this worktree's HEAD, reflog or private refs lead to, newest first."""
+    git = checkout.git
+    if not is_linked_worktree(Path(checkout.root)):
+        return git.run("rev-list", "--all", "--reflog").decode().split()
+    private = ("refs/worktree", "refs/bisect", "refs/rewritten")
+    tips = git.run("for-each-ref", "--format=%(objectname)", *private).decode().split()
+    tips += filter(None, [first_commit(git, "HEAD")])
+    log = git_dir / "logs/HEAD"
+    for line in log.read_bytes().splitlines() if log.exists() else ():
+        tips += [word.decode() for word in line.split()[:2]]
+    shared = Git.as_user(checkout.repository, git.env).with_env(GIT_DIR=checkout.repository)
+    for other in Path(checkout.repository).glob("worktrees/*/HEAD"):
+        head = other.read_text(errors="replace").strip()
+        if not other.parent.samefile(git_dir) and not head.startswith("ref:"):
+            tips.append(f"^{head}")
+    words = ("rev-list", "--single-worktree", "--ignore-missing", "--stdin")
+    lines = "".join(f"{tip}\n" for tip in tips).encode()
+    return shared.run(*words, "--not", "--all", "--reflog", stdin=lines).decode().split()
+
+
+def _only_staged(checkout: Checkout) -> Iterator[bytes]:
+    """The files whose version in the index is neither in HEAD nor on the disk."""
+    git, root = checkout.git, os.fsencode(checkout.root)
+    empty_tree = git.run("hash-object", "-t", "tree", "--stdin").decode().strip()
+    base = first_commit(git, "HEAD") or empty_tree
+    raw = fields(git.run("diff-index", "--cached", "--ita-invisible-in-index", "-z", base))
+    for line, path in zip(raw[::2], raw[1::2], strict=True):
+        _, mode, _, blob, _ = line.split()
+        live = live_version(root, path)
+        if mode not in (b"000000", b"160000") and (not live or live.blob != blob.decode()):
+            yield path
+
+
+def _has_unpushed_commits(outer: Git, git_dir: Path) -> bool:
+    # A submodule's settings name its folder, and git fails if that is gone.
+    git = outer.with_env(GIT_DIR=bytes(git_dir), GIT_WORK_TREE=bytes(git_dir))
+    return bool(git.run("rev-list", "-1", "--all", "--reflog", "--not", "--remotes"))

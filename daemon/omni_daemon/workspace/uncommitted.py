@@ -1,0 +1,66 @@
+"""Keeping the user's uncommitted work when an attempt is applied.
+
+An attempt starts with a copy of that work. If it runs `git checkout .`, `git stash` or `git clean`,
+its changes include the removal of that work, which nobody asked for.
+"""
+
+import stat
+from collections.abc import Container
+
+from msgspec import Struct
+
+from omni_daemon.workspace.archive import Archive, Version
+from omni_daemon.workspace.committed import Committed
+
+
+class Verdict(Struct):
+    version: Version | None
+    """What the file should become."""
+    needs_copy: bool = False
+    """Some of the user's work is not in it."""
+
+
+class Uncommitted:
+    def __init__(self, archive: Archive, committed: Committed, arriving: Container[str]) -> None:
+        """`arriving` are the blobs that the attempt writes, by which a renamed file is known."""
+        self._archive, self._committed, self._arriving = archive, committed, arriving
+
+    def judge(self, path: bytes, mine: Version | None, theirs: Version | None) -> Verdict:
+        """`theirs` is about to replace `mine`."""
+        head = self._committed.files.get(path)
+        if not mine:
+            is_revived = theirs and self._committed.holds(path, theirs)
+            return Verdict(None if is_revived else theirs)
+        if head and self._committed.holds(path, mine):
+            is_reset = theirs and theirs.blob == mine.blob and _kind(theirs) == _kind(head)
+            return Verdict(mine if is_reset and _kind(mine) != _kind(head) else theirs)
+        if not theirs:
+            if mine.blob in self._arriving:
+                return Verdict(None)
+            return Verdict(None, needs_copy=True) if head else Verdict(mine)
+        return Verdict(theirs) if mine.blob == theirs.blob else self._by_lines(path, mine, theirs)
+
+    def _by_lines(self, path: bytes, mine: Version, theirs: Version) -> Verdict:
+        is_tracked = path in self._committed.files
+        head = self._committed.read(path) if is_tracked else b""
+        with self._archive.blobs() as read:
+            texts = [head, *(b"".join(read(version.blob)) for version in (mine, theirs))]
+        # Git may have converted the ends of lines on the way into the commit.
+        committed, my_lines, their_lines = (text.splitlines() for text in texts)
+        if is_tracked and my_lines == committed:
+            return Verdict(theirs)
+        if is_tracked and their_lines == committed:
+            return Verdict(mine)
+        written = {*my_lines} - {*committed}
+        if written and written <= {*their_lines}:
+            return Verdict(theirs)
+        if is_tracked and stat.S_ISREG(mine.mode) and stat.S_ISREG(theirs.mode):
+            base = self._archive.store_bytes(head)
+            if merged := self._archive.merge_lines(mine.blob, base, theirs.blob):
+                return Verdict(Version(merged, theirs.mode))
+        return Verdict(theirs, needs_copy=bool(written))
+
+
+def _kind(version: Version) -> int:
+    """As much of the mode as a commit records."""
+    return stat.S_IFMT(version.mode) | version.mode & stat.S_IXUSR
