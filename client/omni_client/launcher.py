@@ -27,7 +27,8 @@ def spelled_out(words: list[str]) -> list[str]:
     from omni_client import shorthands
 
     # A terminal and /dev/null are both character devices, and neither brings a message.
-    return shorthands.spelled_out(words, is_piped=not stat.S_ISCHR(os.fstat(0).st_mode))
+    is_piped = sys.stdin is not None and not stat.S_ISCHR(os.fstat(0).st_mode)
+    return shorthands.spelled_out(words, is_piped)
 
 
 def _run(words: list[str]) -> int:

@@ -93,7 +93,7 @@ def _no_command(words: list[str]) -> OmniError:
     if name in _INSTEAD:
         hints.append(_INSTEAD[name])
     elif close := get_close_matches(name.lower(), [*commands.names(), "help", "resume"]):
-        hints.append(f"Did you mean {' or '.join(f'`omni {each}`' for each in close)}?")
+        hints.append(f"Did you mean {' or '.join(map(repr, close))}?")
     text = " ".join(words)
     if name not in _INSTEAD and (" " in text or not hints):
         hints.append(f"To send it as a message, use `omni send {shlex.quote(text)}`.")

@@ -38,9 +38,9 @@ def test_a_line_whose_meaning_is_plain_is_spelled_out(typed, meant):
     {
         "'fix the tests'": "omni send 'fix the tests'",
         "fix the tests": "omni send 'fix the tests'",
-        "sned hello": "Did you mean `omni send`",
-        "-e codex shwo": "Did you mean `omni show`",
-        "help sned": "Did you mean `omni send`",
+        "sned hello": "Did you mean 'send'",
+        "-e codex shwo": "Did you mean 'show'",
+        "help sned": "Did you mean 'send'",
         "resume": "omni ls",
         "-r": "omni ls",
         "-r 0199a213-81c0-7800-8aa1-bbab2a035a53": "omni import 0199a213",

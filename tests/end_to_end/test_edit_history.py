@@ -298,3 +298,11 @@ def test_a_chat_file_is_left_alone_by_a_plan_of_only_drops(omni):
     path.write_text(before := json.dumps([{"role": "user", "content": word} for word in "abc"]))
     omni.fails("-F", path, "-b", "--plan", "-", stdin="drop 1", status=2)
     assert path.read_text() == before
+
+
+def test_a_summary_that_codex_asked_for_again_is_not_stitched_together(omni, model):
+    config = omni.sealed.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace("max_retries = 0", "max_retries = 1"))
+    omni("send", "-e", "codex", "one")
+    model.cut_next("refusal")
+    assert "cut short" in omni.fails("edit-history", "--plan", "-", stdin="squash 0-1")
