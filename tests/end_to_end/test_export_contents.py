@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.daemon.engines.claude.support import tool, write_files
 from tests.end_to_end.test_hooks import adding, install
 from tests.end_to_end.test_import import OWN_COMMANDS
 from tests.stores import FOLDER
+from tests.support.pseudo_terminal import PseudoTerminal
 from tests.support.transcripts import ClaudeFile
 
 FORMATS = ("omni", "openai", "anthropic", "markdown")
@@ -77,6 +79,17 @@ def test_an_imported_session_goes_on_with_only_the_present_instructions(omni, mo
     sent = markers(model.last.raw.decode())
     assert "xyzPresent" in sent
     assert not sent & {"xyzUser", "xyzProject", "xyzNested", "xyzPostToolUse", "xyzAfterTool"}
+
+
+def test_turns_from_the_engines_own_interface_are_exported_without_instructions(omni, model):
+    prompt = plant(omni, "claude")
+    one_turn = ["sh", "-c", 'echo "$0" | claude --print "$@"', prompt]
+    omni.configure(tables=f"[engines.claude]\ncommand = {json.dumps(one_turn)}")
+    session = omni("new", "-e", "claude")
+    with PseudoTerminal(partial(omni.start, "open", session)) as screen:
+        screen.shows("Took 4 new messages back")
+    assert "xyzUser" in markers(model.last.raw.decode())
+    assert markers(plain_exports(omni) + omni("export", "--revisions")) == set()
 
 
 def test_a_plain_export_has_nothing_that_was_dropped_undone_or_unsent(omni):

@@ -6,7 +6,6 @@ import apsw
 import msgspec
 import pytest
 
-from omni_daemon.store import schema
 from tests.stores import FOLDER, contents
 
 
@@ -19,11 +18,11 @@ def as_far_as(then, now):
     return now
 
 
-@pytest.mark.parametrize("number", range(1, len(schema.MIGRATIONS) + 1))
-def test_a_released_store_opens_whole_and_goes_on(omni, model, number):
-    shutil.copy(FOLDER / f"format-{number}.db", omni.home / "omni.db")
+@pytest.mark.parametrize("store", sorted(FOLDER.glob("format-*.db")), ids=lambda path: path.stem)
+def test_a_released_store_opens_whole_and_goes_on(omni, model, store):
+    shutil.copy(store, omni.home / "omni.db")
     assert apsw.Connection(str(omni.home / "omni.db")).pragma("integrity_check") == "ok"
-    then = json.loads((FOLDER / f"format-{number}.json").read_text("utf-8"))
+    then = json.loads(store.with_suffix(".json").read_text("utf-8"))
     assert as_far_as(then, contents(omni.connect())) == then
 
     omni("redo", "chat")

@@ -164,5 +164,20 @@ CREATE TRIGGER approved_once_delivered AFTER INSERT ON receipts BEGIN
 END;
 """
 
+# Format 1 kept Claude Code's own instructions with an imported session, and sent them again.
+# They are sent only with an entry that is intact.
+_WITHOUT_IMPORTED_INSTRUCTIONS = """
+-- A file of `omni open` is no import. Its marks have the largest size, here in MessagePack.
+WITH imports AS (SELECT * FROM origins WHERE NOT instr(marks, x'cf7fffffffffffffff')),
+families AS (
+    SELECT family FROM sessions JOIN imports ON session = sessions.id
+    UNION
+    -- Forks outlive a session that was removed. They are known by their first message.
+    SELECT family FROM nodes JOIN entries ON entries.id = entry JOIN imports ON session IS NULL
+    WHERE count = 1 AND instr(marks, CAST(message_id AS BLOB)))
+UPDATE nodes SET intact = 0 WHERE family IN families
+AND (SELECT instr(body, CAST('"engine":"claude"' AS BLOB)) FROM entries WHERE id = entry);
+"""
+
 # Step N takes a store from format N to format N + 1.
-MIGRATIONS = [_FIRST]
+MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS]
