@@ -152,3 +152,10 @@ def test_chat_file_mistakes_are_clear_and_a_changed_file_is_not_overwritten(omni
     assert sender.wait() == 1 and path.read_text() == "[]"
     (kept,) = omni.json("ls")
     assert kept["id"] in sender.stderr.read() and omni.texts(kept["id"])[-1].endswith("released")
+
+
+def test_show_does_not_name_the_model_of_the_former_engine(omni):
+    omni("send", "hello")
+    omni("set", "-e", "codex")
+    assert "rehearsal" not in omni("show").splitlines()[0]
+    assert omni.transcript().session.answered_by is None

@@ -1,10 +1,10 @@
 """Text as rows for the terminal. A row is a string that is ready to write, colours included."""
 
-from rich.cells import cell_len, set_cell_size
 from rich.color import ColorSystem
 from rich.console import Console
 from rich.text import Text
 
+from omni_client.render.words import clipped, width_of
 from omni_client.terminal import Style, out, visible
 
 console = Console(color_system="standard", force_terminal=True, tab_size=4)
@@ -30,7 +30,7 @@ def paint(text: Text) -> str:
 def fitted(text: str, room: int) -> str:
     """One line of at most `room` cells."""
     line = visible(text[: max(room, 0) * 4]).replace("\n", " ").replace("\t", " ")
-    return line if cell_len(line) <= room else set_cell_size(line, max(room - 1, 0)).rstrip() + "…"
+    return clipped(line, room)
 
 
 def row(*pieces: str | tuple[str, Style]) -> str:
@@ -41,13 +41,13 @@ def row(*pieces: str | tuple[str, Style]) -> str:
         if room > 1:
             text = fitted(text, room)
             painted += out.text(text, *styles)
-            room -= cell_len(text)
+            room -= width_of(text)
     return painted
 
 
 def wrapped(text: str, *styles: Style, mark: str = "") -> list[str]:
     """All of a plain text, hanging from `mark`."""
-    indent = cell_len(mark)
+    indent = width_of(mark)
     lines = Text(visible(text).strip("\n")).wrap(console, width() - indent)
     return [
         out.text(f"{' ' * indent if number else mark}{line.plain}".rstrip(), *styles)

@@ -12,13 +12,13 @@ from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Wind
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
 from prompt_toolkit.output import ColorDepth
-from rich.cells import cell_len
 
 from omni_client import editor
 from omni_client.chat import actions, keys, status
 from omni_client.chat.output import FramedOutput
 from omni_client.chat.state import Chat
 from omni_client.connection import Daemon
+from omni_client.render.words import width_of
 from omni_client.terminal import ask_to_trust, out
 from omni_protocol.requests.sessions import ListSessions, Settled
 from omni_protocol.requests.trust import Trust
@@ -76,7 +76,7 @@ class _Screen:
     def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
         label = self.chat.field.label
         if line or wraps:
-            return [("", " " * min(cell_len(label), 2))]
+            return [("", " " * min(width_of(label), 2))]
         return [("bold" if out.has_colour else "", label)]
 
     def _before_key(self, sender: object) -> None:

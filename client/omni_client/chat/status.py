@@ -2,14 +2,13 @@
 
 import time
 
-from rich.cells import cell_len
-
 from omni_client.chat.actions import COMMANDS
 from omni_client.chat.asking import AnswerField
 from omni_client.chat.completing import command_names
 from omni_client.chat.painting import fitted, row, width, wrapped
 from omni_client.chat.state import Chat
 from omni_client.render import words
+from omni_client.render.words import width_of
 from omni_client.terminal import Style
 from omni_protocol.messages import first_line
 from omni_protocol.views import NEEDS_YOU, Session
@@ -87,7 +86,7 @@ def _status_line(session: Session) -> str:
     used, window = _context(session)
     line = " · ".join(filter(None, (name, engine, thinking, mode, used + window, cost, _HELP)))
     for spare in (f" · {_HELP}", window, f" · {thinking}", "permissions: ", f"{name} · "):
-        if cell_len(line) + 2 > width():
+        if width_of(line) + 2 > width():
             line = line.replace(spare, "", 1)
     return row((f"  {line}", "dim"))
 

@@ -100,6 +100,10 @@ def run(
         terminal.err.line(
             f"Wrote {file}" + (f"; the old version is {backup}" if backup else ""), "dim"
         )
+        if outcome.files:
+            terminal.notice(
+                f"Files changed. `omni undo {outcome.session} --files` takes them back."
+            )
     return conclude(outcome, as_json)
 
 

@@ -16,7 +16,6 @@ _STATUSES: dict[Status, tuple[str, Style]] = {
 }
 _UNITS = ((86400 * 365, "y"), (86400, "d"), (3600, "h"), (60, "m"))
 _OWN_SIGNS = str.maketrans("", "", "…→├└─│")
-_VENDORS_MODELS = {"claude": ("claude",), "codex": ("gpt", "codex", "o3", "o4"), "gemini": ("gem",)}
 
 
 def status_label(status: Status) -> tuple[str, Style]:
@@ -39,16 +38,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def engine_and_model(session: Session) -> str:
-    model = session.answered_by if _would_answer_again(session) else session.model
+    model = session.answered_by or session.model
     return f"{session.engine}:{model}" if model else session.engine
-
-
-def _would_answer_again(session: Session) -> bool:
-    """The last reply may be from before a change of engine or model."""
-    last = session.answered_by or ""
-    if session.model:
-        return session.model in last
-    return any(name in last for name in _VENDORS_MODELS.get(session.engine, ("",)))
 
 
 def _is_plain(text: str) -> bool:

@@ -100,8 +100,10 @@ async def _write_back(
         hint = f"The conversation is kept as a session: `omni show {session_id}`."
         state.problem = replace(problem_of(error), hint=hint)
     else:
-        with suppress(OmniError):  # Someone has begun to use it.
-            await remove_session(service, session_id)
+        # A turn that changed files keeps its session, whose snapshots can take them back.
+        if not turn.outcome.files:
+            with suppress(OmniError):  # Someone has begun to use it.
+                await remove_session(service, session_id)
     state.done.set()
 
 

@@ -107,7 +107,7 @@ async def draft_summary(service: Service, caller: Caller, request: DraftSummary)
     payer = source.session.id if source else None
     closing = _CLOSE if setup.adapter.kind in _NEED_CLOSING_WORDS else ""
     with caller.while_present():
-        summary, _ = await ask_aside(service, setup, links, _SUMMARISE + closing, payer=payer)
+        summary = await ask_aside(service, setup, links, _SUMMARISE + closing, payer=payer)
     if closing and not _CLOSING_WORDS.search(summary):
         hint = "Nothing was changed. Try again, or ask for less."
         raise OmniError("provider", "The summary was cut short before its closing words.", hint)

@@ -70,7 +70,7 @@ async def _apart(
         return in_new_worktrees(service, sessions, checkout, point, env)
     if len(sessions) > 1 and all(session.permissions == "read-only" for session in sessions):
         return nullcontext()
-    message = f"{cwd} is in no git repository, so the attempts cannot have worktrees."
+    message = f"{cwd} is in no git repository of its own, so the attempts cannot have worktrees."
     hint = "Run `git init` there, or let several share it with `--permissions read-only`."
     raise OmniError("usage", message, hint)
 

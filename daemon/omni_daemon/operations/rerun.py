@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import trio
 from msgspec import Struct
 
 from omni_daemon.operations import operation, timeline
@@ -23,6 +24,8 @@ from omni_protocol.messages import Message, Note, is_attached
 from omni_protocol.requests.rerun import CheckRerun, PrepareRerun, Rerun, RerunCheck
 from omni_protocol.requests.turns import Accepted
 from omni_protocol.views import ShownMessage, listed
+
+_REMARK_SECONDS = 5
 
 
 class Fork(Struct):
@@ -138,8 +141,9 @@ async def rerun(service: Service, caller: Caller, request: Rerun) -> Accepted:
                 accepted = await start()
         accepted.notices.append(worktree_notice(accepted.session))
     elif request.files:
-        async with _restore(service, caller, fork).carried_out() as (_, record_change):
+        async with _restore(service, caller, fork).carried_out() as (report, record_change):
             accepted = await start(record_change)
+        accepted.notices += report.notices
     elif _collides(fork, request) and not request.share:
         hint = (
             f"Stop it with `omni interrupt {source}`, give the fork its own files with "
@@ -156,7 +160,8 @@ async def rerun(service: Service, caller: Caller, request: Rerun) -> Accepted:
 async def _changed_since(service: Service, fork: Fork, fork_id: str) -> list[str]:
     """It uses the snapshot that the fork's turn takes anyway, so the model is not kept waiting."""
     turn = service.runner(fork_id).turn
-    with suppress(OmniError):  # With no snapshot to go by, there is nothing to say.
+    # With no snapshot to go by there is nothing to say, and a remark is not worth a long wait.
+    with suppress(OmniError), trio.move_on_after(_REMARK_SECONDS):
         then = timeline.point_at(service.database.glance, fork.source_head, fork.index).snapshot
         now = await turn.files.start() if turn else None
         if now and (changes := await service.snapshots.workspaces.changes(then, now)):

@@ -132,11 +132,8 @@ async def ask(service: Service, caller: Caller, request: Ask) -> str:
             whisper(caller.listener, AsideDelta(session_id, text))
 
     with caller.while_present():
-        answer, usage = await ask_aside(service, setup, links, request.text, pass_on)
+        answer = await ask_aside(service, setup, links, request.text, pass_on, payer=session_id)
 
-    def keep(writer: Writer) -> None:
-        writer.append(Note("aside", f"{request.text}\n\n{answer}"))
-        writer.session.usage += usage
-
-    await service.update(session_id, keep)
+    note = Note("aside", f"{request.text}\n\n{answer}")
+    await service.update(session_id, lambda writer: writer.append(note))
     return answer

@@ -26,7 +26,7 @@ async def ask_aside(
     question: str,
     on_text: Callable[[str], None] = lambda text: None,
     payer: str | None = None,
-) -> tuple[str, Usage]:
+) -> str:
     """The whole answer, or an error. The session `payer` is charged in either case."""
     if "read-only" not in setup.adapter.permission_modes:
         message = f"{setup.launch.name} cannot run read-only, which this needs."
@@ -76,7 +76,7 @@ async def ask_aside(
     answer = "\n\n".join(texts)
     if shortfall := event.shortfall or (not answer.strip() and "The model's reply was empty."):
         raise OmniError("provider", shortfall, "Nothing was changed. Try again, or ask for less.")
-    return answer, usage
+    return answer
 
 
 async def _charge(core: Core, session_id: str, usage: Usage) -> None:

@@ -7,7 +7,8 @@ from omni_protocol.settings import Settings
 class SendToFile(Request[Accepted]):
     """Continues a chat file in a session of its own, read-only unless told otherwise.
 
-    Once the reply is in the file the session is removed. If anything fails, it is kept.
+    Once the reply is in the file the session is removed. It is kept if anything fails, or if
+    the turn changed files.
     """
 
     method = "file.send"
