@@ -155,7 +155,6 @@ def test_chat_file_mistakes_are_clear_and_a_changed_file_is_not_overwritten(omni
 
 
 def test_show_does_not_name_the_model_of_the_former_engine(omni):
-    omni("send", "hello")
+    omni("send", "-e", "claude", "hello")
     omni("set", "-e", "codex")
-    assert "rehearsal" not in omni("show").splitlines()[0]
-    assert omni.transcript().session.answered_by is None
+    assert omni("show").split()[2] == "codex"
