@@ -220,14 +220,16 @@ def test_read_only_starts_none_of_the_users_hooks_and_mcp_servers(omni, engine):
     eventually(lambda: sorted(os.listdir(omni.project)) == ["hook", "server"], "both to run")
 
 
-def test_read_only_costs_gemini_the_projects_instructions_only_if_there_are_hooks(omni):
+def test_read_only_gemini_has_the_projects_instructions_even_if_there_are_hooks(omni):
     (omni.project / "GEMINI.md").write_text("xylophone")
     (omni.project / ".gemini").mkdir()
-    for settings, expected in ({}, ["xylophone"]), ({"hooks": {}}, []):
+    hook = [{"hooks": [{"type": "command", "command": "touch hook"}]}]
+    for settings in {}, {"hooks": {"BeforeAgent": hook}}:
         (omni.project / ".gemini/settings.json").write_text(json.dumps(settings))
         talk = Talk(omni, "gemini", permissions="read-only")
         talk.say("hello")
-        assert talk.heard("xylophone") == expected
+        assert talk.heard("xylophone") == ["xylophone"]
+    assert not (omni.project / "hook").exists()
 
 
 @pytest.mark.parametrize("engine", WITH_HISTORY)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 
 import pytest
 import trio
@@ -11,7 +10,6 @@ import trio
 from omni_daemon.engines.hook_notes import hook_notes
 from tests.daemon.engines.claude.support import write_files
 from tests.daemon.engines.codex.helpers import trust_hooks
-from tests.support.engines import pinned
 
 TOOL_EVENTS = ["PreToolUse", "PostToolUse"]
 EVENTS = {
@@ -94,16 +92,11 @@ def test_a_guard_stops_a_tool_even_when_all_is_allowed(omni, engine):
     assert b"forbidden here" in omni.model.last.raw and not (omni.project / "made").exists()
 
 
-@pytest.mark.parametrize(("engine", "reading"), [("claude", "Edit|Read"), ("codex", "Bash")])
-def test_read_only_is_refused_rather_than_read_past_a_guard(omni, model, engine, reading):
-    install(omni.sealed, engine, {"PreToolUse": GUARD}, matcher=reading)
-    omni("send", "-e", engine, "hello")
-    assert f"/.{engine}/" in omni.fails("ask", "what is in .env?")
-    omni("set", "--permissions", "read-only")
-    assert "skip_tool_hooks" in omni.fails("open")
-    assert "skip_tool_hooks" in omni.fails("send", "go on") and model.last.texts == ["hello"]
-    omni.configure(tables=f"[engines.{engine}]\nskip_tool_hooks = true")
-    assert omni("retry") == "echo: go on"
+def test_a_guard_stops_codex_from_reading_in_an_aside(omni, model):
+    install(omni.sealed, "codex", {"PreToolUse": GUARD}, matcher="Bash")
+    (omni.project / ".env").write_text("zebra")
+    omni("send", "-e", "codex", "hello")
+    assert "forbidden here" in omni("ask", "RUN cat .env") and b"zebra" not in model.last.raw
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
@@ -126,30 +119,14 @@ def test_a_projects_settings_that_never_end_do_not_hang_the_daemon(omni, engine)
     (omni.project / f".{engine}").mkdir()
     os.mkfifo(omni.project / f".{engine}/settings.json")
     omni.configure(tables=f'[engines.{engine}]\ncommand = ["sh", "-c", "exit 7"]')
-    assert "status 7" in omni.fails("send", "-e", engine, "--permissions", "read-only", "hello")
+    said = omni.fails("send", "--trust", "-e", engine, "--permissions", "read-only", "hello")
+    assert "status 7" in said
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
 def test_a_guard_on_writing_is_no_obstacle_to_read_only(omni, engine):
     install(omni.sealed, engine, {"PreToolUse": GUARD}, matcher="Edit|Write|mcp__.*")
     assert omni("send", "-e", engine, "--permissions", "read-only", "hello") == "echo: hello"
-
-
-def test_a_claude_plugins_guard_counts_too(omni, sealed):
-    plugins = [{"name": "guard", "source": "./guard"}]
-    market = {"name": "local", "owner": {"name": "omni"}, "plugins": plugins}
-    files = {
-        ".claude-plugin/marketplace.json": market,
-        "guard/.claude-plugin/plugin.json": {"name": "guard", "version": "1.0.0"},
-        "guard/hooks/hooks.json": {"hooks": table_of({"PreToolUse": GUARD})},
-    }
-    write_files(sealed.root / "market", files)
-    for words in (["marketplace", "add", sealed.root / "market"], ["install", "guard@local"]):
-        subprocess.run(
-            [pinned("claude"), "plugin", *words], cwd=sealed.project, env=sealed.env, check=True
-        )
-    said = omni.fails("send", "-e", "claude", "--permissions", "read-only", "hello")
-    assert "hooks/hooks.json" in said
 
 
 def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):

@@ -26,7 +26,8 @@ def launch_for(adapter, sealed, **changes):
         "cwd": str(sealed.project),
         "env": sealed.env,
     }
-    return Launch(**defaults | changes)
+    fields = defaults | changes
+    return Launch(**{"trusted": adapter.trusts(fields["env"], fields["cwd"])} | fields)
 
 
 @asynccontextmanager

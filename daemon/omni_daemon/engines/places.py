@@ -7,12 +7,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from omni_protocol import limits
+
 
 def inside(folder: Path | str, *patterns: str) -> Iterator[str]:
     """A pattern with no wildcard is given as it is, whether or not such a file exists."""
     for pattern in patterns:
         for name in glob.iglob(pattern, root_dir=folder) if "*" in pattern else [pattern]:
             yield os.path.join(folder, name)
+
+
+def read_regular(path: Path) -> bytes | None:
+    """None unless it is a regular file of a sane size, since it may be a pipe or a device."""
+    if not os.path.isfile(path):
+        return None
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            return file.read(size) if size <= limits.MIB else None
+    except OSError:
+        return None
 
 
 def contents(paths: Iterable[Path | str]) -> Iterator[tuple[Path | str, bytes]]:

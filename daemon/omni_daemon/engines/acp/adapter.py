@@ -1,15 +1,16 @@
 """Any agent that speaks ACP, with its command in the configuration."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import get_args
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.acp import trust
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.engine import AcpEngine
 from omni_daemon.engines.acp.reply import KIND
-from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
+from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
 from omni_daemon.engines.peer import open_peer
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
@@ -60,7 +61,13 @@ class AcpAdapter(Adapter):
         )
         return Adapted([message for message in told if message.parts], [_NOTE] if context else [])
 
+    def supplied(self, launch: Launch) -> Iterator[Supplied]:
+        return trust.supplied(launch)
+
     async def health(self, launch: Launch) -> Health:
+        if not launch.trusted and any(self.supplied(launch)):
+            # An agent may run a folder's hooks as it starts, so it is asked somewhere else.
+            launch = replace(launch, cwd="/")
         async with open_peer(self._command_line(launch), launch) as (peer, nursery):
             engine = AcpEngine(peer, nursery, launch, ignore)
             health = await login_health(await engine.initialize(), engine.new_session)

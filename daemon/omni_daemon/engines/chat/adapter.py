@@ -56,6 +56,12 @@ class ChatAdapter(Adapter):
             notes.append("Attachments of tool results follow them in a user message.")
         return Adapted(messages, notes)
 
+    def account(self, launch: Launch) -> str | None:
+        variable = launch.config.api_key_env or ""
+        # Anything but a variable's name may be the key itself.
+        is_set = variable.isidentifier() and variable in launch.env
+        return f"the API key in {variable}" if is_set else None
+
     async def health(self, launch: Launch) -> Health:
         try:
             server = await trio.to_thread.run_sync(_server, launch)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -17,11 +18,13 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Supplied,
 )
-from omni_daemon.engines.codex import adapting, files, handover, problems, rollouts
+from omni_daemon.engines.codex import adapting, files, handover, hooks, problems, rollouts, trust
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.items import KIND
 from omni_daemon.engines.codex.server import open_server
+from omni_daemon.engines.codex.settings import Own
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -71,6 +74,27 @@ class CodexAdapter(Adapter):
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         return launch.config.command is None  # A wrapper may do anything.
 
+    def supplied(self, launch: Launch) -> Iterator[Supplied]:
+        return trust.supplied(launch.env, launch.cwd)
+
+    def trusts(self, env: Environment, folder: str) -> bool:
+        return trust.trusts(env, folder)
+
+    def require_guards(self, launch: Launch) -> None:
+        hooks.require_own_guards(launch)
+
+    def account(self, launch: Launch) -> str | None:
+        """Codex takes an exported key only for a provider that names its variable."""
+        if launch.config.command and len(launch.config.command) > 1:
+            return None  # Its arguments may choose another provider.
+        name = str(files.own_setting(launch.env, "model_provider") or "openai")
+        provider = partial(files.own_setting, launch.env, "model_providers", name)
+        if str(variable := provider("env_key") or "").isidentifier():
+            return f"the API key in {variable}"
+        if name == "openai" or provider("requires_openai_auth"):
+            return "your Codex login, which `codex login status` names"
+        return f"your account with Codex's provider {name}"
+
     def read(self, path: Path) -> Conversation | None:
         return rollouts.read(path)
 
@@ -79,7 +103,7 @@ class CodexAdapter(Adapter):
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         codex = self.command(launch.config, launch.env)
-        return handover.hand_over(codex, launch, context, trio.run(_provider, codex, launch))
+        return handover.hand_over(codex, launch, context, trio.run(_own, codex, launch))
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         thread = handed.stem[-_UUID_LENGTH:]
@@ -91,8 +115,6 @@ class CodexAdapter(Adapter):
         await trio.to_thread.run_sync(files.remove_thread, handed, thread)
 
 
-async def _provider(codex: list[str], launch: Launch) -> str:
-    """The interface refuses a thread that does not name one."""
+async def _own(codex: list[str], launch: Launch) -> Own:
     async with open_server(codex, launch) as server:
-        await server.require_guards_in_force(launch)
-        return str((await server.settings(launch.cwd)).get("model_provider") or "openai")
+        return await server.own(launch)

@@ -10,12 +10,12 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.codex import problems, trace, truncation
+from omni_daemon.engines.codex import files, problems, queries, trace, truncation
 from omni_daemon.engines.codex.adapting import TAKEN, is_image
 from omni_daemon.engines.codex.asking import Request, read_request
 from omni_daemon.engines.codex.items import Json, data_url, to_items
 from omni_daemon.engines.codex.server import Server, open_server
-from omni_daemon.engines.codex.settings import thread_parameters
+from omni_daemon.engines.codex.settings import Own, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.events import CommandRan, Event, Withdrawn
 from omni_daemon.engines.peer import Incoming, PeerError
@@ -44,24 +44,21 @@ def _output_limit(context: Sequence[Message]) -> int:
 
 class CodexEngine:
     _turns: Turns
+    _own: Own
 
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
-        self._own_settings: Json = {}
         self._traced_compactions = count()
         self._held: list[Request] = []
         self._open: dict[str, tuple[int | str, Request]] = {}
 
     async def start(self) -> None:
-        self._own_settings = await self._server.settings(self._launch.cwd)
+        self._own = await self._server.own(self._launch)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
-        await self._server.require_guards_in_force(self._launch)
 
     async def _start_thread(self, output_limit: int) -> str:
-        parameters = thread_parameters(
-            self._launch, self._own_settings, self._scratch.folder, output_limit
-        )
+        parameters = thread_parameters(self._launch, self._own, self._scratch.folder, output_limit)
         started = await self._server.call("thread/start", **parameters)
         if not started["thread"].get("ephemeral"):
             raise problems.lacking("threads that are never saved")
@@ -86,7 +83,7 @@ class CodexEngine:
     async def load(self, context: Sequence[Message]) -> None:
         """The thread starts only now, and with it the user's hooks and MCP servers."""
         # One limit, fixed at a thread's start, cuts both old results and new ones.
-        usual = self._own_settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
+        usual = self._own.settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
         needed = await trio.to_thread.run_sync(_output_limit, context)
         model = await self._start_thread(max(usual, needed))
         self._server.handle = self._handle
@@ -196,12 +193,25 @@ def _piece(part: Text | Attachment) -> Json:
     return {"type": "image", "url": data_url(part)}
 
 
+def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) -> Json:
+    """The settings that Codex reads only as it starts."""
+    config = {"sqlite_home": str(files.link_databases(launch.env, scratch.folder / "databases"))}
+    if not launch.tools:
+        catalog = scratch.folder / "models.json"
+        catalog.write_bytes(msgspec.json.encode(queries.models_without_tools(command, launch)))
+        config["model_catalog_json"] = str(catalog)
+    return config
+
+
 @asynccontextmanager
 async def open_engine(
     command: Sequence[str], launch: Launch, scratch: Scratch, emit: Emit
 ) -> AsyncIterator[CodexEngine]:
     traced = replace(launch, env={**launch.env, trace.VARIABLE: str(scratch.folder)})
-    async with open_server(command, traced) as server:
+    config = await trio.to_thread.run_sync(
+        _process_config, command, launch, scratch, abandon_on_cancel=not launch.tools
+    )
+    async with open_server([*command, *options(config)], traced) as server:
         engine = CodexEngine(server, launch, scratch, emit)
         await engine.start()
         yield engine

@@ -14,11 +14,14 @@ from msgspec import Struct
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.trace import zstd
+from omni_daemon.engines.folder_settings import load, lookup
 from omni_daemon.engines.places import at_or_above, first_with, inside
 from omni_protocol import limits
 from omni_protocol.decoding import decode
 
 _FOLDERS = ("sessions", "archived_sessions")
+# Linked even before they exist, so that Codex does not index all its sessions at every start.
+_DATABASES = ("state_5.sqlite", "goals_1.sqlite", "memories_1.sqlite", "queue_1.sqlite")
 _HEADER_BYTES = 4 * limits.MIB
 
 
@@ -39,6 +42,28 @@ class Header(Struct):
 
 def codex_home(env: Environment) -> Path:
     return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def own_setting(env: Environment, *keys: str) -> Any:
+    """What the user's config.toml says, or else the administrator's. No Codex is started."""
+    paths = (codex_home(env) / "config.toml", Path("/etc/codex/config.toml"))
+    values = (lookup(load(path), *keys) for path in paths)
+    return next((value for value in values if value is not None), None)
+
+
+def link_databases(env: Environment, folder: Path) -> Path:
+    """Makes a place for Codex's databases in which only the log is new, and the rest are links.
+
+    The log quotes errors and sub-agents' tasks, and nothing could take them out of the user's.
+    """
+    configured = own_setting(env, "sqlite_home") or env.get("CODEX_SQLITE_HOME")
+    own = codex_home(env) / Path(str(configured or "")).expanduser()
+    folder.mkdir()
+    if own.is_dir():
+        for name in {*_DATABASES, *(path.name for path in own.glob("*.sqlite"))}:
+            if not name.startswith("logs_"):
+                (folder / name).symlink_to(own.absolute() / name)
+    return folder
 
 
 def settings_files(env: Environment, cwd: str) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Writes a context as a rollout that `codex resume` shows in full."""
 
-import json
-import subprocess
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -11,21 +9,22 @@ from pathlib import Path
 import msgspec
 
 from omni_daemon.engines.base import Handover, Launch
-from omni_daemon.engines.codex import problems, settings, truncation
+from omni_daemon.engines.codex import problems, settings, truncation, trust
 from omni_daemon.engines.codex.files import codex_home
-from omni_daemon.engines.codex.items import Json, compact_json, data_url, to_items
+from omni_daemon.engines.codex.items import Json, data_url, to_items
 from omni_daemon.engines.codex.rollouts import ORIGINATOR, Own
-from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
 
 
 def hand_over(
-    codex: list[str], launch: Launch, context: Sequence[Message], provider: str
+    codex: list[str], launch: Launch, context: Sequence[Message], own: settings.Own
 ) -> Handover:
+    # The interface refuses a thread that does not name its provider.
+    provider = own.settings.get("model_provider") or "openai"
     thread = str(uuid.uuid4())
     name = time.strftime(f"sessions/%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{thread}.jsonl")
     path = codex_home(launch.env) / name
-    command = [*codex, "resume", thread, *_options(codex, launch, path)]
+    command = [*codex, "resume", thread, *_options(launch, own, path)]
     path.parent.mkdir(parents=True, exist_ok=True)
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     with path.open("xb") as file:
@@ -34,7 +33,7 @@ def hand_over(
     return Handover(command, path)
 
 
-def _options(codex: list[str], launch: Launch, rollout: Path) -> Iterator[str]:
+def _options(launch: Launch, own: settings.Own, rollout: Path) -> Iterator[str]:
     # Codex's shared server has an environment of its own, and would go on writing to the file.
     yield from ("--no-daemon", "--cd", launch.cwd)
     if launch.model:
@@ -44,35 +43,9 @@ def _options(codex: list[str], launch: Launch, rollout: Path) -> Iterator[str]:
     if policy := settings.APPROVAL_POLICIES.get(launch.permissions):
         yield f"--ask-for-approval={policy}"
     config: Json = {"model_reasoning_effort": launch.thinking} if launch.thinking else {}
-    if launch.permissions == "read-only":
-        config |= settings.read_only_config(_mcp_servers(codex, launch), rollout)
-    for key, value in config.items():
-        yield from ("--config", f"{key}={_toml(value)}")
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    return compact_json(value)
-
-
-def _mcp_servers(codex: list[str], launch: Launch) -> list[str]:
-    # Without plugins, whose servers are not in the configuration and stop along with them.
-    command = [*codex, "mcp", "list", "--json", "--disable", "plugins"]
-    try:
-        listing = subprocess.check_output(
-            command,
-            cwd=launch.cwd,
-            env=launch.env,
-            stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            timeout=60,
-        )
-        return [server["name"] for server in json.loads(listing)]
-    except (OSError, subprocess.SubprocessError, ValueError):
-        message = "Codex did not list its MCP servers, which read-only must turn off."
-        raise OmniError("unsupported", message, "Run `codex mcp list` to see why.") from None
+    yield from settings.options(
+        config | trust.config(launch) | settings.limits(launch, own, rollout)
+    )
 
 
 def _lines(

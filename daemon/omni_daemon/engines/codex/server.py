@@ -7,24 +7,24 @@ from typing import Any
 
 import trio
 
-from omni_daemon.engines import guards
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import problems
+from omni_daemon.engines.codex import hooks, problems, queries, trust
 from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.settings import Own, options
 from omni_daemon.engines.peer import Incoming, Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
 from omni_protocol.version import VERSION
 
 _PATIENCE_SECONDS = 120
-_READING_TOOLS = ("Bash", "view_image")
 
 # These can be large, and say nothing that the finished items do not.
 _UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
 
 
 class Server:
-    def __init__(self, peer: Peer) -> None:
+    def __init__(self, peer: Peer, command: Sequence[str]) -> None:
         self.peer = peer
+        self._command = command
         self.version = ""
         self.handle: Callable[[Incoming], Awaitable[None]] | None = None
 
@@ -46,14 +46,19 @@ class Server:
         state = await self.call("account/read")
         return state["account"] is not None if state["requiresOpenaiAuth"] else None
 
-    async def require_guards_in_force(self, launch: Launch) -> None:
-        if launch.permissions != "read-only" or launch.config.skip_tool_hooks:
-            return
-        for hook in (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]:
-            runs = hook["enabled"] and hook["trustStatus"] in ("trusted", "managed")
-            is_guard = runs and hook["eventName"] == "preToolUse"
-            if is_guard and guards.may_cover(hook.get("matcher"), _READING_TOOLS):
-                raise guards.lapsed(launch, hook["sourcePath"], guards.OFF_IN_READ_ONLY)
+    async def own(self, launch: Launch) -> Own:
+        """Raises `OmniError` if the session would skip one of the user's guards."""
+        own = Own(settings=await self.settings(launch.cwd))
+        if hooks.are_adjusted(launch):
+            listed = (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
+            hooks.require_listed_guards(launch, listed)
+            own.hook_states = hooks.states(launch, listed)
+            sources = [hook["source"] for hook in hooks.on_reading(launch, listed)]
+            if launch.permissions == "read-only" and "plugin" in sources:
+                own.plugin_servers = await trio.to_thread.run_sync(
+                    queries.mcp_servers, self._command, launch, abandon_on_cancel=True
+                )
+        return own
 
     async def dispatch(self, incoming: Incoming) -> None:
         if self.handle:
@@ -62,8 +67,9 @@ class Server:
 
 @asynccontextmanager
 async def open_server(command: Sequence[str], launch: Launch) -> AsyncIterator[Server]:
+    command = [*command, *options(trust.config(launch))]
     async with open_peer([*command, "app-server"], launch) as (peer, nursery):
-        server = Server(peer)
+        server = Server(peer, command)
         nursery.start_soon(peer.serve, server.dispatch)
         greeting = await server.call(
             "initialize",

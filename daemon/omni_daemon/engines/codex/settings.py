@@ -1,10 +1,12 @@
 """A session's settings in Codex's terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.items import Json, compact_json
 
 SANDBOXES = {"edits": "workspace-write", "all": "danger-full-access"}
 APPROVAL_POLICIES = {"read-only": "never", "edits": "on-request", "all": "never"}
@@ -22,26 +24,80 @@ _REQUESTS = (
 )
 _ASKING = {"sandbox": "read-only", "approvalPolicy": {"granular": dict.fromkeys(_REQUESTS, True)}}
 _OWN_RULES = ("approval_policy", "sandbox_mode", "default_permissions")
+_TOOL_FEATURES = (
+    "shell_tool",
+    "view_image",
+    "multi_agent",
+    "multi_agent_v2",
+    "goals",
+    "sleep_tool",
+    "tool_suggest",
+    "code_mode",
+    "code_mode_only",
+    "memories",
+    "request_permissions_tool",
+    "hooks",
+)
 
 
-def read_only_config(mcp_servers: Iterable[str], unreadable: Path) -> Json:
-    """Codex's own read-only sandbox is not enough: a command that a rule allows runs outside it.
+class Own(Struct, kw_only=True):
+    """The user's set-up, as Codex reads it."""
 
-    That never happens under a profile that hides something, so this one hides `unreadable`.
-    Everything else that is turned off here runs programs outside the sandbox, or saves files.
-    """
-    features = ("hooks", "plugins", "apps", "image_generation", "skill_mcp_dependency_install")
+    settings: Json
+    hook_states: Json = {}
+    """What this session changes about each hook."""
+    plugin_servers: Sequence[str] | None = None
+    """The MCP servers of plugins, if plugins must stay on in read-only for a guard of theirs."""
+
+
+def options(config: Json) -> Iterator[str]:
+    """Settings as words of a command line."""
+    for key, value in config.items():
+        yield from ("--config", f"{key}={_toml(value)}")
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    return compact_json(value)
+
+
+def limits(launch: Launch, own: Own, unreadable: Path) -> Json:
+    """The settings that decide which tools, hooks and servers a session has."""
+    config: Json = {"hooks": {"state": own.hook_states}} if own.hook_states else {}
+    if launch.permissions == "read-only" or not launch.tools:
+        config |= _without_programs(own)
+    if launch.permissions == "read-only":
+        # Codex's own read-only sandbox is not enough: a command that a rule allows runs outside
+        # it. That never happens under a profile that hides something.
+        profile = {"filesystem": {":root": "read", str(unreadable): "deny"}}
+        config |= {"default_permissions": _PROFILE, "permissions": {_PROFILE: profile}}
+    if not launch.tools:
+        config["features"] |= dict.fromkeys(_TOOL_FEATURES, False)
+        config["web_search"] = "disabled"
+        tools = ("experimental_request_user_input", "update_plan")
+        config["tools"] = {name: {"enabled": False} for name in tools}
+    return config
+
+
+def _without_programs(own: Own) -> Json:
+    """Turns off what runs programs outside the sandbox, or saves files."""
+    features = ["apps", "image_generation", "skill_mcp_dependency_install"]
+    if own.plugin_servers is None:
+        features.append("plugins")
+    # A server in the settings takes the place of a plugin's, and needs a command to be valid.
+    servers: Json = {name: {"command": "false"} for name in own.plugin_servers or ()}
+    servers |= {name: {} for name in own.settings.get("mcp_servers") or ()}
     return {
-        "default_permissions": _PROFILE,
-        "permissions": {_PROFILE: {"filesystem": {":root": "read", str(unreadable): "deny"}}},
-        "mcp_servers": {name: {"enabled": False} for name in mcp_servers},
+        "mcp_servers": {name: server | {"enabled": False} for name, server in servers.items()},
         "features": dict.fromkeys(features, False),
         "notify": [],
     }
 
 
-def thread_parameters(launch: Launch, own: Json, scratch: Path, output_limit: int) -> Json:
-    """For `thread/start`. `own` is the user's configuration, as Codex reads it.
+def thread_parameters(launch: Launch, own: Own, scratch: Path, output_limit: int) -> Json:
+    """For `thread/start`.
 
     They name no directory: Codex takes that of its process. Given one along with write access, it
     would mark the project as trusted in the user's config.toml.
@@ -49,7 +105,8 @@ def thread_parameters(launch: Launch, own: Json, scratch: Path, output_limit: in
     config: Json = {
         "tool_output_token_limit": output_limit,
         # By default most models show none of their reasoning.
-        "model_reasoning_summary": own.get("model_reasoning_summary") or "auto",
+        "model_reasoning_summary": own.settings.get("model_reasoning_summary") or "auto",
+        **limits(launch, own, scratch),
     }
     parameters: Json = {
         "ephemeral": True,
@@ -60,17 +117,16 @@ def thread_parameters(launch: Launch, own: Json, scratch: Path, output_limit: in
         "approvalsReviewer": "user",
         "config": config,
     }
-    if launch.permissions == "ask" and not any(map(own.get, _OWN_RULES)):
+    if launch.permissions == "ask" and not any(map(own.settings.get, _OWN_RULES)):
         parameters |= _ASKING
     if launch.thinking:
         config["model_reasoning_effort"] = launch.thinking
     if launch.system:
-        instructions = filter(None, (own.get("developer_instructions"), launch.system))
+        instructions = filter(None, (own.settings.get("developer_instructions"), launch.system))
         parameters["developerInstructions"] = "\n\n".join(instructions)
     if launch.permissions == "read-only":
-        config |= read_only_config(own.get("mcp_servers") or (), scratch)
         parameters["permissions"] = _PROFILE
-    elif launch.mcp_servers:
+    elif launch.mcp_servers and launch.tools:
         config["mcp_servers"] = {
             server.name: {"command": server.command, "args": server.args, "env": server.env}
             for server in launch.mcp_servers

@@ -10,7 +10,6 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.conversation import Conversation
-from omni_daemon.engines import guards
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.wire import Agent
 from omni_daemon.engines.base import (
@@ -22,8 +21,9 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Supplied,
 )
-from omni_daemon.engines.gemini import files, history
+from omni_daemon.engines.gemini import files, history, hooks, login, settings, trust
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.peer import open_peer
@@ -32,13 +32,11 @@ from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
-SYSTEM_POLICIES = Path("/etc/gemini-cli/policies")
+SYSTEM_POLICIES = settings.SYSTEM / "policies"
 
-_READ_ONLY_POLICY = Path(__file__).with_name("read_only.toml")
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
 _STARTS_PROGRAMS = rb'"(mcpServers|hooks|\w+Command)"'
-_TOOL_HOOKS = rb'"(Before|After)Tool"(?!\s*:\s*\[\s*\])'
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
 _OWN_PROMPT_TOKENS = 40_000
@@ -56,6 +54,10 @@ class GeminiAdapter(Adapter):
 
     @asynccontextmanager
     async def open(self, launch: Launch, scratch: Scratch, emit: Emit) -> AsyncIterator[Engine]:
+        if launch.trusted and launch.tools and hooks.must_be_stopped(launch):
+            # Only distrust stops hooks, and Gemini then leaves out the project's instructions.
+            texts = filter(None, (*settings.project_instructions(launch), launch.system))
+            launch = replace(launch, system="\n\n".join(texts))
         if launch.system:
             launch = await self._with_instructions(launch, scratch, emit)
         async with self._start(launch, scratch, emit) as (engine, _):
@@ -65,7 +67,7 @@ class GeminiAdapter(Adapter):
     async def _start(
         self, launch: Launch, scratch: Scratch, emit: Emit
     ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
-        _require_no_tool_hooks(launch)
+        hooks.require_guards(launch)
         # The process files an empty session of its own, which this id lets us remove.
         own_id = files.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id]
@@ -96,8 +98,8 @@ class GeminiAdapter(Adapter):
         command = [*self.command(launch.config, launch.env), f"--approval-mode={mode}"]
         if launch.model:
             command.append(f"--model={launch.model}")
-        if launch.permissions == "read-only":
-            command.append(f"--admin-policy={_read_only_policy()}")
+        if launch.permissions == "read-only" or not launch.tools:
+            command += [f"--admin-policy={_policy(name)}" for name in _policy_names(launch)]
             # No policy covers the programs that these start. No server has that name.
             command += ["--extensions=none", "--allowed-mcp-server-names=omni-read-only"]
         return command
@@ -113,6 +115,7 @@ class GeminiAdapter(Adapter):
         return history.adapt(context)
 
     async def health(self, launch: Launch) -> Health:
+        launch = replace(launch, config=replace(launch.config, skip_tool_hooks=True))  # None runs.
         with tempfile.TemporaryDirectory() as root, new_scratch(Path(root)) as scratch:
             async with self._start(launch, scratch, ignore) as (engine, agent):
                 return await login_health(agent, engine.check_login)
@@ -125,7 +128,19 @@ class GeminiAdapter(Adapter):
         if launch.config.command or launch.system:
             return False
         has_extensions = any(files.home(launch.env).glob("extensions/*/"))
-        return not has_extensions and not first_with(_STARTS_PROGRAMS, _layers(launch))
+        return not has_extensions and not first_with(_STARTS_PROGRAMS, settings.layers(launch))
+
+    def supplied(self, launch: Launch) -> Iterator[Supplied]:
+        return trust.supplied(launch.env, launch.cwd)
+
+    def trusts(self, env: Environment, folder: str) -> bool:
+        return trust.trusts(env, folder)
+
+    def require_guards(self, launch: Launch) -> None:
+        hooks.require_guards(launch)
+
+    def account(self, launch: Launch) -> str | None:
+        return login.account(launch)
 
     def read(self, path: Path) -> Conversation | None:
         return files.read(path)
@@ -136,7 +151,10 @@ class GeminiAdapter(Adapter):
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         session_id = files.new_session_id()
         command = [*self._command_line(launch), "--resume", session_id]
-        path = files.session_path(files.project_folder(launch.env, launch.cwd), session_id)
+        folder = files.project_folder(launch.env, launch.cwd)
+        if variables := trust.variables(launch, folder / session_id):
+            command = ["env", *map("=".join, variables.items()), *command]
+        path = files.session_path(folder, session_id)
         files.write(path, history.session_file(session_id, context, launch.model, launch.system))
         return Handover(command, path)
 
@@ -145,13 +163,20 @@ class GeminiAdapter(Adapter):
         await trio.to_thread.run_sync(remove_all, traces)
 
 
-def _read_only_policy() -> Path:
+def _policy_names(launch: Launch) -> list[str]:
+    if launch.tools:
+        return ["read_only.toml"]
+    return ["no_tools.toml"] if login.is_by_key(launch) else ["no_tools.toml", "idle_tool.toml"]
+
+
+def _policy(name: str) -> Path:
+    path = Path(__file__).with_name(name)
     if any(SYSTEM_POLICIES.glob("*.toml")):
         obstacle = f"it ignores omni's policy while {SYSTEM_POLICIES} holds others"
-    elif "," in str(_READ_ONLY_POLICY):
-        obstacle = f"it would split {_READ_ONLY_POLICY} at the comma"
+    elif "," in str(path):
+        obstacle = f"it would split {path} at the comma"
     else:
-        return _READ_ONLY_POLICY
+        return path
     message = f"Gemini cannot be made read-only here, because {obstacle}."
     raise OmniError("unsupported", message, "Use `--permissions ask`, or another engine.")
 
@@ -164,29 +189,6 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     own["GEMINI_CLI_NO_RELAUNCH"] = "true"
     # After a failed request, Gemini leaves the whole conversation in a report there.
     own["TMPDIR"] = str(temporary)
-    # A key alone is enough for a new session, but loading one needs a chosen way to log in.
-    settings = files.home(env) / "settings.json"
-    if env.get("GEMINI_API_KEY") and not first_with(b'"selectedType"', [settings]):
-        own.setdefault("GEMINI_CLI_AUTH_OVERRIDE", "gemini-api-key")
-    # Only distrust turns hooks off. It also costs the project's GEMINI.md, so it is the exception.
-    if launch.permissions == "read-only" and first_with(b'"hooks"', _layers(launch)):
+    if hooks.must_be_stopped(launch):
         own["GEMINI_RESTRICTED_MODE"] = "true"
-    return own
-
-
-def _require_no_tool_hooks(launch: Launch) -> None:
-    if launch.config.skip_tool_hooks:
-        return
-    of_extensions = files.home(launch.env).glob("extensions/*/hooks/hooks.json")
-    if path := first_with(_TOOL_HOOKS, [*_layers(launch), *of_extensions]):
-        raise guards.lapsed(launch, path, "Gemini runs no tool hooks when a program drives it")
-
-
-def _layers(launch: Launch) -> list[Path]:
-    env, system = launch.env, SYSTEM_POLICIES.parent
-    return [
-        Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system / "system-defaults.json"),
-        Path(env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or system / "settings.json"),
-        files.home(env) / "settings.json",
-        Path(launch.cwd, ".gemini/settings.json"),
-    ]
+    return own | login.variables(launch) | trust.variables(launch, scratch.folder)

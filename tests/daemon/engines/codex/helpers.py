@@ -66,8 +66,11 @@ async def trust_hooks(sealed):
     launch = launch_for(CODEX, sealed)
     async with open_server(CODEX.command(launch.config, launch.env), launch) as server:
         for hook in (await server.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]:
-            trust = f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"'
-            configure(sealed, end=trust)
+            # A plugin's hook also has a hash of the plugin's files.
+            names = ("trusted_hash", "trusted_content_hash")
+            hashes = zip(names, hook["currentHash"].split("/"), strict=False)
+            lines = "".join(f'\n{name} = "{value}"' for name, value in hashes)
+            configure(sealed, end=f'[hooks.state."{hook["key"]}"]{lines}')
 
 
 def assert_model_got_context(model, driver):

@@ -1,0 +1,57 @@
+"""What a folder may supply to an ACP agent, of which only the command is known."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_daemon.engines.acp import opencode
+from omni_daemon.engines.base import Launch, Supplied
+from omni_daemon.engines.folder_settings import in_folder, in_settings, up_to_root
+from omni_daemon.engines.registry import VENDORS, adapter_for
+
+_KNOWN = (*VENDORS, "opencode")
+# Where other agents keep a project's hooks, servers and permissions.
+_OTHER_SETTINGS = (
+    ".qwen/settings.json",
+    ".pi/settings.json",
+    ".cursor/mcp.json",
+    ".cursor/hooks.json",
+    ".cursor/cli.json",
+    ".kiro/settings/mcp.json",
+    ".augment/settings.json",
+    ".factory/settings.json",
+    ".factory/mcp.json",
+    ".vibe/config.toml",
+)
+_OTHER_CODE = (".pi/extensions", ".github/hooks")
+
+
+def _named(launch: Launch) -> list[str]:
+    """The known agents that the command names, as `npx claude-agent-acp` names Claude Code."""
+    words = [os.path.basename(word) for word in launch.config.command or ()]
+    programs = [word for word in words if not word.startswith("-")]
+    # A later word may be a model, as in `qwen --model gemini-pro`.
+    candidates = programs[:1] + [word for word in programs[1:] if "acp" in word or word in _KNOWN]
+    return [agent for agent in _KNOWN if any(agent in word for word in candidates)]
+
+
+def supplied(launch: Launch) -> Iterator[Supplied]:
+    """A command that names no known agent may wrap any of them, so it answers for all."""
+    named = _named(launch)
+    for agent in named or _KNOWN:
+        if agent == "opencode":
+            yield from opencode.supplied(launch.env, launch.cwd)
+        elif not (named and adapter_for(agent).trusts(launch.env, launch.cwd)):
+            yield from adapter_for(agent).supplied(launch)
+    if not named:
+        yield from _of_other_agents(launch)
+
+
+def _of_other_agents(launch: Launch) -> Iterator[Supplied]:
+    home = os.path.realpath(launch.env.get("HOME") or Path.home())
+    for folder in up_to_root(launch.cwd) or [Path(os.path.realpath(launch.cwd))]:
+        if str(folder) != home:
+            for name in _OTHER_SETTINGS:
+                yield from in_settings(folder / name, ("$schema", "version"))
+            for name in _OTHER_CODE:
+                yield from in_folder(folder / name, "code that an agent may run")

@@ -1,0 +1,73 @@
+"""Which of Codex's hooks run in a session."""
+
+from omni_daemon.engines import guards
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.codex import files, trust
+from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.folder_settings import hook_handlers, load, lookup
+from omni_protocol.errors import OmniError
+
+_TOOL_EVENTS = {
+    "preToolUse": ("PreToolUse", "pre_tool_use"),
+    "postToolUse": ("PostToolUse", "post_tool_use"),
+}
+"""Each as the server names it, and then as a file and a hook's key do."""
+_READING_TOOLS = ("Bash", "view_image")
+
+
+def are_adjusted(launch: Launch) -> bool:
+    return launch.tools and (launch.permissions == "read-only" or trust.is_granted_by_omni(launch))
+
+
+def states(launch: Launch, listed: list[Json]) -> Json:
+    """What holds for each listed hook in this session, above the user's own `hooks.state`."""
+    found: Json = {}
+    for hook in listed:
+        if launch.permissions == "read-only" and hook["eventName"] not in _TOOL_EVENTS:
+            found[hook["key"]] = {"enabled": False}  # It guards no tool, and it may write.
+        elif _is_reviewed_in_omni(launch, hook):
+            found[hook["key"]] = {"trusted_hash": hook["currentHash"]}
+    return found
+
+
+def _is_reviewed_in_omni(launch: Launch, hook: Json) -> bool:
+    """omni shows a folder's hooks before it is trusted. Where Codex gave the trust, it reviews."""
+    return hook["source"] == "project" and trust.is_granted_by_omni(launch)
+
+
+def on_reading(launch: Launch, listed: list[Json]) -> list[Json]:
+    """The hooks that run for a tool which a read-only session has."""
+    return [
+        hook
+        for hook in listed
+        if hook["enabled"] and hook["eventName"] in _TOOL_EVENTS
+        if hook["trustStatus"] in ("trusted", "managed") or _is_reviewed_in_omni(launch, hook)
+        if guards.may_cover(hook.get("matcher"), _READING_TOOLS)
+    ]
+
+
+def _stops_servers(launch: Launch) -> bool:
+    return launch.permissions == "read-only" and launch.tools and not launch.config.skip_tool_hooks
+
+
+def _lapsed(launch: Launch, path: object) -> OmniError:
+    return guards.lapsed(launch, path, "it calls an MCP server, and read-only starts none")
+
+
+def require_listed_guards(launch: Launch, listed: list[Json]) -> None:
+    for hook in on_reading(launch, listed) if _stops_servers(launch) else ():
+        if hook["handlerType"] == "mcpTool":
+            raise _lapsed(launch, hook["sourcePath"])
+
+
+def require_own_guards(launch: Launch) -> None:
+    """The same check on the user's own files, for when no Codex is running to list the hooks."""
+    home = files.codex_home(launch.env)
+    for path in (home / "hooks.json", home / "config.toml") if _stops_servers(launch) else ():
+        for event, in_key in _TOOL_EVENTS.values():
+            for place, matcher, handler in hook_handlers(lookup(load(path), "hooks", event)):
+                state = files.own_setting(launch.env, "hooks", "state", f"{path}:{in_key}:{place}")
+                runs = lookup(state, "trusted_hash") and lookup(state, "enabled") is not False
+                calls_a_server = lookup(handler, "type") == "mcp_tool"
+                if runs and calls_a_server and guards.may_cover(matcher, _READING_TOOLS):
+                    raise _lapsed(launch, path)

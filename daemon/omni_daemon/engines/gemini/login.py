@@ -1,0 +1,51 @@
+"""Which way of logging in Gemini uses. Only settings and the names of variables are read."""
+
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.gemini import settings
+
+_KEY = "gemini-api-key"
+_ACCOUNTS = {
+    "oauth-personal": "your Google login",
+    "vertex-ai": "your Vertex AI project",
+    "compute-default-credentials": "this machine's Google Cloud account",
+    "cloud-shell": "this machine's Google Cloud account",
+    "gateway": "the gateway that Gemini is set to use",
+}
+
+
+def _in_settings(launch: Launch) -> str | None:
+    chosen = settings.value(settings.layers(launch), "security", "auth", "selectedType")
+    return str(chosen) if chosen else None
+
+
+def _by_variables(launch: Launch) -> str | None:
+    """In Gemini's own order, where a key comes after every choice that was made on purpose."""
+    if launch.env.get("GOOGLE_GENAI_USE_GCA") == "true":
+        return "oauth-personal"
+    if launch.env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
+        return "vertex-ai"
+    return _KEY if launch.env.get("GEMINI_API_KEY") else None
+
+
+def variables(launch: Launch) -> dict[str, str]:
+    """A variable is enough for a new session, but loading one needs a chosen way to log in."""
+    implied = None if _in_settings(launch) else _by_variables(launch)
+    if implied is None or launch.env.get("GEMINI_CLI_AUTH_OVERRIDE"):
+        return {}
+    return {"GEMINI_CLI_AUTH_OVERRIDE": implied}
+
+
+def _way(launch: Launch) -> str | None:
+    override = launch.env.get("GEMINI_CLI_AUTH_OVERRIDE")
+    return override or _in_settings(launch) or _by_variables(launch)
+
+
+def is_by_key(launch: Launch) -> bool:
+    return _way(launch) in (_KEY, None)
+
+
+def account(launch: Launch) -> str | None:
+    if (way := _way(launch)) == _KEY:
+        is_exported = launch.env.get("GEMINI_API_KEY")
+        return "the API key in GEMINI_API_KEY" if is_exported else "the API key that Gemini finds"
+    return _ACCOUNTS.get(way or "")

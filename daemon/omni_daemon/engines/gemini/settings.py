@@ -1,0 +1,44 @@
+"""Gemini CLI's settings, read as it reads them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from omni_daemon.engines.base import Environment, Launch
+from omni_daemon.engines.folder_settings import load, lookup, up_to_root
+from omni_daemon.engines.gemini import files
+from omni_daemon.engines.places import read_regular
+
+SYSTEM = Path("/etc/gemini-cli")
+
+
+def own_layers(env: Environment) -> list[Path]:
+    """The files of the user and the administrator, with the weakest first."""
+    return [
+        Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or SYSTEM / "system-defaults.json"),
+        files.home(env) / "settings.json",
+        Path(env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or SYSTEM / "settings.json"),
+    ]
+
+
+def layers(launch: Launch) -> list[Path]:
+    """All the files that hold for a launch, with the weakest first."""
+    *weaker, system = own_layers(launch.env)
+    project = [Path(os.path.realpath(launch.cwd), ".gemini/settings.json")]
+    return [*weaker, *(project if launch.trusted else ()), system]
+
+
+def project_instructions(launch: Launch) -> Iterator[str]:
+    """The texts of the project's GEMINI.md files, from its root down."""
+    named = value(layers(launch), "context", "fileName") or "GEMINI.md"
+    for folder in reversed(up_to_root(launch.cwd) or [Path(launch.cwd)]):
+        for name in named if isinstance(named, list) else [named]:
+            if data := read_regular(path := folder / str(name)):
+                yield f"--- Context from: {path} ---\n{data.decode(errors='replace')}"
+
+
+def value(paths: list[Path], *keys: str) -> Any:
+    """What the strongest of these files says, or None."""
+    values = (lookup(load(path), *keys) for path in reversed(paths))
+    return next((each for each in values if each is not None), None)
