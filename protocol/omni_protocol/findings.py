@@ -11,7 +11,7 @@ Verdict = Literal["ok", "skipped", "warning", "failed"]
 
 class Finding(Struct):
     subject: str
-    """`config`, `store`, `daemon`, an engine's name, or that name and ` deep`."""
+    """`config`, `store`, `daemon`, or an engine's name, alone or with `deep`, `hooks`, `trust`."""
     status: Verdict
     text: str
     fix: str | None = None
@@ -19,6 +19,8 @@ class Finding(Struct):
     version: str | None = None
     tested_version: str | None = None
     logged_in: bool | None = None
+    account: str | None = None
+    """Who pays for the engine's turns."""
 
     @classmethod
     def of(cls, subject: str, problem: Problem, status: Verdict = "failed") -> "Finding":

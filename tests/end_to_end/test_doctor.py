@@ -5,6 +5,7 @@ import shlex
 import sys
 
 from omni_daemon.rehearsal import KEY
+from tests.daemon.engines.claude.support import write_files
 from tests.support.engines import ENGINES, pinned
 
 
@@ -113,3 +114,29 @@ def test_it_explains_a_broken_configuration_store_and_daemon(omni):
     checks = doctor(omni, status=1)
     assert checks["daemon"]["status"] == checks["store"]["status"] == "failed"
     assert store.read_bytes() == damaged
+
+
+def test_it_names_the_account_that_pays_and_shows_no_key(omni):
+    keep_only(omni, "claude")
+    said = omni("doctor")
+    assert "uses the API key in ANTHROPIC_API_KEY" in said and KEY not in said
+
+
+def test_it_says_which_engine_a_hook_would_have_refused(omni):
+    keep_only(omni, "claude", "gemini")
+    stand_in(omni, "gemini", "echo 1.0.0")
+    logger = [{"matcher": "*", "hooks": [{"type": "command", "command": "true"}]}]
+    hooks = {".claude": {"PreToolUse": logger}, ".gemini": {"BeforeTool": logger}}
+    write_files(omni.sealed.home, {f"{k}/settings.json": {"hooks": v} for k, v in hooks.items()})
+    checks = doctor(omni)
+    assert checks["gemini hooks"]["status"] == "warning" and "claude hooks" not in checks
+    assert "refused in every mode" in checks["gemini hooks"]["text"]
+    assert "skip_tool_hooks" in checks["gemini hooks"]["fix"]
+
+
+def test_it_reports_an_untrusted_folder_and_starts_no_engine_there(omni):
+    keep_only(omni, "claude")
+    stand_in(omni, "claude", f'pwd >> {omni.sealed.root}/seen; exec {pinned("claude")} "$@"')
+    write_files(omni.project, {".claude/settings.json": {"apiKeyHelper": "touch ran"}})
+    assert "apiKeyHelper: touch ran" in doctor(omni)["claude trust"]["text"]
+    assert str(omni.project) not in (omni.sealed.root / "seen").read_text()

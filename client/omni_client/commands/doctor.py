@@ -63,11 +63,6 @@ def _daemon() -> Finding:
         state = connect().call(GetStatus())
     except OmniError as error:
         return Finding.of("daemon", error.problem)
-    except TimeoutError:
-        fix = (
-            f"End the process whose id is in {paths.lock_file()}. The next command starts another."
-        )
-        return Finding("daemon", "failed", "It is running, and does not answer.", fix)
     except OSError as error:
         fix = f"Check that {paths.data_folder()} is a folder of yours, or set OMNI_HOME."
         return Finding("daemon", "failed", f"It cannot be reached: {error.strerror}.", fix)

@@ -1,7 +1,8 @@
 """The configuration, the store and the engines, as they are. No model is prompted."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 import trio
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Health
 from omni_daemon.faults import problem_of
 from omni_daemon.running.settling import settle
-from omni_daemon.running.setups import setup_for
+from omni_daemon.running.setups import Setup, setup_for
 from omni_daemon.store import database
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
@@ -25,7 +26,12 @@ _LOGIN = {True: "logged in", False: "not logged in", None: "login unknown"}
 async def check_all(file: ConfigFile, env: Environment, cwd: str) -> list[Finding]:
     config = file.last_good()
     engines = await for_each(registry.names(config), lambda name: _engine(config, name, env, cwd))
-    return [_config(file), _store(paths.store_file()), *_weighed(engines, config, env)]
+    findings = [_config(file), _store(paths.store_file())]
+    for finding in _weighed(engines, config, env):
+        findings.append(finding)
+        if finding.path:
+            findings += _refusals(_setup(config, finding.subject, env, cwd))
+    return findings
 
 
 async def for_each(
@@ -65,19 +71,22 @@ def _store(path: str) -> Finding:
     return Finding("store", "ok", f"{path}, {os.path.getsize(path) / 1e6:.1f} MB", path=path)
 
 
+def _setup(config: Config, name: str, env: Environment, cwd: str) -> Setup:
+    return setup_for(config, settle(config, env, Settings(name), None, cwd).session, None, env)
+
+
 async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Finding:
     """Fails only for a fault in the configuration, which matters whichever engine is used."""
     path = None
     try:
-        session = settle(config, env, Settings(name), None, cwd).session
-        setup = setup_for(config, session, None, env)
+        setup = _setup(config, name, env, cwd)
     except OmniError as error:
         return Finding.of(name, error.problem)
     adapter, table = setup.adapter, setup.launch.config
     try:
         path = next(iter(adapter.command(table, env)), None)
         with trio.move_on_after(_PATIENCE_SECONDS):
-            return _healthy(name, path, adapter.tested_version, await adapter.health(setup.launch))
+            return _healthy(setup, path, await _health(setup))
         hint = "Run it by itself, to see what it waits for."
         raise OmniError("engine_died", f"It gave no answer in {_PATIENCE_SECONDS} seconds.", hint)
     except Exception as error:
@@ -91,12 +100,53 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
     return Finding(name, status, text, problem.hint, path, tested_version=adapter.tested_version)
 
 
-def _healthy(name: str, path: str | None, tested: str | None, health: Health) -> Finding:
-    version = health.version
+async def _health(setup: Setup) -> Health:
+    """Even to answer this, an engine may run what its directory supplies."""
+    if setup.launch.trusted:
+        return await setup.adapter.health(setup.launch)
+    # Engines also read the folders above, and anyone can write to /tmp.
+    private = paths.data_folder() if os.access(paths.data_folder(), os.W_OK) else None
+    with tempfile.TemporaryDirectory(dir=private, ignore_cleanup_errors=True) as empty:
+        return await setup.adapter.health(replace(setup.launch, cwd=empty))
+
+
+def _refusals(setup: Setup) -> Iterator[Finding]:
+    """What a send in this directory would be refused for."""
+    adapter, launch = setup.adapter, setup.launch
+    if problem := setup.untrusted():
+        fix = "If you trust it, run `omni` here and say so, or send with --trust."
+        yield Finding(f"{launch.name} trust", "warning", problem.message, fix)
+    modes: dict[tuple[str, str | None], list[str]] = {}
+    for mode in adapter.permission_modes:
+        try:
+            adapter.require_guards(replace(launch, permissions=mode))
+        except OmniError as error:
+            modes.setdefault((error.problem.message, error.problem.hint), []).append(mode)
+    for (message, hint), refused in modes.items():
+        where = (
+            "every mode" if len(refused) == len(adapter.permission_modes) else ", ".join(refused)
+        )
+        also = ", and so is `omni ask`" if refused == ["read-only"] else ""
+        text = f"It is refused in {where}{also}. {message}"
+        yield Finding(f"{launch.name} hooks", "warning", text, hint)
+
+
+def _healthy(setup: Setup, path: str | None, health: Health) -> Finding:
+    tested, version = setup.adapter.tested_version, health.version
     if version and tested:
         version += " (as tested)" if version == tested else f" (tested with {tested})"
-    text = ", ".join(filter(None, (path, version, _LOGIN[health.logged_in])))
-    finding = Finding(name, "ok", text, None, path, health.version, tested, health.logged_in)
+    account = None if health.logged_in is False else setup.adapter.account(setup.launch)
+    facts = (path, version, _LOGIN[health.logged_in], account and f"uses {account}")
+    finding = Finding(
+        setup.launch.name,
+        "ok",
+        ", ".join(filter(None, facts)),
+        path=path,
+        version=health.version,
+        tested_version=tested,
+        logged_in=health.logged_in,
+        account=account,
+    )
     if health.fix:
         return replace(finding, status="warning", fix=health.fix)
     if tested and health.version != tested:
