@@ -11,8 +11,8 @@ from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
 _OWN_FILES = {
-    "claude": "Claude Code may have it in ~/.claude/projects/*/*/tool-results/ "
-    "and $TMPDIR/claude-UID/.",
+    "claude": "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, "
+    "and in MCP servers' logs, ~/.cache/claude-cli-nodejs/.",
     "codex": "Codex may have it in its log, ~/.codex/logs_2.sqlite.",
     "acp": "An ACP agent keeps its own record of each session.",
 }

@@ -11,6 +11,7 @@ from omni_daemon.operations.out_of_reach import out_of_reach
 from omni_daemon.running.hosted import Hosted
 from omni_daemon.running.purging import purge
 from omni_daemon.running.service import Service
+from omni_daemon.running.sweeping import leftovers_holding
 from omni_daemon.store import copies, records, redactions
 from omni_daemon.store.erasing import Findings, entries_holding
 from omni_daemon.store.writer import Transaction
@@ -45,6 +46,9 @@ async def redact(service: Service, caller: Caller, request: Redact) -> Redacted:
     elsewhere += Counter(
         {
             "engine cache": len(cached),
+            "engine file": await trio.to_thread.run_sync(
+                partial(leftovers_holding, service.pool.scratch_root, secret, erase=erase)
+            ),
             "saved text file": await trio.to_thread.run_sync(
                 partial(copies.texts_holding, secret, erase=erase)
             ),

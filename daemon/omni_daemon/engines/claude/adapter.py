@@ -22,7 +22,15 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.claude import failures, folders, importing, options, shaping, trust
+from omni_daemon.engines.claude import (
+    account,
+    failures,
+    folders,
+    importing,
+    options,
+    shaping,
+    trust,
+)
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
@@ -53,7 +61,7 @@ class ClaudeAdapter(Adapter):
     def open(
         self, launch: Launch, scratch: Scratch, emit: Emit
     ) -> AbstractAsyncContextManager[Engine]:
-        return open_engine(self.command(launch.config, launch.env), launch, scratch.folder, emit)
+        return open_engine(self.command(launch.config, launch.env), launch, scratch, emit)
 
     def window(self, model: str | None) -> int:
         return (200_000 if _OLDER_MODEL.search(model or "") else 1_000_000) - _RESERVED_TOKENS
@@ -74,7 +82,8 @@ class ClaudeAdapter(Adapter):
                 "engine_died", f"Asked for its version, it said: {said}", self.install_hint
             )
         # An old version would take unknown words as a prompt, but it refuses an unknown flag.
-        status = await run_child([*command, "auth", "status", "--json"], launch.cwd, launch.env)
+        env = {**launch.env, account.KEY: ""} if account.rejected_key(launch) else launch.env
+        status = await run_child([*command, "auth", "status", "--json"], launch.cwd, env)
         try:
             logged_in = decode(status.stdout.encode(), _Login).logged_in
         except ValueError:
@@ -93,6 +102,9 @@ class ClaudeAdapter(Adapter):
     def trusts(self, env: Environment, folder: str) -> bool:
         return trust.trusts(env, folder)
 
+    def account(self, launch: Launch) -> str:
+        return account.account(launch)
+
     def read(self, path: Path) -> Conversation | None:
         return importing.read(path)
 
@@ -109,4 +121,5 @@ class ClaudeAdapter(Adapter):
         return Handover([*command, *flags, f"--resume={file}"], file)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
-        await trio.to_thread.run_sync(remove_all, folders.traces(handed))
+        temporary = folders.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()
+        await trio.to_thread.run_sync(remove_all, [*folders.traces(handed), *temporary])

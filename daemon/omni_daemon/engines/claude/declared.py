@@ -93,8 +93,9 @@ def in_prompt(text: str) -> Iterator[str]:
                 value = " ".join(found[3].split())
                 if value not in ("", "[]", "{}", *_CAUTIOUS_MODES):
                     yield f"{found[2]}: {value}"
-    for block, line in _SHELL_LINE.findall(text):
-        yield f"shell command: {(block or line).strip()}"
+    if "!`" in text or "```!" in text:  # This is far quicker than the pattern.
+        for block, line in _SHELL_LINE.findall(text):
+            yield f"shell command: {(block or line).strip()}"
 
 
 def _in_permissions(permissions: dict[str, Any]) -> Iterator[str]:

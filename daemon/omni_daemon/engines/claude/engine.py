@@ -10,11 +10,13 @@ import trio
 
 from omni_daemon.children import Child, open_child
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.claude import asking, failures, options, shaping
+from omni_daemon.engines.claude import asking, failures, options, shaping, watching
 from omni_daemon.engines.claude.output import Output
+from omni_daemon.engines.claude.traces import Traces
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.failures import understanding
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
@@ -26,17 +28,19 @@ _MIRROR_PATIENCE_SECONDS = 5
 
 @asynccontextmanager
 async def open_engine(
-    command: Sequence[str], launch: Launch, folder: Path, emit: Emit
+    command: Sequence[str], launch: Launch, scratch: Scratch, emit: Emit
 ) -> AsyncIterator["ClaudeEngine"]:
+    watching.require_nothing_new(launch)
+    folder = scratch.folder
     # Claude Code reads the file only when it is initialized, so `load` can write it much later.
     file, leaf = folder / f"{uuid4()}.jsonl", str(uuid4())
     flags = [*options.STREAMING, *options.setting_flags(launch, folder)]
     flags += [f"--resume={file}", f"--resume-session-at={leaf}"]
     async with (
-        open_child([*command, *flags], launch.cwd, options.environment(launch)) as child,
+        open_child([*command, *flags], launch.cwd, options.environment(launch, folder)) as child,
         trio.open_nursery() as nursery,
     ):
-        engine = ClaudeEngine(child, launch, file, leaf, emit)
+        engine = ClaudeEngine(child, launch, file, leaf, Traces(launch.env, scratch), emit)
         nursery.start_soon(engine.listen)
         nursery.start_soon(engine.report)
         yield engine
@@ -44,11 +48,14 @@ async def open_engine(
 
 
 class ClaudeEngine:
-    def __init__(self, child: Child, launch: Launch, file: Path, leaf: str, emit: Emit) -> None:
+    def __init__(
+        self, child: Child, launch: Launch, file: Path, leaf: str, traces: Traces, emit: Emit
+    ) -> None:
         self._child = child
         self._launch = launch
         self._file = file
         self._leaf = leaf
+        self._traces = traces
         self._emit = emit
         self._turns = Turns({})
         self._initialized = trio.Event()
@@ -61,7 +68,9 @@ class ClaudeEngine:
             write_session, self._file, context, self._launch.cwd, self._leaf
         )
         self._turns = Turns(known)
-        await self._control("initialize")
+        self._traces.begin(self._file.stem)
+        watching.require_nothing_new(self._launch)
+        await self._control("initialize", hooks={} if self._launch.trusted else watching.HOOKS)
         await self._initialized.wait()
 
     async def send(self, prompt: Message) -> None:
@@ -111,6 +120,7 @@ class ClaudeEngine:
             output = decode(line, Output)
         except ValueError:
             return  # Wrapper scripts and plugins print to stdout.
+        self._traces.take(output)
         if output.type == "control_request" and output.request:
             await self._take_request(output.request_id, output.request)
         elif self._initialized.is_set():
@@ -125,7 +135,10 @@ class ClaudeEngine:
             self._turns.take(output)
 
     async def _take_request(self, request_id: str, request: asking.ToolRequest) -> None:
-        if request.subtype != "can_use_tool":
+        if request.subtype == "hook_callback":
+            verdict = watching.verdict(self._launch, request.input)
+            await self._respond(request_id, "success", response=verdict)
+        elif request.subtype != "can_use_tool":
             await self._respond(request_id, "error", error=f"omni has no {request.subtype}.")
         elif answer := asking.standing_answer(request, self._launch.permissions):
             await self._respond(request_id, "success", response=asking.response(request, answer))

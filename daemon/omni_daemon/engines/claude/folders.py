@@ -11,6 +11,7 @@ from omni_daemon.engines.places import at_or_above, inside
 
 _NAME_LENGTH = 200
 """Claude Code cuts a longer name here, and adds a hash of its own."""
+_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 _SETTINGS = (
     "settings.json",
     "settings.local.json",
@@ -40,8 +41,19 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
 
 def traces(file: Path) -> list[Path]:
     """A session file, and all that Claude Code keeps under its id."""
-    kept = (file.parents[2] / name / file.stem for name in ("file-history", "session-env", "tasks"))
-    return [file, file.with_suffix(""), *kept]
+    return [file, file.with_suffix(""), *kept_under_id(file.parents[2], file.stem)]
+
+
+def kept_under_id(folder: Path, session_id: str) -> list[Path]:
+    """What it keeps in its own folder for a session, and that no message points at."""
+    names = ("file-history/{}", "session-env/{}", "tasks/{}", "debug/{}.txt")
+    return [folder / name.format(session_id) for name in names]
+
+
+def temporary_folder(env: Environment) -> Path:
+    """Below it, by directory and session, are pasted images and the output of background jobs."""
+    root = env.get("CLAUDE_CODE_TMPDIR") or env.get("TMPDIR") or "/tmp"
+    return Path(root, f"claude-{os.getuid()}").absolute()
 
 
 def state_file(env: Environment) -> Path:
@@ -58,15 +70,17 @@ def settings_files(env: Environment, cwd: str) -> Iterator[str]:
     yield from inside(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
     yield from inside(own_folder(env), *_SETTINGS, ".config.json", ".credentials.json")
     yield from inside(own_folder(env), "plugins/installed_plugins.json")
-    for managed in ("/etc/claude-code", "/Library/Application Support/ClaudeCode"):
+    for managed in _MANAGED:
         yield from inside(managed, "*", "managed-settings.d/*")
     yield from at_or_above(cwd, *(f".claude/{pattern}" for pattern in _SETTINGS))
     yield from at_or_above(cwd, "CLAUDE.md", "CLAUDE.local.md", ".mcp.json", ".git/config")
 
 
-def hook_files(env: Environment, cwd: str) -> Iterator[str]:
-    yield from inside(own_folder(env), "settings.json", "plugins/cache/*/*/*/hooks/hooks.json")
-    yield from at_or_above(cwd, ".claude/settings.json", ".claude/settings.local.json")
+def managed_settings(env: Environment) -> Iterator[str]:
+    """The settings of an administrator: from the organisation's server, and on this machine."""
+    yield from inside(own_folder(env), "remote-settings.json")
+    for managed in _MANAGED:
+        yield from inside(managed, "managed-settings.json", "managed-settings.d/*.json")
 
 
 def _began_in(path: Path, cwd: str) -> bool:

@@ -1,35 +1,39 @@
-"""The hooks with which a user guards what Claude Code reads."""
+"""Which of the user's hooks run in read-only: those on tools, since they may be guards.
 
-from contextlib import suppress
+The others, such as one that commits after each turn, guard no tool and may write. Claude Code can
+only turn all hooks off. But it starts each one through a wrapper, if it is given one.
+"""
 
-from msgspec import Struct
+import os
+from pathlib import Path
 
-from omni_daemon.engines import guards
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.claude.folders import hook_files
-from omni_daemon.engines.places import contents
-from omni_protocol.decoding import decode
+from omni_daemon.engines.claude.folders import managed_settings
+from omni_daemon.engines.places import first_with
 
-_GUARDED = ("Read", "Glob", "Grep", "WebFetch", "WebSearch")
-
-
-class _Group(Struct):
-    matcher: str | None = None
-
-
-class _Hooks(Struct, frozen=True, rename="pascal"):
-    pre_tool_use: tuple[_Group, ...] = ()
-
-
-class _File(Struct):
-    hooks: _Hooks = _Hooks()
+_WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
+# A command that is no hook, or an event of an unknown shape, runs as it would have.
+_ONLY_TOOL_HOOKS = """\
+#!/bin/sh
+[ -n "$CLAUDE_PROJECT_DIR" ] || exec "${SHELL:-/bin/sh}" -c "$1"
+event=$(command -p cat)
+case $event in
+*'"tool_name":'*) ;;
+*'"hook_event_name":'*) exit 0 ;;
+esac
+printf '%s\\n' "$event" | /bin/sh -c "$1"
+"""
 
 
-def require_no_reading_guard(launch: Launch) -> None:
-    if launch.config.skip_tool_hooks:
-        return
-    for path, data in contents(hook_files(launch.env, launch.cwd)):
-        with suppress(ValueError):
-            groups = decode(data, _File).hooks.pre_tool_use
-            if any(guards.may_cover(group.matcher, _GUARDED) for group in groups):
-                raise guards.lapsed(launch, path, guards.OFF_IN_READ_ONLY)
+def only_tool_hooks(launch: Launch, folder: Path) -> dict[str, str]:
+    """The variables that bring this about. Where it could cost a guard, all hooks stay on."""
+    # The wrapper cannot tell an administrator's hooks from the user's.
+    if launch.env.get(_WRAPPER) or first_with(rb'"hooks"', managed_settings(launch.env)):
+        return {}
+    folder.mkdir(mode=0o700, exist_ok=True)
+    script = folder / "only-tool-hooks"
+    script.write_text(_ONLY_TOOL_HOOKS)
+    script.chmod(0o700)
+    # A disk may forbid programs, and Claude Code takes " -" for the start of arguments.
+    can_run = os.access(script, os.X_OK) and " -" not in str(script)
+    return {_WRAPPER: str(script)} if can_run else {}

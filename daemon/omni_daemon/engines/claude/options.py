@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch
-from omni_daemon.engines.claude.hooks import require_no_reading_guard
+from omni_daemon.engines.claude import account, hooks
 
 READING_TOOLS = (
     "Read",
@@ -40,12 +40,17 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
     if launch.permissions == "all" and interactive and os.getuid() != 0:
         mode = "bypassPermissions"
     flags = [f"--permission-mode={mode}", "--system-prompt-snapshot=off"]
-    if launch.permissions == "read-only":
-        require_no_reading_guard(launch)
+    settings: dict[str, object] = {}
+    # Variables that are given as settings outrank those in the user's own settings.
+    env = {account.KEY: ""} if not interactive and account.rejected_key(launch) else {}
+    if not launch.tools:
+        flags += ["--tools=", "--strict-mcp-config"]
+        settings["disableAllHooks"] = True
+    elif launch.permissions == "read-only":
         flags.append(f"--tools={','.join(READING_TOOLS)}")
         flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
-        # Hooks and MCP servers are programs that no permission rule covers.
-        flags += ['--settings={"disableAllHooks":true}', "--strict-mcp-config"]
+        flags.append("--strict-mcp-config")  # No permission rule covers a server's start.
+        env |= hooks.only_tool_hooks(launch, folder)
     elif launch.mcp_servers:
         servers = {
             server.name: {"command": server.command, "args": server.args, "env": server.env}
@@ -53,6 +58,10 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         }
         config = json.dumps({"mcpServers": servers})
         flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")
+    if env:
+        settings["env"] = env
+    if settings:
+        flags.append(f"--settings={json.dumps(settings)}")
     if launch.model:
         flags.append(f"--model={launch.model}")
     if launch.thinking:
@@ -68,7 +77,7 @@ def _save(path: Path, text: str) -> Path:
     return path
 
 
-def environment(launch: Launch) -> Environment:
+def environment(launch: Launch, folder: Path) -> Environment:
     # Four retries take eight seconds. Its own ten take minutes, when another engine could go on.
     env = {"CLAUDE_CODE_MAX_RETRIES": "4", **launch.env}
     # Either would stop the transcript from which omni reads the turn.
@@ -76,4 +85,7 @@ def environment(launch: Launch) -> Environment:
     env.pop("CLAUDE_CODE_CHILD_SESSION", None)
     if launch.thinking:
         env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It would outrank the flag.
+    if key := account.rejected_key(launch):
+        env.pop(account.KEY, None)
+        env |= account.key_for_tools(launch, key, folder)
     return env

@@ -21,6 +21,7 @@ class Output(Struct):
     type: str
     subtype: str | None = None
     uuid: str | None = None
+    session_id: str | None = None
     parent_tool_use_id: str | None = None
     """Set on all that comes from a subagent."""
     # stream_event

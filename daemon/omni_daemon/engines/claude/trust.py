@@ -57,10 +57,10 @@ def _in_extensions(settings: str) -> Iterator[Supplied]:
                 yield from _in_file(path, declared.in_prompt)
             elif kind == "workflows":
                 yield Supplied(path, "a workflow script")
-    yield from in_skills(f"{settings}/skills")
+    yield from _in_skills(f"{settings}/skills")
 
 
-def in_skills(skills: str) -> Iterator[Supplied]:
+def _in_skills(skills: str) -> Iterator[Supplied]:
     for name in _names(skills):
         for entry in _names(f"{skills}/{name}"):
             if entry.lower() == "skill.md":

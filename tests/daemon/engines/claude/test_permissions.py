@@ -93,7 +93,9 @@ async def test_all_asks_nothing_and_both_kinds_of_mcp_server_work(model, sealed)
     outside = sealed.root / "outside.txt"
     steps = [f"RUN touch {outside}", tool("mcp__ours__stamp"), tool("mcp__theirs__stamp")]
     servers = (stamper(sealed, "ours"),)
-    async with drive(CLAUDE, sealed, permissions="all", mcp_servers=servers) as driver:
+    async with drive(
+        CLAUDE, sealed, permissions="all", mcp_servers=servers, trusted=True
+    ) as driver:
         await exact_turn(driver, model, " ;; ".join(steps))
     assert outside.exists()
     assert (sealed.project / "ours").exists()
@@ -123,7 +125,9 @@ async def test_read_only_outranks_the_users_allow_rules(model, sealed):
         tool("mcp__ours__stamp"),
     ]
     servers = (stamper(sealed, "ours"),)
-    async with drive(CLAUDE, sealed, permissions="read-only", mcp_servers=servers) as driver:
+    async with drive(
+        CLAUDE, sealed, permissions="read-only", mcp_servers=servers, trusted=True
+    ) as driver:
         read = results(await exact_turn(driver, model, " ;; ".join(reads)))
         written = results(await driver.turn(" ;; ".join(writes), allow=True))
         assert of_type(CommandRan, await driver.turn("/mark", allow=True))
@@ -135,7 +139,7 @@ async def test_read_only_outranks_the_users_allow_rules(model, sealed):
 async def test_a_prompt_that_a_hook_blocks_stays_out_of_the_history(model, sealed):
     guard = [{"hooks": [{"type": "command", "command": "echo no secrets please >&2; exit 2"}]}]
     write_files(sealed.project, {".claude/settings.json": {"hooks": {"UserPromptSubmit": guard}}})
-    async with drive(CLAUDE, sealed) as driver:
+    async with drive(CLAUDE, sealed, trusted=True) as driver:
         events = await driver.turn("my password")
     (blocked,) = of_type(CommandRan | Said, events)
     assert "no secrets please" in blocked.output

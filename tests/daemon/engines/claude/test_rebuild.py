@@ -86,7 +86,8 @@ async def test_a_fork_starts_with_the_bytes_of_its_source(model, sealed):
     write_files(sealed.project, files)
     (sealed.project / "dot.png").write_bytes(base64.b64decode(PIXEL.data))
     subprocess.run(["git", "init", "-q"], cwd=sealed.project, env=sealed.env, check=True)
-    async with drive(CLAUDE, sealed, permissions="edits", system="First rules.") as driver:
+    settings = {"permissions": "edits", "system": "First rules.", "trusted": True}
+    async with drive(CLAUDE, sealed, **settings) as driver:
         await exact_turn(
             driver, model, "THINK RUN sleep 0.2 ;; SLOW 3 ;; RUN false ;; WRITE b.txt new"
         )
@@ -101,7 +102,7 @@ async def test_a_fork_starts_with_the_bytes_of_its_source(model, sealed):
     for word in (b"HOUSE-RULE", b"MENTIONED", b"FROM-START-HOOK", b"FROM-PROMPT-HOOK"):
         assert word in source.raw
 
-    async with drive(CLAUDE, sealed, context, permissions="edits", system="First rules.") as driver:
+    async with drive(CLAUDE, sealed, context, **settings) as driver:
         await driver.turn("the fork goes on")
     shared = next(n for n, part in enumerate(wire(source)) if "the source goes on" in part)
     assert wire(model.last)[:shared] == wire(source)[:shared]
@@ -110,7 +111,7 @@ async def test_a_fork_starts_with_the_bytes_of_its_source(model, sealed):
         return part.about if isinstance(part, Opaque) else not isinstance(part, Thinking)
 
     edited = [replace(m, parts=tuple(filter(survives_an_edit, m.parts))) for m in context]
-    async with drive(CLAUDE, sealed, edited, system="Second rules.") as driver:
+    async with drive(CLAUDE, sealed, edited, system="Second rules.", trusted=True) as driver:
         await driver.turn("after an edit")
     assert b"MENTIONED" in model.last.raw
     assert b"HOUSE-RULE" in model.last.raw

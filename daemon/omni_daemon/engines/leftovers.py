@@ -1,0 +1,96 @@
+"""Files that an engine left outside omni's folder, and that a history may point at.
+
+They outlive the engine, since the model may yet read them. Each engine has a list of its own.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Place(Struct, frozen=True):
+    """The files and folders that match a pattern."""
+
+    folder: Path
+    pattern: str
+
+    def matches(self) -> list[Path]:
+        return list(self.folder.glob(self.pattern))
+
+
+class Listing:
+    """Places, in a file that outlasts a crash."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+
+    def add(self, place: Place) -> None:
+        self.file.parent.mkdir(mode=0o700, exist_ok=True)
+        with open(self.file, "ab") as file:
+            file.write(_encoded(place))
+
+    def places(self) -> list[Place]:
+        try:
+            words = os.fsdecode(self.file.read_bytes()).split("\0")[:-1]
+        except FileNotFoundError:
+            return []
+        return [Place(Path(a), b) for a, b in zip(words[::2], words[1::2], strict=False)]
+
+    def paths(self) -> list[Path]:
+        return [path for place in self.places() for path in place.matches()]
+
+    def prune(self) -> None:
+        """Forgets the places that hold nothing, since another program may take their names."""
+        for path in self.paths():
+            _remove_empty_folders(path)
+        places = self.places()
+        if not (used := [place for place in places if place.matches()]):
+            self.file.unlink(missing_ok=True)
+        elif used != places:
+            draft = self.file.with_suffix(".new")
+            draft.write_bytes(b"".join(map(_encoded, used)))
+            draft.replace(self.file)
+
+    def remove_all_but(self, named: Collection[str]) -> None:
+        """A file stays if it is named, or a folder that holds it is."""
+        for top in self.paths():
+            for file in _files(top):
+                holders = (path for path in (file, *file.parents) if path.is_relative_to(top))
+                if not any(str(path) in named for path in holders):
+                    with suppress(OSError):
+                        file.unlink()
+        self.prune()
+
+
+def listing_of(scratch: Path) -> Listing:
+    return Listing(_folder(scratch.parent) / scratch.name)
+
+
+def all_listings(scratch_root: Path) -> list[Listing]:
+    return [Listing(file) for file in _folder(scratch_root).glob("*")]
+
+
+def _folder(scratch_root: Path) -> Path:
+    return scratch_root.with_name("engine-leftovers")
+
+
+def _encoded(place: Place) -> bytes:
+    return os.fsencode(f"{place.folder}\0{place.pattern}\0")
+
+
+def _files(top: Path) -> Iterator[Path]:
+    """No link is followed."""
+    if top.is_symlink() or not top.is_dir():
+        yield top
+    else:
+        for path in top.iterdir():
+            yield from _files(path)
+
+
+def _remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)
