@@ -42,7 +42,9 @@ async def out_of_reach(
     ]
     if "snapshot of files" in elsewhere:
         lines.append("A file in one of your checkouts held it. While it does, snapshots will too.")
-    roots = [paths.config_file(), *(each.root for each in service.snapshots.workspaces.worktrees())]
+    workspaces = service.snapshots.workspaces
+    worktrees = (each.root for each in workspaces.worktrees())
+    roots = [paths.config_file(), str(workspaces.kept), *worktrees]
     if yours := await trio.to_thread.run_sync(_holding, roots, secret):
         lines.append(f"Files of yours in omni's folders: {listed(yours)}")
     if is_erased and await service.database.read(lambda db: copies.is_in(db, secret, "entries")):
