@@ -73,3 +73,15 @@ def test_rm_erases_the_transcript_that_follows_a_reset(omni):
     omni("send", session, SECRET)
     omni("rm", session, "--yes")
     assert files_holding(omni.sealed.home, SECRET) == []
+
+
+def test_rm_spares_the_output_of_another_session_in_a_linked_folder(omni):
+    (omni.sealed.root / "projects").symlink_to(omni.sealed.home)
+    omni.env["TMPDIR"] = str(omni.sealed.root / "projects/tmp")
+    omni.env["CLAUDE_CONFIG_DIR"] = str(omni.sealed.root / "projects/.claude")
+    background = tool("Bash", command=f"echo {SECRET}", run_in_background=True)
+    start(omni, f"{oversized(SECRET)} ;; {background}")
+    omni("daemon", "stop")
+    saved = files_holding(omni.sealed.home, SECRET)
+    omni("rm", omni("new"), "--yes")
+    assert saved and files_holding(omni.sealed.home, SECRET) == saved

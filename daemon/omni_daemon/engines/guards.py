@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from omni_daemon.engines.base import Launch
 from omni_protocol.errors import OmniError
 
-OFF_IN_READ_ONLY = "read-only runs no hooks, since they can write"
-
 _NAME = re.compile(r"\s*([\w-]+)(\.\*)?\s*")
 
 

@@ -4,7 +4,7 @@ They outlive the engine, since the model may yet read them. Each engine has a li
 """
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,13 +55,10 @@ class Listing:
             draft.replace(self.file)
 
     def remove_all_but(self, named: Collection[str]) -> None:
-        """A file stays if it is named, or a folder that holds it is."""
-        for top in self.paths():
-            for file in _files(top):
-                holders = (path for path in (file, *file.parents) if path.is_relative_to(top))
-                if not any(str(path) in named for path in holders):
-                    with suppress(OSError):
-                        file.unlink()
+        """Each name is a path that begins with the name of a place's folder."""
+        for place in self.places():
+            for top in place.matches():
+                _remove_unnamed(top, place.folder.parent, named)
         self.prune()
 
 
@@ -81,13 +78,16 @@ def _encoded(place: Place) -> bytes:
     return os.fsencode(f"{place.folder}\0{place.pattern}\0")
 
 
-def _files(top: Path) -> Iterator[Path]:
-    """No link is followed."""
-    if top.is_symlink() or not top.is_dir():
-        yield top
-    else:
-        for path in top.iterdir():
-            yield from _files(path)
+def _remove_unnamed(path: Path, start: Path, named: Collection[str]) -> None:
+    """A folder that is named stays whole. No link is followed."""
+    if str(path.relative_to(start)) in named:
+        return
+    with suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+        else:
+            for inner in path.iterdir():
+                _remove_unnamed(inner, start, named)
 
 
 def _remove_empty_folders(top: Path) -> None:

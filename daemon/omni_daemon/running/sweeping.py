@@ -22,8 +22,8 @@ async def sweep(core: Core) -> None:
     in_use = {hosted.scratch.leftovers.file for hosted in core.pool.engines if hosted.scratch}
     if not (ended := [listing for listing in listings if listing.file not in in_use]):
         return
-    folders = {str(place.folder) for listing in ended for place in listing.places()}
-    named = await core.database.read(lambda db: mentions.paths_below(db, folders))
+    folders = {place.folder.name for listing in ended for place in listing.places()}
+    named = await core.database.read(lambda db: mentions.paths_from(db, folders))
     for listing in ended:
         await trio.to_thread.run_sync(listing.remove_all_but, named)
 

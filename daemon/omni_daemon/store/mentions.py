@@ -1,22 +1,32 @@
 """The paths that stored messages name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
-
-import msgspec
 
 from omni_daemon.store.database import Db
 
+_PATH = rb"[\w./-]{1,4096}"
 
-def paths_below(db: Db, folders: Iterable[str]) -> set[str]:
-    """Those of any revision of any session. This reads every message."""
-    by_spelling = {msgspec.json.encode(folder)[1:-1]: folder for folder in folders}
-    found = set()
+
+def paths_from(db: Db, folder_names: Iterable[str]) -> set[str]:
+    """Those that pass through a folder with one of these names, each from that name on.
+
+    What comes before is left out, since links give it several spellings. This reads every message.
+    """
+    patterns = [re.compile(re.escape(f"/{name}/".encode()) + _PATH) for name in folder_names]
     rows: Iterable[Any] = db.execute("SELECT body FROM entries")
-    for (body,) in rows:
-        for spelling, folder in by_spelling.items():
-            if spelling in body:
-                for rest in re.findall(re.escape(spelling) + rb"(/[\w./\x80-\xff-]+)", body):
-                    found.add(folder + rest.decode(errors="replace").rstrip("./"))
-    return found
+    return {
+        path.decode().strip("./")
+        for (body,) in rows
+        for pattern in patterns
+        for path in _overlapping(pattern, body)
+    }
+
+
+def _overlapping(pattern: re.Pattern[bytes], body: bytes) -> Iterator[bytes]:
+    """A path may pass through two folders of one name."""
+    start = 0
+    while found := pattern.search(body, start):
+        yield found[0]
+        start = found.start() + 1
