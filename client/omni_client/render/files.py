@@ -57,9 +57,13 @@ def list_losses(session: str, losses: Losses) -> None:
         err.write("".join(f"  {_name(name)}\n" for name in names))
     if losses.snapshots:
         size = counted(losses.snapshots, "snapshot")
-        terminal.notice(f"Earlier versions of files go with {session}, which has {size}.")
+        terminal.notice(
+            f"Removing {session} gives up its {size} of earlier versions of your files."
+        )
     if losses.taken_away:
-        terminal.notice(f"Only those hold what omni took back of {listed(losses.taken_away)}.")
+        terminal.notice(
+            f"They have the only copy of what omni replaced in {listed(losses.taken_away)}."
+        )
 
 
 def confirm_changes(report: FileReport, yes: bool) -> None:

@@ -78,7 +78,7 @@ async def apply(service: Service, caller: Caller, request: Apply) -> Merged:
             return writer.session
 
         session = await service.update(own_id, come_home)
-    notices = await _leave(service, session, _applied(worktree, now, session, report), env)
+    notices = await _leave(service, session, _applied(worktree, now, report), env)
     return Merged(session, report, others, notices)
 
 
@@ -121,9 +121,9 @@ def _rivals_in_worktrees(service: Service, session: Session) -> list[str]:
     return [each.session.id for each in rivals if each and workspaces.worktree(each.session.cwd)]
 
 
-def _applied(worktree: Worktree, now: Snapshot, session: Session, report: FileReport) -> Worktree:
+def _applied(worktree: Worktree, now: Snapshot, report: FileReport) -> Worktree:
     skipped = sorted({*worktree.skipped, *report.skipped})
-    return replace(worktree, base=now.id, inherited=[], owner=session.id, skipped=skipped)
+    return replace(worktree, base=now.id, inherited=[], skipped=skipped)
 
 
 async def _leave(
@@ -131,9 +131,12 @@ async def _leave(
 ) -> list[str]:
     """Removes the worktree unless something is only there. Returns the notices."""
     workspaces, stays = service.snapshots.workspaces, f"The worktree {worktree.root} stays"
-    workspaces.save(worktree)
-    if worktree.is_given_away:
+    db = service.database.glance
+    # An owner that no longer exists was removed with --keep-worktree.
+    if worktree.is_given_away or (worktree.owner and not records.exactly(db, worktree.owner)):
+        workspaces.give_away(worktree)
         return [f"{stays}: it is yours."]
+    workspaces.save(worktree := replace(worktree, owner=session.id))
     if worktree not in only_its_own(service, session.id, session.cwd):
         return [f"{stays}: another session works in it."]
     try:

@@ -4,7 +4,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.operations import operation
 from omni_daemon.operations.caller import Caller
 from omni_daemon.operations.restoring import git_env
-from omni_daemon.operations.worktrees import only_its_own
+from omni_daemon.operations.worktrees import only_its_own, pass_on
 from omni_daemon.running.purging import purge
 from omni_daemon.running.service import Service
 from omni_daemon.store import approvals, removal, snapshots
@@ -49,6 +49,7 @@ async def remove(service: Service, caller: Caller, request: Remove) -> list[str]
         here = service.snapshots.workspaces.worktree(session.cwd)
         worktrees += [here] if here and here not in worktrees else []
     await remove_session(service, session.id)
+    pass_on(service, session.id)
     folders = [await _dispose(service, each, request.worktree, env) for each in worktrees]
     return [folder for folder in folders if folder]
 
@@ -88,9 +89,8 @@ async def _require_safe(
     if found.history:
         hint = f"`git branch NAME COMMIT` keeps a commit. {hint}"
     message = f"Only the worktree {worktree.root} has {listed(found.names)}."
-    if found.changes and session_id in snapshots.sessions_within(
-        service.database.glance, worktree.root
-    ):
+    inside = snapshots.sessions_within(service.database.glance, worktree.root)
+    if found.changes and session_id in inside:
         message = f"The worktree {worktree.root} has unapplied changes: {listed(found.names)}"
         hint = f"`omni apply {session_id}` brings them home. {hint}"
     raise OmniError("conflict", message, hint)

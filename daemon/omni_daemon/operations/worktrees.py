@@ -15,7 +15,7 @@ from omni_daemon.children import run_child, sole_cause
 from omni_daemon.engines.base import Environment
 from omni_daemon.operations.timeline import Point
 from omni_daemon.running.service import Service
-from omni_daemon.store import records, snapshots
+from omni_daemon.store import snapshots
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
@@ -117,14 +117,23 @@ async def _prepare(service: Service, worktree: Worktree, env: Environment) -> Wo
     return replace(worktree, base=base.id, prepared=prepared, ready_at=ready_at)
 
 
+def pass_on(service: Service, session_id: str) -> None:
+    """Gives each worktree of a removed session to another one that works in it."""
+    workspaces = service.snapshots.workspaces
+    for worktree in workspaces.worktrees():
+        heirs = snapshots.sessions_within(service.database.glance, worktree.root)
+        if worktree.owner == session_id and heirs:
+            workspaces.save(replace(worktree, owner=heirs[0]))
+
+
 def only_its_own(service: Service, session_id: str, cwd: str) -> list[Worktree]:
     """The worktrees that the session is or was in, and that nobody else has a claim to."""
     db = service.database.glance
 
     def is_its(worktree: Worktree) -> bool:
-        if worktree.owner and records.exactly(db, worktree.owner):
-            return worktree.owner == session_id
-        return PurePath(cwd).is_relative_to(worktree.root)
+        # It has no owner only if a daemon died just after making it.
+        is_inside = PurePath(cwd).is_relative_to(worktree.root)
+        return worktree.owner == session_id if worktree.owner else is_inside
 
     return [
         worktree

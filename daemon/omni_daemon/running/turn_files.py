@@ -174,8 +174,9 @@ class TurnFiles:
         return await self._core.database.write(store)
 
     async def _take_end(self, checkout: Checkout, start: Snapshot, others: set[str]) -> None:
-        end = await self._workspaces.snapshot(checkout, others=others)
-        self._gone = await trio.to_thread.run_sync(ignored.gone, checkout.root, self._unsaved)
+        if self._unsaved:
+            self._gone = await trio.to_thread.run_sync(ignored.gone, checkout.root, self._unsaved)
+        end = await self._workspaces.snapshot(checkout, others=others, gone=self._gone)
         self._changes = await self._workspaces.changes(start.id, end.id)
         self._effect.steps = [(start.id, end.id)] if start.id != end.id else []
         self._effect.missing = None

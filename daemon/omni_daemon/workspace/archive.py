@@ -62,6 +62,8 @@ class Record(Struct, dict=True):
     left_out: list[bytes]
     apart: list[bytes] = []
     """Folders that were somebody else's work."""
+    gone: list[str] = []
+    """At a turn's end: the ignored and oversized files that went missing in it."""
 
     @cached_property
     def _unseen(self) -> set[bytes]:

@@ -5,6 +5,7 @@ import os
 import stat
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -51,7 +52,9 @@ def age_ns(snapshot: str) -> int:
     return time.time_ns() - int(snapshot.partition("-")[2])
 
 
-def take(archive: Archive, checkout: Checkout, found: Scan, scanned_at: int) -> Snapshot:
+def take(
+    archive: Archive, checkout: Checkout, found: Scan, scanned_at: int, gone: Sequence[str] = ()
+) -> Snapshot:
     archive.create()
     latest = load(cache_file(archive, checkout.root), _Latest)
     if not latest or not archive.has(latest.snapshot):
@@ -66,7 +69,7 @@ def take(archive: Archive, checkout: Checkout, found: Scan, scanned_at: int) -> 
             del stamps[path], found.files[path]
     changed = [path for path in changed if path in stamps]
     removed = known.keys() - stamps.keys()
-    described = _record(found)
+    described = _record(found, gone)
     record = msgspec.msgpack.encode(described)
     snapshot = latest.snapshot
     reusable = bool(snapshot) and age_ns(snapshot) < _REUSE_FOR
@@ -110,7 +113,7 @@ def drop_stale_caches(archive: Archive) -> None:
     for file in archive.folder.glob("latest/*"):
         latest = load(file, _Latest)
         if not latest or not archive.has(latest.snapshot):
-            file.unlink()
+            file.unlink(missing_ok=True)
 
 
 def _stamps(found: Scan, scanned_at: int) -> dict[bytes, int]:
@@ -128,7 +131,7 @@ def _stamps(found: Scan, scanned_at: int) -> dict[bytes, int]:
     }
 
 
-def _record(found: Scan) -> Record:
+def _record(found: Scan, gone: Sequence[str]) -> Record:
     modes = Counter(status.st_mode for status in found.files.values())
     commonest = max(filter(stat.S_ISREG, modes), key=modes.__getitem__, default=0o644)
     # Whoever may read a file may, as a rule, also run a program and enter a folder.
@@ -150,6 +153,7 @@ def _record(found: Scan) -> Record:
         ignored=sorted(found.ignored),
         left_out=sorted(found.left_out),
         apart=sorted(found.apart),
+        gone=[*gone],
     )
 
 

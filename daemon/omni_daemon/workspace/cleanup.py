@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
+import trio
+
 from omni_daemon.workspace import kept
 from omni_daemon.workspace.archive import REFS, Archive, Version, object_chunks
 from omni_daemon.workspace.capture import age_ns, drop_stale_caches
@@ -33,11 +35,14 @@ def reclaim(
     they took away outlive the snapshots. It can be cancelled, and the next call goes on.
     """
 
-    def expire(snapshots: Collection[str]) -> None:
-        for step, root in restored.items():
-            if any(end in snapshots for end in step) and (lost := taken_away(archive, step, root)):
-                kept.write(archive, lost, kept.new_folder(archive, root, lost))
-        drop(archive, snapshots)
+    def expire(snapshots: Iterable[str]) -> None:
+        for snapshot in snapshots:
+            trio.from_thread.check_cancelled()
+            for step, root in restored.items():
+                if snapshot in step and (lost := taken_away(archive, step, root)):
+                    kept.write(archive, lost, kept.new_folder(archive.kept, root, lost))
+            _forget(archive, snapshot)
+        _repack(archive)
 
     spare = [snapshot for snapshot in archive.snapshots() if snapshot not in pinned]
     fresh = [each for each in spare if each in wanted and age_ns(each) < KEEP_DAYS * 86400e9]
@@ -79,10 +84,17 @@ def _size(archive: Archive) -> int:
 
 def drop(archive: Archive, snapshots: Iterable[str]) -> None:
     """Afterwards the archive holds no object but those of the remaining snapshots."""
-    with suppress(FileNotFoundError):
-        (archive.folder / _UNFINISHED).touch()
     for snapshot in snapshots:
-        (archive.folder / REFS / snapshot).unlink()
+        _forget(archive, snapshot)
+    _repack(archive)
+
+
+def _forget(archive: Archive, snapshot: str) -> None:
+    (archive.folder / _UNFINISHED).touch()
+    (archive.folder / REFS / snapshot).unlink()
+
+
+def _repack(archive: Archive) -> None:
     if not archive.snapshots():
         shutil.rmtree(archive.folder, ignore_errors=not archive.folder.exists())
         return
@@ -95,7 +107,7 @@ def drop(archive: Archive, snapshots: Iterable[str]) -> None:
     repack = ("repack", "-a", "-d", "--quiet", "--threads=1", "--window-memory=64m")
     archive.git.run_until_cancelled(*repack)
     archive.git.run_until_cancelled("prune", "--expire=now")
-    (archive.folder / _UNFINISHED).unlink()
+    (archive.folder / _UNFINISHED).unlink(missing_ok=True)
 
 
 def holders(archive: Archive, secret: bytes) -> list[str]:

@@ -14,11 +14,11 @@ from pathlib import Path
 from omni_daemon.workspace.archive import Archive, Version
 
 
-def new_folder(archive: Archive, root: str, paths: Iterable[bytes]) -> Path:
+def new_folder(kept: Path, root: str, paths: Iterable[bytes]) -> Path:
     """An unused name. It does not depend on the time, so that a preview can give it."""
     digest = hashlib.sha256(b"\0".join(sorted(paths))).hexdigest()[:6]
     name = f"{os.path.basename(root)[:40]}-{digest}"
-    folders = (archive.kept / f"{name}-{number}" for number in itertools.count(1))
+    folders = (kept / f"{name}-{number}" for number in itertools.count(1))
     return next(folder for folder in folders if not folder.exists())
 
 

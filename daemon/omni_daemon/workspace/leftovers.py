@@ -101,6 +101,9 @@ def _unheld_commits(checkout: Checkout, git_dir: Path) -> list[str]:
     log = git_dir / "logs/HEAD"
     for line in log.read_bytes().splitlines() if log.exists() else ():
         tips += [word.decode() for word in line.split()[:2]]
+    # A rebase or a merge that has stopped half way holds the uncommitted work in one of these.
+    for stash in [*git_dir.glob("rebase-*/autostash"), *git_dir.glob("MERGE_AUTOSTASH")]:
+        tips += stash.read_text().split()
     shared = Git.as_user(checkout.repository, git.env).with_env(GIT_DIR=checkout.repository)
     for other in Path(checkout.repository).glob("worktrees/*/HEAD"):
         head = other.read_text(errors="replace").strip()

@@ -164,7 +164,7 @@ class _Merger:
         snapshots lack went missing in it. With both the file stays, and with one it is copied.
         """
         later, earlier = self._archive.record(old), self._archive.record(new)
-        has_lost = any(
+        has_lost = bool(later.gone) or any(
             not later.hides(path) and not os.path.lexists(os.path.join(self._root, path))
             for path in (*earlier.ignored, *earlier.left_out)
         )
@@ -240,7 +240,7 @@ class _Merger:
             spared=sorted(map(shown, self._spared)),
             moved_in=sorted(map(shown, self._moved_in)),
             copied=[*map(shown, copies)],
-            copies=str(kept.new_folder(self._archive, self._checkout.root, copies)),
+            copies=str(kept.new_folder(self._archive.kept, self._checkout.root, copies)),
         )
         return Plan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
 

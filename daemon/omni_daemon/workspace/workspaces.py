@@ -40,6 +40,8 @@ class Workspaces:
         self._worktrees = self._data / "worktrees"
         self.kept = self._data / "kept"
         self._locks: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
+        # Two worktrees may hold one commit, and each must not count on the other while both go.
+        self._removing = trio.StrictFIFOLock()
         self._cleaning: dict[str, trio.CancelScope] = {}
         self._recorded: Collection[str] = ()
         self._handed_out: dict[str, int] = {}
@@ -47,11 +49,20 @@ class Workspaces:
     # Snapshots
 
     async def snapshot(
-        self, checkout: Checkout, cwd: str | None = None, others: Collection[str] = ()
+        self,
+        checkout: Checkout,
+        cwd: str | None = None,
+        others: Collection[str] = (),
+        gone: Sequence[str] = (),
     ) -> Snapshot:
-        """`cwd` is where the work is. `others` are nested checkouts to leave out."""
+        """`cwd` is where the work is. `others` are nested checkouts to leave out.
+
+        `gone` is recorded with it, for `Record.gone`.
+        """
         async with self._archive(self._archive_name(checkout)) as archive:
-            taken = await _in_thread(self._take, archive, checkout, cwd or checkout.root, others)
+            taken = await _in_thread(
+                self._take, archive, checkout, cwd or checkout.root, others, gone
+            )
             self._handed_out[taken.id] = time.time_ns()
             return taken
 
@@ -181,25 +192,29 @@ class Workspaces:
 
     async def remove_if_safe(self, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
         """Removes the worktree, unless something would be lost. Returns that."""
-        async with self._archive_of(worktree.base) as archive:
-            found = await _in_thread(self._leftovers, archive, worktree, env)
+        async with self._removing:
+            found = await self.leftovers(worktree, env)
             if not found.names:
-                await _in_thread(self._remove, worktree)
+                await self.remove_worktree(worktree)
             return found
 
     async def clear_away(self, worktree: Worktree, env: Mapping[str, str]) -> str | None:
         """Removes as much of the worktree as is safe. Returns the folder that has the rest."""
-        async with self._archive_of(worktree.base) as archive:
-            return await _in_thread(self._clear_away, archive, worktree, env)
+        async with self._removing:
+            found = await self.leftovers(worktree, env)
+            if found.history:
+                return self.give_away(worktree)
+            folder = await _in_thread(self._set_aside, worktree, found)
+            await self.remove_worktree(worktree)
+            return folder
 
     def give_away(self, worktree: Worktree) -> str:
         self.save(replace(worktree, is_given_away=True))
         return worktree.root
 
     async def remove_worktree(self, worktree: Worktree) -> None:
-        """With all that is in it."""
-        async with self._archive_of(worktree.base):
-            await _in_thread(self._remove, worktree)
+        """With all that is in it. That can take long, so snapshots do not wait for it."""
+        await _in_thread(self._remove, worktree)
 
     # Dropping snapshots
 
@@ -257,14 +272,19 @@ class Workspaces:
     # On worker threads
 
     def _take(
-        self, archive: Archive, checkout: Checkout, cwd: str, others: Collection[str]
+        self,
+        archive: Archive,
+        checkout: Checkout,
+        cwd: str,
+        others: Collection[str],
+        gone: Sequence[str],
     ) -> Snapshot:
         scanned_at = time.time_ns()
         found = scan(checkout, self._data, others)
         if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
             hint = "After `git init` there, omni keeps snapshots of it."
             raise OmniError("conflict", "git ignores the session's directory.", hint)
-        return capture.take(archive, checkout, found, scanned_at)
+        return capture.take(archive, checkout, found, scanned_at, gone)
 
     def _plan(
         self, archive: Archive, checkout: Checkout, steps: Sequence[Step], attempt: Attempt | None
@@ -280,17 +300,14 @@ class Workspaces:
         now = capture.take(archive, checkout, found, scanned_at)
         return leftovers.find(archive, worktree, checkout, found, now.id)
 
-    def _clear_away(
-        self, archive: Archive, worktree: Worktree, env: Mapping[str, str]
-    ) -> str | None:
-        found, root = self._leftovers(archive, worktree, env), os.fsencode(worktree.root)
-        if found.history:
-            return self.give_away(worktree)
-        paths = [path for path in found.changes if merge.live_version(root, path)] + found.files
-        folder = kept.new_folder(archive, worktree.root, paths)
-        kept.move(worktree.root, dict.fromkeys(paths), folder)
-        self._remove(worktree)
-        return str(folder) if paths else None
+    def _set_aside(self, worktree: Worktree, found: Leftovers) -> str | None:
+        root = os.fsencode(worktree.root)
+        changed = (path for path in found.changes if merge.live_version(root, path))
+        if not (paths := {*changed, *found.files}):
+            return None
+        folder = kept.new_folder(self.kept, worktree.root, paths)
+        kept.move(worktree.root, paths, folder)
+        return str(folder)
 
     def _fill(self, archive: Archive, origin: Checkout, worktree: Worktree) -> None:
         self.save(worktree)

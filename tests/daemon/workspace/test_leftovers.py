@@ -55,6 +55,13 @@ async def test_a_commit_in_a_submodule_keeps_it(bench, afterwards):
     assert "the commits in lib" in await left_after(bench, command)
 
 
+async def test_the_stash_of_an_unfinished_rebase_keeps_it(bench):
+    edit = "-c sequence.editor='sed -i 1s/pick/edit/'"
+    command = f"echo x > a.txt; {GIT} {edit} rebase -q -i --autostash --root"
+    left = await left_after(bench, command)
+    assert "+x\n" in bench.repo.git("show", *(name.split()[1] for name in left))
+
+
 async def test_a_commit_keeps_the_worktree_of_a_repository_that_has_none(bare_bench):
     [left] = await left_after(bare_bench, COMMIT)
     assert left.startswith("commit ")

@@ -139,6 +139,22 @@ def test_undo_keeps_a_copy_of_a_file_that_was_moved_in_from_outside(omni, repo):
     assert repo.git("status", "--short") == ""
 
 
+def test_undo_keeps_a_copy_of_what_a_turn_took_out_of_an_ignored_folder(omni, repo):
+    repo.write({".git/info/exclude": "out/\n", "out/result": "42\n", "out/other": ""})
+    omni("send", *ALL, "RUN cat out/result >> src/b.py; rm out/result")
+    said = omni.run("undo", "--files", "--yes").stderr
+    assert (kept_folder(said) / "src/b.py").read_text() == "b\n42\n"
+
+
+def test_a_shared_worktree_goes_with_the_last_session_in_it(omni, repo):
+    first, place = attempt(omni, repo, "true")
+    second = omni.json("rerun", first, "-1", "hello")["session"]
+    omni("rm", first, "--yes")
+    assert place.root.exists()
+    omni("rm", second, "--yes")
+    assert not place.root.exists()
+
+
 def test_a_turn_that_deletes_ignored_files_says_so(omni, repo):
     repo.write({".git/info/exclude": "out/\n", ".env": "KEY", "out/a/1": "1", "out/a/2": "2"})
     said = omni.run("send", *ALL, "RUN rm .env out/a/1").stderr

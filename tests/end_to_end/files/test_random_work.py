@@ -74,6 +74,8 @@ class World:
         self.daemon = omni.connect()
         self.sessions, self.story, self.objects = [], [], {}
         self.deleted_by_agents = set()
+        self.copied = set()
+        """What omni copied into new worktrees."""
         self.taken_away = set()
         """What omni has left nowhere but in snapshots."""
 
@@ -166,6 +168,8 @@ class World:
         assert until(self.daemon, events.TurnEnded).outcome.status == "idle"
         if session not in self.sessions:
             self.sessions.append(session)
+            if isinstance(request, Rerun) and request.worktree:
+                self.copied |= self.in_folder(self.folder_of(session))
 
     def omni_acts(self):
         session, dice = self.pick(), self.dice
@@ -186,7 +190,8 @@ class World:
     def check(self, request):
         self.story.append(repr(request))
         was_open, was_stored, may_lose = self.in_the_open(), self.in_snapshots(), set()
-        mine = {line for line in self.in_folder(self.repo.root) if line.startswith(b"user")}
+        at_home = self.in_folder(self.repo.root)
+        mine = {line for line in at_home if line.startswith(b"user")}
         try:
             if isinstance(request, Remove):
                 losses = self.daemon.call(CheckRemoval(request.session, request.worktree))
@@ -210,7 +215,9 @@ class World:
         if isinstance(request, Remove):
             self.taken_away &= is_stored
         else:
-            self.taken_away |= was_open - is_open
+            # A worktree's copy of what someone has since deleted at home is only an old version.
+            old_versions = self.copied - at_home if isinstance(request, Apply) else set()
+            self.taken_away |= was_open - is_open - old_versions
         self.taken_away -= is_open
 
     def let_snapshots_expire(self):

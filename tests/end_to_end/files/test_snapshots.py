@@ -43,6 +43,13 @@ def test_dotfiles_at_home_are_neither_captured_nor_taken_back(omni, quick_repo, 
     assert home.read("Documents/cv") == "new\n"
 
 
+def test_snapshots_that_were_once_taken_of_a_home_are_not_restored(omni, quick_repo):
+    omni("send", *ALL, "RUN echo new > a.txt")
+    at_home = {"HOME": str(quick_repo.root)}
+    assert "is not a project" in omni.fails("undo", "--files", "--yes", env=at_home)
+    assert quick_repo.read("a.txt") == "new\n"
+
+
 def test_a_directory_that_git_ignores_captures_nothing_around_it(omni, quick_repo):
     quick_repo.write({".gitignore": "scratch/\n", "scratch/notes": "mine"})
     omni("send", "hello", cwd=quick_repo.root / "scratch")
