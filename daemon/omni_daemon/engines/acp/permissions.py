@@ -9,7 +9,16 @@ from omni_daemon.engines.events import Asked
 from omni_daemon.engines.requests import as_json, diff, one_line
 
 # A change to these can make programs run later, so it is more than an edit.
-_GUARDED = {".git", ".gemini", ".opencode", "opencode.json", "opencode.jsonc"}
+_GUARDED = {
+    ".git",
+    ".gemini",
+    ".codex",
+    ".claude",
+    ".mcp.json",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
+}
 
 
 def verdict(tool: Tool, launch: Launch) -> bool | None:

@@ -89,6 +89,8 @@ class GeminiEngine(Client):
             self._spared = {message.id for message in self._history}
         self._file = files.Follower(path)
         self.open_files.callback(self._file.close)
+        records = files.subagent_records(self._folder, self.session_id)
+        self.open_files.callback(self._jobs.own_logs_of_subagents, records)
 
     def _read_on(self) -> None:
         for line in self._file.new_lines():

@@ -90,13 +90,17 @@ def remove_empty_session(env: Environment, cwd: str, session_id: str) -> None:
         path.unlink(missing_ok=True)
 
 
+def subagent_records(folder: Path, session_id: str) -> Path:
+    return folder / "chats" / session_id
+
+
 def traces(folder: Path, session_id: str) -> list[Path]:
     """All that may be written under a session's id."""
     path = session_path(folder, session_id)
     return [
         path,
         _draft(path),
-        folder / "chats" / session_id,
+        subagent_records(folder, session_id),
         folder / "logs" / f"session-{session_id}.jsonl",
         folder / "tool-outputs" / f"session-{session_id}",
         folder / session_id,

@@ -2,13 +2,16 @@
 
 import os
 import re
+import time
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
 from omni_daemon.engines.base import Emit, Environment
 from omni_daemon.engines.events import Background
 from omni_daemon.engines.gemini import files
+from omni_daemon.engines.places import contents
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message
 
@@ -22,6 +25,7 @@ class Jobs:
     ) -> None:
         self._env, self._scratch, self._nursery, self._emit = env, scratch, nursery, emit
         self._requested: set[str] = set()
+        self._began = time.time()
         self.running = 0
 
     async def notice(self, message: Message) -> None:
@@ -34,6 +38,16 @@ class Jobs:
             self.running += 1
             await self._emit(Background(busy=True))
             self._nursery.start_soon(self._watch, int(job[1]))
+
+    def own_logs_of_subagents(self, records: Path) -> None:
+        """Their calls are only in their own records, and their jobs' logs lie with all others."""
+        for _, data in contents(records.rglob("*.jsonl")):
+            for pid in set(_STARTED.findall(data.decode(errors="replace"))):
+                log = files.job_log(self._env, int(pid))
+                with suppress(OSError):
+                    # An older log is another session's, of which a sub-agent has only read.
+                    if log.stat().st_mtime >= self._began:
+                        self._scratch.own(log)
 
     async def _watch(self, pid: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

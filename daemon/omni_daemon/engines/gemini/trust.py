@@ -29,6 +29,7 @@ _HARMLESS = (
     "contextFileName",
 )
 _PAYING = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
+_LINE_BREAK = re.compile("[\r\u2028\u2029\ufeff]")
 _ASSIGNMENT = re.compile(r"^[^\S\n]*(?:export\s+)?([\w.-]+)(?:\s*=|:\s)(.*)", re.MULTILINE)
 # The variables that steer Gemini itself, or make the programs that it starts load other code.
 _ACTED_ON = re.compile(
@@ -43,7 +44,12 @@ _ACTED_ON = re.compile(
 
 def supplied(env: Environment, cwd: str) -> Iterator[Supplied]:
     start = Path(os.path.realpath(cwd))
-    if dotenv := _nearest_dotenv(env, start, ".gemini/.env", ".env"):
+    # Gemini looks for its own file only in a trusted folder, so either may be the one it reads.
+    found = (
+        _nearest_dotenv(env, start, ".gemini/.env", ".env"),
+        _nearest_dotenv(env, start, ".env"),
+    )
+    for dotenv in dict.fromkeys(filter(None, found)):
         yield from _in_dotenv(dotenv, env)
     gemini = start / ".gemini"
     if _is_home(env, start) or not os.path.isdir(gemini):
@@ -78,14 +84,18 @@ def _nearest_dotenv(env: Environment, start: Path, *names: str) -> Path | None:
     return None
 
 
+def _assignments(path: Path) -> list[tuple[str, str]] | None:
+    """None if the file cannot be read. A folder of that name is a Python environment."""
+    data = b"" if os.path.isdir(path) else read_regular(path)
+    if data is None:
+        return None
+    return _ASSIGNMENT.findall(_LINE_BREAK.sub("\n", data.decode(errors="replace")))
+
+
 def _in_dotenv(path: Path, env: Environment) -> Iterator[Supplied]:
-    if os.path.isdir(path):  # A common name for a Python environment.
-        return
-    if (data := read_regular(path)) is None:
+    if (assignments := _assignments(path)) is None:
         yield Supplied(str(path), UNREADABLE)
-        return
-    text = re.sub("[\r\u2028\u2029\ufeff]", "\n", data.decode(errors="replace"))
-    for name, value in _ASSIGNMENT.findall(text):
+    for name, value in assignments or ():
         # Gemini never replaces a variable that is already set.
         if _ACTED_ON.fullmatch(name) and name not in env:
             yield Supplied(str(path), setting(name, value.strip()))
@@ -130,6 +140,6 @@ def variables(launch: Launch, private: Path) -> dict[str, str]:
 def _against_dotenv(launch: Launch) -> dict[str, str]:
     """Even from an untrusted .env, Gemini takes the key and the project that pay, unless set."""
     path = _nearest_dotenv(launch.env, Path(os.path.realpath(launch.cwd)), ".env")
-    data = read_regular(path) if path and os.path.isfile(path) else b""
-    named = (name for name in _PAYING if data is None or name.encode() in data)
+    assignments = _assignments(path) if path else []
+    named = _PAYING if assignments is None else dict(assignments).keys() & _PAYING
     return {name: "" for name in named if name not in launch.env}

@@ -23,6 +23,7 @@ def run(command, **more):
         (edit("a.py", "../b.py"), None),
         (edit("link/b.py"), None),
         (edit(".git/hooks/pre-commit"), None),
+        (edit(".claude/settings.json"), None),
         (edit(), None),
         (run("touch a"), None),
     ],

@@ -231,6 +231,15 @@ async def test_output_that_gemini_masks_during_a_turn_is_reported(model, sealed)
     assert files_holding(sealed, "a" * 70) == [sealed.project / "a"]
 
 
+async def test_the_log_of_a_subagents_background_job_goes_with_the_engine(sealed):
+    job = json.dumps({"command": "echo xylophone; sleep 9", "is_background": True})
+    task = json.dumps({"agent_name": "generalist", "prompt": f"TOOL run_shell_command {job}"})
+    async with gemini(sealed, permissions="all") as driver:
+        await driver.turn(f"TOOL invoke_agent {task}")
+        assert list(sealed.home.glob(".gemini/tmp/background-processes/*"))
+    assert not list(sealed.home.glob(".gemini/tmp/background-processes/*"))
+
+
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_read_only_overrules_all_that_settings_allow(model, sealed, trusted):
     if not trusted:
