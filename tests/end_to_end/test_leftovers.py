@@ -4,7 +4,8 @@ import os
 import re
 import signal
 
-from tests.daemon.engines.claude.support import tool, write_files
+from tests.daemon.engines.claude.support import CLAUDE, tool, write_files
+from tests.support.driver import drive
 from tests.support.erasing import files_holding, fork_of
 from tests.support.omni import eventually, is_alive
 
@@ -67,12 +68,11 @@ def test_rm_spares_what_a_fork_points_at_and_the_users_own_sessions(omni):
     assert not saved.exists()
 
 
-def test_rm_erases_the_transcript_that_follows_a_reset(omni):
-    session = start(omni, "hello")
-    omni("send", session, "/reset")
-    omni("send", session, SECRET)
-    omni("rm", session, "--yes")
-    assert files_holding(omni.sealed.home, SECRET) == []
+async def test_the_transcript_that_claude_begins_under_a_new_id_goes_with_the_engine(model, sealed):
+    async with drive(CLAUDE, sealed) as driver:
+        for prompt in ("hello", "/clear", SECRET):
+            await driver.turn(prompt)
+    assert SECRET in model.last.texts and files_holding(sealed.home, SECRET) == []
 
 
 def test_rm_spares_the_output_of_another_session_in_a_linked_folder(omni):

@@ -11,9 +11,12 @@ from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
 _OWN_FILES = {
-    "claude": "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, "
-    "and in MCP servers' logs, ~/.cache/claude-cli-nodejs/.",
-    "codex": "Codex may have it in its log, ~/.codex/logs_2.sqlite.",
+    "claude": "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
+    "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
+    "search all of ~/.claude and $TMPDIR/claude-UID/.",
+    "codex": "After `omni open` or a turn under omni 0.1, Codex may have it in "
+    "~/.codex/logs_2.sqlite and ~/.codex/history.jsonl.",
+    "gemini": "If you typed it in `omni open`, Gemini has it in ~/.gemini/tmp/*/logs.json.",
     "acp": "An ACP agent keeps its own record of each session.",
 }
 

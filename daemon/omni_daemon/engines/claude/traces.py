@@ -24,7 +24,7 @@ class Traces:
         self._claim_session(session_id)
 
     def take(self, output: Output) -> None:
-        """A command such as /reset goes on under a new id."""
+        """After a command such as /clear, it goes on under a new id."""
         if output.session_id and output.session_id not in self._known:
             self._claim_session(output.session_id)
         for name in (entry.get("slug") for entry in output.entries):
