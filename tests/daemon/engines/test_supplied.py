@@ -101,6 +101,11 @@ def test_the_root_of_the_repository_counts_in_a_folder_below_it(project, engine)
     assert len(supplied(engine, project, project / "src")) == 1
 
 
+def test_a_false_repository_hides_no_plugin_above_it(project):
+    write_files(project, {".opencode/plugin/a.js": "", "src/.git/empty": ""})
+    assert len(supplied("opencode acp", project, project / "src")) == 1
+
+
 def test_codex_takes_a_linked_worktrees_hooks_from_the_main_checkout(project):
     link = {".git/worktrees/a/HEAD": "", ".git/worktrees/a/commondir": "../.."}
     write_files(project, {".codex/hooks.json": HOOK, **link})

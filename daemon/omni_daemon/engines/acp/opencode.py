@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Supplied
-from omni_daemon.engines.folder_settings import in_folder, in_settings, up_to_root
+from omni_daemon.engines.folder_settings import in_folder, in_settings
 from omni_daemon.engines.places import read_regular
 
 _HARMLESS = ("$schema", "theme", "keybinds", "tui", "autoupdate")
@@ -21,16 +21,13 @@ _KINDS = {
     "mode": "an agent, which may allow tools",
 }
 # A command may run a shell, name a file or choose an agent that allows more.
-_ACTIVE_COMMAND = re.compile(rb"!`|@|^\W*(agent|model)\b", re.MULTILINE)
-
-
-def _folders(cwd: str) -> list[Path]:
-    start = Path(os.path.realpath(cwd))
-    return up_to_root(cwd) or [start, *start.parents]
+_ACTIVE_COMMAND = re.compile(rb"!`|@|^[^\w\n]*(agent|model)\b", re.MULTILINE)
 
 
 def supplied(env: Environment, cwd: str) -> Iterator[Supplied]:
-    for folder in _folders(cwd):
+    # It stops at the root of a repository, but only git can tell which `.git` is a real one.
+    start = Path(os.path.realpath(cwd))
+    for folder in (start, *start.parents):
         if not _is_home(env, folder):
             yield from _in_configs(folder)
             if os.path.isdir(own := folder / ".opencode"):

@@ -29,6 +29,8 @@ _HARMLESS = (
     "contextFileName",
 )
 _PAYING = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")
+# "!{", or any way in which TOML could spell it with an escape.
+_SHELL_CALL = re.compile(rb"![{\\]|\\[uUx]0{0,6}21")
 _LINE_BREAK = re.compile("[\r\u2028\u2029\ufeff]")
 _ASSIGNMENT = re.compile(r"^[^\S\n]*(?:export\s+)?([\w.-]+)(?:\s*=|:\s)(.*)", re.MULTILINE)
 # The variables that steer Gemini itself, or make the programs that it starts load other code.
@@ -66,8 +68,8 @@ def supplied(env: Environment, cwd: str) -> Iterator[Supplied]:
 def _runs_a_shell(path: Path) -> bool:
     if path.suffix != ".toml":
         return False
-    command = load(path)
-    return command is None or "!{" in str(command.get("prompt"))
+    text = read_regular(path)
+    return text is None or bool(_SHELL_CALL.search(text))
 
 
 def _is_home(env: Environment, folder: Path) -> bool:
