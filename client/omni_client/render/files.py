@@ -62,7 +62,7 @@ def list_losses(session: str, losses: Losses) -> None:
         )
     if losses.taken_away:
         terminal.notice(
-            f"They have the only copy of what omni replaced in {listed(losses.taken_away)}."
+            f"They may have the only copy of what omni replaced in {listed(losses.taken_away)}."
         )
 
 

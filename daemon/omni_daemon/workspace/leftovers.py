@@ -46,15 +46,16 @@ def find(
     assert own
     # The repositories of submodules stay here even when their folders are gone.
     repositories = {head.parent.parent: "" for head in own.glob("modules/**/logs/HEAD")}
-    files, history = [], []
+    files, nested = [], found.apart | _worktrees_in(checkout)
     for path in _outside_snapshots(root, b"", found):
         folder, name = os.path.split(path)
-        if path in found.apart:
-            history.append(f"the worktree {shown(path)}")
-        elif name == b".git" and (inner := git_dir_at(Path(os.fsdecode(root + b"/" + folder)))):
+        if path in nested:
+            continue
+        if name == b".git" and (inner := git_dir_at(Path(os.fsdecode(root + b"/" + folder)))):
             repositories[inner.resolve()] = shown(folder)
         elif path not in worktree.prepared or _changed_since(root + b"/" + path, worktree.ready_at):
             files.append(path)
+    history = [f"the worktree {shown(path)}" for path in sorted(nested)]
     history += [f"commit {commit[:12]}" for commit in _unheld_commits(checkout, own)]
     history += [f"the staged {shown(path)}" for path in _only_staged(checkout)]
     history += [
@@ -63,6 +64,16 @@ def find(
         if _has_unpushed_commits(checkout.git, git_dir)
     ]
     return Leftovers(changes=sorted(changes), files=sorted(files), history=history)
+
+
+def _worktrees_in(checkout: Checkout) -> set[bytes]:
+    """Git knows of those in ignored folders too."""
+    links = Path(checkout.repository).glob("worktrees/*/gitdir")
+    roots = (
+        (link.parent / os.fsdecode(link.read_bytes().strip())).resolve().parent for link in links
+    )
+    top = Path(checkout.root)
+    return {bytes(root.relative_to(top)) for root in roots if top in root.parents and root.exists()}
 
 
 def _outside_snapshots(root: bytes, folder: bytes, found: Scan) -> Iterator[bytes]:

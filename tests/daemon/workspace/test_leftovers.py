@@ -55,6 +55,11 @@ async def test_a_commit_in_a_submodule_keeps_it(bench, afterwards):
     assert "the commits in lib" in await left_after(bench, command)
 
 
+async def test_a_worktree_in_an_ignored_folder_is_not_taken_for_plain_files(bench):
+    left = await left_after(bench, "git worktree add -q --detach x.log/inner")
+    assert "the worktree x.log/inner" in left
+
+
 async def test_the_stash_of_an_unfinished_rebase_keeps_it(bench):
     edit = "-c sequence.editor='sed -i 1s/pick/edit/'"
     command = f"echo x > a.txt; {GIT} {edit} rebase -q -i --autostash --root"
