@@ -70,7 +70,7 @@ class ShownMessage(Struct, omit_defaults=True):
     synthetic: bool = False
 
 
-class ShownNote(Struct):
+class ShownNote(Struct, omit_defaults=True):
     kind: str
     text: str
     after: int | None

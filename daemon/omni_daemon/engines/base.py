@@ -102,7 +102,6 @@ class Adapter(ABC):
     thinking_levels: ClassVar[tuple[ThinkingLevel, ...]] = ()
     permission_modes: ClassVar[tuple[Permissions, ...]] = ("read-only", "ask", "edits", "all")
     takes_system_prompt: ClassVar[bool] = True
-    has_tools: ClassVar[bool] = True
 
     @abstractmethod
     def open(

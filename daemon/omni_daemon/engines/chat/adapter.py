@@ -30,7 +30,6 @@ def _server(launch: Launch) -> "Server":
 
 class ChatAdapter(Adapter):
     kind = "chat"
-    has_tools = False
     thinking_levels = ("off", "low", "medium", "high", "xhigh", "max")
 
     @asynccontextmanager
