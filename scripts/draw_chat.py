@@ -7,9 +7,9 @@ from html import escape
 from itertools import groupby
 from unittest.mock import patch
 
-from omni_daemon.rehearsal import ModelServer, server
-from omni_daemon.rehearsal.network import leave_network
-from omni_daemon.rehearsal.script import Call, Reply, Say
+from omni_daemon.mock_model import ModelServer, server
+from omni_daemon.mock_model.network import leave_network
+from omni_daemon.mock_model.script import Call, Reply, Say
 from tests.support.engines import ROOT, seal
 from tests.support.omni import PROGRAM, Omni
 from tests.support.terminal import ENTER, Terminal

@@ -3,8 +3,8 @@ import signal
 import pytest
 from hypothesis import settings
 
-from omni_daemon.rehearsal import ModelServer
-from omni_daemon.rehearsal.network import has_only_loopback, leave_network
+from omni_daemon.mock_model import ModelServer
+from omni_daemon.mock_model.network import has_only_loopback, leave_network
 from tests.support.engines import seal
 
 pytest_plugins = ["tests.support.omni", "tests.support.terminal"]
@@ -25,7 +25,7 @@ def pytest_report_header():
 
 @pytest.fixture
 def model():
-    """The scripted model. omni_daemon/rehearsal/script.py lists what it can be told to do."""
+    """The scripted model. omni_daemon/mock_model/script.py lists what it can be told to do."""
     with ModelServer() as server:
         yield server
 

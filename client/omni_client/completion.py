@@ -5,7 +5,8 @@ from collections.abc import Callable
 from omni_client.connection import connect
 from omni_client.parameters import Completes
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.sessions import ListEngines, ListSessions
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.set import ListEngines
 
 _MOST_SESSIONS = 200
 

@@ -13,8 +13,9 @@ from omni_client.terminal import err, out
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
-from omni_protocol.requests.turns import Accepted, Interrupt
-from omni_protocol.requests.unsent import ChangeQueue
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.queue import ChangeQueue
+from omni_protocol.requests.send import Accepted
 from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, held_notice
 
 _EXIT_STATUS = {"failed": 1, "waiting": 3, "stopped": 130}

@@ -2,7 +2,7 @@
 
 from omni_client import editor, inputs, terminal
 from omni_client.connection import Daemon
-from omni_protocol.requests.plans import (
+from omni_protocol.requests.edit_history import (
     Applied,
     ApplyPlan,
     CheckPlan,

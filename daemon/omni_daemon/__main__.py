@@ -15,55 +15,58 @@ from contextlib import suppress
 import msgspec
 import trio
 
-from omni_daemon import logs, tuning
-from omni_daemon.children import make_own_files_private
-from omni_daemon.config import ConfigFile
-from omni_daemon.exchange import lending
-from omni_daemon.faults import log, problem_of
-from omni_daemon.privacy import claim_folder
-from omni_daemon.running.service import Service
+from omni_daemon.features.exchange import loans
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers import listening, systemd
 from omni_daemon.servers.http.switch import HttpSwitch
 from omni_daemon.store.database import Database
+from omni_daemon.system import logs
+from omni_daemon.system.config import ConfigFile
+from omni_daemon.system.errors import log, problem_of
+from omni_daemon.system.file_permissions import claim_folder
+from omni_daemon.system.processes import make_own_files_private
 from omni_protocol import paths, version
 from omni_protocol.errors import OmniError
 
 # For last events and answers to reach their clients.
 _FLUSH_SECONDS = 0.05
+# After each system call, the event loop waits up to this long for a busy thread. Python's own 5 ms
+# would make a reply stutter whenever another session reads a long history.
+_SWITCH_SECONDS = 0.0002
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 async def _obey_signals(
-    service: Service, door: listening.Listening, task_status: trio.TaskStatus[None]
+    daemon: Daemon, door: listening.Listening, task_status: trio.TaskStatus[None]
 ) -> None:
     with trio.open_signal_receiver(*_STOP_SIGNALS, listening.LISTEN_AGAIN) as received:
         task_status.started()
         async for number in received:
             if number in _STOP_SIGNALS:
-                service.stopping.set()
-            elif not service.stopping.is_set():
+                daemon.stopping.set()
+            elif not daemon.stopping.is_set():
                 with suppress(OSError):  # Its turns go on, even with nowhere to listen.
                     door.bind_if_unreachable()
 
 
 async def _run(database: Database, inherited: socket.socket | None) -> None:
     async with trio.open_nursery() as nursery:
-        service = Service(nursery, ConfigFile(paths.config_file()), database)
-        await service.recover()
-        await lending.recover(service)
-        http = HttpSwitch(service)
+        daemon = Daemon(nursery, ConfigFile(paths.config_file()), database)
+        await daemon.recover()
+        await loans.recover(daemon)
+        http = HttpSwitch(daemon)
         await http.follow_config()
-        door = listening.Listening(service, http)
-        await nursery.start(_obey_signals, service, door)
+        door = listening.Listening(daemon, http)
+        await nursery.start(_obey_signals, daemon, door)
         door.bind_if_unreachable()
         if inherited:
             door.serve(inherited)
         log.info("omni %s is listening on %s", version.VERSION, paths.socket_file())
         _redirect(sys.stdout.fileno(), os.devnull)
         systemd.notify("READY=1")
-        await service.stopping.wait()
+        await daemon.stopping.wait()
         systemd.notify("STOPPING=1")
-        await service.shut_down()
+        await daemon.shut_down()
         door.unbind()
         await trio.sleep(_FLUSH_SECONDS)
         nursery.cancel_scope.cancel()
@@ -93,7 +96,7 @@ def main(is_detached: bool) -> int:
             if is_detached:
                 return 0
             raise OmniError("conflict", "A daemon is running already.", "See `omni daemon status`.")
-        tuning.for_quick_answers()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         database = Database(paths.store_file())
         trio.run(_run, database, inherited and inherited.dup())
         database.close()

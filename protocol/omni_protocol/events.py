@@ -22,6 +22,8 @@ class SessionRemoved(_Event, tag="session_removed"):
 class TurnStarted(_Event, tag="turn_started"):
     prompt: str | None
     """The id of the message that started it. None if the engine did."""
+    turn: str | None = None
+    """The turn's id."""
 
 
 class Delta(_Event, tag="delta"):
@@ -50,6 +52,7 @@ class NoteAdded(_Event, tag="note_added"):
 class TurnEnded(_Event, tag="turn_ended"):
     prompt: str | None
     outcome: Outcome
+    turn: str | None = None
 
 
 class HistoryChanged(_Event, tag="history_changed"):

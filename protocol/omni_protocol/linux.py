@@ -5,7 +5,6 @@ import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SOL_SOCKET, _SO_PEERCRED = 1, 17
-_M_ARENA_MAX = -8
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _IS_LINUX = sys.platform == "linux"
@@ -49,15 +48,6 @@ def own_children() -> list[int]:
 def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent ends."""
     _call_c("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def use_one_heap() -> None:
-    """By default glibc gives each thread its own, and `return_free_memory` cannot shrink those."""
-    _call_c("mallopt", _M_ARENA_MAX, 1)
-
-
-def return_free_memory() -> None:
-    _call_c("malloc_trim", 0)
 
 
 def unshare_network() -> None:

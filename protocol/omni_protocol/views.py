@@ -35,6 +35,8 @@ class Session(Struct, kw_only=True):
     rivals: list[str] = []
     """The other attempts that were started with it."""
     status: Status = "idle"
+    turn: str | None = None
+    """The id of the turn that is running."""
     lent: bool = False
     """It is paused because `omni open` has it in its engine's own interface."""
     parent: Parent | None = None

@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module
 
-from omni_daemon.rehearsal.network import has_only_loopback, leave_network
+from omni_daemon.mock_model.network import has_only_loopback, leave_network
 from tests.bench.place import new_place
 
 # These share one daemon, so that `memory` finds it after all the work of the others.

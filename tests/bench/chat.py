@@ -6,8 +6,8 @@ import time
 from statistics import median
 from unittest.mock import patch
 
-from omni_daemon.rehearsal import ModelServer, script
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model import ModelServer, script
+from omni_daemon.mock_model.network import leave_network
 from tests.support.engines import seal
 from tests.support.omni import PROGRAM, Omni
 from tests.support.terminal import ENTER, Terminal, ctrl

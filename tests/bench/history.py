@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.reading import Show
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.revisions import Undo
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Undo
 from tests.bench import figures
 from tests.bench.figures import Figure, in_turns, timed
 from tests.bench.peers import PROMPT

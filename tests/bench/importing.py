@@ -12,10 +12,11 @@ from pathlib import Path
 
 import psutil
 
-from omni_daemon.rehearsal import ModelServer
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model import ModelServer
+from omni_daemon.mock_model.network import leave_network
 from omni_protocol.events import Delta
-from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.send import Send
 from tests.support.engines import seal
 from tests.support.omni import Omni, until
 from tests.support.transcripts import ClaudeFile

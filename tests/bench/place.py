@@ -10,10 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from omni_daemon.rehearsal import ModelServer
+from omni_daemon.mock_model import ModelServer
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.send import Send
 from tests.bench.peers import Claude, Codex, Gemini, Opencode
 from tests.support.engines import ROOT, WHEELS, seal
 from tests.support.omni import Omni, eventually, until

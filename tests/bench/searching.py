@@ -9,13 +9,13 @@ from pathlib import Path
 
 import apsw
 
-from omni_daemon.rehearsal import ModelServer
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model import ModelServer
+from omni_daemon.mock_model.network import leave_network
 from omni_daemon.store import chain, index
 from omni_daemon.store.writer import Transaction
 from omni_protocol.messages import Message, Text
 from omni_protocol.requests.redact import Redact
-from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.search import Search
 from omni_protocol.views import Session
 from tests.support.engines import seal

@@ -5,9 +5,10 @@ import selectors
 import time
 from contextlib import ExitStack, closing
 
-from omni_protocol.requests.reading import Subscribe
-from omni_protocol.requests.sessions import New
-from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.new import New
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.watch import Subscribe
 from tests.bench import figures
 from tests.bench.figures import Figure, number
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from omni_client.connection import Daemon
 from omni_protocol import events, framing
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.unsent import GetDraft
+from omni_protocol.requests.draft import GetDraft
 from tests.support.mangling import mangled
 
 ALWAYS_READABLE = os.open(os.devnull, os.O_RDONLY)

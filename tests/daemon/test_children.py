@@ -1,6 +1,6 @@
 import pytest
 
-from omni_daemon.children import open_child
+from omni_daemon.system.processes import open_child
 from omni_protocol.errors import OmniError
 
 

@@ -8,24 +8,26 @@ from dataclasses import dataclass, field
 import pytest
 import trio
 
-from omni_daemon.config import ConfigFile
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter
 from omni_daemon.engines.events import Delta, Ended, Said
+from omni_daemon.features.caller import Caller
 from omni_daemon.history.pairing import INTERRUPTED, REMOVED
-from omni_daemon.operations.caller import Caller
-from omni_daemon.running.service import Service
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.store.database import Database
+from omni_daemon.system.config import ConfigFile
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, Thinking, ToolCall, ToolResult
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.reading import GetContext, Show
-from omni_protocol.requests.removal import Remove
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.new import New
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.revisions import Redo, Undo
-from omni_protocol.requests.sessions import New
-from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 
 CLEAR = ("clear", "", ())
@@ -113,14 +115,14 @@ class Listed:
 
 
 class Game:
-    def __init__(self, service, engine, cwd, seed):
-        self.service, self.engine, self.random = service, engine, random.Random(seed)
+    def __init__(self, daemon, engine, cwd, seed):
+        self.daemon, self.engine, self.random = daemon, engine, random.Random(seed)
         self.caller = Caller("test", cwd=cwd, env={})
         self.words = (f"w{number}" for number in itertools.count())
         self.sessions = {}
 
     async def call(self, request):
-        return await dispatch(self.service, self.caller, request)
+        return await dispatch(self.daemon, self.caller, request)
 
     async def turn(self, listed, make_request):
         prompt = next(self.words)
@@ -141,11 +143,11 @@ class Game:
         self.engine.replies, self.engine.played = replies, trio.Event()
 
         session = (await self.call(make_request(prompt))).session.id
-        turn = self.service.runner(session).turn
+        turn = self.daemon.turn_of(session)
         await self.engine.played.wait()
         if self.engine.stalls:
             await self.call(Interrupt(session))
-        await turn.finished.wait()
+        await turn.wait()
 
         request = self.engine.requests[-1]
         assert list(map(plain, request)) == [*context_of(listed.history), added[0]]
@@ -248,7 +250,7 @@ async def test_any_sequence_of_operations_matches_the_list_model(
     engine = Recorder()
     monkeypatch.setattr(registry, "adapter_for", lambda kind: engine)
     database = Database(str(tmp_path / "omni.db"))
-    service = Service(nursery, ConfigFile(str(tmp_path / "config.toml")), database)
-    await Game(service, engine, str(tmp_path), seed).play(moves=80)
+    daemon = Daemon(nursery, ConfigFile(str(tmp_path / "config.toml")), database)
+    await Game(daemon, engine, str(tmp_path), seed).play(moves=80)
     assert len(engine.requests) > 10
-    await service.shut_down()
+    await daemon.shut_down()

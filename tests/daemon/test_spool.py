@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from omni_daemon import spool
 from omni_daemon.engines.registry import adapter_for
+from omni_daemon.formats import spool
 from omni_protocol.messages import Note
 from tests.bench import importing
 

@@ -7,11 +7,13 @@ import pytest
 
 from omni_protocol import events
 from omni_protocol.requests.inbox import Decide, ListInbox
-from omni_protocol.requests.reading import Subscribe
-from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.revisions import Undo
-from omni_protocol.requests.sessions import GetSession, ListSessions, New, Set
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.ls import GetSession, ListSessions
+from omni_protocol.requests.new import New
+from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import Set
+from omni_protocol.requests.undo import Undo
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Answer, Settings
 from tests.support.editor import Editor, text_in, validate
 from tests.support.omni import PATIENCE, until

@@ -7,11 +7,12 @@ import time
 
 import pytest
 
+from omni_protocol.requests.draft import GetDraft, SetDraft
 from omni_protocol.requests.inbox import ListInbox
-from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.sessions import GetSession, ListSessions, New
-from omni_protocol.requests.turns import Send
-from omni_protocol.requests.unsent import GetDraft, SetDraft
+from omni_protocol.requests.ls import GetSession, ListSessions
+from omni_protocol.requests.new import New
+from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
 from tests.support.omni import eventually
 from tests.support.terminal import DOWN, ENTER, ESC, PAGE_UP, SHIFT_TAB, TAB, UP, ctrl

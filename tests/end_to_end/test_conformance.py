@@ -9,17 +9,22 @@ from base64 import b64encode
 import psutil
 import pytest
 
-from omni_daemon.rehearsal import SUMMARY, flatten, recounts
-from omni_daemon.rehearsal.script import TOO_LONG
+from omni_daemon.mock_model import SUMMARY, flatten, recounts
+from omni_daemon.mock_model.script import TOO_LONG
 from omni_protocol import events
 from omni_protocol.messages import Attachment
+from omni_protocol.requests.ask import Ask
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.inbox import Decide
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.reading import GetContext, Show
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.new import New
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.revisions import Undo
-from omni_protocol.requests.sessions import New, Set
-from omni_protocol.requests.turns import Ask, Interrupt, Retry, Send
+from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import Set
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer, Settings
 from tests.daemon.engines.codex.helpers import escalation
 from tests.support.omni import eventually, for_each_below, is_alive, until

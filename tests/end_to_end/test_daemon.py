@@ -19,7 +19,7 @@ from omni_client.connection import Daemon
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.daemon import GetStatus, Hello
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.send import Send
 from omni_protocol.version import PROTOCOL
 from tests.support.control import converse, hang
 from tests.support.omni import PATIENCE, eventually, is_alive, until

@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 
-from omni_daemon.rehearsal import KEY
+from omni_daemon.mock_model import KEY
 from tests.daemon.engines.claude.support import write_files
 from tests.support.engines import ENGINES, pinned
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from omni_daemon.rehearsal import flatten
+from omni_daemon.mock_model import flatten
 from omni_protocol import events
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.send import Send
 from tests.support.omni import PROGRAM, until
 from tests.support.repository import Repository
 

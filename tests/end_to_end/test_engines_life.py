@@ -5,10 +5,10 @@ import shutil
 
 import psutil
 
-from omni_daemon.rehearsal import KEY, SUMMARY
+from omni_daemon.mock_model import KEY, SUMMARY
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
-from omni_protocol.requests.reading import Subscribe
+from omni_protocol.requests.watch import Subscribe
 from tests.support.omni import eventually, for_each_below, until
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from omni_daemon.formats import omni as omni_format
-from omni_daemon.rehearsal import THOUGHT, sign
+from omni_daemon.mock_model import THOUGHT, sign
 from omni_protocol.errors import OmniError
 from tests.support.engines import ROOT
 from tests.support.transcripts import ClaudeFile

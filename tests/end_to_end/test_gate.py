@@ -9,10 +9,11 @@ import pytest
 from omni_protocol import events, limits
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.inbox import Decide, ListInbox
-from omni_protocol.requests.reading import Subscribe
-from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.revisions import Undo
-from omni_protocol.requests.sessions import GetSession, ListSessions, Set
+from omni_protocol.requests.ls import GetSession, ListSessions
+from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.set import Set
+from omni_protocol.requests.undo import Undo
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Answer, Settings
 from tests.support.control import HTTP_ON, Http, converse, serve_http
 from tests.support.omni import eventually, until

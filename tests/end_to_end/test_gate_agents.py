@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from omni_daemon.operations.caller import Caller
-from omni_daemon.operations.proposals import PROPOSERS
-from omni_daemon.servers import gate
+from omni_daemon.features.approvals import gate
+from omni_daemon.features.approvals.proposals import PROPOSERS
+from omni_daemon.features.caller import Caller
 from omni_daemon.servers.dispatch import OPERATIONS
 from omni_protocol.errors import OmniError
 from omni_protocol.requests import Request
 from omni_protocol.requests.inbox import Decide, ListInbox
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.ls import ListSessions
 from omni_protocol.settings import Answer, Settings
 from tests.support.control import converse
 from tests.support.omni import PROGRAM

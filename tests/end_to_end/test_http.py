@@ -10,8 +10,8 @@ import pytest
 
 from omni_protocol import limits
 from omni_protocol.requests.daemon import GetStatus
+from omni_protocol.requests.draft import SetDraft
 from omni_protocol.requests.inbox import ListInbox
-from omni_protocol.requests.unsent import SetDraft
 from tests.support.control import GATE_OFF, Http, converse, serve_http
 from tests.support.omni import PATIENCE
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from omni_daemon import config
+from omni_daemon.system import config
 from tests.support.engines import ROOT
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,8 +8,8 @@ import pytest
 import trio
 
 from omni_daemon.engines.registry import adapter_for
-from omni_daemon.rehearsal import flatten
-from omni_daemon.rehearsal.home import KEY
+from omni_daemon.mock_model import flatten
+from omni_daemon.mock_model.home import KEY
 from omni_protocol.messages import Message, Text
 from tests.support.driver import launch_for
 from tests.support.omni import eventually

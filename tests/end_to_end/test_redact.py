@@ -7,17 +7,20 @@ from contextlib import closing
 import apsw
 import pytest
 
-from omni_daemon.rehearsal.script import THOUGHT
+from omni_daemon.mock_model.script import THOUGHT
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.reading import Show, Subscribe
+from omni_protocol.requests.ask import Ask
+from omni_protocol.requests.draft import GetDraft, SetDraft
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.queue import GetQueue
 from omni_protocol.requests.redact import Redact
-from omni_protocol.requests.revisions import Undo
 from omni_protocol.requests.search import Search
-from omni_protocol.requests.turns import Ask, Send
-from omni_protocol.requests.unsent import GetDraft, GetQueue, SetDraft
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Undo
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Settings
 from tests.support.control import converse, serve_http
 from tests.support.erasing import files_holding, fork_of

@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omni_daemon.features.redact import fingerprints
+from omni_daemon.features.redact.secret import MARK, Secret, pieces_of
+from omni_daemon.features.redact.tables import PLAIN_COLUMNS
 from omni_daemon.history.changes import two_ends
-from omni_daemon.history.secret import MARK, Secret, pieces_of
-from omni_daemon.store import redactions, schema
-from omni_daemon.store.erasing import PLAIN_COLUMNS
+from omni_daemon.store import schema
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -39,7 +40,7 @@ OTHER_COLUMNS = {
     """,
     "paths and checksums": """
         sessions.cwd current_sessions.cwd imported_files.path origins.marks loans.record
-        file_effects.body redactions.shape redactions.salt redactions.quick redactions.digest
+        file_effects.body fingerprints.shape fingerprints.salt fingerprints.quick fingerprints.digest
     """,
 }
 
@@ -106,10 +107,12 @@ def test_a_number_is_found_in_a_call_but_not_in_a_time():
 
 def test_a_fingerprint_knows_the_secret_and_nothing_like_it():
     db = new_store()
-    redactions.add(db, redactions.new_fingerprints(db, [KEY]))
-    assert redactions.new_fingerprints(db, [KEY]) == [] and KEY.encode() not in db.serialize("main")
+    fingerprints.add(db, fingerprints.new_fingerprints(db, [KEY]))
+    assert fingerprints.new_fingerprints(db, [KEY]) == [] and KEY.encode() not in db.serialize(
+        "main"
+    )
     alike = f"{KEY[1:]} x{KEY[1:]} {KEY[:-1]}"
-    assert redactions.found_in(db, [alike]) is None
+    assert fingerprints.found_in(db, [alike]) is None
     file = Attachment("image/png", b64encode(KEY.encode()).decode())
     for holder in (f"{alike}{KEY}", Message("user", (file,))):
-        assert redactions.found_in(db, [holder]).erased(KEY) == MARK
+        assert fingerprints.found_in(db, [holder]).erased(KEY) == MARK

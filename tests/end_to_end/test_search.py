@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from omni_daemon.features.search.finder import Finder
 from omni_daemon.history.searching import folded
 from omni_daemon.store import chain, index
 from omni_daemon.store.database import Database
-from omni_daemon.store.search import Finder
 from omni_daemon.store.writer import Transaction
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.search import Search
+from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
 from omni_protocol.views import Session
 from tests.support.control import converse

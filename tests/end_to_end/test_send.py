@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from omni_protocol import events
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.send import Send
 from tests.support.omni import PROGRAM, eventually, until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

@@ -9,9 +9,10 @@ import pytest
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
+from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.rerun import PrepareRerun
-from omni_protocol.requests.revisions import Undo
-from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
 from tests.end_to_end.test_conformance import AGENTS, Talk
 from tests.support.driver import launch_for

@@ -1,8 +1,9 @@
 """The plain commands, on a terminal."""
 
 from omni_protocol.requests.inbox import Decide, ListInbox
-from omni_protocol.requests.sessions import GetSession, ListSessions, New
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.ls import GetSession, ListSessions
+from omni_protocol.requests.new import New
+from omni_protocol.requests.send import Send
 from omni_protocol.settings import Answer, Settings
 from tests.support.omni import eventually
 from tests.support.terminal import ENTER

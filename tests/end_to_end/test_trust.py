@@ -7,8 +7,8 @@ import pytest
 
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.daemon import GetStatus
+from omni_protocol.requests.send import Send
 from omni_protocol.requests.trust import Trust
-from omni_protocol.requests.turns import Send
 from tests.support.control import GATE_OFF, Http
 from tests.support.editor import Editor
 from tests.support.omni import eventually

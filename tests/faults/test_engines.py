@@ -9,11 +9,12 @@ import pytest
 import trio
 
 from omni_daemon.engines import events as heard
-from omni_daemon.running.vigil import Vigil
+from omni_daemon.runtime.watchdog import Watchdog
 from omni_protocol import events, limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, ToolCall, ToolResult
-from omni_protocol.requests.turns import Interrupt, Send
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
 from tests.support import mangling
 from tests.support.omni import eventually, until
@@ -113,19 +114,19 @@ def test_an_unreachable_provider_fails_the_turn_and_retry_goes_on(omni, bystande
 
 
 async def test_silence_ends_a_turn_unless_a_tool_is_running(autojump_clock):
-    vigil, told = Vigil(is_asking=lambda: False), []
+    vigil, told = Watchdog(is_asking=lambda: False), []
     vigil.hear(heard.Said(Message("assistant", (ToolCall("1", "Bash", {}),))))
     with trio.move_on_after(10 * limits.SILENT_SECONDS):
-        await vigil.keep(told.append)
+        await vigil.run(told.append)
     assert told == []
     vigil.hear(heard.Said(Message("tool", (ToolResult("1", ()),))))
     with pytest.raises(OmniError, match="said nothing for 60 minutes"):
-        await vigil.keep(told.append)
+        await vigil.run(told.append)
     assert "omni interrupt" in told[0]
 
 
 def test_an_endless_reply_is_cut_off():
-    vigil, delta = Vigil(is_asking=lambda: False), heard.Delta("text", "x" * limits.MIB)
+    vigil, delta = Watchdog(is_asking=lambda: False), heard.Delta("text", "x" * limits.MIB)
     for _ in range(limits.TEXT_BYTES // limits.MIB):
         vigil.hear(delta)
     with pytest.raises(OmniError, match="over 16 MiB"):

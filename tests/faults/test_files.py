@@ -7,8 +7,9 @@ import pytest
 
 from omni_daemon.engines import registry
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
-from omni_protocol.requests.imports import Import
-from omni_protocol.requests.reading import GetContext, Show
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.import_ import Import
+from omni_protocol.requests.show import Show
 from tests.support.driver import launch_for
 from tests.support.mangling import mangled
 

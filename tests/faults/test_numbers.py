@@ -4,7 +4,7 @@ from msgspec import inspect
 
 from omni_daemon.servers.dispatch import OPERATIONS
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.plans import Target
+from omni_protocol.requests.edit_history import Target
 from tests.support.control import converse
 
 

@@ -3,8 +3,8 @@
 import argparse
 from contextlib import contextmanager
 
-from omni_daemon.rehearsal import ModelServer
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model import ModelServer
+from omni_daemon.mock_model.network import leave_network
 from tests.soak.crowd import stream_to_a_crowd
 from tests.soak.kills import Killer
 from tests.support.engines import seal

@@ -8,9 +8,9 @@ import psutil
 from omni_protocol import events
 from omni_protocol.limits import MIB
 from omni_protocol.requests.daemon import GetStatus
-from omni_protocol.requests.reading import Subscribe
-from omni_protocol.requests.sessions import New
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.new import New
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.watch import Subscribe
 from tests.support.omni import PATIENCE
 
 # The store's two page caches, and the replay buffer, may still be filling.

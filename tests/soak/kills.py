@@ -17,7 +17,7 @@ import apsw
 import psutil
 
 from omni_protocol.requests.daemon import GetStatus
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.ls import ListSessions
 from omni_protocol.settings import Settings
 from tests.soak.users import PROMPT_WORD, Listener, Meddler
 from tests.support.omni import eventually

@@ -7,12 +7,12 @@ from collections import Counter
 
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.imports import Import
-from omni_protocol.requests.plans import ApplyPlan, GetPlan, Target
-from omni_protocol.requests.reading import Show
+from omni_protocol.requests.edit_history import ApplyPlan, GetPlan, Target
+from omni_protocol.requests.import_ import Import
+from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.turns import Send
-from omni_protocol.requests.unsent import ChangeQueue, GetQueue
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.show import Show
 from omni_protocol.settings import Settings
 from tests.support.omni import until
 

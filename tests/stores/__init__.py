@@ -4,11 +4,13 @@ from pathlib import Path
 
 import msgspec
 
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.draft import GetDraft
 from omni_protocol.requests.inbox import ListInbox
-from omni_protocol.requests.reading import GetContext, Show
-from omni_protocol.requests.revisions import Log
-from omni_protocol.requests.sessions import ListSessions
-from omni_protocol.requests.unsent import GetDraft, GetQueue
+from omni_protocol.requests.log import Log
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.queue import GetQueue
+from omni_protocol.requests.show import Show
 
 FOLDER = Path(__file__).parent
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import apsw
 
-from omni_daemon.rehearsal import ModelServer
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model import ModelServer
+from omni_daemon.mock_model.network import leave_network
 from omni_daemon.store import schema
 from tests.stores import FOLDER, contents
 from tests.support.control import serve_http

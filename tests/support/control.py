@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.send import Send
 from tests.support.omni import PATIENCE, until
 
 HTTP_ON = "[control]\nhttp_port = 0"

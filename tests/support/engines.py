@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from omni_daemon.rehearsal import prepare_home
+from omni_daemon.mock_model import prepare_home
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"

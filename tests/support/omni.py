@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from omni_client.connection import Daemon
-from omni_daemon.rehearsal import flatten
+from omni_daemon.mock_model import flatten
 from omni_protocol.requests.daemon import Hello
 from omni_protocol.version import PROTOCOL
 from omni_protocol.views import Transcript

@@ -20,9 +20,10 @@ from omni_client.connection import connect, dial, greet
 from omni_protocol import framing, version
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
-from omni_protocol.requests.sessions import ListSessions, New
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.new import New
+from omni_protocol.requests.send import Send
 from omni_protocol.requests.trust import Trust
-from omni_protocol.requests.turns import Send
 from omni_protocol.settings import Settings
 
 _INTRODUCTION = {

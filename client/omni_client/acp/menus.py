@@ -6,7 +6,7 @@ import msgspec
 
 from omni_client.acp.editor import Json
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.choices import Choices
+from omni_protocol.requests.set import Choices
 from omni_protocol.settings import Permissions, Settings
 from omni_protocol.views import Session
 

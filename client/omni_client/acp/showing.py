@@ -18,7 +18,8 @@ from omni_protocol.messages import (
     first_line,
     new_message_id,
 )
-from omni_protocol.requests.reading import GetContext, Show
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.show import Show
 from omni_protocol.views import ShownMessage, ShownNote, Transcript
 
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}

@@ -9,12 +9,12 @@ from omni_client.acp.showing import outline
 from omni_client.acp.thread import Thread
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import RequestId
-from omni_protocol.requests.plans import ApplyPlan, GetPlan, Target
-from omni_protocol.requests.reading import Show
+from omni_protocol.requests.edit_history import ApplyPlan, GetPlan, Target
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.revisions import Redo, Undo
-from omni_protocol.requests.sessions import GetSession
-from omni_protocol.requests.turns import Retry
+from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.views import IN_A_TURN
 
 _COMMAND = re.compile(r"\s*/(omni-\S*)\s*(.*)", re.DOTALL)

@@ -11,10 +11,10 @@ from omni_client.acp.showing import Display
 from omni_client.connection import Daemon, connect
 from omni_protocol import events
 from omni_protocol.framing import RequestId
-from omni_protocol.requests.choices import GetChoices
-from omni_protocol.requests.reading import Snapshot, Subscribe
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.sessions import Set, Use
+from omni_protocol.requests.set import GetChoices, Set
+from omni_protocol.requests.use import Use
+from omni_protocol.requests.watch import Snapshot, Subscribe
 from omni_protocol.settings import McpServer
 from omni_protocol.views import Outcome, Session
 

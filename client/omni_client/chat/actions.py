@@ -25,10 +25,14 @@ from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.render.words import counted
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.revisions import Redo, Undo
-from omni_protocol.requests.sessions import Pause, Set, Unpause
-from omni_protocol.requests.turns import Ask, Interrupt, Retry, Send
-from omni_protocol.requests.unsent import ChangeQueue
+from omni_protocol.requests.ask import Ask
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.pause import Pause, Unpause
+from omni_protocol.requests.queue import ChangeQueue
+from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import Set
+from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 
 _COMMAND = re.compile(rf"{COMMAND_PREFIX}([a-z]+)(?:\s+(.*))?", re.DOTALL)

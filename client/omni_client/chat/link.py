@@ -10,7 +10,7 @@ from omni_client.connection import Daemon, connect, dial, greet
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Event
 from omni_protocol.requests import Request
-from omni_protocol.requests.reading import Snapshot, Subscribe, Unsubscribe
+from omni_protocol.requests.watch import Snapshot, Subscribe, Unsubscribe
 
 T = TypeVar("T")
 

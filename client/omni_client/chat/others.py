@@ -6,8 +6,8 @@ from contextlib import suppress
 from omni_client.chat.link import Link
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.reading import Subscribe
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.views import IN_A_TURN, Session
 
 # Those that wait are listed first.

@@ -12,8 +12,8 @@ from omni_client.chat.state import Chat
 from omni_client.connection import connect
 from omni_client.render.transcript import transcript_blocks
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.plans import Target
-from omni_protocol.requests.reading import Show
+from omni_protocol.requests.edit_history import Target
+from omni_protocol.requests.show import Show
 
 
 def existing(chat: Chat) -> str:

@@ -10,9 +10,9 @@ from omni_client.render import words
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import first_line
 from omni_protocol.requests.attach import ListPrompts
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.sessions import ListSessions
-from omni_protocol.requests.unsent import ChangeQueue
 from omni_protocol.views import Queued, ShownMessage
 
 _MOST_SESSIONS = 5000

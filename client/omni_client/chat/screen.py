@@ -20,7 +20,8 @@ from omni_client.chat.state import Chat
 from omni_client.connection import Daemon
 from omni_client.render.words import width_of
 from omni_client.terminal import ask_to_trust, out
-from omni_protocol.requests.sessions import ListSessions, Settled
+from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.new import Settled
 from omni_protocol.requests.trust import Trust
 from omni_protocol.settings import Settings
 

@@ -15,12 +15,15 @@ from omni_client.connection import Daemon
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.attach import ListPrompts, Preview
+from omni_protocol.requests.draft import GetDraft, SetDraft
 from omni_protocol.requests.inbox import Decide
-from omni_protocol.requests.reading import Show, Snapshot, Unsubscribe
-from omni_protocol.requests.removal import Remove
-from omni_protocol.requests.revisions import Log
-from omni_protocol.requests.sessions import GetSession, ListSessions, New, Settled, Use
-from omni_protocol.requests.unsent import GetDraft, SetDraft
+from omni_protocol.requests.log import Log
+from omni_protocol.requests.ls import GetSession, ListSessions
+from omni_protocol.requests.new import New, Settled
+from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.use import Use
+from omni_protocol.requests.watch import Snapshot, Unsubscribe
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import IN_A_TURN, InboxItem, Queued, Session, Transcript
 

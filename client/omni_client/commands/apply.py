@@ -7,9 +7,9 @@ from omni_client.parameters import Option
 from omni_client.render.files import confirm_changes, list_losses, preview, tell_news
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.files import Apply
-from omni_protocol.requests.removal import CheckRemoval, Remove
-from omni_protocol.requests.turns import Interrupt
+from omni_protocol.requests.apply import Apply
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.rm import CheckRemoval, Remove
 
 GROUP = commands.HISTORY
 

@@ -5,8 +5,8 @@ from omni_client.connection import connect
 from omni_client.options import Json, SessionOption, Trust, session_and_rest
 from omni_client.parameters import Argument
 from omni_client.render.progress import Progress
-from omni_protocol.requests.sessions import GetSession
-from omni_protocol.requests.turns import Ask
+from omni_protocol.requests.ask import Ask
+from omni_protocol.requests.ls import GetSession
 
 GROUP = commands.TALK
 

@@ -3,7 +3,7 @@ from typing import Annotated
 from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.parameters import Argument
-from omni_protocol.requests.backups import BackUp
+from omni_protocol.requests.backup import BackUp
 
 GROUP = commands.SET_UP
 

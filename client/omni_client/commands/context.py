@@ -7,7 +7,7 @@ from omni_client.options import Json, Which
 from omni_client.parameters import Option
 from omni_client.render.transcript import heading, transcript_blocks
 from omni_client.render.words import counted
-from omni_protocol.requests.reading import GetContext
+from omni_protocol.requests.context import GetContext
 from omni_protocol.views import Transcript
 
 GROUP = commands.READ

@@ -9,7 +9,7 @@ from omni_client.render.transcript import heading, message_block
 from omni_client.render.words import counted
 from omni_client.terminal import out
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.files import Compare, Comparison, Side
+from omni_protocol.requests.diff import Compare, Comparison, Side
 
 GROUP = commands.READ
 

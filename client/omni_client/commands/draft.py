@@ -5,9 +5,9 @@ from omni_client.connection import connect
 from omni_client.options import Json, Which
 from omni_client.parameters import Option
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.sessions import GetSession
-from omni_protocol.requests.turns import Send
-from omni_protocol.requests.unsent import GetDraft, SetDraft
+from omni_protocol.requests.draft import GetDraft, SetDraft
+from omni_protocol.requests.ls import GetSession
+from omni_protocol.requests.send import Send
 
 GROUP = commands.TALK
 

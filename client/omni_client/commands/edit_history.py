@@ -7,7 +7,7 @@ from omni_client.options import Json, Trust, Which
 from omni_client.parameters import Option
 from omni_client.planning import describe, edit_history
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.plans import Target
+from omni_protocol.requests.edit_history import Target
 
 GROUP = commands.HISTORY
 

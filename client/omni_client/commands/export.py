@@ -10,7 +10,7 @@ from omni_client.options import Which
 from omni_client.parameters import Option
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.exports import Export, Format, ReadExport
+from omni_protocol.requests.export import Export, Format, ReadExport
 
 GROUP = commands.EXCHANGE
 

@@ -11,8 +11,8 @@ from omni_client.connection import connect
 from omni_client.options import Json, SettingsOptions
 from omni_client.parameters import Argument, Option
 from omni_client.render import imports
-from omni_protocol.requests.imports import Import
-from omni_protocol.requests.sessions import GetSession
+from omni_protocol.requests.import_ import Import
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.settings import Settings
 
 GROUP = commands.EXCHANGE

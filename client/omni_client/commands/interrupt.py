@@ -5,7 +5,7 @@ from omni_client.connection import connect
 from omni_client.options import Json, Which
 from omni_client.parameters import Option
 from omni_client.render.sessions import announce
-from omni_protocol.requests.turns import Interrupt
+from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.views import held_notice
 
 GROUP = commands.TALK

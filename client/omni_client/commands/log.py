@@ -3,7 +3,7 @@ from omni_client.connection import connect
 from omni_client.options import Json, Which
 from omni_client.render.table import Cell, table
 from omni_client.render.words import age
-from omni_protocol.requests.revisions import Log
+from omni_protocol.requests.log import Log
 
 GROUP = commands.HISTORY
 

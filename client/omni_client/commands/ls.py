@@ -6,7 +6,7 @@ from omni_client.connection import connect
 from omni_client.options import Json
 from omni_client.parameters import Option
 from omni_client.render.sessions import session_table
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.ls import ListSessions
 
 GROUP = commands.READ
 

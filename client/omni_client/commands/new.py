@@ -1,7 +1,7 @@
 from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.options import Json, SettingsOptions, Trust
-from omni_protocol.requests.sessions import New
+from omni_protocol.requests.new import New
 
 GROUP = commands.SESSIONS
 

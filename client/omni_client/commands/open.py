@@ -10,7 +10,7 @@ from omni_client.options import Trust, Which
 from omni_client.parameters import Option
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.opening import Lend, Lent, TakeBack
+from omni_protocol.requests.open import Lend, Lent, TakeBack
 
 GROUP = commands.EXCHANGE
 

@@ -2,7 +2,7 @@ from omni_client import commands
 from omni_client.connection import connect
 from omni_client.options import Json, Which
 from omni_client.render.sessions import announce
-from omni_protocol.requests.sessions import Pause
+from omni_protocol.requests.pause import Pause
 
 GROUP = commands.SESSIONS
 

@@ -7,8 +7,8 @@ from omni_client.parameters import Option
 from omni_client.render.table import Cell, table
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import first_line
-from omni_protocol.requests.sessions import GetSession
-from omni_protocol.requests.unsent import ChangeQueue, GetQueue
+from omni_protocol.requests.ls import GetSession
+from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.views import Queued
 
 GROUP = commands.TALK

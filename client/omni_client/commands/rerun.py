@@ -15,8 +15,8 @@ from omni_client.options import (
 )
 from omni_client.parameters import Argument, Option
 from omni_protocol.errors import OmniError
+from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.rerun import CheckRerun, PrepareRerun, Rerun
-from omni_protocol.requests.turns import Interrupt
 
 GROUP = commands.HISTORY
 

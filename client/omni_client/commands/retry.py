@@ -2,7 +2,7 @@ from omni_client import commands
 from omni_client.connection import connect
 from omni_client.following import conclude, follow
 from omni_client.options import Json, NoWait, SettingsOptions, Timeout, Trust, Which
-from omni_protocol.requests.turns import Retry
+from omni_protocol.requests.retry import Retry
 
 GROUP = commands.TALK
 

@@ -7,8 +7,8 @@ from omni_client.parameters import Argument, Option
 from omni_client.render.files import list_losses
 from omni_client.render.words import counted
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.removal import CheckRemoval, Remove, WorktreeFate
-from omni_protocol.requests.sessions import GetSession
+from omni_protocol.requests.ls import GetSession
+from omni_protocol.requests.rm import CheckRemoval, Remove, WorktreeFate
 
 GROUP = commands.SESSIONS
 

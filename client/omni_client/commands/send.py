@@ -17,8 +17,8 @@ from omni_client.options import (
 )
 from omni_client.parameters import Argument, Option
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.sessions import IsSession
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.ls import IsSession
+from omni_protocol.requests.send import Send
 
 GROUP = commands.TALK
 
@@ -87,7 +87,7 @@ def run(
         request.settings = settings.one()
         return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
 
-    from omni_protocol.requests.chat_files import AwaitFile, SendToFile
+    from omni_protocol.requests.send_to_file import AwaitFile, SendToFile
 
     if session or newest:
         raise OmniError("usage", "A chat file and a session were both given.", "Give one of them.")

@@ -2,7 +2,7 @@ from omni_client import commands, terminal
 from omni_client.connection import connect
 from omni_client.options import Json, SettingsOptions, Trust, Which
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.sessions import Set
+from omni_protocol.requests.set import Set
 from omni_protocol.settings import Settings
 
 GROUP = commands.SESSIONS

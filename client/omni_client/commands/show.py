@@ -7,7 +7,7 @@ from omni_client.connection import connect
 from omni_client.options import Json, SessionOption, session_and_rest
 from omni_client.parameters import Argument, Option
 from omni_client.render.transcript import heading, in_order, message_block, note_block
-from omni_protocol.requests.reading import Show
+from omni_protocol.requests.show import Show
 from omni_protocol.views import ShownNote, Transcript, held_notice
 
 GROUP = commands.READ

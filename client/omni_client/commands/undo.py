@@ -5,7 +5,7 @@ from omni_client.connection import connect
 from omni_client.options import Json, Which, Yes
 from omni_client.parameters import Option
 from omni_client.render.files import confirm_changes, tell_news
-from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.undo import Undo
 
 GROUP = commands.HISTORY
 

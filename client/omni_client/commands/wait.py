@@ -11,7 +11,8 @@ from omni_client.parameters import Option
 from omni_client.render.progress import Progress
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.reading import Show, Subscribe
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.views import IN_A_TURN, Outcome, Session
 
 GROUP = commands.TALK

@@ -11,7 +11,7 @@ from omni_client.render.words import status_label
 from omni_client.terminal import err, out
 from omni_protocol import events
 from omni_protocol.messages import first_line
-from omni_protocol.requests.reading import Snapshot, Subscribe
+from omni_protocol.requests.watch import Snapshot, Subscribe
 
 GROUP = commands.READ
 

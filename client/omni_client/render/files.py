@@ -3,8 +3,8 @@
 from omni_client import terminal
 from omni_client.render.words import counted
 from omni_client.terminal import Screen, Style, err, out, visible
-from omni_protocol.requests.files import FileReport
-from omni_protocol.requests.removal import Losses
+from omni_protocol.requests.apply import FileReport
+from omni_protocol.requests.rm import Losses
 from omni_protocol.views import FileChange, listed
 
 _KIND_STYLES: dict[str, Style] = {"added": "green", "modified": "yellow", "deleted": "red"}

@@ -10,7 +10,7 @@ from omni_client import terminal
 from omni_client.render.words import counted
 from omni_client.terminal import err, out
 from omni_protocol.events import Activity, Event
-from omni_protocol.requests.imports import Imported, Weight
+from omni_protocol.requests.import_ import Imported, Weight
 from omni_protocol.views import Session, listed
 
 _TRIM_OVER = 2000

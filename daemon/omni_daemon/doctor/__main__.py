@@ -7,9 +7,9 @@ import sys
 import msgspec
 import trio
 
-from omni_daemon.config import ConfigFile
 from omni_daemon.doctor import checks, deep
-from omni_daemon.rehearsal.network import leave_network
+from omni_daemon.mock_model.network import leave_network
+from omni_daemon.system.config import ConfigFile
 from omni_protocol import paths
 
 

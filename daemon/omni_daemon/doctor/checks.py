@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.config import Config, ConfigFile
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Health
-from omni_daemon.faults import problem_of
-from omni_daemon.running.settling import settle
-from omni_daemon.running.setups import Setup, setup_for
+from omni_daemon.features.sessions.settings import settle
+from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.store import database
+from omni_daemon.system.config import Config, ConfigFile
+from omni_daemon.system.errors import problem_of
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
 from omni_protocol.findings import Finding, Verdict
@@ -71,22 +71,22 @@ def _store(path: str) -> Finding:
     return Finding("store", "ok", f"{path}, {os.path.getsize(path) / 1e6:.1f} MB", path=path)
 
 
-def _setup(config: Config, name: str, env: Environment, cwd: str) -> Setup:
-    return setup_for(config, settle(config, env, Settings(name), None, cwd).session, None, env)
+def _setup(config: Config, name: str, env: Environment, cwd: str) -> EngineSpec:
+    return spec_for(config, settle(config, env, Settings(name), None, cwd).session, None, env)
 
 
 async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Finding:
     """Fails only for a fault in the configuration, which matters whichever engine is used."""
     path = None
     try:
-        setup = _setup(config, name, env, cwd)
+        spec = _setup(config, name, env, cwd)
     except OmniError as error:
         return Finding.of(name, error.problem)
-    adapter, table = setup.adapter, setup.launch.config
+    adapter, table = spec.adapter, spec.launch.config
     try:
         path = next(iter(adapter.command(table, env)), None)
         with trio.move_on_after(_PATIENCE_SECONDS):
-            return _healthy(setup, path, await _health(setup))
+            return _healthy(spec, path, await _health(spec))
         hint = "Run it by itself, to see what it waits for."
         raise OmniError("engine_died", f"It gave no answer in {_PATIENCE_SECONDS} seconds.", hint)
     except Exception as error:
@@ -100,20 +100,20 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
     return Finding(name, status, text, problem.hint, path, tested_version=adapter.tested_version)
 
 
-async def _health(setup: Setup) -> Health:
+async def _health(spec: EngineSpec) -> Health:
     """Even to answer this, an engine may run what its directory supplies."""
-    if setup.launch.trusted:
-        return await setup.adapter.health(setup.launch)
+    if spec.launch.trusted:
+        return await spec.adapter.health(spec.launch)
     # Engines also read the folders above, and anyone can write to /tmp.
     private = paths.data_folder() if os.access(paths.data_folder(), os.W_OK) else None
     with tempfile.TemporaryDirectory(dir=private, ignore_cleanup_errors=True) as empty:
-        return await setup.adapter.health(replace(setup.launch, cwd=empty))
+        return await spec.adapter.health(replace(spec.launch, cwd=empty))
 
 
-def _refusals(setup: Setup) -> Iterator[Finding]:
+def _refusals(spec: EngineSpec) -> Iterator[Finding]:
     """What a send in this directory would be refused for."""
-    adapter, launch = setup.adapter, setup.launch
-    if problem := setup.untrusted():
+    adapter, launch = spec.adapter, spec.launch
+    if problem := spec.untrusted():
         fix = "If you trust it, run `omni` here and say so, or send with --trust."
         yield Finding(f"{launch.name} trust", "warning", problem.message, fix)
     modes: dict[tuple[str, str | None], list[str]] = {}
@@ -131,14 +131,14 @@ def _refusals(setup: Setup) -> Iterator[Finding]:
         yield Finding(f"{launch.name} hooks", "warning", text, hint)
 
 
-def _healthy(setup: Setup, path: str | None, health: Health) -> Finding:
-    tested, version = setup.adapter.tested_version, health.version
+def _healthy(spec: EngineSpec, path: str | None, health: Health) -> Finding:
+    tested, version = spec.adapter.tested_version, health.version
     if version and tested:
         version += " (as tested)" if version == tested else f" (tested with {tested})"
-    account = None if health.logged_in is False else setup.adapter.account(setup.launch)
+    account = None if health.logged_in is False else spec.adapter.account(spec.launch)
     facts = (path, version, _LOGIN[health.logged_in], account and f"uses {account}")
     finding = Finding(
-        setup.launch.name,
+        spec.launch.name,
         "ok",
         ", ".join(filter(None, facts)),
         path=path,

@@ -13,22 +13,23 @@ from typing import TypeVar
 
 import trio
 
-from omni_daemon.config import Config, ConfigFile
 from omni_daemon.doctor.checks import for_each
 from omni_daemon.engines import registry
-from omni_daemon.faults import problem_of
-from omni_daemon.operations.caller import Caller
-from omni_daemon.rehearsal import Item, ModelServer, flatten, prepare_home, recounts
-from omni_daemon.running.service import Service
+from omni_daemon.features.caller import Caller
+from omni_daemon.mock_model import Item, ModelServer, flatten, prepare_home, recounts
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.store.database import Database
+from omni_daemon.system.config import Config, ConfigFile
+from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError
 from omni_protocol.findings import Finding
 from omni_protocol.messages import Attachment
 from omni_protocol.requests import Request
-from omni_protocol.requests.plans import ApplyPlan, Target
-from omni_protocol.requests.reading import GetContext, Show
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.show import Show
 from omni_protocol.settings import Settings
 
 T = TypeVar("T")
@@ -89,9 +90,9 @@ async def _rehearse(
     caller = Caller("doctor", str(root / "project"), prepare_home(root / "home", model.url, path))
     database = Database(str(root / "omni.db"))
     async with trio.open_nursery() as nursery:
-        service = Service(nursery, ConfigFile(str(root / "config.toml")), database)
+        daemon = Daemon(nursery, ConfigFile(str(root / "config.toml")), database)
         with trio.move_on_after(_PATIENCE_SECONDS) as waiting:
-            context = await _Talk(service, caller).edit_and_go_on(kind)
+            context = await _Talk(daemon, caller).edit_and_go_on(kind)
         nursery.cancel_scope.cancel()
     database.close()
     if waiting.cancelled_caught:
@@ -103,8 +104,8 @@ async def _rehearse(
 
 
 class _Talk:
-    def __init__(self, service: Service, caller: Caller) -> None:
-        self._service, self._caller = service, caller
+    def __init__(self, daemon: Daemon, caller: Caller) -> None:
+        self._daemon, self._caller = daemon, caller
 
     async def edit_and_go_on(self, engine: str) -> list[Item]:
         """Returns what `omni context` says that the last request held."""
@@ -120,15 +121,14 @@ class _Talk:
         return flatten((await self._call(GetContext(session))).messages[:-1])
 
     async def _call(self, request: Request[T]) -> T:
-        return await dispatch(self._service, self._caller, request)
+        return await dispatch(self._daemon, self._caller, request)
 
     async def _send(self, request: Send) -> str:
         session = (await self._call(request)).session.id
-        turn = self._service.runner(session).turn
+        turn = self._daemon.turn_of(session)
         assert turn, "nothing else uses this store"
-        await turn.finished.wait()
-        if turn.outcome and turn.outcome.problem:
-            raise OmniError.of(turn.outcome.problem)
+        if (outcome := await turn.wait()) and outcome.problem:
+            raise OmniError.of(outcome.problem)
         return session
 
 

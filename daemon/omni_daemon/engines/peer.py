@@ -8,9 +8,9 @@ from typing import Any
 import trio
 from msgspec import Struct
 
-from omni_daemon.children import Child, open_child
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.failures import understanding
+from omni_daemon.system.processes import Child, open_child
 from omni_protocol.decoding import decode
 
 

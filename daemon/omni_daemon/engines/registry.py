@@ -4,8 +4,8 @@ import difflib
 from functools import cache
 from pkgutil import resolve_name
 
-from omni_daemon.config import Config, EngineConfig
 from omni_daemon.engines.base import Adapter, Environment
+from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError
 
 # By name, so that the daemon starts without importing engines that it may never use.

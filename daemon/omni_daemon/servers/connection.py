@@ -8,32 +8,32 @@ from typing import Any
 import trio
 from msgspec import UNSET, UnsetType
 
-from omni_daemon.children import owner_above
-from omni_daemon.faults import problem_of
-from omni_daemon.lines import Lines
-from omni_daemon.operations.caller import Caller
-from omni_daemon.running.hub import position
-from omni_daemon.running.service import Service
+from omni_daemon.features.caller import Caller
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.hub import position
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.servers.outbox import Outbox
 from omni_daemon.servers.parsing import Refusal, parse
+from omni_daemon.system.errors import problem_of
+from omni_daemon.system.lines import Lines
+from omni_daemon.system.processes import owner_above
 from omni_protocol import framing, linux
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
 from omni_protocol.requests import Request
 from omni_protocol.requests.daemon import Hello
-from omni_protocol.requests.reading import Subscribed
+from omni_protocol.requests.watch import Subscribed
 
 _EVENT_START, _EVENT_END = framing.notification_line("event", None).split(b"null")
 _MOST_SLOW_REQUESTS = 64
 _HANG_UP_CHECK_SECONDS = 0.1
 
 
-async def serve_connection(service: Service, stream: trio.SocketStream) -> None:
+async def serve_connection(daemon: Daemon, stream: trio.SocketStream) -> None:
     async with stream:
         pid, uid = linux.peer_of(stream.socket.fileno()) or (0, os.getuid())
         if uid == os.getuid():
-            await _Connection(service, stream, owner_above(pid)).run()
+            await _Connection(daemon, stream, owner_above(pid)).run()
         else:
             problem = Problem("forbidden", "This daemon belongs to another user.")
             with suppress(trio.BrokenResourceError):
@@ -41,8 +41,8 @@ async def serve_connection(service: Service, stream: trio.SocketStream) -> None:
 
 
 class _Connection:
-    def __init__(self, service: Service, stream: trio.SocketStream, owner: object | None) -> None:
-        self._service = service
+    def __init__(self, daemon: Daemon, stream: trio.SocketStream, owner: object | None) -> None:
+        self._daemon = daemon
         self._stream = stream
         self._caller = Caller("socket", listener=self, owner=owner)
         self._outbox = Outbox()
@@ -72,7 +72,7 @@ class _Connection:
                     except (trio.BrokenResourceError, trio.ClosedResourceError):
                         pass
                     finally:
-                        self._service.hub.unsubscribe(self)
+                        self._daemon.hub.unsubscribe(self)
             self._outbox.close()
 
     async def _read(self, slow_requests: trio.Nursery) -> None:
@@ -139,7 +139,7 @@ class _Connection:
 
     async def _answer(self, request_id: RequestId | UnsetType, request: Request[Any]) -> None:
         try:
-            result = await dispatch(self._service, self._caller, request)
+            result = await dispatch(self._daemon, self._caller, request)
             if isinstance(request, Hello):
                 self._protocol = request.protocol
             elif isinstance(result, Subscribed) and result.snapshot:

@@ -5,19 +5,23 @@ import importlib
 import pkgutil
 from typing import Any, TypeVar
 
-from omni_daemon import operations
-from omni_daemon.operations import OPERATIONS
-from omni_daemon.operations.caller import Caller
-from omni_daemon.running.service import Service
-from omni_daemon.servers import gate
+from omni_daemon import features
+from omni_daemon.features.approvals import gate
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import OPERATIONS
+from omni_daemon.runtime.daemon import Daemon
+from omni_protocol import requests
 from omni_protocol.errors import OmniError
 from omni_protocol.requests import Request
 from omni_protocol.requests.daemon import Hello, Stop
 
 T = TypeVar("T")
 
-for _module in pkgutil.iter_modules(operations.__path__):
-    importlib.import_module(f"{operations.__name__}.{_module.name}")
+# A feature's operations are in the module that is named as their requests' module is.
+_VERBS = {module.name for module in pkgutil.iter_modules(requests.__path__)}
+for _module in pkgutil.walk_packages(features.__path__, f"{features.__name__}."):
+    if _module.name.rpartition(".")[2] in _VERBS:
+        importlib.import_module(_module.name)
 
 
 def request_type(method: str) -> type[Request[Any]]:
@@ -28,18 +32,19 @@ def request_type(method: str) -> type[Request[Any]]:
     return OPERATIONS[method][0]
 
 
-async def dispatch(service: Service, caller: Caller, request: Request[T]) -> T:
+async def dispatch(daemon: Daemon, caller: Caller, request: Request[T]) -> T:
     is_change = request.effect != "reads"
-    if service.stopping.is_set() and (is_change or isinstance(request, Hello)):
+    if daemon.stopping.is_set() and (is_change or isinstance(request, Hello)):
         raise OmniError("daemon", "The daemon is stopping.", "Run the command again.")
     keeps_busy = is_change and not isinstance(request, Stop)
-    service.changes_under_way += keeps_busy
+    if keeps_busy:
+        daemon.changes_under_way += 1
     try:
-        with service.database.explaining_errors():
+        with daemon.database.explaining_errors():
             if is_change and (caller.is_agent or caller.is_http):
-                request = await gate.admit(service, caller, request)
-            result: T = await OPERATIONS[request.method][1](service, caller, request)
+                request = await gate.admit(daemon, caller, request)
+            result: T = await OPERATIONS[request.method][1](daemon, caller, request)
     finally:
-        service.changes_under_way -= keeps_busy
-        service.tidier.postpone()
+        if keeps_busy:
+            daemon.changes_under_way -= 1
     return result

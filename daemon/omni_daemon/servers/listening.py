@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import trio
 
-from omni_daemon.faults import contained
-from omni_daemon.running.service import Service
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.connection import serve_connection
 from omni_daemon.servers.http.switch import HttpSwitch
+from omni_daemon.system.errors import contained
 from omni_protocol import framing, paths
 from omni_protocol.errors import Problem
 
@@ -35,8 +35,8 @@ def become_the_daemon() -> bool:
 class Listening:
     """Only the lock's holder may have one, as it replaces whatever is at the socket's path."""
 
-    def __init__(self, service: Service, http: HttpSwitch) -> None:
-        self._service, self._http = service, http
+    def __init__(self, daemon: Daemon, http: HttpSwitch) -> None:
+        self._daemon, self._http = daemon, http
         self._has_bound = False
         # By its short name in the current folder: a socket's path stops at 107 bytes, and a
         # folder that was deleted and made again belongs to another daemon.
@@ -45,7 +45,7 @@ class Listening:
 
     def serve(self, listening: socket.socket) -> None:
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
-        self._service.nursery.start_soon(trio.serve_listeners, self._serve_client, [listener])
+        self._daemon.nursery.start_soon(trio.serve_listeners, self._serve_client, [listener])
 
     def bind_if_unreachable(self) -> None:
         with socket.socket(socket.AF_UNIX) as probe:
@@ -78,7 +78,7 @@ class Listening:
     async def _serve_client(self, stream: trio.SocketStream) -> None:
         with contained("A connection"):
             await self._http.follow_config()
-            await serve_connection(self._service, stream)
+            await serve_connection(self._daemon, stream)
 
 
 def turn_away(listening: socket.socket, problem: Problem) -> None:

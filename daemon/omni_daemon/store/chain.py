@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from omni_daemon.history.context import Link
 from omni_daemon.history.outline import ROLES, Row, row_of
-from omni_daemon.store.bodies import Codec
+from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.messages import Entry, Message
 

@@ -12,8 +12,8 @@ from typing import TypeVar
 import apsw
 import trio
 
-from omni_daemon.privacy import shut_out_others
 from omni_daemon.store import schema
+from omni_daemon.system.file_permissions import shut_out_others
 from omni_protocol.errors import OmniError
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Database:
             if found < len(schema.MIGRATIONS):
                 _copy(self._writer, f"{path}.format-{found}.backup")
                 _migrate(self._writer, found)
-            self.glance = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
+            self.reader = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
             """For reads that cost less than a thread hop. Only the event loop may use it."""
         self._one_writer = trio.CapacityLimiter(1)
 
@@ -99,7 +99,7 @@ class Database:
         """Runs a read on one snapshot, without delaying writes. A short one skips the thread."""
         if is_short:
             with self.explaining_errors():
-                return _atomically(self.glance, operation)
+                return _atomically(self.reader, operation)
 
         def transact() -> T:
             self._require_in_place()
@@ -136,7 +136,7 @@ class Database:
         return await trio.to_thread.run_sync(checkpoint, limiter=self._one_writer)
 
     def close(self) -> None:
-        self.glance.close()
+        self.reader.close()
         self._writer.close()
 
     def _require_in_place(self) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from omni_daemon.store import copies, index
+from omni_daemon.features.redact import files
+from omni_daemon.store import index
 from omni_daemon.store.database import Db
-from omni_daemon.store.records import Record
+from omni_daemon.store.sessions import StoredSession
 
 
-def remove(db: Db, record: Record) -> None:
+def remove(db: Db, record: StoredSession) -> None:
     """The indexer must be paused."""
     db.execute("DELETE FROM sessions WHERE id = ?", (record.session.id,))
     freed: Iterable[Any] = db.execute(
@@ -25,4 +26,4 @@ def remove(db: Db, record: Record) -> None:
     keys = [key for (key,) in set(freed) if not db.execute(is_shared, (key,)).get]
     index.forget(db, keys)
     db.executemany("DELETE FROM entries WHERE id = ?", zip(keys))
-    copies.delete_backups_of(db.filename, record.session.id)
+    files.delete_backups_of(db.filename, record.session.id)

@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from omni_daemon.store.database import Db
-from omni_daemon.store.records import Record
+from omni_daemon.store.sessions import StoredSession
 
 Moment = Literal["start", "middle", "end"]
 """Where in its turn a message is. Only tool calls move it on, and the middle has no snapshot."""
 
 
-class Effect(Struct, omit_defaults=True):
+class FileEffect(Struct, omit_defaults=True):
     """What one turn, undo, redo or apply did to the files of one checkout."""
 
     root: str
@@ -32,15 +32,15 @@ class Effect(Struct, omit_defaults=True):
         return None if self.steps is None else self.steps[-1][1] if self.steps else self.start
 
 
-_decode = msgspec.json.Decoder(Effect).decode
+_decode = msgspec.json.Decoder(FileEffect).decode
 
 
-def _select(db: Db, rest: str, *values: Any) -> list[Effect]:
+def _select(db: Db, rest: str, *values: Any) -> list[FileEffect]:
     rows: Iterable[Any] = db.execute(f"SELECT id, body FROM file_effects {rest}", values)
     return [msgspec.structs.replace(_decode(body), id=key) for key, body in rows]
 
 
-def save(db: Db, record: Record, revision: int | None, effect: Effect) -> int:
+def save(db: Db, record: StoredSession, revision: int | None, effect: FileEffect) -> int:
     """`revision` is the one whose undo takes the effect back."""
     row = (effect.id, record.family, record.session.id, revision, msgspec.json.encode(effect))
     query = """INSERT INTO file_effects VALUES (?1, ?2, ?3, ?4, ?5)
@@ -54,23 +54,23 @@ def place_messages(db: Db, effect_id: int, moments: Iterable[tuple[str, Moment]]
     db.executemany("INSERT OR REPLACE INTO file_moments VALUES (?, ?, ?)", rows)
 
 
-def of_message(db: Db, message_id: str) -> tuple[Effect, Moment] | None:
+def of_message(db: Db, message_id: str) -> tuple[FileEffect, Moment] | None:
     query = "SELECT effect, moment FROM file_moments WHERE message_id = ?"
     row = db.execute(query, (message_id,)).get
     return (_select(db, "WHERE id = ?", row[0])[0], row[1]) if row else None
 
 
-def of_revision(db: Db, record: Record, revision: int) -> Effect | None:
+def of_revision(db: Db, record: StoredSession, revision: int) -> FileEffect | None:
     rest = "WHERE family = ? AND session = ? AND revision = ? ORDER BY id DESC LIMIT 1"
     return next(iter(_select(db, rest, record.family, record.session.id, revision)), None)
 
 
-def of_family_since(db: Db, family: int, first: int) -> list[Effect]:
+def of_family_since(db: Db, family: int, first: int) -> list[FileEffect]:
     """Oldest first, from `first` on."""
     return _select(db, "WHERE family = ? AND id >= ? ORDER BY id", family, first)
 
 
-def set_taken_back(db: Db, record: Record, revision: int, value: bool) -> None:
+def set_taken_back(db: Db, record: StoredSession, revision: int, value: bool) -> None:
     effect = of_revision(db, record, revision)
     if effect and effect.taken_back != value:
         save(db, record, revision, msgspec.structs.replace(effect, taken_back=value))
@@ -87,7 +87,7 @@ def wanted(db: Db) -> set[str]:
     return snapshots_in(_select(db, ""))
 
 
-def snapshots_in(effects: Iterable[Effect]) -> set[str]:
+def snapshots_in(effects: Iterable[FileEffect]) -> set[str]:
     found = set()
     for effect in effects:
         found |= {effect.start, *(snapshot for step in effect.steps or () for snapshot in step)}
@@ -98,12 +98,12 @@ def restored(db: Db) -> dict[tuple[str, str], str]:
     return restored_in(_select(db, ""))
 
 
-def restored_in(effects: Iterable[Effect]) -> dict[tuple[str, str], str]:
+def restored_in(effects: Iterable[FileEffect]) -> dict[tuple[str, str], str]:
     """The steps that omni wrote and no turn did, each with its checkout."""
     return {step: each.root for each in effects if not each.start for step in each.steps or ()}
 
 
-def lost_with(db: Db, record: Record) -> list[Effect]:
+def lost_with(db: Db, record: StoredSession) -> list[FileEffect]:
     """The session's own effects and, if it is the last of its family, those of the others."""
     is_last = "NOT EXISTS (SELECT 1 FROM sessions WHERE family = ?1 AND id != ?2)"
     rest = f"WHERE family = ?1 AND (session = ?2 OR {is_last})"

@@ -17,7 +17,7 @@ from omni_daemon.history.visible import (
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Node
 from omni_daemon.store.database import Db
-from omni_daemon.store.records import Record
+from omni_daemon.store.sessions import StoredSession
 from omni_protocol.messages import (
     Attachment,
     Clear,
@@ -90,7 +90,9 @@ def _as_said(
     return shown
 
 
-def _transcript(record: Record, links: list[Link], brief: bool, is_whole: bool) -> Transcript:
+def _transcript(
+    record: StoredSession, links: list[Link], brief: bool, is_whole: bool
+) -> Transcript:
     transcript = Transcript(record.session, [], [], record.system)
     if parent := record.session.parent:
         transcript.notes.append(ShownNote("spawned", f"Spawned by {parent.session}", None))
@@ -113,7 +115,7 @@ def _transcript(record: Record, links: list[Link], brief: bool, is_whole: bool) 
     return transcript
 
 
-def one_message(db: Db, record: Record, node: Node, brief: bool) -> Transcript:
+def one_message(db: Db, record: StoredSession, node: Node, brief: bool) -> Transcript:
     message = chain.get_message(db, node.entry)
     # What a prompt named with @ is kept with the message after it.
     following = chain.at_index(db, record.head, node.count) if message.role == "user" else None
@@ -121,7 +123,9 @@ def one_message(db: Db, record: Record, node: Node, brief: bool) -> Transcript:
     return Transcript(record.session, [_as_said(message, node.count - 1, mentioned, brief)], [])
 
 
-def page(db: Db, record: Record, last: int | None, before: int | None, brief: bool) -> Transcript:
+def page(
+    db: Db, record: StoredSession, last: int | None, before: int | None, brief: bool
+) -> Transcript:
     """The `last` messages that come before an index, or before the end."""
     head = record.head
     if before is not None and (following := chain.at_index(db, head, before)):

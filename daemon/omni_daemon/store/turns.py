@@ -1,5 +1,6 @@
 """How a turn starts and ends in the store. Every step is inside the caller's transaction."""
 
+import os
 from collections.abc import Mapping
 from typing import cast
 
@@ -7,8 +8,9 @@ from msgspec.structs import replace
 
 from omni_daemon.history.pairing import INTERRUPTED, stand_in, unanswered
 from omni_daemon.store import chain, revisions, unsent
-from omni_daemon.store.records import TurnState
-from omni_daemon.store.writer import Dispatched, Writer
+from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
+from omni_daemon.store.sessions import TurnState
+from omni_daemon.store.writer import Writer
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Clear, Message, Note, Text, first_line
@@ -20,20 +22,32 @@ _GO_ON = "Continue from where you stopped."
 _TITLE_WIDTH = 60
 
 
-def submit(writer: Writer, prompt: Message, actor: str, env: Mapping[str, str] | None) -> bool:
+def submit(
+    writer: Writer,
+    prompt: Message,
+    actor: str,
+    env: Mapping[str, str] | None,
+    timeout: float | None = None,
+) -> bool:
     """Starts the prompt's turn, or queues it. Returns whether it was queued.
 
     With no environment to run in, it is held for the client that releases it.
     """
     writer.record.archived = False
     if env is not None:
-        writer.envs[prompt.id] = env
+        writer.effects.append(UseEnvironment(message_id=prompt.id, env=env))
+    limit_time(writer, prompt, timeout)
     if env is None or writer.record.must_queue:
         unsent.enqueue(writer.db, writer.id, actor, prompt, held=env is None)
         writer.queue_changed()
         return True
     _start(writer, prompt, actor)
     return False
+
+
+def limit_time(writer: Writer, prompt: Message, seconds: float | None) -> None:
+    if seconds is not None:
+        writer.effects.append(LimitTime(message_id=prompt.id, seconds=seconds))
 
 
 def start_next(writer: Writer) -> None:
@@ -66,7 +80,11 @@ def hold_one(writer: Writer, message_id: str) -> None:
 def release(writer: Writer, env: Mapping[str, str]) -> None:
     """Lets the held messages go, in the environment of whoever releases them."""
     if writer.session.held:
-        writer.envs |= {w.message.id: env for w in unsent.queue(writer.db, writer.id) if w.held}
+        writer.effects += [
+            UseEnvironment(message_id=waiting.message.id, env=env)
+            for waiting in unsent.queue(writer.db, writer.id)
+            if waiting.held
+        ]
         unsent.set_held(writer.db, writer.id, False)
         writer.queue_changed()
     start_next(writer)
@@ -75,30 +93,46 @@ def release(writer: Writer, env: Mapping[str, str]) -> None:
 def _start(writer: Writer, prompt: Message, actor: str) -> None:
     text = prompt.own_text
     if not prompt.literal and len(prompt.parts) == 1 and text.strip() in _CLEAR_COMMANDS:
-        writer.begin_revision("clear", "/clear", actor)
-        writer.events.append(events.TurnStarted(writer.id, prompt.id))
-        writer.append(Clear())
-        writer.events.append(events.TurnEnded(writer.id, prompt.id, Outcome(writer.id, "idle", "")))
-        writer.record.state, writer.engine_is_stale = "idle", True
-        writer.session.problem = writer.session.context_tokens = None
+        _clear(writer, prompt, actor)
         return
     history = chain.context_key(writer.db, writer.record.head)
     writer.begin_revision("turn", first_line(text, _TITLE_WIDTH), actor, prompt.id)
-    _run(writer, prompt, history)
+    _mark_running(writer, prompt, history)
     writer.append(prompt)
     if not writer.session.title or writer.session.title.startswith("/"):
         writer.session.title = first_line(text, _TITLE_WIDTH)
 
 
-def _run(writer: Writer, prompt: Message | None, history: chain.Head) -> None:
-    writer.record.state, writer.record.archived, writer.session.problem = "running", False, None
-    writer.events.append(events.TurnStarted(writer.id, prompt.id if prompt else None))
-    writer.dispatched = Dispatched(prompt, history, writer.record.position)
+def _clear(writer: Writer, prompt: Message, actor: str) -> None:
+    """Clients see /clear as a turn that ends at once. No engine takes part in it."""
+    turn_id = _new_turn_id()
+    writer.begin_revision("clear", "/clear", actor)
+    writer.events.append(events.TurnStarted(writer.id, prompt.id, turn_id))
+    writer.append(Clear())
+    outcome = Outcome(writer.id, "idle", "")
+    writer.events.append(events.TurnEnded(writer.id, prompt.id, outcome, turn_id))
+    writer.record.state = "idle"
+    writer.session.problem = writer.session.context_tokens = None
+    writer.effects.append(EngineOutOfSync())
+
+
+def _new_turn_id() -> str:
+    return "t" + os.urandom(6).hex()
+
+
+def _mark_running(writer: Writer, prompt: Message | None, history: chain.Head) -> None:
+    record, turn_id = writer.record, _new_turn_id()
+    record.state, record.archived = "running", False
+    writer.session.turn, writer.session.problem = turn_id, None
+    writer.events.append(events.TurnStarted(writer.id, prompt.id if prompt else None, turn_id))
+    writer.effects.append(
+        StartTurn(turn_id=turn_id, prompt=prompt, history=history, revision=record.position)
+    )
 
 
 def start_unprompted(writer: Writer) -> None:
     writer.begin_revision("turn", "background work finished", "engine")
-    _run(writer, None, chain.context_key(writer.db, writer.record.head))
+    _mark_running(writer, None, chain.context_key(writer.db, writer.record.head))
 
 
 def is_unfinished(writer: Writer) -> bool:
@@ -119,19 +153,31 @@ def require_more_to_do(writer: Writer) -> None:
 
 def resume(writer: Writer, actor: str) -> Message:
     """Goes on with an unfinished turn, and returns the prompt that its engine is given."""
-    db = writer.db
-    node = chain.at_index(db, writer.record.head, writer.session.message_count - 1)
-    last = chain.get_message(db, node.entry) if node else None
-    since = chain.outline(db, writer.record.head, node.count - 1) if node else []
-    if node and last and last.role == "user" and all(row.kind != "compaction" for row in since):
-        if revisions.get(db, writer.id, writer.record.latest).prompt != last.id:
-            writer.begin_revision("turn", first_line(last.own_text, _TITLE_WIDTH), actor, last.id)
-        _run(writer, last, chain.context_key(db, node.parent))
-        return last
-    # Not every engine can go on with no prompt, and to some a trailing reply means "prefill".
-    prompt = Message("user", (Text(_GO_ON),), synthetic=True)
-    _start(writer, prompt, actor)
+    if (unanswered_prompt := _unanswered_prompt(writer)) is None:
+        prompt = _continuation()
+        _start(writer, prompt, actor)
+        return prompt
+    prompt, history = unanswered_prompt
+    if revisions.get(writer.db, writer.id, writer.record.latest).prompt != prompt.id:
+        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
+    _mark_running(writer, prompt, history)
     return prompt
+
+
+def _unanswered_prompt(writer: Writer) -> tuple[Message, chain.Head] | None:
+    """The prompt at the end of the history, if there is one, and the context key before it."""
+    db, head = writer.db, writer.record.head
+    if (node := chain.at_index(db, head, writer.session.message_count - 1)) is None:
+        return None
+    last, since = chain.get_message(db, node.entry), chain.outline(db, head, node.count - 1)
+    if last.role != "user" or any(row.kind == "compaction" for row in since):
+        return None
+    return last, chain.context_key(db, node.parent)
+
+
+def _continuation() -> Message:
+    # Not every engine can go on with no prompt, and to some a trailing reply means "prefill".
+    return Message("user", (Text(_GO_ON),), synthetic=True)
 
 
 def turn_into_note(writer: Writer, prompt: Message, output: str) -> None:
@@ -142,13 +188,21 @@ def turn_into_note(writer: Writer, prompt: Message, output: str) -> None:
     writer.append(Note("command", f"{prompt.text}\n{output}".rstrip()))
 
 
-def resume_without_reasoning(writer: Writer) -> Message:
-    """As `resume`, after the provider refused reasoning that was signed for another login."""
+def drop_reasoning(writer: Writer) -> tuple[Message, chain.Head]:
+    """Lets a running turn go on after the provider refused reasoning signed for another login.
+
+    Returns the prompt to send now, and the context key of what comes before it.
+    """
     rows = chain.outline(writer.db, writer.record.head)
     writer.rechain(None, (replace(row, intact=False) for row in rows), "")
     text = "The provider refused the earlier reasoning, as after a change of login. It is left out."
     writer.append(Note("engine", text))
-    return resume(writer, "omni")
+    if unanswered_prompt := _unanswered_prompt(writer):
+        return unanswered_prompt
+    prompt, history = _continuation(), chain.context_key(writer.db, writer.record.head)
+    writer.begin_revision("turn", _GO_ON, "omni", prompt.id)
+    writer.append(prompt)
+    return prompt, history
 
 
 def end(
@@ -176,7 +230,8 @@ def end(
     if outcome.status != "idle":
         hold(writer)
     outcome.held = writer.session.held
-    writer.events.append(events.TurnEnded(writer.id, prompt_id, outcome))
+    writer.events.append(events.TurnEnded(writer.id, prompt_id, outcome, writer.session.turn))
+    writer.session.turn = None
 
 
 def recover(writer: Writer) -> None:

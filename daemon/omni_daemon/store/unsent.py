@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from omni_daemon.store.bodies import Codec
+from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.messages import Message
 from omni_protocol.views import Queued

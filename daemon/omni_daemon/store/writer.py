@@ -1,44 +1,32 @@
-"""Changing sessions inside one transaction, and collecting what subscribers must then hear."""
+"""Changing sessions inside one transaction, and collecting its events and effects."""
 
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from omni_daemon.history.outline import Row
-from omni_daemon.store import chain, records, revisions, transcripts, unsent
+from omni_daemon.store import chain, revisions, sessions, transcripts, unsent
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
-from omni_daemon.store.records import Record
+from omni_daemon.store.effects import Effect, EngineOutOfSync, Forked
+from omni_daemon.store.sessions import StoredSession
 from omni_protocol import events
 from omni_protocol.messages import Entry, Message
 from omni_protocol.views import Parent, Session
 
 
-class Dispatched(Struct):
-    """A turn that is recorded as running, and that an engine must now be given."""
-
-    prompt: Message | None
-    """None if the engine began it."""
-    history: Head
-    """The context key of what comes before the prompt."""
-    revision: int
-
-
 class Writer:
     """One session. It is saved when the transaction ends."""
 
-    def __init__(self, db: Db, record: Record) -> None:
+    def __init__(self, db: Db, record: StoredSession) -> None:
         self.db = db
         self.record = record
         self.session = record.session
         self.id = record.session.id
         self.events: list[events.Event] = []
-        self.dispatched: Dispatched | None = None
-        self.envs: dict[str, Mapping[str, str]] = {}
-        """By message id, the environment to run it in. It is passed on in memory, never stored."""
-        self.engine_is_stale = False
+        self.effects: list[Effect] = []
 
     def log(self, kind: str, summary: str, actor: str, prompt: str | None = None) -> None:
         """Adds to the log without making a step for undo."""
@@ -87,7 +75,7 @@ class Writer:
         self.rechain(base, rows, summary)
         self.record.state = "idle"
         self.session.problem = self.session.context_tokens = None
-        self.engine_is_stale = True
+        self.effects.append(EngineOutOfSync())
 
     def queue_changed(self) -> None:
         queue = unsent.shown_queue(self.db, self.id)
@@ -99,6 +87,14 @@ class Writer:
         self.events.append(events.DraftChanged(self.id, text, by))
 
 
+class Changes(Struct):
+    """What a transaction leaves to be done once it has committed."""
+
+    events: list[events.Event]
+    effects: dict[str, list[Effect]]
+    """It has a key for each session that was opened, even if that has no effects."""
+
+
 class Transaction:
     def __init__(self, db: Db) -> None:
         self.db = db
@@ -108,7 +104,7 @@ class Transaction:
 
     def open(self, session_id: str) -> Writer:
         if session_id not in self.writers:
-            self.writers[session_id] = Writer(self.db, records.get(self.db, session_id))
+            self.writers[session_id] = Writer(self.db, sessions.get(self.db, session_id))
         return self.writers[session_id]
 
     def create(
@@ -117,27 +113,30 @@ class Transaction:
         system: str | None,
         actor: str,
         summary: str = "new session",
-        source: Record | None = None,
+        source: StoredSession | None = None,
         anchor: str | None = None,
         head: Head = None,
     ) -> Writer:
         """The one way that a session comes to be. A fork starts at its source's node `head`."""
-        session.id = records.unused_id(self.db)
+        session.id = sessions.unused_id(self.db)
         session.created = time.time()
         family = random.getrandbits(47)
         if source:
             # It may have been removed since it was read, and its nodes with it.
-            family = records.get(self.db, source.session.id).family
+            family = sessions.get(self.db, source.session.id).family
             session.parent = Parent(source.session.id, anchor)
-        writer = Writer(self.db, Record(session, family, system=system))
-        records.save(self.db, writer.record)
+        writer = Writer(self.db, StoredSession(session, family, system=system))
+        sessions.save(self.db, writer.record)
         writer.begin_revision("start", summary, actor)
         writer.set_head(head)
+        if source:
+            writer.effects.append(Forked(source.session.id))
         self.writers[session.id] = writer
         return writer
 
-    def finish(self) -> list[events.Event]:
+    def finish(self) -> Changes:
         for writer in self.writers.values():
-            records.save(self.db, writer.record)
+            sessions.save(self.db, writer.record)
             self.events += [*writer.events, events.SessionChanged(writer.id, writer.session)]
-        return self.events
+        effects = {session_id: writer.effects for session_id, writer in self.writers.items()}
+        return Changes(self.events, effects)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omni_daemon import children
+from omni_daemon.system import processes
 from omni_daemon.workspace.archive import Archive
 from omni_daemon.workspace.checkout import Checkout, sparse_paths
 from omni_daemon.workspace.committed import first_commit
@@ -48,7 +48,7 @@ class Worktree(Struct, frozen=True):
 def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> None:
     """The worktree is at the snapshot's commit, and whatever differed from that is uncommitted."""
     record = archive.record(snapshot)
-    git = replace(origin.git, umask=children.user_umask)
+    git = replace(origin.git, umask=processes.user_umask)
     inside = replace(git, cwd=str(root))
     if commit := first_commit(git, record.head, "HEAD"):
         git.run("worktree", "add", "--quiet", "--detach", "--no-checkout", str(root), commit)

@@ -1,8 +1,8 @@
 """What an interactive client needs beyond a subscription."""
 
 from omni_protocol.requests import Request
-from omni_protocol.requests.reading import Count
-from omni_protocol.requests.sessions import Settled
+from omni_protocol.requests.new import Settled
+from omni_protocol.requests.show import Count
 from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
 

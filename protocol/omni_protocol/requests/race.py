@@ -1,6 +1,6 @@
 from omni_protocol.requests import Request
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.turns import Accepted, Send
+from omni_protocol.requests.send import Accepted, Send
 from omni_protocol.settings import Settings
 
 

@@ -1,8 +1,8 @@
 from msgspec import Struct
 
 from omni_protocol.requests import Request
-from omni_protocol.requests.files import FileReport
-from omni_protocol.requests.turns import Accepted, Seconds
+from omni_protocol.requests.apply import FileReport
+from omni_protocol.requests.send import Accepted, Seconds
 from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
 

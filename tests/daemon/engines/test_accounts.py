@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.registry import adapter_for
+from omni_daemon.system.config import EngineConfig
 from tests.daemon.engines.codex.helpers import CODEX, configure
 from tests.support.driver import drive, launch_for
 

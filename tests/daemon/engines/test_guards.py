@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from omni_daemon.engines.registry import adapter_for
-from omni_daemon.rehearsal.items import flatten
+from omni_daemon.mock_model.items import flatten
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import ToolCall
 from tests.daemon.engines.claude.support import write_files

@@ -6,8 +6,8 @@ import stat
 import pytest
 from msgspec.structs import replace
 
-from omni_daemon.formats import replacing
-from omni_daemon.formats.chat_file import ChatFile
+from omni_daemon.features.chat_files import safe_write
+from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import (
@@ -243,7 +243,7 @@ def test_an_absent_file_is_created_private(path, backups):
 
 
 def test_link_and_mode_are_kept_and_backups_are_private_and_few(path, backups, monkeypatch):
-    monkeypatch.setattr(replacing, "BACKUPS_PER_FILE", 2)
+    monkeypatch.setattr(safe_write, "BACKUPS_PER_FILE", 2)
     saved(path, [])
     path.chmod(0o664)
     link = path.with_name("link.json")

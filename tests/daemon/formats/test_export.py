@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.formats import markdown
 from omni_daemon.formats.anthropic import ANTHROPIC
-from omni_daemon.formats.chat_file import ChatFile
 from omni_daemon.formats.openai import OPENAI
 from omni_protocol.messages import (
     Attachment,

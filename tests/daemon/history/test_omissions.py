@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from omni_daemon.features.edit_history import targets
 from omni_daemon.history import plan
-from omni_daemon.operations import subjects
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
 
 MESSAGES = [Message("user", (Text(f"words of {number}"),)) for number in range(600)]
-SUBJECT = subjects.of_file(SimpleNamespace(messages=MESSAGES, path=Path("chat"), version="v"))
+SUBJECT = targets.of_file(SimpleNamespace(messages=MESSAGES, path=Path("chat"), version="v"))
 FULL = plan.render(SUBJECT.rows, "v")
 LINES = FULL.splitlines(keepends=True)
 

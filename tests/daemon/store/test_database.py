@@ -42,6 +42,6 @@ def test_a_migration_takes_a_backup_and_happens_whole_or_not_at_all(path, monkey
         Database(str(path))
 
     monkeypatch.setattr(schema, "MIGRATIONS", [*released, "CREATE TABLE added (x)"])
-    assert Database(str(path)).glance.pragma("user_version") == len(released) + 1
+    assert Database(str(path)).reader.pragma("user_version") == len(released) + 1
     backup = apsw.Connection(f"{path}.format-{len(released)}.backup")
     assert backup.pragma("user_version") == len(released) and backup.table_exists(None, "nodes")

@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 
-from omni_protocol.requests.revisions import Undo
+from omni_protocol.requests.undo import Undo
 from tests.support.omni import eventually
 
 ALL = ("--permissions", "all")

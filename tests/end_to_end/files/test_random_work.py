@@ -22,12 +22,12 @@ from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import UNTRACKED_FILE_BYTES
-from omni_protocol.requests.files import Apply
-from omni_protocol.requests.removal import CheckRemoval, Remove
+from omni_protocol.requests.apply import Apply
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.revisions import Redo, Undo
-from omni_protocol.requests.sessions import GetSession
-from omni_protocol.requests.turns import Send
+from omni_protocol.requests.rm import CheckRemoval, Remove
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 from tests.support.omni import until
 

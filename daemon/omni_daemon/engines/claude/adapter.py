@@ -9,8 +9,6 @@ from uuid import uuid4
 import trio
 from msgspec import Struct
 
-from omni_daemon.children import run_child
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -35,6 +33,8 @@ from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
+from omni_daemon.formats.conversation import Conversation
+from omni_daemon.system.processes import run_child
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from omni_daemon.conversation import Conversation
+from omni_daemon.formats.conversation import Conversation
 
 
 class Link(Struct, gc=False):

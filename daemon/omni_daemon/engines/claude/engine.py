@@ -8,7 +8,6 @@ from uuid import uuid4
 
 import trio
 
-from omni_daemon.children import Child, open_child
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.claude import asking, failures, options, shaping, watching
 from omni_daemon.engines.claude.output import Output
@@ -18,6 +17,7 @@ from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.failures import understanding
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
+from omni_daemon.system.processes import Child, open_child
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, is_attached

@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 from msgspec import Struct
 
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.claude.branch import Link, live_branch
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.transcript import KIND
-from omni_daemon.spool import entries_for
+from omni_daemon.formats.conversation import Conversation
+from omni_daemon.formats.spool import entries_for
 from omni_protocol import limits
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Message

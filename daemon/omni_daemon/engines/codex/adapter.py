@@ -8,7 +8,6 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -26,6 +25,7 @@ from omni_daemon.engines.codex.items import KIND
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.codex.settings import Own
 from omni_daemon.engines.scratch import Scratch
+from omni_daemon.formats.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 

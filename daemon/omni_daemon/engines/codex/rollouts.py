@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.conversation import Conversation, stable_id
 from omni_daemon.engines.codex.files import (
     Header,
     base_file,
@@ -21,7 +20,8 @@ from omni_daemon.engines.codex.items import KIND, Json
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.origin import Origin
-from omni_daemon.spool import entries_for
+from omni_daemon.formats.conversation import Conversation, stable_id
+from omni_daemon.formats.spool import entries_for
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Message, Note
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.wire import Agent
 from omni_daemon.engines.base import (
@@ -29,6 +28,7 @@ from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.peer import open_peer
 from omni_daemon.engines.places import first_with
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
+from omni_daemon.formats.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 

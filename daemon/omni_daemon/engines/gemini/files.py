@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.gemini.recording import Recording
 from omni_daemon.engines.gemini.records import Line
 from omni_daemon.engines.places import at_or_above, inside
+from omni_daemon.formats.conversation import Conversation
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 

@@ -8,7 +8,6 @@ from itertools import groupby, pairwise, takewhile
 import msgspec
 from msgspec.structs import replace
 
-from omni_daemon.conversation import stable_id
 from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.gemini.records import (
@@ -23,6 +22,7 @@ from omni_daemon.engines.gemini.records import (
     bare_id,
 )
 from omni_daemon.engines.origin import Origin
+from omni_daemon.formats.conversation import stable_id
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
 

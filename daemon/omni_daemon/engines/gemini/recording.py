@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 
-from omni_daemon.conversation import Conversation
 from omni_daemon.engines.gemini.records import (
     KIND,
     OPENING,
@@ -15,6 +14,7 @@ from omni_daemon.engines.gemini.records import (
     pieces,
     under_known_ids,
 )
+from omni_daemon.formats.conversation import Conversation
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Entry, Message
 

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from omni_daemon.conversation import stable_id
 from omni_daemon.engines.origin import Origin
+from omni_daemon.formats.conversation import stable_id
 from omni_protocol.messages import (
     Attachment,
     Message,

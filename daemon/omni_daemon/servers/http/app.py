@@ -13,18 +13,19 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from omni_daemon.faults import problem_of
-from omni_daemon.operations.caller import Caller
-from omni_daemon.running.service import Service
+from omni_daemon.features.caller import Caller
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.servers.http.events import EventStream
 from omni_daemon.servers.http.guard import Guard, error_response, json_response
+from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
 from omni_protocol.requests.inbox import Approval, GetApproval
-from omni_protocol.requests.reading import Show, Subscribe
+from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.requests.sessions import ListSessions
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.watch import Subscribe
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ class RerunBody(Struct, rename="camel", forbid_unknown_fields=True):
 
 async def _call(http: HttpRequest, request: Request[T]) -> T:
     try:
-        return await dispatch(http.app.state.service, Caller("http", is_http=True), request)
+        return await dispatch(http.app.state.daemon, Caller("http", is_http=True), request)
     except Exception as error:
         raise OmniError.of(problem_of(error)) from None
 
@@ -51,7 +52,7 @@ async def show_session(http: HttpRequest) -> Response:
 
 async def stream_events(http: HttpRequest) -> Response:
     request = Subscribe(http.path_params["id"], cursor=http.headers.get("last-event-id"))
-    return EventStream(http.app.state.service, request)
+    return EventStream(http.app.state.daemon, request)
 
 
 async def rerun(http: HttpRequest) -> Response:
@@ -102,12 +103,12 @@ _ENDPOINTS = {
 }
 
 
-async def serve(service: Service, listening: socket.socket, token: str) -> None:
+async def serve(daemon: Daemon, listening: socket.socket, token: str) -> None:
     routes = [Route(path, run, methods=[method]) for (method, path), run in _ENDPOINTS.items()]
     app = Starlette(
         routes=routes, exception_handlers={HTTPException: _explain, OmniError: _explain}
     )
-    app.state.service = service
+    app.state.daemon = daemon
     guarded = Guard(app, listening.getsockname()[1], token)
     config = hypercorn.Config()
     config.bind = [f"fd://{listening.detach()}"]

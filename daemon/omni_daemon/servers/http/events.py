@@ -5,11 +5,11 @@ import trio
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from omni_daemon.operations.caller import Caller
-from omni_daemon.running.service import Service
+from omni_daemon.features.caller import Caller
+from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.servers.outbox import Outbox
-from omni_protocol.requests.reading import Subscribe
+from omni_protocol.requests.watch import Subscribe
 
 _HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store")]
 
@@ -27,8 +27,8 @@ def _frame(cursor: str | None, data: bytes) -> bytes:
 
 
 class EventStream(Response):
-    def __init__(self, service: Service, request: Subscribe) -> None:
-        self._service, self._request = service, request
+    def __init__(self, daemon: Daemon, request: Subscribe) -> None:
+        self._daemon, self._request = daemon, request
         self._outbox = Outbox()
 
     def deliver(self, cursor: str | None, published: bytes) -> None:
@@ -37,7 +37,7 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             caller = Caller("http", listener=self, is_http=True)
-            subscribed = await dispatch(self._service, caller, self._request)
+            subscribed = await dispatch(self._daemon, caller, self._request)
             data = b": resumed\n\n"
             if snapshot := subscribed.snapshot:
                 first = {"type": "snapshot", **msgspec.structs.asdict(snapshot)}
@@ -52,7 +52,7 @@ class EventStream(Response):
                 nursery.cancel_scope.cancel()
             await send({"type": "http.response.body"})
         finally:
-            self._service.hub.unsubscribe(self)
+            self._daemon.hub.unsubscribe(self)
 
     async def _close_at_hang_up(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":

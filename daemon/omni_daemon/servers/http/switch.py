@@ -9,8 +9,8 @@ import sys
 
 import trio
 
-from omni_daemon.faults import problem_of
-from omni_daemon.running.service import Service
+from omni_daemon.runtime.daemon import Daemon, HttpStatus
+from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError
 
 _ADDRESS = "127.0.0.1"
@@ -21,18 +21,18 @@ log = logging.getLogger("omni")
 
 
 class HttpSwitch:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
         self._port: int | None = None
         self._serving = trio.CancelScope()
         self._switching = trio.Lock()
 
     async def follow_config(self) -> None:
         """Starts, moves or stops the server. What fails is tried again the next time."""
-        service = self._service
-        wanted = service.config.last_good().control.http_port
-        if wanted is None:
-            service.http_problem = None
+        daemon = self._daemon
+        wanted = daemon.config.last_good().control.http_port
+        if wanted is None and self._port is None:
+            daemon.http = HttpStatus()
         if wanted == self._port:
             return
         async with self._switching:
@@ -45,36 +45,36 @@ class HttpSwitch:
                     self._fail(error)
 
     async def _start(self, port: int) -> None:
-        service = self._service
-        token_file = str(service.folder / "http-token")
+        daemon = self._daemon
+        token_file = str(daemon.folder / "http-token")
         token = _token(token_file)
         await trio.to_thread.run_sync(importlib.import_module, "omni_daemon.servers.http.app")
         listening = _listen(port)
-        service.http_url = f"http://{_ADDRESS}:{listening.getsockname()[1]}"
-        service.token_file, service.http_problem = token_file, None
+        url = f"http://{_ADDRESS}:{listening.getsockname()[1]}"
+        daemon.http = HttpStatus(url=url, token_file=token_file)
         self._port, self._serving = port, trio.CancelScope()
-        service.nursery.start_soon(self._serve, self._serving, listening, token)
-        log.info("serving %s", service.http_url)
+        daemon.nursery.start_soon(self._serve, self._serving, listening, token)
+        log.info("serving %s", url)
 
     async def _serve(self, scope: trio.CancelScope, listening: socket.socket, token: str) -> None:
         from omni_daemon.servers.http.app import serve
 
         try:
             with scope:
-                await serve(self._service, listening, token)
+                await serve(self._daemon, listening, token)
         except Exception as error:
             self._stop()
             self._fail(error)
 
     def _stop(self) -> None:
         self._serving.cancel()
-        self._port = self._service.http_url = self._service.token_file = None
+        self._port, self._daemon.http = None, HttpStatus(problem=self._daemon.http.problem)
 
     def _fail(self, error: Exception) -> None:
         problem = problem_of(error)
-        if problem != self._service.http_problem:
+        if problem != self._daemon.http.problem:
             log.error("%s", problem.message)
-        self._service.http_problem = problem
+        self._daemon.http = HttpStatus(problem=problem)
 
 
 def _listen(port: int) -> socket.socket:

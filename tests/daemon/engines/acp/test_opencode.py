@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.acp.adapter import AcpAdapter
 from omni_daemon.engines.events import Asked, CommandRan, Delta, Noted, Used, Withdrawn
-from omni_daemon.rehearsal.script import THOUGHT
+from omni_daemon.mock_model.script import THOUGHT
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from tests.support.driver import drive, launch_for, of_type

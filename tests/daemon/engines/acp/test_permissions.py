@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.acp.permissions import question, verdict
 from omni_daemon.engines.acp.wire import Tool
 from omni_daemon.engines.base import Launch
+from omni_daemon.system.config import EngineConfig
 
 
 def edit(*paths):

@@ -8,11 +8,11 @@ import h11
 import pytest
 import trio
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.chat import server
 from omni_daemon.engines.chat.adapter import ChatAdapter
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
-from omni_daemon.rehearsal import KEY, THOUGHT, flatten
+from omni_daemon.mock_model import KEY, THOUGHT, flatten
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.settings import Usage

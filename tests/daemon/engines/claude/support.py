@@ -3,7 +3,7 @@ from itertools import zip_longest
 
 from omni_daemon.engines.claude.adapter import ClaudeAdapter
 from omni_daemon.engines.events import Ended, Said
-from omni_daemon.rehearsal import flatten
+from omni_daemon.mock_model import flatten
 from omni_protocol.messages import Attachment, Message, Text, ToolResult
 from tests.support.driver import of_type
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import trio
 
-from omni_daemon.rehearsal import THOUGHT, flatten, sign
+from omni_daemon.mock_model import THOUGHT, flatten, sign
 from omni_protocol.messages import Compaction, Message, Note, Thinking, ToolCall
 from tests.daemon.engines.claude.support import CLAUDE, PIXEL, reply, result, user
 from tests.support.driver import launch_for

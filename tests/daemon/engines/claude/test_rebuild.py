@@ -9,7 +9,7 @@ import zlib
 from msgspec.structs import replace
 
 from omni_daemon.engines.events import Noted
-from omni_daemon.rehearsal import THOUGHT, flatten, sign
+from omni_daemon.mock_model import THOUGHT, flatten, sign
 from omni_protocol.messages import Attachment, Opaque, Thinking, ToolCall
 from tests.daemon.engines.claude.support import (
     CLAUDE,

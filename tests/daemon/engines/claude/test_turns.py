@@ -3,7 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.events import (
     Activity,
     Asked,
@@ -16,7 +15,8 @@ from omni_daemon.engines.events import (
     Said,
     Used,
 )
-from omni_daemon.rehearsal import SUMMARY, THOUGHT, flatten
+from omni_daemon.mock_model import SUMMARY, THOUGHT, flatten
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
 from tests.daemon.engines.claude.support import (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omni_daemon.engines.codex.adapter import CodexAdapter
 from omni_daemon.engines.codex.server import open_server
-from omni_daemon.rehearsal.items import flatten
+from omni_daemon.mock_model.items import flatten
 from omni_protocol.messages import Attachment, Message, Text, ToolResult
 from omni_protocol.settings import McpServer
 from tests.support.driver import launch_for

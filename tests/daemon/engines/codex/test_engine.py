@@ -8,7 +8,6 @@ import socket
 
 import pytest
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.codex import turns
 from omni_daemon.engines.codex.items import data_url
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
@@ -23,10 +22,11 @@ from omni_daemon.engines.events import (
     Said,
     Used,
 )
-from omni_daemon.rehearsal.apis import responses
-from omni_daemon.rehearsal.apis.wire import event
-from omni_daemon.rehearsal.items import flatten
-from omni_daemon.rehearsal.script import THOUGHT, Call
+from omni_daemon.mock_model.apis import responses
+from omni_daemon.mock_model.apis.wire import event
+from omni_daemon.mock_model.items import flatten
+from omni_daemon.mock_model.script import THOUGHT, Call
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
 from tests.daemon.engines.codex.helpers import (

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.codex.trace import zstd
-from omni_daemon.rehearsal.items import flatten
+from omni_daemon.mock_model.items import flatten
 from omni_protocol.messages import Compaction, Message, Note, ToolCall
 from tests.daemon.engines.codex.helpers import (
     CODEX,

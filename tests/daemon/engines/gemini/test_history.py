@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_daemon.config import EngineConfig
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.gemini import adapter, history
 from omni_daemon.engines.gemini.records import INTERRUPTED
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 

@@ -20,8 +20,8 @@ from omni_daemon.engines.events import (
 )
 from omni_daemon.engines.gemini import engine
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
-from omni_daemon.rehearsal import flatten
-from omni_daemon.rehearsal.script import SUMMARY, THOUGHT
+from omni_daemon.mock_model import flatten
+from omni_daemon.mock_model.script import SUMMARY, THOUGHT
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.settings import McpServer

@@ -1,0 +1,56 @@
+"""What an agent, or a program that speaks HTTP, may do beyond reading."""
+
+from typing import Any, TypeVar, cast, get_args
+
+from omni_daemon.features.approvals import approvals
+from omni_daemon.features.approvals.proposals import PROPOSERS, Proposal, check_files, propose
+from omni_daemon.features.caller import AGENT, Caller
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import revisions
+from omni_protocol.errors import OmniError
+from omni_protocol.requests import Request
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.settings import Permissions
+
+T = TypeVar("T")
+
+_MODES = get_args(Permissions)
+"""From the strictest to the freest."""
+
+
+async def admit(daemon: Daemon, caller: Caller, request: Request[T]) -> Request[T]:
+    """The request to run now. What cannot be shown to a person in full is never parked."""
+    if type(request) not in PROPOSERS:
+        raise _refusal(request)
+    is_gate_on = daemon.config.get().control.require_approval_for_rerun
+    await check_files(daemon, caller, request)
+    proposal = propose(daemon, caller, request)
+    if is_gate_on or not _is_safe_unasked(daemon, caller, proposal):
+        raise approvals.as_error(await approvals.park(daemon, caller, proposal))
+    return cast(Request[T], proposal.request)
+
+
+def _refusal(request: Request[Any]) -> OmniError:
+    message = f"An agent may not use {request.method}: only a person may."
+    hint = "Ask your user to do it. You may read, and ask for a rerun, send, retry or aside."
+    return OmniError("forbidden", message, hint)
+
+
+def _is_safe_unasked(daemon: Daemon, caller: Caller, proposal: Proposal) -> bool:
+    """With the gate off: a plain rerun that gives an agent nothing that it does not have."""
+    if not isinstance(proposal.request, Rerun) or proposal.options:
+        return False
+    if not caller.is_agent:
+        return True
+    if (own_id := caller.own_session(daemon)) is None:
+        return False
+    own, fork = daemon.record(own_id).session, proposal.attempts[0].session
+    return (
+        # An engine's own rules are part of what a mode allows.
+        fork.engine == own.engine
+        and _MODES.index(fork.permissions) <= _MODES.index(own.permissions)
+        # Not even below it: the engine would obey settings that the agent put there.
+        and fork.cwd == own.cwd
+        # Or a rerun of the prompt that asked for it would go on without end.
+        and not revisions.get(daemon.database.reader, own_id, 0).actor.startswith(AGENT)
+    )

@@ -1,0 +1,46 @@
+import os
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_protocol import paths, version
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.daemon import DaemonState, GetStatus, Greeting, Hello, Stop
+
+# Read once, because an upgrade replaces the file under a running daemon.
+_BUILD = version.build()
+
+
+@operation
+async def hello(daemon: Daemon, caller: Caller, request: Hello) -> Greeting:
+    env = request.env
+    if env and ("\0" in "".join([*env, *env.values()]) or "=" in "".join(env) or "" in env):
+        raise OmniError("usage", "`env` holds a name or value that no process can have.")
+    caller.introduce(daemon, request)
+    host = os.uname().nodename
+    return Greeting(version.PROTOCOL, version.VERSION, _BUILD, host, caller.is_agent)
+
+
+@operation
+async def get_status(daemon: Daemon, caller: Caller, request: GetStatus) -> DaemonState:
+    return DaemonState(
+        pid=os.getpid(),
+        version=version.VERSION,
+        socket=paths.socket_file(),
+        store=daemon.database.path,
+        config=daemon.config.path,
+        http=daemon.http.url,
+        http_problem=daemon.http.problem,
+        token_file=daemon.http.token_file,
+        turns=len(daemon.turns),
+        engines=daemon.engine_count,
+    )
+
+
+@operation
+async def stop(daemon: Daemon, caller: Caller, request: Stop) -> bool:
+    async with daemon.commit_lock:
+        if request.if_idle and daemon.is_busy:
+            return False
+        daemon.stopping.set()
+    return True

@@ -1,0 +1,238 @@
+import re
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.chat_files.chat_file import ChatFile
+from omni_daemon.features.edit_history import targets
+from omni_daemon.features.edit_history.targets import Subject
+from omni_daemon.features.registry import operation
+from omni_daemon.features.send.submit import require_text_size
+from omni_daemon.features.sessions.settings import resolve_settings
+from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.history import omissions, plan
+from omni_daemon.history.changes import two_ends
+from omni_daemon.history.context import Link
+from omni_daemon.history.outline import ROLES, context_tokens, messages_in
+from omni_daemon.history.pairing import paired
+from omni_daemon.history.rewrite import Rewritten, rewrite
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.spec import spec_for
+from omni_daemon.store import chain
+from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol import paths
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+from omni_protocol.requests.edit_history import (
+    Applied,
+    ApplyPlan,
+    Checked,
+    CheckPlan,
+    DraftSummary,
+    Editable,
+    GetPlan,
+    Plan,
+)
+from omni_protocol.settings import Settings
+
+_PREVIOUS_CHARACTERS = 4000
+_SUMMARISE = (
+    "Summarise the conversation above so that the summary can take its place. Keep decisions, "
+    "facts, file names and open questions. Use no tools, and reply with the summary alone."
+)
+# Gemini CLI does not say that a reply was cut short, so missing closing words must show it.
+_NEED_CLOSING_WORDS = ("gemini",)
+_CLOSE = " Finish with the words END OF SUMMARY"
+_CLOSING_WORDS = re.compile(r"[\s*_#]{0,20}END OF SUMMARY\W{0,20}\Z", re.IGNORECASE)
+
+
+@operation
+async def get_plan(daemon: Daemon, caller: Caller, request: GetPlan) -> Plan:
+    if request.target.file is None and not request.fork:
+        caller.find(daemon, request.target.session).require_no_turn()
+
+    def render(subject: Subject) -> Plan:
+        version = subject.target.version or ""
+        return Plan(subject.target, plan.render(subject.rows, version, request.trim_over))
+
+    return await targets.inspect(daemon, caller, request.target, render)
+
+
+@operation
+async def check_plan(daemon: Daemon, caller: Caller, request: CheckPlan) -> Checked:
+    def check(subject: Subject) -> Checked:
+        parsed = subject.parse(request.plan, request.target.version)
+        messages = messages_in(subject.rows)
+        edits = []
+        for step in parsed.steps:
+            if step.verb == "edit":
+                before = subject.message(messages[step.index - 1]) if step.index else None
+                context = f"[{before.role}] {before.text}" if before else ""
+                text = subject.message(messages[step.index]).own_text
+                edits.append(
+                    Editable(step.index, step.role, text, two_ends(context, _PREVIOUS_CHARACTERS))
+                )
+        version = request.target.version or plan.version_in(request.plan) or subject.target.version
+        return Checked(
+            replace(subject.target, version=version), not parsed.steps, edits, parsed.squashes()
+        )
+
+    return await targets.inspect(daemon, caller, request.target, check)
+
+
+@operation
+async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -> str:
+    def gather(subject: Subject) -> list[Link]:
+        messages = messages_in(subject.rows)
+        if not all(0 <= index < len(messages) for index in request.indexes):
+            raise OmniError("not_found", "An index is out of range.")
+        return _links_of(subject, request.indexes)
+
+    links = await targets.inspect(daemon, caller, request.target, gather)
+    source = None if request.target.file else caller.find(daemon, request.target.session)
+    resolved = resolve_settings(daemon, caller, Settings(), source)
+    env = caller.required_env(daemon, source.session.id if source else None)
+    require_trust(daemon, caller, resolved.session, env)
+    spec = spec_for(daemon.config.get(), resolved.session, None, env)
+    spec = replace(spec, launch=replace(spec.launch, tools=False))
+    if (await trio.to_thread.run_sync(spec.context, links)).new_cut:
+        raise OmniError(
+            "context_too_long",
+            f"These messages are too large for the model (about {spec.window:,} tokens), so a "
+            "summary would miss the earlier ones.",
+            "Squash them in parts, or shorten them first with `--trim-over`.",
+        )
+    payer = source.session.id if source else None
+    closing = _CLOSE if spec.adapter.kind in _NEED_CLOSING_WORDS else ""
+    with caller.while_present():
+        summary = await daemon.ask_aside(spec, links, _SUMMARISE + closing, payer=payer)
+    if closing and not _CLOSING_WORDS.search(summary):
+        hint = "Nothing was changed. Try again, or ask for less."
+        raise OmniError("provider", "The summary was cut short before its closing words.", hint)
+    return _CLOSING_WORDS.sub("", summary)
+
+
+def _links_of(subject: Subject, indexes: list[int]) -> list[Link]:
+    """Messages that a summary covers may not fit the model, so that summary stands in for them."""
+    messages = messages_in(subject.rows)
+    summary_after = {}
+    index = -1
+    for row in subject.rows:
+        if row.kind in ROLES:
+            index += 1
+        elif row.kind == "compaction":
+            summary_after[index] = row
+    links = []
+    for index in indexes:
+        links.append(Link(subject.load(messages[index]), False, index + 1))
+        if index in summary_after:
+            links.append(Link(subject.load(summary_after[index]), False, index + 1))
+    return links
+
+
+def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied]:
+    parsed = subject.parse(request.plan, request.target.version)
+    if not parsed.steps:
+        raise OmniError("usage", "The plan has no commands.", "To drop all, say so: `drop 0-N`.")
+    result = rewrite(subject.rows, parsed, request.texts, subject.load)
+    messages = messages_in(subject.rows)
+    fates = result.fates.items() if request.dry_run else ()
+    notices = parsed.notices + result.notices + _about_files(subject, result)
+    if unlisted := len(omissions.unlisted(parsed, len(messages))):
+        notices.insert(0, f"Messages dropped because they are not listed in the plan: {unlisted}.")
+    return result, Applied(
+        session=subject.target.session,
+        changed=bool(result.fates),
+        summary=result.summary,
+        tokens_before=context_tokens(subject.rows),
+        tokens_after=context_tokens(result.rows),
+        changes=[f"{fate} {i} [{messages[i].kind}] {messages[i].preview}" for i, fate in fates],
+        notices=notices,
+        unlisted=unlisted,
+    )
+
+
+def _about_files(subject: Subject, result: Rewritten) -> list[str]:
+    """The model forgets a dropped call, but what the call did is still on disk."""
+    messages = messages_in(subject.rows)
+    dropped = (messages[index] for index, fate in result.fates.items() if fate == "dropped")
+    notices = []
+    for row in dropped:
+        if row.kind == "assistant" and row.calls:
+            changed = subject.changed_files(subject.message(row))
+            if changed:
+                return [
+                    "You dropped tool calls of a turn that changed files, and those files stay as "
+                    "they are. `omni rerun --files` goes back to a message with its files."
+                ]
+            if changed is None:
+                notices = ["Any files that the dropped tool calls changed stay as they are."]
+    return notices
+
+
+@operation
+async def apply_plan(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
+    for text in request.texts.values():
+        require_text_size(text)
+    if request.target.file is not None and request.fork:
+        raise OmniError("usage", "A chat file cannot be forked.", "Copy it, or `omni import` it.")
+    if request.dry_run:
+        return await targets.inspect(
+            daemon, caller, request.target, lambda s: _carry_out(s, request)[1]
+        )
+    if request.target.file is not None:
+        file = await targets.existing_file(caller, request.target.file)
+        return await trio.to_thread.run_sync(_apply_to_file, file, request)
+    return await _apply_to_session(daemon, caller, request)
+
+
+def _apply_to_file(file: ChatFile, request: ApplyPlan) -> Applied:
+    result, applied = _carry_out(targets.of_file(file), request)
+    if applied.changed:
+        entries = (result.made.get(row.key) or file.messages[row.key] for row in result.rows)
+        messages = [entry for entry in entries if isinstance(entry, Message)]
+        backup = file.write(paired(messages)[0], Path(paths.backup_folder()), result.replaces)
+        applied.backup = str(backup) if backup else None
+    return applied
+
+
+async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
+    source = caller.find(daemon, request.target.session)
+    resolved = resolve_settings(daemon, caller, Settings(), source) if request.fork else None
+
+    def apply(transaction: Transaction) -> Applied:
+        if resolved:
+            summary = f"fork of {source.session.id}"
+            writer = transaction.create(
+                resolved.session, resolved.system, caller.client, summary, source, None, source.head
+            )
+            writer.session.title = source.session.title
+        else:
+            writer = transaction.open(source.session.id)
+            writer.record.require_no_turn()
+        result, applied = _carry_out(targets.of_session(writer.db, writer.record), request)
+        if applied.changed:
+            _store(writer, result, caller.client)
+        caller.make_current(writer)
+        return applied
+
+    applied = await daemon.transact(apply)
+    window = spec_for(daemon.config.last_good(), source.session, None, {}).window
+    if applied.changed and applied.tokens_after > window:
+        applied.notices.append(
+            f"About {applied.tokens_after - window:,} tokens no longer fit the model, so the "
+            "oldest turns are left out. `omni context` shows what remains."
+        )
+    return applied
+
+
+def _store(writer: Writer, result: Rewritten, actor: str) -> None:
+    rows = result.rows[result.shared :]
+    for row in rows:
+        if row.key in result.made:
+            row.key = chain.add_entry(writer.db, result.made[row.key]).key
+    base = chain.at_depth(writer.db, writer.record.head, result.shared)
+    writer.begin_revision("edit", result.summary, actor)
+    writer.rewrite(base.id if base else None, rows, result.summary)

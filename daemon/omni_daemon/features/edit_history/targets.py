@@ -1,0 +1,109 @@
+"""The two things that a plan can edit: a session's history and a chat file."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+from msgspec import Struct
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.chat_files.chat_file import ChatFile
+from omni_daemon.features.chat_files.send_to_file import read_chat_file
+from omni_daemon.history import omissions, plan
+from omni_daemon.history.outline import Row, message_of, messages_in, row_of
+from omni_daemon.history.plan import Parsed, Step
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, snapshots
+from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Entry, Message
+from omni_protocol.requests.edit_history import Target
+
+T = TypeVar("T")
+
+
+class Subject(Struct):
+    target: Target
+    """With the version as it is now."""
+    rows: list[Row]
+    load: Callable[[Row], Entry]
+    rows_at: Callable[[str], int | None]
+    """How many of the rows an earlier version had. None unless it has only grown since."""
+    changed_files: Callable[[Message], bool | None]
+    """Whether the turn of a message changed files. None if that is not known."""
+
+    def message(self, row: Row) -> Message:
+        return message_of(row, self.load)
+
+    def parse(self, text: str, version: str | None) -> Parsed:
+        """Messages that arrived after the plan was made are kept."""
+        was_offered = version is not None
+        version = version or plan.version_in(text)
+        known = self.rows_at(version) if version else len(self.rows)
+        if known is None:
+            raise OmniError(
+                "conflict",
+                "The history was changed after this plan was made, so the plan was not applied.",
+                "Edit it afresh. To force a saved plan, delete its `Made for history` line.",
+            )
+        parsed = plan.parse(text, self.rows[:known])
+        omissions.require_meant(parsed, messages_in(self.rows[:known]), was_offered)
+        if parsed.steps and (arrived := messages_in(self.rows[known:])):
+            first = len(messages_in(self.rows[:known]))
+            parsed.steps += [Step("pick", i, row.kind, 0) for i, row in enumerate(arrived, first)]
+            parsed.notices.append(f"Messages that arrived meanwhile are kept: {len(arrived)}.")
+        return parsed
+
+
+def of_session(db: Db, record: StoredSession) -> Subject:
+    def rows_at(version: str) -> int | None:
+        depth, _, _ = version.partition("n")
+        if not depth.isdecimal() or len(depth) > 18:
+            return None
+        node = chain.at_depth(db, record.head, int(depth))
+        return int(depth) if version == f"{depth}n{node.id if node else 0}" else None
+
+    def changed_files(message: Message) -> bool | None:
+        found = snapshots.of_message(db, message.id)
+        return None if not found or found[0].steps is None else bool(found[0].steps)
+
+    rows = chain.outline(db, record.head)
+    target = Target(session=record.session.id, version=f"{len(rows)}n{record.head or 0}")
+    return Subject(
+        target=target,
+        rows=rows,
+        load=lambda row: chain.get_entry(db, row.key),
+        rows_at=rows_at,
+        changed_files=changed_files,
+    )
+
+
+def of_file(file: ChatFile) -> Subject:
+    rows = [row_of(message, key) for key, message in enumerate(file.messages)]
+    return Subject(
+        target=Target(file=str(file.path), version=file.version),
+        rows=rows,
+        load=lambda row: file.messages[row.key],
+        rows_at=lambda version: len(rows) if version == file.version else None,
+        changed_files=lambda message: None,
+    )
+
+
+async def existing_file(caller: Caller, name: str) -> ChatFile:
+    file = await read_chat_file(caller, name)
+    if not file.exists:
+        hint = f"Check the path, or start it with `omni -F {name} -m TEXT`."
+        raise OmniError("not_found", f"There is no file {name}.", hint)
+    return file
+
+
+async def inspect(
+    daemon: Daemon, caller: Caller, target: Target, look: Callable[[Subject], T]
+) -> T:
+    """Runs `look` in a thread."""
+    if target.file is not None:
+        file = await existing_file(caller, target.file)
+        return await trio.to_thread.run_sync(lambda: look(of_file(file)))
+    record = caller.find(daemon, target.session)
+    return await daemon.database.read(lambda db: look(of_session(db, record)))

@@ -1,0 +1,46 @@
+"""A session's whole log of revisions, to and from the form that it has in an export."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from omni_daemon.formats.omni import Log, Revision, Shared
+from omni_daemon.history.outline import Row
+from omni_daemon.store import chain, revisions
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.writer import Writer
+
+
+def dump(db: Db, record: StoredSession) -> tuple[Log, list[int]]:
+    """The log, and the keys of the entries to which it refers."""
+    log = Log([], record.position, record.undone)
+    places: dict[int, int] = {}
+    first_seen: dict[Head, Shared | None] = {None: None}
+    for logged in reversed(revisions.newest_first(db, record.session.id)):
+        nodes, at = [], logged.head
+        while at and at not in first_seen:
+            nodes.append(node := chain.get_node(db, at))
+            first_seen[at], at = Shared(logged.number, node.depth), node.parent
+        adds = [(places.setdefault(n.entry, len(places)), bool(n.intact)) for n in reversed(nodes)]
+        about = (logged.kind, logged.summary, logged.actor, logged.time, logged.base, logged.prompt)
+        log.revisions.append(Revision(*about, first_seen[at], adds))
+    return log, list(places)
+
+
+def restore(writer: Writer, log: Log, rows: Sequence[Row]) -> None:
+    """Makes `log` that of a session which was just created."""
+    db, record = writer.db, writer.record
+    db.execute("DELETE FROM revisions WHERE session = ?", (writer.id,))
+    heads: list[Head] = []
+    for number, revision in enumerate(log.revisions):
+        shares = revision.shares
+        base = chain.at_depth(db, heads[shares.revision], shares.length) if shares else None
+        added = (replace(rows[place], intact=intact) for place, intact in revision.adds)
+        heads.append(chain.extend(db, base.id if base else None, added, record.family))
+        about = (revision.kind, revision.summary, revision.actor, revision.time)
+        links = (heads[-1], revision.undo_to, revision.prompt)
+        revisions.add(db, revisions.Logged(writer.id, number, *about, *links))
+    record.latest, record.position, record.undone = len(heads) - 1, log.current, log.undone
+    writer.set_head(heads[log.current])

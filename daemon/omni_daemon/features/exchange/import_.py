@@ -1,0 +1,106 @@
+import os
+import time
+from collections.abc import Callable
+
+import trio
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.exchange import discovery
+from omni_daemon.features.exchange.importer import Importer, failed
+from omni_daemon.features.registry import operation
+from omni_daemon.history.outline import context_tokens
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.hub import whisper
+from omni_daemon.store import chain
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
+from omni_protocol.errors import OmniError
+from omni_protocol.events import Activity
+from omni_protocol.requests.import_ import Import, Imported, ImportReport, Weight
+from omni_protocol.settings import Settings
+
+_PROGRESS_SECONDS = 0.1
+
+
+@operation
+async def import_files(daemon: Daemon, caller: Caller, request: Import) -> ImportReport:
+    _check(request)
+    daemon.config.get()  # A broken file is refused once, and not for each conversation.
+    env = caller.required_env(daemon, None)
+    # With --all, the caller's directory has no more to do with a conversation than any other.
+    cwd = (env.get("HOME") if request.all else None) or caller.cwd or os.path.expanduser("~")
+    importer = Importer(daemon, caller.client, env, cwd, request.settings, request.again)
+    with caller.while_present():
+        if request.all:
+            sources = await trio.to_thread.run_sync(discovery.engines_files, env)
+            return ImportReport(await importer.run(sources, _teller(caller, len(sources))))
+        if request.last:
+            files = [await _import_last(importer)]
+        else:
+            files = await _import_named(importer, caller, request.files)
+    if len(files) > 1 or not (session_id := files[0].session):
+        return ImportReport(files)
+    await daemon.update(session_id, caller.make_current)
+    head = daemon.record(session_id).head
+    return ImportReport(files, await daemon.database.read(lambda db: _weigh(db, head)))
+
+
+def _check(request: Import) -> None:
+    if bool(request.files) + request.last + request.all != 1:
+        hint = "--last is the newest session of this directory, and --all is every one."
+        raise OmniError("usage", "Give files to import, or --last, or --all.", hint)
+    if request.all and (request.again or request.settings != Settings()):
+        raise OmniError(
+            "usage", "--all takes no settings and no --again.", "Name a file for those."
+        )
+    if request.settings.name and len(request.files) > 1:
+        raise OmniError("usage", "Two sessions cannot have one name.", "Give one file.")
+
+
+async def _import_last(importer: Importer) -> Imported:
+    for source in await trio.to_thread.run_sync(
+        discovery.engines_files, importer.env, importer.cwd
+    ):
+        [result] = await importer.run([source], lambda done: None)
+        if result.outcome not in ("empty", "own"):
+            return result
+    message = f"Claude Code, Codex and Gemini CLI have no session in {importer.cwd}."
+    hint = "Run this in the directory where it began, or use `omni import --all`."
+    raise OmniError("not_found", message, hint)
+
+
+async def _import_named(
+    importer: Importer, caller: Caller, words: tuple[str, ...]
+) -> list[Imported]:
+    found: list[discovery.Source | Imported] = []
+    for word in words:
+        try:
+            found.append(
+                await trio.to_thread.run_sync(discovery.named, word, caller.cwd, importer.env)
+            )
+        except (OmniError, OSError, ValueError) as error:
+            found.append(failed(word, error))
+    sources = [each for each in found if isinstance(each, discovery.Source)]
+    results = iter(await importer.run(sources, _teller(caller, len(sources))))
+    return [each if isinstance(each, Imported) else next(results) for each in found]
+
+
+def _teller(caller: Caller, total: int) -> Callable[[int], None]:
+    last_told = 0.0
+
+    def tell(done: int) -> None:
+        nonlocal last_told
+        if caller.listener and total > 1 and time.monotonic() > last_told + _PROGRESS_SECONDS:
+            last_told = time.monotonic()
+            whisper(caller.listener, Activity("", f"Importing file {done + 1:,} of {total:,}"))
+
+    return tell
+
+
+def _weigh(db: Db, head: Head) -> Weight:
+    rows, heaviest = chain.outline(db, head), 0
+    for row in reversed(rows):
+        if row.kind in ("clear", "compaction"):
+            break
+        heaviest = max(heaviest, row.tokens if row.kind == "tool" else 0)
+    return Weight(context_tokens(rows), heaviest)

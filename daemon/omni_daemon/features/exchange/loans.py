@@ -1,0 +1,189 @@
+"""A session's stay in its engine's own interface.
+
+The loan is in the store and the new turns are in the engine's file, so neither the client nor the
+daemon has to live through it. Whoever runs the interface holds a lock file, as the interface does.
+"""
+
+import fcntl
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Environment, Handover
+from omni_daemon.features.exchange import staging
+from omni_daemon.features.exchange.sync import Update
+from omni_daemon.features.exchange.worker.process import Worker, open_worker
+from omni_daemon.features.exchange.worker.read import key_of
+from omni_daemon.formats.conversation import Conversation
+from omni_daemon.history.merging import Mark, marks_of
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.spec import EngineSpec, spec_for
+from omni_daemon.store import chain, loans, origins, turns
+from omni_daemon.store.loans import Loan
+from omni_daemon.store.origins import Origin
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.errors import problem_of
+from omni_daemon.system.processes import directory_gone
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Note
+from omni_protocol.requests.open import Lent, Returned
+
+_POLL_SECONDS = 0.5
+
+
+def lock_file(daemon: Daemon, session_id: str) -> Path:
+    return daemon.folder / "open" / f"{session_id}.lock"
+
+
+async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
+    async with staging.ONE_AT_A_TIME:  # No import may find the file before its loan is stored.
+        record = daemon.record(session_id)
+        record.require_no_turn()
+        if not os.path.isdir(record.session.cwd):
+            raise directory_gone(record.session.cwd)
+        if daemon.session(session_id).has_background_work:
+            message = f"The engine of session {session_id} has work running in the background."
+            raise OmniError("conflict", message, "Let that finish, or have the agent stop it.")
+        spec = spec_for(daemon.config.get(), record.session, record.system, env)
+        context = await daemon.database.read(
+            lambda db: spec.context(chain.links_since_clear(db, record.head))
+        )
+        handover, key, marks = await trio.to_thread.run_sync(_write, spec, context.messages)
+
+        def begin(writer: Writer) -> None:
+            writer.record.require_no_turn()
+            if (writer.record.head, writer.session.engine) != (record.head, record.session.engine):
+                raise OmniError(
+                    "conflict", f"Session {session_id} changed meanwhile.", "Try again."
+                )
+            if context.new_cut:
+                writer.append(context.new_cut)
+            writer.record.lent, writer.record.archived = True, False
+            origin = Origin(
+                key, session_id, chain.context_key(writer.db, writer.record.head), marks
+            )
+            loans.save(writer.db, Loan(session_id, spec.adapter.kind, str(handover.file), origin))
+
+        lock = lock_file(daemon, session_id)
+        try:
+            lock.parent.mkdir(exist_ok=True)
+            lock.touch()
+            await daemon.update(session_id, begin)
+        except Exception:
+            await spec.adapter.erase(handover.file, None)
+            raise
+    notices = [note.text for note in context.notes if note.kind == "cut"]
+    file = str(handover.file)
+    return Lent(session_id, handover.command, record.session.cwd, file, str(lock), notices)
+
+
+def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str, list[Mark]]:
+    handover = spec.adapter.hand_over(spec.launch, context)
+    written = spec.adapter.read(handover.file) if context else Conversation(entries=[])
+    assert written, "an engine reads what it hands over"
+    # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
+    marks = [replace(mark, size=sys.maxsize) for mark in marks_of(written.entries)]
+    return handover, key_of(written), marks
+
+
+async def take_back(
+    daemon: Daemon, session_id: str, ended: str | None, actor: str, env: Environment | None
+) -> Returned:
+    """`ended` is the file whose interface has ended. No other is erased."""
+    async with staging.ONE_AT_A_TIME:
+        returned = Returned(session_id, 0, [])
+        loan = loans.get(daemon.database.reader, session_id)
+        if loan is None or ended not in (None, loan.file):
+            returned.notices.append(f"Session {session_id} was back already.")
+            return returned
+        session, lock = daemon.record(session_id).session, lock_file(daemon, session_id)
+        if not loan.is_back:
+            async with open_worker(daemon.database.path) as worker:
+                await _bring_home(daemon, worker, loan, actor, returned)
+        if loan.is_back and ended:
+            launch = None
+            if env is not None:
+                with suppress(OmniError):  # The files can go without the engine's help.
+                    launch = spec_for(daemon.config.get(), session, None, env).launch
+            await registry.adapter_for(loan.kind).erase(Path(loan.file), launch)
+        elif loan.is_back:
+            returned.notices.append(f"`omni import {loan.file}` adds whatever is still said there.")
+        await daemon.database.write(lambda db: loans.delete(db, session_id))
+        lock.unlink(missing_ok=True)
+        return returned
+
+
+async def _bring_home(
+    daemon: Daemon, worker: Worker, loan: Loan, actor: str, returned: Returned
+) -> None:
+    """Ends the session's pause. `loan.is_back` stays false if the file has to be kept."""
+    file = Path(loan.file)
+    reading, fault = None, None
+    try:
+        reading = await worker.read(file, loan.kind)
+    except OmniError as error:
+        fault = error.problem.message
+    if reading is None and loan.origin.marks:
+        fault = fault or f"{file} no longer holds the conversation."
+    record, marks = daemon.record(loan.session), reading.marks if reading else []
+    update = await daemon.database.read(lambda db: Update(db, record, loan.origin, marks))
+
+    def end(writer: Writer) -> None:
+        writer.record.lent, loan.is_back = False, fault is None
+        if fault:
+            returned.notices.append(f"Nothing was taken back from {loan.kind}: {fault}")
+            writer.append(Note("error", returned.notices[-1]))
+            loans.delete(writer.db, writer.id)
+        elif reading and rows:
+            summary = f"turns in {loan.kind}'s own interface"
+            returned.notices += update.apply(writer, rows, "open", summary, actor)
+            returned.notices += reading.warnings
+            returned.added = update.message_count
+            writer.session.title = writer.session.title or reading.about.title
+            loan.origin.key = reading.key
+        if not fault:
+            loans.save(writer.db, loan)
+            origins.save(writer.db, loan.origin)  # For a copy that the engine has made of it.
+        staging.keep(writer.db)
+        turns.start_next(writer)
+
+    async with staging.staged(daemon.database, worker, update.places) as rows:
+        await daemon.update(loan.session, end)
+
+
+async def take_back_when_left(
+    daemon: Daemon, session_id: str, file: str, env: Environment | None
+) -> None:
+    """For when the client is gone: waits until the interface is too."""
+    while (loan := loans.get(daemon.database.reader, session_id)) and loan.file == file:
+        if _is_held(lock_file(daemon, session_id)):
+            await trio.sleep(_POLL_SECONDS)
+            continue
+        try:
+            await take_back(daemon, session_id, file, "omni", env)
+        except Exception as error:
+            logging.getLogger("omni").error("%s: %s", session_id, problem_of(error).message)
+            return
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with open(lock, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+async def recover(daemon: Daemon) -> None:
+    """Goes on with what an earlier daemon left half imported or lent out."""
+    await staging.sweep(daemon.database)
+    for loan in loans.all_loans(daemon.database.reader):
+        daemon.nursery.start_soon(take_back_when_left, daemon, loan.session, loan.file, None)

@@ -1,0 +1,97 @@
+"""Bringing a session up to date with the file that it came from, or was written to."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from omni_daemon.history import merging
+from omni_daemon.history.merging import Mark
+from omni_daemon.history.outline import ROLES, Row
+from omni_daemon.store import chain
+from omni_daemon.store.chain import Head, Node
+from omni_daemon.store.database import Db
+from omni_daemon.store.origins import Origin
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
+
+_NO_CONTEXT = 0  # No history has this key.
+
+
+class Update:
+    """Planned on a snapshot, and applied once the entries at `places` are stored."""
+
+    def __init__(
+        self, db: Db, record: StoredSession, origin: Origin, marks: list[Mark], has_ids: bool = True
+    ) -> None:
+        self._origin = origin
+        self._marks = marks = merging.as_seen(origin.marks, marks)
+        self._context = chain.context_key(db, record.head)
+        self._agrees = self._context == origin.context
+        if self._agrees:
+            self._merge = merging.follow(origin.marks, marks)
+        else:
+            self._merge = merging.catch_up(origin.marks, marks, has_ids)
+        nodes = {p: chain.with_id(db, record.head, marks[p].id) for p in self._merge.grown}
+        self._outgrown = {place: node for place, node in nodes.items() if node}
+        self.places = [*self._outgrown, *self._merge.added]
+        added = {marks[place].id for place in self._merge.added if marks[place].kind == "message"}
+        self.message_count = len(added.difference(mark.id for mark in origin.marks))
+
+    def apply(
+        self, writer: Writer, rows: Sequence[Row], kind: str, summary: str, actor: str
+    ) -> list[str]:
+        """Makes one revision, brings the origin up to date, and returns the notices."""
+        db, head, origin = writer.db, writer.record.head, self._origin
+        writer.record.require_no_turn()
+        if chain.context_key(db, head) != self._context:
+            raise OmniError("conflict", f"Session {writer.id} changed meanwhile.", "Try again.")
+        writer.begin_revision(kind, summary, actor)
+        undo = f"`omni undo {writer.id}`"
+        notices = []
+        if self._agrees:
+            writer.rewrite(_without(db, head, self._merge.gone), rows, summary)
+            ids = {mark.id for mark in self._marks}
+            if lost := sum(m.kind == "message" and m.id not in ids for m in self._merge.gone):
+                notices.append(
+                    f"Messages that were rewound are gone here too: {lost}. {undo} restores them."
+                )
+            origin.context, origin.marks = chain.context_key(db, writer.record.head), self._marks
+        else:
+            base, rest = _with_replaced(db, head, [*self._outgrown.values()], rows)
+            writer.rewrite(base, (replace(row, intact=False) for row in rest), summary)
+            notices.append(
+                f"Session {writer.id} was changed in omni meanwhile. It keeps those changes, "
+                f"and the new messages follow them. {undo} takes them out."
+            )
+            if self._merge.summaries_left_out:
+                notices.append("A new compaction is left out, as it does not cover those changes.")
+            latest = {mark.id: mark for mark in (*origin.marks, *self._marks)}
+            origin.context, origin.marks = _NO_CONTEXT, [*latest.values()]
+        return notices
+
+
+def _without(db: Db, head: Head, gone: Sequence[Mark]) -> Head:
+    """The chain before those marks. A summary or a stand-in among them may not be on it."""
+    others = 0
+    for mark in gone:
+        if mark.kind != "message":
+            others += 1
+        elif node := chain.with_id(db, head, mark.id):
+            head = node.parent
+            break
+    while others and head and chain.kind_of(db, last := chain.get_node(db, head)) not in ROLES:
+        head, others = last.parent, others - 1
+    return head
+
+
+def _with_replaced(
+    db: Db, head: Head, nodes: list[Node], rows: Sequence[Row]
+) -> tuple[Head, Sequence[Row]]:
+    """A base and what follows it: the first rows take the places of `nodes`, the rest go last."""
+    if not nodes:
+        return head, rows
+    stand_ins = {node.entry: row for node, row in zip(nodes, rows, strict=False)}
+    first = min(nodes, key=lambda node: node.depth)
+    old = chain.outline(db, head)[first.depth - 1 :]
+    return first.parent, [*(stand_ins.get(row.key, row) for row in old), *rows[len(nodes) :]]

@@ -1,0 +1,157 @@
+"""In the worker: from a file of any format to entries that are ready to store."""
+
+import time
+from collections.abc import Iterator, MutableSequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from omni_daemon.engines import registry
+from omni_daemon.features.chat_files.chat_file import ChatFile
+from omni_daemon.features.exchange.worker.jobs import Reading
+from omni_daemon.features.redact.imports import scrub
+from omni_daemon.formats import omni
+from omni_daemon.formats.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
+from omni_daemon.history.instructions import without_instructions
+from omni_daemon.history.merging import marks_of
+from omni_daemon.history.visible import mentioned_in, visible, visible_message
+from omni_daemon.store import loans
+from omni_daemon.store.chain import Packed, pack
+from omni_daemon.store.database import Db
+from omni_protocol import limits
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Compaction, Entry, Message, Thinking, first_line
+
+# The daemon stores one batch in one transaction, for which other sessions' writes wait.
+_BATCH_BYTES = limits.MIB
+_FORMATS = (
+    "omni imports the session files of Claude Code, Codex and Gemini CLI, "
+    "JSON files of OpenAI or Anthropic messages, and its own exports."
+)
+
+
+class Reader:
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        self._entries: MutableSequence[Entry] = []
+        self._intact = 0
+        self._is_loan = False
+
+    def read(self, path: Path, kind: str | None) -> Reading | None:
+        self._entries = []
+        # Turns from `omni open` are kept as whole as those taken in omni, for the provider's cache.
+        self._is_loan = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
+        if (found := _parse(path, kind)) is None:
+            return None
+        self._entries = found.entries
+        reading = _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
+        if reading:
+            self._intact = scrub(self._db, reading, self._entries)
+        return reading
+
+    def fetch(self, places: list[int]) -> list[Packed]:
+        batch, size = [], 0
+        for place in places:
+            entry = _as_data(self._entries[place])
+            batch.append(pack(entry if self._is_loan else without_instructions(entry)))
+            batch[-1].row.intact = int(place < self._intact)
+            if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
+                break
+        return batch
+
+
+def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
+    if path.stat().st_size > limits.FILE_BYTES:
+        raise OmniError("too_large", f"{path} is over {limits.FILE_BYTES // limits.MIB} MiB.")
+    # Claude Code's files are the least distinctive, so it is asked last.
+    for each in [kind] if kind else reversed(registry.VENDORS):
+        if conversation := registry.adapter_for(each).read(path):
+            conversation.warnings += _undecodable(path)
+            return conversation
+    if kind:
+        return None
+    if bundle := omni.read(str(path), path.read_bytes()):
+        return bundle
+    try:
+        return ChatFile.read(path).conversation()
+    except OmniError as error:
+        hint = f"{error.problem.hint}\n{_FORMATS}"
+        raise OmniError.of(replace(error.problem, hint=hint)) from None
+
+
+def _undecodable(path: Path) -> list[str]:
+    """An engine's damaged file is read as the engine would read it, but with a warning."""
+    if path.suffix == ".zst":
+        return []  # A checksum guards a compressed file.
+    try:
+        with open(path, encoding="utf-8", newline="") as file:
+            while file.read(limits.MIB):
+                pass
+    except UnicodeDecodeError:
+        return [f"{path.name} has bytes that are not UTF-8. Each became \ufffd."]
+    return []
+
+
+def _messages(found: Conversation) -> Iterator[Message]:
+    return (entry for entry in found.entries if isinstance(entry, Message))
+
+
+def key_of(found: Conversation) -> str:
+    # Not every file has an id, and some that tools make up share one.
+    first = next((message.id for message in _messages(found)), None)
+    return stable_id(found.engine, found.source_id, first)
+
+
+def _of_conversation(found: Conversation) -> Reading | None:
+    if not any(_messages(found)):
+        return None
+    opening = title_from(map(without_instructions, found.entries))
+    now = time.time()
+    times = [message.time for message in _messages(found) if 0 < message.time <= now] or [now]
+    about = omni.About(
+        title=first_line(found.title or opening, TITLE_WIDTH),
+        engine=found.engine,
+        model=found.model,
+        answered_by=found.model,
+        cwd=found.cwd,
+        system=found.system,
+        created=min(times),
+        updated=max(times),
+    )
+    return Reading(
+        key_of(found),
+        about,
+        marks_of(found.entries),
+        has_ids=found.engine is not None,
+        skipped=+found.skipped,
+        warnings=found.warnings,
+    )
+
+
+def _of_bundle(bundle: omni.Bundle) -> Reading:
+    """Leaves in the bundle only what can be seen, since anybody may have written it."""
+    about, log, entries = bundle.session, bundle.log, bundle.entries
+    marks = marks_of(entries)
+    about.queue = [replace(message, role="user", literal=True) for message in about.queue]
+    key = stable_id(about, log, marks)
+    about.queue = [visible_message(message, {}) for message in about.queue]
+    mentioned = mentioned_in(entries)
+    entries[:] = (visible(entry, mentioned) for entry in entries)
+    # Reasoning has lost its signature, so it is shown and no longer sent.
+    reasoned = {place for place, entry in enumerate(entries) if _has_reasoning(entry)}
+    for revision in log.revisions:
+        revision.adds = [(place, was and place not in reasoned) for place, was in revision.adds]
+    return Reading(key, about, marks, log=log)
+
+
+def _has_reasoning(entry: Entry) -> bool:
+    if isinstance(entry, Compaction):
+        return any(map(_has_reasoning, entry.replacement))
+    return isinstance(entry, Message) and any(isinstance(part, Thinking) for part in entry.parts)
+
+
+def _as_data(entry: Entry) -> Entry:
+    """If it is sent again, a `/command` or an `@file` in it is not acted on."""
+    if isinstance(entry, Message) and entry.role == "user" and not entry.literal:
+        return replace(entry, literal=True)
+    return entry

@@ -1,0 +1,90 @@
+"""In the worker: from a session to an export, which holds only what a person can see."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import msgspec
+from msgspec.structs import replace
+
+from omni_daemon.features.exchange import export_log
+from omni_daemon.features.exchange.worker.jobs import Write
+from omni_daemon.formats import markdown, omni
+from omni_daemon.formats.anthropic import ANTHROPIC
+from omni_daemon.formats.conversation import title_from
+from omni_daemon.formats.form import Form
+from omni_daemon.formats.openai import OPENAI
+from omni_daemon.history.context import derive
+from omni_daemon.history.instructions import without_instructions
+from omni_daemon.history.visible import mentioned_in, visible
+from omni_daemon.store import chain, sessions, unsent
+from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
+from omni_protocol.messages import Entry
+
+
+def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
+    """Returns the notices."""
+    record = sessions.get(db, job.session)
+    if job.format in ("openai", "anthropic"):
+        return _write_context(db, record, OPENAI if job.format == "openai" else ANTHROPIC, file)
+    log, every_key = export_log.dump(db, record)
+    rows = chain.outline(db, record.head)
+    keys = [row.key for row in rows]
+    has_more = len(every_key) > len(keys)
+    about = _about(db, record)
+    if job.revisions:
+        omni.write(file, about, log, _visible(db, every_key))
+        warning = "It holds the old revisions too, with all that was dropped or edited."
+        return [warning] if has_more else []
+    if has_more or about.parent:  # The title may quote a message that is gone.
+        about.title = title_from(map(without_instructions, _entries(db, keys)))
+    if job.format == "markdown":
+        title = about.title or about.name or job.session
+        file.write(markdown.export(_visible(db, keys), title, about.system).encode())
+        return []
+    start = omni.Revision(
+        kind="start",
+        summary="from an export",
+        actor="omni",
+        time=about.created,
+        adds=[(place, bool(row.intact)) for place, row in enumerate(rows)],
+    )
+    omni.write(file, replace(about, draft="", queue=[]), omni.Log([start], 0), _visible(db, keys))
+    notice = "Old revisions, the draft and the queue are left out. --revisions adds them."
+    return [notice] if has_more or about.draft or about.queue else []
+
+
+def _entries(db: Db, keys: Iterable[int]) -> Iterator[Entry]:
+    return (chain.get_entry(db, key) for key in keys)
+
+
+def _visible(db: Db, keys: list[int]) -> Iterator[Entry]:
+    """The entries are read twice, so that they need not all be in memory."""
+    mentioned = mentioned_in(_entries(db, keys))
+    return (visible(entry, mentioned) for entry in _entries(db, keys))
+
+
+def _write_context(db: Db, record: StoredSession, form: Form, file: BinaryIO) -> list[str]:
+    links = chain.links_since_clear(db, record.head)
+    mentioned = mentioned_in(link.entry for link in links)
+    # Anthropic's form has no reasoning without a signature.
+    seen = (replace(link, entry=visible(link.entry, mentioned, signed=True)) for link in links)
+    context = derive(seen, form.engine, window=sys.maxsize)
+    encoded = msgspec.json.encode(form.export(context.messages, record.system))
+    file.writelines((msgspec.json.format(encoded), b"\n"))
+    return [note.text for note in context.notes]
+
+
+def _about(db: Db, record: StoredSession) -> omni.About:
+    session = record.session
+    fields = msgspec.structs.asdict(session).items()
+    return omni.About(
+        **{name: value for name, value in fields if name in omni.About.__struct_fields__},
+        system=record.system,
+        state="stopped" if record.state in ("running", "waiting") else record.state,
+        paused=record.paused,
+        archived=record.archived,
+        draft=unsent.draft(db, session.id),
+        queue=[waiting.message for waiting in unsent.queue(db, session.id)],
+    )

@@ -1,0 +1,149 @@
+"""`apply` and `diff`."""
+
+import os
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.files import timeline
+from omni_daemon.features.files.restore import Restore, git_env, require_no_turn_in
+from omni_daemon.features.files.worktrees import move, only_its_own
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import sessions
+from omni_daemon.store.effects import EngineOutOfSync
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.writer import Writer
+from omni_daemon.workspace.capture import Snapshot
+from omni_daemon.workspace.checkout import Checkout, branch_of, find_checkout
+from omni_daemon.workspace.committed import is_in_history
+from omni_daemon.workspace.merge import Step
+from omni_daemon.workspace.workspaces import checkout_at
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Note
+from omni_protocol.requests.apply import Apply, FileReport, Merged
+from omni_protocol.views import Session, listed
+
+
+@operation
+async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
+    record, workspaces = caller.find(daemon, request.session), daemon.snapshots.workspaces
+    own_id, env = record.session.id, git_env(daemon, caller, record.session.id)
+    worktree = workspaces.worktree(record.session.cwd)
+    if worktree is None:
+        message = f"Session {own_id} has no worktree: it works in {record.session.cwd} itself."
+        raise OmniError("conflict", message, "`omni rerun --worktree` makes a fork that has one.")
+    if not workspaces.has(worktree.base):
+        message = "The snapshot that this attempt started from held a secret, and was redacted."
+        raise OmniError("not_found", message, f"Its files are still in {worktree.root}.")
+    origin = _origin_of(worktree, env)
+    require_no_turn_in(daemon, worktree.root)
+    now = await workspaces.snapshot(checkout_at(worktree.root, env))
+    superseded = _superseded(daemon, record, worktree, strict=request.replace)
+    notices, instead = [], f"Commit or undo those changes, or copy by hand from {worktree.root}."
+    if superseded and not request.replace:
+        option = f"`omni apply {own_id} --replace` first takes back"
+        notices = [f"{option} what the turns that this attempt replaces changed here."]
+        instead = notices[0]
+    home = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
+    began_at = (await workspaces.record(worktree.steps_to(now.id)[0][0])).head
+    notices += await trio.to_thread.run_sync(_moved_on, origin, worktree, began_at)
+    restore = Restore(
+        daemon=daemon,
+        checkout=origin,
+        steps=superseded if request.replace else [],
+        cwd=home,
+        on_conflict=instead,
+        attempt=await workspaces.attempt(worktree, now.id, env),
+    )
+    others = _rivals_in_worktrees(daemon, record.session)
+    if request.dry_run:
+        return Merged(record.session, await restore.preview(), others, notices)
+
+    async with restore.carried_out() as (report, record_change):
+        if not os.path.isdir(home):
+            home = worktree.origin
+
+        def come_home(writer: Writer) -> Session:
+            writer.record.require_no_turn()
+            record_change(writer, False)
+            move(writer.session, worktree.root, worktree.origin)
+            writer.session.cwd = os.path.realpath(home)
+            writer.record.grants, writer.record.archived = [], False
+            writer.effects.append(EngineOutOfSync())
+            writer.append(Note("files", f"Applied to {worktree.origin}, where it now works."))
+            caller.make_current(writer)
+            return writer.session
+
+        session = await daemon.update(own_id, come_home)
+    notices = await _leave(daemon, session, _applied(worktree, now, report), env)
+    return Merged(session, report, others, notices)
+
+
+def _origin_of(worktree: Worktree, env: Environment) -> Checkout:
+    origin = checkout_at(worktree.origin, env)
+    if not find_checkout(origin.root, env):
+        message = (
+            f"The repository at {origin.root} is not a project, so omni changes nothing in it."
+        )
+        raise OmniError("conflict", message, f"The attempt's files are in {worktree.root}.")
+    return origin
+
+
+def _moved_on(origin: Checkout, worktree: Worktree, began_at: str | None) -> list[str]:
+    """Says if the checkout is no longer on the line of work that the attempt was made for."""
+    branch = branch_of(origin)
+    now = f"the checkout is now on {branch or 'a detached HEAD'}. The changes go there."
+    if worktree.branch and worktree.branch != branch:
+        return [f"The attempt began on the branch {worktree.branch}, but {now}"]
+    if began_at and not is_in_history(origin.git, began_at):
+        return [f"The attempt began at {began_at[:12]}, in another line of commits: {now}"]
+    return []
+
+
+def _superseded(
+    daemon: Daemon, record: StoredSession, worktree: Worktree, strict: bool
+) -> list[Step]:
+    if worktree.next_effect is None:
+        return []
+    try:
+        db = daemon.database.reader
+        return timeline.back_since(db, record, worktree.next_effect, worktree.origin)
+    except OmniError:
+        if strict:
+            raise
+        return []
+
+
+def _rivals_in_worktrees(daemon: Daemon, session: Session) -> list[str]:
+    rivals = (sessions.exactly(daemon.database.reader, rival) for rival in session.rivals)
+    workspaces = daemon.snapshots.workspaces
+    return [each.session.id for each in rivals if each and workspaces.worktree(each.session.cwd)]
+
+
+def _applied(worktree: Worktree, now: Snapshot, report: FileReport) -> Worktree:
+    skipped = sorted({*worktree.skipped, *report.skipped})
+    return replace(worktree, base=now.id, inherited=[], skipped=skipped)
+
+
+async def _leave(
+    daemon: Daemon, session: Session, worktree: Worktree, env: Environment
+) -> list[str]:
+    """Removes the worktree unless something is only there. Returns the notices."""
+    workspaces, stays = daemon.snapshots.workspaces, f"The worktree {worktree.root} stays"
+    db = daemon.database.reader
+    # An owner that no longer exists was removed with --keep-worktree.
+    if worktree.is_given_away or (worktree.owner and not sessions.exactly(db, worktree.owner)):
+        workspaces.give_away(worktree)
+        return [f"{stays}: it is yours."]
+    workspaces.save(worktree := replace(worktree, owner=session.id))
+    if worktree not in only_its_own(daemon, session.id, session.cwd):
+        return [f"{stays}: another session works in it."]
+    try:
+        only_there = (await workspaces.remove_if_safe(worktree, env)).names
+    except OmniError as error:
+        return [f"{stays}. {error.problem.message}"]
+    return [f"{stays}, as only it has {listed(only_there)}."] if only_there else []

@@ -1,0 +1,106 @@
+"""Changing the user's files together with the store: both happen, or neither does."""
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.features.caller import Caller
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import receipts, snapshots
+from omni_daemon.store.snapshots import FileEffect
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.processes import directory_gone
+from omni_daemon.workspace.checkout import Checkout, enclosing_checkout, find_checkout
+from omni_daemon.workspace.merge import Attempt, Outcome, Step
+from omni_daemon.workspace.workspaces import all_steps
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.apply import FileReport
+from omni_protocol.views import listed
+
+
+def git_env(daemon: Daemon, caller: Caller, session_id: str | None) -> Environment:
+    """It only says where git and its settings are, so the daemon's own can stand in."""
+    return caller.env_for(daemon, session_id) or os.environ
+
+
+def checkout_of(cwd: str, env: Environment) -> Checkout:
+    if checkout := find_checkout(cwd, env):
+        return checkout
+    if not os.path.isdir(cwd):
+        raise directory_gone(cwd)
+    hint = "After `git init`, omni keeps snapshots from the next turn on."
+    if around := enclosing_checkout(cwd, env):
+        message = f"The repository at {around.root} is not a project, so {cwd} has no snapshots."
+        hint = "After `git init` in a project's own folder, omni keeps snapshots of that."
+        raise OmniError("not_found", message, f"No file was changed. {hint}")
+    raise OmniError("not_found", f"{cwd} is in no git repository, so it has no snapshots.", hint)
+
+
+def require_no_turn_in(daemon: Daemon, root: str) -> None:
+    for live in daemon.live_sessions.values():
+        if live.turn:
+            record = daemon.record(live.id)
+            checkout = find_checkout(record.session.cwd, {})
+            if checkout and checkout.root == root:
+                record.require_no_turn()
+
+
+@dataclass
+class Restore:
+    daemon: Daemon
+    checkout: Checkout
+    steps: list[Step]
+    cwd: str
+    """The directory of the session that it is for."""
+    on_conflict: str
+    """What the user can do instead."""
+    attempt: Attempt | None = None
+
+    async def preview(self) -> FileReport:
+        require_no_turn_in(self.daemon, self.checkout.root)
+        workspaces = self.daemon.snapshots.workspaces
+        return self._report(await workspaces.preview(self.checkout, self.steps, self.attempt))
+
+    @asynccontextmanager
+    async def carried_out(self) -> AsyncIterator[tuple[FileReport, Callable[[Writer, bool], None]]]:
+        """The files have changed when the body runs, and go back unless it records that.
+
+        It does so by calling the function in its transaction, saying whether undoing the
+        session's current revision is to take the change back.
+        """
+        root, label = self.checkout.root, f"files-{os.urandom(8).hex()}"
+
+        def record(writer: Writer, is_revision: bool) -> None:
+            if steps := all_steps(self.steps, self.attempt):
+                revision = writer.record.position if is_revision else None
+                snapshots.save(writer.db, writer.record, revision, FileEffect(root, steps))
+                receipts.add(writer.db, label, writer.id, "")
+
+        require_no_turn_in(self.daemon, root)
+        workspaces = self.daemon.snapshots.workspaces
+        applying = workspaces.applying(self.checkout, self.steps, label, self.cwd, self.attempt)
+        async with applying as outcome:
+            yield self._report(outcome), record
+
+    def _report(self, outcome: Outcome) -> FileReport:
+        if outcome.conflicts:
+            message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
+            raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
+        return FileReport(
+            root=self.checkout.root,
+            changes=outcome.changes,
+            skipped=outcome.skipped,
+            spans_commits=outcome.spans_commits,
+            notices=[*_notices(outcome)],
+        )
+
+
+def _notices(outcome: Outcome) -> Iterator[str]:
+    if names := listed(outcome.spared):
+        yield f"Your uncommitted work is kept, although the attempt discarded it: {names}"
+    if names := listed(outcome.moved_in):
+        yield f"Not removed, as it may be the only copy of an ignored or oversized file: {names}"
+    if names := listed(outcome.copied):
+        yield f"What may be your only copy of {names} is kept in {outcome.copies}"

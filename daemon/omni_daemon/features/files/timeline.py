@@ -1,0 +1,122 @@
+"""From a place in a conversation to the snapshots that take the files there."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from omni_daemon.store import chain, revisions, snapshots
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
+from omni_daemon.store.revisions import Logged
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.snapshots import FileEffect
+from omni_daemon.workspace.merge import Step
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
+
+_NEVER_TAKEN = "its turn was imported, is unfinished, or ran without git or with snapshots off"
+
+
+class Point(Struct):
+    """The files as they were at one message."""
+
+    snapshot: str
+    root: str
+    next_effect: int
+    """Effects from this one on came after it."""
+
+
+def _missing(what: str, why: str | None, hint: str) -> OmniError:
+    message = f"The snapshot of the files for {what} is missing: {why or _NEVER_TAKEN}."
+    return OmniError("not_found", message, f"No file was changed. {hint}")
+
+
+def message_at(db: Db, head: Head, index: int) -> Message | None:
+    node = chain.at_index(db, head, index)
+    return chain.get_message(db, node.entry) if node else None
+
+
+def point_at(db: Db, head: Head, index: int) -> Point:
+    what, hint = f"message {index}", "`--current-files` starts from the files as they are now."
+    message = message_at(db, head, index)
+    found = snapshots.of_message(db, message.id) if message else None
+    if not found and message and message.role == "user":
+        # An edited prompt is a new message, but its reply still knows the turn.
+        reply = message_at(db, head, index + 1)
+        of_reply = snapshots.of_message(db, reply.id) if reply and reply.role != "user" else None
+        found = (of_reply[0], "start") if of_reply else None
+    if not found:
+        raise _missing(what, None, hint)
+    effect, moment = found
+    if moment == "middle" and effect.steps:
+        hint = f"Choose that turn's prompt or its last reply. {hint}"
+        raise _missing(what, "it is between two tool calls of one turn", hint)
+    snapshot = effect.start if moment == "start" else effect.end
+    if snapshot is None:
+        raise _missing(what, effect.missing, hint)
+    assert effect.id is not None
+    return Point(snapshot, effect.root, effect.id + (moment != "start"))
+
+
+def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) -> list[Step]:
+    """Takes back all that the session and its relatives did in `root` after a message."""
+    point = point_at(db, head, index)
+    if point.root == root:
+        return back_since(db, record, point.next_effect, root)
+    # The session has moved since, and the turns in its history came with it.
+    later: dict[int | None, FileEffect] = {}
+    for link in chain.links_from(db, head, index):
+        if isinstance(link.entry, Message) and (found := snapshots.of_message(db, link.entry.id)):
+            later[found[0].id] = found[0]
+    return _backwards(_steps_of(e for e in later.values() if (e.id or 0) >= point.next_effect))
+
+
+def back_since(db: Db, record: StoredSession, first_effect: int, root: str) -> list[Step]:
+    effects = snapshots.of_family_since(db, record.family, first_effect)
+    return _backwards(_steps_of(effect for effect in effects if effect.root == root))
+
+
+def _steps_of(effects: Iterable[FileEffect]) -> list[Step]:
+    steps = []
+    for effect in effects:
+        if effect.steps is None:
+            raise _missing("a later turn", effect.missing, "`rerun --worktree` does not need it.")
+        steps += effect.steps
+    return steps
+
+
+def _backwards(steps: Sequence[Step]) -> list[Step]:
+    """A step and its undoing cancel out, so that neither can conflict with the user's edits."""
+    result: list[Step] = []
+    for old, new in reversed(steps):
+        if result and result[-1] == (old, new):
+            result.pop()
+        else:
+            result.append((new, old))
+    return result
+
+
+def between_revisions(db: Db, record: StoredSession, start: int, target: int) -> list[Step]:
+    """Back from `start` to the revision that the two share, then forward to `target`."""
+    back: list[Step] = []
+    forward: list[Step] = []
+    here, there = (revisions.get(db, record.session.id, number) for number in (start, target))
+    while here.number != there.number:
+        # A revision's base is always older, so the newer of the two is not the shared one.
+        if here.number > there.number:
+            back = _of_revision(db, record, here) + back
+            here = revisions.get(db, record.session.id, here.base or 0)
+        else:
+            forward = _of_revision(db, record, there) + forward
+            there = revisions.get(db, record.session.id, there.base or 0)
+    return _backwards(back) + forward
+
+
+def _of_revision(db: Db, record: StoredSession, revision: Logged) -> list[Step]:
+    effect = snapshots.of_revision(db, record, revision.number)
+    if effect and effect.steps is not None:
+        return effect.steps
+    if effect or revision.kind == "turn":
+        hint = "Without --files, only the conversation goes back."
+        raise _missing(f"revision {revision.number}", effect.missing if effect else None, hint)
+    return []

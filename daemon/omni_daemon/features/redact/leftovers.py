@@ -1,0 +1,42 @@
+"""Erasing what engines have left outside omni's folder."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from omni_daemon.engines.leftovers import all_listings
+from omni_daemon.features.redact import files
+from omni_daemon.features.redact.secret import Secret
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import mentions
+from omni_protocol import limits
+
+_LARGEST_REWRITTEN = 128 * limits.MIB
+
+
+async def sweep(daemon: Daemon) -> None:
+    """Removes the files that no message names any more, such as those of a removed session."""
+    await daemon.wait_for_closing_engines()
+    listings = all_listings(daemon.scratch_root)
+    in_use = {scratch.leftovers.file for scratch in daemon.scratch_folders}
+    if not (ended := [listing for listing in listings if listing.file not in in_use]):
+        return
+    folders = {place.folder.name for listing in ended for place in listing.places()}
+    named = await daemon.database.read(lambda db: mentions.paths_from(db, folders))
+    for listing in ended:
+        await trio.to_thread.run_sync(listing.remove_all_but, named)
+
+
+def leftovers_holding(scratch_root: Path, secret: Secret, *, erase: bool) -> int:
+    """The rest of each file stays, since a session may need it."""
+    roots = [path for listing in all_listings(scratch_root) for path in listing.paths()]
+    holders = [path for path in files.files_under(*roots) if files.holds_whole(path, secret)]
+    for path in holders if erase else ():
+        with suppress(FileNotFoundError):
+            if path.stat().st_size > _LARGEST_REWRITTEN:
+                path.write_bytes(b"")
+            else:
+                text = path.read_bytes().decode(errors="surrogateescape")
+                path.write_bytes(secret.erased(text).encode(errors="surrogateescape"))
+    return len(holders)

@@ -1,0 +1,60 @@
+"""The copies of a secret that `redact` cannot erase, as lines for the user."""
+
+from collections.abc import Mapping, Sequence
+
+import trio
+
+from omni_daemon.features.redact import files
+from omni_daemon.features.redact.secret import Secret
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import loans, origins
+from omni_protocol import paths
+from omni_protocol.views import Session, listed
+
+_OWN_FILES = {
+    "claude": "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
+    "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
+    "search all of ~/.claude and $TMPDIR/claude-UID/.",
+    "codex": "After `omni open` or a turn under omni 0.1, Codex may have it in "
+    "~/.codex/logs_2.sqlite and ~/.codex/history.jsonl.",
+    "gemini": "If you typed it in `omni open`, Gemini has it in ~/.gemini/tmp/*/logs.json.",
+    "acp": "An ACP agent keeps its own record of each session.",
+}
+
+
+async def out_of_reach(
+    daemon: Daemon,
+    secret: Secret,
+    sessions: Sequence[Session],
+    elsewhere: Mapping[str, int],
+    is_erased: bool,
+) -> list[str]:
+    db, lines = daemon.database.reader, []
+    if sessions:
+        lines.append("The model's provider has it if it was ever sent, so revoke or change it.")
+        lines.append("So may exports, chat files, copies made by `omni backup`, and scrollback.")
+    tables = daemon.config.last_good().engines
+    kinds = {tables[s.engine].kind if s.engine in tables else s.engine for s in sessions}
+    lines += [text for kind, text in _OWN_FILES.items() if kind in kinds]
+    if imported := [path for session in sessions for path in origins.files_of(db, session.id)]:
+        lines.append(f"Files that were imported, which omni never changes: {listed(imported)}")
+    ids = {session.id for session in sessions}
+    lines += [
+        f"{loan.kind}'s own interface has session {loan.session} open, in {loan.file}. Quit it."
+        for loan in loans.all_loans(db)
+        if loan.session in ids
+    ]
+    if "snapshot of files" in elsewhere:
+        lines.append("A file in one of your checkouts held it. While it does, snapshots will too.")
+    workspaces = daemon.snapshots.workspaces
+    worktrees = (each.root for each in workspaces.worktrees())
+    roots = [paths.config_file(), str(workspaces.kept), *worktrees]
+    if yours := await trio.to_thread.run_sync(_holding, roots, secret):
+        lines.append(f"Files of yours in omni's folders: {listed(yours)}")
+    if is_erased and await daemon.database.read(lambda db: files.is_in(db, secret, "entries")):
+        lines.append("omni's store has it in a path, an id or a setting, which has to stay.")
+    return lines
+
+
+def _holding(roots: list[str], secret: Secret) -> list[str]:
+    return [str(path) for path in files.files_under(*roots) if files.holds_whole(path, secret)]

@@ -1,0 +1,158 @@
+from collections import Counter
+from functools import partial
+
+import trio
+
+from omni_daemon.engines.scratch import Scratch
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.exchange import staging
+from omni_daemon.features.redact import files, fingerprints
+from omni_daemon.features.redact.leftovers import leftovers_holding
+from omni_daemon.features.redact.out_of_reach import out_of_reach
+from omni_daemon.features.redact.purge import purge
+from omni_daemon.features.redact.secret import MARK, Secret, pieces_of
+from omni_daemon.features.redact.tables import Findings, entries_holding
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.session import LiveSession
+from omni_daemon.store import sessions
+from omni_daemon.store.writer import Transaction
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.redact import (
+    LEAST_SECRET_BYTES,
+    MOST_SECRET_BYTES,
+    Holder,
+    Redact,
+    Redacted,
+)
+
+_STOPPED = "Stopped: its engine held a secret that was redacted."
+
+
+@operation
+async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
+    pieces = pieces_of(_checked(request.secret.strip()))
+    secret, database, erase = Secret(pieces), daemon.database, request.erase
+    if erase:
+        async with staging.ONE_AT_A_TIME:  # Every import from here on leaves it out.
+            new = await database.read(lambda db: fingerprints.new_fingerprints(db, pieces))
+            await database.write(lambda db: fingerprints.add(db, new))
+    earlier = await database.read(lambda db: entries_holding(db, secret))
+    cached = await trio.to_thread.run_sync(_caching, daemon.scratch_folders, secret)
+    if erase:
+        found, stopped = await _erase(daemon, caller, secret, earlier, cached)
+    else:
+        found = await database.read(lambda db: Findings(db, secret, earlier))
+        stopped = _at_work(_knowing(daemon, secret, found, cached))
+    elsewhere = found.places.pop(None, Counter())
+    elsewhere += Counter(
+        {
+            "engine cache": len(cached),
+            "engine file": await trio.to_thread.run_sync(
+                partial(leftovers_holding, daemon.scratch_root, secret, erase=erase)
+            ),
+            "saved text file": await trio.to_thread.run_sync(
+                partial(files.texts_holding, secret, erase=erase)
+            ),
+            "backup of the store": await trio.to_thread.run_sync(
+                partial(files.backups_holding, database.path, secret, erase=erase)
+            ),
+            "snapshot of files": await _snapshots(daemon, pieces, erase),
+        }
+    )
+    if erase:
+        await purge(daemon, "The secret is erased from every session")
+    holding = {
+        key: record.session
+        for key in found.places
+        if key and (record := sessions.exactly(database.reader, key))
+    }
+    holders = [
+        Holder(key, secret.erased(session.title), found.places[key], found.examples.get(key, ""))
+        for key, session in holding.items()
+    ]
+    left = await out_of_reach(daemon, secret, [*holding.values()], elsewhere, erase)
+    return Redacted(holders, elsewhere, stopped, secret.erased(left))
+
+
+def _checked(secret: str) -> str:
+    if len(secret.encode()) < LEAST_SECRET_BYTES or secret in MARK:
+        message = "That is too short to tell from other text, and erasing cannot be undone."
+        hint = (
+            f"Give at least {LEAST_SECRET_BYTES} characters: add what stands next to it, "
+            "as `omni search` shows it."
+        )
+        raise OmniError("usage", message if secret else "No secret was given.", hint)
+    if len(secret.encode()) > MOST_SECRET_BYTES:
+        message = f"The secret is over {MOST_SECRET_BYTES // 1024} KiB."
+        raise OmniError("too_large", message, "Give one secret at a time.")
+    return secret
+
+
+def _caching(folders: list[Scratch], secret: Secret) -> list[Scratch]:
+    """An engine's files may hold it although no message does, as when a sub-agent said it."""
+    return [
+        scratch
+        for scratch in folders
+        if any(
+            files.holds_whole(path, secret)
+            for path in files.files_under(scratch.folder, *scratch.owned())
+        )
+    ]
+
+
+def _knowing(
+    daemon: Daemon, secret: Secret, found: Findings, cached: list[Scratch]
+) -> list[LiveSession]:
+    """Returns the sessions whose engine holds it, or is about to."""
+    return [
+        live
+        for live in daemon.live_sessions.values()
+        if live.id in found.in_context
+        or live.scratch_folder in cached
+        or (live.turn and secret.is_in((live.turn.streaming, live.turn.requests)))
+    ]
+
+
+def _at_work(knowing: list[LiveSession]) -> list[str]:
+    return [live.id for live in knowing if live.turn or live.has_background_work]
+
+
+async def _erase(
+    daemon: Daemon,
+    caller: Caller,
+    secret: Secret,
+    earlier: tuple[list[int], int],
+    cached: list[Scratch],
+) -> tuple[Findings, list[str]]:
+    """Erases and stops the engines that knew it, until none has had a last word to add."""
+
+    def erase(transaction: Transaction) -> Findings:
+        found = Findings(transaction.db, secret, earlier)
+        found.erase(transaction, caller.client)
+        return found
+
+    rounds: list[Findings] = []
+    stopped: list[str] = []
+    while True:
+        async with daemon.indexer.paused():
+            rounds.append(await daemon.transact(erase))
+        # No task runs from the commit until the engines are told, so none starts a turn on one.
+        knowing = _knowing(daemon, secret, rounds[-1], cached)
+        stopped += (at_work := _at_work(knowing))
+        # Spares and asides go too, since what they were given is not known.
+        await daemon.stop_engines({live.id for live in knowing}, _STOPPED)
+        if not at_work:
+            break
+        earlier, cached = ([], earlier[1]), []
+    for later in rounds[1:]:
+        for key, places in later.places.items():
+            rounds[0].places[key] += places
+    return rounds[0], list(dict.fromkeys(stopped))
+
+
+async def _snapshots(daemon: Daemon, pieces: list[str], erase: bool) -> int:
+    # Each is a pass over all snapshots. One line stands for a key in other layouts.
+    sought = {pieces[0], max(pieces[1:] or pieces, key=len)}
+    counts = [await daemon.snapshots.redact(piece, erase=erase) for piece in sought]
+    return sum(counts) if erase else max(counts)

@@ -1,0 +1,196 @@
+"""Finding a secret in every table, and erasing it. This is the one place that changes an entry."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from omni_daemon.features.redact.secret import MARK, Secret
+from omni_daemon.history.searching import snippet_of, words_of
+from omni_daemon.store import approvals, chain, index, sessions, unsent
+from omni_daemon.store.database import Db
+from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.events import HistoryChanged
+from omni_protocol.messages import Entry, Message
+from omni_protocol.views import InboxItem
+
+PLAIN_COLUMNS: dict[str, tuple[str, type]] = {
+    "revisions.summary": ("log line", str),
+    "revisions.actor": ("log line", str),
+    "queue.message": ("queued message", Message),
+    "queue.actor": ("queued message", str),
+    "checkpoints.message": ("unfinished reply", Message),
+    "drafts.text": ("draft", str),
+    "approvals.reason": ("reason for a denial", str),
+}
+"""What users call each, and its type. A test holds that no column of the store is overlooked."""
+
+_SUMMARY = "a secret was erased"
+_KINDS = {"note": "note", "aside": "note", "compaction": "summary"}
+
+
+def entries_holding(db: Db, secret: Secret, after: int = 0) -> tuple[list[int], int]:
+    """Their keys, and the last key that was looked at. This is what takes long."""
+    keys, last = [], after
+    rows: Iterable[Any] = db.execute("SELECT id, body FROM entries WHERE id > ?", (after,))
+    for last, body in rows:
+        if secret.may_be_in(body) and secret.is_in(chain.get_entry(db, last)):
+            keys.append(last)
+    return keys, last
+
+
+class Findings:
+    """Where a secret is in one snapshot, given what `entries_holding` said of an earlier one."""
+
+    def __init__(self, db: Db, secret: Secret, earlier: tuple[list[int], int]) -> None:
+        self._db, self._secret = db, secret
+        self.places: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        """By session."""
+        self.examples: dict[str, str] = {}
+        self.in_context: set[str] = set()
+        """The sessions whose engine would be given it."""
+        self._keys = {*earlier[0], *entries_holding(db, secret, earlier[1])[0]}
+        self._spoiled: set[int] = set()
+        self._cells: list[tuple[str, str | None, Any, Any]] = []
+        self._parked: list[InboxItem] = []
+        self._look_at_histories(self._look_at_sessions())
+        self._look_at_columns()
+        self._look_at_approvals()
+
+    def _look_at_sessions(self) -> dict[str, int]:
+        """Returns those whose system instructions hold it, with their families."""
+        instructed = {}
+        rows: Iterable[Any] = self._db.execute("SELECT id, record FROM sessions")
+        for session_id, body in rows:
+            if not self._secret.may_be_in(body):
+                continue
+            record = sessions.get(self._db, session_id)
+            session = record.session
+            fields = {"title": session.title, "name": session.name, "error": session.problem}
+            others = {"system prompt": record.system, "permission": record.grants}
+            if self._secret.is_in(record):
+                named = (fields | others).items()
+                self.places[session_id].update(k for k, each in named if self._secret.is_in(each))
+            if self._secret.is_in(record.system):
+                instructed[session_id] = record.family
+        self.in_context.update(instructed)
+        return instructed
+
+    def _look_at_histories(self, instructed: dict[str, int]) -> None:
+        query = "SELECT family FROM nodes WHERE entry = ?"
+        families = {row[0] for key in self._keys for row in self._db.execute(query, (key,))}
+        for family in {*families, *instructed.values()}:
+            self._look_at_family(family, family in instructed.values())
+
+    def _look_at_family(self, family: Any, has_other_instructions: bool) -> None:
+        db = self._db
+        # For each node, the nearest one at or above it that holds the secret.
+        nearest: dict[int | None, int | None] = {None: None}
+        holders: dict[int, tuple[int | None, int, str]] = {}
+        after_a_change: set[int] = set()
+        rows: Iterable[Any] = db.execute(
+            """SELECT n.id, parent, entry, kind FROM nodes n JOIN entries e ON e.id = entry
+               WHERE family = ? ORDER BY n.id""",
+            (family,),
+        )
+        for node, parent, key, kind in rows:
+            nearest[node] = nearest[parent]
+            if key in self._keys:
+                holders[node], nearest[node] = (nearest[parent], key, kind), node
+            is_changed = key in self._keys and _KINDS.get(kind) != "note"
+            if is_changed or (parent in after_a_change and kind != "clear"):
+                after_a_change.add(node)
+        self._spoiled |= {n for n in nearest if n} if has_other_instructions else after_a_change
+        for record in sessions.in_family(db, family):
+            own_id, reached = record.session.id, set()
+            if record.head in after_a_change:
+                self.in_context.add(own_id)
+            heads: Any = db.execute("SELECT head FROM revisions WHERE session = ?", (own_id,))
+            for (head,) in heads:
+                node = nearest[head]
+                while node and node not in reached:
+                    reached.add(node)
+                    node = holders[node][0]
+            for key, kind in sorted({holders[node][1:] for node in reached}):
+                self.places[own_id][_KINDS.get(kind, "message")] += 1
+                if not self.examples.get(own_id):
+                    self.examples[own_id] = self._example(chain.get_entry(db, key))
+
+    def _example(self, entry: Entry) -> str:
+        if not isinstance(entry, Message):
+            return ""
+        shown = snippet_of(words_of(self._secret.erased(entry)), MARK)
+        return shown[0] if shown else ""
+
+    def _look_at_columns(self) -> None:
+        for name, (label, shape) in PLAIN_COLUMNS.items():
+            table, column = name.split(".")
+            query = f"SELECT session, CAST({column} AS BLOB) FROM {table} WHERE {column} NOT NULL"
+            rows: Iterable[Any] = self._db.execute(query)
+            for session_id, data in rows:
+                if not self._secret.may_be_in(data):
+                    continue
+                old: Any = data.decode() if shape is str else msgspec.json.decode(data, type=shape)
+                if (new := self._secret.erased(old)) != old:
+                    if shape is not str:
+                        old, new = data, msgspec.json.encode(new)
+                    self._cells.append((name, session_id, old, new))
+                    self.places[self._if_there(session_id)][label] += 1
+
+    def _look_at_approvals(self) -> None:
+        for item in approvals.pending(self._db):
+            parked = approvals.parked_under(self._db, item.id)
+            if self._secret.is_in((item, parked.asker, msgspec.json.decode(parked.params))):
+                self._parked.append(item)
+                self.places[self._if_there(item.session)]["request for approval"] += 1
+
+    def _if_there(self, session_id: str | None) -> str | None:
+        return session_id if session_id and sessions.exactly(self._db, session_id) else None
+
+    def erase(self, transaction: Transaction, actor: str) -> None:
+        db = self._db
+        index.forget(db, self._keys)
+        for key in self._keys:
+            if db.execute("SELECT 1 FROM entries WHERE id = ?", (key,)).get:
+                _overwrite(db, key, self._secret.erased(chain.get_entry(db, key)))
+        # Signed or encrypted reasoning that followed the secret may hold it, and would be refused.
+        db.executemany("UPDATE nodes SET intact = 0 WHERE id = ?", zip(self._spoiled))
+        for name, session_id, old, new in self._cells:
+            table, column = name.split(".")
+            query = f"UPDATE {table} SET {column} = ? WHERE session IS ? AND {column} = ?"
+            db.execute(query, (new, session_id, old))
+        for item in self._parked:
+            approvals.resolve(transaction, item, "withdrawn", reason="It held a redacted secret.")
+        for session_id, places in self.places.items():
+            if session_id:
+                self._erase_record(transaction, session_id)
+                _announce(transaction.open(session_id), places, self._secret.erased(actor))
+
+    def _erase_record(self, transaction: Transaction, session_id: str) -> None:
+        record, secret = sessions.get(self._db, session_id), self._secret
+        # With a mark in it, a name might not be unique, and a grant would allow something else.
+        record.grants = [grant for grant in record.grants if not secret.is_in(grant)]
+        if secret.is_in(record.session.name):
+            record.session = replace(record.session, name=None)
+        transaction.writers[session_id] = Writer(self._db, secret.erased(record))
+
+
+def _overwrite(db: Db, key: int, entry: Entry) -> None:
+    packed = chain.pack(entry)
+    db.execute(
+        "UPDATE entries SET tokens = ?, preview = ?, body = ? WHERE id = ?",
+        (packed.row.tokens, packed.row.preview, memoryview(packed.body), key),
+    )
+
+
+def _announce(writer: Writer, places: Counter[str], actor: str) -> None:
+    session, updated = writer.session, writer.session.updated
+    writer.log("redact", _SUMMARY, actor)
+    session.updated, session.last_line = updated, chain.last_preview(writer.db, writer.record.head)
+    writer.events.append(HistoryChanged(writer.id, _SUMMARY))
+    if "queued message" in places:
+        writer.queue_changed()
+    if "draft" in places:
+        writer.set_draft(unsent.draft(writer.db, writer.id), by="")

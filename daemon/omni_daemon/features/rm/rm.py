@@ -1,0 +1,113 @@
+from contextlib import suppress
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.files.restore import git_env
+from omni_daemon.features.files.worktrees import only_its_own, pass_on
+from omni_daemon.features.redact.purge import purge
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import approvals, removal, snapshots
+from omni_daemon.store.writer import Transaction
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
+from omni_protocol.events import SessionRemoved
+from omni_protocol.requests.rm import CheckRemoval, Losses, Remove, WorktreeFate
+from omni_protocol.views import listed
+
+
+@operation
+async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -> Losses:
+    record, workspaces = caller.find(daemon, request.session), daemon.snapshots.workspaces
+    record.require_no_turn()
+    session, env = record.session, git_env(daemon, caller, record.session.id)
+    discarded = {}
+    for worktree in only_its_own(daemon, session.id, session.cwd):
+        if request.worktree == "if applied":
+            await _require_safe(daemon, session.id, worktree, env)
+        elif request.worktree == "discard" and (names := await _only_in(daemon, worktree, env)):
+            discarded[worktree.root] = names
+    effects = snapshots.lost_with(daemon.database.reader, record)
+    return Losses(
+        worktrees=discarded,
+        snapshots=len([*filter(workspaces.has, snapshots.snapshots_in(effects))]),
+        taken_away=await workspaces.taken_away(snapshots.restored_in(effects)),
+    )
+
+
+@operation
+async def remove(daemon: Daemon, caller: Caller, request: Remove) -> list[str]:
+    record = caller.find(daemon, request.session)
+    record.require_no_turn()
+    session, env = record.session, git_env(daemon, caller, record.session.id)
+    worktrees = only_its_own(daemon, session.id, session.cwd)
+    if request.worktree == "if applied":
+        for worktree in worktrees:
+            await _require_safe(daemon, session.id, worktree, env)
+    if request.worktree == "keep":
+        # Also one that another session works in, which would otherwise go with that one.
+        here = daemon.snapshots.workspaces.worktree(session.cwd)
+        worktrees += [here] if here and here not in worktrees else []
+    await remove_session(daemon, session.id)
+    pass_on(daemon, session.id)
+    folders = [await _dispose(daemon, each, request.worktree, env) for each in worktrees]
+    return [folder for folder in folders if folder]
+
+
+async def _dispose(
+    daemon: Daemon, worktree: Worktree, fate: WorktreeFate, env: Environment
+) -> str | None:
+    """Returns the folder that is left to the user, if there is one."""
+    workspaces = daemon.snapshots.workspaces
+    if fate == "discard":
+        await workspaces.remove_worktree(worktree)
+        return None
+    if fate != "keep":
+        with suppress(OmniError):  # What cannot be checked stays.
+            return await workspaces.clear_away(worktree, env)
+    return workspaces.give_away(worktree)
+
+
+async def _only_in(daemon: Daemon, worktree: Worktree, env: Environment) -> list[str]:
+    try:
+        return (await daemon.snapshots.workspaces.leftovers(worktree, env)).names
+    except OmniError as error:
+        return [f"all its files, which omni cannot check ({error.problem.message})"]
+
+
+async def _require_safe(
+    daemon: Daemon, session_id: str, worktree: Worktree, env: Environment
+) -> None:
+    hint = "`--force` deletes it all the same, and `--keep-worktree` leaves it where it is."
+    try:
+        found = await daemon.snapshots.workspaces.leftovers(worktree, env)
+    except OmniError as error:
+        message = f"The worktree {worktree.root} may hold unapplied work. {error.problem.message}"
+        raise OmniError("conflict", message, hint) from None
+    if not found.names:
+        return
+    if found.history:
+        hint = f"`git branch NAME COMMIT` keeps a commit. {hint}"
+    message = f"Only the worktree {worktree.root} has {listed(found.names)}."
+    inside = snapshots.sessions_within(daemon.database.reader, worktree.root)
+    if found.changes and session_id in inside:
+        message = f"The worktree {worktree.root} has unapplied changes: {listed(found.names)}"
+        hint = f"`omni apply {session_id}` brings them home. {hint}"
+    raise OmniError("conflict", message, hint)
+
+
+async def remove_session(daemon: Daemon, session_id: str) -> None:
+    def delete(transaction: Transaction) -> None:
+        writer = transaction.open(session_id)
+        writer.record.require_no_turn()
+        approvals.withdraw_about(transaction, session_id)
+        removal.remove(transaction.db, writer.record)
+        snapshots.forget_if_unused(transaction.db, writer.record.family)
+        del transaction.writers[session_id]
+        transaction.events.append(SessionRemoved(session_id))
+
+    async with daemon.indexer.paused():
+        await daemon.transact(delete)
+    daemon.snapshots.reclaim_soon()
+    await daemon.forget(session_id)
+    await purge(daemon, f"Session {session_id} is removed")

@@ -1,0 +1,140 @@
+"""Finding text: candidates from the index and from what it lacks, each checked in the store."""
+
+import heapq
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+import apsw
+import msgspec
+
+from omni_daemon.history.searching import folded, snippet_of, words_of
+from omni_daemon.store import chain, index, sessions
+from omni_daemon.store.database import Db
+from omni_daemon.store.index import Candidate, Survey
+from omni_daemon.store.sessions import StoredSession
+from omni_protocol.requests.search import Hit, Search
+
+# What JSON escapes, and the accents that would join the last letter of an escape.
+_OTHER_IN_JSON = re.compile(r'["\\\x00-\x1f\u0300-\u036f]')
+
+
+class Finder:
+    """`wanted.session` is a whole id, and `wanted.cwd` a real path."""
+
+    def __init__(self, db: Db, wanted: Search) -> None:
+        self._db, self._wanted = db, wanted
+        self._needle = folded(wanted.query)
+        self._query = index.Query(self._needle)
+        self._piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
+        self._piece_bytes = self._piece.encode()
+        self._sessions = self._filtered_sessions()
+        self._families = None if self._sessions is None else {*self._sessions.values()}
+        self._families_json = json.dumps([*self._families]) if self._families else None
+        self._members = cache(self._members_of)
+
+    def hits(self, limit: int) -> list[Hit]:
+        """Newest first."""
+        found: dict[tuple[str, str], Hit] = {}
+        with ExitStack() as files:
+            for key in self._candidates(files) if self._sessions != {} else ():
+                if hit := self._hit(key):
+                    # Two imported files may hold the same message, as when the engine forked.
+                    found.setdefault((hit.message, hit.snippet), hit)
+                    if len(found) == limit:
+                        break
+        return list(found.values())
+
+    def _filtered_sessions(self) -> dict[str, int] | None:
+        """With their families. None stands for all."""
+        wanted = self._wanted
+        conditions = {
+            "id = :session": wanted.session,
+            # "0" is the character after "/".
+            "(cwd = :cwd OR cwd > :top || '/' AND cwd < :top || '0')": wanted.cwd,
+            # Far quicker than parsing each record, in which no other field has this name.
+            "instr(record, :engine)": wanted.engine,
+        }
+        if not (where := " AND ".join(text for text, value in conditions.items() if value)):
+            return None
+        values = {
+            "session": wanted.session,
+            "cwd": wanted.cwd,
+            "top": wanted.cwd and wanted.cwd.rstrip("/"),
+            "engine": b'"engine":' + msgspec.json.encode(wanted.engine),
+        }
+        rows: Any = self._db.execute(f"SELECT id, family FROM sessions WHERE {where}", values)
+        return dict(rows)
+
+    def _candidates(self, files: ExitStack) -> Iterator[int]:
+        """A shard is asked only once nothing newer than all it has is left."""
+        unasked: list[tuple[float, int, Survey]] = []
+        runs: list[list[Candidate]] = []  # Each has its newest last.
+        for shard in index.shards(self._db):
+            survey = shard.survey(self._families, files)
+            runs.append(self._scan(survey.last, shard.end))
+            if survey.newest is not None:
+                unasked.append((survey.newest, shard.start, survey))
+        unasked.sort()
+        heap: list[tuple[float, int, list[Candidate]]] = []
+        while runs or heap or unasked:
+            if runs:
+                if run := runs.pop():
+                    time, key = run.pop()
+                    heapq.heappush(heap, (-time, -key, run))
+            elif unasked and (not heap or unasked[-1][0] >= -heap[0][0]):
+                runs.append(self._ask(*unasked.pop()[1:]))
+            else:
+                _, negative_key, run = heapq.heappop(heap)
+                runs.append(run)
+                yield -negative_key
+
+    def _ask(self, start: int, survey: Survey) -> list[Candidate]:
+        try:
+            return survey.candidates(self._query, self._families_json, self._wanted.role)
+        except apsw.Error:
+            return self._scan(start, survey.last)
+
+    def _may_match(self, body: bytes) -> bool:
+        """By a piece of the query that reads the same in JSON, which saves parsing."""
+        if body.isascii():
+            return self._piece_bytes in body.lower()
+        return self._piece in folded(body.decode(errors="replace"))
+
+    def _scan(self, after: int, last: int) -> list[Candidate]:
+        """Without the index."""
+        if after >= last:
+            return []
+        rows: Iterable[Any] = self._db.execute(
+            """SELECT id, body FROM entries e WHERE id > ?1 AND id <= ?2 AND message_id IS NOT NULL
+               AND (?3 IS NULL OR kind = ?3)
+               AND (?4 IS NULL OR (SELECT family FROM nodes WHERE entry = e.id)
+                                  IN (SELECT value FROM json_each(?4)))""",
+            (after, last, self._wanted.role, self._families_json),
+        )
+        likely = ((index.readable(body), key) for key, body in rows if self._may_match(body))
+        return sorted((message.time, key) for message, key in likely if message)
+
+    def _hit(self, key: int) -> Hit | None:
+        db = self._db
+        body = db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get
+        if not (body and self._may_match(body) and (message := index.readable(body))):
+            return None
+        if not (shown := snippet_of(words_of(message), self._needle)):
+            return None
+        rows: Any = db.execute("SELECT id, family FROM nodes WHERE entry = ?", (key,)).fetchall()
+        nodes = [chain.get_node(db, node_id) for node_id, _ in rows]
+        for record in self._members(rows[0][1]) if rows else ():
+            for node in nodes:
+                if chain.contains(db, record.head, node):
+                    place = (record.session.id, node.count - 1, message.role)
+                    return Hit(*place, *shown, message.id, message.time, record.session.title)
+        return None
+
+    def _members_of(self, family: int) -> list[StoredSession]:
+        members = sessions.in_family(self._db, family)
+        passing = [m for m in members if self._sessions is None or m.session.id in self._sessions]
+        return sorted(passing, key=lambda record: record.session.created)

@@ -1,0 +1,32 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.send.submit import make_prompt
+from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.hub import whisper
+from omni_daemon.store import chain
+from omni_protocol.events import AsideDelta
+from omni_protocol.messages import Note
+from omni_protocol.requests.ask import Ask
+
+
+@operation
+async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
+    make_prompt(request.text, (), literal=True)
+    record = caller.find(daemon, request.session)
+    session_id = record.session.id
+    env = caller.required_env(daemon, session_id)
+    require_trust(daemon, caller, record.session, env)
+    spec = daemon.session(session_id).spec(env)
+    links = await daemon.database.read(lambda db: chain.links_since_clear(db, record.head))
+
+    def pass_on(text: str) -> None:
+        if caller.listener:
+            whisper(caller.listener, AsideDelta(session_id, text))
+
+    with caller.while_present():
+        answer = await daemon.ask_aside(spec, links, request.text, pass_on, payer=session_id)
+
+    note = Note("aside", f"{request.text}\n\n{answer}")
+    await daemon.update(session_id, lambda writer: writer.append(note))
+    return answer

@@ -1,0 +1,42 @@
+from itertools import islice
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.send.send import recipient
+from omni_daemon.features.sessions.preview import settled
+from omni_daemon.features.sessions.settings import require_same, resolve_settings
+from omni_daemon.history.outline import messages_in
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, transcripts
+from omni_daemon.store.database import Db
+from omni_protocol.requests.attach import ListPrompts, Preview
+from omni_protocol.requests.new import Settled
+from omni_protocol.requests.send import Send
+from omni_protocol.views import ShownMessage
+
+
+@operation
+async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
+    send = Send("", request.session, new=request.new, newest=request.newest)
+    if record := recipient(daemon, caller, send):
+        require_same(record, request.settings, caller.cwd)
+        return settled(daemon, caller, record.session, [])
+    resolved = resolve_settings(daemon, caller, request.settings, None)
+    return settled(daemon, caller, resolved.session, resolved.notices)
+
+
+@operation
+async def list_prompts(daemon: Daemon, caller: Caller, request: ListPrompts) -> list[ShownMessage]:
+    head = caller.find(daemon, request.session, "read").head
+
+    def read(db: Db) -> list[ShownMessage]:
+        rows = reversed(list(enumerate(messages_in(chain.outline(db, head)))))
+        users = ((i, chain.get_message(db, row.key)) for i, row in rows if row.kind == "user")
+        typed = ((index, message) for index, message in users if not message.synthetic)
+        prompts = []
+        for index, message in islice(typed, request.limit):
+            prompts.append(transcripts.shown_message(message, index, brief=True))
+            prompts[-1].text = message.own_text
+        return prompts
+
+    return await daemon.database.read(read)

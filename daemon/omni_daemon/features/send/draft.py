@@ -1,0 +1,19 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.send.submit import require_text_size
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import unsent
+from omni_protocol.requests.draft import GetDraft, SetDraft
+
+
+@operation
+async def get_draft(daemon: Daemon, caller: Caller, request: GetDraft) -> str:
+    session_id = caller.find(daemon, request.session, "read").session.id
+    return unsent.draft(daemon.database.reader, session_id)
+
+
+@operation
+async def set_draft(daemon: Daemon, caller: Caller, request: SetDraft) -> None:
+    require_text_size(request.text)
+    session_id = caller.find(daemon, request.session).session.id
+    await daemon.update(session_id, lambda w: w.set_draft(request.text, caller.terminal or ""))

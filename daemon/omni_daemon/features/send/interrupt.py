@@ -1,0 +1,30 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, revisions, undo_log, unsent
+from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.interrupt import Interrupt, Interrupted
+
+
+@operation
+async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Interrupted:
+    session_id = caller.find(daemon, request.session).session.id
+    was_running = await daemon.session(session_id).interrupt(turn_id=request.turn)
+
+    def retract(writer: Writer) -> None:
+        prompt_id = revisions.get(writer.db, session_id, writer.record.position).prompt
+        node = chain.with_id(writer.db, writer.record.head, prompt_id or "")
+        if node is None or writer.record.state not in ("stopped", "failed"):
+            hint = f"`omni undo {session_id}` takes back a finished one."
+            raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
+        texts = (
+            chain.get_message(writer.db, node.entry).own_text,
+            unsent.draft(writer.db, session_id),
+        )
+        undo_log.undo(writer, caller.client)
+        writer.set_draft("\n\n".join(filter(None, texts)), by="")
+
+    if request.retract and (was_running or request.turn is None):
+        await daemon.update(session_id, retract)
+    return Interrupted(daemon.record(session_id).session, was_running)

@@ -1,0 +1,48 @@
+from msgspec.structs import replace
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.send.submit import make_prompt
+from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import turns, unsent
+from omni_daemon.store.writer import Writer
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import is_attached
+from omni_protocol.requests.queue import ChangeQueue, GetQueue
+from omni_protocol.views import Queued
+
+
+@operation
+async def get_queue(daemon: Daemon, caller: Caller, request: GetQueue) -> list[Queued]:
+    session_id = caller.find(daemon, request.session, "read").session.id
+    return unsent.shown_queue(daemon.database.reader, session_id)
+
+
+@operation
+async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> list[Queued]:
+    session_id = caller.find(daemon, request.session).session.id
+    env = caller.required_env(daemon, session_id) if request.release else None
+
+    def change(writer: Writer) -> list[Queued]:
+        by_id = {waiting.message.id: waiting for waiting in unsent.queue(writer.db, session_id)}
+        if not by_id.keys() >= {*request.texts, *request.drop, *request.hold}:
+            message = "That message has left the queue, so nothing was changed."
+            raise OmniError("conflict", message, f"`omni queue {session_id}` lists what waits.")
+        for message_id, text in request.texts.items():
+            old = by_id[message_id].message
+            new = make_prompt(text, tuple(filter(is_attached, old.parts)), old.literal)
+            by_id[message_id].message = replace(new, id=old.id)
+        for message_id in request.hold:
+            by_id[message_id].held = True
+        for message_id in (*request.texts, *request.hold):
+            unsent.update(writer.db, by_id[message_id])
+        for message_id in request.drop:
+            unsent.dequeue(writer.db, by_id[message_id])
+        writer.queue_changed()
+        if env is not None:
+            require_trust(daemon, caller, writer.session, env)
+            turns.release(writer, env)
+        return unsent.shown_queue(writer.db, session_id)
+
+    return await daemon.update(session_id, change)

@@ -1,0 +1,35 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.sessions.settings import change_settings
+from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import turns, unsent
+from omni_daemon.store.effects import UseEnvironment
+from omni_daemon.store.writer import Transaction
+from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.send import Accepted
+
+
+@operation
+async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
+    session_id = caller.find(daemon, request.session).session.id
+    env = caller.required_env(daemon, session_id)
+
+    def go_on(transaction: Transaction) -> Accepted:
+        writer = transaction.open(session_id)
+        turns.require_more_to_do(writer)
+        is_unfinished = turns.is_unfinished(writer)
+        notices = change_settings(daemon, caller, writer, request.settings)
+        require_trust(daemon, caller, writer.session, env)
+        writer.record.paused = False
+        if is_unfinished:
+            prompt = turns.resume(writer, caller.client)
+            writer.effects.append(UseEnvironment(message_id=prompt.id, env=env))
+        else:
+            prompt = unsent.queue(writer.db, session_id)[0].message
+        turns.limit_time(writer, prompt, request.timeout)
+        turns.release(writer, env)
+        caller.make_current(writer)
+        return Accepted(writer.session, prompt.id, False, notices)
+
+    return await daemon.transact(go_on, follower=caller.listener if request.follow else None)

@@ -1,0 +1,45 @@
+from omni_daemon.engines import registry
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.sessions.preview import settled
+from omni_daemon.features.sessions.settings import change_settings
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import sessions
+from omni_daemon.store.writer import Writer
+from omni_protocol.requests.new import Settled
+from omni_protocol.requests.set import Choices, GetChoices, ListEngines, Set
+
+_RECENT_SESSIONS = 200
+
+
+@operation
+async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Choices:
+    session = caller.find(daemon, request.session, "read").session
+    config = daemon.config.last_good()
+    env = caller.env_for(daemon, session.id) or {}
+    adapter, table = registry.lookup(config, session.engine)
+    engines = [name for name in registry.names(config) if registry.is_installed(config, name, env)]
+    recent, _ = sessions.listing(daemon.database.reader, False, None, _RECENT_SESSIONS, 0)
+    proven = {s.model for s in recent if s.engine == session.engine and s.answered_by and s.model}
+    models = [table.model, *adapter.models, *sorted(proven), session.model]
+    return Choices(
+        list(dict.fromkeys([*engines, session.engine])),
+        list(dict.fromkeys(filter(None, models))),
+        table.model,
+        adapter.thinking_levels,
+        adapter.permission_modes,
+    )
+
+
+@operation
+async def set_settings(daemon: Daemon, caller: Caller, request: Set) -> Settled:
+    def change(writer: Writer) -> Settled:
+        notices = change_settings(daemon, caller, writer, request.settings)
+        return settled(daemon, caller, writer.session, notices)
+
+    return await daemon.update(caller.find(daemon, request.session).session.id, change)
+
+
+@operation
+async def list_engines(daemon: Daemon, caller: Caller, request: ListEngines) -> list[str]:
+    return registry.names(daemon.config.get())

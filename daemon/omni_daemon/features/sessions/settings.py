@@ -1,0 +1,170 @@
+"""Working out a session's settings from what was asked for and what it inherits."""
+
+import os
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Adapter, Environment
+from omni_daemon.features.caller import Caller
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store.effects import EngineOutOfSync
+from omni_daemon.store.message_refs import INDEX
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.config import Config
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Note
+from omni_protocol.settings import Permissions, Settings, ThinkingLevel
+from omni_protocol.views import Session
+
+_LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
+_MODES: tuple[Permissions, ...] = get_args(Permissions)
+_NAME_LENGTH = 80
+
+
+class Resolved(Struct):
+    session: Session
+    """With its settings filled in, and nothing else."""
+    system: str | None
+    notices: list[str]
+
+
+def settle(
+    config: Config, env: Environment, asked: Settings, base: StoredSession | None, cwd: str | None
+) -> Resolved:
+    """What was asked for is honoured or refused. What is inherited may give way, with a notice."""
+    old = base.session if base else None
+    name = asked.engine or (old.engine if old else registry.default_name(config, env))
+    adapter, table = registry.lookup(config, name)
+    notices: list[str] = []
+
+    model = asked.model
+    if model is None and old and old.model:
+        # Another server's models are its own, whatever they are called.
+        is_plausible = name == old.engine or adapter.kind in registry.VENDORS
+        has_worked = name == old.engine and (old.answered_by or old.model == table.model)
+        if has_worked or (is_plausible and adapter.can_run(old.model)):
+            model = old.model
+        else:
+            notices.append(f"{name} cannot run {old.model}, so it uses its default model.")
+
+    thinking = asked.thinking or (old.thinking if old else table.thinking)
+    if thinking and thinking not in adapter.thinking_levels:
+        if asked.thinking or not old:
+            raise _unsupported(name, f"thinking level {thinking}", adapter.thinking_levels)
+        nearest = _nearest(thinking, adapter)
+        notices.append(f"{name} has no thinking level {thinking}; it uses {nearest or 'its own'}.")
+        thinking = nearest
+
+    mode = asked.permissions or (old.permissions if old else "ask")
+    if mode not in adapter.permission_modes:
+        stricter = [m for m in _MODES[: _MODES.index(mode)] if m in adapter.permission_modes]
+        if asked.permissions or not stricter:
+            raise _unsupported(name, f"permission mode {mode}", adapter.permission_modes)
+        notices.append(f"{name} has no permission mode {mode}; it uses {stricter[-1]}.")
+        mode = stricter[-1]
+
+    system = asked.system if asked.system is not None else base and base.system
+    if system and not adapter.takes_system_prompt:
+        notices.append(f"{name} takes no system prompt, so the model does not get it.")
+
+    session = Session(
+        id="",
+        name=_checked_name(asked.name),
+        engine=name,
+        model=model or table.model,
+        thinking=thinking,
+        permissions=mode,
+        cwd=old.cwd if old and asked.cwd is None else directory(asked.cwd, cwd),
+    )
+    if old:
+        session.former_folders = old.former_folders
+    if old and (old.engine, old.model) == (name, session.model):
+        session.window = old.window
+    return Resolved(session, system or None, notices)
+
+
+def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> None:
+    session = record.session
+    held = asdict(session) | {"system": record.system}
+    for field, value in asdict(asked).items():
+        if (
+            value is not None
+            and (directory(value, cwd) if field == "cwd" else value) != held[field]
+        ):
+            raise OmniError(
+                "usage",
+                f"Session {session.id} has {field} {held[field] or 'unset'}, not {value}.",
+                f"Start another with --new, or change it with `omni set {session.id}`.",
+            )
+
+
+def directory(asked: str | None, caller_cwd: str | None) -> str:
+    path = os.path.join(caller_cwd or "", asked or "")
+    if not os.path.isabs(path):
+        raise OmniError("usage", "A session needs a directory.", "Give an absolute one.")
+    if "\0" in path or not os.path.isdir(path):
+        raise OmniError("directory_gone", f"{path} is not a directory.", "Give another with -C.")
+    return os.path.realpath(path)
+
+
+def _nearest(level: ThinkingLevel, adapter: Adapter) -> ThinkingLevel | None:
+    def distance(other: ThinkingLevel) -> int:
+        return abs(_LEVELS.index(other) - _LEVELS.index(level))
+
+    return min(adapter.thinking_levels, key=distance, default=None)
+
+
+def _unsupported(engine: str, what: str, offered: tuple[str, ...]) -> OmniError:
+    hint = f"It has {', '.join(offered)}." if offered else "Leave that setting out."
+    return OmniError("unsupported", f"{engine} cannot honour {what}.", hint)
+
+
+def _checked_name(name: str | None) -> str | None:
+    if name and (
+        name in (".", "last-user")
+        or name.startswith("-")
+        or INDEX.fullmatch(name)
+        or not name.isprintable()
+        or len(name) > _NAME_LENGTH
+    ):
+        hint = f"Use up to {_NAME_LENGTH} printable characters that read as no index or option."
+        raise OmniError("usage", f"{name[:_NAME_LENGTH]!r} cannot be a name.", hint)
+    return name or None
+
+
+def resolve_settings(
+    daemon: Daemon, caller: Caller, asked: Settings, base: StoredSession | None
+) -> Resolved:
+    return settle(daemon.config.get(), caller.env or {}, asked, base, caller.cwd)
+
+
+def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Settings) -> list[str]:
+    """Returns the notices."""
+    if asked == Settings():
+        return []
+    session = writer.session
+    resolved = resolve_settings(daemon, caller, asked, writer.record)
+    new = resolved.session
+    if asked.name is not None:
+        session.name = new.name
+    if asked != Settings(name=asked.name):
+        writer.record.require_no_turn()
+        if (new.engine, new.permissions, new.cwd) != (
+            session.engine,
+            session.permissions,
+            session.cwd,
+        ):
+            writer.record.grants = []
+        if new.engine != session.engine:
+            writer.append(Note("settings", f"Moved from {session.engine} to {new.engine}."))
+        if (new.engine, new.model) != (session.engine, session.model):
+            session.answered_by = None
+        session.engine, session.model, session.thinking = new.engine, new.model, new.thinking
+        session.permissions, session.cwd, session.window = new.permissions, new.cwd, new.window
+        writer.record.system = resolved.system
+        writer.effects.append(EngineOutOfSync())
+    return resolved.notices

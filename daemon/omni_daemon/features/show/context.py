@@ -1,0 +1,35 @@
+from omni_daemon.engines.hook_notes import hook_notes
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.history.visible import in_plain_words
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.spec import spec_for
+from omni_daemon.store import chain, transcripts
+from omni_daemon.store.database import Db
+from omni_protocol.messages import Message
+from omni_protocol.requests.context import GetContext
+from omni_protocol.views import ShownNote, Transcript
+
+
+@operation
+async def get_context(daemon: Daemon, caller: Caller, request: GetContext) -> Transcript:
+    record = caller.find(daemon, request.session, "read")
+    spec = spec_for(daemon.config.get(), record.session, record.system, {})
+    live = daemon.live_sessions.get(record.session.id)
+    of_hooks = hook_notes(live.hook_texts() if live else ())
+
+    def derive(db: Db) -> Transcript:
+        links = chain.links_since_clear(db, record.head)
+        context = spec.context(links)
+        index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
+        shown = [
+            transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief)
+            for m in context.messages
+        ]
+        notes = [ShownNote(note.kind, note.text, None) for note in context.notes]
+        notes += (ShownNote("engine", text, None) for text in of_hooks)
+        if (system := spec.launch.system) and spec.adapter.takes_system_prompt:
+            notes.insert(0, ShownNote("system", f"System instructions: {system}", None))
+        return Transcript(record.session, shown, notes)
+
+    return await daemon.database.read(derive)

@@ -1,0 +1,26 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import message_refs, transcripts
+from omni_daemon.store.sessions import StoredSession
+from omni_protocol.requests.show import Show
+from omni_protocol.views import Transcript
+
+
+async def _page(
+    daemon: Daemon, record: StoredSession, last: int | None, before: int | None, brief: bool
+) -> Transcript:
+    return await daemon.database.read(
+        lambda db: transcripts.page(db, record, last, before, brief),
+        is_short=last is not None and last <= 100,
+    )
+
+
+@operation
+async def show(daemon: Daemon, caller: Caller, request: Show) -> Transcript:
+    record = caller.find(daemon, request.session, "read")
+    if request.message is None:
+        return await _page(daemon, record, request.last, request.before, request.brief)
+    db = daemon.database.reader
+    node = message_refs.locate(db, record.session.id, record.head, request.message)
+    return transcripts.one_message(db, record, node, request.brief)

@@ -1,0 +1,45 @@
+from omni_daemon.features.approvals.inbox import waiting_items
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.features.show.show import _page
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import unsent
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.watch import Snapshot, Subscribe, Subscribed, Unsubscribe
+from omni_protocol.views import Transcript
+
+
+@operation
+async def subscribe(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribed:
+    if caller.listener is None:
+        raise OmniError("usage", "This connection cannot receive events.")
+    hub, db = daemon.hub, daemon.database.reader
+    async with daemon.commit_lock:
+        record = None if request.all else caller.find(daemon, request.session, "read")
+        session_id = record.session.id if record else None
+        hub.subscribe(caller.listener, session_id)
+        if request.cursor and hub.replay(caller.listener, session_id, request.cursor):
+            return Subscribed(request.cursor, True, None)
+        cursor = hub.cursor
+        if record is None or session_id is None:
+            return Subscribed(cursor, False, None)
+        turn = daemon.turn_of(session_id)
+        thinking, text = turn.streaming if turn else ("", "")
+        snapshot = Snapshot(
+            Transcript(record.session, [], []),
+            thinking=thinking,
+            text=text,
+            inbox=[item for item in waiting_items(daemon) if item.session == session_id],
+            queue=unsent.shown_queue(db, session_id),
+            draft=unsent.draft(db, session_id),
+        )
+    # A chain never changes, so this is still the one that the cursor names.
+    snapshot.transcript = await _page(daemon, record, request.last, None, brief=True)
+    return Subscribed(cursor, False, snapshot)
+
+
+@operation
+async def unsubscribe(daemon: Daemon, caller: Caller, request: Unsubscribe) -> None:
+    session_id = request.session and caller.find(daemon, request.session, "read").session.id
+    if caller.listener:
+        daemon.hub.unsubscribe(caller.listener, session_id)

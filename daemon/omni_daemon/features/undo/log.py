@@ -1,0 +1,24 @@
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, revisions
+from omni_daemon.store.database import Db
+from omni_protocol.requests.log import Log
+from omni_protocol.views import Revision
+
+
+@operation
+async def log(daemon: Daemon, caller: Caller, request: Log) -> list[Revision]:
+    record = caller.find(daemon, request.session, "read")
+
+    def read(db: Db) -> list[Revision]:
+        return [
+            Revision(
+                *(logged.number, logged.kind, logged.summary, logged.actor, logged.time),
+                message_count=chain.message_count(db, logged.head),
+                current=logged.number == record.position,
+            )
+            for logged in revisions.newest_first(db, record.session.id)
+        ]
+
+    return await daemon.database.read(read)

@@ -1,0 +1,135 @@
+"""Google's generateContent, as Gemini CLI uses it."""
+
+import json
+from collections.abc import Iterator
+
+from omni_daemon.mock_model.apis.wire import event
+from omni_daemon.mock_model.request import Json, Refusal, Request
+from omni_daemon.mock_model.script import TOO_LONG, Call, Reply, Say, Think
+from omni_protocol.messages import Attachment, Part, Role, Text, Thinking, ToolCall, ToolResult
+
+ROUTE = r"/v1\w*/models/.+:(generateContent|streamGenerateContent|countTokens)"
+
+_NO_SIGNATURE = "skip_thought_signature_validator"
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+def run(request: Request, command: str) -> Call:
+    return Call("run_shell_command", {"command": command})
+
+
+def write(request: Request, path: str, text: str) -> Call:
+    return Call("write_file", {"file_path": path, "content": text})
+
+
+def read(request: Request) -> None:
+    body = request.body
+    request.model, _, method = request.path.partition("/models/")[2].rpartition(":")
+    request.tools = [
+        function["name"]
+        for tool in body.get("tools", ())
+        for function in tool.get("functionDeclarations", ())
+    ]
+    for part in body.get("systemInstruction", {}).get("parts", ()):
+        request.instruct(part["text"])
+    for index, (role, part) in enumerate(_parts(request)):
+        text = part.get("text", "")
+        if text.startswith("<hook_context>") and text.endswith("</hook_context>"):
+            request.instruct(text)
+        elif index or not text.startswith("<session_context>"):
+            request.add(role, _part(part))
+    if "distilling chat history" in request.system:
+        request.purpose = "compaction"
+    elif method != "streamGenerateContent":
+        request.purpose = "side"
+
+
+def _parts(request: Request) -> Iterator[tuple[Role, Json]]:
+    for turn in request.body["contents"]:
+        for part in turn["parts"]:
+            yield "assistant" if turn.get("role") == "model" else "user", part
+
+
+def _part(part: Json) -> Part:
+    if call := part.get("functionCall"):
+        return ToolCall(call.get("id", call["name"]), call["name"], call.get("args", {}))
+    if result := part.get("functionResponse"):
+        response = result["response"]
+        text = response.get("output", response.get("error"))
+        if response.get("in_pieces"):
+            text = "".join(text)
+        content = Text(text if isinstance(text, str) else json.dumps(response))
+        attachments = map(_attachment, result.get("parts", ()))
+        return ToolResult(result.get("id", result["name"]), (content, *attachments))
+    if "inlineData" in part:
+        return _attachment(part)
+    return Thinking(part["text"]) if part.get("thought") else Text(part["text"])
+
+
+def _attachment(part: Json) -> Attachment:
+    return Attachment(part["inlineData"]["mimeType"], part["inlineData"]["data"])
+
+
+def check(request: Request) -> None:
+    if not request.model.startswith("gemini-"):
+        raise Refusal(404, f"models/{request.model} is not found")
+    if not all(turn["parts"] for turn in request.body["contents"]):
+        raise Refusal(400, "contents.parts must not be empty.")
+    for _, part in _parts(request):
+        if part == {"text": ""}:
+            raise Refusal(400, "Unable to submit request because it must have a text parameter.")
+        if part.get("thoughtSignature") not in (None, _NO_SIGNATURE, request.signature("")):
+            raise Refusal(400, "Corrupted thought signature.")
+
+
+def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
+    reason = {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.shortfall or "", "STOP")
+
+    def response(parts: list[Json], **ending: str) -> Json:
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **ending}
+        usage = {
+            "promptTokenCount": reply.input_tokens,
+            "candidatesTokenCount": reply.output_tokens,
+            "totalTokenCount": reply.input_tokens + reply.output_tokens,
+        }
+        body = {"candidates": [candidate], "modelVersion": request.model}
+        return {**body, "usageMetadata": usage} if ending else body
+
+    def stream() -> Iterator[Json]:
+        yield from (response([part]) for part in _said(request, reply))
+        yield response([{"text": ""}], finishReason=reason)
+
+    if request.path.endswith(":countTokens"):
+        return {"totalTokens": reply.input_tokens}
+    if request.path.endswith(":generateContent"):
+        return response(list(_said(request, reply)), finishReason=reason)
+    return map(event, stream())
+
+
+def _said(request: Request, reply: Reply) -> Iterator[Json]:
+    # Thoughts are never sent back. Their signature rides on the first call.
+    signature = {"thoughtSignature": request.signature("")}
+    for block in reply.blocks:
+        match block:
+            case Say(deltas):
+                yield from ({"text": delta} for delta in deltas)
+            case Think(text):
+                yield {"text": f"**Thinking**\n{text}", "thought": True}
+            case Call(name, given):
+                yield {"functionCall": {"name": name, "args": given}, **signature}
+                signature = {}
+
+
+def refuse(refusal: Refusal) -> Json:
+    message = refusal.message
+    if refusal.code == TOO_LONG:
+        message = "The input token count exceeds the maximum number of tokens allowed (1048576)."
+    name = _STATUS_NAMES.get(refusal.status, "INTERNAL")
+    return {"error": {"code": refusal.status, "message": message, "status": name}}

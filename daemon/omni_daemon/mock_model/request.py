@@ -1,0 +1,91 @@
+"""A request as the model received it, and what no provider would accept in one."""
+
+import hashlib
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from omni_daemon.mock_model.home import KEY
+from omni_daemon.mock_model.items import Item, items
+from omni_protocol.messages import Part, Role
+
+Json = dict[str, Any]
+ApiName = Literal["anthropic", "responses", "gemini", "chat"]
+
+
+class Request(Struct, kw_only=True):
+    api: ApiName
+    path: str
+    headers: dict[str, str]
+    """With names in lower case."""
+    raw: bytes
+    body: Json
+    arrived: float
+    """`time.monotonic` once the whole body was read."""
+    purpose: Literal["conversation", "compaction", "side"] = "conversation"
+    """A side request asks for a title, a choice of model or a token count."""
+    model: str = ""
+    system: str = ""
+    """Instructions, and messages in the system's or the developer's name."""
+    tools: list[str] = []
+    """The names of those on offer."""
+    items: list[Item] = []
+    """The conversation, without the context that the engine adds by itself."""
+    status: int = 200
+    """What the server answered."""
+
+    def __repr__(self) -> str:
+        return f"<{self.api} {self.purpose} request to {self.model}, {self.status}: {self.items}>"
+
+    @property
+    def key(self) -> str:
+        names = ("x-api-key", "x-goog-api-key", "authorization")
+        found = next(filter(None, map(self.headers.get, names)), "")
+        return found.removeprefix("Bearer ")
+
+    @property
+    def texts(self) -> list[str]:
+        """What the user and the model said."""
+        return [item.content for item in self.items if item.kind == "text"]
+
+    def add(self, role: Role, part: Part) -> None:
+        self.items.extend(items(role, part))
+
+    def instruct(self, text: str) -> None:
+        self.system += f"\n\n{text}" if self.system else text
+
+    def signature(self, thought: str) -> str:
+        return sign(self.api, thought, self.key)
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.message, self.code = status, message, code
+
+
+def sign(api: ApiName, thought: str, key: str = KEY) -> str:
+    """The signature that the server accepts. It holds for one provider and one login."""
+    return b64encode(hashlib.sha256(json.dumps([api, thought, key]).encode()).digest()).decode()
+
+
+def check_pairs(conversation: Sequence[Item]) -> None:
+    """Each call must have one result, before anything else is said."""
+    waiting: list[str | None] = []
+    replying = False
+    for item in conversation:
+        new_reply = item.role == "assistant" and not replying
+        if waiting and (new_reply or (item.role, item.kind) == ("user", "text")):
+            break
+        replying = item.role == "assistant"
+        if item.kind == "call":
+            waiting.append(item.id)
+        elif item.kind == "result":
+            if item.id not in waiting:
+                raise Refusal(400, f"The tool result {item.id} follows no call.")
+            waiting.remove(item.id)
+    if waiting:
+        raise Refusal(400, f"The tool call {waiting[0]} is not followed by its result.")

@@ -1,0 +1,192 @@
+"""All live engines: how many there may be, and the spares that are started ahead of need.
+
+A prepared spare holds the history of one turn that is about to come. The blank spare is only a
+process, started as the last one used was, and any turn may load it.
+"""
+
+from pathlib import Path
+
+import trio
+
+from omni_daemon.engines.base import Emit
+from omni_daemon.engines.scratch import all_scratches
+from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
+from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
+from omni_daemon.runtime.spec import EngineSpec
+from omni_daemon.store import chain
+from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Database
+from omni_daemon.system.config import ConfigFile
+from omni_daemon.system.errors import problem_of
+from omni_protocol.messages import Message
+
+_MOST_PREPARED = 2
+# A spare is likelier to be used than a session's engine, unless that is among the last few used.
+_KEPT_BEFORE_SPARES = 4
+# This is longer than the gap between a script's commands.
+_QUIET_SECONDS = 0.5
+
+
+class Pool:
+    def __init__(
+        self, nursery: trio.Nursery, config: ConfigFile, database: Database, scratch_root: Path
+    ) -> None:
+        self.engines: list[EngineProcess] = []
+        self._scratch_root = scratch_root
+        self._nursery = nursery
+        self._config = config
+        self._database = database
+        self._waiting_for_room = trio.StrictFIFOLock()
+        self._changed = trio.Event()
+        self._awaiting_quiet = trio.CancelScope()
+        for left_by_a_crash in all_scratches(scratch_root):
+            left_by_a_crash.remove()
+
+    @property
+    def is_full(self) -> bool:
+        """Engines that are closing do not count: they take half a second, and no more work."""
+        live = [engine for engine in self.engines if not engine.is_closing]
+        return len(live) >= self._config.last_good().max_engines
+
+    @property
+    def is_all_busy(self) -> bool:
+        return self.is_full and not self._releasable()
+
+    @property
+    def is_working(self) -> bool:
+        return bool(self._in(EngineState.WORKING, EngineState.BACKGROUND))
+
+    async def start(self, spec: EngineSpec, owner: Emit) -> EngineProcess:
+        """Returns an engine with no history, once there is room. The caller must release it."""
+        spec.require_trust()
+        if not (engine := self._spare_for(spec)):
+            async with self._waiting_for_room:
+                while self.is_full:
+                    if releasable := self._releasable():
+                        releasable[0].release()
+                    else:
+                        await self._changed.wait()
+                        spec.require_trust()
+                engine = self._spawn(spec)
+        engine.claim(spec, owner)
+        return engine
+
+    async def load(
+        self, engine: EngineProcess, history: Head, prompt: Message | None = None
+    ) -> None:
+        """Gives an engine its history, which is read while the engine starts."""
+        engine.remembers(history)
+        engine.load(
+            await self._database.read(
+                lambda db: engine.spec.context(chain.links_since_clear(db, history), prompt)
+            )
+        )
+
+    def claim(
+        self, spec: EngineSpec, purpose: Purpose, history: Head, owner: Emit
+    ) -> EngineProcess | None:
+        """Returns the spare that was prepared for this turn, if there is one."""
+        if engine := self._spare_for(spec, purpose, history):
+            engine.claim(spec, owner)
+        return engine
+
+    def prepare(self, spec: EngineSpec, purpose: Purpose, history: Head) -> EngineProcess | None:
+        """Loads a spare for a turn that is likely to come. This never calls the model."""
+        if spec.untrusted():
+            return None
+        if engine := self._spare_for(spec, purpose, history):
+            return engine
+        prepared = self._in(EngineState.PREPARED)
+        kept = [engine for engine in prepared if engine.purpose != purpose][1 - _MOST_PREPARED :]
+        for outdated in set(prepared) - set(kept):
+            outdated.release()
+        if engine := self._spare_for(spec) or self._spawn_spare(spec):
+            engine.prepare(spec, purpose, history, self._idle_deadline())
+            self._announce()
+            self._nursery.start_soon(self._load_spare, engine, history)
+        return engine
+
+    def rest(self, engine: EngineProcess) -> None:
+        """Starts the wait after which an engine with nothing to do is released."""
+        engine.rest(self._idle_deadline())
+        self._announce()
+        spec = engine.spec
+        if engine.state is EngineState.IDLE and spec.adapter.is_inert_until_loaded(spec.launch):
+            self._awaiting_quiet.cancel()
+            self._awaiting_quiet = trio.CancelScope(deadline=engine.deadline)
+            self._nursery.start_soon(self._keep_blank, spec, self._awaiting_quiet)
+
+    async def close_spares(self) -> None:
+        await self.close([engine for engine in self.engines if engine.is_spare])
+
+    async def close(self, engines: list[EngineProcess]) -> None:
+        self._awaiting_quiet.cancel()
+        for engine in engines:
+            engine.release()
+        for engine in engines:
+            await engine.close()
+
+    def _in(self, *states: EngineState) -> list[EngineProcess]:
+        return [engine for engine in self.engines if engine.state in states]
+
+    def _releasable(self) -> list[EngineProcess]:
+        """Returns them in the order in which they give up their place: spares, then the oldest."""
+        unused = self._in(EngineState.BLANK, EngineState.PREPARED, EngineState.IDLE)
+        return sorted(unused, key=lambda engine: (not engine.is_spare, engine.deadline))
+
+    def _idle_deadline(self) -> float:
+        return trio.current_time() + self._config.last_good().idle_seconds
+
+    def _spare_for(
+        self, spec: EngineSpec, purpose: Purpose | None = None, history: Head = None
+    ) -> EngineProcess | None:
+        for engine in self.engines:
+            if engine.is_spare and engine.purpose == purpose and engine.can_serve(spec, history):
+                if engine.is_fresh(spec):
+                    return engine
+                engine.release()
+        return None
+
+    async def _keep_blank(self, spec: EngineSpec, scope: trio.CancelScope) -> None:
+        """Starts the one blank spare, when no turn needs the processor, until `scope` is over."""
+        with scope:
+            await trio.sleep(_QUIET_SECONDS)
+            while self.is_working:
+                await self._changed.wait()
+                await trio.sleep(_QUIET_SECONDS)
+            if spec.untrusted():
+                return
+            blank = self._spare_for(spec)
+            for other in self._in(EngineState.BLANK):
+                if other is not blank:
+                    other.release()
+            if blank := blank or self._spawn_spare(spec):
+                blank.wait_blank(scope.deadline)
+
+    def _spawn_spare(self, spec: EngineSpec) -> EngineProcess | None:
+        if not self._config.last_good().start_ahead or (stamp := stamp_of(spec)) is None:
+            return None
+        of_sessions = [engine for engine in self._releasable() if not engine.is_spare]
+        if self.is_full and len(of_sessions) > _KEPT_BEFORE_SPARES:
+            of_sessions[0].release()
+        return None if self.is_full else self._spawn(spec, stamp)
+
+    def _spawn(self, spec: EngineSpec, stamp: Stamp | None = None) -> EngineProcess:
+        engine = EngineProcess(spec, stamp)
+        self.engines.append(engine)
+        self._nursery.start_soon(engine.run, self._scratch_root, self._forget)
+        return engine
+
+    async def _load_spare(self, engine: EngineProcess, history: Head) -> None:
+        try:
+            await self.load(engine, history)
+        except Exception as error:
+            engine.release(problem_of(error))
+
+    def _forget(self, engine: EngineProcess) -> None:
+        self.engines.remove(engine)
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()

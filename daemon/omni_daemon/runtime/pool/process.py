@@ -1,0 +1,227 @@
+"""One engine's process, from its start to its end."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import trio
+
+from omni_daemon.engines import events as heard
+from omni_daemon.engines.base import Emit, Engine
+from omni_daemon.engines.scratch import Scratch, new_scratch
+from omni_daemon.history.context import Context
+from omni_daemon.history.tokens import tokens_of, total_tokens
+from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
+from omni_daemon.runtime.spec import EngineSpec
+from omni_daemon.store.chain import Head
+from omni_daemon.system.errors import problem_of
+from omni_daemon.system.processes import OWNER
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Cut, Message
+
+# This is generous, because MCP servers start in this time too.
+_START_SECONDS = 120
+
+
+class EngineState(Enum):
+    """docs/architecture.md draws these."""
+
+    BLANK = "started, with no history and no owner"
+    PREPARED = "loaded for a turn that is likely to come"
+    WORKING = "in a turn or an aside"
+    BACKGROUND = "between turns, with background work that must not be ended"
+    IDLE = "between turns, until its time is up or its place is needed"
+    CLOSING = "told to end"
+    GONE = "ended, with every process that it started"
+
+
+# Any state can also lead to CLOSING and GONE.
+_NEXT = {
+    EngineState.BLANK: {EngineState.PREPARED, EngineState.WORKING},
+    EngineState.PREPARED: {EngineState.WORKING},
+    EngineState.WORKING: {EngineState.BACKGROUND, EngineState.IDLE},
+    EngineState.BACKGROUND: {EngineState.WORKING, EngineState.IDLE},
+    EngineState.IDLE: {EngineState.WORKING, EngineState.BACKGROUND},
+}
+
+
+class Purpose(NamedTuple):
+    """The turn that a spare is prepared for: a session's next, or the first of its fork."""
+
+    kind: Literal["next turn", "fork"]
+    session_id: str
+
+
+class EngineProcess:
+    """Others read its attributes, and change it only through its methods."""
+
+    def __init__(self, spec: EngineSpec, stamp: Stamp | None = None) -> None:
+        """`stamp` is that of a spare's settings files, taken just before it starts."""
+        self.spec = spec
+        self.history: Head = None
+        """The context key of the history that the engine remembers."""
+        self.purpose: Purpose | None = None
+        self.hook_texts: list[str] = []
+        self.scratch: Scratch | None = None
+        self._stamp = stamp
+        self._state = EngineState.BLANK
+        self._tokens = 0
+        self._new_cut: Cut | None = None
+        self._has_jobs = False
+        self._problem: Problem | None = None
+        self._owner: Emit | None = None
+        self._unheard: list[heard.Event] = []
+        self._engine: Engine | None = None
+        self._scope = trio.CancelScope()
+        self._contexts, self._next_context = trio.open_memory_channel[Context](1)
+        self._loaded_or_gone, self._gone = trio.Event(), trio.Event()
+
+    # Its state
+
+    @property
+    def state(self) -> EngineState:
+        if self._gone.is_set():
+            return EngineState.GONE
+        return EngineState.CLOSING if self._scope.cancel_called else self._state
+
+    @property
+    def is_closing(self) -> bool:
+        return self.state in (EngineState.CLOSING, EngineState.GONE)
+
+    @property
+    def is_spare(self) -> bool:
+        return self.state in (EngineState.BLANK, EngineState.PREPARED)
+
+    @property
+    def has_background_work(self) -> bool:
+        return self._has_jobs and not self.is_closing
+
+    @property
+    def deadline(self) -> float:
+        """When it will be released. That is never while it is in use."""
+        return self._scope.deadline
+
+    def _enter(self, state: EngineState, deadline: float = math.inf) -> None:
+        if not self.is_closing:
+            assert state is self._state or state in _NEXT[self._state], (self._state, state)
+            self._state, self._scope.deadline = state, deadline
+
+    def wait_blank(self, deadline: float) -> None:
+        self._enter(EngineState.BLANK, deadline)
+
+    def prepare(self, spec: EngineSpec, purpose: Purpose, history: Head, deadline: float) -> None:
+        self.spec, self.purpose, self.history = spec, purpose, history
+        self._enter(EngineState.PREPARED, deadline)
+
+    def claim(self, spec: EngineSpec, owner: Emit) -> None:
+        """From now on its events go to `owner`."""
+        self.spec, self._owner = spec, owner
+        self.work()
+
+    def work(self) -> None:
+        self._enter(EngineState.WORKING)
+
+    def rest(self, deadline: float) -> None:
+        if self._has_jobs:
+            self._enter(EngineState.BACKGROUND)
+        else:
+            self._enter(EngineState.IDLE, deadline)
+
+    def release(self, problem: Problem | None = None) -> None:
+        """Tells it to end, and does not wait for that."""
+        self._problem = self._problem or problem
+        self._scope.cancel()
+
+    def release_if_spare(self) -> None:
+        if self.is_spare:
+            self.release()
+
+    async def close(self) -> None:
+        self.release()
+        await self._gone.wait()
+
+    async def death(self) -> Problem:
+        """Waits until it is gone, and returns why."""
+        await self._gone.wait()
+        return self._problem or Problem("engine_died", "The engine ended.")
+
+    # What it remembers
+
+    def can_serve(self, spec: EngineSpec, history: Head) -> bool:
+        return not self.is_closing and self.history == history and self.spec.can_stand_in_for(spec)
+
+    def is_fresh(self, spec: EngineSpec) -> bool:
+        """Whether no settings file has changed since this spare started."""
+        return self._stamp == stamp_of(spec)
+
+    def has_room_for(self, prompt: Message, window: int) -> bool:
+        return self._tokens + tokens_of(prompt) <= window
+
+    def remembers(self, history: Head) -> None:
+        self.history = history
+
+    def load(self, context: Context) -> None:
+        self._tokens, self._new_cut = total_tokens(context.messages), context.new_cut
+        self._contexts.send_nowait(context)
+
+    def take_new_cut(self) -> Cut | None:
+        """Returns, once, the cut that its history needed to fit. The turn stores it."""
+        cut, self._new_cut = self._new_cut, None
+        return cut
+
+    async def ready(self) -> Engine:
+        """Waits until the history is loaded, then passes on what was said while it was a spare."""
+        if not self._loaded_or_gone.is_set():
+            with trio.move_on_after(_START_SECONDS):
+                await self._loaded_or_gone.wait()
+        if self._engine is None or self.is_closing:
+            late = f"{self.spec.launch.name} did not start."
+            raise OmniError.of(self._problem or Problem("engine_died", late, "Try `omni doctor`."))
+        while self._unheard and self._owner:
+            await self._owner(self._unheard.pop(0))
+        return self._engine
+
+    async def send(self, engine: Engine, prompt: Message) -> None:
+        """`engine` is what `ready` returned."""
+        self._tokens += tokens_of(prompt)
+        await engine.send(prompt)
+
+    # Running
+
+    async def run(self, scratch_root: Path, when_gone: Callable[["EngineProcess"], None]) -> None:
+        adapter, launch = self.spec.adapter, self.spec.launch
+        OWNER.set(self)
+        try:
+            with self._scope, new_scratch(scratch_root) as self.scratch:
+                async with adapter.open(launch, self.scratch, self._emit) as engine:
+                    await engine.load((await self._next_context.receive()).messages)
+                    self._engine = engine
+                    self._loaded_or_gone.set()
+                    await trio.sleep_forever()
+        except Exception as error:
+            self._problem = problem_of(error)
+        finally:
+            self._engine = None
+            self._loaded_or_gone.set()
+            self._gone.set()
+            when_gone(self)
+
+    async def _emit(self, event: heard.Event) -> None:
+        match event:
+            case heard.Said():
+                # A message that cannot be measured ends its turn, when that tries to store it.
+                with suppress(ValueError, RecursionError):
+                    self._tokens += tokens_of(event.message)
+            case heard.Compacted():
+                self._tokens = total_tokens(event.compaction.replacement)
+            case heard.Hooked():
+                self.hook_texts.append(event.text)
+            case heard.Background():
+                self._has_jobs = event.busy
+        if self._owner:
+            await self._owner(event)
+        else:
+            self._unheard.append(event)

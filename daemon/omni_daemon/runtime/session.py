@@ -1,0 +1,295 @@
+"""A session that is in use: its running turn, its engine, and what is held only in memory."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+import trio
+
+from omni_daemon.engines import events as heard
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.scratch import Scratch
+from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
+from omni_daemon.runtime.resources import Resources
+from omni_daemon.runtime.spec import EngineSpec, spec_for
+from omni_daemon.runtime.turn.turn import Turn
+from omni_daemon.store import chain, turns
+from omni_daemon.store.chain import Head
+from omni_daemon.store.effects import (
+    Effect,
+    EngineInSync,
+    EngineOutOfSync,
+    LimitTime,
+    StartTurn,
+    UseEnvironment,
+)
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.errors import contained
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Note
+from omni_protocol.settings import Answer, McpServer
+from omni_protocol.views import InboxItem, Outcome
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 1
+
+
+class RunningTurn(Protocol):
+    """What features may know of a turn, and do to it."""
+
+    id: str
+
+    @property
+    def streaming(self) -> tuple[str, str]:
+        """The thinking and the text of the reply that is not yet a message."""
+
+    @property
+    def requests(self) -> list[InboxItem]:
+        """The permission requests and questions that it waits on."""
+
+    async def decide(self, item_id: str, answer: Answer) -> None: ...
+
+    async def first_snapshot(self) -> str | None:
+        """Waits for the snapshot of the files from before its prompt."""
+
+    def interrupt(self, note: str) -> None:
+        """Asks it to stop, and returns at once."""
+
+    async def wait(self) -> Outcome | None:
+        """Returns how it ended, or None if the store could not take that."""
+
+
+class LiveSession:
+    def __init__(self, resources: Resources, session_id: str) -> None:
+        self.id = session_id
+        self.env: Environment | None = None
+        """The last sender's environment."""
+        self.mcp_servers: tuple[McpServer, ...] = ()
+        self.last_used = trio.current_time()
+        self._resources = resources
+        self._turn: Turn | None = None
+        self._engine: EngineProcess | None = None
+        self._senders: dict[str, Environment] = {}
+        """By message id, the environment that each queued message will run in."""
+        self._timers: dict[str, trio.CancelScope] = {}
+        """By message id, the timer of each message that has a time limit."""
+
+    # What features may ask
+
+    @property
+    def turn(self) -> RunningTurn | None:
+        return self._turn
+
+    @property
+    def engine_state(self) -> EngineState:
+        return self._engine.state if self._engine else EngineState.GONE
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._engine and self._engine.has_background_work)
+
+    @property
+    def scratch_folder(self) -> Scratch | None:
+        return self._engine.scratch if self._engine else None
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether it holds nothing that the session's next sender will not bring again."""
+        has_engine = self.engine_state is not EngineState.GONE
+        return not (self._turn or has_engine or self._senders or self._timers or self.mcp_servers)
+
+    def owns(self, engine: object) -> bool:
+        return engine is not None and engine is self._engine
+
+    def spec(self, env: Environment) -> EngineSpec:
+        """Returns what its engine would be started with now."""
+        config, record = self._resources.config.last_good(), self._resources.record(self.id)
+        return spec_for(config, record.session, record.system, env, self.mcp_servers)
+
+    def hook_texts(self) -> list[str]:
+        """Returns what hooks gave the model, if the next turn will find the same engine."""
+        engine = self._engine
+        if engine and engine.can_serve(self.spec(engine.spec.launch.env), engine.history):
+            return engine.hook_texts
+        return []
+
+    async def interrupt(self, note: str = "Interrupted.", turn_id: str | None = None) -> bool:
+        """Stops the turn with that id, or else whatever runs. Returns whether it stopped one."""
+        was_running = False
+        # A turn that was just finishing may have started the next one.
+        while (turn := self._turn) and not turn.has_finished and turn_id in (None, turn.id):
+            was_running = True
+            turn.interrupt(note)
+            outcome = await turn.wait()
+            if not outcome or outcome.status != "idle":
+                break
+        return was_running
+
+    # Transactions and their effects
+
+    async def update(self, operation: Callable[[Writer], T]) -> T:
+        result, effects = await self._resources.transactions.commit(
+            lambda transaction: operation(transaction.open(self.id))
+        )
+        self.apply(effects[self.id])
+        return result
+
+    async def update_when_possible(self, operation: Callable[[Writer], T]) -> T:
+        """Retries a change that must happen and has failed once, as on a full disk."""
+        while True:
+            await trio.sleep(_RETRY_SECONDS)
+            with suppress(OmniError):
+                return await self.update(operation)
+
+    def apply(self, effects: list[Effect]) -> None:
+        """Acts on a transaction that has committed. This is the only place that starts a turn."""
+        self.last_used = trio.current_time()
+        start, is_out_of_sync = None, False
+        for effect in effects:
+            match effect:
+                case UseEnvironment():
+                    self._senders[effect.message_id] = effect.env
+                case LimitTime():
+                    self._start_timer(effect)
+                case EngineInSync() if self._engine:
+                    self._engine.remembers(effect.history)
+                case EngineOutOfSync():
+                    is_out_of_sync = True
+                case StartTurn():
+                    start = effect
+        if start:
+            self._start_turn(start)  # The turn brings the engine in line by itself.
+        elif is_out_of_sync and self._engine:
+            self._engine.release()
+            self.prepare_engine()
+        if self._senders:
+            with contained("Reading a queue"):
+                if not self._resources.record(self.id).session.queued:
+                    self._senders.clear()
+
+    # Turns
+
+    def _start_turn(self, start: StartTurn) -> None:
+        if start.prompt:
+            self.env = self._senders.pop(start.prompt.id, self.env)
+        assert self.env is not None, "a message with no environment is held in the queue"
+        self._turn = Turn(self._resources, self, start, self.env)
+        self._resources.nursery.start_soon(self._run, self._turn)
+        if start.prompt and not self._engine:
+            self._claim_fork_spare(self.env, start.history)
+
+    async def _run(self, turn: Turn) -> None:
+        try:
+            await turn.run()
+        finally:
+            if timer := self._timers.get(turn.prompt_id or ""):
+                timer.cancel()  # A retry has the same prompt, and no part in this limit.
+            if self._turn is turn:
+                self._turn = None
+                if self._engine:
+                    self._resources.pool.rest(self._engine)
+
+    def _start_timer(self, limit: LimitTime) -> None:
+        self._timers[limit.message_id] = timer = trio.CancelScope()
+        self._resources.nursery.start_soon(self._time_out, limit, timer)
+
+    async def _time_out(self, limit: LimitTime, timer: trio.CancelScope) -> None:
+        with timer:
+            await trio.sleep(limit.seconds)
+        if self._timers.get(limit.message_id) is timer:
+            del self._timers[limit.message_id]
+        if timer.cancel_called:
+            return
+        with suppress(OmniError):  # The session may have been removed.
+            await self.update(lambda writer: turns.hold_one(writer, limit.message_id))
+        if self._turn and self._turn.prompt_id == limit.message_id:
+            self._turn.interrupt(f"Stopped: its time limit of {limit.seconds:g} s had passed.")
+
+    # The engine
+
+    async def engine_for(
+        self, env: Environment, history: Head, prompt: Message | None
+    ) -> EngineProcess:
+        """Returns an engine that remembers exactly `history`, and has room for the prompt.
+
+        It keeps the present engine if that will do. If not, it replaces it, with a spare if one
+        was prepared. With no prompt, the present engine is the one that began the turn.
+        """
+        if prompt is None:
+            assert self._engine
+            return self._engine
+        pool, spec = self._resources.pool, self.spec(env)
+        spec.require_trust()  # A turn may have brought hooks since this one was accepted.
+        if not (self._engine and self._engine.can_serve(spec, history)):
+            await self.close_engine()
+            self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
+        if self._engine:
+            self._engine.work()
+            await self._engine.ready()  # Only then is its size known.
+            if self._engine.has_room_for(prompt, spec.window):
+                return self._engine
+        await self.close_engine()
+        if pool.is_all_busy:
+            await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
+        self._engine = await pool.start(spec, self._hear)
+        await pool.load(self._engine, history, prompt)
+        return self._engine
+
+    def prepare_engine(self) -> None:
+        """Starts a spare for the next turn, unless the present engine is still running."""
+        resources = self._resources
+        has_engine = self._engine and not self._engine.is_closing
+        if has_engine or self.env is None or resources.stopping.is_set():
+            return
+        # The next turn reports whatever is wrong with the settings.
+        with contained("Preparing an engine"), suppress(OmniError):
+            if not (record := resources.record(self.id)).archived:
+                history = chain.context_key(resources.database.reader, record.head)
+                resources.pool.prepare(self.spec(self.env), Purpose("next turn", self.id), history)
+
+    async def stop_engine(self) -> None:
+        """Ends the engine's processes. The session still counts as in use, so it gets a spare."""
+        if self._engine:
+            await self._engine.close()
+
+    async def close_engine(self) -> None:
+        await self.stop_engine()
+        self._engine = None
+
+    def _claim_fork_spare(self, env: Environment, history: Head) -> None:
+        """It is claimed at once, because it is released when the client that prepared it leaves."""
+        with contained("Claiming an engine"), suppress(OmniError):
+            if parent := self._resources.record(self.id).session.parent:
+                purpose = Purpose("fork", parent.session)
+                pool = self._resources.pool
+                self._engine = pool.claim(self.spec(env), purpose, history, self._hear)
+
+    async def _hear(self, event: heard.Event) -> None:
+        """Passes an engine's event to the turn that it belongs to."""
+        if isinstance(event, heard.Background):
+            if self._engine and not self._turn:
+                self._resources.pool.rest(self._engine)
+            return
+        if self._turn and self._turn.has_last_event:
+            await self._turn.wait()
+        if self._turn:
+            await self._turn.hear(event)
+        elif isinstance(event, heard.Noted):
+            await self.update(lambda writer: writer.append(Note("engine", event.text)))
+        elif isinstance(event, heard.Began) and self._engine:
+            await self._begin_unprompted(self._engine)
+            if turn := self._turn:
+                await turn.hear(event)
+
+    async def _begin_unprompted(self, engine: EngineProcess) -> None:
+        def begin(writer: Writer) -> None:
+            if writer.record.in_turn:
+                return
+            if engine.history == chain.context_key(writer.db, writer.record.head):
+                turns.start_unprompted(writer)
+            else:
+                writer.effects.append(EngineOutOfSync())
+
+        engine.work()
+        await self.update(begin)

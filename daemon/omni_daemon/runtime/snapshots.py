@@ -1,0 +1,71 @@
+"""The daemon's snapshots: recovering after a crash, reclaiming space and erasing secrets."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from omni_daemon.store import receipts, snapshots
+from omni_daemon.store.database import Database
+from omni_daemon.system.errors import TolerantNursery, contained
+from omni_daemon.workspace.workspaces import Workspaces
+from omni_daemon.workspace.worktrees import Worktree
+from omni_protocol.errors import OmniError
+
+# Long enough for a snapshot that was just taken to have reached the store.
+_SETTLE_SECONDS = 5
+
+
+class Snapshots:
+    def __init__(self, nursery: trio.Nursery, database: Database, folder: Path) -> None:
+        self.workspaces = Workspaces(str(folder))
+        self.overlaps: dict[object, tuple[str, set[str]]] = {}
+        """By running turn: its checkout, and those that other turns have run in meanwhile."""
+        self.named: dict[str, list[str]] = {}
+        """By session, the left-out files that it was last told of."""
+        self._nursery, self._database = TolerantNursery(nursery), database
+        self._reclaim_is_due = False
+
+    async def recover(self) -> None:
+        """A change to files stands if the transaction that went with it left its receipt."""
+        db = self._database.reader
+        recorded = [label for label in self.workspaces.unfinished() if receipts.find(db, label)]
+        # It is tried again whenever that repository is used.
+        with contained("Settling a restore of files"):
+            await self.workspaces.recover(recorded)
+        for worktree in self.workspaces.worktrees():
+            # A daemon died while making it, or someone has deleted it.
+            is_spare = worktree.owner is None or not os.path.isdir(worktree.root)
+            if is_spare and not snapshots.sessions_within(db, worktree.root):
+                self._nursery.start_soon(self._remove_abandoned, worktree)
+        self.reclaim_soon()
+
+    async def _remove_abandoned(self, worktree: Worktree) -> None:
+        if worktree.is_being_made or not os.path.isdir(worktree.root):
+            await self.workspaces.remove_worktree(worktree)
+        elif not worktree.is_given_away:
+            with suppress(OmniError):  # What cannot be checked stays.
+                await self.workspaces.remove_if_safe(worktree, os.environ)
+
+    def reclaim_soon(self) -> None:
+        if not self._reclaim_is_due and self.workspaces.has_snapshots():
+            self._reclaim_is_due = True
+            self._nursery.start_soon(self._reclaim)
+
+    async def _reclaim(self) -> None:
+        await trio.sleep(_SETTLE_SECONDS)
+        self._reclaim_is_due = False
+        since = time.time_ns() - _SETTLE_SECONDS * 10**9
+        wanted = await self._database.read(snapshots.wanted)
+        restored = await self._database.read(snapshots.restored)
+        if not await self.workspaces.reclaim(wanted, since, restored):
+            self.reclaim_soon()
+
+    async def redact(self, secret: str, *, erase: bool) -> int:
+        """How many snapshots hold `secret`. With `erase`, they and all stray copies are gone.
+
+        The user's own files and worktrees are not changed, so a later snapshot may hold it again.
+        """
+        return len(await self.workspaces.holding(secret.encode(), erase=erase))

@@ -1,0 +1,93 @@
+"""From a session's record to what its engine is started with and given."""
+
+from pathlib import PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_daemon.engines import registry
+from omni_daemon.engines.base import Adapter, Environment, Launch
+from omni_daemon.history.context import Context, Link, derive
+from omni_daemon.runtime import trusted_folders
+from omni_daemon.runtime.environments import interchangeable
+from omni_daemon.system.config import Config, EngineConfig
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Message, Note
+from omni_protocol.settings import McpServer
+from omni_protocol.views import Session
+
+# Of a window that an engine reports, the share that is left beside its own prompt and a reply.
+_USABLE_SHARE = 0.85
+
+
+class EngineSpec(Struct, frozen=True):
+    adapter: Adapter
+    launch: Launch
+    window: int
+
+    def can_stand_in_for(self, other: "EngineSpec") -> bool:
+        same_but_env = replace(self.launch, env=other.launch.env) == other.launch
+        return same_but_env and interchangeable(self.launch.env, other.launch.env)
+
+    def untrusted(self) -> Problem | None:
+        """Why the engine may not start here, if the folder would have it run something."""
+        launch = self.launch
+        if launch.trusted or not (supplied := [*self.adapter.supplied(launch)]):
+            return None
+        # The answer holds for every engine, so the question shows what each would run.
+        for kind in registry.VENDORS:
+            if kind != self.adapter.kind:
+                other = replace(launch, name=kind, config=EngineConfig(kind=kind))
+                supplied += registry.adapter_for(kind).supplied(other)
+        return trusted_folders.refusal(launch.cwd, supplied)
+
+    def require_trust(self) -> None:
+        if problem := self.untrusted():
+            raise OmniError.of(problem)
+
+    def context(self, links: list[Link], prompt: Message | None = None) -> Context:
+        """Exactly what the engine is loaded with, and what `omni context` shows."""
+        context = derive(links, self.adapter.kind, self.window, prompt)
+        adapted = self.adapter.adapt(context.messages)
+        notes = [*context.notes, *(Note("engine", text) for text in adapted.notes)]
+        return Context(list(adapted.messages), notes, context.new_cut)
+
+
+def spec_for(
+    config: Config,
+    session: Session,
+    system: str | None,
+    env: Environment,
+    mcp_servers: tuple[McpServer, ...] = (),
+) -> EngineSpec:
+    adapter, table = registry.lookup(config, session.engine)
+    launch = Launch(
+        name=session.engine,
+        config=table,
+        cwd=session.cwd,
+        env=env,
+        model=session.model or table.model,
+        thinking=session.thinking or table.thinking,
+        permissions=session.permissions,
+        system=_with_move(system, session),
+        mcp_servers=mcp_servers,
+        trusted=trusted_folders.is_trusted(adapter, env, session.cwd),
+    )
+    reported = int((session.window or 0) * _USABLE_SHARE)
+    return EngineSpec(
+        adapter, launch, table.context_tokens or max(adapter.window(launch.model), reported)
+    )
+
+
+def _with_move(system: str | None, session: Session) -> str | None:
+    """The history is never rewritten, so the model is told that its paths are out of date."""
+    cwd = PurePath(session.cwd)
+    former = [folder for folder in session.former_folders if not cwd.is_relative_to(folder)]
+    if not former:
+        return system
+    move = (
+        f"The project has moved, and your working directory is now {cwd}. Earlier messages may "
+        f"name paths under {' or '.join(former)}. Do not read, change or enter those: use the "
+        "same files in the checkout that holds your working directory."
+    )
+    return f"{system}\n\n{move}" if system else move

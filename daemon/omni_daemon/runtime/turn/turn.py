@@ -1,0 +1,298 @@
+"""One turn: from its prompt, through the engine's events, to the transaction that ends it."""
+
+from functools import partial
+
+import trio
+
+from omni_daemon.engines import events as heard
+from omni_daemon.engines.base import Engine, Environment
+from omni_daemon.runtime.notify import notify
+from omni_daemon.runtime.pool.process import EngineProcess
+from omni_daemon.runtime.resources import Resources
+from omni_daemon.runtime.turn.files import TurnFiles
+from omni_daemon.runtime.turn.hints import with_next_step
+from omni_daemon.runtime.turn.owner import Owner
+from omni_daemon.runtime.turn.partial_reply import PartialReply
+from omni_daemon.runtime.turn.permissions import PermissionRequests
+from omni_daemon.runtime.watchdog import Watchdog
+from omni_daemon.store import chain, turns, unsent
+from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
+from omni_daemon.store.sessions import TurnState
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.errors import contained, log_failure, problem_of
+from omni_protocol import events
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Entry, Message, Note
+from omni_protocol.settings import Answer, Usage
+from omni_protocol.views import InboxItem, Outcome
+
+# How long an interrupted engine has to report what it did before it is ended.
+_INTERRUPT_SECONDS = 2
+
+
+class Turn:
+    def __init__(
+        self, resources: Resources, session: Owner, start: StartTurn, env: Environment
+    ) -> None:
+        self.id = start.turn_id
+        self.prompt_id = start.prompt.id if start.prompt else None
+        """The message that started it. Clients know the turn by this, whatever it sends later."""
+        self._resources, self._session, self._env = resources, session, env
+        self._prompt, self._history = start.prompt, start.history
+        self._reply = PartialReply(resources, session.id)
+        self._permissions = PermissionRequests(resources, session, self._answer)
+        self._files = TurnFiles(resources, session.id, start, env)
+        self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
+        self._texts: list[str] = []
+        self._used = heard.Used(Usage())
+        self._stop_note: str | None = None
+        self._ended: heard.Ended | None = None
+        self._outcome: Outcome | None = None
+        self._prompted, self._finished = trio.Event(), trio.Event()
+        self._engine: Engine | None = None
+        self._nursery: trio.Nursery | None = None
+        self._scope = trio.CancelScope()
+
+    async def run(self) -> None:
+        await self._attempt(is_first=True)
+        problem = self._ended and self._ended.problem
+        if problem and problem.kind == "reasoning_refused" and not self._stop_note:
+            self._ended, self._scope = None, trio.CancelScope()
+            await self._attempt(is_first=False)
+        await self._finish()
+
+    # What others may ask. `RunningTurn` in runtime/session.py explains these.
+
+    @property
+    def has_last_event(self) -> bool:
+        """Whatever the engine says from now on belongs to a later turn."""
+        return self._ended is not None
+
+    @property
+    def has_finished(self) -> bool:
+        return self._finished.is_set()
+
+    @property
+    def streaming(self) -> tuple[str, str]:
+        return self._reply.thinking, self._reply.text
+
+    @property
+    def requests(self) -> list[InboxItem]:
+        return self._permissions.items
+
+    async def decide(self, item_id: str, answer: Answer) -> None:
+        await self._permissions.decide(item_id, answer)
+
+    async def first_snapshot(self) -> str | None:
+        return await self._files.start()
+
+    def interrupt(self, note: str) -> None:
+        if self._stop_note:
+            return
+        self._stop_note = note
+        if self._engine and self._nursery:
+            self._scope.deadline = trio.current_time() + _INTERRUPT_SECONDS
+            self._nursery.start_soon(self._engine.interrupt)
+        else:
+            self._scope.cancel()
+
+    async def wait(self) -> Outcome | None:
+        await self._finished.wait()
+        return self._outcome
+
+    # Talking to the engine
+
+    async def _attempt(self, is_first: bool) -> None:
+        try:
+            with self._scope:
+                async with trio.open_nursery() as self._nursery:
+                    await self._converse(is_first)
+        except Exception as error:
+            self._ended = self._ended or heard.Ended(problem_of(error))
+
+    async def _converse(self, is_first: bool) -> None:
+        """Runs until the turn's scope is cancelled, or the engine dies."""
+        try:
+            if is_first:
+                self._files.begin()
+            else:
+                await self._session.stop_engine()
+                self._prompt, self._history = await self._session.update(turns.drop_reasoning)
+            process = await self._session.engine_for(self._env, self._history, self._prompt)
+            await self._send_prompt(process)
+            raise OmniError.of(await process.death())
+        finally:
+            # This comes before the nursery closes, since other tasks run while it does.
+            self._nursery = self._engine = None
+
+    async def _send_prompt(self, process: EngineProcess) -> None:
+        engine = await process.ready()
+        if self._prompt:
+            if cut := process.take_new_cut():
+                await self._append(cut)
+            await self._files.before_prompt()
+            # A turn that is stopped by now costs nothing.
+            await trio.lowlevel.checkpoint_if_cancelled()
+        assert self._nursery
+        self._engine = engine
+        self._nursery.start_soon(self._watchdog.run, self._show_activity)
+        if self._prompt:
+            self._prompted.set()
+            await process.send(engine, self._prompt)
+
+    def _answer(self, asked_id: str, answer: Answer) -> None:
+        if self._engine and self._nursery:
+            self._nursery.start_soon(self._engine.answer, asked_id, answer)
+
+    # Hearing from it
+
+    async def hear(self, event: heard.Event) -> None:
+        """Whatever goes wrong here ends this turn, and never reaches the adapter."""
+        if self._ended:
+            return
+        try:
+            self._watchdog.hear(event)
+            self._files.hear(event)
+            await self._handle(event)
+        except Exception as error:
+            self._end(heard.Ended(problem_of(error)))
+
+    async def _handle(self, event: heard.Event) -> None:
+        match event:
+            case heard.Began() if self._prompt:
+                # The engine has begun a turn of its own, whose end must not pass for that of this
+                # one. Once our prompt is sent, the engine makes one turn of the two.
+                await self._prompted.wait()
+            case heard.Delta():
+                self._reply.add(event)
+            case heard.Said():
+                await self._store_message(event.message)
+            case heard.Activity():
+                self._show_activity(event.text)
+            case heard.Asked():
+                if item := await self._permissions.add(event):
+                    self._notify(f"needs you: {item.summary}")
+            case heard.Withdrawn():
+                await self._permissions.withdraw(event.id)
+            case heard.Compacted():
+                await self._append(event.compaction)
+            case heard.CommandRan():
+                await self._store_command(event)
+            case heard.Noted():
+                await self._append(Note("engine", event.text))
+            case heard.Used(usage, context_tokens, window):
+                so_far = self._used
+                self._used = heard.Used(
+                    usage=so_far.usage + usage,
+                    context_tokens=context_tokens or so_far.context_tokens,
+                    window=window or so_far.window,
+                )
+            case heard.Ended():
+                self._end(event)
+
+    def _end(self, ended: heard.Ended) -> None:
+        self._ended = self._ended or ended
+        self._scope.cancel()
+
+    def _show_activity(self, text: str) -> None:
+        self._resources.hub.publish([events.Activity(self._session.id, text)])
+
+    async def _append(self, entry: Entry) -> None:
+        await self._session.update(lambda writer: writer.append(entry))
+
+    async def _store_message(self, message: Message) -> None:
+        is_reply = message.role == "assistant"
+        if is_reply and message.text and not self._reply.text:
+            self._reply.add(heard.Delta("text", message.text))
+
+        def store(writer: Writer) -> None:
+            writer.append(message)
+            if is_reply:
+                unsent.set_checkpoint(writer.db, writer.id, None)
+                writer.session.answered_by = message.model or writer.session.answered_by
+
+        await self._session.update(store)
+        if is_reply:
+            self._reply.clear()
+            self._texts.append(message.text)
+
+    async def _store_command(self, event: heard.CommandRan) -> None:
+        def store(writer: Writer) -> None:
+            if self._prompt:
+                turns.turn_into_note(writer, self._prompt, event.output)
+            writer.session.model = event.model or writer.session.model
+
+        await self._session.update(store)
+        self._texts.append(event.output)
+
+    # Ending
+
+    async def _finish(self) -> None:
+        self._permissions.withdraw_all()
+        ended = self._ended = self._ended or heard.Ended()
+        problem = None if self._stop_note else ended.problem
+        if self._stop_note or problem or ended.diverged:
+            await self._session.stop_engine()  # This also ends a running tool.
+        with contained("The snapshot at a turn's end"):
+            await self._files.finish(problem)
+        try:
+            self._outcome = await self._session.update(partial(self._store_end, problem))
+        except Exception as error:
+            problem = await self._store_end_later(error)
+        self._reply.clear()
+        self._finished.set()
+        if not self._stop_note:
+            self._notify(f"failed: {problem.message}" if problem else "finished")
+
+    async def _store_end_later(self, error: Exception) -> Problem:
+        """Reports the failure now, and holds the reply in memory until the store takes it."""
+        session_id = self._session.id
+        log_failure(f"Ending a turn of session {session_id}", error)
+        problem = problem_of(error)
+        await self._session.stop_engine()
+        failure = Outcome(
+            session=session_id, status="failed", reply=self._reply.text, problem=problem
+        )
+        self._resources.hub.publish(
+            [events.TurnEnded(session_id, self.prompt_id, failure, self.id)]
+        )
+        self._finished.set()
+        if problem.kind != "store":
+            self._used = heard.Used(Usage())  # The engine's figures may be what was refused.
+        self._outcome = await self._session.update_when_possible(partial(self._store_end, problem))
+        return problem
+
+    def _store_end(self, problem: Problem | None, writer: Writer) -> Outcome:
+        session, used, stop_note = writer.session, self._used, self._stop_note
+        session.usage += used.usage
+        session.context_tokens = used.context_tokens or session.context_tokens
+        session.window = used.window or session.window
+        state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
+        if problem:
+            config = self._resources.config.last_good()
+            problem = with_next_step(problem, session, config, self._env)
+        outcome = Outcome(
+            session=writer.id,
+            status=state,
+            reply="\n\n".join(filter(None, [*self._texts, self._reply.text])),
+            problem=problem,
+            usage=used.usage,
+            files=self._files.report(writer),
+        )
+        unfinished = self._reply.as_message()
+        turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
+        self._files.store(writer)
+        if stop_note or (self._ended and self._ended.diverged):
+            writer.effects.append(EngineOutOfSync())
+        elif not unfinished:
+            writer.effects.append(EngineInSync(chain.context_key(writer.db, writer.record.head)))
+        if self._resources.stopping.is_set():
+            turns.hold(writer)
+        turns.start_next(writer)
+        return outcome
+
+    def _notify(self, what: str) -> None:
+        resources = self._resources
+        with contained("Notifying"):
+            session = resources.record(self._session.id).session
+            notify(resources.nursery, resources.config.last_good(), session, self._env, what)

@@ -1,0 +1,160 @@
+"""Child processes, each under a keeper (keeper.py)."""
+
+import os
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+
+import msgspec
+import trio
+
+from omni_daemon.system import keeper
+from omni_daemon.system.lines import Lines
+from omni_protocol import linux
+from omni_protocol.errors import OmniError
+
+_STDERR_TAIL_BYTES = 2000
+
+OWNER: ContextVar[object] = ContextVar("owner", default="omni")
+"""What the children that this task starts belong to."""
+
+_owners: dict[int, object] = {}
+
+
+def owner_above(pid: int | None) -> object | None:
+    """Of the keeper that a process descends from. None tells a person from an agent."""
+    while _owners and pid:
+        if pid in _owners:
+            return _owners[pid]
+        pid = linux.parent_of(pid)
+    return None
+
+
+class Child:
+    """A program that speaks JSON lines on its standard input and output."""
+
+    def __init__(self, name: str, process: trio.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self.name = name
+        self.lines = Lines(process.stdout)
+        self.stdout = process.stdout
+        self.stdin = process.stdin
+        self._stderr = process.stderr
+        self._process = process
+        self._writing = trio.StrictFIFOLock()
+        self._stderr_tail = b""
+        self._stderr_closed = trio.Event()
+
+    async def write(self, value: object) -> None:
+        line = msgspec.json.encode(value) + b"\n"
+        async with self._writing:
+            try:
+                await self.stdin.send_all(line)
+            except (trio.BrokenResourceError, trio.ClosedResourceError):
+                raise await self.death() from None
+
+    async def wait(self) -> int:
+        await self._stderr_closed.wait()
+        return await self._process.wait()
+
+    @property
+    def last_words(self) -> str:
+        return self._stderr_tail.decode(errors="replace").strip()
+
+    async def death(self) -> OmniError:
+        """The error to raise when the child's output ends."""
+        with trio.move_on_after(2):
+            await self.wait()
+        status = self._process.returncode
+        how = "closed its output" if status is None else f"exited with status {status}"
+        said = f": {self.last_words}" if self.last_words else "."
+        return OmniError("engine_died", f"{self.name} {how}{said}", "`omni doctor` checks it.")
+
+    async def drain_stderr(self) -> None:
+        async for chunk in self._stderr:
+            self._stderr_tail = (self._stderr_tail + chunk)[-_STDERR_TAIL_BYTES:]
+        self._stderr_closed.set()
+
+
+@asynccontextmanager
+async def open_child(
+    command: Sequence[str], cwd: str, env: Mapping[str, str]
+) -> AsyncIterator[Child]:
+    """Runs `command`, whose first word is a path. On leaving, it and all below it have ended."""
+    if not os.path.isdir(cwd):
+        raise directory_gone(cwd)
+    lifeline, held_end = os.pipe()
+    try:
+        process = await trio.lowlevel.open_process(
+            # -E and -P: neither the user's PYTHONPATH nor their project may stand in for ours.
+            [sys.executable, "-E", "-P", keeper.__file__, str(lifeline), *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+            env=env,
+            pass_fds=[lifeline],
+            start_new_session=True,
+            umask=user_umask,
+        )
+    except BaseException:
+        os.close(held_end)
+        raise
+    finally:
+        os.close(lifeline)
+    _owners[process.pid] = OWNER.get()
+    child = Child(os.path.basename(command[0]), process)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(child.drain_stderr)
+            yield child
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise sole_cause(group) from None
+    finally:
+        os.close(held_end)
+        with trio.CancelScope(shield=True):
+            for stream in (process.stdin, process.stdout, process.stderr):
+                assert stream
+                await stream.aclose()
+            with trio.move_on_after(keeper.GRACE_SECONDS + 5):
+                await process.wait()
+        _owners.pop(process.pid, None)
+
+
+async def run_child(
+    command: Sequence[str], cwd: str, env: Mapping[str, str], stdin: bytes = b""
+) -> subprocess.CompletedProcess[str]:
+    """Runs a short command to its end."""
+    async with open_child(command, cwd, env) as child:
+        with suppress(trio.BrokenResourceError):
+            await child.stdin.send_all(stdin)
+        await child.stdin.aclose()
+        output = b"".join([chunk async for chunk in child.stdout]).decode(errors="replace")
+        return subprocess.CompletedProcess(command, await child.wait(), output, child.last_words)
+
+
+def directory_gone(cwd: str) -> OmniError:
+    hint = "Bring it back, or move the session with `omni set SESSION -C DIR`."
+    return OmniError("directory_gone", f"The directory {cwd} is gone.", hint)
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """The `OmniError` or the only error inside nested groups, or else the group itself."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [sole_cause(inner) for inner in error.exceptions]
+    if all(isinstance(cause, OmniError) for cause in causes) or len(causes) == 1:
+        return causes[0]
+    return error
+
+
+user_umask = -1
+
+
+def make_own_files_private() -> None:
+    """Sets the daemon's umask. Children keep the old one: the files they make are the user's."""
+    global user_umask
+    user_umask = os.umask(0o077)

@@ -1,0 +1,10 @@
+from omni_protocol.requests import Request
+from omni_protocol.views import Session
+
+
+class Archive(Request[Session]):
+    """Hides a session until something is sent to it."""
+
+    method = "session.archive"
+
+    session: str | None = None

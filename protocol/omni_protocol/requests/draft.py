@@ -1,0 +1,19 @@
+from omni_protocol.requests import Request
+
+
+class GetDraft(Request[str]):
+    """The session's unsent text."""
+
+    method = "draft.get"
+    effect = "reads"
+
+    session: str | None = None
+
+
+class SetDraft(Request[None]):
+    """Replaces the session's unsent text."""
+
+    method = "draft.set"
+
+    session: str | None
+    text: str

@@ -1,0 +1,22 @@
+from msgspec import Struct
+
+from omni_protocol.requests import Request
+from omni_protocol.views import Session
+
+
+class Interrupted(Struct):
+    session: Session
+    was_running: bool
+
+
+class Interrupt(Request[Interrupted]):
+    """Stops the turn, and answers when its processes have ended."""
+
+    method = "interrupt"
+    slow = True
+
+    session: str | None = None
+    retract: bool = False
+    """Also take the turn back, and put its prompt in the draft."""
+    turn: str | None = None
+    """Stop only the turn with this id, and do nothing if it has ended."""

@@ -1,0 +1,11 @@
+from omni_protocol.requests import Request
+from omni_protocol.views import Revision
+
+
+class Log(Request[list[Revision]]):
+    """Every revision, newest first."""
+
+    method = "log"
+    effect = "reads"
+
+    session: str | None = None

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from omni_protocol.requests import Request
+from omni_protocol.views import Session
+
+
+class Listing(Struct):
+    sessions: list[Session]
+    more: int
+    """How many the limit left out."""
+
+
+class ListSessions(Request[Listing]):
+    """Those that need their user first, then running ones, then the newest."""
+
+    method = "session.list"
+    effect = "reads"
+
+    archived: bool = False
+    """Include archived ones."""
+    cwd: str | None = None
+    limit: Annotated[int, Meta(ge=0)] | None = None
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class GetSession(Request[Session]):
+    """Finds one session."""
+
+    method = "session.get"
+    effect = "reads"
+
+    session: str | None = None
+    strict: bool = False
+    """With no current session, fail instead of taking the newest in this directory."""
+
+
+class IsSession(Request[bool]):
+    """Whether a word is the full id or the name of a session."""
+
+    method = "session.exists"
+    effect = "reads"
+
+    word: str

@@ -1,0 +1,18 @@
+from omni_protocol.requests import Request
+from omni_protocol.views import Session
+
+
+class Pause(Request[Session]):
+    """Lets a running turn finish, and queues whatever is sent."""
+
+    method = "session.pause"
+
+    session: str | None = None
+
+
+class Unpause(Request[Session]):
+    """Releases a paused session and its queue."""
+
+    method = "session.unpause"
+
+    session: str | None = None

@@ -1,0 +1,23 @@
+from omni_protocol.requests import Request
+from omni_protocol.views import Queued
+
+
+class GetQueue(Request[list[Queued]]):
+    """The messages that wait their turn, next first."""
+
+    method = "queue.get"
+    effect = "reads"
+
+    session: str | None = None
+
+
+class ChangeQueue(Request[list[Queued]]):
+    """Edits, drops, holds or releases queued messages, by id. All of it happens, or none."""
+
+    method = "queue.change"
+
+    session: str | None = None
+    texts: dict[str, str] = {}
+    drop: tuple[str, ...] = ()
+    hold: tuple[str, ...] = ()
+    release: bool = False

@@ -1,0 +1,15 @@
+from omni_protocol.requests import Request
+from omni_protocol.requests.send import Accepted, Seconds
+from omni_protocol.settings import Settings
+
+
+class Retry(Request[Accepted]):
+    """Goes on with a stopped or failed turn, then releases the held queue."""
+
+    method = "retry"
+    effect = "starts a turn"
+
+    session: str | None = None
+    settings: Settings = Settings()
+    follow: bool = False
+    timeout: Seconds | None = None

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from omni_protocol.messages import Attachment, Text
+from omni_protocol.requests import Request
+from omni_protocol.settings import Settings
+from omni_protocol.views import Session
+
+Seconds = Annotated[float, Meta(ge=0)]
+
+
+class Accepted(Struct):
+    """The message is stored. Its turn is the one whose `prompt` is `message`."""
+
+    session: Session
+    message: str
+    queued: bool
+    notices: list[str] = []
+
+
+class Send(Request[Accepted]):
+    """Sends a message, or queues it if the session is busy. Starts a session if there is none."""
+
+    method = "send"
+    effect = "starts a turn"
+
+    text: str
+    session: str | None = None
+    attachments: tuple[Attachment | Text, ...] = ()
+    literal: bool = False
+    """The text is data: do not act on `/command` or `@file`."""
+    new: bool = False
+    newest: bool = False
+    """Use the newest session in this directory."""
+    now: bool = False
+    """Interrupt a running turn first."""
+    settings: Settings = Settings()
+    """They shape a new session, and must match an existing one."""
+    follow: bool = False
+    """Subscribe to the session, from just before the message."""
+    key: str | None = None
+    """A repeat with the same key gets the first answer and sends nothing."""
+    is_draft: bool = False
+    """Empty the session's draft in the same step."""
+    timeout: Seconds | None = None
+    """Interrupt the turn after this long. If the message is still queued then, it is held."""

@@ -1,0 +1,13 @@
+from omni_protocol.requests import Request
+from omni_protocol.settings import McpServer
+from omni_protocol.views import Session
+
+
+class Use(Request[Session]):
+    """Makes a session current."""
+
+    method = "session.use"
+
+    session: str
+    mcp_servers: tuple[McpServer, ...] | None = None
+    """For its engine from now on. They may hold secrets, so they last only as the daemon does."""

@@ -1,0 +1,46 @@
+from msgspec import Struct
+
+from omni_protocol.requests import Request
+from omni_protocol.requests.show import Count
+from omni_protocol.views import InboxItem, Queued, Transcript
+
+
+class Snapshot(Struct):
+    transcript: Transcript
+    thinking: str
+    """Of the reply that is streaming, as is `text`."""
+    text: str
+    inbox: list[InboxItem]
+    queue: list[Queued]
+    draft: str
+
+
+class Subscribed(Struct):
+    cursor: str
+    resumed: bool
+    """The events since the given cursor follow. If false, start again from the snapshot."""
+    snapshot: Snapshot | None
+    """None when resumed, and for a subscription to all sessions."""
+
+
+class Subscribe(Request[Subscribed]):
+    """Sends this connection an `event` notification for all that happens from now on."""
+
+    method = "subscribe"
+    effect = "reads"
+
+    session: str | None = None
+    all: bool = False
+    """Every session, future ones too."""
+    cursor: str | None = None
+    last: Count | None = 50
+    """How many messages the snapshot holds. None for all."""
+
+
+class Unsubscribe(Request[None]):
+    """Ends the subscription to one session, or with none named, every subscription."""
+
+    method = "unsubscribe"
+    effect = "reads"
+
+    session: str | None = None
