@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import TextIO
 
 from omni_client import terminal
-from omni_client.connection import Daemon
 from omni_client.render.inbox import item_block
 from omni_client.render.progress import Progress
+from omni_client.sdk.connection import Connection
 from omni_client.terminal import err
 from omni_protocol import events
 from omni_protocol.errors import OmniError
@@ -58,7 +58,7 @@ class Dialogue:
 class Asker:
     """Puts a turn's requests to the person at this terminal, one at a time."""
 
-    def __init__(self, daemon: Daemon, progress: Progress) -> None:
+    def __init__(self, daemon: Connection, progress: Progress) -> None:
         self._daemon, self._progress = daemon, progress
         self._waiting: list[Dialogue] = []
         self._keys: TextIO | None = None

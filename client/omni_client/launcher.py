@@ -12,7 +12,11 @@ import sys
 # Imports make no garbage, and looking for it among them would take a tenth of a command's time.
 gc.set_threshold(100_000)
 
-from omni_client import commands, parameters, terminal  # noqa: E402
+from omni_client import terminal  # noqa: E402
+from omni_client.cli import (
+    commands,
+    parameters,
+)
 from omni_protocol.errors import OmniError  # noqa: E402
 
 _EXIT_STATUS = {"usage": 2, "needs_approval": 3}
@@ -24,7 +28,7 @@ def spelled_out(words: list[str]) -> list[str]:
         return ["attach"] if os.isatty(0) and os.isatty(1) else ["--help"]
     if words[0] in commands.names():
         return words
-    from omni_client import shorthands
+    from omni_client.cli import shorthands
 
     # A terminal and /dev/null are both character devices, and neither brings a message.
     is_piped = sys.stdin is not None and not stat.S_ISCHR(os.fstat(0).st_mode)
@@ -36,9 +40,9 @@ def _run(words: list[str]) -> int:
     values = parameters.parse(command.run, words[1:]) if command else None
     if command and values is not None:
         return parameters.call(command.run, values)
-    from omni_client import cli
+    from omni_client.cli import app
 
-    return cli.run(words)
+    return app.run(words)
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ from itertools import count
 from uuid import uuid4
 
 from omni_daemon.engines.claude.adapter import ClaudeAdapter
-from omni_daemon.engines.codex import handover
+from omni_daemon.engines.codex import writer
 from omni_daemon.engines.codex.adapter import CodexAdapter
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
 from omni_protocol.settings import Settings
@@ -113,7 +113,7 @@ class Codex(Peer):
 
     def seed(self, messages):
         launch = launch_for(CodexAdapter, self.place.sealed)
-        return handover.hand_over([], launch, messages, "rehearsal").command[1]
+        return writer.hand_over([], launch, messages, "rehearsal").command[1]
 
     def start(self, *words):
         self.place.execute("codex", "exec", "--skip-git-repo-check", *words, PROMPT)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_client.connection import Daemon
+from omni_client.sdk.connection import Connection
 from omni_protocol import events, framing
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.draft import GetDraft
@@ -46,7 +46,7 @@ TEXT = st.text('a\n\r\u2028"\\😀\0')
 
 @given(st.lists(TEXT, max_size=4), TEXT, st.integers(1, 200))
 def test_events_and_the_answer_arrive_whole_however_they_are_split(texts, answer, size):
-    daemon, heard = Daemon(Wire(b"".join(lines_for(texts, answer)), size)), []
+    daemon, heard = Connection(Wire(b"".join(lines_for(texts, answer)), size)), []
     assert daemon.call(GetDraft(), heard.append) == answer
     assert [event.text for event in heard] == texts
 
@@ -58,5 +58,7 @@ def test_a_damaged_line_is_passed_over_or_is_a_clear_error():
         at = dice.randrange(len(lines))
         lines[at] = mangled(lines[at], dice)
         with suppress(OmniError):
-            answers.add(Daemon(Wire(b"".join(lines), 4096)).call(GetDraft(), lambda event: None))
+            answers.add(
+                Connection(Wire(b"".join(lines), 4096)).call(GetDraft(), lambda event: None)
+            )
     assert "draft" in answers and all(isinstance(answer, str) for answer in answers)

@@ -7,7 +7,8 @@ import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omni_client import cli, commands, parameters
+from omni_client import commands
+from omni_client.cli import app, parameters
 from omni_client.launcher import spelled_out
 
 WORDS = [
@@ -28,7 +29,7 @@ WORDS = [
     "٣",
 ]
 calls = []
-typer_command = typer.main.get_command(cli.build(lambda command, values: calls.append(values) or 0))
+typer_command = typer.main.get_command(app.build(lambda command, values: calls.append(values) or 0))
 
 
 @st.composite
@@ -57,7 +58,7 @@ def test_whatever_the_launcher_takes_typer_reads_the_same(line):
     quick = parameters.parse(commands.find(name).run, words)
     if quick is not None:
         calls.clear()
-        typer_command.main(cli.shielded([name, *words]), "omni", standalone_mode=False)
+        typer_command.main(app.shielded([name, *words]), "omni", standalone_mode=False)
         assert calls == [quick]
 
 

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from omni_client.shorthands import spelled_out
+from omni_client.cli.shorthands import spelled_out
 from omni_protocol.errors import OmniError
 
 

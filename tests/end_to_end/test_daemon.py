@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import omni_protocol
-from omni_client.connection import Daemon
+from omni_client.sdk.connection import Connection
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.daemon import GetStatus, Hello
@@ -86,7 +86,7 @@ def test_another_user_is_refused_even_if_the_modes_let_them_in(omni):
     (omni.home / "omni.sock").chmod(0o666)
     connected, _ = connect_as_another_user()
     with connected, pytest.raises(OmniError, match="belongs to another user"):
-        Daemon(connected).call(Hello(PROTOCOL))
+        Connection(connected).call(Hello(PROTOCOL))
 
 
 def test_after_a_kill_ten_clients_get_one_daemon_and_nothing_is_sent_again(omni, model):

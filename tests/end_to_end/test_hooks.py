@@ -7,7 +7,7 @@ import re
 import pytest
 import trio
 
-from omni_daemon.engines.hook_notes import hook_notes
+from omni_daemon.engines.common.hook_notes import hook_notes
 from tests.daemon.engines.claude.support import write_files
 from tests.daemon.engines.codex.helpers import trust_hooks
 

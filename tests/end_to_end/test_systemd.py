@@ -5,7 +5,7 @@ import stat
 import subprocess
 from contextlib import contextmanager
 
-from omni_client import units
+from omni_client.sdk import systemd
 from tests.support.control import hang
 from tests.support.engines import ROOT
 from tests.support.omni import PATIENCE, PROGRAM, eventually
@@ -16,7 +16,13 @@ pytestmark = needs_systemd
 
 def verify(omni, folder):
     env = {"XDG_RUNTIME_DIR": str(omni.sealed.root), **omni.env}
-    command = ["systemd-analyze", "--user", "verify", folder / units.SOCKET, folder / units.SERVICE]
+    command = [
+        "systemd-analyze",
+        "--user",
+        "verify",
+        folder / systemd.SOCKET,
+        folder / systemd.SERVICE,
+    ]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0 and "omni." not in done.stderr, done.stderr
 
@@ -75,7 +81,7 @@ def test_without_a_manager_nothing_is_installed_and_no_rival_is_started(omni):
     assert not unit_folder(omni).exists()
 
     unit_folder(omni).mkdir(parents=True)
-    (unit_folder(omni) / units.SOCKET).write_text(f"ListenStream={omni.home}/omni.sock\n")
+    (unit_folder(omni) / systemd.SOCKET).write_text(f"ListenStream={omni.home}/omni.sock\n")
     assert "enable-linger" in omni.fails("ls")
     assert "systemd runs" in omni.fails("daemon", "run")
     assert not (omni.home / "daemon.lock").exists()
@@ -89,14 +95,14 @@ def test_under_a_real_manager(omni, model):
     with user_manager(omni) as systemctl:
 
         def service_pid():
-            return int(systemctl("show", "--value", "-p", "MainPID", units.SERVICE))
+            return int(systemctl("show", "--value", "-p", "MainPID", systemd.SERVICE))
 
         _, busy = hang(omni)
         assert "turns are running" in omni.fails("daemon", "install")
         omni("interrupt", busy)
         assert omni.json("daemon", "install")["pid"] == service_pid()
         verify(omni, unit_folder(omni))
-        assert systemctl("is-enabled", units.SOCKET) == "enabled"
+        assert systemctl("is-enabled", systemd.SOCKET) == "enabled"
         assert stat.S_IMODE((odd / "omni.sock").stat().st_mode) == 0o600
         assert omni.json("daemon", "install")["pid"] == service_pid()
         elsewhere = {"OMNI_HOME": str(omni.sealed.root / "other")}
@@ -104,8 +110,8 @@ def test_under_a_real_manager(omni, model):
 
         # An orderly stop, and the socket starts it again.
         _, session = hang(omni)
-        systemctl("stop", units.SERVICE)
-        assert systemctl("show", "--value", "-p", "Result", units.SERVICE) == "success"
+        systemctl("stop", systemd.SERVICE)
+        assert systemctl("show", "--value", "-p", "Result", systemd.SERVICE) == "success"
         assert "not running" in omni.fails("daemon", "status") and service_pid() == 0
         stopped = omni.transcript(session)
         assert stopped.session.status == "stopped" and stopped.messages[-1].text.startswith("w0")
@@ -117,7 +123,7 @@ def test_under_a_real_manager(omni, model):
         eventually(lambda: service_pid() not in (0, killed), "a restart")
 
         for mishap in (
-            lambda: systemctl("stop", units.SOCKET, units.SERVICE),
+            lambda: systemctl("stop", systemd.SOCKET, systemd.SERVICE),
             (odd / "omni.sock").unlink,
             lambda: omni("daemon", "stop"),
         ):

@@ -2,7 +2,7 @@
 
 import typer
 
-from omni_client import cli
+from omni_client.cli import app
 
 _TOP = """\
 # Commands
@@ -12,7 +12,7 @@ SESSION and MSG, and [scripting](scripting.md) the JSON and exit statuses."""
 
 
 def page():
-    group = typer.main.get_command(cli.build())
+    group = typer.main.get_command(app.build())
     top = group.context_class(group, info_name="omni", terminal_width=96, **group.context_settings)
     sections = [_TOP, f"```text\n{group.get_help(top)}\n```"]
     for name, command in group.commands.items():

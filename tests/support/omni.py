@@ -14,7 +14,7 @@ import msgspec
 import psutil
 import pytest
 
-from omni_client.connection import Daemon
+from omni_client.sdk.connection import Connection
 from omni_daemon.mock_model import flatten
 from omni_protocol.requests.daemon import Hello
 from omni_protocol.version import PROTOCOL
@@ -121,7 +121,7 @@ class Omni:
             self("daemon", "start")
             connected.connect(str(self.home / "omni.sock"))
         connected.settimeout(PATIENCE)
-        daemon = Daemon(connected)
+        daemon = Connection(connected)
         self._connections.append(daemon)
         fields = {"client": "test", "cwd": str(self.project), "env": self.env, "terminal": "test"}
         daemon.call(Hello(PROTOCOL, **fields | hello))

@@ -4,7 +4,7 @@ import json
 import uuid
 from datetime import UTC, datetime
 
-from omni_daemon.engines.claude.folders import project_folder
+from omni_daemon.engines.claude.paths import project_folder
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
 

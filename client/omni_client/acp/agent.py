@@ -11,12 +11,12 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from omni_client.acp import menus, params, slash
+from omni_client.acp import config_options, params, slash
 from omni_client.acp.content import message_in
-from omni_client.acp.editor import NOT_FOUND, Editor, Incoming, Json
+from omni_client.acp.rpc import NOT_FOUND, Editor, Incoming, Json
 from omni_client.acp.thread import CLIENT, Thread
 from omni_client.acp.trust import ask_to_trust
-from omni_client.connection import connect, dial, greet
+from omni_client.sdk.connection import connect, dial, greet
 from omni_protocol import framing, version
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
@@ -150,7 +150,10 @@ class Agent:
         with closing(connect(CLIENT)) as daemon:
             listing = daemon.call(ListSessions(cwd=cwd, limit=_PAGE, offset=offset))
         more = {"nextCursor": str(offset + _PAGE)} if listing.more else {}
-        return {"sessions": [menus.listed(session) for session in listing.sessions], **more}
+        return {
+            "sessions": [config_options.listed(session) for session in listing.sessions],
+            **more,
+        }
 
     def _close(self, request_id: RequestId, request: params.InSession) -> Json:
         """Stops the editor's own turns, and leaves a terminal's running."""

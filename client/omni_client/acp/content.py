@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from omni_client.acp import params
-from omni_client.acp.editor import Json
+from omni_client.acp.rpc import Json
 from omni_client.inputs import attachment_of
 from omni_client.terminal import visible
 from omni_protocol.messages import Attachment, Text

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omni_client.acp.showing import Display, tool_content
+from omni_client.acp.display import Display, tool_content
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.inbox import Decide

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from omni_client.acp.content import Attachments
-from omni_client.acp.editor import Json
-from omni_client.acp.showing import outline
+from omni_client.acp.display import outline
+from omni_client.acp.rpc import Json
 from omni_client.acp.thread import Thread
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import RequestId

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from omni_client.acp import menus, params
-from omni_client.acp.editor import Editor, Json
-from omni_client.acp.link import Link
-from omni_client.acp.showing import Display
-from omni_client.connection import Daemon, connect
+from omni_client.acp import config_options, params
+from omni_client.acp.display import Display
+from omni_client.acp.rpc import Editor, Json
+from omni_client.acp.subscription import Link
+from omni_client.sdk.connection import Connection, connect
 from omni_protocol import events
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.rerun import Rerun
@@ -22,7 +22,7 @@ CLIENT = "acp"
 
 
 @contextmanager
-def _kept_if_all_goes_well(daemon: Daemon) -> Iterator[Daemon]:
+def _kept_if_all_goes_well(daemon: Connection) -> Iterator[Connection]:
     try:
         yield daemon
     except BaseException:
@@ -41,7 +41,7 @@ class Thread(Link):
             self.display.replay(daemon, self._snapshot.transcript)
             self._snapshot.transcript.messages.clear()
 
-    def _subscribe(self, daemon: Daemon, reference: str, last: int | None) -> Snapshot:
+    def _subscribe(self, daemon: Connection, reference: str, last: int | None) -> Snapshot:
         servers = tuple(
             McpServer(s.name, s.command, s.args, {each.name: each.value for each in s.env})
             for s in self._opening.mcp_servers
@@ -68,7 +68,7 @@ class Thread(Link):
         for item in snapshot.inbox:
             self.permissions.add(item)
 
-    def reconnect(self, daemon: Daemon) -> None:
+    def reconnect(self, daemon: Connection) -> None:
         """After a restart of the daemon, which has forgotten the MCP servers too."""
         with _kept_if_all_goes_well(daemon):
             self._snapshot = self._subscribe(daemon, self.id, last=0)
@@ -81,11 +81,14 @@ class Thread(Link):
 
     def settings(self) -> Json:
         choices = self.call(GetChoices(self.id))
-        options, modes = menus.options(self.session, choices), menus.modes(self.session, choices)
+        options, modes = (
+            config_options.options(self.session, choices),
+            config_options.modes(self.session, choices),
+        )
         return {"configOptions": options, "modes": modes}
 
     def set(self, setting: str, value: str) -> None:
-        settled = self.call(Set(self.id, menus.change(self.session, setting, value)))
+        settled = self.call(Set(self.id, config_options.change(self.session, setting, value)))
         for notice in settled.notices:
             self.display.remark(notice)
         self._changed(settled.session)
@@ -110,14 +113,14 @@ class Thread(Link):
 
     def _changed(self, session: Session) -> None:
         old, self.session = self.session, session
-        if menus.title(session) != menus.title(old):
-            self.display.update("session_info_update", title=menus.title(session))
-        if menus.chosen(session) != menus.chosen(old):
+        if config_options.title(session) != config_options.title(old):
+            self.display.update("session_info_update", title=config_options.title(session))
+        if config_options.chosen(session) != config_options.chosen(old):
             options = self.settings()["configOptions"]
             self.display.update("config_option_update", configOptions=options)
         if session.permissions != old.permissions:
             self.display.update("current_mode_update", currentModeId=session.permissions)
-        if (usage := menus.usage(session)) and usage != menus.usage(old):
+        if (usage := config_options.usage(session)) and usage != config_options.usage(old):
             self.display.update("usage_update", **usage)
 
 

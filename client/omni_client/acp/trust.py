@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from omni_client.acp.showing import Display, tool_content
+from omni_client.acp.display import Display, tool_content
 from omni_client.terminal import TRUST_QUESTION
 from omni_protocol.errors import Problem
 

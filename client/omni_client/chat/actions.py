@@ -16,11 +16,11 @@ from msgspec.structs import asdict
 from prompt_toolkit.application import get_app
 
 from omni_client import inputs
-from omni_client.chat import outside, pickers
-from omni_client.chat.confirming import ask_to_trust, confirm
+from omni_client.chat import external, pickers
+from omni_client.chat.confirm import ask_to_trust, confirm
+from omni_client.chat.external import existing
 from omni_client.chat.link import call_apart
-from omni_client.chat.outside import existing
-from omni_client.chat.painting import row
+from omni_client.chat.rows import row
 from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.render.words import counted
 from omni_protocol import events
@@ -234,7 +234,7 @@ COMMANDS = {
     "ask": Command(ask, "an aside, kept out of the context", "TEXT"),
     "attach": Command(attach, "add a file to the message; alone, remove all", "[FILE]"),
     "rerun": Command(pickers.rerun, "edit an earlier message, in a fork", key_name="Esc Esc"),
-    "plan": Command(outside.edit_history, "edit the history", "", *_chord("h")),
+    "plan": Command(external.edit_history, "edit the history", "", *_chord("h")),
     "undo": Command(undo, "take back the last turn or edit", "", *_chord("u")),
     "redo": Command(redo, "bring it back"),
     "retract": Command(retract, "stop the turn and take its prompt back", "", *_chord("z")),
@@ -251,10 +251,10 @@ COMMANDS = {
     "parent": Command(parent, "go to the session that spawned this one", "", *_chord("p")),
     "new": Command(new, "start a session with the same settings", "", *_chord("n")),
     "set": Command(change_setting, ", ".join(_SETTINGS), "NAME VALUE"),
-    "history": Command(outside.page_history, "page through all messages", "", ("pageup",), "PgUp"),
-    "details": Command(outside.page_details, "recent messages in full", "", ("c-o",), "Ctrl-O"),
+    "history": Command(external.page_history, "page through all messages", "", ("pageup",), "PgUp"),
+    "details": Command(external.page_details, "recent messages in full", "", ("c-o",), "Ctrl-O"),
     "recall": Command(pickers.recall, "search earlier prompts", "", ("c-r",), "Ctrl-R"),
-    "edit": Command(outside.edit_input, "write in your editor", "", ("c-g",), "Ctrl-G"),
+    "edit": Command(external.edit_input, "write in your editor", "", ("c-g",), "Ctrl-G"),
     "help": Command(show_help, "this list", "", ("f1",), "?, F1"),
     "quit": Command(lambda chat: get_app().exit(), "leave; the turn goes on", key_name="Ctrl-D"),
 }

@@ -7,7 +7,7 @@ from msgspec import Struct
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
-from omni_client.chat.painting import row
+from omni_client.chat.rows import row
 from omni_client.terminal import Style
 
 _CHOICE_ROWS = 8

@@ -6,7 +6,7 @@ from pygments.util import ClassNotFound  # type: ignore[import-untyped]
 from rich.syntax import Syntax
 from rich.text import Text
 
-from omni_client.chat.painting import paint
+from omni_client.chat.rows import paint
 
 # It uses the terminal's own palette, so it suits a light background too.
 _THEME = Syntax.get_theme("ansi_dark")

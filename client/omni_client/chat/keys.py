@@ -10,7 +10,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from omni_client.chat import actions, pickers
 from omni_client.chat.completing import completions
-from omni_client.chat.confirming import with_trust
+from omni_client.chat.confirm import with_trust
 from omni_client.chat.state import Chat
 
 _SHIFT_ENTER = "\x1b[27;2;13~"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from omni_client.connection import Daemon, connect, dial, greet
+from omni_client.sdk.connection import Connection, connect, dial, greet
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Event
 from omni_protocol.requests import Request
@@ -30,12 +30,12 @@ class Link:
         self,
         hear: Callable[[Event], None],
         on_change: Callable[[], None],
-        daemon: Daemon | None = None,
+        daemon: Connection | None = None,
     ) -> None:
         """`on_change` is called when the connection is lost, and when it is made."""
         self._hear, self._on_change = hear, on_change
         self._loop = asyncio.get_running_loop()
-        self._daemon: Daemon | None = None
+        self._daemon: Connection | None = None
         self._redial = self._loop.call_soon(self._try_again, _FIRST_PAUSE_SECONDS)
         if daemon:
             self._adopt(daemon)
@@ -44,7 +44,7 @@ class Link:
     def is_up(self) -> bool:
         return self._daemon is not None
 
-    def ensure(self) -> Daemon:
+    def ensure(self) -> Connection:
         if self._daemon is None:
             self._adopt(connect(CLIENT))
             self._on_change()
@@ -76,7 +76,7 @@ class Link:
             self._daemon.close()
             self._daemon = None
 
-    def _adopt(self, daemon: Daemon) -> None:
+    def _adopt(self, daemon: Connection) -> None:
         self._redial.cancel()
         self._daemon = daemon
         self._loop.add_reader(daemon.socket, self._read)

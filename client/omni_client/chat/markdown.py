@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from rich import box
 from rich.text import Text
 
-from omni_client.chat.painting import console, paint, width
+from omni_client.chat.rows import console, paint, width
 from omni_client.terminal import out, visible
 
 if TYPE_CHECKING:

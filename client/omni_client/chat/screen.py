@@ -15,10 +15,10 @@ from prompt_toolkit.output import ColorDepth
 
 from omni_client import editor
 from omni_client.chat import actions, keys, status
-from omni_client.chat.output import FramedOutput
+from omni_client.chat.frames import FramedOutput
 from omni_client.chat.state import Chat
-from omni_client.connection import Daemon
 from omni_client.render.words import width_of
+from omni_client.sdk.connection import Connection
 from omni_client.terminal import ask_to_trust, out
 from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.new import Settled
@@ -31,7 +31,7 @@ _SEQUENCE_SECONDS, _CHORD_SECONDS = 0.05, 3
 
 
 class _Screen:
-    def __init__(self, daemon: Daemon, settled: Settled, settings: Settings) -> None:
+    def __init__(self, daemon: Connection, settled: Settled, settings: Settings) -> None:
         self.chat = chat = Chat(daemon, settled.session, settings, actions.submit, self._redraw)
         self._output = FramedOutput()
         self._above: list[str] = []
@@ -140,7 +140,7 @@ def _say_goodbye(chat: Chat) -> None:
         out.write("".join(f"{row}\n" for row in chat.scrollback.take()))
 
 
-async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
+async def _run(daemon: Connection, settled: Settled, settings: Settings) -> None:
     screen = _Screen(daemon, settled, settings)
     chat = screen.chat
     for number in (signal.SIGHUP, signal.SIGTERM):
@@ -158,7 +158,7 @@ async def _run(daemon: Daemon, settled: Settled, settings: Settings) -> None:
     chat.others.link.close()
 
 
-def run_chat(daemon: Daemon, settled: Settled, settings: Settings) -> None:
+def run_chat(daemon: Connection, settled: Settled, settings: Settings) -> None:
     problem = settled.untrusted
     # A conversation can be read without trust, so there the question waits for the first send.
     if problem and not settled.session.message_count and ask_to_trust(problem):

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from omni_client.chat import tools
+from omni_client.chat import tool_calls
 from omni_client.chat.markdown import MarkdownStream
-from omni_client.chat.painting import row, width, wrapped
+from omni_client.chat.rows import row, width, wrapped
 from omni_client.render.inbox import item_block
 from omni_client.render.transcript import in_order
 from omni_client.render.words import counted
@@ -91,7 +91,7 @@ class Scrollback:
         running = [call for call in self._calls.values() if call.id not in asked]
         if running and self._last_block != "tool":
             rows.append("")
-        return rows + [row(("○ ", "yellow"), tools.title(call, self._cwd)) for call in running]
+        return rows + [row(("○ ", "yellow"), tool_calls.title(call, self._cwd)) for call in running]
 
     def ends_with(self, request: InboxItem) -> bool:
         """Whether its heading is in sight just above the input, with no other call between."""
@@ -175,7 +175,7 @@ class Scrollback:
     def end_turn(self) -> None:
         self.end_reply()
         for call in self._calls.values():
-            self.add([row(("○ ", "dim"), tools.title(call, self._cwd))], "tool")
+            self.add([row(("○ ", "dim"), tool_calls.title(call, self._cwd))], "tool")
         self._calls.clear()
 
     def _settle_thinking(self) -> None:
@@ -236,7 +236,7 @@ class Scrollback:
         call = self._calls.pop(result.call_id, ToolCall(result.call_id, "(earlier call)", {}))
         # Then its diff has just been shown.
         asked = any(request.call == call.id for request in self._requests.values())
-        self.add(tools.finished(call, result, self._cwd, with_diff=not asked), "tool")
+        self.add(tool_calls.finished(call, result, self._cwd, with_diff=not asked), "tool")
 
     def _note(self, note: ShownNote) -> None:
         if note.kind in ("interrupted", "error") and self._reply:

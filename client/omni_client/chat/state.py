@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from omni_client.chat.asking import Asking
 from omni_client.chat.composer import Composer
 from omni_client.chat.fields import Field
 from omni_client.chat.link import Link
-from omni_client.chat.others import Others
+from omni_client.chat.other_sessions import Others
+from omni_client.chat.permission_prompt import Asking
 from omni_client.chat.scrollback import Scrollback
-from omni_client.connection import Daemon
+from omni_client.sdk.connection import Connection
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.attach import ListPrompts, Preview
@@ -36,7 +36,7 @@ _SESSIONS_RECALLED = 5
 class Chat:
     def __init__(
         self,
-        daemon: Daemon,
+        daemon: Connection,
         session: Session,
         settings: Settings,
         submit: Callable[["Chat", str], None],

@@ -3,9 +3,9 @@
 import time
 
 from omni_client.chat.actions import COMMANDS
-from omni_client.chat.asking import AnswerField
 from omni_client.chat.completing import command_names
-from omni_client.chat.painting import fitted, row, width, wrapped
+from omni_client.chat.permission_prompt import AnswerField
+from omni_client.chat.rows import fitted, row, width, wrapped
 from omni_client.chat.state import Chat
 from omni_client.render import words
 from omni_client.render.words import width_of

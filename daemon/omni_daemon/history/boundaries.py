@@ -11,7 +11,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from omni_daemon.history.changes import TRIM_CHARACTERS, trimmed, unbound
-from omni_daemon.history.context import Link, derive
+from omni_daemon.history.context import ChainEntry, derive
 from omni_daemon.history.outline import ROLES, Row
 from omni_daemon.history.tokens import total_tokens
 from omni_protocol.messages import Compaction, Cut, Entry, Message, Opaque
@@ -75,6 +75,6 @@ def has_grown(old: Sequence[Row], new: Sequence[Row], load: Load) -> bool:
     return now > was
 
 
-def _links(rows: Sequence[Row], load: Load) -> list[Link]:
+def _links(rows: Sequence[Row], load: Load) -> list[ChainEntry]:
     recent = takewhile(lambda row: row.kind != "clear", reversed(rows))
-    return [Link(load(row), bool(row.intact), 0) for row in recent][::-1]
+    return [ChainEntry(load(row), bool(row.intact), 0) for row in recent][::-1]

@@ -22,7 +22,7 @@ from omni_protocol.messages import (
 )
 
 
-class Link(Struct):
+class ChainEntry(Struct):
     """An entry in its place in a chain."""
 
     entry: Entry
@@ -41,7 +41,7 @@ class Context(Struct):
 
 
 def derive(
-    links: Iterable[Link], engine: str, window: int, prompt: Message | None = None
+    links: Iterable[ChainEntry], engine: str, window: int, prompt: Message | None = None
 ) -> Context:
     """The context for an engine of that kind, leaving room for `prompt` to follow it."""
     messages: list[Message] = []

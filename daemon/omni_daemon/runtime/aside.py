@@ -6,7 +6,7 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
-from omni_daemon.history.context import Link
+from omni_daemon.history.context import ChainEntry
 from omni_daemon.runtime.pool.pool import Pool
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.runtime.watchdog import Watchdog
@@ -21,7 +21,7 @@ _REFUSAL = Answer(allow=False, reason="This is a read-only aside. Answer from wh
 async def ask(
     pool: Pool,
     spec: EngineSpec,
-    links: Sequence[Link],
+    links: Sequence[ChainEntry],
     question: str,
     on_text: Callable[[str], None],
     charge: Callable[[Usage], Awaitable[None]],

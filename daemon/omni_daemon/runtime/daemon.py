@@ -9,8 +9,8 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.scratch import Scratch
-from omni_daemon.history.context import Link
+from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.history.context import ChainEntry
 from omni_daemon.runtime import aside
 from omni_daemon.runtime.checkpoints import Checkpoints
 from omni_daemon.runtime.hub import Hub, Listener
@@ -170,7 +170,7 @@ class Daemon:
     async def ask_aside(
         self,
         spec: EngineSpec,
-        links: Sequence[Link],
+        links: Sequence[ChainEntry],
         question: str,
         on_text: Callable[[str], None] = lambda text: None,
         payer: str | None = None,

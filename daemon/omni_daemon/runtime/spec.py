@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment, Launch
-from omni_daemon.history.context import Context, Link, derive
+from omni_daemon.history.context import ChainEntry, Context, derive
 from omni_daemon.runtime import trusted_folders
 from omni_daemon.runtime.environments import interchangeable
 from omni_daemon.system.config import Config, EngineConfig
@@ -45,7 +45,7 @@ class EngineSpec(Struct, frozen=True):
         if problem := self.untrusted():
             raise OmniError.of(problem)
 
-    def context(self, links: list[Link], prompt: Message | None = None) -> Context:
+    def context(self, links: list[ChainEntry], prompt: Message | None = None) -> Context:
         """Exactly what the engine is loaded with, and what `omni context` shows."""
         context = derive(links, self.adapter.kind, self.window, prompt)
         adapted = self.adapter.adapt(context.messages)

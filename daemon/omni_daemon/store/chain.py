@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.history.context import Link
+from omni_daemon.history.context import ChainEntry
 from omni_daemon.history.outline import ROLES, Row, row_of
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
@@ -188,19 +188,20 @@ def context_key(db: Db, head: Head) -> Head:
     return node.id if node else None
 
 
-def _links(rows: Sequence[Any]) -> list[Link]:
+def _links(rows: Sequence[Any]) -> list[ChainEntry]:
     return [
-        Link(_decode_entry(body), bool(intact), count) for body, intact, count in reversed(rows)
+        ChainEntry(_decode_entry(body), bool(intact), count)
+        for body, intact, count in reversed(rows)
     ]
 
 
-def links_from(db: Db, head: Head, index: int) -> list[Link]:
+def links_from(db: Db, head: Head, index: int) -> list[ChainEntry]:
     """The chain from the message at `index` on. From 0, it is the whole chain."""
     query = _walk("e.body, up.intact, up.count", "n.count > ?2 OR ?2 = 0")
     return _links(db.execute(query, (head, index)).fetchall())
 
 
-def links_since_clear(db: Db, head: Head) -> list[Link]:
+def links_since_clear(db: Db, head: Head) -> list[ChainEntry]:
     go_on = "(SELECT kind FROM entries WHERE id = up.entry) != 'clear'"
     return _links(db.execute(_walk("e.body, up.intact, up.count", go_on), (head,)).fetchall())
 

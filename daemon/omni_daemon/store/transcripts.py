@@ -5,7 +5,7 @@ import json
 from msgspec.structs import replace
 
 from omni_daemon.history.changes import two_ends
-from omni_daemon.history.context import Link, describe_cut
+from omni_daemon.history.context import ChainEntry, describe_cut
 from omni_daemon.history.tokens import tokens_of
 from omni_daemon.history.visible import (
     Mentioned,
@@ -91,7 +91,7 @@ def _as_said(
 
 
 def _transcript(
-    record: StoredSession, links: list[Link], brief: bool, is_whole: bool
+    record: StoredSession, links: list[ChainEntry], brief: bool, is_whole: bool
 ) -> Transcript:
     transcript = Transcript(record.session, [], [], record.system)
     if parent := record.session.parent:

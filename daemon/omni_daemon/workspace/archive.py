@@ -51,7 +51,7 @@ class Version(Struct, frozen=True):
     """As `stat` gives it: the kind of file and its permissions."""
 
 
-class Record(Struct, dict=True):
+class Manifest(Struct, dict=True):
     head: str | None
     """The commit that was checked out."""
     umask: int
@@ -99,7 +99,7 @@ def file_change(path: bytes, old: Version | None, new: Version | None) -> FileCh
     return FileChange(shown(path), "added" if not old else "modified" if new else "deleted")
 
 
-class Archive:
+class SnapshotArchive:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.kept = folder.parent.with_name("kept")
@@ -147,7 +147,7 @@ class Archive:
     def confirmed_at(self, snapshot: str) -> int:
         return (self.folder / REFS / snapshot).stat().st_mtime_ns
 
-    def record(self, snapshot: str) -> Record:
+    def record(self, snapshot: str) -> Manifest:
         if not self.has(snapshot):
             message = "The snapshot of the files is gone: it expired, or it held a redacted secret."
             hint = "No file was changed."
@@ -155,7 +155,7 @@ class Archive:
                 hint += f" Files that omni took out of a checkout are in {self.kept}."
             raise OmniError("not_found", message, hint)
         data = self.git.run("cat-file", "blob", f"{REFS}{snapshot}:record")
-        return msgspec.msgpack.decode(data, type=Record)
+        return msgspec.msgpack.decode(data, type=Manifest)
 
     def differences(self, old: str, new: str) -> list[Difference]:
         before, after = self.record(old), self.record(new)

@@ -13,7 +13,7 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from omni_daemon.workspace.archive import FILES, REFS, Archive, Record, usual_permissions
+from omni_daemon.workspace.archive import FILES, REFS, Manifest, SnapshotArchive, usual_permissions
 from omni_daemon.workspace.checkout import Checkout, Scan
 from omni_daemon.workspace.files import load, save, shown
 from omni_protocol.errors import OmniError
@@ -25,10 +25,10 @@ _REUSE_FOR = 24 * 3600 * _SECOND
 _UNTRUSTED = 0
 
 
-class Snapshot(Struct, frozen=True):
+class FileSnapshot(Struct, frozen=True):
     id: str
     """Names the archive and the time. It stays the same while the checkout does."""
-    record: Record
+    record: Manifest
 
     @property
     def left_out(self) -> list[str]:
@@ -53,8 +53,12 @@ def age_ns(snapshot: str) -> int:
 
 
 def take(
-    archive: Archive, checkout: Checkout, found: Scan, scanned_at: int, gone: Sequence[str] = ()
-) -> Snapshot:
+    archive: SnapshotArchive,
+    checkout: Checkout,
+    found: Scan,
+    scanned_at: int,
+    gone: Sequence[str] = (),
+) -> FileSnapshot:
     archive.create()
     latest = load(cache_file(archive, checkout.root), _Latest)
     if not latest or not archive.has(latest.snapshot):
@@ -93,10 +97,10 @@ def take(
         latest = _Latest(snapshot, tree, record, stamps)
         save(cache_file(archive, checkout.root), latest, durable=False)
     archive.confirm(snapshot)
-    return Snapshot(snapshot, described)
+    return FileSnapshot(snapshot, described)
 
 
-def assume_copy(archive: Archive, checkout: Checkout, found: Scan, snapshot: str) -> None:
+def assume_copy(archive: SnapshotArchive, checkout: Checkout, found: Scan, snapshot: str) -> None:
     """Spares the first snapshot of a checkout from reading what was just written from another."""
     tree = archive.git.run("rev-parse", f"{REFS}{snapshot}^{{tree}}").strip()
     names = archive.git.run("ls-tree", "-r", "-z", "--name-only", archive.files_tree(snapshot))
@@ -105,11 +109,11 @@ def assume_copy(archive: Archive, checkout: Checkout, found: Scan, snapshot: str
     save(cache_file(archive, checkout.root), _Latest(snapshot, tree, b"", stamps), durable=False)
 
 
-def cache_file(archive: Archive, root: str) -> Path:
+def cache_file(archive: SnapshotArchive, root: str) -> Path:
     return archive.folder / "latest" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
 
 
-def drop_stale_caches(archive: Archive) -> None:
+def drop_stale_caches(archive: SnapshotArchive) -> None:
     for file in archive.folder.glob("latest/*"):
         latest = load(file, _Latest)
         if not latest or not archive.has(latest.snapshot):
@@ -131,7 +135,7 @@ def _stamps(found: Scan, scanned_at: int) -> dict[bytes, int]:
     }
 
 
-def _record(found: Scan, gone: Sequence[str]) -> Record:
+def _record(found: Scan, gone: Sequence[str]) -> Manifest:
     modes = Counter(status.st_mode for status in found.files.values())
     commonest = max(filter(stat.S_ISREG, modes), key=modes.__getitem__, default=0o644)
     # Whoever may read a file may, as a rule, also run a program and enter a folder.
@@ -146,7 +150,7 @@ def _record(found: Scan, gone: Sequence[str]) -> Record:
         for path, status in found.files.items():
             if status.st_mode in unusual:
                 permissions[path] = stat.S_IMODE(status.st_mode)
-    return Record(
+    return Manifest(
         head=found.head,
         umask=umask,
         permissions=permissions,

@@ -8,11 +8,11 @@ from contextlib import suppress
 import trio
 
 from omni_daemon.workspace import kept
-from omni_daemon.workspace.archive import REFS, Archive, Version, object_chunks
+from omni_daemon.workspace.archive import REFS, SnapshotArchive, Version, object_chunks
 from omni_daemon.workspace.capture import age_ns, drop_stale_caches
 from omni_daemon.workspace.checkout import enclosing_checkout
 from omni_daemon.workspace.committed import Committed
-from omni_daemon.workspace.merge import Step, live_version
+from omni_daemon.workspace.merge import Transition, live_version
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB
 
@@ -27,7 +27,10 @@ _UNFINISHED = "needs-repacking"
 
 
 def reclaim(
-    archive: Archive, wanted: Collection[str], pinned: Collection[str], restored: Mapping[Step, str]
+    archive: SnapshotArchive,
+    wanted: Collection[str],
+    pinned: Collection[str],
+    restored: Mapping[Transition, str],
 ) -> None:
     """Drops what is not `wanted`, then the oldest until within bounds. `pinned` ones all stay.
 
@@ -55,7 +58,7 @@ def reclaim(
         del staying[:oldest]
 
 
-def taken_away(archive: Archive, step: Step, root: str) -> dict[bytes, Version]:
+def taken_away(archive: SnapshotArchive, step: Transition, root: str) -> dict[bytes, Version]:
     """The files that the step replaced, unless the checkout or its last commit has them."""
     if not all(map(archive.has, step)):
         return {}
@@ -72,29 +75,29 @@ def taken_away(archive: Archive, step: Step, root: str) -> dict[bytes, Version]:
     return lost
 
 
-def is_untidy(archive: Archive) -> bool:
+def is_untidy(archive: SnapshotArchive) -> bool:
     packs = list(archive.folder.glob("objects/pack/*.pack"))
     is_unfinished = (archive.folder / _UNFINISHED).exists()
     return is_unfinished or len(packs) > _PACKS or _size(archive) > ARCHIVE_BYTES
 
 
-def _size(archive: Archive) -> int:
+def _size(archive: SnapshotArchive) -> int:
     return sum(file.stat().st_size for file in archive.folder.glob("objects/*/*"))
 
 
-def drop(archive: Archive, snapshots: Iterable[str]) -> None:
+def drop(archive: SnapshotArchive, snapshots: Iterable[str]) -> None:
     """Afterwards the archive holds no object but those of the remaining snapshots."""
     for snapshot in snapshots:
         _forget(archive, snapshot)
     _repack(archive)
 
 
-def _forget(archive: Archive, snapshot: str) -> None:
+def _forget(archive: SnapshotArchive, snapshot: str) -> None:
     (archive.folder / _UNFINISHED).touch()
     (archive.folder / REFS / snapshot).unlink()
 
 
-def _repack(archive: Archive) -> None:
+def _repack(archive: SnapshotArchive) -> None:
     if not archive.snapshots():
         shutil.rmtree(archive.folder, ignore_errors=not archive.folder.exists())
         return
@@ -110,7 +113,7 @@ def _repack(archive: Archive) -> None:
     (archive.folder / _UNFINISHED).unlink(missing_ok=True)
 
 
-def holders(archive: Archive, secret: bytes) -> list[str]:
+def holders(archive: SnapshotArchive, secret: bytes) -> list[str]:
     """The snapshots with `secret` in a file or in a file's name."""
     if not archive.snapshots():
         return []

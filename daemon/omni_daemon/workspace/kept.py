@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from omni_daemon.workspace.archive import Archive, Version
+from omni_daemon.workspace.archive import SnapshotArchive, Version
 
 
 def new_folder(kept: Path, root: str, paths: Iterable[bytes]) -> Path:
@@ -22,7 +22,7 @@ def new_folder(kept: Path, root: str, paths: Iterable[bytes]) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
-def write(archive: Archive, versions: Mapping[bytes, Version], folder: Path) -> None:
+def write(archive: SnapshotArchive, versions: Mapping[bytes, Version], folder: Path) -> None:
     """The files are on the disk when this returns, since the originals go next."""
     with archive.blobs() as read:
         for path, version in versions.items():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omni_daemon.workspace.archive import Archive
+from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
 from omni_daemon.workspace.committed import first_commit
 from omni_daemon.workspace.files import shown
@@ -33,7 +33,7 @@ class Leftovers(Struct):
 
 
 def find(
-    archive: Archive, worktree: Worktree, checkout: Checkout, found: Scan, now: str
+    archive: SnapshotArchive, worktree: Worktree, checkout: Checkout, found: Scan, now: str
 ) -> Leftovers:
     """`now` is the snapshot that was made of `found`."""
     root = os.fsencode(checkout.root)

@@ -12,7 +12,13 @@ from collections.abc import Container, Iterator, Sequence
 from msgspec import Struct
 
 from omni_daemon.workspace import kept
-from omni_daemon.workspace.archive import Archive, Difference, Record, Version, file_change
+from omni_daemon.workspace.archive import (
+    Difference,
+    Manifest,
+    SnapshotArchive,
+    Version,
+    file_change,
+)
 from omni_daemon.workspace.checkout import Checkout, Scan
 from omni_daemon.workspace.committed import Committed
 from omni_daemon.workspace.files import is_within, parents, shown
@@ -20,7 +26,7 @@ from omni_daemon.workspace.uncommitted import Uncommitted
 from omni_protocol.limits import MIB
 from omni_protocol.views import FileChange
 
-Step = tuple[str, str]
+Transition = tuple[str, str]
 """The change from one snapshot to another."""
 
 
@@ -30,7 +36,7 @@ class Edit(Struct):
     after: Version | None
 
 
-class Outcome(Struct):
+class MergeResult(Struct):
     changes: list[FileChange]
     conflicts: list[str]
     """If there are any, nothing is changed."""
@@ -49,16 +55,16 @@ class Outcome(Struct):
 class Attempt(Struct):
     """Changes that were made in another worktree."""
 
-    steps: Sequence[Step]
+    steps: Sequence[Transition]
     sparse: Container[bytes]
     """Files that it lacks only because its checkout is sparse."""
 
 
-class Plan(Struct):
+class MergePlan(Struct):
     edits: list[Edit]
     folders: dict[bytes, int]
     """Permissions for the folders that the edits may have to make."""
-    outcome: Outcome
+    outcome: MergeResult
     copies: dict[bytes, Version]
 
 
@@ -85,12 +91,12 @@ def live_version(root: bytes, path: bytes) -> Version | None:
 
 
 def plan(
-    archive: Archive,
+    archive: SnapshotArchive,
     checkout: Checkout,
     found: Scan,
-    steps: Sequence[Step],
+    steps: Sequence[Transition],
     attempt: Attempt | None = None,
-) -> Plan:
+) -> MergePlan:
     """Each step is merged, three ways, into what those before it left. The attempt's come last."""
     merger = _Merger(archive, checkout, found)
     for old, new in steps:
@@ -101,7 +107,7 @@ def plan(
 
 
 class _Merger:
-    def __init__(self, archive: Archive, checkout: Checkout, found: Scan) -> None:
+    def __init__(self, archive: SnapshotArchive, checkout: Checkout, found: Scan) -> None:
         self._archive = archive
         self._checkout = checkout
         self._root = os.fsencode(checkout.root)
@@ -185,7 +191,7 @@ class _Merger:
             else:
                 self._copies[path] = arrived
 
-    def _carry(self, difference: Difference, target: Record) -> None:
+    def _carry(self, difference: Difference, target: Manifest) -> None:
         path, base, theirs = difference.path, difference.old, difference.new
         if path not in self._edits:
             live = live_version(self._root, path)
@@ -224,7 +230,7 @@ class _Merger:
         blob = self._archive.merge_lines(ours.blob, base.blob, theirs.blob)
         return Version(blob, mode) if blob else None
 
-    def finish(self) -> Plan:
+    def finish(self) -> MergePlan:
         edits = [edit for _, edit in sorted(self._edits.items()) if edit.before != edit.after]
         deleted = {edit.path for edit in edits if not edit.after}
         added = {edit.path for edit in edits if not edit.before}
@@ -232,7 +238,7 @@ class _Merger:
             if is_within(path.rpartition(b"/")[0], added) or not deleted >= {*self._in_way(path)}:
                 self._conflicts.add(path)
         copies = {edit.path: self._copies[edit.path] for edit in edits if edit.path in self._copies}
-        outcome = Outcome(
+        outcome = MergeResult(
             changes=[file_change(edit.path, edit.before, edit.after) for edit in edits],
             conflicts=sorted(map(shown, self._conflicts)),
             skipped=sorted(map(shown, self._skipped)),
@@ -242,7 +248,7 @@ class _Merger:
             copied=[*map(shown, copies)],
             copies=str(kept.new_folder(self._archive.kept, self._checkout.root, copies)),
         )
-        return Plan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
+        return MergePlan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
 
     def _in_way(self, path: bytes) -> Iterator[bytes]:
         """The files that have to go before a new one can be at `path`."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omni_daemon.workspace.archive import Archive, Version
+from omni_daemon.workspace.archive import SnapshotArchive, Version
 from omni_daemon.workspace.files import load, parents, save, shown
 from omni_daemon.workspace.merge import Edit, live_version
 from omni_protocol.errors import OmniError
@@ -31,20 +31,20 @@ class Journal(Struct):
     """A folder that is kept even if it ends up empty, because someone works in it."""
 
 
-def pending(archive: Archive) -> Journal | None:
+def pending(archive: SnapshotArchive) -> Journal | None:
     return load(_journal_file(archive), Journal)
 
 
-def begin(archive: Archive, journal: Journal) -> None:
+def begin(archive: SnapshotArchive, journal: Journal) -> None:
     save(_journal_file(archive), journal)
     _write(archive, journal, journal.edits, journal.folders, strict=True)
 
 
-def commit(archive: Archive) -> None:
+def commit(archive: SnapshotArchive) -> None:
     _journal_file(archive).unlink(missing_ok=True)
 
 
-def roll_back(archive: Archive) -> None:
+def roll_back(archive: SnapshotArchive) -> None:
     """A file that someone has changed since it was written stays as they left it."""
     journal = pending(archive)
     if journal and os.path.isdir(journal.root):
@@ -56,12 +56,12 @@ def roll_back(archive: Archive) -> None:
     commit(archive)
 
 
-def _journal_file(archive: Archive) -> Path:
+def _journal_file(archive: SnapshotArchive) -> Path:
     return archive.folder / "journal"
 
 
 def _write(
-    archive: Archive,
+    archive: SnapshotArchive,
     journal: Journal,
     edits: list[Edit],
     folders: dict[bytes, int],

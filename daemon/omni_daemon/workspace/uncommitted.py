@@ -9,7 +9,7 @@ from collections.abc import Container
 
 from msgspec import Struct
 
-from omni_daemon.workspace.archive import Archive, Version
+from omni_daemon.workspace.archive import SnapshotArchive, Version
 from omni_daemon.workspace.committed import Committed
 
 
@@ -21,7 +21,9 @@ class Verdict(Struct):
 
 
 class Uncommitted:
-    def __init__(self, archive: Archive, committed: Committed, arriving: Container[str]) -> None:
+    def __init__(
+        self, archive: SnapshotArchive, committed: Committed, arriving: Container[str]
+    ) -> None:
         """`arriving` are the blobs that the attempt writes, by which a renamed file is known."""
         self._archive, self._committed, self._arriving = archive, committed, arriving
 

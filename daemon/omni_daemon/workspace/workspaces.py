@@ -13,8 +13,8 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.workspace import capture, cleanup, kept, leftovers, merge, restore, worktrees
-from omni_daemon.workspace.archive import Archive, Record
-from omni_daemon.workspace.capture import Snapshot, archive_name
+from omni_daemon.workspace.archive import Manifest, SnapshotArchive
+from omni_daemon.workspace.capture import FileSnapshot, archive_name
 from omni_daemon.workspace.checkout import (
     Checkout,
     branch_of,
@@ -24,7 +24,7 @@ from omni_daemon.workspace.checkout import (
 )
 from omni_daemon.workspace.files import load, save, shown
 from omni_daemon.workspace.leftovers import Leftovers
-from omni_daemon.workspace.merge import Attempt, Outcome, Plan, Step
+from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult, Transition
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.views import FileChange
@@ -54,10 +54,10 @@ class Workspaces:
         cwd: str | None = None,
         others: Collection[str] = (),
         gone: Sequence[str] = (),
-    ) -> Snapshot:
+    ) -> FileSnapshot:
         """`cwd` is where the work is. `others` are nested checkouts to leave out.
 
-        `gone` is recorded with it, for `Record.gone`.
+        `gone` is recorded with it, for `Manifest.gone`.
         """
         async with self._archive(self._archive_name(checkout)) as archive:
             taken = await _in_thread(
@@ -70,9 +70,9 @@ class Workspaces:
         return bool(self._archive_names())
 
     def has(self, snapshot: str) -> bool:
-        return Archive(self._archives / archive_name(snapshot)).has(snapshot)
+        return SnapshotArchive(self._archives / archive_name(snapshot)).has(snapshot)
 
-    async def record(self, snapshot: str) -> Record:
+    async def record(self, snapshot: str) -> Manifest:
         async with self._archive_of(snapshot) as archive:
             return await _in_thread(archive.record, snapshot)
 
@@ -93,8 +93,8 @@ class Workspaces:
         return Attempt(worktree.steps_to(now), sparse)
 
     async def preview(
-        self, checkout: Checkout, steps: Sequence[Step], attempt: Attempt | None = None
-    ) -> Outcome:
+        self, checkout: Checkout, steps: Sequence[Transition], attempt: Attempt | None = None
+    ) -> MergeResult:
         async with self._archive_for(checkout, all_steps(steps, attempt)) as archive:
             plan, _ = await _in_thread(self._plan, archive, checkout, steps, attempt)
             return plan.outcome
@@ -103,11 +103,11 @@ class Workspaces:
     async def applying(
         self,
         checkout: Checkout,
-        steps: Sequence[Step],
+        steps: Sequence[Transition],
         label: str = "",
         stay: str = "",
         attempt: Attempt | None = None,
-    ) -> AsyncIterator[Outcome]:
+    ) -> AsyncIterator[MergeResult]:
         """Merges the steps into the checkout, unless the outcome has conflicts.
 
         The body records the change elsewhere, under `label`, and must not use this repository's
@@ -138,7 +138,7 @@ class Workspaces:
 
     def unfinished(self) -> list[str]:
         """The labels of the changes that a daemon died in."""
-        journals = (restore.pending(Archive(folder)) for folder in self._archives.glob("*"))
+        journals = (restore.pending(SnapshotArchive(folder)) for folder in self._archives.glob("*"))
         return [journal.label for journal in journals if journal]
 
     async def recover(self, recorded: Collection[str] = ()) -> None:
@@ -221,11 +221,11 @@ class Workspaces:
     async def is_untidy(self, checkout: Checkout) -> bool:
         """Whether the checkout's archive has grown enough to call for `reclaim`."""
         with suppress(OSError):  # It is being tidied.
-            archive = Archive(self._archives / self._archive_name(checkout))
+            archive = SnapshotArchive(self._archives / self._archive_name(checkout))
             return await trio.to_thread.run_sync(cleanup.is_untidy, archive)
         return False
 
-    async def taken_away(self, restored: Mapping[Step, str]) -> list[str]:
+    async def taken_away(self, restored: Mapping[Transition, str]) -> list[str]:
         """The files that those steps replaced in their checkouts, and that only snapshots hold."""
         paths: set[bytes] = set()
         for step, root in restored.items():
@@ -234,7 +234,10 @@ class Workspaces:
         return sorted(map(shown, paths))
 
     async def reclaim(
-        self, wanted: Collection[str], since_ns: int, restored: Mapping[Step, str] | None = None
+        self,
+        wanted: Collection[str],
+        since_ns: int,
+        restored: Mapping[Transition, str] | None = None,
     ) -> bool:
         """Snapshots that were handed out since that time count as wanted too.
 
@@ -252,7 +255,11 @@ class Workspaces:
         return is_done
 
     async def _reclaim(
-        self, archive: Archive, wanted: Collection[str], since_ns: int, restored: Mapping[Step, str]
+        self,
+        archive: SnapshotArchive,
+        wanted: Collection[str],
+        since_ns: int,
+        restored: Mapping[Transition, str],
     ) -> None:
         self._handed_out = {k: at for k, at in self._handed_out.items() if at >= since_ns}
         pinned = {s for each in self.worktrees() for step in each.steps_to(each.base) for s in step}
@@ -273,12 +280,12 @@ class Workspaces:
 
     def _take(
         self,
-        archive: Archive,
+        archive: SnapshotArchive,
         checkout: Checkout,
         cwd: str,
         others: Collection[str],
         gone: Sequence[str],
-    ) -> Snapshot:
+    ) -> FileSnapshot:
         scanned_at = time.time_ns()
         found = scan(checkout, self._data, others)
         if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
@@ -287,12 +294,18 @@ class Workspaces:
         return capture.take(archive, checkout, found, scanned_at, gone)
 
     def _plan(
-        self, archive: Archive, checkout: Checkout, steps: Sequence[Step], attempt: Attempt | None
-    ) -> tuple[Plan, dict[bytes, int]]:
+        self,
+        archive: SnapshotArchive,
+        checkout: Checkout,
+        steps: Sequence[Transition],
+        attempt: Attempt | None,
+    ) -> tuple[MergePlan, dict[bytes, int]]:
         found = scan(checkout, self._data)
         return merge.plan(archive, checkout, found, steps, attempt), found.folders
 
-    def _leftovers(self, archive: Archive, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+    def _leftovers(
+        self, archive: SnapshotArchive, worktree: Worktree, env: Mapping[str, str]
+    ) -> Leftovers:
         if not os.path.isdir(worktree.root):
             return Leftovers()
         checkout, scanned_at = checkout_at(worktree.root, env), time.time_ns()
@@ -309,7 +322,7 @@ class Workspaces:
         kept.move(worktree.root, paths, folder)
         return str(folder)
 
-    def _fill(self, archive: Archive, origin: Checkout, worktree: Worktree) -> None:
+    def _fill(self, archive: SnapshotArchive, origin: Checkout, worktree: Worktree) -> None:
         self.save(worktree)
         worktrees.create(archive, origin, worktree.base, Path(worktree.root))
         checkout = checkout_at(worktree.root, origin.git.env)
@@ -317,7 +330,7 @@ class Workspaces:
 
     def _remove(self, worktree: Worktree) -> None:
         worktrees.remove(worktree)
-        archive = Archive(self._archives / archive_name(worktree.base))
+        archive = SnapshotArchive(self._archives / archive_name(worktree.base))
         capture.cache_file(archive, worktree.root).unlink(missing_ok=True)
         self._about(worktree.root).unlink(missing_ok=True)
 
@@ -336,15 +349,15 @@ class Workspaces:
         return hashlib.sha256(os.fsencode(checkout.repository)).hexdigest()[:16]
 
     def _archive_for(
-        self, checkout: Checkout, steps: Sequence[Step]
-    ) -> AbstractAsyncContextManager[Archive]:
+        self, checkout: Checkout, steps: Sequence[Transition]
+    ) -> AbstractAsyncContextManager[SnapshotArchive]:
         name = self._archive_name(checkout)
         if any(archive_name(snapshot) != name for step in steps for snapshot in step):
             message = f"The snapshots were taken in another repository than {checkout.root}."
             raise OmniError("conflict", message, "No file was changed.")
         return self._archive(name)
 
-    def _archive_of(self, *snapshots: str) -> AbstractAsyncContextManager[Archive]:
+    def _archive_of(self, *snapshots: str) -> AbstractAsyncContextManager[SnapshotArchive]:
         names = {archive_name(snapshot) for snapshot in snapshots}
         if len(names) > 1:
             raise OmniError("usage", "The files belong to different repositories.")
@@ -353,14 +366,14 @@ class Workspaces:
     @asynccontextmanager
     async def _archive(
         self, name: str, cleaning: trio.CancelScope | None = None
-    ) -> AsyncIterator[Archive]:
+    ) -> AsyncIterator[SnapshotArchive]:
         """A clean-up gives its scope, and whoever comes next cancels that."""
         if running := self._cleaning.pop(name, None):
             running.cancel()
         if cleaning:
             self._cleaning[name] = cleaning
         async with self._locks[name]:
-            archive = Archive(self._archives / name)
+            archive = SnapshotArchive(self._archives / name)
             # Nothing may see, or build on, a checkout that is half way through a change.
             if journal := restore.pending(archive):
                 finish = restore.commit if journal.label in self._recorded else restore.roll_back
@@ -368,7 +381,7 @@ class Workspaces:
             yield archive
 
 
-def all_steps(steps: Sequence[Step], attempt: Attempt | None) -> list[Step]:
+def all_steps(steps: Sequence[Transition], attempt: Attempt | None) -> list[Transition]:
     return [*steps, *(attempt.steps if attempt else ())]
 
 

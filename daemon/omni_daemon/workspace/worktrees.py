@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.system import processes
-from omni_daemon.workspace.archive import Archive
+from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.checkout import Checkout, sparse_paths
 from omni_daemon.workspace.committed import first_commit
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.merge import Step
+from omni_daemon.workspace.merge import Transition
 from omni_protocol.errors import OmniError
 
 
@@ -24,7 +24,7 @@ class Worktree(Struct, frozen=True):
     repository: str
     base: str
     """The snapshot since which its changes have not been applied."""
-    inherited: list[Step] = []
+    inherited: list[Transition] = []
     """The unapplied changes of the worktree that it was made from."""
     next_effect: int | None = None
     owner: str | None = None
@@ -41,11 +41,11 @@ class Worktree(Struct, frozen=True):
     is_given_away: bool = False
     """The user was told that the folder is theirs, so omni never removes it."""
 
-    def steps_to(self, snapshot: str) -> list[Step]:
+    def steps_to(self, snapshot: str) -> list[Transition]:
         return [*self.inherited, (self.base, snapshot)]
 
 
-def create(archive: Archive, origin: Checkout, snapshot: str, root: Path) -> None:
+def create(archive: SnapshotArchive, origin: Checkout, snapshot: str, root: Path) -> None:
     """The worktree is at the snapshot's commit, and whatever differed from that is uncommitted."""
     record = archive.record(snapshot)
     git = replace(origin.git, umask=processes.user_umask)

@@ -1,11 +1,11 @@
 import asyncio
 
-from omni_client.chat import asking
+from omni_client.chat import permission_prompt
 from omni_protocol.views import InboxItem
 
 
 def test_a_request_is_ready_only_after_it_was_drawn_and_the_keys_rested(monkeypatch):
-    monkeypatch.setattr(asking, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(permission_prompt, "_QUIET_SECONDS", 0)
 
     async def is_ready_after(*steps):
         for step in steps:
@@ -20,7 +20,7 @@ def test_a_request_is_ready_only_after_it_was_drawn_and_the_keys_rested(monkeypa
         assert not await is_ready_after(lambda: requests.remove("first"))
         assert await is_ready_after(requests.drawn)
 
-    requests = asking.Asking(decide=None, on_ready=lambda: None)
+    requests = permission_prompt.Asking(decide=None, on_ready=lambda: None)
     for key in ("first", "second"):
         requests.add(InboxItem(key, "permission", "s", "Bash: ls"))
     asyncio.run(check())

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from omni_client.chat.markdown import MarkdownStream
-from omni_client.chat.painting import width
+from omni_client.chat.rows import width
 from omni_client.terminal import out
 
 FRAGMENTS = [

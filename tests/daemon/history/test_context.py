@@ -1,4 +1,4 @@
-from omni_daemon.history.context import Link, derive
+from omni_daemon.history.context import ChainEntry, derive
 from omni_daemon.history.tokens import total_tokens
 from omni_protocol.messages import Compaction, Message, Opaque, Text, Thinking, ToolCall, ToolResult
 
@@ -8,7 +8,7 @@ def said(role, text, *more, **fields):
 
 
 def linked(*entries, intact=True):
-    return [Link(entry, intact, number) for number, entry in enumerate(entries, 1)]
+    return [ChainEntry(entry, intact, number) for number, entry in enumerate(entries, 1)]
 
 
 def texts(context):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from omni_daemon.history import plan
-from omni_daemon.history.context import Link, derive
+from omni_daemon.history.context import ChainEntry, derive
 from omni_daemon.history.outline import row_of
 from omni_daemon.history.pairing import REMOVED
 from omni_daemon.history.rewrite import rewrite
@@ -36,7 +36,7 @@ def turn(name, size=4000):
 
 
 def context_of(entries):
-    return derive([Link(entry, True, 0) for entry in entries], "e", WINDOW).messages
+    return derive([ChainEntry(entry, True, 0) for entry in entries], "e", WINDOW).messages
 
 
 def apply(entries, text, texts=None):
@@ -44,7 +44,7 @@ def apply(entries, text, texts=None):
     rows = [row_of(entry, key) for key, entry in enumerate(entries)]
     result = rewrite(rows, plan.parse(text, rows), texts or {}, lambda row: entries[row.key])
     links = [
-        Link(result.made.get(row.key) or entries[row.key], bool(row.intact), 0)
+        ChainEntry(result.made.get(row.key) or entries[row.key], bool(row.intact), 0)
         for row in result.rows
     ]
     return derive(links, "e", WINDOW).messages, " ".join(result.notices)

@@ -10,10 +10,10 @@ import msgspec
 import trio
 
 from omni_daemon.engines.acp import permissions, wire
-from omni_daemon.engines.acp.problems import problem_of
+from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Health, Launch
+from omni_daemon.engines.common.rpc import Incoming, Peer, PeerError
 from omni_daemon.engines.events import Ended, Event, Withdrawn
-from omni_daemon.engines.peer import Incoming, Peer, PeerError
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 from omni_protocol.settings import Answer

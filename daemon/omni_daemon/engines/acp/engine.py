@@ -8,12 +8,12 @@ import trio
 
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
+from omni_daemon.engines.acp.context import transcript
 from omni_daemon.engines.acp.reply import Reply
-from omni_daemon.engines.acp.transcript import transcript
 from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.common.permissions import denial_message
+from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
-from omni_daemon.engines.peer import Peer
-from omni_daemon.engines.requests import denial_message
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.settings import Usage

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Supplied
-from omni_daemon.engines.folder_settings import in_folder, in_settings
-from omni_daemon.engines.places import read_regular
+from omni_daemon.engines.common.folder_settings import in_folder, in_settings
+from omni_daemon.engines.common.settings_files import read_regular
 
 _HARMLESS = ("$schema", "theme", "keybinds", "tui", "autoupdate")
 _KINDS = {

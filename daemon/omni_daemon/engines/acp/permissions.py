@@ -5,8 +5,8 @@ from pathlib import Path
 
 from omni_daemon.engines.acp.wire import Tool, ToolContent
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common.permissions import as_json, diff, one_line
 from omni_daemon.engines.events import Asked
-from omni_daemon.engines.requests import as_json, diff, one_line
 
 # A change to these can make programs run later, so it is more than an edit.
 _GUARDED = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from omni_daemon.engines.acp import opencode
 from omni_daemon.engines.base import Launch, Supplied
-from omni_daemon.engines.folder_settings import in_folder, in_settings, up_to_root
+from omni_daemon.engines.common.folder_settings import in_folder, in_settings, up_to_root
 from omni_daemon.engines.registry import VENDORS, adapter_for
 
 _KNOWN = (*VENDORS, "opencode")

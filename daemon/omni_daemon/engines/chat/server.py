@@ -11,7 +11,7 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.engines.base import Emit, Environment, Launch
-from omni_daemon.engines.chat.refusals import refusal
+from omni_daemon.engines.chat.errors import refusal
 from omni_daemon.engines.chat.reply import Chunk, Reply
 from omni_protocol import limits
 from omni_protocol.decoding import decode

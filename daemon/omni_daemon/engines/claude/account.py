@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.choices import choices
-from omni_daemon.engines.claude.folders import managed_settings, own_folder
-from omni_daemon.engines.places import contents
+from omni_daemon.engines.claude.paths import managed_settings, own_folder
+from omni_daemon.engines.common.settings_files import contents
 from omni_protocol.decoding import decode
 
 KEY = "ANTHROPIC_API_KEY"

@@ -20,19 +20,12 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.claude import (
-    account,
-    failures,
-    folders,
-    importing,
-    options,
-    shaping,
-    trust,
-)
+from omni_daemon.engines.claude import account, errors, options, paths, session_file, trust
+from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
-from omni_daemon.engines.scratch import Scratch, remove_all
+from omni_daemon.engines.common.scratch import Scratch, remove_all
 from omni_daemon.formats.conversation import Conversation
 from omni_daemon.system.processes import run_child
 from omni_protocol.decoding import decode
@@ -53,7 +46,7 @@ class _Login(Struct, rename="camel"):
 class ClaudeAdapter(Adapter):
     kind = KIND
     default_command = ("claude",)
-    tested_version = failures.TESTED_VERSION
+    tested_version = errors.TESTED_VERSION
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
@@ -70,7 +63,7 @@ class ClaudeAdapter(Adapter):
         return bool(_MODEL.search(model)) and not _RETIRED_MODEL.search(model)
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        return shaping.adapt(context)
+        return adapt(context)
 
     async def health(self, launch: Launch) -> Health:
         command = self.command(launch.config, launch.env)
@@ -88,10 +81,10 @@ class ClaudeAdapter(Adapter):
             logged_in = decode(status.stdout.encode(), _Login).logged_in
         except ValueError:
             return Health(version[0])
-        return Health(version[0], logged_in, None if logged_in else failures.LOG_IN)
+        return Health(version[0], logged_in, None if logged_in else errors.LOG_IN)
 
     def settings_files(self, launch: Launch) -> Iterator[str]:
-        return folders.settings_files(launch.env, launch.cwd)
+        return paths.settings_files(launch.env, launch.cwd)
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         return launch.config.command is None  # A wrapper may do anything.
@@ -106,14 +99,14 @@ class ClaudeAdapter(Adapter):
         return account.account(launch)
 
     def read(self, path: Path) -> Conversation | None:
-        return importing.read(path)
+        return session_file.read(path)
 
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
-        return folders.session_files(env, cwd)
+        return paths.session_files(env, cwd)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         command = self.command(launch.config, launch.env)
-        folder = folders.project_folder(launch.env, launch.cwd)
+        folder = paths.project_folder(launch.env, launch.cwd)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = folder / f"{uuid4()}.jsonl"
         flags = options.setting_flags(launch, file.with_suffix(""), interactive=True)
@@ -121,5 +114,5 @@ class ClaudeAdapter(Adapter):
         return Handover([*command, *flags, f"--resume={file}"], file)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
-        temporary = folders.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()
-        await trio.to_thread.run_sync(remove_all, [*folders.traces(handed), *temporary])
+        temporary = paths.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()
+        await trio.to_thread.run_sync(remove_all, [*paths.traces(handed), *temporary])

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.claude.folders import state_file
+from omni_daemon.engines.claude.paths import state_file
 from omni_protocol.decoding import decode
 
 

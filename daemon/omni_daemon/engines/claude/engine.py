@@ -9,13 +9,13 @@ from uuid import uuid4
 import trio
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.claude import asking, failures, options, shaping, watching
+from omni_daemon.engines.claude import context, errors, options, permissions, watching
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.traces import Traces
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
-from omni_daemon.engines.failures import understanding
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.common.errors import understanding
+from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import Child, open_child
 from omni_protocol.decoding import decode
@@ -59,7 +59,7 @@ class ClaudeEngine:
         self._emit = emit
         self._turns = Turns({})
         self._initialized = trio.Event()
-        self._requests: dict[str, asking.ToolRequest] = {}
+        self._requests: dict[str, permissions.ToolRequest] = {}
         self._reporting = trio.StrictFIFOLock()
         self._nudge, self._nudges = trio.open_memory_channel[None](math.inf)
 
@@ -76,7 +76,7 @@ class ClaudeEngine:
     async def send(self, prompt: Message) -> None:
         uuid = str(uuid4())
         self._turns.prompted(uuid, prompt)
-        message = {"role": "user", "content": blocks_of(shaping.prompt_parts(prompt))}
+        message = {"role": "user", "content": blocks_of(context.prompt_parts(prompt))}
         line = {"type": "user", "uuid": uuid, "message": message}
         await self._write(line | {"client_composed": True} if _needs_guard(prompt) else line)
 
@@ -84,7 +84,7 @@ class ClaudeEngine:
         if request := self._requests.pop(asked_id, None):
             self._turns.answered(asked_id)
             self._nudge.send_nowait(None)
-            await self._respond(asked_id, "success", response=asking.response(request, answer))
+            await self._respond(asked_id, "success", response=permissions.response(request, answer))
 
     async def interrupt(self) -> None:
         self._turns.interrupted()
@@ -99,7 +99,7 @@ class ClaudeEngine:
             if waiting.cancelled_caught:
                 self._turns.stop_waiting()
             elif line is None:
-                raise failures.explained(await self._child.death(), self._child.last_words)
+                raise errors.explained(await self._child.death(), self._child.last_words)
             else:
                 with understanding(self._child.name, "an event"):
                     await self._take(line)
@@ -134,17 +134,19 @@ class ClaudeEngine:
         else:
             self._turns.take(output)
 
-    async def _take_request(self, request_id: str, request: asking.ToolRequest) -> None:
+    async def _take_request(self, request_id: str, request: permissions.ToolRequest) -> None:
         if request.subtype == "hook_callback":
             verdict = watching.verdict(self._launch, request.input)
             await self._respond(request_id, "success", response=verdict)
         elif request.subtype != "can_use_tool":
             await self._respond(request_id, "error", error=f"omni has no {request.subtype}.")
-        elif answer := asking.standing_answer(request, self._launch.permissions):
-            await self._respond(request_id, "success", response=asking.response(request, answer))
+        elif answer := permissions.standing_answer(request, self._launch.permissions):
+            await self._respond(
+                request_id, "success", response=permissions.response(request, answer)
+            )
         else:
             self._requests[request_id] = request
-            asked = await trio.to_thread.run_sync(asking.asked, request_id, request)
+            asked = await trio.to_thread.run_sync(permissions.asked, request_id, request)
             self._turns.asked(asked, by_subagent=request.agent_id is not None)
 
     async def _control(self, subtype: str, **fields: object) -> None:
@@ -159,7 +161,7 @@ class ClaudeEngine:
         try:
             await self._child.write(line)
         except OmniError as death:
-            raise failures.explained(death, self._child.last_words) from None
+            raise errors.explained(death, self._child.last_words) from None
 
 
 def _needs_guard(prompt: Message) -> bool:

@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.claude.folders import managed_settings
-from omni_daemon.engines.places import first_with
+from omni_daemon.engines.claude.paths import managed_settings
+from omni_daemon.engines.common.settings_files import first_with
 
 _WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
 # A command that is no hook, or an event of an unknown shape, runs as it would have.

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from omni_daemon.engines.claude.asking import ToolRequest
+from omni_daemon.engines.claude.permissions import ToolRequest
 
 
 class ModelUsage(Struct, rename="camel"):

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.engines.origin import Origin
+from omni_daemon.engines.common.metadata import Metadata
 from omni_protocol.messages import Opaque, Part
 
 KIND = "claude"
@@ -60,7 +60,7 @@ class Line(Struct, rename="camel"):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
-    omni: Origin | None = None
+    omni: Metadata | None = None
 
 
 # What ties a line to one file or process, and has no effect on what the model gets.

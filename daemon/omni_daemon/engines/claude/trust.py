@@ -11,7 +11,7 @@ from contextlib import suppress
 from omni_daemon.engines.base import Environment, Supplied
 from omni_daemon.engines.claude import declared
 from omni_daemon.engines.claude.choices import choices
-from omni_daemon.engines.claude.folders import home, own_folder
+from omni_daemon.engines.claude.paths import home, own_folder
 from omni_daemon.engines.claude.repository import lineage, main_checkout, project_folders
 
 _LARGEST_FILE = 1 << 20

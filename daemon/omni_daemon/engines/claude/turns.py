@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.engines.claude.failures import turn_problem, unsupported
+from omni_daemon.engines.claude.errors import turn_problem, unsupported
 from omni_daemon.engines.claude.meter import Meter
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.reader import Reader

@@ -9,7 +9,7 @@ from uuid import uuid4
 import msgspec
 
 from omni_daemon.engines.claude.transcript import RawLine, held, is_content, laid_out
-from omni_daemon.engines.origin import Origin
+from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.formats.anthropic_blocks import Block, blocks_of
 from omni_protocol.messages import Message, Opaque
 
@@ -67,7 +67,7 @@ def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine,
                 if message.role == "user" and not message.synthetic:
                     prompt_at = len(lines)
                 own = [forms[message.id]] if message.id in forms else _own_lines(message, model)
-                lines += [(line | {"omni": Origin.of(message)}, message) for line in own]
+                lines += [(line | {"omni": Metadata.of(message)}, message) for line in own]
     return lines
 
 

@@ -19,12 +19,13 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.codex import adapting, files, handover, hooks, problems, rollouts, trust
+from omni_daemon.engines.codex import errors, hooks, paths, session_file, trust, writer
+from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.items import KIND
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.codex.settings import Own
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.formats.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -39,8 +40,8 @@ _OTHER_VENDORS = re.compile(r"claude|opus|sonnet|haiku|gemini")
 class CodexAdapter(Adapter):
     kind = KIND
     default_command = ("codex",)
-    tested_version = problems.TESTED_VERSION
-    install_hint = problems.INSTALL
+    tested_version = errors.TESTED_VERSION
+    install_hint = errors.INSTALL
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
 
     def open(
@@ -55,7 +56,7 @@ class CodexAdapter(Adapter):
         return not _OTHER_VENDORS.match(model)
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        return adapting.adapt(context)
+        return adapt(context)
 
     async def health(self, launch: Launch) -> Health:
         async with open_server(self.command(launch.config, launch.env), launch) as server:
@@ -64,12 +65,12 @@ class CodexAdapter(Adapter):
         provider = (settings.get("model_providers") or {}).get(settings.get("model_provider"), {})
         if (variable := provider.get("env_key")) and not launch.env.get(variable):
             return Health(server.version, False, f"Set {variable}, which Codex's provider needs.")
-        return Health(server.version, logged_in, problems.LOG_IN if logged_in is False else None)
+        return Health(server.version, logged_in, errors.LOG_IN if logged_in is False else None)
 
     def settings_files(self, launch: Launch) -> Iterator[str] | None:
-        if files.may_use_keyring(launch.env):
+        if paths.may_use_keyring(launch.env):
             return None
-        return files.settings_files(launch.env, launch.cwd)
+        return paths.settings_files(launch.env, launch.cwd)
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         return launch.config.command is None  # A wrapper may do anything.
@@ -87,8 +88,8 @@ class CodexAdapter(Adapter):
         """Codex takes an exported key only for a provider that names its variable."""
         if launch.config.command and len(launch.config.command) > 1:
             return None  # Its arguments may choose another provider.
-        name = str(files.own_setting(launch.env, "model_provider") or "openai")
-        provider = partial(files.own_setting, launch.env, "model_providers", name)
+        name = str(paths.own_setting(launch.env, "model_provider") or "openai")
+        provider = partial(paths.own_setting, launch.env, "model_providers", name)
         if str(variable := provider("env_key") or "").isidentifier():
             return f"the API key in {variable}"
         if name == "openai" or provider("requires_openai_auth"):
@@ -96,14 +97,14 @@ class CodexAdapter(Adapter):
         return f"your account with Codex's provider {name}"
 
     def read(self, path: Path) -> Conversation | None:
-        return rollouts.read(path)
+        return session_file.read(path)
 
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
-        return files.session_files(env, cwd)
+        return paths.session_files(env, cwd)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         codex = self.command(launch.config, launch.env)
-        return handover.hand_over(codex, launch, context, trio.run(_own, codex, launch))
+        return writer.hand_over(codex, launch, context, trio.run(_own, codex, launch))
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         thread = handed.stem[-_UUID_LENGTH:]
@@ -112,7 +113,7 @@ class CodexAdapter(Adapter):
             with suppress(OmniError):
                 async with open_server(self.command(launch.config, launch.env), launch) as server:
                     await server.call("thread/delete", threadId=thread)
-        await trio.to_thread.run_sync(files.remove_thread, handed, thread)
+        await trio.to_thread.run_sync(paths.remove_thread, handed, thread)
 
 
 async def _own(codex: list[str], launch: Launch) -> Own:

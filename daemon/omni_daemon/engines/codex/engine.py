@@ -10,17 +10,17 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.codex import files, problems, queries, trace, truncation
-from omni_daemon.engines.codex.adapting import TAKEN, is_image
-from omni_daemon.engines.codex.asking import Request, read_request
+from omni_daemon.engines.codex import errors, paths, queries, trace, truncation
+from omni_daemon.engines.codex.context import TAKEN, is_image
 from omni_daemon.engines.codex.items import Json, data_url, to_items
+from omni_daemon.engines.codex.permissions import Request, read_request
 from omni_daemon.engines.codex.server import Server, open_server
 from omni_daemon.engines.codex.settings import Own, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
+from omni_daemon.engines.common.permissions import denial_message
+from omni_daemon.engines.common.rpc import Incoming, PeerError
+from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import CommandRan, Event, Withdrawn
-from omni_daemon.engines.peer import Incoming, PeerError
-from omni_daemon.engines.requests import denial_message
-from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text
 from omni_protocol.settings import Answer
@@ -55,16 +55,16 @@ class CodexEngine:
     async def start(self) -> None:
         self._own = await self._server.own(self._launch)
         if await self._server.logged_in() is False:
-            raise OmniError("not_logged_in", "Codex is not logged in.", problems.LOG_IN)
+            raise OmniError("not_logged_in", "Codex is not logged in.", errors.LOG_IN)
 
     async def _start_thread(self, output_limit: int) -> str:
         parameters = thread_parameters(self._launch, self._own, self._scratch.folder, output_limit)
         started = await self._server.call("thread/start", **parameters)
         if not started["thread"].get("ephemeral"):
-            raise problems.lacking("threads that are never saved")
+            raise errors.lacking("threads that are never saved")
         profile = (started.get("activePermissionProfile") or {}).get("id")
         if parameters.get("permissions", profile) != profile:
-            raise problems.lacking("the permission profiles that read-only needs")
+            raise errors.lacking("the permission profiles that read-only needs")
         model: str = started["model"]
         self._turns = Turns(started["thread"]["id"], model, truncation.budget(output_limit))
         return model
@@ -195,7 +195,7 @@ def _piece(part: Text | Attachment) -> Json:
 
 def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) -> Json:
     """The settings that Codex reads only as it starts."""
-    config = {"sqlite_home": str(files.link_databases(launch.env, scratch.folder / "databases"))}
+    config = {"sqlite_home": str(paths.link_databases(launch.env, scratch.folder / "databases"))}
     if not launch.tools:
         catalog = scratch.folder / "models.json"
         catalog.write_bytes(msgspec.json.encode(queries.models_without_tools(command, launch)))

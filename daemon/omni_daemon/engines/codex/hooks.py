@@ -1,10 +1,10 @@
 """Which of Codex's hooks run in a session."""
 
-from omni_daemon.engines import guards
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import files, trust
+from omni_daemon.engines.codex import paths, trust
 from omni_daemon.engines.codex.items import Json
-from omni_daemon.engines.folder_settings import hook_handlers, load, lookup
+from omni_daemon.engines.common import guards
+from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_protocol.errors import OmniError
 
 _TOOL_EVENTS = {
@@ -62,11 +62,11 @@ def require_listed_guards(launch: Launch, listed: list[Json]) -> None:
 
 def require_own_guards(launch: Launch) -> None:
     """The same check on the user's own files, for when no Codex is running to list the hooks."""
-    home = files.codex_home(launch.env)
+    home = paths.codex_home(launch.env)
     for path in (home / "hooks.json", home / "config.toml") if _stops_servers(launch) else ():
         for event, in_key in _TOOL_EVENTS.values():
             for place, matcher, handler in hook_handlers(lookup(load(path), "hooks", event)):
-                state = files.own_setting(launch.env, "hooks", "state", f"{path}:{in_key}:{place}")
+                state = paths.own_setting(launch.env, "hooks", "state", f"{path}:{in_key}:{place}")
                 runs = lookup(state, "trusted_hash") and lookup(state, "enabled") is not False
                 calls_a_server = lookup(handler, "type") == "mcp_tool"
                 if runs and calls_a_server and guards.may_cover(matcher, _READING_TOOLS):

@@ -8,10 +8,10 @@ from typing import Any
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import hooks, problems, queries, trust
+from omni_daemon.engines.codex import errors, hooks, queries, trust
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.settings import Own, options
-from omni_daemon.engines.peer import Incoming, Peer, PeerError, open_peer
+from omni_daemon.engines.common.rpc import Incoming, Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
 from omni_protocol.version import VERSION
 
@@ -33,7 +33,7 @@ class Server:
             try:
                 return await self.peer.call(method, params)
             except PeerError as error:
-                raise problems.call_error(method, error.fault) from None
+                raise errors.call_error(method, error.fault) from None
         message = f"Codex did not answer `{method}` in {_PATIENCE_SECONDS} seconds."
         raise OmniError("engine_died", message, "`omni doctor` checks it.")
 
@@ -79,5 +79,5 @@ async def open_server(command: Sequence[str], launch: Launch) -> AsyncIterator[S
         await peer.notify("initialized", None)
         found = re.search(r"/(\d\S*)", greeting["userAgent"])
         server.version = found[1] if found else ""
-        problems.require_recent(server.version)
+        errors.require_recent(server.version)
         yield server

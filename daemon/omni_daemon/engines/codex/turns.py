@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.codex import problems
+from omni_daemon.engines.codex import errors
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
 from omni_daemon.engines.events import (
@@ -171,13 +171,13 @@ class Turns:
         if self._failing_since is None:
             self._failing_since = now
         if now - self._failing_since >= RETRY_SECONDS:
-            yield from self._end(problems.turn_problem(error))
+            yield from self._end(errors.turn_problem(error))
         else:
             self._unfinished = ""
             # Codex asks again, but keeps the part that it has.
-            if "Incomplete response" in problems.describe(error):
+            if "Incomplete response" in errors.describe(error):
                 self._shortfall = "The reply was cut short by the limit on tokens or a filter."
-            yield Activity(problems.describe(error))
+            yield Activity(errors.describe(error))
 
     def compacted(self, history: list[Json] | None) -> Iterator[Event]:
         """Ends a compaction. `history` is what it left, if there is no summary in plain words."""
@@ -191,7 +191,7 @@ class Turns:
             self.reader.exact = False
             yield Noted(
                 "Codex compacted in a way that omni cannot read, so the next turn gets the history"
-                f" as it was. omni is tested with Codex {problems.TESTED_VERSION}."
+                f" as it was. omni is tested with Codex {errors.TESTED_VERSION}."
             )
             return
         # A compaction at the start of a turn comes before Codex records the prompt.
@@ -201,14 +201,14 @@ class Turns:
     def _completed(self, turn: Json) -> Iterator[Event]:
         problem = None
         if turn["status"] == "failed":
-            problem = problems.turn_problem(turn["error"])
+            problem = errors.turn_problem(turn["error"])
         elif turn["status"] != "completed":
             self.reader.exact = False
         elif self._prompt:
             # It must not reach the model by way of a later rebuild either.
             yield CommandRan("Codex did not pass this on to the model. A hook may have blocked it.")
         elif self._unfinished:
-            problem = problems.lacking("raw response events").problem
+            problem = errors.lacking("raw response events").problem
         yield from self._end(problem)
 
     def _cut_off(self) -> Iterator[Event]:

@@ -22,12 +22,14 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.gemini import files, history, hooks, login, settings, trust
+from omni_daemon.engines.common.rpc import open_peer
+from omni_daemon.engines.common.scratch import Scratch, new_scratch, remove_all
+from omni_daemon.engines.common.settings_files import first_with
+from omni_daemon.engines.gemini import account, context, hooks, paths, settings, trust
+from omni_daemon.engines.gemini.context import adapt
+from omni_daemon.engines.gemini.context import session_file as session_lines
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
-from omni_daemon.engines.peer import open_peer
-from omni_daemon.engines.places import first_with
-from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_daemon.formats.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -69,7 +71,7 @@ class GeminiAdapter(Adapter):
     ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
         hooks.require_guards(launch)
         # The process files an empty session of its own, which this id lets us remove.
-        own_id = files.new_session_id()
+        own_id = paths.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id]
         launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
@@ -105,14 +107,14 @@ class GeminiAdapter(Adapter):
         return command
 
     def window(self, model: str | None) -> int:
-        whole = _GEMMA_WINDOW if (model or "").startswith("gemma") else history.WINDOW
+        whole = _GEMMA_WINDOW if (model or "").startswith("gemma") else context.WINDOW
         return whole - _OWN_PROMPT_TOKENS
 
     def can_run(self, model: str) -> bool:
         return model in _ALIASES or model.startswith(("gemini-", "auto-gemini-", "gemma-"))
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        return history.adapt(context)
+        return adapt(context)
 
     async def health(self, launch: Launch) -> Health:
         launch = replace(launch, config=replace(launch.config, skip_tool_hooks=True))  # None runs.
@@ -121,13 +123,13 @@ class GeminiAdapter(Adapter):
                 return await login_health(agent, engine.check_login)
 
     def settings_files(self, launch: Launch) -> Iterator[str]:
-        return files.settings_files(launch.env, launch.cwd)
+        return paths.settings_files(launch.env, launch.cwd)
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         """Gemini starts its MCP servers at once, so it is inert only if it has none."""
         if launch.config.command or launch.system:
             return False
-        has_extensions = any(files.home(launch.env).glob("extensions/*/"))
+        has_extensions = any(paths.home(launch.env).glob("extensions/*/"))
         return not has_extensions and not first_with(_STARTS_PROGRAMS, settings.layers(launch))
 
     def supplied(self, launch: Launch) -> Iterator[Supplied]:
@@ -140,33 +142,33 @@ class GeminiAdapter(Adapter):
         hooks.require_guards(launch)
 
     def account(self, launch: Launch) -> str | None:
-        return login.account(launch)
+        return account.account(launch)
 
     def read(self, path: Path) -> Conversation | None:
-        return files.read(path)
+        return paths.read(path)
 
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
-        return files.session_files(env, cwd)
+        return paths.session_files(env, cwd)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
-        session_id = files.new_session_id()
+        session_id = paths.new_session_id()
         command = [*self._command_line(launch), "--resume", session_id]
-        folder = files.project_folder(launch.env, launch.cwd)
+        folder = paths.project_folder(launch.env, launch.cwd)
         if variables := trust.variables(launch, folder / session_id):
             command = ["env", *map("=".join, variables.items()), *command]
-        path = files.session_path(folder, session_id)
-        files.write(path, history.session_file(session_id, context, launch.model, launch.system))
+        path = paths.session_path(folder, session_id)
+        paths.write(path, session_lines(session_id, context, launch.model, launch.system))
         return Handover(command, path)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
-        traces = files.traces(handed.parents[1], files.session_id_of(handed))
+        traces = paths.traces(handed.parents[1], paths.session_id_of(handed))
         await trio.to_thread.run_sync(remove_all, traces)
 
 
 def _policy_names(launch: Launch) -> list[str]:
     if launch.tools:
         return ["read_only.toml"]
-    return ["no_tools.toml"] if login.is_by_key(launch) else ["no_tools.toml", "idle_tool.toml"]
+    return ["no_tools.toml"] if account.is_by_key(launch) else ["no_tools.toml", "idle_tool.toml"]
 
 
 def _policy(name: str) -> Path:
@@ -191,4 +193,4 @@ def _environment(launch: Launch, scratch: Scratch) -> Environment:
     own["TMPDIR"] = str(temporary)
     if hooks.must_be_stopped(launch):
         own["GEMINI_RESTRICTED_MODE"] = "true"
-    return own | login.variables(launch) | trust.variables(launch, scratch.folder)
+    return own | account.variables(launch) | trust.variables(launch, scratch.folder)

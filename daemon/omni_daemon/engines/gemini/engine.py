@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
-from omni_daemon.engines.acp.problems import problem_of
+from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.common.permissions import denial
+from omni_daemon.engines.common.rpc import Fault, Peer
+from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
-from omni_daemon.engines.gemini import files, history
+from omni_daemon.engines.gemini import context, paths
 from omni_daemon.engines.gemini.jobs import Jobs
-from omni_daemon.engines.gemini.recording import Recording
 from omni_daemon.engines.gemini.records import under_known_ids
-from omni_daemon.engines.gemini.turn import Turn
-from omni_daemon.engines.peer import Fault, Peer
-from omni_daemon.engines.requests import denial
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.gemini.session_file import Recording
+from omni_daemon.engines.gemini.turns import Turn
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Compaction, Message
 
@@ -43,7 +43,7 @@ class GeminiEngine(Client):
     ) -> None:
         super().__init__(peer, nursery, launch, emit)
         self.open_files = ExitStack()
-        self.session_id = files.new_session_id()
+        self.session_id = paths.new_session_id()
         self._scratch = scratch
         self._jobs = Jobs(launch.env, scratch, nursery, emit)
         self._recording = Recording()
@@ -59,7 +59,7 @@ class GeminiEngine(Client):
 
     async def discard(self, unused_id: str) -> None:
         env, cwd = self.launch.env, self.launch.cwd
-        await trio.to_thread.run_sync(files.remove_empty_session, env, cwd, unused_id)
+        await trio.to_thread.run_sync(paths.remove_empty_session, env, cwd, unused_id)
 
     async def check_login(self) -> None:
         """Loading a session does not check, and its prompt would go hunting for credentials."""
@@ -80,16 +80,16 @@ class GeminiEngine(Client):
         await trio.to_thread.run_sync(self._read_on)
 
     def _write_session(self) -> None:
-        self._folder = files.project_folder(self.launch.env, self.launch.cwd)
-        for trace in files.traces(self._folder, self.session_id):
+        self._folder = paths.project_folder(self.launch.env, self.launch.cwd)
+        for trace in paths.traces(self._folder, self.session_id):
             self._scratch.own(trace)
-        path = files.session_path(self._folder, self.session_id)
-        files.write(path, history.session_file(self.session_id, self._history, self.launch.model))
-        if history.is_large(self._history):
+        path = paths.session_path(self._folder, self.session_id)
+        paths.write(path, context.session_file(self.session_id, self._history, self.launch.model))
+        if context.is_large(self._history):
             self._spared = {message.id for message in self._history}
-        self._file = files.Follower(path)
+        self._file = paths.Follower(path)
         self.open_files.callback(self._file.close)
-        records = files.subagent_records(self._folder, self.session_id)
+        records = paths.subagent_records(self._folder, self.session_id)
         self.open_files.callback(self._jobs.own_logs_of_subagents, records)
 
     def _read_on(self) -> None:
@@ -106,11 +106,11 @@ class GeminiEngine(Client):
                     await self._jobs.notice(event.message)
 
     async def run_turn(self, prompt: Message) -> Ended:
-        prompt = history.mend(prompt, notes=[])
+        prompt = context.mend(prompt, notes=[])
         async with self._reporting:
             turn = self._turn_so_far = Turn(self._recording)
         self._seconds_waited, self._gave_up = 0, None
-        if history.local_command(prompt) or (_COMPACT.match(prompt.text) and not prompt.literal):
+        if context.local_command(prompt) or (_COMPACT.match(prompt.text) and not prompt.literal):
             return Ended(await self._run_command(prompt))
         began = time.time()
         try:
@@ -121,7 +121,7 @@ class GeminiEngine(Client):
         turn.end_reply()
         await self._report(over=True)
         if turn.rewritten:
-            for path in files.set_aside_outputs(self._folder, began):
+            for path in paths.set_aside_outputs(self._folder, began):
                 self._scratch.own(path)
         self._history += [prompt, *turn.said.values()]
         if problem := self._gave_up or problem or self._problem_of_stop(stop_reason):
@@ -132,7 +132,7 @@ class GeminiEngine(Client):
             await self._report_rewrite()
         # Before the next prompt Gemini would add a reply, which only `adapt` makes visible,
         # or cut results, which only a new file prevents.
-        at_risk = not self._jobs.running and history.would_cut(self._history, self._spared)
+        at_risk = not self._jobs.running and context.would_cut(self._history, self._spared)
         return Ended(diverged=at_risk or self._history[-1].role == "tool")
 
     async def refuse(
@@ -165,7 +165,7 @@ class GeminiEngine(Client):
             await self.emit(Compacted(Compaction(held)))
 
     async def _run_command(self, prompt: Message) -> Problem | None:
-        name, output, problem = history.local_command(prompt), list[str](), None
+        name, output, problem = context.local_command(prompt), list[str](), None
         if name is None:
             message = "Gemini cannot be told to compact. It does so when its window is half full."
             problem = Problem("unsupported", message, "Use `squash` in `omni edit-history`.")

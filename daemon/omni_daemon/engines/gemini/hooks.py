@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from omni_daemon.engines import guards
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.folder_settings import hook_handlers, load, lookup
-from omni_daemon.engines.gemini import files, settings
+from omni_daemon.engines.common import guards
+from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
+from omni_daemon.engines.gemini import paths, settings
 
 _TOOL_EVENTS = ("BeforeTool", "AfterTool")
 _OTHER_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel", "PreCompress")
@@ -67,7 +67,7 @@ def _enabled(
 
 
 def _of_extensions(launch: Launch) -> Iterator[Path]:
-    extensions = files.home(launch.env) / "extensions"
+    extensions = paths.home(launch.env) / "extensions"
     for folder in sorted(extensions.glob("*/")):
         install = load(folder / ".gemini-extension-install.json")
         is_linked = lookup(install, "type") == "link"

@@ -9,10 +9,10 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.base import Emit, Environment
+from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.common.settings_files import contents
 from omni_daemon.engines.events import Background
-from omni_daemon.engines.gemini import files
-from omni_daemon.engines.places import contents
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.gemini import paths
 from omni_protocol.messages import Message
 
 _STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d+)")
@@ -34,7 +34,7 @@ class Jobs:
                 self._requested.add(call.id)
         result = message.result
         if result and result.call_id in self._requested and (job := _STARTED.search(message.text)):
-            self._scratch.own(files.job_log(self._env, int(job[1])))
+            self._scratch.own(paths.job_log(self._env, int(job[1])))
             self.running += 1
             await self._emit(Background(busy=True))
             self._nursery.start_soon(self._watch, int(job[1]))
@@ -43,7 +43,7 @@ class Jobs:
         """Their calls are only in their own records, and their jobs' logs lie with all others."""
         for _, data in contents(records.rglob("*.jsonl")):
             for pid in set(_STARTED.findall(data.decode(errors="replace"))):
-                log = files.job_log(self._env, int(pid))
+                log = paths.job_log(self._env, int(pid))
                 with suppress(OSError):
                     # An older log is another session's, of which a sub-agent has only read.
                     if log.stat().st_mtime >= self._began:

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from omni_daemon.engines.origin import Origin
+from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.formats.conversation import stable_id
 from omni_protocol.messages import (
     Attachment,
@@ -87,7 +87,7 @@ class Record(_Camel):
     thoughts: list[_Thought] | None = None
     tokens: dict[str, Any] | None = None
     tool_calls: list[_RecordedCall] | None = None
-    omni: list[Origin] | None = None
+    omni: list[Metadata] | None = None
     """In a record that omni wrote: of its message, and then of the result of each call."""
     original: Content = None
     """Not in the file: the content before Gemini shortened it, or merged a neighbour into it."""

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from omni_daemon.engines.base import Environment, Launch
-from omni_daemon.engines.folder_settings import load, lookup, up_to_root
-from omni_daemon.engines.gemini import files
-from omni_daemon.engines.places import read_regular
+from omni_daemon.engines.common.folder_settings import load, lookup, up_to_root
+from omni_daemon.engines.common.settings_files import read_regular
+from omni_daemon.engines.gemini import paths
 
 SYSTEM = Path("/etc/gemini-cli")
 
@@ -17,7 +17,7 @@ def own_layers(env: Environment) -> list[Path]:
     """The files of the user and the administrator, with the weakest first."""
     return [
         Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or SYSTEM / "system-defaults.json"),
-        files.home(env) / "settings.json",
+        paths.home(env) / "settings.json",
         Path(env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or SYSTEM / "settings.json"),
     ]
 

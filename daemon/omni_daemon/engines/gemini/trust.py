@@ -7,9 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch, Supplied
-from omni_daemon.engines.folder_settings import UNREADABLE, in_folder, in_settings, load, setting
-from omni_daemon.engines.gemini import files, settings
-from omni_daemon.engines.places import inside, read_regular
+from omni_daemon.engines.common.folder_settings import (
+    UNREADABLE,
+    in_folder,
+    in_settings,
+    load,
+    setting,
+)
+from omni_daemon.engines.common.settings_files import inside, read_regular
+from omni_daemon.engines.gemini import paths, settings
 
 _RECORD = "GEMINI_CLI_TRUSTED_FOLDERS_PATH"
 _SWITCH = "GEMINI_CLI_TRUST_WORKSPACE"
@@ -73,7 +79,7 @@ def _runs_a_shell(path: Path) -> bool:
 
 
 def _is_home(env: Environment, folder: Path) -> bool:
-    homes = (files.home(env).parent, env.get("HOME") or Path.home())
+    homes = (paths.home(env).parent, env.get("HOME") or Path.home())
     return str(folder) in map(os.path.realpath, homes)
 
 
@@ -104,7 +110,7 @@ def _in_dotenv(path: Path, env: Environment) -> Iterator[Supplied]:
 
 
 def _rules(env: Environment) -> dict[str, object]:
-    return load(Path(env.get(_RECORD) or files.home(env) / "trustedFolders.json")) or {}
+    return load(Path(env.get(_RECORD) or paths.home(env) / "trustedFolders.json")) or {}
 
 
 def trusts(env: Environment, cwd: str) -> bool:

@@ -14,7 +14,7 @@ from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.history import omissions, plan
 from omni_daemon.history.changes import two_ends
-from omni_daemon.history.context import Link
+from omni_daemon.history.context import ChainEntry
 from omni_daemon.history.outline import ROLES, context_tokens, messages_in
 from omni_daemon.history.pairing import paired
 from omni_daemon.history.rewrite import Rewritten, rewrite
@@ -84,7 +84,7 @@ async def check_plan(daemon: Daemon, caller: Caller, request: CheckPlan) -> Chec
 
 @operation
 async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -> str:
-    def gather(subject: Subject) -> list[Link]:
+    def gather(subject: Subject) -> list[ChainEntry]:
         messages = messages_in(subject.rows)
         if not all(0 <= index < len(messages) for index in request.indexes):
             raise OmniError("not_found", "An index is out of range.")
@@ -114,7 +114,7 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
     return _CLOSING_WORDS.sub("", summary)
 
 
-def _links_of(subject: Subject, indexes: list[int]) -> list[Link]:
+def _links_of(subject: Subject, indexes: list[int]) -> list[ChainEntry]:
     """Messages that a summary covers may not fit the model, so that summary stands in for them."""
     messages = messages_in(subject.rows)
     summary_after = {}
@@ -126,9 +126,9 @@ def _links_of(subject: Subject, indexes: list[int]) -> list[Link]:
             summary_after[index] = row
     links = []
     for index in indexes:
-        links.append(Link(subject.load(messages[index]), False, index + 1))
+        links.append(ChainEntry(subject.load(messages[index]), False, index + 1))
         if index in summary_after:
-            links.append(Link(subject.load(summary_after[index]), False, index + 1))
+            links.append(ChainEntry(subject.load(summary_after[index]), False, index + 1))
     return links
 
 

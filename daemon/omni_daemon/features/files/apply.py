@@ -16,10 +16,10 @@ from omni_daemon.store import sessions
 from omni_daemon.store.effects import EngineOutOfSync
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
-from omni_daemon.workspace.capture import Snapshot
+from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, branch_of, find_checkout
 from omni_daemon.workspace.committed import is_in_history
-from omni_daemon.workspace.merge import Step
+from omni_daemon.workspace.merge import Transition
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -106,7 +106,7 @@ def _moved_on(origin: Checkout, worktree: Worktree, began_at: str | None) -> lis
 
 def _superseded(
     daemon: Daemon, record: StoredSession, worktree: Worktree, strict: bool
-) -> list[Step]:
+) -> list[Transition]:
     if worktree.next_effect is None:
         return []
     try:
@@ -124,7 +124,7 @@ def _rivals_in_worktrees(daemon: Daemon, session: Session) -> list[str]:
     return [each.session.id for each in rivals if each and workspaces.worktree(each.session.cwd)]
 
 
-def _applied(worktree: Worktree, now: Snapshot, report: FileReport) -> Worktree:
+def _applied(worktree: Worktree, now: FileSnapshot, report: FileReport) -> Worktree:
     skipped = sorted({*worktree.skipped, *report.skipped})
     return replace(worktree, base=now.id, inherited=[], skipped=skipped)
 

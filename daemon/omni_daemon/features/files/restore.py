@@ -13,7 +13,7 @@ from omni_daemon.store.snapshots import FileEffect
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.processes import directory_gone
 from omni_daemon.workspace.checkout import Checkout, enclosing_checkout, find_checkout
-from omni_daemon.workspace.merge import Attempt, Outcome, Step
+from omni_daemon.workspace.merge import Attempt, MergeResult, Transition
 from omni_daemon.workspace.workspaces import all_steps
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.apply import FileReport
@@ -51,7 +51,7 @@ def require_no_turn_in(daemon: Daemon, root: str) -> None:
 class Restore:
     daemon: Daemon
     checkout: Checkout
-    steps: list[Step]
+    steps: list[Transition]
     cwd: str
     """The directory of the session that it is for."""
     on_conflict: str
@@ -84,7 +84,7 @@ class Restore:
         async with applying as outcome:
             yield self._report(outcome), record
 
-    def _report(self, outcome: Outcome) -> FileReport:
+    def _report(self, outcome: MergeResult) -> FileReport:
         if outcome.conflicts:
             message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
             raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
@@ -97,7 +97,7 @@ class Restore:
         )
 
 
-def _notices(outcome: Outcome) -> Iterator[str]:
+def _notices(outcome: MergeResult) -> Iterator[str]:
     if names := listed(outcome.spared):
         yield f"Your uncommitted work is kept, although the attempt discarded it: {names}"
     if names := listed(outcome.moved_in):

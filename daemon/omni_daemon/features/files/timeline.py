@@ -10,7 +10,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.revisions import Logged
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.snapshots import FileEffect
-from omni_daemon.workspace.merge import Step
+from omni_daemon.workspace.merge import Transition
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
@@ -58,7 +58,7 @@ def point_at(db: Db, head: Head, index: int) -> Point:
     return Point(snapshot, effect.root, effect.id + (moment != "start"))
 
 
-def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) -> list[Step]:
+def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) -> list[Transition]:
     """Takes back all that the session and its relatives did in `root` after a message."""
     point = point_at(db, head, index)
     if point.root == root:
@@ -71,12 +71,12 @@ def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) ->
     return _backwards(_steps_of(e for e in later.values() if (e.id or 0) >= point.next_effect))
 
 
-def back_since(db: Db, record: StoredSession, first_effect: int, root: str) -> list[Step]:
+def back_since(db: Db, record: StoredSession, first_effect: int, root: str) -> list[Transition]:
     effects = snapshots.of_family_since(db, record.family, first_effect)
     return _backwards(_steps_of(effect for effect in effects if effect.root == root))
 
 
-def _steps_of(effects: Iterable[FileEffect]) -> list[Step]:
+def _steps_of(effects: Iterable[FileEffect]) -> list[Transition]:
     steps = []
     for effect in effects:
         if effect.steps is None:
@@ -85,9 +85,9 @@ def _steps_of(effects: Iterable[FileEffect]) -> list[Step]:
     return steps
 
 
-def _backwards(steps: Sequence[Step]) -> list[Step]:
+def _backwards(steps: Sequence[Transition]) -> list[Transition]:
     """A step and its undoing cancel out, so that neither can conflict with the user's edits."""
-    result: list[Step] = []
+    result: list[Transition] = []
     for old, new in reversed(steps):
         if result and result[-1] == (old, new):
             result.pop()
@@ -96,10 +96,10 @@ def _backwards(steps: Sequence[Step]) -> list[Step]:
     return result
 
 
-def between_revisions(db: Db, record: StoredSession, start: int, target: int) -> list[Step]:
+def between_revisions(db: Db, record: StoredSession, start: int, target: int) -> list[Transition]:
     """Back from `start` to the revision that the two share, then forward to `target`."""
-    back: list[Step] = []
-    forward: list[Step] = []
+    back: list[Transition] = []
+    forward: list[Transition] = []
     here, there = (revisions.get(db, record.session.id, number) for number in (start, target))
     while here.number != there.number:
         # A revision's base is always older, so the newer of the two is not the shared one.
@@ -112,7 +112,7 @@ def between_revisions(db: Db, record: StoredSession, start: int, target: int) ->
     return _backwards(back) + forward
 
 
-def _of_revision(db: Db, record: StoredSession, revision: Logged) -> list[Step]:
+def _of_revision(db: Db, record: StoredSession, revision: Logged) -> list[Transition]:
     effect = snapshots.of_revision(db, record, revision.number)
     if effect and effect.steps is not None:
         return effect.steps

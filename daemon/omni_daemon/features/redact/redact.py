@@ -3,7 +3,7 @@ from functools import partial
 
 import trio
 
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange import staging
 from omni_daemon.features.redact import files, fingerprints

@@ -1,4 +1,4 @@
-from omni_daemon.engines.hook_notes import hook_notes
+from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.history.visible import in_plain_words

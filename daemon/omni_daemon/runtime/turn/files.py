@@ -19,7 +19,7 @@ from omni_daemon.store.snapshots import FileEffect, Moment
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
 from omni_daemon.workspace import ignored
-from omni_daemon.workspace.capture import Snapshot
+from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, find_checkout
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
@@ -37,7 +37,7 @@ class TurnFiles:
         self._workspaces = resources.snapshots.workspaces
         self._checkout: Checkout | None = None
         self._effect = FileEffect("", None, missing="the daemon ended during the turn")
-        self._start: Snapshot | None = None
+        self._start: FileSnapshot | None = None
         self._start_is_over = trio.Event()
         self._was_sent = self._has_used_tools = self._is_over = False
         self._unsaved: list[bytes] = []
@@ -175,7 +175,7 @@ class TurnFiles:
 
         return await self._resources.database.write(store)
 
-    async def _take_end(self, checkout: Checkout, start: Snapshot, others: set[str]) -> None:
+    async def _take_end(self, checkout: Checkout, start: FileSnapshot, others: set[str]) -> None:
         if self._unsaved:
             self._gone = await trio.to_thread.run_sync(ignored.gone, checkout.root, self._unsaved)
         end = await self._workspaces.snapshot(checkout, others=others, gone=self._gone)

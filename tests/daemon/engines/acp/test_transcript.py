@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_daemon.engines.acp.transcript import transcript
+from omni_daemon.engines.acp.context import transcript
 from omni_protocol.messages import Attachment, Message, Text, ToolCall, ToolResult
 
 fragments = st.sampled_from(["<", "/", " ", ">", "previous-conversation", "USER", "tool", "</"])

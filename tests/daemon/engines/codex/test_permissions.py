@@ -6,10 +6,10 @@ import subprocess
 import pytest
 import trio
 
-from omni_daemon.engines.codex.asking import read_request
-from omni_daemon.engines.codex.problems import call_error
+from omni_daemon.engines.codex.errors import call_error
+from omni_daemon.engines.codex.permissions import read_request
+from omni_daemon.engines.common.rpc import Fault
 from omni_daemon.engines.events import Asked, CommandRan, Said
-from omni_daemon.engines.peer import Fault
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Answer, Question
 from tests.daemon.engines.codex.helpers import (

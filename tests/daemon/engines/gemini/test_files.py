@@ -6,7 +6,7 @@ from hashlib import sha256
 import pytest
 
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
-from omni_daemon.engines.gemini.files import Follower
+from omni_daemon.engines.gemini.paths import Follower
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Compaction, Text, Thinking, ToolCall, ToolResult
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.gemini import adapter, history
+from omni_daemon.engines.gemini import adapter, context
 from omni_daemon.engines.gemini.records import INTERRUPTED
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
@@ -58,10 +58,10 @@ def test_a_running_gemini_is_replaced_before_it_can_cut_a_result_between_turns(t
             yield Message("tool", (ToolResult(f"c{number}", (Text("😀" * size),)),))
 
     held = list(history_of(70_000, 1, 1, 1))
-    assert history.would_cut(held, spared=())
-    assert not history.would_cut(held, spared={held[1].id})
-    assert not history.would_cut(list(history_of(1, 70_000, 1, 1)), spared=())
-    assert not history.would_cut(list(history_of(7_000, 1, 1, 1)), spared=())
+    assert context.would_cut(held, spared=())
+    assert not context.would_cut(held, spared={held[1].id})
+    assert not context.would_cut(list(history_of(1, 70_000, 1, 1)), spared=())
+    assert not context.would_cut(list(history_of(7_000, 1, 1, 1)), spared=())
     assert GEMINI.read(GEMINI.hand_over(launch(str(tmp_path)), held).file).entries == held
 
 

@@ -1,0 +1,100 @@
+"""A session's settings as an editor's menus, and its other facts as the editor's fields."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from omni_client.acp.rpc import Json
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.set import Choices
+from omni_protocol.settings import Permissions, Settings
+from omni_protocol.views import Session
+
+_DEFAULT = "default"
+# By the name of the setting: the menu's name and its category.
+_MENUS = {
+    "engine": ("Engine", "_engine"),
+    "model": ("Model", "model"),
+    "thinking": ("Thinking", "thought_level"),
+    "permissions": ("Permissions", "mode"),
+}
+_MODES: dict[Permissions, str] = {
+    "read-only": "Nothing on disk changes.",
+    "ask": "The engine's own rules hold, and its questions come to you.",
+    "edits": "File changes in the directory need no asking.",
+    "all": "Nothing needs asking.",
+}
+
+
+def chosen(session: Session) -> dict[str, str]:
+    return {setting: getattr(session, setting) or _DEFAULT for setting in _MENUS}
+
+
+def options(session: Session, choices: Choices) -> list[Json]:
+    current = chosen(session)
+    offered = {
+        "engine": choices.engines,
+        "model": [_DEFAULT] * (choices.default_model is None) + choices.models,
+        "thinking": choices.thinking,
+        "permissions": choices.permissions,
+    }
+    return [
+        {
+            "id": setting,
+            "name": name,
+            "category": category,
+            "type": "select",
+            "currentValue": current[setting],
+            "options": [
+                {"value": value, "name": value}
+                for value in dict.fromkeys([*offered[setting], current[setting]])
+            ],
+        }
+        for setting, (name, category) in _MENUS.items()
+        if offered[setting]
+    ]
+
+
+def modes(session: Session, choices: Choices) -> Json:
+    """The permission mode again, for editors that know no options."""
+    available = [{"id": m, "name": m, "description": _MODES[m]} for m in choices.permissions]
+    return {"currentModeId": session.permissions, "availableModes": available}
+
+
+def change(session: Session, setting: str, value: str) -> Settings:
+    if setting not in _MENUS:
+        raise OmniError("usage", f"There is no option {setting}.", f"Use {', '.join(_MENUS)}.")
+    if value == chosen(session)[setting]:
+        return Settings()
+    try:
+        is_default = (setting, value) == ("model", _DEFAULT)
+        return msgspec.convert({setting: "" if is_default else value}, Settings)
+    except msgspec.ValidationError:
+        raise OmniError("usage", f"{value} is no value for {setting}.") from None
+
+
+def title(session: Session) -> str | None:
+    """A fork begins as its source does, so a list must tell the two apart."""
+    words = session.name or session.title
+    return f"{words} (fork {session.id})".lstrip() if session.parent else words or None
+
+
+def listed(session: Session) -> Json:
+    updated = datetime.fromtimestamp(session.updated, UTC).isoformat(timespec="seconds")
+    return {
+        "sessionId": session.id,
+        "cwd": session.cwd,
+        "title": title(session),
+        "updatedAt": updated,
+    }
+
+
+def usage(session: Session) -> Json | None:
+    if not (session.context_tokens and session.window):
+        return None
+    cost = session.usage.cost
+    return {
+        "used": session.context_tokens,
+        "size": session.window,
+        "cost": None if cost is None else {"amount": cost, "currency": "USD"},
+    }

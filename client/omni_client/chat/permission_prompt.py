@@ -1,0 +1,85 @@
+"""Permission requests and questions, one at a time.
+
+An answer has a field of its own, which gets the keyboard only when the request has been on the
+screen for a moment with no key pressed. So nothing that was typed ahead can answer it.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from omni_client.answering import Dialogue
+from omni_client.chat.fields import Field
+from omni_client.chat.rows import fitted, width
+from omni_protocol.errors import OmniError
+from omni_protocol.settings import Answer
+from omni_protocol.views import InboxItem
+
+_QUIET_SECONDS = 0.5
+
+
+class AnswerField(Field):
+    def __init__(self, item: InboxItem, decide: Callable[[InboxItem, Answer], None]) -> None:
+        super().__init__("", self._take)
+        self.item, self._dialogue, self._decide = item, Dialogue(item), decide
+        self._show_prompt()
+
+    def _show_prompt(self) -> None:
+        prompt = self._dialogue.prompt
+        if self.item.questions:
+            self.title, self.label = prompt.removesuffix(" > "), "A number, or your own words > "
+        else:
+            self.title, self.label = self.item.summary, fitted(prompt, width() - 4)
+
+    def _take(self, line: str) -> None:
+        answer = self._dialogue.take(line)
+        if answer is None and not self.item.questions:
+            raise OmniError("usage", "Answer y, or n and a reason. Tab makes this a message.")
+        self.buffer.reset()
+        if answer:
+            self._dialogue = Dialogue(self.item)
+            self._decide(self.item, answer)
+        self._show_prompt()
+
+
+class Asking:
+    def __init__(
+        self, decide: Callable[[InboxItem, Answer], None], on_ready: Callable[[], None]
+    ) -> None:
+        self._decide, self._on_ready = decide, on_ready
+        self.waiting: list[AnswerField] = []
+        self.last_of_turn: InboxItem | None = None
+        self.is_ready = False
+        self.has_keyboard = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, item: InboxItem) -> None:
+        if all(field.item.id != item.id for field in self.waiting):
+            self.waiting.append(AnswerField(item, self._decide))
+
+    def remove(self, item_id: str) -> AnswerField | None:
+        field = next((field for field in self.waiting if field.item.id == item_id), None)
+        if field:
+            if field is self.waiting[0]:
+                self.is_ready = self.has_keyboard = False
+                self.key_pressed()
+            self.waiting.remove(field)
+            self.last_of_turn = field.item
+        return field
+
+    def is_early_answer(self, text: str) -> bool:
+        """Whether a message is only an answer, to a request that is not ready or not here yet."""
+        item = self.waiting[0].item if self.waiting else self.last_of_turn
+        return bool(item and not item.questions and " " not in text and Dialogue(item).take(text))
+
+    def drawn(self) -> None:
+        if self.waiting and not self.is_ready and self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._ready)
+
+    def key_pressed(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _ready(self) -> None:
+        self._timer, self.is_ready = None, True
+        self._on_ready()

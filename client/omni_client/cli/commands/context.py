@@ -1,0 +1,42 @@
+import heapq
+from typing import Annotated
+
+from omni_client import terminal
+from omni_client.cli import commands
+from omni_client.cli.options import Json, Which
+from omni_client.cli.parameters import Option
+from omni_client.render.transcript import heading, transcript_blocks
+from omni_client.render.words import counted
+from omni_client.sdk.connection import connect
+from omni_protocol.requests.context import GetContext
+from omni_protocol.views import Transcript
+
+GROUP = commands.READ
+
+_HEAVIEST = 5
+
+
+def run(
+    which: Which,
+    *,
+    full: Annotated[bool, Option("--full", "Do not fold tool calls and their output.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what the model will get, with sizes, and what is left out and why."""
+    context = connect().call(GetContext(which.reference, brief=not (as_json or full)))
+    if as_json:
+        terminal.print_json(context)
+    else:
+        blocks = transcript_blocks(context, full, with_size=True)
+        terminal.page("\n".join([heading(context.session), *blocks, _totals(context)]))
+
+
+def _totals(context: Transcript) -> str:
+    messages, reported = context.messages, context.session.context_tokens
+    text = f"{counted(len(messages), 'message')}, ~{sum(m.tokens for m in messages):,} tokens."
+    if reported:
+        text += f" With the engine's own prompt, the last request had {reported:,}."
+    indexed = (message for message in messages if message.index is not None)
+    if heaviest := heapq.nlargest(_HEAVIEST, indexed, key=lambda message: message.tokens):
+        text += "\nHeaviest: " + ", ".join(f"{m.index} [{m.role}] ~{m.tokens:,}" for m in heaviest)
+    return terminal.out.text(text, "bold") + "\n"

@@ -1,0 +1,80 @@
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Annotated
+
+from omni_client import terminal
+from omni_client.cli import commands
+from omni_client.cli.options import Which
+from omni_client.cli.parameters import Option
+from omni_client.sdk.connection import connect
+from omni_protocol import paths
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.export import Export, Format, ReadExport
+
+GROUP = commands.EXCHANGE
+
+
+def run(
+    which: Which,
+    *,
+    format: Annotated[
+        Format | None, Option("--format", "The default is omni, or markdown for -o FILE.md.")
+    ] = None,
+    output: Annotated[
+        str | None, Option("-o --output", "Write this file, for your eyes only.", "FILE")
+    ] = None,
+    revisions: Annotated[
+        bool, Option("--revisions", "Add what was dropped or edited, the draft and the queue.")
+    ] = False,
+) -> None:
+    """Write a session out.
+
+    It holds what `omni show --all` shows, and never an engine's own instructions. `omni import`
+    reads the omni format back. openai and anthropic hold what the model would get. markdown is the
+    transcript, to read.
+
+    Examples:
+      omni export --revisions -o backup.json
+      omni export parser --format markdown
+    """
+    daemon = connect()
+    is_markdown = (output or "").lower().endswith((".md", ".markdown"))
+    format = format or ("markdown" if is_markdown else "omni")
+    made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
+    pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(made.handle)), b"")
+    if output not in (None, "-"):
+        try:
+            _save(pieces, output)
+        except OSError as error:
+            hint = "Check the folder, its permissions and the free space."
+            raise OmniError("store", f"Cannot write {output}: {error.strerror}.", hint) from None
+    elif terminal.out.is_terminal:
+        terminal.page(terminal.out.text(b"".join(pieces).decode()))
+    else:
+        sys.stdout.buffer.writelines(pieces)
+    terminal.notice(*made.notices)
+
+
+def _save(pieces: Iterable[bytes], name: str) -> None:
+    """A file is replaced whole or not at all. A pipe or a device is written to."""
+    import tempfile
+
+    if os.path.exists(name) and not os.path.isfile(name):
+        with open(name, "wb") as file:
+            file.writelines(pieces)
+        return
+    path = os.path.realpath(name)
+    if path == os.path.realpath(paths.store_file()):
+        raise OmniError("usage", f"{name} is omni's store.", "Choose another file.")
+    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".omni-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)

@@ -1,0 +1,35 @@
+from typing import Annotated
+
+from omni_client import terminal
+from omni_client.cli import commands
+from omni_client.cli.options import Json, Which
+from omni_client.cli.parameters import Option
+from omni_client.render.sessions import announce
+from omni_client.sdk.connection import connect
+from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.views import held_notice
+
+GROUP = commands.TALK
+
+
+def run(
+    which: Which,
+    *,
+    retract: Annotated[
+        bool, Option("--retract", "Also take the turn back, and put its prompt in the draft.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop the turn and its processes.
+
+    The prompt and the partial reply stay in the context. Queued messages are held.
+    """
+    result = connect().call(Interrupt(which.reference, retract))
+    session = result.session
+    announce(session, as_json)
+    if retract:
+        terminal.notice(f"The prompt is in the draft: `omni draft {session.id} --edit`.")
+    elif not result.was_running:
+        terminal.notice("No turn was running.")
+    if session.held:
+        terminal.notice(held_notice(session.id, session.held))

@@ -1,0 +1,31 @@
+from omni_client import terminal
+from omni_client.cli import commands
+from omni_client.cli.options import Json, SettingsOptions, Trust, Which
+from omni_client.sdk.connection import connect
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.set import Set
+from omni_protocol.settings import Settings
+
+GROUP = commands.SESSIONS
+
+
+def run(
+    which: Which, *, settings: SettingsOptions, trust: Trust = False, as_json: Json = False
+) -> None:
+    """Change a session's settings, its engine included.
+
+    Examples:
+      omni set . -e gemini
+      omni set . --permissions edits --name parser
+    """
+    if settings.one() == Settings():
+        raise OmniError("usage", "No setting was given.", "`omni set --help` lists them.")
+    settled = connect(trust=trust).call(Set(which.reference, settings.one()))
+    terminal.notice(*settled.notices)
+    session = settled.session
+    if as_json:
+        terminal.print_json(session)
+    else:
+        fields = ("name", "engine", "model", "thinking", "permissions", "cwd")
+        facts = (f"{field} {value}" for field in fields if (value := getattr(session, field)))
+        terminal.out.line(f"{session.id}  {', '.join(facts)}")

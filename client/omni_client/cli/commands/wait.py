@@ -1,0 +1,71 @@
+import time
+from itertools import takewhile
+from typing import Annotated
+
+from omni_client import terminal
+from omni_client.answering import Asker
+from omni_client.cli import commands
+from omni_client.cli.follow import conclude, left_waiting
+from omni_client.cli.options import Json, Which
+from omni_client.cli.parameters import Option
+from omni_client.render.progress import Progress
+from omni_client.sdk.connection import Connection, connect
+from omni_protocol import events
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.watch import Subscribe
+from omni_protocol.views import IN_A_TURN, Outcome, Session
+
+GROUP = commands.TALK
+
+
+def run(
+    which: Which,
+    *,
+    timeout: Annotated[
+        float | None, Option("--timeout", "Give up after this long.", "SECONDS")
+    ] = None,
+    as_json: Json = False,
+) -> int:
+    """Wait until the session stops working, print the last reply, and exit as send would.
+
+    Leaving does not interrupt the turn.
+    """
+    outcome = _wait(connect(), which.reference, timeout)
+    if outcome.reply and not as_json:
+        terminal.out.line(outcome.reply.removesuffix("\n"))
+    return conclude(outcome, as_json)
+
+
+def _wait(daemon: Connection, reference: str | None, timeout: float | None) -> Outcome:
+    snapshot = daemon.call(Subscribe(reference, last=0)).snapshot
+    assert snapshot
+    session, asker = snapshot.transcript.session, Asker(daemon, Progress())
+    deadline = None if timeout is None else time.monotonic() + timeout
+    for item in snapshot.inbox:
+        if item.is_of_a_turn and not asker.add(item):
+            return left_waiting(item)
+    while session.status in IN_A_TURN:
+        left = None if deadline is None else deadline - time.monotonic()
+        if left is not None and left <= 0:
+            raise OmniError("conflict", f"Session {session.id} is still working.", "Wait again.")
+        match daemon.next_event(left, asker.descriptors):
+            case events.SessionChanged(state=state):
+                session = state
+            case events.InboxAdded(item=item) if item.is_of_a_turn and not asker.add(item):
+                return left_waiting(item)
+            case events.InboxResolved() as event:
+                asker.resolved(event)
+            case events.TurnEnded(outcome=outcome) if outcome.status != "idle":
+                return outcome
+            case None if unanswered := asker.read():
+                return left_waiting(unanswered)
+    return _last_outcome(daemon, session)
+
+
+def _last_outcome(daemon: Connection, session: Session) -> Outcome:
+    messages = daemon.call(Show(session.id, last=500, brief=True)).messages
+    turn = takewhile(lambda m: m.role != "user" or m.synthetic, reversed(messages))
+    texts = [message.text for message in turn if message.role == "assistant" and message.text]
+    reply = "\n\n".join(reversed(texts))
+    return Outcome(session.id, session.status, reply, session.problem, held=session.held)

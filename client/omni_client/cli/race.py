@@ -1,0 +1,168 @@
+"""Starting several attempts at once, and staying with them until all have ended."""
+
+import time
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_client import terminal
+from omni_client.answering import Asker
+from omni_client.cli.follow import StopRequests, conclude, left_waiting, stay_with
+from omni_client.render import words
+from omni_client.render.progress import Progress
+from omni_client.render.table import Cell, table
+from omni_client.sdk.connection import Connection
+from omni_client.terminal import Style, err, out
+from omni_protocol import events
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import ToolCall, describe_call, first_line
+from omni_protocol.requests.race import InterruptAll, Race
+from omni_protocol.settings import Settings
+from omni_protocol.views import Outcome, Session
+
+# Far above what the daemon accepts. It only spares building a huge request.
+_MOST_ATTEMPTS = 1000
+
+
+class _Attempt(Struct):
+    session: Session
+    outcome: Outcome | None = None
+    """A `waiting` one gives way again if someone answers elsewhere."""
+    seconds: float = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.outcome is not None and self.outcome.status != "waiting"
+
+
+def attempts_for(engines: list[Settings], count: int) -> list[Settings]:
+    if not 1 <= count <= _MOST_ATTEMPTS:
+        raise OmniError("usage", f"-n cannot be {count}.", "Give the attempts for each engine.")
+    attempts = [settings for settings in engines for _ in range(count)]
+    if len(attempts) == 1:
+        return attempts
+    return [replace(s, name=s.name and f"{s.name}-{at}") for at, s in enumerate(attempts, 1)]
+
+
+def race(
+    daemon: Connection, request: Race, wait: bool, as_json: bool, timeout: float | None
+) -> int:
+    if len(request.attempts) > 1:
+        err.line(f"Starting {len(request.attempts)} attempts.")
+    # Ctrl-C while worktrees are being prepared hangs up, and then nothing starts.
+    accepted = daemon.call(request)
+    stop = StopRequests(timeout)
+    if len(accepted) == 1:
+        return conclude(stay_with(daemon, accepted[0], stop, wait, as_json), as_json)
+    for each in accepted:
+        err.line(f"session {each.session.id} ({each.session.engine}) in {each.session.cwd}", "dim")
+        terminal.notice(*each.notices)
+    attempts = [_Attempt(each.session) for each in accepted]
+    if wait:
+        _Watcher(daemon, attempts, stop).run()
+    outcomes = [each.outcome or Outcome(each.session.id, "running", "") for each in attempts]
+    if as_json:
+        terminal.print_json(outcomes)
+    elif wait:
+        out.write(_table(attempts))
+    else:
+        out.line("\n".join(outcome.session for outcome in outcomes))
+    for outcome in outcomes:
+        if problem := outcome.problem:
+            terminal.report(replace(problem, message=f"{outcome.session}: {problem.message}"))
+    statuses = {outcome.status for outcome in outcomes}
+    if any(outcome.files for outcome in outcomes):
+        terminal.notice("`omni diff A B` compares two attempts; `omni apply SESSION` keeps one.")
+    if "stopped" in statuses and (stop.is_due or "idle" not in statuses):
+        return 130
+    return 3 if "waiting" in statuses else 1 if statuses == {"failed"} else 0
+
+
+class _Watcher:
+    def __init__(self, daemon: Connection, attempts: list[_Attempt], stop: StopRequests) -> None:
+        self._daemon, self._stop = daemon, stop
+        self._attempts = {attempt.session.id: attempt for attempt in attempts}
+        self._asker = Asker(daemon, Progress())
+        self._started = time.monotonic()
+
+    def run(self) -> None:
+        has_stopped = False
+        while not all(attempt.outcome for attempt in self._attempts.values()):
+            if self._stop.is_due and not has_stopped:
+                has_stopped = True
+                self._stop_all()
+            if has_stopped:
+                event = self._daemon.next_event()
+            else:
+                others = [self._stop.descriptor, *self._asker.descriptors]
+                event = self._daemon.next_event(self._stop.seconds_left, others)
+            if event is None and (unanswered := self._asker.read()):
+                # The input has ended, so nobody here can answer this or any later question.
+                self._attempts[unanswered.session or ""].outcome = left_waiting(unanswered)
+                self._asker.resolved(events.InboxResolved("", unanswered.id, "withdrawn"))
+            elif event and not self._attempts[event.session].has_ended:
+                self._hear(self._attempts[event.session], event)
+
+    def _stop_all(self) -> None:
+        running = [each for each in self._attempts.values() if not each.has_ended]
+        for attempt in running:
+            attempt.outcome = None
+        self._daemon.call(InterruptAll([attempt.session.id for attempt in running]))
+
+    def _hear(self, attempt: _Attempt, event: events.Event) -> None:
+        def say(text: str, style: Style) -> None:
+            label = f"{attempt.session.id} {attempt.session.engine}"
+            err.write(f"{err.text(label, 'cyan')}  {err.text(text, style)}\n")
+
+        attempt.seconds = time.monotonic() - self._started
+        match event:
+            case events.SessionChanged(state=state):
+                attempt.session = state
+            case events.MessageAdded(message=message) if message.role == "assistant":
+                if line := first_line(message.text):
+                    say(line, "dim")
+                for part in message.parts:
+                    if isinstance(part, ToolCall):
+                        say(f"→ {describe_call(part)}", "magenta")
+            case events.Activity(text=text):
+                say(text, "dim")
+            case events.NoteAdded(note=note) if note.kind not in ("error", "interrupted"):
+                say(first_line(note.text, 200), "yellow")
+            case events.InboxAdded(item=item) if item.is_of_a_turn:
+                say("needs you", "yellow")
+                if not self._asker.add(item):
+                    attempt.outcome = left_waiting(item)
+            case events.InboxResolved():
+                attempt.outcome = None
+                self._asker.resolved(event)
+            case events.TurnEnded(outcome=outcome):
+                attempt.outcome = outcome
+                label, style = _result(outcome)
+                say(f"{label} after {attempt.seconds:.1f}s", style)
+
+
+def _result(outcome: Outcome) -> tuple[str, Style]:
+    if outcome.status == "idle":
+        return "done", "green"
+    return outcome.status, words.status_label(outcome.status)[1]
+
+
+def _table(attempts: list[_Attempt]) -> str:
+    rows: list[list[Cell]] = []
+    for attempt in attempts:
+        outcome = attempt.outcome
+        assert outcome
+        last_words = outcome.reply.rstrip().rpartition("\n\n")[2]
+        rows.append(
+            [
+                (outcome.session, "cyan"),
+                words.engine_and_model(attempt.session),
+                _result(outcome),
+                str(len(outcome.files)),
+                f"{attempt.seconds:.1f}s",
+                f"{outcome.usage.input_tokens + outcome.usage.output_tokens:,}",
+                words.cost(outcome.usage.cost) or "-",
+                first_line(outcome.problem.message if outcome.problem else last_words),
+            ]
+        )
+    return table(("SESSION", "ENGINE", "RESULT", "FILES", "TIME", "TOKENS", "COST", "REPLY"), rows)

@@ -1,0 +1,66 @@
+"""The client's side of edit-history: the plan, then each text, then one atomic change."""
+
+from omni_client import editor, inputs, terminal
+from omni_client.sdk.connection import Connection
+from omni_protocol.requests.edit_history import (
+    Applied,
+    ApplyPlan,
+    CheckPlan,
+    DraftSummary,
+    GetPlan,
+    Target,
+)
+
+_PLAN_NAME = "omni-plan.txt"
+
+
+def edit_history(
+    daemon: Connection,
+    target: Target,
+    plan_file: str | None = None,
+    trim_over: int | None = None,
+    fork: bool = False,
+    dry_run: bool = False,
+) -> Applied | None:
+    """None if the user cancelled."""
+    with editor.keeping_on_failure() as written:
+        if plan_file is not None:
+            plan = inputs.text_file(plan_file)
+        else:
+            offered = daemon.call(GetPlan(target, trim_over, fork or dry_run))
+            target, plan = offered.target, offered.text
+            if trim_over is None:
+                plan = written[_PLAN_NAME] = editor.edit_file(plan, _PLAN_NAME)
+        checked = daemon.call(CheckPlan(target, plan))
+        if checked.cancelled:
+            return None
+        texts = {}
+        for edit in checked.edits:
+            name = f"message-{edit.index}-{edit.role}.md"
+            texts[edit.index] = editor.edit_below(edit.previous, edit.text, name)
+            if texts[edit.index] != edit.text:
+                written[name] = texts[edit.index]
+        for run in checked.squashes:
+            summary = "(a summary that the engine would draft)"
+            if not dry_run:
+                terminal.err.line(f"Drafting a summary of messages {run[0]} to {run[-1]}…", "dim")
+                name = f"summary-{run[0]}.md"
+                summary = written[name] = daemon.call(DraftSummary(checked.target, run))
+                if plan_file is None:
+                    about = f"This summary replaces messages {run[0]} to {run[-1]}."
+                    summary = written[name] = editor.edit_below(about, summary, name)
+            texts[run[0]] = summary
+        return daemon.call(ApplyPlan(checked.target, plan, texts, fork, dry_run))
+
+
+def describe(applied: Applied, dry_run: bool = False) -> str:
+    """One line: what changed, the tokens before and after, and how to undo it."""
+    if not applied.changed:
+        return "Nothing changed."
+    sizes = f"~{applied.tokens_before:,} → ~{applied.tokens_after:,} tokens"
+    line = f"{applied.summary.capitalize()}; {sizes}."
+    if dry_run:
+        return f"{line} This was a dry run."
+    if applied.backup:
+        return f"{line} The old version is {applied.backup}"
+    return f"{line} Undo with `omni undo {applied.session}`."

@@ -1,0 +1,28 @@
+"""What an agent's error means. The protocol has a code only for a missing login."""
+
+from contextlib import suppress
+from typing import Any
+
+from omni_daemon.engines.acp.wire import LOGIN_NEEDED
+from omni_daemon.engines.common.errors import kind_of, quoted
+from omni_daemon.engines.common.rpc import Fault
+from omni_protocol.decoding import decode
+from omni_protocol.errors import Problem
+
+
+def problem_of(fault: Fault, name: str, login_hint: str) -> Problem:
+    words = _words(fault)
+    # Gemini CLI uses HTTP statuses as codes. Other agents only quote their provider.
+    kind = "not_logged_in" if fault.code == LOGIN_NEEDED else kind_of(words, fault.code)
+    return Problem(
+        kind, f"{name}: {quoted(words)}", login_hint if kind == "not_logged_in" else None
+    )
+
+
+def _words(fault: Fault) -> str:
+    words = fault.message
+    if isinstance(fault.data, dict) and isinstance(details := fault.data.get("details"), str):
+        words = details
+    with suppress(ValueError, LookupError, TypeError):
+        words = str(decode(words.encode(), dict[str, Any])["error"]["message"])
+    return words

@@ -1,0 +1,137 @@
+"""What Claude Code or its API would change or refuse in a history, done in the open instead."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.claude.transcript import held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.common.hook_notes import hook_notes
+from omni_daemon.history.tool_ids import with_valid_tool_ids
+from omni_protocol.limits import MIB
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_IMAGE_BASE64_BYTES = 5 * MIB
+
+
+def adapt(context: Sequence[Message]) -> Adapted:
+    opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
+    shaper = _Shaper({part.about for part in opaque if held(part, "instead")})
+    refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
+    shaped = (shaper.message(m, reasoning=n >= refused) for n, m in enumerate(context))
+    messages = [message for message in shaped if message]
+    valid = with_valid_tool_ids(messages)
+    notes = shaper.notes
+    if any(old.calls != new.calls for old, new in zip(messages, valid, strict=True)):
+        notes.add("Tool names and ids that Claude's API refuses were respelled.")
+    if any(first.role == second.role == "user" for first, second in pairwise(valid)):
+        notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
+    if len({m.model for m in valid if any(isinstance(part, Thinking) for part in m.parts)}) > 1:
+        notes.add("Claude Code sends reasoning only to the model that made it.")
+    added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
+    if any(about and line["type"] == "attachment" for line, about in added):
+        notes.add("Claude Code also sends what a prompt named with @, as it was at the time.")
+    if any(not about and line["type"] == "user" for line, about in added):
+        notes.add("Claude Code also sends the commands that it ran itself, and their output.")
+    return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))
+
+
+def prompt_parts(prompt: Message) -> tuple[Part, ...]:
+    """Claude Code scales down the images of a prompt, though not those of a history."""
+    shaped = _Shaper(scaled_down={prompt.id}).message(prompt)
+    return tuple(filter(is_content, shaped.parts)) if shaped else ()
+
+
+class _Shaper:
+    def __init__(self, scaled_down: set[str | None]) -> None:
+        self.notes: set[str] = set()
+        self._scaled_down = scaled_down
+
+    def message(self, message: Message, reasoning: bool = True) -> Message | None:
+        parts = tuple(self._parts(message.parts, message))
+        if not reasoning and any(isinstance(part, Thinking) for part in parts):
+            self.notes.add("Earlier reasoning is left out, since Claude refused it.")
+            parts = tuple(part for part in parts if not isinstance(part, Thinking))
+        if not any(is_content(part) and not isinstance(part, Thinking) for part in parts):
+            self.notes.add("A message that is empty, or holds only reasoning, is left out.")
+            return None
+        if message.calls and _goes_on_after_a_call(parts):
+            self.notes.add("Claude Code sends a reply's tool calls after the rest of that reply.")
+            parts = tuple(sorted(parts, key=lambda part: isinstance(part, ToolCall)))
+        return message if parts == message.parts else replace(message, parts=parts)
+
+    def _parts(self, parts: Sequence[Part], message: Message) -> Iterator[Part]:
+        for part in parts:
+            match part:
+                case Text(text) if not text or text.isspace():
+                    pass
+                case Thinking(signature=None | ""):
+                    self.notes.add("Reasoning that was cut off or is not signed is left out.")
+                case Thinking() if message.model is None:
+                    self.notes.add("Claude Code leaves out reasoning whose model is not known.")
+                case Attachment() if reason := self._refusal(part, message):
+                    self.notes.add(f"An attachment was replaced by a line of text: {reason}.")
+                    yield Text(f"[{part.name or 'An attachment'} was left out: {reason}.]")
+                case ToolCall(input=str(text)):
+                    self.notes.add('Free text given to a tool is sent as {"input": TEXT}.')
+                    yield replace(part, input={"input": text})
+                case ToolResult():
+                    content = self._parts(part.content, message)
+                    kept = tuple(item for item in content if isinstance(item, Text | Attachment))
+                    if not kept:
+                        self.notes.add('An empty tool result is sent as "(no output)".')
+                    yield replace(part, content=kept or (Text("(no output)"),))
+                case Opaque({"type": "tool_result", "content": list(inner)}) if any(
+                    map(_is_linked, inner)
+                ):
+                    pass  # The result itself shows these blocks as text.
+                case Opaque(block) if _is_linked(block):
+                    self.notes.add(
+                        "Claude Code sends no earlier image or document by address or id."
+                    )
+                    yield Text(f"[Left out: the {block['type']} at {json.dumps(block['source'])}]")
+                case Opaque(data={"type": str()}):
+                    yield part
+                case Opaque() if is_content(part):
+                    self.notes.add("A malformed block is left out.")
+                case _:
+                    yield part
+
+    def _refusal(self, attachment: Attachment, message: Message) -> str | None:
+        if message.role == "assistant":
+            return "Claude takes none in its own replies"
+        if attachment.media_type not in (*_IMAGE_TYPES, "application/pdf"):
+            return f"Claude cannot read {attachment.media_type}"
+        if message.id in self._scaled_down:
+            self.notes.add("Claude Code sends a smaller copy of a large image.")
+        elif attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES:
+            return "the image is over Claude's limit of 5 MB"
+        return None
+
+
+def _is_linked(block: object) -> bool:
+    match block:
+        case {"type": "image" | "document", "source": {"type": "url" | "file"}}:
+            return True
+    return False
+
+
+def _is_refusal(part: Part) -> bool:
+    return refuses_reasoning(held(part, "line"))
+
+
+def _goes_on_after_a_call(parts: Sequence[Part]) -> bool:
+    calls = (isinstance(part, ToolCall) for part in parts if is_content(part))
+    return (True, False) in pairwise(calls)

@@ -1,0 +1,102 @@
+"""Where Claude Code keeps its own session files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_daemon.engines.base import Environment
+from omni_daemon.engines.claude.session_file import first_directory
+from omni_daemon.engines.common.settings_files import at_or_above, inside
+
+_NAME_LENGTH = 200
+"""Claude Code cuts a longer name here, and adds a hash of its own."""
+_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+_SETTINGS = (
+    "settings.json",
+    "settings.local.json",
+    "CLAUDE.md",
+    "agents/*",
+    "commands/*",
+    "skills/*/SKILL.md",
+)
+
+
+def project_folder(env: Environment, cwd: str) -> Path:
+    # It replaces UTF-16 units, of which an emoji has two.
+    name = re.sub(
+        "[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), os.path.realpath(cwd)
+    )
+    return _projects(env) / name[:_NAME_LENGTH]
+
+
+def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
+    name = project_folder(env, cwd).name if cwd else ""
+    pattern = name if 0 < len(name) < _NAME_LENGTH else f"{name}*"
+    for path in _projects(env).glob(f"{pattern}/*.jsonl"):
+        # Older versions keep subagents beside the sessions. And a/b shares its folder with a-b.
+        if not path.name.startswith("agent-") and (cwd is None or _began_in(path, cwd)):
+            yield path
+
+
+def traces(file: Path) -> list[Path]:
+    """A session file, and all that Claude Code keeps under its id."""
+    return [file, file.with_suffix(""), *kept_under_id(file.parents[2], file.stem)]
+
+
+def kept_under_id(folder: Path, session_id: str) -> list[Path]:
+    """What it keeps in its own folder for a session, and that no message points at."""
+    names = ("file-history/{}", "session-env/{}", "tasks/{}", "debug/{}.txt")
+    return [folder / name.format(session_id) for name in names]
+
+
+def temporary_folder(env: Environment) -> Path:
+    """Below it, by directory and session, are pasted images and the output of background jobs."""
+    root = env.get("CLAUDE_CODE_TMPDIR") or env.get("TMPDIR") or "/tmp"
+    return Path(root, f"claude-{os.getuid()}").absolute()
+
+
+def state_file(env: Environment) -> Path:
+    """Where Claude Code notes what the user has answered. An older name wins if it is there."""
+    older = own_folder(env) / ".config.json"
+    return (
+        older
+        if os.path.exists(older)
+        else Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
+    )
+
+
+def settings_files(env: Environment, cwd: str) -> Iterator[str]:
+    yield from inside(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
+    yield from inside(own_folder(env), *_SETTINGS, ".config.json", ".credentials.json")
+    yield from inside(own_folder(env), "plugins/installed_plugins.json")
+    for managed in _MANAGED:
+        yield from inside(managed, "*", "managed-settings.d/*")
+    yield from at_or_above(cwd, *(f".claude/{pattern}" for pattern in _SETTINGS))
+    yield from at_or_above(cwd, "CLAUDE.md", "CLAUDE.local.md", ".mcp.json", ".git/config")
+
+
+def managed_settings(env: Environment) -> Iterator[str]:
+    """The settings of an administrator: from the organisation's server, and on this machine."""
+    yield from inside(own_folder(env), "remote-settings.json")
+    for managed in _MANAGED:
+        yield from inside(managed, "managed-settings.json", "managed-settings.d/*.json")
+
+
+def _began_in(path: Path, cwd: str) -> bool:
+    try:
+        return os.path.realpath(first_directory(path) or cwd) == os.path.realpath(cwd)
+    except OSError:
+        return False
+
+
+def home(env: Environment) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def own_folder(env: Environment) -> Path:
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
+
+
+def _projects(env: Environment) -> Path:
+    return own_folder(env) / "projects"

@@ -1,0 +1,149 @@
+"""Codex's requests for a permission or an answer."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from omni_daemon.engines.codex.items import Json, compact_json
+from omni_daemon.engines.common.permissions import as_json, diff, one_line
+from omni_daemon.engines.events import Asked
+from omni_protocol.settings import Answer, Question
+
+
+class Request(Struct):
+    asked: Asked
+    respond: Callable[[Answer], Json]
+
+
+def read_request(own_id: str, method: str, params: Json, changes: Sequence[Json]) -> Request | None:
+    """None if omni cannot serve it. `changes` are those of the patch that it is about."""
+    match method:
+        case "item/commandExecution/requestApproval":
+            return Request(_command(own_id, params), _decision)
+        case "item/fileChange/requestApproval":
+            return Request(_patch(own_id, params, changes), _decision)
+        case "item/permissions/requestApproval":
+            return _wider_sandbox(own_id, params)
+        case "item/tool/requestUserInput":
+            return _questions(own_id, params)
+        case "mcpServer/elicitation/request":
+            return _elicitation(own_id, params)
+    return None
+
+
+def _decision(answer: Answer) -> Json:
+    return {"decision": "accept" if answer.allow else "decline"}
+
+
+def _lines(*lines: str | None) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def _reason(params: Json) -> str | None:
+    return params.get("reason") and f"Reason: {params['reason']}"
+
+
+def _command(own_id: str, params: Json) -> Asked:
+    command = params.get("command") or ""
+    place = params.get("cwd") and f"In: {params['cwd']}"
+    wider = params.get("additionalPermissions")
+    covered = _lines(command, place, wider and f"With: {compact_json(wider)}")
+    grant: str | None = f"Run: {covered}"
+    if network := params.get("networkApprovalContext"):
+        grant = summary = f"Network access to {network['host']}"
+        covered = _lines(summary, covered)
+    elif params.get("kind", "command") == "command":
+        summary = f"Run: {one_line(command)}"
+    else:
+        # Input for a running program, or a command that a person must approve every time.
+        summary, grant = f"Allow: {one_line(command or params.get('reason') or '')}", None
+    detail = _lines(covered, _reason(params))
+    return Asked(own_id, summary, detail, grant, call_id=params.get("itemId"))
+
+
+def _diff(change: Json) -> str:
+    path, kind, text = change["path"], change["kind"], change["diff"]
+    if kind["type"] == "update":
+        return f"--- {path}\n+++ {kind.get('move_path') or path}\n{text}"
+    # For a whole file Codex gives the content.
+    return (
+        diff(path, "", text) if kind["type"] == "add" else f"Delete {path}\n{diff(path, text, '')}"
+    )
+
+
+def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
+    paths = {path for each in changes for path in (each["path"], each["kind"].get("move_path"))}
+    summary = "Edit: " + (", ".join(sorted(filter(None, paths))) or "files")
+    detail = _lines(*map(_diff, changes), _reason(params))
+    grant = summary if changes else None
+    return Asked(own_id, one_line(summary), detail, grant, call_id=params.get("itemId"))
+
+
+def _wider_sandbox(own_id: str, params: Json) -> Request:
+    wanted = {name: value for name, value in params["permissions"].items() if value}
+    summary = f"Widen the sandbox for this turn: {compact_json(wanted)}"
+    return Request(
+        Asked(own_id, summary, _lines(summary, _reason(params)), summary, call_id=params["itemId"]),
+        lambda answer: {"permissions": wanted if answer.allow else {}, "scope": "turn"},
+    )
+
+
+def _questions(own_id: str, params: Json) -> Request:
+    given = params["questions"]
+    questions = tuple(
+        Question(each["question"], tuple(option["label"] for option in each.get("options") or ()))
+        for each in given
+    )
+    detail = _lines(*(question.text for question in questions))
+
+    def respond(answer: Answer) -> Json:
+        pairs = zip(given, answer.replies if answer.allow else (), strict=False)
+        return {"answers": {each["id"]: {"answers": [reply]} for each, reply in pairs}}
+
+    asked = Asked(own_id, one_line(detail), detail, None, questions, params["itemId"])
+    return Request(asked, respond)
+
+
+def _elicitation(own_id: str, params: Json) -> Request:
+    """Codex asks before it calls an MCP tool, or an MCP server has a form to fill in."""
+    server, meta = params["serverName"], params.get("_meta") or {}
+    message = params.get("message") or params.get("description") or ""
+    fields = (params.get("requestedSchema") or {}).get("properties") or {}
+    questions = tuple(
+        Question(field.get("description") or field.get("title") or name, _options(field))
+        for name, field in fields.items()
+    )
+    if meta.get("codex_approval_kind") == "mcp_tool_call" and "tool_name" in meta:
+        summary = f"MCP tool: {server} {meta['tool_name']}"
+        arguments = as_json(meta.get("tool_params"))
+        asked = Asked(own_id, summary, _lines(message, arguments), summary)
+    else:
+        detail = _lines(message, params.get("url"))
+        asked = Asked(own_id, f"{server}: {one_line(message)}", detail, questions=questions)
+
+    def respond(answer: Answer) -> Json:
+        if not answer.allow:
+            return {"action": "decline"}
+        pairs = zip(fields.items(), answer.replies, strict=False)
+        content = {name: _form_value(field, reply) for (name, field), reply in pairs}
+        return {"action": "accept", "content": content}
+
+    return Request(asked, respond)
+
+
+def _options(field: Json) -> tuple[str, ...]:
+    if field.get("type") == "boolean":
+        return ("true", "false")
+    return tuple(field.get("enum") or (choice["const"] for choice in field.get("oneOf", ())))
+
+
+def _form_value(field: Json, reply: str) -> object:
+    if field.get("type") == "string":
+        return reply
+    if field.get("type") == "array":
+        return [choice.strip() for choice in reply.split(",")]
+    try:
+        return json.loads(reply)
+    except ValueError:
+        return reply  # The server says what is wrong with it.

@@ -1,0 +1,95 @@
+"""JSON-RPC with a child process, as Codex and ACP agents speak it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Any
+
+import trio
+from msgspec import Struct
+
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common.errors import understanding
+from omni_daemon.system.processes import Child, open_child
+from omni_protocol.decoding import decode
+
+
+class Fault(Struct):
+    code: int = 0
+    message: str = ""
+    data: Any = None
+
+
+_UNKNOWN_METHOD = Fault(-32601, "Method not found")
+
+
+class Incoming(Struct):
+    """A request (`method` and `id`), a notification (`method`) or a response (`id`)."""
+
+    id: int | str | None = None
+    method: str | None = None
+    params: Any = None
+    result: Any = None
+    error: Fault | None = None
+
+
+class PeerError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+class Peer:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        self._ids = count(1)
+        self._waiting: dict[int | str | None, trio.MemorySendChannel[Incoming]] = {}
+
+    async def call(self, method: str, params: object) -> Any:
+        """Raises `PeerError` for an error response."""
+        own_id = next(self._ids)
+        self._waiting[own_id], response_channel = trio.open_memory_channel[Incoming](1)
+        try:
+            await self._write(id=own_id, method=method, params=params)
+            response = await response_channel.receive()
+        finally:
+            self._waiting.pop(own_id, None)
+        if response.error:
+            raise PeerError(response.error)
+        return response.result
+
+    async def notify(self, method: str, params: object) -> None:
+        await self._write(method=method, params=params)
+
+    async def respond(self, request_id: int | str, result: object) -> None:
+        await self._write(id=request_id, result=result)
+
+    async def decline(self, request_id: int | str, error: Fault | str = _UNKNOWN_METHOD) -> None:
+        await self._write(id=request_id, error=error)
+
+    async def _write(self, **fields: object) -> None:
+        await self._child.write({"jsonrpc": "2.0", **fields})
+
+    async def serve(self, handle: Callable[[Incoming], Awaitable[None]]) -> None:
+        """Hands requests and notifications to `handle` in order, so it must not `call`."""
+        async for line in self._child.lines:
+            try:
+                incoming = decode(line, Incoming)
+            except ValueError:
+                continue  # Wrapper scripts and plugins print to stdout.
+            if incoming.method is not None:
+                with understanding(self._child.name, incoming.method):
+                    await handle(incoming)
+            elif waiting := self._waiting.pop(incoming.id, None):
+                waiting.send_nowait(incoming)
+        raise await self._child.death()
+
+
+@asynccontextmanager
+async def open_peer(
+    command: Sequence[str], launch: Launch
+) -> AsyncIterator[tuple[Peer, trio.Nursery]]:
+    """The caller starts `peer.serve` in the nursery, which is cancelled on leaving."""
+    async with open_child(command, launch.cwd, launch.env) as child, trio.open_nursery() as nursery:
+        yield Peer(child), nursery
+        nursery.cancel_scope.cancel()

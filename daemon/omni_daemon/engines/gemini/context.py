@@ -1,0 +1,237 @@
+"""A context as Gemini CLI will deliver it, and the session file that makes it do so. No I/O."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby, pairwise, takewhile
+
+import msgspec
+from msgspec.structs import replace
+
+from omni_daemon.engines.acp.wire import as_plain_text
+from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.gemini.records import (
+    IN_PIECES,
+    INTERRUPTED,
+    KIND,
+    Blob,
+    Call,
+    Piece,
+    Record,
+    Response,
+    bare_id,
+)
+from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.tool_ids import with_valid_tool_ids
+from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+
+WINDOW = 1_048_576
+
+_COMMAND = re.compile(r"[\s\ufeff]*[/$]\s*(memory|extensions|init|restore|about|help)(\s|$)")
+# On loading, Gemini drops a user message that is blank or starts like this.
+_DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
+# This part is never sent. In front of such a message it saves it.
+_SHIELD = Piece("", thought=True)
+
+# Below this size Gemini shortens nothing by either of the next two rules, with room to spare.
+_LARGE_BYTES = 150_000
+# It masks old results once there are 50,000 tokens of them, but not one that has this tag.
+_NOT_MASKED = {"<tool_output_masked>": False}
+_SHORT_RESULT = 500
+# Once a history has 256 kB, it cuts each string in a result before the last three rounds to 2 kB,
+# and drops the attachments there. It counts its own prompt and the JSON around a result too.
+_NEARLY_CUT_BYTES = 220_000
+_WHOLE_ROUNDS = 3
+_WHOLE_STRING_BYTES = 2048
+# No character takes more than four bytes. A piece ends with a line where it can.
+_PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
+
+
+def local_command(prompt: Message) -> str | None:
+    """The name of the command that Gemini would run in place of sending this."""
+    leading = takewhile(lambda part: isinstance(part, Text), prompt.parts)
+    found = _COMMAND.match("".join(part.text for part in leading if isinstance(part, Text)))
+    return found[1] if found else None
+
+
+def adapt(context: Sequence[Message]) -> Adapted:
+    notes: list[str] = []
+    messages = with_valid_tool_ids(_with_bare_ids(context))
+    if messages != list(context):
+        notes.append("Tool call ids or names are changed to ones that Gemini accepts.")
+    mended = [mend(message, notes) for message in messages]
+    messages = list(_closed_exchanges([message for message in mended if message.parts], notes))
+    if any(one.role == other.role != "tool" for one, other in pairwise(messages)):
+        notes.append("Gemini sends neighbouring messages of one role as parts of one message.")
+    notes += _forecast(messages)
+    return Adapted(messages, list(dict.fromkeys(notes)))
+
+
+def mend(message: Message, notes: list[str]) -> Message:
+    """One message as the model gets it. What was changed is added to `notes`."""
+    parts: list[Part] = []
+    for part in message.parts:
+        match part:
+            case Text(""):
+                pass
+            case ToolCall(input=str(text)):
+                notes.append("A tool's free-text input is sent as an argument named `input`.")
+                parts.append(replace(part, input={"input": text}))
+            case ToolResult(content=content):
+                text = "\n\n".join(each.text for each in content if isinstance(each, Text))
+                attachments = (each for each in content if isinstance(each, Attachment))
+                parts.append(replace(part, content=(*([Text(text)] if text else []), *attachments)))
+            case Text() | Attachment() | ToolCall():
+                parts.append(part)
+            case _:
+                notes.append("Gemini does not send the model's thoughts back to it.")
+    message = replace(message, parts=tuple(parts))
+    if not parts:
+        notes.append("A message with nothing to send is left out.")
+    elif message.literal and local_command(message):
+        notes.append("An invisible character keeps Gemini from running piped text as a command.")
+        return as_plain_text(message)
+    return message
+
+
+def _with_bare_ids(context: Sequence[Message]) -> list[Message]:
+    bare: dict[str, str] = {}
+
+    def strip(part: Part) -> Part:
+        if isinstance(part, ToolCall):
+            bare[part.id] = bare_id(part.id, part.name)
+            return replace(part, id=bare[part.id])
+        return replace(part, call_id=bare[part.call_id]) if isinstance(part, ToolResult) else part
+
+    return [replace(message, parts=tuple(map(strip, message.parts))) for message in context]
+
+
+def _closed_exchanges(messages: list[Message], notes: list[str]) -> Iterator[Message]:
+    """Puts results in the order of their calls, with a reply between them and the next prompt."""
+    runs = [list(run) for _, run in groupby(messages, lambda message: message.role)]
+    places = {call.id: place for each in messages for place, call in enumerate(each.calls)}
+    for run, following in pairwise([*runs, []]):
+        if run[0].role != "tool":
+            yield from run
+            continue
+        ordered = sorted(run, key=lambda each: places[each.result.call_id] if each.result else 0)
+        if ordered != run:
+            notes.append("Tool results are sent in the order of their calls.")
+        yield from ordered
+        if not following or following[0].role == "user":
+            notes.append("Gemini adds an “interrupted” reply between tool results and a prompt.")
+            last = ordered[-1]
+            closing_id = stable_id(KIND, "interrupted", last.id)
+            yield Message("assistant", (Text(INTERRUPTED),), closing_id, last.time, synthetic=True)
+
+
+def is_large(context: Sequence[Message]) -> bool:
+    return _size(context) >= _LARGE_BYTES
+
+
+def would_cut(held: Sequence[Message], spared: Container[str]) -> bool:
+    """Whether a running Gemini may cut a result as soon as it gets another prompt."""
+    results = (each for each in _older_rounds(held) if each.result and each.id not in spared)
+    has_long = any(len(each.text.encode()) > _WHOLE_STRING_BYTES for each in results)
+    return has_long and _size(held) >= _NEARLY_CUT_BYTES
+
+
+def _size(context: Sequence[Message]) -> int:
+    attached = sum(len(part.data) for part in _attachments(context))
+    return attached + sum(len(message.text.encode()) for message in context)
+
+
+def _older_rounds(context: Sequence[Message]) -> Sequence[Message]:
+    starts = [place for place, message in enumerate(context) if message.calls]
+    return context[: starts[-_WHOLE_ROUNDS]] if len(starts) > _WHOLE_ROUNDS else ()
+
+
+def _attachments(context: Sequence[Message]) -> Iterator[Attachment]:
+    for message in context:
+        parts = message.result.content if message.result else message.parts
+        yield from (part for part in parts if isinstance(part, Attachment))
+
+
+def _forecast(messages: Sequence[Message]) -> Iterator[str]:
+    shown = "The context shows the outcome after the turn in which that happens."
+    if not is_large(messages):
+        return
+    if _result_bytes(messages) > _WHOLE_STRING_BYTES:
+        yield (
+            "Gemini gets each long tool result whole, as a list of pieces, since it would cut one "
+            f"long string. While a turn runs, it may still shorten results that it made. {shown}"
+        )
+    if lost := [part.name or part.media_type for part in _attachments(_older_rounds(messages))]:
+        yield (
+            "Once the history has 256 kB, Gemini leaves out the attachments before its last three "
+            f"rounds of tool calls: {', '.join(lost)}. {shown}"
+        )
+    if sum(len(message.text) for message in messages) / 4 > WINDOW / 2:
+        yield f"Gemini summarises the older turns once its window is half full. {shown}"
+
+
+def _result_bytes(messages: Sequence[Message]) -> int:
+    return sum(len(message.text) for message in messages if message.role == "tool")
+
+
+def session_file(
+    session_id: str, context: Sequence[Message], model: str | None, preface: str | None = None
+) -> bytes:
+    """Takes an adapted context. `preface` reaches the model, and is no part of the conversation."""
+    header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
+    # Every start of the CLI deletes the files that hold no message, live ones included.
+    anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(preface or "")])
+    return msgspec.json.Encoder().encode_lines([header, anchor, *_records(context, model)])
+
+
+def _records(context: Sequence[Message], model: str | None) -> list[Record]:
+    keep_whole = is_large(context)
+    nest_images = not (model or "").startswith("gemini-2")
+    records: list[Record] = []
+    names: dict[str, str] = {}
+    origins: list[Metadata] = []
+    results: list[str | Piece] = []
+    for message in context:
+        origin = Metadata.of(message)
+        timestamp = datetime.fromtimestamp(message.time, UTC).isoformat(timespec="milliseconds")
+        if result := message.result:
+            if not results:
+                records.append(Record(message.id, "user", timestamp, results, omni=[]))
+            results += _result_pieces(result, names[result.call_id], keep_whole, nest_images)
+            origins.append(origin)
+            continue
+        names = {call.id: call.name for call in message.calls}
+        origins, results = [origin], []
+        content: list[str | Piece] = [_piece(part) for part in message.parts]
+        if message.role == "user" and _DROPPED.match(message.text):
+            content.insert(0, _SHIELD)
+        kind = "user" if message.role == "user" else "gemini"
+        records.append(Record(message.id, kind, timestamp, content, omni=origins))
+    return records
+
+
+def _piece(part: Part) -> Piece:
+    match part:
+        case Text(text):
+            return Piece(text)
+        case Attachment(media_type, data):
+            return Piece(inline_data=Blob(media_type, data))
+        case ToolCall(call_id, name, dict(arguments)):
+            return Piece(function_call=Call(name, call_id, arguments))
+    raise TypeError(f"A {type(part).__name__} part was not adapted.")
+
+
+def _result_pieces(
+    result: ToolResult, name: str, keep_whole: bool, nest_images: bool
+) -> list[Piece]:
+    text = "".join(part.text for part in result.content if isinstance(part, Text))
+    images = [_piece(part) for part in result.content if isinstance(part, Attachment)]
+    key = "error" if result.is_error else "output"
+    body: dict[str, object] = {key: text}
+    if keep_whole and len(text.encode()) > _WHOLE_STRING_BYTES:
+        body = {key: _PIECE.findall(text), IN_PIECES: True}
+    if keep_whole and (len(text) > _SHORT_RESULT or images):
+        body |= _NOT_MASKED
+    nested, beside = (images, []) if nest_images else ([], images)
+    return [Piece(function_response=Response(name, result.call_id, body, nested)), *beside]
