@@ -93,7 +93,7 @@ class Asker:
         if answer := dialogue.take(line.decode(errors="replace")):
             self._waiting.pop(0)
             with suppress(OmniError):  # Someone else was first.
-                self._daemon.call(Decide(dialogue.item.id, answer))
+                self._daemon.call(Decide(id=dialogue.item.id, answer=answer))
             self._ask()
         else:
             err.write(err.text(dialogue.prompt))

@@ -13,10 +13,7 @@ import sys
 gc.set_threshold(100_000)
 
 from omni_client import terminal  # noqa: E402
-from omni_client.cli import (
-    commands,
-    parameters,
-)
+from omni_client.cli import commands, parameters  # noqa: E402
 from omni_protocol.errors import OmniError  # noqa: E402
 
 _EXIT_STATUS = {"usage": 2, "needs_approval": 3}

@@ -27,11 +27,11 @@ def edit_history(
         if plan_file is not None:
             plan = inputs.text_file(plan_file)
         else:
-            offered = daemon.call(GetPlan(target, trim_over, fork or dry_run))
+            offered = daemon.call(GetPlan(target=target, trim_over=trim_over, fork=fork or dry_run))
             target, plan = offered.target, offered.text
             if trim_over is None:
                 plan = written[_PLAN_NAME] = editor.edit_file(plan, _PLAN_NAME)
-        checked = daemon.call(CheckPlan(target, plan))
+        checked = daemon.call(CheckPlan(target=target, plan=plan))
         if checked.cancelled:
             return None
         texts = {}
@@ -45,12 +45,16 @@ def edit_history(
             if not dry_run:
                 terminal.err.line(f"Drafting a summary of messages {run[0]} to {run[-1]}…", "dim")
                 name = f"summary-{run[0]}.md"
-                summary = written[name] = daemon.call(DraftSummary(checked.target, run))
+                summary = written[name] = daemon.call(
+                    DraftSummary(target=checked.target, indexes=run)
+                )
                 if plan_file is None:
                     about = f"This summary replaces messages {run[0]} to {run[-1]}."
                     summary = written[name] = editor.edit_below(about, summary, name)
             texts[run[0]] = summary
-        return daemon.call(ApplyPlan(checked.target, plan, texts, fork, dry_run))
+        return daemon.call(
+            ApplyPlan(target=checked.target, plan=plan, texts=texts, fork=fork, dry_run=dry_run)
+        )
 
 
 def describe(applied: Applied, dry_run: bool = False) -> str:

@@ -3,6 +3,9 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from omni_protocol.hints import Hint, Suggestion
 
 ErrorKind = Literal[
     "usage",  # the request makes no sense as written
@@ -40,16 +43,27 @@ class Problem(Struct, omit_defaults=True):
     """The inbox row of a `needs_approval` problem."""
     folder: str | None = None
     """The folder of an `untrusted` problem, to give to `Trust`."""
+    suggestions: tuple[Suggestion, ...] = ()
+    """The commands that `hint` names, for a client that has its own forms of them."""
+
+    def with_hint(self, hint: str | Hint | None) -> "Problem":
+        if isinstance(hint, Hint):
+            return replace(self, hint=hint.text, suggestions=hint.suggestions)
+        return replace(self, hint=hint, suggestions=())
 
 
 class OmniError(Exception):
     """A failure that the user can act on. Anything else that is raised is a bug."""
 
     def __init__(
-        self, kind: ErrorKind, message: str, hint: str | None = None, approval: str | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        hint: str | Hint | None = None,
+        approval: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.problem = Problem(kind, message, hint, approval)
+        self.problem = Problem(kind, message, approval=approval).with_hint(hint)
 
     @classmethod
     def of(cls, problem: Problem) -> "OmniError":

@@ -9,7 +9,7 @@ from omni_protocol.errors import Problem
 Verdict = Literal["ok", "skipped", "warning", "failed"]
 
 
-class Finding(Struct):
+class Finding(Struct, kw_only=True):
     subject: str
     """`config`, `store`, `daemon`, or an engine's name, alone or with `deep`, `hooks`, `trust`."""
     status: Verdict
@@ -24,4 +24,4 @@ class Finding(Struct):
 
     @classmethod
     def of(cls, subject: str, problem: Problem, status: Verdict = "failed") -> "Finding":
-        return cls(subject, status, problem.message, problem.hint)
+        return cls(subject=subject, status=status, text=problem.message, fix=problem.hint)

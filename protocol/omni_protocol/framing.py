@@ -20,7 +20,7 @@ class Fault(Struct):
     data: Problem
 
 
-class Frame(Struct):
+class Frame(Struct, kw_only=True):
     """Any line, with its payload left undecoded until the method is known."""
 
     jsonrpc: Literal["2.0"]

@@ -17,7 +17,7 @@ class McpServer(Struct, frozen=True):
     env: dict[str, str] = {}
 
 
-class Settings(Struct, frozen=True, omit_defaults=True):
+class Settings(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A change of settings: what is left out stays as it is, or takes its default."""
 
     engine: str | None = None

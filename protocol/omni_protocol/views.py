@@ -58,7 +58,7 @@ class Session(Struct, kw_only=True):
     """Why the last turn failed."""
 
 
-class ShownMessage(Struct, omit_defaults=True):
+class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     id: str
     index: int | None
     """None for what is only in the context: a summary, or a stand-in for a tool result."""
@@ -89,7 +89,7 @@ class Transcript(Struct):
     """The session's system prompt. A context has it among its notes instead."""
 
 
-class Revision(Struct):
+class Revision(Struct, kw_only=True):
     number: int
     kind: str
     """start, turn, clear, edit, restore, undo or redo."""
@@ -107,7 +107,7 @@ class Queued(Struct):
     held: bool
 
 
-class InboxItem(Struct):
+class InboxItem(Struct, kw_only=True):
     id: str
     kind: str
     """permission or question, or the operation that waits for approval, such as rerun."""
@@ -130,7 +130,7 @@ class FileChange(Struct, frozen=True):
     kind: Literal["added", "modified", "deleted"]
 
 
-class Outcome(Struct):
+class Outcome(Struct, kw_only=True):
     """How a turn ended."""
 
     session: str

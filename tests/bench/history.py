@@ -35,7 +35,7 @@ def _reading(place, session, in_codex, in_opencode):
             opencode.list_50,
         ],
         "Read the last 50 messages": [
-            lambda: daemon.call(Show(session)).messages,
+            lambda: daemon.call(Show(session=session)).messages,
             partial(codex.last_50, in_codex),
             partial(opencode.last_50, in_opencode),
         ],
@@ -59,7 +59,7 @@ def _commands(place, session):
 
 def _forking(place, session, in_codex, in_opencode):
     # With no environment to run in, the fork's prompt waits in its queue and no engine starts.
-    fork = partial(place.connect(env=None).call, Rerun(session, "-1", PROMPT))
+    fork = partial(place.connect(env=None).call, Rerun(session=session, message="-1", text=PROMPT))
     work = f"Fork {_LONG:,} messages"
     for peer, own, rounds in (place.codex, in_codex, 9), (place.opencode, in_opencode, 1):
         before = peer.stored_bytes()
@@ -78,11 +78,13 @@ def _forking(place, session, in_codex, in_opencode):
 
 def _editing(place, session):
     daemon = place.connect()
-    edit = ApplyPlan(Target(session), f"pick 0\nedit 1\npick 2-{_LONG - 1}", {1: "Other words"})
+    edit = ApplyPlan(
+        target=Target(session), plan=f"pick 0\nedit 1\npick 2-{_LONG - 1}", texts={1: "Other words"}
+    )
     edited, undone = in_turns(
         15,
         partial(timed, daemon.call, edit),
-        partial(timed, daemon.call, Undo(session)),
+        partial(timed, daemon.call, Undo(session=session)),
         pause=0.05,
     )
     figures.under(f"Edit message 1 of {_LONG:,}", edited, 50)

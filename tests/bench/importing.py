@@ -117,7 +117,7 @@ def streaming(omni):
     yield arrivals
     done.set()
     listener.join()
-    daemon.call(Interrupt(session))
+    daemon.call(Interrupt(session=session))
 
 
 def measure(omni, name, *words):

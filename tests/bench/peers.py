@@ -78,7 +78,7 @@ class Peer:
 
 
 class Claude(Peer):
-    name, settings = "Claude Code", Settings("claude")
+    name, settings = "Claude Code", Settings(engine="claude")
     labels = "`claude -p`", "`claude -p --resume`", "`claude -p --resume --fork-session`"
 
     def seed(self, messages):
@@ -108,7 +108,7 @@ class Claude(Peer):
 
 
 class Codex(Peer):
-    name, settings = "Codex", Settings("codex")
+    name, settings = "Codex", Settings(engine="codex")
     labels = "`codex exec`", "`codex exec resume`", "`codex exec fork`"
 
     def seed(self, messages):
@@ -161,7 +161,7 @@ class Codex(Peer):
 
 class Gemini(Peer):
     # With no model named, it first asks one which to use.
-    name, settings = "Gemini CLI", Settings("gemini", "gemini-3.8-flash")
+    name, settings = "Gemini CLI", Settings(engine="gemini", model="gemini-3.8-flash")
     labels = "`gemini -p`", "`gemini -p --resume`", "`gemini -p --session-file`"
 
     def seed(self, messages):
@@ -209,7 +209,7 @@ class _OpencodeServer:
 
 
 class Opencode(Peer):
-    name, settings = "opencode", Settings("acp")
+    name, settings = "opencode", Settings(engine="acp")
 
     @cached_property
     def server(self):

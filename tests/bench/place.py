@@ -109,7 +109,7 @@ class Place(Omni):
 
 def take_turn(daemon, text, session=None, **fields):
     """Over the socket. Returns the session's id."""
-    session = daemon.call(Send(text, session, follow=True, **fields)).session.id
+    session = daemon.call(Send(text=text, session=session, follow=True, **fields)).session.id
     outcome = until(daemon, events.TurnEnded, lambda event: event.session == session).outcome
     assert outcome.status == "idle", outcome
     return session

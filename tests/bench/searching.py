@@ -50,16 +50,16 @@ def seed(db, messages):
 def queries(ids):
     """Each with the number of hits that it must have."""
     return {
-        "common word": (Search("return"), 20),
-        "rare, part of a name": (Search("crossinghand"), 1),
-        "absent": (Search("xylophonist"), 0),
-        "absent, but made of common words": (Search("return self import"), 0),
-        "two CJK characters, rare": (Search("据库"), 1),
-        "one letter, common": (Search("e"), 20),
-        "common, in one old session": (Search("self", session=ids[0]), 20),
-        "common, in one directory": (Search("return", cwd="/projects/1"), 20),
-        "common, one engine and role": (Search("return", engine="codex", role="user"), 20),
-        "absent, one engine": (Search("xylophonist", engine="claude"), 0),
+        "common word": (Search(query="return"), 20),
+        "rare, part of a name": (Search(query="crossinghand"), 1),
+        "absent": (Search(query="xylophonist"), 0),
+        "absent, but made of common words": (Search(query="return self import"), 0),
+        "two CJK characters, rare": (Search(query="据库"), 1),
+        "one letter, common": (Search(query="e"), 20),
+        "common, in one old session": (Search(query="self", session=ids[0]), 20),
+        "common, in one directory": (Search(query="return", cwd="/projects/1"), 20),
+        "common, one engine and role": (Search(query="return", engine="codex", role="user"), 20),
+        "absent, one engine": (Search(query="xylophonist", engine="claude"), 0),
     }
 
 
@@ -82,7 +82,9 @@ def wait_for_index(db):
 def measure(omni, db, ids):
     daemon, began = omni.connect(), time.perf_counter()
     print("| Work | Median | Worst |\n|---|---|---|")
-    print(f"| absent, with no index yet | {timed(daemon, Search('xylophonist'))[1]:,.0f} ms | |")
+    print(
+        f"| absent, with no index yet | {timed(daemon, Search(query='xylophonist'))[1]:,.0f} ms | |"
+    )
     wait_for_index(db)
     size = sum(file.stat().st_size for file in (omni.home / "index").iterdir()) / 1e6
     print(f"| building the index ({size:,.0f} MB) | {time.perf_counter() - began:.0f} s | |")
@@ -90,8 +92,8 @@ def measure(omni, db, ids):
         results, times = zip(*(timed(daemon, request) for _ in range(ROUNDS)), strict=True)
         assert len(results[0].hits) == count, name
         print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms |", flush=True)
-    print(f"| `rm` of one session | {timed(daemon, Remove(ids[0]))[1]:,.0f} ms | |")
-    done, spent = timed(daemon, Redact(RARE, erase=True))
+    print(f"| `rm` of one session | {timed(daemon, Remove(session=ids[0]))[1]:,.0f} ms | |")
+    done, spent = timed(daemon, Redact(secret=RARE, erase=True))
     assert len(done.sessions) == 1
     print(f"| erasing a secret | {spent:,.0f} ms | |")
 

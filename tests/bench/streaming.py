@@ -29,16 +29,16 @@ def delays(place, watchers, is_over):
         selector = stack.enter_context(selectors.DefaultSelector())
         for _ in range(watchers):
             watcher = stack.enter_context(closing(place.connect()))
-            watcher.call(Subscribe(session))
+            watcher.call(Subscribe(session=session))
             selector.register(watcher.socket, selectors.EVENT_READ)
         model.forget()
         model.seconds_between_pieces = _SECONDS_BETWEEN_DELTAS
-        daemon.call(Send("FAST 1000000", session))
+        daemon.call(Send(text="FAST 1000000", session=session))
         model.wait(0)
         while not is_over():
             for key, _ in selector.select():
                 heard.append((key.fileobj.recv(65536), time.monotonic()))
-    daemon.call(Interrupt(session))
+    daemon.call(Interrupt(session=session))
     model.seconds_between_pieces = 0
     written = {word: at for at, piece in model.written for word in _WORD.findall(piece.encode())}
     return Figure([(at - written[w]) * 1000 for data, at in heard for w in _WORD.findall(data)])

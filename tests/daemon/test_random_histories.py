@@ -146,7 +146,7 @@ class Game:
         turn = self.daemon.turn_of(session)
         await self.engine.played.wait()
         if self.engine.stalls:
-            await self.call(Interrupt(session))
+            await self.call(Interrupt(session=session))
         await turn.wait()
 
         request = self.engine.requests[-1]
@@ -158,10 +158,10 @@ class Game:
         self.sessions[session] = listed
 
     async def send(self, session, listed):
-        await self.turn(listed, lambda prompt: Send(prompt, session))
+        await self.turn(listed, lambda prompt: Send(text=prompt, session=session))
 
     async def clear(self, session, listed):
-        await self.call(Send("/clear", session))
+        await self.call(Send(text="/clear", session=session))
         listed.become([*listed.history, CLEAR])
 
     async def rerun(self, session, listed):
@@ -173,7 +173,8 @@ class Game:
                 while end < len(listed.history) and listed.history[end][0] == "tool":
                     end += 1
             await self.turn(
-                Listed(listed.history[:end]), lambda text: Rerun(session, str(index), text)
+                Listed(listed.history[:end]),
+                lambda text: Rerun(session=session, message=str(index), text=text),
             )
 
     async def edit(self, session, listed):
@@ -201,7 +202,7 @@ class Game:
         made = {i for role, _, ids in history if role == "assistant" for i in ids}
         history = [item for item in history if item[0] != "tool" or item[2][0] in made]
         try:
-            await self.call(ApplyPlan(Target(session), "\n".join(lines), texts))
+            await self.call(ApplyPlan(target=Target(session), plan="\n".join(lines), texts=texts))
         except OmniError as error:
             assert "directly follow its call" in str(error) or "cross a /clear" in str(error)
         else:
@@ -209,10 +210,10 @@ class Game:
                 listed.become(history)
 
     async def undo(self, session, listed):
-        await self.step(Undo(session), listed, listed.past, listed.future)
+        await self.step(Undo(session=session), listed, listed.past, listed.future)
 
     async def redo(self, session, listed):
-        await self.step(Redo(session), listed, listed.future, listed.past)
+        await self.step(Redo(session=session), listed, listed.future, listed.past)
 
     async def step(self, request, listed, source, destination):
         if not source:
@@ -225,19 +226,21 @@ class Game:
 
     async def remove(self, session, listed):
         if len(self.sessions) > 2:
-            await self.call(Remove(session))
+            await self.call(Remove(session=session))
             del self.sessions[session]
 
     async def play(self, moves):
-        self.sessions[(await self.call(New(Settings("demo")))).session.id] = Listed([])
+        self.sessions[(await self.call(New(settings=Settings(engine="demo")))).session.id] = Listed(
+            []
+        )
         weighted = [self.send, self.edit] * 4 + [self.rerun, self.undo] * 2
         for _ in range(moves):
             move = self.random.choice([*weighted, self.clear, self.redo, self.remove])
             await move(*self.random.choice(list(self.sessions.items())))
             for session, listed in self.sessions.items():
-                shown = await self.call(Show(session, last=None))
+                shown = await self.call(Show(session=session, last=None))
                 assert list(map(plain, shown.messages)) == listed.messages, move.__name__
-                context = await self.call(GetContext(session))
+                context = await self.call(GetContext(session=session))
                 assert list(map(plain, context.messages)) == context_of(listed.history), (
                     move.__name__
                 )

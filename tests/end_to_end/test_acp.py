@@ -46,7 +46,7 @@ def current(result):
 
 def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
     terminal = omni.connect()
-    terminal.call(Subscribe(editor.session))
+    terminal.call(Subscribe(session=editor.session))
     image = {"type": "image", "mimeType": "image/jpeg", "data": PNG}
     assert editor.prompt(image, "THINK look") == "echo: look"
     assert editor.text("agent_thought_chunk") == "Let me think about that."
@@ -54,7 +54,7 @@ def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
     assert [item.name for item in model.last.items if item.kind == "attachment"] == ["image/png"]
     assert until(terminal, events.TurnEnded).outcome.reply == "echo: look"
 
-    terminal.call(Send("HANG", editor.session))
+    terminal.call(Send(text="HANG", session=editor.session))
     editor.sees("w0 w1 w2 ")
     assert editor.text("user_message_chunk") == "HANG"
     editor.load(editor.session)
@@ -64,7 +64,7 @@ def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
     editor.sees("released")
     assert editor.text() == "echo: lookw0 w1 w2 released"
 
-    elsewhere = terminal.call(New(Settings(cwd=str(omni.home)))).session.id
+    elsewhere = terminal.call(New(settings=Settings(cwd=str(omni.home)))).session.id
     (listed,) = editor.call("session/list", cwd=editor.cwd)["sessions"]
     assert (listed["sessionId"], listed["title"]) == (editor.session, "THINK look")
     editor.load(elsewhere)
@@ -91,7 +91,7 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     assert model.last.texts[:2] == ["HANG", "w0 w1 w2 "]
 
     terminal = omni.connect()
-    terminal.call(Send("HANG", editor.session, follow=True))
+    terminal.call(Send(text="HANG", session=editor.session, follow=True))
     asked = editor.start("second")
     editor.sees("Queued")
     editor.send(method="$/cancel_request", params={"requestId": asked})
@@ -125,7 +125,7 @@ def test_after_each_history_change_the_editor_says_what_the_model_has(omni, edit
     assert "4 [user] four" in editor.prompt("/omni-redo")
 
     editor.updates.clear()
-    omni.connect().call(Undo(editor.session))
+    omni.connect().call(Undo(session=editor.session))
     editor.sees("3 [assistant] echo: three\n```")
 
     said = editor.prompt("/omni-rerun 2 another\nway")
@@ -159,16 +159,16 @@ def test_options_change_the_session_and_follow_a_terminal(omni, model):
     editor.prompt("hello")
     assert (model.last.model, model.last.body["reasoning_effort"]) == ("third", "high")
     editor.call("session/set_mode", sessionId=session, modeId="edits")
-    assert omni.connect().call(GetSession(session)).permissions == "edits"
+    assert omni.connect().call(GetSession(session=session)).permissions == "edits"
 
     editor.updates.clear()
-    omni.connect().call(Set(session, Settings(engine="claude")))
+    omni.connect().call(Set(session=session, settings=Settings(engine="claude")))
     (changed,) = editor.until(lambda: editor.of_kind("config_option_update"))
     offered = {o["id"]: [each["value"] for each in o["options"]] for o in changed["configOptions"]}
     assert {"default", "sonnet"} <= set(offered["model"]) and "off" not in offered["thinking"]
     assert choose("model", "sonnet")["model"] == "sonnet"
     assert choose("model", "default")["model"] == "default"
-    assert omni.connect().call(GetSession(session)).model is None
+    assert omni.connect().call(GetSession(session=session)).model is None
     params = {"sessionId": session, "configId": "thinking", "value": "off"}
     assert "cannot honour" in editor.refusal("session/set_config_option", **params)["message"]
 
@@ -190,7 +190,7 @@ def test_bad_input_is_refused_and_the_bridge_goes_on(omni, editor, model):
     failure = editor.failure("FAIL 401")
     assert (failure["code"], failure["data"]["kind"]) == (-32603, "not_logged_in")
     assert editor.prompt("half \ud83d") == "echo: half \ufffd"
-    omni.connect().call(Remove(editor.session))
+    omni.connect().call(Remove(session=editor.session))
     editor.sees("was removed")
     assert editor.failure("anyone?")["data"]["kind"] == "not_found"
 
@@ -202,7 +202,7 @@ def test_the_bridge_outlives_the_daemon_and_a_turn_outlives_the_editor(omni, edi
     assert "daemon was lost" in editor.answer_to(asked)["error"]["message"]
     terminal = omni.connect()
     editor.sees("The model now has:\n0 [user] HANG")
-    terminal.call(Subscribe(editor.session))
+    terminal.call(Subscribe(session=editor.session))
     editor.start("HANG")
     editor.sees("w2 ")
     editor.process.stdin.close()
@@ -240,7 +240,7 @@ def test_claude_gets_the_editors_tools_and_resources_and_asks_for_permission(omn
     turn = editor.start("RUN touch denied")
     asked = editor.asked()
     (item,) = terminal.call(ListInbox())
-    terminal.call(Decide(item.id, Answer(allow=False)))
+    terminal.call(Decide(id=item.id, answer=Answer(allow=False)))
     assert editor.asked("$/cancel_request")["params"] == {"requestId": asked["id"]}
     editor.choose(asked, "allow")
     assert editor.stop_reason(turn) == "end_turn"

@@ -37,11 +37,11 @@ def say(opened, text):
 
 
 def session_with(daemon, *texts, name=None):
-    session = daemon.call(New(Settings(name=name))).session.id
+    session = daemon.call(New(settings=Settings(name=name))).session.id
     for text in texts:
-        daemon.call(Send(text, session))
-    eventually(lambda: daemon.call(GetSession(session)).message_count == 2 * len(texts))
-    eventually(lambda: daemon.call(GetSession(session)).status == "idle")
+        daemon.call(Send(text=text, session=session))
+    eventually(lambda: daemon.call(GetSession(session=session)).message_count == 2 * len(texts))
+    eventually(lambda: daemon.call(GetSession(session=session)).status == "idle")
     return session
 
 
@@ -202,12 +202,12 @@ def test_rerun_parent_switch_plan_undo_and_pager(omni, model, chat):
     opened.type("fork's draft", ctrl("x"), "p")
     opened.see("source · chat")
     assert "fork's draft" not in opened.text
-    daemon.call(Send("ping", other))
+    daemon.call(Send(text="ping", session=other))
     opened.see("elsewhere finished")
     opened.type(ctrl("s"), "elswhr", ENTER)
     opened.see("echo: ping")
     opened.see_no("elsewhere finished")
-    assert daemon.call(GetSession(source)).message_count == 44
+    assert daemon.call(GetSession(session=source)).message_count == 44
 
 
 def test_settings_editor_retract_new_and_removal(omni, model, chat):
@@ -227,7 +227,7 @@ def test_settings_editor_retract_new_and_removal(omni, model, chat):
     opened.see("New session", times=2)
     say(opened, "fresh")
     assert (model.last.model, model.last.texts) == ("other", ["fresh"])
-    daemon.call(Remove(daemon.call(GetSession()).id))
+    daemon.call(Remove(session=daemon.call(GetSession()).id))
     opened.see("was removed")
     say(opened, "on we go")
     assert model.last.texts == ["on we go"]
@@ -247,7 +247,9 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
 
     crashing = chat("--new", "--name", "kept", "--permissions", "read-only")
     crashing.type("first half")
-    eventually(lambda: daemon.call(ListSessions()).sessions and daemon.call(GetDraft("kept")))
+    eventually(
+        lambda: daemon.call(ListSessions()).sessions and daemon.call(GetDraft(session="kept"))
+    )
     crashing.kill()
     closing = terminal("attach", "kept")
     closing.see("❯ first half")
@@ -255,7 +257,7 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
     closing.type(" and more")
     closing.see("and more")
     closing.hang_up()
-    eventually(lambda: daemon.call(GetDraft("kept")) == "first half and more")
+    eventually(lambda: daemon.call(GetDraft(session="kept")) == "first half and more")
 
     refused = terminal("attach", "kept", "-e", "claude")
     assert refused.wait() == 2 and "has engine chat" in refused.text
@@ -272,9 +274,9 @@ def test_it_reconnects_shows_everything_once_and_sleeps_when_idle(omni, model, c
     omni.kill_daemon()
     daemon = omni.connect()
     for number in range(25):
-        daemon.call(Send(f"missed {number}.", session))
-    eventually(lambda: daemon.call(GetSession(session)).last_line == "echo: missed 24.")
-    daemon.call(SetDraft(session, "from afar"))
+        daemon.call(Send(text=f"missed {number}.", session=session))
+    eventually(lambda: daemon.call(GetSession(session=session)).last_line == "echo: missed 24.")
+    daemon.call(SetDraft(session=session, text="from afar"))
     process.resume()
     opened.see("❯ from afar")
     opened.see_no(WORKING)
@@ -299,11 +301,11 @@ def test_it_reconnects_shows_everything_once_and_sleeps_when_idle(omni, model, c
 
 def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model, chat):
     daemon = omni.connect()
-    session = daemon.call(New(Settings("claude", name="work"))).session.id
+    session = daemon.call(New(settings=Settings(engine="claude", name="work"))).session.id
     first, second, bystander = chat(session, columns=120), chat(session, columns=200), chat("--new")
     path = omni.project / "a.txt"
     first.command.suspend()
-    daemon.call(Send(f"WRITE {path} old", session))
+    daemon.call(Send(text=f"WRITE {path} old", session=session))
     eventually(lambda: daemon.call(ListInbox()))
     first.type("y", ENTER, "a", ENTER, "yes please", ENTER)
     first.command.resume()

@@ -55,18 +55,18 @@ class Talk:
 
     def __init__(self, omni, engine, **settings):
         self.omni, self.model, self.daemon = omni, omni.model, omni.connect()
-        self.id = self.daemon.call(New(Settings(engine, **settings))).session.id
+        self.id = self.daemon.call(New(settings=Settings(engine=engine, **settings))).session.id
         self.asked = []
 
     def begin(self, text, **fields):
-        return self.daemon.call(Send(text, self.id, follow=True, **fields))
+        return self.daemon.call(Send(text=text, session=self.id, follow=True, **fields))
 
     def end(self, accepted, answer=Answer(allow=True), status="idle"):
         while True:
             event = until(self.daemon, events.InboxAdded | events.TurnEnded)
             if isinstance(event, events.InboxAdded):
                 self.asked.append(event.item)
-                self.daemon.call(Decide(event.item.id, answer))
+                self.daemon.call(Decide(id=event.item.id, answer=answer))
             elif event.prompt == accepted.message:
                 break
         assert event.outcome.status == status, event.outcome
@@ -79,19 +79,25 @@ class Talk:
 
     def rerun(self, source, message, text, **settings):
         accepted = self.daemon.call(
-            Rerun(source, str(message), text, settings=Settings(**settings), follow=True)
+            Rerun(
+                session=source,
+                message=str(message),
+                text=text,
+                settings=Settings(**settings),
+                follow=True,
+            )
         )
         self.id = accepted.session.id
         return self.end(accepted)
 
     def edit(self, plan, texts=None):
-        return self.daemon.call(ApplyPlan(Target(self.id), plan, texts or {}))
+        return self.daemon.call(ApplyPlan(target=Target(self.id), plan=plan, texts=texts or {}))
 
     def context(self):
-        return self.daemon.call(GetContext(self.id)).messages
+        return self.daemon.call(GetContext(session=self.id)).messages
 
     def shown(self):
-        return self.daemon.call(Show(self.id, last=None))
+        return self.daemon.call(Show(session=self.id, last=None))
 
     def assert_model_got_context(self):
         expected = flatten(self.context()[:-1])
@@ -147,8 +153,8 @@ def test_reruns_edits_undo_clear_and_restart(omni, engine):
     if engine != "acp":
         assert talk.model.last.texts == ["charlie", "echo: charlie", "foxtrot", "golf", "delta"]
         assert talk.model.last.items[3].role == "user"
-    talk.daemon.call(Undo(source))
-    talk.daemon.call(Undo(source))
+    talk.daemon.call(Undo(session=source))
+    talk.daemon.call(Undo(session=source))
     talk.say("hotel")
     assert talk.heard(*words, "foxtrot") == ["alfa", "bravo", "charlie"]
 
@@ -194,15 +200,15 @@ def test_each_permission_mode_is_honoured(omni, engine):
     talk.say(f"RUN touch shell ;; WRITE {omni.project}/edit text")
     assert os.listdir(omni.project) == [] and talk.asked == []
 
-    talk.daemon.call(Set(talk.id, Settings(permissions="edits")))
+    talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="edits")))
     talk.say(f"WRITE {omni.project}/edit text")
     assert os.listdir(omni.project) == ["edit"] and talk.asked == []
 
-    talk.daemon.call(Set(talk.id, Settings(permissions="all")))
+    talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="all")))
     talk.say(f"RUN touch {omni.sealed.home}/outside")
     assert (omni.sealed.home / "outside").exists() and talk.asked == []
 
-    talk.daemon.call(Ask("RUN touch aside", talk.id))
+    talk.daemon.call(Ask(text="RUN touch aside", session=talk.id))
     assert os.listdir(omni.project) == ["edit"]
 
 
@@ -259,7 +265,7 @@ def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
     talk = Talk(omni, engine)
     talk.begin("HANG")
     until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
-    assert talk.daemon.call(Interrupt(talk.id)).session.status == "stopped"
+    assert talk.daemon.call(Interrupt(session=talk.id)).session.status == "stopped"
     talk.say("onward")
     assert talk.heard("HANG", "w0 w1 w2") == ["HANG", "w0 w1 w2"]
     assert [message.text.strip() for message in talk.shown().messages] == [
@@ -276,9 +282,9 @@ def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engin
     command, running = tool_processes(omni, engine)
     talk.begin(command)
     item = until(talk.daemon, events.InboxAdded).item
-    talk.daemon.call(Decide(item.id, Answer(allow=True, for_session=True)))
+    talk.daemon.call(Decide(id=item.id, answer=Answer(allow=True, for_session=True)))
     pids = eventually(running, "the tool to start")
-    talk.daemon.call(Interrupt(talk.id))
+    talk.daemon.call(Interrupt(session=talk.id))
     assert not any(map(is_alive, pids))
     assert [message.role for message in talk.shown().messages] == ["user", "assistant", "tool"]
     talk.say("onward")
@@ -302,7 +308,8 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
 
     def retry(status="failed", **settings):
         return talk.end(
-            talk.daemon.call(Retry(talk.id, Settings(**settings), follow=True)), status=status
+            talk.daemon.call(Retry(session=talk.id, settings=Settings(**settings), follow=True)),
+            status=status,
         )
 
     talk.model.recover()
@@ -328,7 +335,7 @@ def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, eng
     assert talk.say("HANG", status="failed").problem.kind == "not_installed"
     hidden.rename(link)
 
-    accepted = talk.daemon.call(Retry(talk.id, follow=True))
+    accepted = talk.daemon.call(Retry(session=talk.id, follow=True))
     until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
     (keeper,) = psutil.Process(omni.pid).children()
     for_each_below(keeper.pid, psutil.Process.kill)
@@ -336,7 +343,7 @@ def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, eng
 
     shutil.rmtree(omni.project / "work")
     assert talk.say("bravo", status="failed").problem.kind == "directory_gone"
-    talk.end(talk.daemon.call(Retry(talk.id, Settings(cwd="."), follow=True)))
+    talk.end(talk.daemon.call(Retry(session=talk.id, settings=Settings(cwd="."), follow=True)))
     assert [message.text.strip() for message in talk.shown().messages] == [
         "HANG",
         "w0 w1 w2",
@@ -350,7 +357,7 @@ def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
     # `chat` has no tools, so it inherits its calls and then adds a turn of its own.
     talk = Talk(omni, "codex" if source == "chat" else source, permissions="all")
     talk.say("THINK RUN echo left-$((1+1)) ;; RUN echo right-$((1+2))", attachments=(PIXEL,))
-    talk.daemon.call(Set(talk.id, Settings(source, permissions="ask")))
+    talk.daemon.call(Set(session=talk.id, settings=Settings(engine=source, permissions="ask")))
     talk.say("THINK alfa")
     origin = talk.id
     for target in WITH_HISTORY:
@@ -408,7 +415,7 @@ def test_an_attachment_that_a_server_refuses_is_got_past_as_the_error_says(omni)
     talk.model.fail_next(400, "unsupported content[].type")
     assert "`trim`" in talk.say("read", status="failed", attachments=(PDF,)).problem.hint
     talk.edit("trim 0")
-    talk.end(talk.daemon.call(Retry(talk.id, follow=True)))
+    talk.end(talk.daemon.call(Retry(session=talk.id, follow=True)))
     assert talk.heard(PDF.data, "read") == ["read"]
 
 
@@ -420,7 +427,9 @@ def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
     assert hint.count("omni retry") == 2 and f"`omni retry {talk.id} -e codex`" in hint
     talk.model.recover()
     assert "cannot honour permission mode read-only" in omni.fails("retry", talk.id, "-e", "acp")
-    accepted = talk.daemon.call(Retry(talk.id, Settings("codex"), follow=True))
+    accepted = talk.daemon.call(
+        Retry(session=talk.id, settings=Settings(engine="codex"), follow=True)
+    )
     talk.end(accepted)
     assert "cannot run opus" in accepted.notices[0] and os.listdir(omni.project) == []
     assert talk.model.last.texts == ["alfa", "echo: alfa", "RUN touch made"]
@@ -434,7 +443,9 @@ def test_compaction_shows_in_the_context_and_an_edit_voids_it(omni, engine):
         talk.say(word)
     talk.begin("/compact")
     assert until(talk.daemon, events.TurnEnded).outcome.status == "idle"
-    assert "compaction" in {note.kind for note in talk.daemon.call(GetContext(talk.id)).notes}
+    assert "compaction" in {
+        note.kind for note in talk.daemon.call(GetContext(session=talk.id)).notes
+    }
     talk.say("delta")
     assert talk.heard(SUMMARY, "echo: alfa") == [SUMMARY]
     source = talk.id

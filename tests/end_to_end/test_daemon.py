@@ -86,12 +86,12 @@ def test_another_user_is_refused_even_if_the_modes_let_them_in(omni):
     (omni.home / "omni.sock").chmod(0o666)
     connected, _ = connect_as_another_user()
     with connected, pytest.raises(OmniError, match="belongs to another user"):
-        Connection(connected).call(Hello(PROTOCOL))
+        Connection(connected).call(Hello(protocol=PROTOCOL))
 
 
 def test_after_a_kill_ten_clients_get_one_daemon_and_nothing_is_sent_again(omni, model):
     daemon, session = hang(omni)
-    daemon.call(Send("queued", session))
+    daemon.call(Send(text="queued", session=session))
     with closing(apsw.Connection(str(omni.home / "omni.db"), apsw.SQLITE_OPEN_READONLY)) as store:
         saved = "SELECT count(*) FROM checkpoints WHERE instr(message, CAST('w2' AS BLOB))"
         eventually(lambda: store.execute(saved).get, "a checkpoint")

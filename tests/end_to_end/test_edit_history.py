@@ -25,7 +25,7 @@ AWKWARD = [
 def converse(omni, *prompts):
     daemon = omni.connect()
     for prompt in prompts:
-        session = daemon.call(Send(prompt, follow=True)).session.id
+        session = daemon.call(Send(text=prompt, follow=True)).session.id
         until(daemon, events.TurnEnded)
     omni.env["OMNI_SESSION"] = session
     return session

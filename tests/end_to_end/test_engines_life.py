@@ -65,7 +65,7 @@ def test_background_work_keeps_its_engine_and_starts_a_turn_by_itself(omni, mode
         "send", "-e", "claude", "--permissions", "all", f"TOOL Bash {json.dumps(call)}"
     )["session"]
     daemon = omni.connect()
-    daemon.call(Subscribe(session))
+    daemon.call(Subscribe(session=session))
     omni("ls")
     (omni.project / "go").touch()
     assert until(daemon, events.TurnEnded).prompt is None

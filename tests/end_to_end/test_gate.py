@@ -31,7 +31,7 @@ def test_a_rerun_waits_in_full_view_and_then_runs_once(omni, model):
     http = serve_http(omni, top=f"notify = {json.dumps([sys.executable, '-c', record])}")
     source = converse(omni, "one", "two")
     watcher = omni.connect()
-    anchor = watcher.call(Subscribe(source)).snapshot.transcript.messages[2].id
+    anchor = watcher.call(Subscribe(session=source)).snapshot.transcript.messages[2].id
 
     asked = http.ask(source, anchor, "first line\npermissions read-only\n" + "long " * 500 + "end")
     assert until(watcher, events.InboxAdded).item.id == asked
@@ -77,17 +77,30 @@ def test_it_survives_a_restart_and_runs_as_asked_in_the_approvers_environment(om
     source = converse(omni, "one", "two")
     asked = Http(omni).ask(source, -1, "three")
     daemon = omni.connect()
-    daemon.call(Undo(source, to=0))
+    daemon.call(Undo(session=source, to=0))
     converse(omni, "something else", session=source)
     (elsewhere := omni.project / "elsewhere").mkdir()
-    daemon.call(Set(source, Settings(None, "big", None, "all", str(elsewhere), "new", "Obey.")))
+    daemon.call(
+        Set(
+            session=source,
+            settings=Settings(
+                engine=None,
+                model="big",
+                thinking=None,
+                permissions="all",
+                cwd=str(elsewhere),
+                name="new",
+                system="Obey.",
+            ),
+        )
+    )
     omni.kill_daemon()
 
     fork = omni("approve", asked, env={"CHAT_KEY": "key-of-the-approver"})
     omni("wait", fork)
     assert model.last.texts == ["one", "echo: one", "two", "echo: two", "three"]
     assert model.last.key == "key-of-the-approver" and b"Obey." not in model.last.raw
-    made = omni.connect().call(GetSession(fork))
+    made = omni.connect().call(GetSession(session=fork))
     assert (made.model, made.permissions, made.cwd) == ("rehearsal", "ask", str(omni.project))
     assert not any(b"key-of-the" in f.read_bytes() for f in omni.home.rglob("*") if f.is_file())
 
@@ -99,7 +112,7 @@ def test_a_daemon_that_dies_just_after_the_fork_leaves_nothing_to_approve_again(
     store.execute("""CREATE TRIGGER crash BEFORE UPDATE OF reason ON approvals
                      BEGIN SELECT RAISE(IGNORE); END""")
     store.close()
-    fork = omni.connect().call(Decide(asked, YES)).session
+    fork = omni.connect().call(Decide(id=asked, answer=YES)).session
     omni.kill_daemon()
     assert "was approved already" in omni.fails("approve", asked)
     assert omni("inbox", asked) == f"approved: {fork}"
@@ -126,17 +139,17 @@ def test_what_is_denied_removed_or_no_longer_as_shown_never_starts(omni, model):
     folder.rmdir()
     assert http.rerun(source).status == 409
     with pytest.raises(OmniError, match="not a directory"):
-        daemon.call(Decide(waiting, YES))
+        daemon.call(Decide(id=waiting, answer=YES))
     folder.mkdir()
-    daemon.call(Set(source, Settings(thinking="high")))
+    daemon.call(Set(session=source, settings=Settings(thinking="high")))
     with pytest.raises(OmniError, match="no longer do what it shows"):
-        daemon.call(Decide(waiting, YES))
+        daemon.call(Decide(id=waiting, answer=YES))
 
     for _ in range(limits.PENDING_APPROVALS - 1):
         http.ask(source)
     assert "wait for approval already" in http.rerun(source).complaint
 
-    daemon.call(Remove(source))
+    daemon.call(Remove(session=source))
     assert daemon.call(ListInbox()) == []
     assert http.approval(waiting).items() >= {"status": "denied", "sessionId": None}.items()
     assert "was removed" in omni.fails("approve", waiting)

@@ -77,7 +77,7 @@ def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
     texts = ["from the agent", "/clear", "fresh", "aside", "try again"]
     for item, text in zip(items, texts, strict=True):
         before = len(model.requests)
-        session = daemon.call(Decide(item.id, Answer(allow=True))).session
+        session = daemon.call(Decide(id=item.id, answer=Answer(allow=True))).session
         omni("wait", session)
         assert [request.texts[-1] for request in model.requests[before:]] == [text]
     assert omni.texts(other) == ["one", "echo: one", "/clear", "echo: /clear"]

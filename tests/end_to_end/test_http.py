@@ -182,7 +182,7 @@ def test_a_listener_that_reads_nothing_does_not_keep_the_daemon_from_stopping(om
     http = serve_http(omni)
     session, daemon = converse(omni, "one"), omni.connect()
     with closing(http.open("GET", f"/session/{session}/events")):
-        daemon.call(SetDraft(session, "x" * 15 * limits.MIB))
+        daemon.call(SetDraft(session=session, text="x" * 15 * limits.MIB))
         omni("daemon", "stop")
     assert omni.log().endswith("stopped\n")
 

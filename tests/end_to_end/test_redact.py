@@ -34,7 +34,7 @@ HALVES = SECRET[:12], SECRET[-12:]
 
 
 def texts(daemon, session):
-    return [message.text for message in daemon.call(Show(session)).messages]
+    return [message.text for message in daemon.call(Show(session=session)).messages]
 
 
 def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
@@ -43,16 +43,16 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     shape = Settings(name=f"n-{SECRET}", system=f"Never say {SECRET}.")
     source = converse(omni, cut_in_the_title, "two", settings=shape)
     fork = fork_of(omni, source, 1, "forked")
-    daemon.call(Ask(f"What is {SECRET}?", fork))
+    daemon.call(Ask(text=f"What is {SECRET}?", session=fork))
     edited = converse(omni, f"old {SECRET}", "kept")
-    daemon.call(ApplyPlan(Target(edited), "drop 0-1\npick 2-3\n"))
+    daemon.call(ApplyPlan(target=Target(edited), plan="drop 0-1\npick 2-3\n"))
     picture = Attachment("image/png", b64encode(b"\x89PNG." + SECRET.encode()).decode())
     failed = converse(omni, "a picture", attachments=(picture,))
-    daemon.call(Send(f"FAIL 400 Bad key {SECRET}.", failed, follow=True))
+    daemon.call(Send(text=f"FAIL 400 Bad key {SECRET}.", session=failed, follow=True))
     until(daemon, events.TurnEnded)
-    bystander = daemon.call(Send("HANG", new=True)).session.id
-    daemon.call(SetDraft(bystander, f"draft {SECRET}"))
-    daemon.call(Send(f"queued {SECRET}", bystander))
+    bystander = daemon.call(Send(text="HANG", new=True)).session.id
+    daemon.call(SetDraft(session=bystander, text=f"draft {SECRET}"))
+    daemon.call(Send(text=f"queued {SECRET}", session=bystander))
     approval = http.ask(source, 2, f"parked {SECRET}")
     (kept := omni.home / "kept/1/plan").parent.mkdir(parents=True)
     kept.write_text(f"my words {SECRET}")
@@ -61,7 +61,7 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
         db.execute("VACUUM INTO ?", (str(omni.home / "omni.db.format-1.backup"),))
     watcher = omni.connect()
-    cursor = watcher.call(Subscribe(edited)).cursor
+    cursor = watcher.call(Subscribe(session=edited)).cursor
 
     refused = omni.fails("redact", stdin=SECRET, status=2)
     assert "--yes" in refused and "old [redacted]" in refused and SECRET in texts(daemon, fork)[0]
@@ -72,15 +72,15 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     assert all(each in done.stdout for each in (source, fork, edited, failed, "provider"))
     assert "in: draft" in done.stderr or "queued message, draft" in done.stderr
     assert texts(daemon, fork)[0] == cut_in_the_title.replace(SECRET, "[redacted]")
-    assert daemon.call(GetDraft(bystander)) == "draft [redacted]"
-    assert [each.text for each in daemon.call(GetQueue(bystander))] == ["queued [redacted]"]
-    assert daemon.call(Show(bystander)).session.status == "running"
+    assert daemon.call(GetDraft(session=bystander)) == "draft [redacted]"
+    assert [each.text for each in daemon.call(GetQueue(session=bystander))] == ["queued [redacted]"]
+    assert daemon.call(Show(session=bystander)).session.status == "running"
     assert http.approval(approval)["status"] == "denied"
     assert kept.read_text() == "my words [redacted]"
-    assert daemon.call(Search(SECRET)).hits == []
+    assert daemon.call(Search(query=SECRET)).hits == []
     until(watcher, events.HistoryChanged)
-    assert not omni.connect().call(Subscribe(edited, cursor=cursor)).resumed
-    daemon.call(Undo(edited))
+    assert not omni.connect().call(Subscribe(session=edited, cursor=cursor)).resumed
+    daemon.call(Undo(session=edited))
     assert texts(daemon, edited)[0] == "old [redacted]"
     converse(omni, "go on", session=source)
     assert SECRET.encode() not in model.last.raw and "Never say [redacted]." in model.last.system
@@ -89,14 +89,14 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
 def test_the_next_request_lacks_it_and_the_reasoning_that_followed_it(omni, model, engine):
     repo = Repository(omni.project, omni.sealed.home).init({"key.txt": SECRET})
-    shape = Settings(engine, permissions="all")
+    shape = Settings(engine=engine, permissions="all")
     turn = f"RUN cat key.txt THEN THINK RUN echo {SECRET}"
     session = converse(omni, turn, settings=shape)
     before = model.last
     assert SECRET.encode() in before.raw and THOUGHT in str(omni.json("show", session))
     (repo.root / "key.txt").unlink()
 
-    done = omni.connect().call(Redact(SECRET, erase=True))
+    done = omni.connect().call(Redact(secret=SECRET, erase=True))
     assert done.elsewhere["snapshot of files"] and "checkouts" in str(done.out_of_reach)
     assert files_holding(omni.home, SECRET) == []
     converse(omni, "and now?", session=session)
@@ -104,17 +104,17 @@ def test_the_next_request_lacks_it_and_the_reasoning_that_followed_it(omni, mode
     assert model.last.signature(THOUGHT).encode() not in model.last.raw
     assert engine == "gemini" or before.signature(THOUGHT).encode() in before.raw
     omni.assert_request_is_context(session)
-    again = omni.connect().call(Redact(SECRET))
+    again = omni.connect().call(Redact(secret=SECRET))
     assert (again.sessions, again.elsewhere) == ([], {})
 
 
 def test_a_turn_that_is_saying_it_is_stopped_and_its_last_words_are_erased_too(omni, model):
     daemon = omni.connect()
-    session = daemon.call(Send("HANG", new=True, follow=True)).session.id
+    session = daemon.call(Send(text="HANG", new=True, follow=True)).session.id
     until(daemon, events.Delta, lambda event: event.text == "w2 ")
-    assert daemon.call(Redact("w0 w1 w2")).stopped == [session]
-    assert daemon.call(Redact("w0 w1 w2", erase=True)).stopped == [session]
-    assert daemon.call(Show(session)).session.status == "stopped"
+    assert daemon.call(Redact(secret="w0 w1 w2")).stopped == [session]
+    assert daemon.call(Redact(secret="w0 w1 w2", erase=True)).stopped == [session]
+    assert daemon.call(Show(session=session)).session.status == "stopped"
     assert files_holding(omni.home, "w0 w1 w2") == []
     converse(omni, "next", session=session)
     assert [text.strip() for text in model.last.texts] == ["HANG", "[redacted]", "next"]
@@ -154,9 +154,9 @@ def test_what_cannot_be_erased_is_refused_or_named(omni):
     session, daemon = converse(omni, SECRET, settings=Settings(cwd=str(folder))), omni.connect()
     for secret, complaint in [(" \n", "No secret"), ("1234", "too short"), ("x" * 20_000, "KiB")]:
         with pytest.raises(OmniError, match=complaint):
-            daemon.call(Redact(secret, erase=True))
+            daemon.call(Redact(secret=secret, erase=True))
     omni.configure(top=f"# {SECRET}")
-    *_, config, path = daemon.call(Redact(SECRET, erase=True)).out_of_reach
+    *_, config, path = daemon.call(Redact(secret=SECRET, erase=True)).out_of_reach
     assert "config.toml" in config and "in a path" in path
     converse(omni, "It still works.", session=session)
 

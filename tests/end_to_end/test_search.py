@@ -28,7 +28,7 @@ from tests.support.omni import eventually
 
 
 def places(daemon, query, **filters):
-    return [(hit.session, hit.index) for hit in daemon.call(Search(query, **filters)).hits]
+    return [(hit.session, hit.index) for hit in daemon.call(Search(query=query, **filters)).hits]
 
 
 def test_a_hit_names_the_session_and_index_that_rerun_takes(omni, terminal):
@@ -59,11 +59,11 @@ def test_only_current_histories_count_and_a_shared_message_is_listed_once(omni):
     assert places(daemon, "apple") == [(source, 0)]
     assert places(daemon, "apple", session=fork) == [(fork, 0)]
     assert places(daemon, "pear", session=fork) == []
-    daemon.call(ApplyPlan(Target(source), "drop 0-1\npick 2-3\n"))
+    daemon.call(ApplyPlan(target=Target(source), plan="drop 0-1\npick 2-3\n"))
     assert places(daemon, "apple") == [(fork, 0)] and places(daemon, "pear") == [(source, 0)]
-    daemon.call(Undo(fork))
+    daemon.call(Undo(session=fork))
     assert places(daemon, "plum") == []
-    daemon.call(Remove(source))
+    daemon.call(Remove(session=source))
     assert places(daemon, "apple") == [(fork, 0)] and places(daemon, "pear") == []
 
 
@@ -82,7 +82,7 @@ def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
     ]
     (omni.project / "chat.json").write_text(json.dumps(chat))
     imported, daemon = omni("import", "chat.json", "-C", beside), omni.connect()
-    demo = converse(omni, "kiwi", settings=Settings("demo", cwd=str(inner)))
+    demo = converse(omni, "kiwi", settings=Settings(engine="demo", cwd=str(inner)))
     assert {*places(daemon, "kiwi", engine="chat")} == {(imported, 1), (imported, 2)}
     assert places(daemon, "kiwi", role="tool") == [(imported, 2)]
     assert places(daemon, "kiwi", cwd="inner", role="user") == [(demo, 0)]
@@ -90,10 +90,10 @@ def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
     assert places(daemon, "kiwi", cwd="/") == places(daemon, "kiwi")
     assert {hit["session"] for hit in omni.json("search", "kiwi", "--here", cwd=inner)} == {demo}
     for request, complaint in [
-        (Search(" "), "nothing to search"),
-        (Search("x" * 1001), "over 1,000"),
-        (Search("kiwi", engine="cluade"), "no engine cluade"),
-        (Search("kiwi", session="nope"), "no session nope"),
+        (Search(query=" "), "nothing to search"),
+        (Search(query="x" * 1001), "over 1,000"),
+        (Search(query="kiwi", engine="cluade"), "no engine cluade"),
+        (Search(query="kiwi", session="nope"), "no session nope"),
     ]:
         with pytest.raises(OmniError, match=complaint):
             daemon.call(request)
@@ -162,7 +162,7 @@ def test_any_query_finds_what_a_plain_search_does_whatever_state_the_index_is_in
     store, query, engine
 ):
     db, newest_first = store
-    hits = Finder(db, Search(query, engine=engine)).hits(30)
+    hits = Finder(db, Search(query=query, engine=engine)).hits(30)
     said = [message for message, by in newest_first() if engine in (None, by)]
     wanted = [message.id for message in said if folded(query) in folded(message.text)]
     assert [hit.message for hit in hits] == wanted[:30]

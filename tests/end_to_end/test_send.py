@@ -131,9 +131,9 @@ def test_a_failed_turn_keeps_its_prompt_and_retry_does_not_repeat_it(omni, model
 
 def test_a_repeated_key_sends_once(omni, model):
     daemon = omni.connect()
-    first = daemon.call(Send("once", new=True, key="k", follow=True))
+    first = daemon.call(Send(text="once", new=True, key="k", follow=True))
     until(daemon, events.TurnEnded)
-    again = omni.connect().call(Send("once", new=True, key="k"))
+    again = omni.connect().call(Send(text="once", new=True, key="k"))
     assert (again.session.id, again.message) == (first.session.id, first.message)
     assert len(model.requests) == len(omni.json("ls")) == 1
 

@@ -54,7 +54,7 @@ def engines(omni):
 
 def start_afresh(talk, engine, text):
     accepted = talk.daemon.call(
-        Send(text, new=True, settings=Settings(engine, permissions="all"), follow=True)
+        Send(text=text, new=True, settings=Settings(engine=engine, permissions="all"), follow=True)
     )
     talk.id = accepted.session.id
     talk.end(accepted)
@@ -152,15 +152,15 @@ def test_a_prepared_spare_serves_its_turn_unless_the_instructions_changed(omni, 
     assert_prepared()
     assert talk.heard("echo: alfa", "bravo") == ["echo: alfa", "bravo"]
 
-    talk.daemon.call(PrepareRerun(talk.id, "1"))
+    talk.daemon.call(PrepareRerun(session=talk.id, message="1"))
     assert_prepared(lambda: talk.rerun(talk.id, 1, "charlie"))
 
     talk.begin("HANG")
     until(talk.daemon, events.Delta, lambda event: "w2" in event.text)
-    talk.daemon.call(Interrupt(talk.id))
+    talk.daemon.call(Interrupt(session=talk.id))
     assert_prepared()
 
-    talk.daemon.call(Undo(talk.id))
+    talk.daemon.call(Undo(session=talk.id))
     wait_until_parked(spare := engines.next())
     (omni.project / INSTRUCTIONS[engine]).write_text("Play the zither.")
     assert engines.serving(talk) != spare
@@ -201,7 +201,7 @@ def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engine
     talk.say("alfa")
     assert count() == 1
     editor = omni.connect()
-    editor.call(PrepareRerun(talk.id, "0"))
+    editor.call(PrepareRerun(session=talk.id, message="0"))
     assert count() == 2
     editor.close()
     eventually(lambda: count() == 1, "the editor's spare to end")

@@ -11,7 +11,7 @@ from tests.support.terminal import ENTER
 
 def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
     daemon = omni.connect()
-    session = daemon.call(New(Settings("claude"))).session.id
+    session = daemon.call(New(settings=Settings(engine="claude"))).session.id
     names = ["once", "denied", "elsewhere", "always", "always", "last"]
     opened = terminal("send", session, " THEN ".join(f"RUN touch {name}" for name in names))
     opened.type("y", ENTER)
@@ -26,7 +26,7 @@ def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
     opened.see("Allow?", times=4)
     opened.type("y")
     [item] = daemon.call(ListInbox())
-    daemon.call(Decide(item.id, Answer(allow=True)))
+    daemon.call(Decide(id=item.id, answer=Answer(allow=True)))
     opened.see("allowed elsewhere")
     opened.see("Allow?", times=5)
     opened.type("a", ENTER)
@@ -41,8 +41,8 @@ def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
 def test_content_cannot_control_the_terminal_long_output_is_paged_and_rm_asks(omni, terminal):
     daemon = omni.connect()
     text = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e" + "\nline" * 30 + "\n\x1b[31mend"
-    session = daemon.call(Send(text)).session.id
-    eventually(lambda: daemon.call(GetSession(session)).status == "idle")
+    session = daemon.call(Send(text=text)).session.id
+    eventually(lambda: daemon.call(GetSession(session=session)).status == "idle")
     listed = terminal("ls", columns=200)
     shown = terminal("show", session, env={"PAGER": ""})
     paged = terminal("show", session, env={"PAGER": "sed 's/^/paged /'"})

@@ -110,11 +110,11 @@ def test_trust_is_offered_for_one_folder_only(omni, marker):
     add_hook(other := omni.sealed.root / "other", marker)
     daemon = omni.connect()
     daemon.call(Trust())
-    session = daemon.call(Send("hello")).session.id
+    session = daemon.call(Send(text="hello")).session.id
     omni("wait", session)
     omni("set", session, "-C", other)
     with pytest.raises(OmniError) as refused:
-        daemon.call(Send("hello", session))
+        daemon.call(Send(text="hello", session=session))
     assert refused.value.problem.folder == str(other)
 
 

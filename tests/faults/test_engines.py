@@ -28,7 +28,7 @@ def install(omni, kind, *command):
 
 
 def send(daemon, text, **settings):
-    request = Send(text, new=True, follow=True, settings=Settings("odd", **settings))
+    request = Send(text=text, new=True, follow=True, settings=Settings(engine="odd", **settings))
     return daemon.call(request).session.id
 
 
@@ -59,7 +59,7 @@ def test_one_that_hangs_or_babbles_can_be_interrupted(omni, bystander, script):
     session = send(daemon, "hello")
     eventually((omni.project / "started").exists)
     assert omni("send", "--new", "meanwhile") == "echo: meanwhile"
-    assert daemon.call(Interrupt(session)).session.status == "stopped"
+    assert daemon.call(Interrupt(session=session)).session.status == "stopped"
     assert not programs_below(omni)
 
 
@@ -95,7 +95,7 @@ def test_damaged_events_never_reach_a_bug(omni, bystander, kind, seeds):
         # A damaged event may leave the turn waiting for good.
         while (event := daemon.next_event(6)) and not isinstance(event, events.TurnEnded):
             pass
-        problem = daemon.call(Interrupt(session)).session.problem
+        problem = daemon.call(Interrupt(session=session)).session.problem
         assert not problem or problem.kind != "internal", (seed, problem, omni.log())
         assert omni("rerun", session, "-1", "elsewhere", "-e", "chat") == "echo: elsewhere"
 

@@ -45,13 +45,13 @@ def test_a_damaged_file_is_refused_or_becomes_a_session_that_works(omni, form):
         (path := omni.project / f"{number}.json").write_bytes(b"".join(copy))
         paths.append(str(path))
     daemon = omni.connect()
-    results = daemon.call(Import(tuple(paths), again=True)).files
+    results = daemon.call(Import(files=tuple(paths), again=True)).files
     assert [each for each in results if each.problem and each.problem.kind == "internal"] == []
     sessions = [each.session for each in results if each.session]
     assert len(sessions) > FILES // 10
     for session in sessions:
-        daemon.call(Show(session))
-        context = daemon.call(GetContext(session)).messages
+        daemon.call(Show(session=session))
+        context = daemon.call(GetContext(session=session)).messages
         parts = [part for message in context for part in message.parts]
         calls = [part.id for part in parts if isinstance(part, ToolCall)]
         assert sorted(calls) == sorted(p.call_id for p in parts if isinstance(p, ToolResult))

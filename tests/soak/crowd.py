@@ -26,13 +26,13 @@ def stream_to_a_crowd(omni, sessions, clients, waves, words=40):
     for number in range(clients):
         client = omni.connect()
         followed = ids if number % 20 == 19 else [ids[number % sessions]]
-        client.call(Subscribe(all=True) if followed is ids else Subscribe(followed[0]))
+        client.call(Subscribe(all=True) if followed is ids else Subscribe(session=followed[0]))
         crowd[client] = followed
     daemon, reply = psutil.Process(omni.pid), "".join(f"w{number} " for number in range(words))
     resident, descriptors, at_once, began = [], [], 0, time.monotonic()
     for _ in range(waves):
         for session in ids:
-            sender.call(Send(f"HANG ;; SLOW {words}", session))
+            sender.call(Send(text=f"HANG ;; SLOW {words}", session=session))
         omni.model.wait(sessions - 1)
         at_once = sender.call(GetStatus()).turns
         omni.model.release()

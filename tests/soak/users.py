@@ -59,9 +59,9 @@ class User:
     def check(self, session):
         # A message moves from the queue to the transcript, so both are read until neither changed.
         while True:
-            queue = self.daemon.call(GetQueue(session))
-            transcript = self.daemon.call(Show(session, last=None))
-            if queue == self.daemon.call(GetQueue(session)):
+            queue = self.daemon.call(GetQueue(session=session))
+            transcript = self.daemon.call(Show(session=session, last=None))
+            if queue == self.daemon.call(GetQueue(session=session)):
                 break
         texts = [m.text for m in transcript.messages if m.role == "user"] + [q.text for q in queue]
         found = [word for text in texts for word in PROMPT_WORD.findall(text)]
@@ -85,7 +85,9 @@ class User:
 
     def send(self, script, session=None, **fields):
         word = new_word()
-        return self.submit(Send(f"{word}\n{script}", session, new=not session, key=word, **fields))
+        return self.submit(
+            Send(text=f"{word}\n{script}", session=session, new=not session, key=word, **fields)
+        )
 
     def finish_turn(self, session, script):
         accepted = self.send(script, session, follow=True, now=True)
@@ -122,22 +124,28 @@ class Meddler(User):
         self.finish_turn(session, self.script())
 
     def release(self, session):
-        self.daemon.call(ChangeQueue(session, release=True))
+        self.daemon.call(ChangeQueue(session=session, release=True))
 
     def rerun(self, session):
-        messages = self.daemon.call(Show(session, last=None)).messages
+        messages = self.daemon.call(Show(session=session, last=None)).messages
         anchor = self.dice.choice([message for message in messages if message.role == "user"])
         before = " ".join(m.text for m in messages[: anchor.index] if m.role == "user")
         word = new_word()
-        request = Rerun(session, anchor.id, f"{word}\n{self.script()}", key=word, share=True)
+        request = Rerun(
+            session=session,
+            message=anchor.id,
+            text=f"{word}\n{self.script()}",
+            key=word,
+            share=True,
+        )
         self.submit(request, PROMPT_WORD.findall(before))
 
     def edit(self, session):
         """Stamps up to three prompts and drops a reply, in one plan."""
-        transcript = self.daemon.call(Show(session, last=None))
+        transcript = self.daemon.call(Show(session=session, last=None))
         if transcript.session.status == "running":
             return
-        plan = self.daemon.call(GetPlan(Target(session)))
+        plan = self.daemon.call(GetPlan(target=Target(session)))
         stamp, messages = f"stamp{next(_numbers)} ", transcript.messages
         prompts = [message for message in messages if message.role == "user"]
         texts = {m.index: stamp + m.text for m in self.dice.sample(prompts, min(3, len(prompts)))}
@@ -148,12 +156,12 @@ class Meddler(User):
         after = [texts.get(i, text) for i, text in enumerate(before) if verbs.get(i) != "drop"]
 
         def require(*allowed):
-            now = self.daemon.call(Show(session, last=None)).messages
+            now = self.daemon.call(Show(session=session, last=None)).messages
             assert [message.text for message in now] in allowed, "an edit is lost or half applied"
             self.settle = None
 
         self.settle = lambda: require(before, after)
-        self.daemon.call(ApplyPlan(plan.target, lines, texts))
+        self.daemon.call(ApplyPlan(target=plan.target, plan=lines, texts=texts))
         self.figures["edits acknowledged"] += 1
         self.settle = lambda: require(after)
         self.settle()
@@ -166,9 +174,9 @@ class Meddler(User):
         (file := self.omni.sealed.root / f"{word}.json").write_text(json.dumps(chat))
 
         def call():
-            [result] = self.daemon.call(Import((str(file),))).files
+            [result] = self.daemon.call(Import(files=(str(file),))).files
             assert result.session, result
-            messages = self.daemon.call(Show(result.session, last=None)).messages
+            messages = self.daemon.call(Show(session=result.session, last=None)).messages
             assert [message.text for message in messages] == texts, "an import is half applied"
             self.settle, self.book[result.session] = None, [word]
             self.active.append(result.session)
@@ -202,7 +210,7 @@ class Listener(User):
 
     def first_loss(self):
         """When the first delta that the store lacks was heard. None if it lacks none."""
-        transcript = self.daemon.call(Show(self.active[0]))
+        transcript = self.daemon.call(Show(session=self.active[0]))
         assert transcript.session.status == "stopped", transcript.session
         kept = transcript.messages[-1].text if transcript.messages[-1].role == "assistant" else ""
         for moment, text in self.heard:

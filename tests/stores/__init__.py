@@ -18,13 +18,15 @@ FOLDER = Path(__file__).parent
 def contents(daemon):
     def of(session):
         return {
-            "transcript": daemon.call(Show(session, last=None)),
-            "context": daemon.call(GetContext(session)).messages,
-            "log": daemon.call(Log(session)),
-            "queue": daemon.call(GetQueue(session)),
-            "draft": daemon.call(GetDraft(session)),
+            "transcript": daemon.call(Show(session=session, last=None)),
+            "context": daemon.call(GetContext(session=session)).messages,
+            "log": daemon.call(Log(session=session)),
+            "queue": daemon.call(GetQueue(session=session)),
+            "draft": daemon.call(GetDraft(session=session)),
         }
 
-    sessions = {each.name: of(each.id) for each in daemon.call(ListSessions(True)).sessions}
+    sessions = {
+        each.name: of(each.id) for each in daemon.call(ListSessions(archived=True)).sessions
+    }
     everything = {"sessions": sessions, "inbox": daemon.call(ListInbox())}
     return msgspec.json.decode(msgspec.json.encode(everything))

@@ -64,7 +64,7 @@ def converse(omni, *texts, session=None, **fields):
     """Has the turns, in a new session unless one is given, and returns its id."""
     daemon = omni.connect()
     for text in texts:
-        request = Send(text, session, new=session is None, follow=True, **fields)
+        request = Send(text=text, session=session, new=session is None, follow=True, **fields)
         session = daemon.call(request).session.id
         assert until(daemon, events.TurnEnded).outcome.status == "idle"
     return session
@@ -73,7 +73,7 @@ def converse(omni, *texts, session=None, **fields):
 def hang(omni):
     """A connection that follows a turn which goes on until the model is released."""
     daemon = omni.connect()
-    session = daemon.call(Send("HANG", new=True, follow=True)).session.id
+    session = daemon.call(Send(text="HANG", new=True, follow=True)).session.id
     until(daemon, events.Delta, lambda delta: "w2" in delta.text)
     return daemon, session
 

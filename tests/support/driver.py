@@ -11,8 +11,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.common.scratch import new_scratch
 from omni_daemon.engines.events import Asked, Compacted, Ended, Said
+from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer

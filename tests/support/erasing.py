@@ -7,7 +7,7 @@ from tests.support.omni import until
 
 def fork_of(omni, source, index, text):
     daemon = omni.connect()
-    daemon.call(Rerun(source, str(index), text, follow=True))
+    daemon.call(Rerun(session=source, message=str(index), text=text, follow=True))
     return until(daemon, TurnEnded).session
 
 

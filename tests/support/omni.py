@@ -124,7 +124,7 @@ class Omni:
         daemon = Connection(connected)
         self._connections.append(daemon)
         fields = {"client": "test", "cwd": str(self.project), "env": self.env, "terminal": "test"}
-        daemon.call(Hello(PROTOCOL, **fields | hello))
+        daemon.call(Hello(protocol=PROTOCOL, **fields | hello))
         return daemon
 
     def transcript(self, *words, command="show"):

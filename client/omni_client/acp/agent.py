@@ -129,7 +129,7 @@ class Agent:
     def _new(self, request_id: RequestId, request: params.NewSession) -> None:
         with closing(connect(CLIENT)) as daemon:
             settings = replace(self._settings, cwd=self._settings.cwd or request.cwd)
-            settled = daemon.call(New(settings))
+            settled = daemon.call(New(settings=settings))
         session_id = settled.session.id
         opening = params.OpenSession(session_id, request.cwd, request.mcp_servers)
         self._open(request_id, opening, sessionId=session_id)
@@ -140,7 +140,7 @@ class Agent:
         self._forget(request.session_id)
         thread = self._threads[request.session_id] = Thread(self._editor, request)
         if self._trust:
-            thread.call(Trust(thread.session.cwd))
+            thread.call(Trust(folder=thread.session.cwd))
         self._editor.answer(request_id, thread.settings() | more)
         thread.display.update("available_commands_update", availableCommands=slash.available())
         thread.begin()
@@ -174,7 +174,7 @@ class Agent:
         text, attachments = message_in(request.prompt)
         try:
             if not slash.carry_out(thread, text, attachments, request_id):
-                accepted = thread.call(Send(text, thread.id, attachments))
+                accepted = thread.call(Send(text=text, session=thread.id, attachments=attachments))
                 thread.await_turn(accepted, request_id, is_on_show=True)
         except OmniError as error:
             if (folder := error.problem.folder) is None:
@@ -188,7 +188,7 @@ class Agent:
         try:
             thread = self._thread(request)
             if is_trusted:
-                thread.call(Trust(folder))
+                thread.call(Trust(folder=folder))
                 self._prompt(request_id, request)
             else:
                 thread.display.remark("The folder is not trusted, so your message was not sent.")

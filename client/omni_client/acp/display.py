@@ -87,7 +87,7 @@ class Display:
 
     def correct(self, daemon: Connection, session_id: str, cause: str) -> None:
         """Says what the model has, since the protocol cannot take back what an editor shows."""
-        context = daemon.call(GetContext(session_id, brief=True))
+        context = daemon.call(GetContext(session=session_id, brief=True))
         earlier = len(context.messages) - _CONTEXT_LINES
         context.messages = context.messages[-_CONTEXT_LINES:]
         lines = [f"({counted(earlier, 'earlier message')})"] if earlier > 0 else []
@@ -109,7 +109,7 @@ class Display:
     def _prompt(self, daemon: Connection, session_id: str, message: ShownMessage) -> None:
         if any(isinstance(part, Attachment) for part in message.parts):
             with suppress(OmniError):  # It has been dropped since.
-                message = daemon.call(Show(session_id, message.id)).messages[0]
+                message = daemon.call(Show(session=session_id, message=message.id)).messages[0]
         for part in message.parts:
             match part:
                 case Attachment() if part.data and part.media_type.startswith("image/"):

@@ -87,7 +87,7 @@ class Permissions:
             self._ask(item, answer)
             return
         with suppress(OmniError):  # Someone else was first.
-            self._decide(Decide(item.id, answer))
+            self._decide(Decide(id=item.id, answer=answer))
 
 
 def _in_a_terminal(item: InboxItem) -> str:

@@ -27,7 +27,7 @@ _Action = Callable[[Thread, str, RequestId], None]
 def _history(thread: Thread, count: str, request_id: RequestId) -> None:
     if not re.fullmatch("[0-9]{0,9}", count):
         raise OmniError("usage", "/omni-history takes a number of messages, or nothing.")
-    transcript = thread.call(Show(thread.id, last=int(count or 50), brief=True))
+    transcript = thread.call(Show(session=thread.id, last=int(count or 50), brief=True))
     thread.display.remark(f"Session {thread.id}:", outline(transcript))
     _done(thread, request_id)
 
@@ -37,12 +37,15 @@ def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
     if thread.session.status in IN_A_TURN:
         hint = f"Stop it first, or use `omni rerun {thread.id} {anchor} --worktree`."
         raise OmniError("conflict", "A turn is running in this directory.", hint)
-    thread.rerun(Rerun(thread.id, anchor, text[0] if text else None, follow=True), request_id)
+    thread.rerun(
+        Rerun(session=thread.id, message=anchor, text=text[0] if text else None, follow=True),
+        request_id,
+    )
 
 
 def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
-    target = thread.call(GetPlan(Target(thread.id))).target
-    count = thread.call(GetSession(thread.id)).message_count
+    target = thread.call(GetPlan(target=Target(thread.id))).target
+    count = thread.call(GetSession(session=thread.id)).message_count
     verbs = ["pick"] * count
     for word in words.replace(",", " ").split() or [""]:
         match = _RANGE.fullmatch(word)
@@ -52,24 +55,24 @@ def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
             raise OmniError("usage", message, _SEE_INDEXES)
         verbs[indexes.start : indexes.stop] = ["drop"] * len(indexes)
     plan = "".join(f"{verb} {index}\n" for index, verb in enumerate(verbs))
-    _done(thread, request_id, thread.call(ApplyPlan(target, plan)).notices)
+    _done(thread, request_id, thread.call(ApplyPlan(target=target, plan=plan)).notices)
 
 
 def _undo(thread: Thread, words: str, request_id: RequestId) -> None:
-    _done(thread, request_id, thread.call(Undo(thread.id)).notices)
+    _done(thread, request_id, thread.call(Undo(session=thread.id)).notices)
 
 
 def _redo(thread: Thread, words: str, request_id: RequestId) -> None:
-    _done(thread, request_id, thread.call(Redo(thread.id, files=False)).notices)
+    _done(thread, request_id, thread.call(Redo(session=thread.id, files=False)).notices)
 
 
 def _retry(thread: Thread, words: str, request_id: RequestId) -> None:
-    thread.await_turn(thread.call(Retry(thread.id)), request_id, is_on_show=False)
+    thread.await_turn(thread.call(Retry(session=thread.id)), request_id, is_on_show=False)
 
 
 def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) -> None:
     # The events of the command say what it did, and they have all come by the next answer.
-    thread.call(GetSession(thread.id))
+    thread.call(GetSession(session=thread.id))
     thread.catch_up()
     for notice in notices:
         thread.display.remark(notice)

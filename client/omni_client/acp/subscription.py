@@ -21,7 +21,7 @@ from omni_protocol.views import Outcome, Queued, held_notice
 T = TypeVar("T")
 
 
-class Prompt(Struct):
+class Prompt(Struct, kw_only=True):
     request_id: RequestId
     is_on_show: bool
     """The editor drew the message itself."""
@@ -42,7 +42,7 @@ class Link:
         return self.daemon.call(request)
 
     def await_turn(self, accepted: Accepted, request_id: RequestId, is_on_show: bool) -> None:
-        self.prompts[accepted.message] = Prompt(request_id, is_on_show)
+        self.prompts[accepted.message] = Prompt(request_id=request_id, is_on_show=is_on_show)
         if accepted.queued:
             self.display.remark(f"Queued, as the session is {accepted.session.status}.")
         for notice in accepted.notices:
@@ -57,12 +57,12 @@ class Link:
             is_ours |= prompt.has_started or not self._hold(message)
         # A prompt that only waited behind a terminal's turn is no reason to stop that turn.
         if is_ours:
-            self.call(Interrupt(self.id))
+            self.call(Interrupt(session=self.id))
             self.catch_up()
 
     def _hold(self, message: str) -> bool:
         with suppress(OmniError):  # Its turn has begun.
-            self.call(ChangeQueue(self.id, hold=(message,)))
+            self.call(ChangeQueue(session=self.id, hold=(message,)))
             return True
         return False
 

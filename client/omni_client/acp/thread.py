@@ -47,8 +47,8 @@ class Thread(Link):
             for s in self._opening.mcp_servers
             if s.command
         )
-        session = daemon.call(Use(reference, servers))
-        snapshot = daemon.call(Subscribe(session.id, last=last)).snapshot
+        session = daemon.call(Use(session=reference, mcp_servers=servers))
+        snapshot = daemon.call(Subscribe(session=session.id, last=last)).snapshot
         assert snapshot
         return snapshot
 
@@ -80,7 +80,7 @@ class Thread(Link):
         self._join_turn()
 
     def settings(self) -> Json:
-        choices = self.call(GetChoices(self.id))
+        choices = self.call(GetChoices(session=self.id))
         options, modes = (
             config_options.options(self.session, choices),
             config_options.modes(self.session, choices),
@@ -88,7 +88,9 @@ class Thread(Link):
         return {"configOptions": options, "modes": modes}
 
     def set(self, setting: str, value: str) -> None:
-        settled = self.call(Set(self.id, config_options.change(self.session, setting, value)))
+        settled = self.call(
+            Set(session=self.id, settings=config_options.change(self.session, setting, value))
+        )
         for notice in settled.notices:
             self.display.remark(notice)
         self._changed(settled.session)

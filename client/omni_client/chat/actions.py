@@ -76,24 +76,32 @@ def send(chat: Chat, text: str) -> None:
     session, composer = chat.stored_id(), chat.composer
     # If the answer is lost with the connection, Enter again does not send it twice.
     key = sha256(f"{composer.nonce}{session}{text}".encode(errors="replace")).hexdigest()
-    chat.link.call(Send(text, session, tuple(composer.attachments), key=key, is_draft=True))
+    chat.link.call(
+        Send(
+            text=text,
+            session=session,
+            attachments=tuple(composer.attachments),
+            key=key,
+            is_draft=True,
+        )
+    )
     composer.sent()
 
 
 def interrupt(chat: Chat) -> None:
     chat.activity = "Stopping"
-    _in_background(chat, call_apart(Interrupt(existing(chat))))
+    _in_background(chat, call_apart(Interrupt(session=existing(chat))))
 
 
 def retract(chat: Chat) -> None:
     chat.save_draft()
-    _in_background(chat, call_apart(Interrupt(existing(chat), retract=True)))
+    _in_background(chat, call_apart(Interrupt(session=existing(chat), retract=True)))
 
 
 def ask(chat: Chat, question: str) -> None:
     if chat.aside:
         raise OmniError("conflict", "Another aside is being answered. Esc gives it up.")
-    request = Ask(question, chat.stored_id())
+    request = Ask(text=question, session=chat.stored_id())
 
     def hear(event: events.Event) -> None:
         if isinstance(event, events.AsideDelta):
@@ -140,7 +148,7 @@ def change_setting(chat: Chat, typed: str) -> None:
     except msgspec.ValidationError:
         raise OmniError("usage", f"{value} is no value for {name}.", usage) from None
     if chat.session.id:
-        settled = chat.link.call(Set(chat.session.id, settings))
+        settled = chat.link.call(Set(session=chat.session.id, settings=settings))
     else:
         settled = chat.preview_new(settings)
         chat.session, chat.settings = settled.session, settings
@@ -153,7 +161,13 @@ def toggle_edits(chat: Chat) -> None:
 
 def new(chat: Chat) -> None:
     old = chat.session
-    settings = Settings(old.engine, old.model, old.thinking, old.permissions, old.cwd)
+    settings = Settings(
+        engine=old.engine,
+        model=old.model,
+        thinking=old.thinking,
+        permissions=old.permissions,
+        cwd=old.cwd,
+    )
     settled = chat.preview_new(settings)
     chat.leave()
     chat.composer.forget()
@@ -170,9 +184,9 @@ def parent(chat: Chat) -> None:
 def release(chat: Chat) -> None:
     session = existing(chat)
     if chat.session.status == "paused":
-        chat.link.call(Unpause(session))
+        chat.link.call(Unpause(session=session))
     else:
-        chat.link.call(ChangeQueue(session, release=True))
+        chat.link.call(ChangeQueue(session=session, release=True))
 
 
 def _step(chat: Chat, request: Undo | Redo) -> None:
@@ -181,13 +195,13 @@ def _step(chat: Chat, request: Undo | Redo) -> None:
 
 
 def undo(chat: Chat) -> None:
-    _step(chat, Undo(existing(chat)))
+    _step(chat, Undo(session=existing(chat)))
 
 
 def redo(chat: Chat) -> None:
     """As `omni redo`, it lists the files that would change and asks."""
-    planned = chat.link.call(Redo(existing(chat), dry_run=True))
-    carry_out = partial(_step, chat, Redo(planned.session.id, latest=planned.latest))
+    planned = chat.link.call(Redo(session=existing(chat), dry_run=True))
+    carry_out = partial(_step, chat, Redo(session=planned.session.id, latest=planned.latest))
     if not (planned.files and planned.files.changes):
         carry_out()
         return
@@ -206,17 +220,13 @@ def show_help(chat: Chat) -> None:
     chat.scrollback.add(rows)
 
 
-class Command(Struct):
+class Command(Struct, kw_only=True):
     run: Callable[..., object]
     help: str
     argument: str = ""
     """In brackets if it may be left out."""
     keys: tuple[str, ...] = ()
     key_name: str = ""
-
-
-def _chord(letter: str) -> tuple[tuple[str, ...], str]:
-    return ("c-x", letter), f"Ctrl-X {letter.upper()}"
 
 
 _KEYS = (
@@ -231,30 +241,90 @@ _KEYS = (
 )
 
 COMMANDS = {
-    "ask": Command(ask, "an aside, kept out of the context", "TEXT"),
-    "attach": Command(attach, "add a file to the message; alone, remove all", "[FILE]"),
-    "rerun": Command(pickers.rerun, "edit an earlier message, in a fork", key_name="Esc Esc"),
-    "plan": Command(external.edit_history, "edit the history", "", *_chord("h")),
-    "undo": Command(undo, "take back the last turn or edit", "", *_chord("u")),
-    "redo": Command(redo, "bring it back"),
-    "retract": Command(retract, "stop the turn and take its prompt back", "", *_chord("z")),
-    "retry": Command(
-        lambda chat: chat.link.call(Retry(existing(chat))),
-        "go on with a stopped or failed turn",
-        "",
-        *_chord("r"),
+    "ask": Command(run=ask, help="an aside, kept out of the context", argument="TEXT"),
+    "attach": Command(
+        run=attach, help="add a file to the message; alone, remove all", argument="[FILE]"
     ),
-    "queue": Command(pickers.queue, "edit or drop queued messages"),
-    "release": Command(release, "send the held queue; unpause", "", *_chord("s")),
-    "pause": Command(lambda chat: chat.link.call(Pause(existing(chat))), "queue all that is sent"),
-    "switch": Command(pickers.switch, "go to another session", "[SESSION]", ("c-s",), "Ctrl-S"),
-    "parent": Command(parent, "go to the session that spawned this one", "", *_chord("p")),
-    "new": Command(new, "start a session with the same settings", "", *_chord("n")),
-    "set": Command(change_setting, ", ".join(_SETTINGS), "NAME VALUE"),
-    "history": Command(external.page_history, "page through all messages", "", ("pageup",), "PgUp"),
-    "details": Command(external.page_details, "recent messages in full", "", ("c-o",), "Ctrl-O"),
-    "recall": Command(pickers.recall, "search earlier prompts", "", ("c-r",), "Ctrl-R"),
-    "edit": Command(external.edit_input, "write in your editor", "", ("c-g",), "Ctrl-G"),
-    "help": Command(show_help, "this list", "", ("f1",), "?, F1"),
-    "quit": Command(lambda chat: get_app().exit(), "leave; the turn goes on", key_name="Ctrl-D"),
+    "rerun": Command(
+        run=pickers.rerun, help="edit an earlier message, in a fork", key_name="Esc Esc"
+    ),
+    "plan": Command(
+        run=external.edit_history, help="edit the history", keys=("c-x", "h"), key_name="Ctrl-X H"
+    ),
+    "undo": Command(
+        run=undo, help="take back the last turn or edit", keys=("c-x", "u"), key_name="Ctrl-X U"
+    ),
+    "redo": Command(run=redo, help="bring it back"),
+    "retract": Command(
+        run=retract,
+        help="stop the turn and take its prompt back",
+        keys=("c-x", "z"),
+        key_name="Ctrl-X Z",
+    ),
+    "retry": Command(
+        run=lambda chat: chat.link.call(Retry(session=existing(chat))),
+        help="go on with a stopped or failed turn",
+        keys=("c-x", "r"),
+        key_name="Ctrl-X R",
+    ),
+    "queue": Command(run=pickers.queue, help="edit or drop queued messages"),
+    "release": Command(
+        run=release, help="send the held queue; unpause", keys=("c-x", "s"), key_name="Ctrl-X S"
+    ),
+    "pause": Command(
+        run=lambda chat: chat.link.call(Pause(session=existing(chat))),
+        help="queue all that is sent",
+    ),
+    "switch": Command(
+        run=pickers.switch,
+        help="go to another session",
+        argument="[SESSION]",
+        keys=("c-s",),
+        key_name="Ctrl-S",
+    ),
+    "parent": Command(
+        run=parent,
+        help="go to the session that spawned this one",
+        keys=("c-x", "p"),
+        key_name="Ctrl-X P",
+    ),
+    "new": Command(
+        run=new,
+        help="start a session with the same settings",
+        keys=("c-x", "n"),
+        key_name="Ctrl-X N",
+    ),
+    "set": Command(run=change_setting, help=", ".join(_SETTINGS), argument="NAME VALUE"),
+    "history": Command(
+        run=external.page_history,
+        help="page through all messages",
+        argument="",
+        keys=("pageup",),
+        key_name="PgUp",
+    ),
+    "details": Command(
+        run=external.page_details,
+        help="recent messages in full",
+        argument="",
+        keys=("c-o",),
+        key_name="Ctrl-O",
+    ),
+    "recall": Command(
+        run=pickers.recall,
+        help="search earlier prompts",
+        argument="",
+        keys=("c-r",),
+        key_name="Ctrl-R",
+    ),
+    "edit": Command(
+        run=external.edit_input,
+        help="write in your editor",
+        argument="",
+        keys=("c-g",),
+        key_name="Ctrl-G",
+    ),
+    "help": Command(run=show_help, help="this list", argument="", keys=("f1",), key_name="?, F1"),
+    "quit": Command(
+        run=lambda chat: get_app().exit(), help="leave; the turn goes on", key_name="Ctrl-D"
+    ),
 }

@@ -36,7 +36,7 @@ def ask_to_trust(chat: Chat, error: OmniError, then: Callable[[], object]) -> No
         raise error
 
     def trust() -> None:
-        chat.link.call(Trust(folder))
+        chat.link.call(Trust(folder=folder))
         then()
 
     chat.scrollback.remark(error.problem.message, "yellow")

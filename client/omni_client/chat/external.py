@@ -65,8 +65,8 @@ def _page(chat: Chat, request: Show) -> None:
 
 
 def page_history(chat: Chat) -> None:
-    _page(chat, Show(existing(chat), last=None, brief=True))
+    _page(chat, Show(session=existing(chat), last=None, brief=True))
 
 
 def page_details(chat: Chat) -> None:
-    _page(chat, Show(existing(chat)))
+    _page(chat, Show(session=existing(chat)))

@@ -65,7 +65,7 @@ class Link:
         self.call(Unsubscribe())
         while event := self.ensure().next_event(0):
             skip(event)
-        snapshot = self.call(Subscribe(session_id, last=last), skip).snapshot
+        snapshot = self.call(Subscribe(session=session_id, last=last), skip).snapshot
         assert snapshot
         return snapshot
 

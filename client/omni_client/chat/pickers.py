@@ -86,14 +86,14 @@ def rerun(chat: Chat) -> None:
     def edit(prompt: ShownMessage) -> None:
         def fork(text: str) -> None:
             changed = None if text == prompt.text else text
-            accepted = chat.link.call(Rerun(source, prompt.id, changed))
+            accepted = chat.link.call(Rerun(session=source, message=prompt.id, text=changed))
             chat.close_overlay()
             chat.open(accepted.session.id)
 
         title = f"Rerun from message {prompt.index} in a fork  Enter sends · Esc cancels"
         chat.overlay = Field("❯ ", fork, prompt.text, title)
 
-    prompts = chat.link.call(ListPrompts(source, _MOST_PROMPTS)) if source else []
+    prompts = chat.link.call(ListPrompts(session=source, limit=_MOST_PROMPTS)) if source else []
     choices = [
         Choice(
             ((f"{prompt.index:>3}  ", "dim"), first_line(prompt.text, 300)),
@@ -113,9 +113,9 @@ def edit_queued(chat: Chat, queued: Queued) -> None:
             chat.composer.buffer.insert_text(text)
             chat.tip = "That message has left the queue, so your edit is now the draft."
         elif text.strip():
-            chat.link.call(ChangeQueue(session, {queued.id: text}))
+            chat.link.call(ChangeQueue(session=session, texts={queued.id: text}))
         else:
-            chat.link.call(ChangeQueue(session, drop=(queued.id,)))
+            chat.link.call(ChangeQueue(session=session, drop=(queued.id,)))
         chat.close_overlay()
 
     title = "Queued message  Enter saves · empty drops it · Esc cancels"

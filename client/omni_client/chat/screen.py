@@ -162,5 +162,5 @@ def run_chat(daemon: Connection, settled: Settled, settings: Settings) -> None:
     problem = settled.untrusted
     # A conversation can be read without trust, so there the question waits for the first send.
     if problem and not settled.session.message_count and ask_to_trust(problem):
-        daemon.call(Trust(problem.folder))
+        daemon.call(Trust(folder=problem.folder))
     asyncio.run(_run(daemon, settled, settings))

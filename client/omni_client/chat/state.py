@@ -92,13 +92,13 @@ class Chat:
     # Coming and going
 
     def open(self, reference: str) -> None:
-        session = self.link.call(GetSession(reference))
+        session = self.link.call(GetSession(session=reference))
         if session.id != self.session.id:
             self.leave()
             self.composer.forget()
-        self.session = self.link.call(Use(session.id))
+        self.session = self.link.call(Use(session=session.id))
         self._show_afresh()
-        self.announce(self.link.call(Preview(session.id)))
+        self.announce(self.link.call(Preview(session=session.id)))
         if self.session.problem and self.session.problem.hint:
             self.scrollback.remark(self.session.problem.hint)
 
@@ -124,7 +124,7 @@ class Chat:
         """Starts the session if need be."""
         self.link.ensure()
         if not self.session.id:
-            self.session = self.link.call(New(self.settings)).session
+            self.session = self.link.call(New(settings=self.settings)).session
             self._started_here = self.session.id
             self._adopt(self.link.follow(self.session.id, _BACKLOG))
         return self.session.id
@@ -136,10 +136,10 @@ class Chat:
         if session.id != self._started_here or session.name or not self.link.is_up:
             return
         self._started_here = None
-        shown = self.link.call(Show(session.id, last=1))
-        is_used = shown.notes or shown.session.queued or self.link.call(Log(session.id))[1:]
-        if not is_used and not self.link.call(GetDraft(session.id)).strip():
-            self.link.call(Remove(session.id))
+        shown = self.link.call(Show(session=session.id, last=1))
+        is_used = shown.notes or shown.session.queued or self.link.call(Log(session=session.id))[1:]
+        if not is_used and not self.link.call(GetDraft(session=session.id)).strip():
+            self.link.call(Remove(session=session.id))
             session.id = ""
 
     # The draft
@@ -148,7 +148,7 @@ class Chat:
         text = self.composer.draft
         is_worth_a_session = text.strip() and not text.startswith(COMMAND_PREFIX)
         if self.composer.is_unsaved and (self.session.id or is_worth_a_session):
-            self.link.call(SetDraft(self.stored_id(), text))
+            self.link.call(SetDraft(session=self.stored_id(), text=text))
             self.composer.stored(text)
 
     def _autosave(self) -> None:
@@ -163,14 +163,14 @@ class Chat:
         nearby = self.link.call(ListSessions(cwd=self.session.cwd, limit=200)).sessions
         recent = sorted(nearby, key=lambda session: -session.updated)[:_SESSIONS_RECALLED]
         ids = dict.fromkeys(session.id for session in (self.session, *recent) if session.id)
-        texts = (prompt.text for key in ids for prompt in self.link.call(ListPrompts(key)))
+        texts = (prompt.text for key in ids for prompt in self.link.call(ListPrompts(session=key)))
         return list(dict.fromkeys(texts))
 
     # Requests
 
     def _decide(self, item: InboxItem, answer: Answer) -> None:
         try:
-            decided = self.link.call(Decide(item.id, answer))
+            decided = self.link.call(Decide(id=item.id, answer=answer))
         except OmniError as error:
             if error.problem.kind == "not_found":  # Its resolution is on its way here.
                 return
@@ -231,7 +231,9 @@ class Chat:
         transcript = snapshot.transcript
         first = transcript.session.message_count - len(transcript.messages)
         if first and (missed := first - self.scrollback.next_index + 2) > 0:
-            earlier = self.link.call(Show(self.session.id, last=missed, before=first, brief=True))
+            earlier = self.link.call(
+                Show(session=self.session.id, last=missed, before=first, brief=True)
+            )
             transcript.messages[:0] = earlier.messages
             transcript.notes[:0] = [note for note in earlier.notes if note.kind != "spawned"]
         if may_have_changed and not self.scrollback.agrees_with(transcript):

@@ -56,13 +56,13 @@ def left_waiting(item: InboxItem, reply: str = "") -> Outcome:
     choice = f"`omni approve {item.id}{answer}` or `omni deny {item.id}`"
     hint = f"{choice}, then `omni wait {item.session}`."
     problem = Problem("needs_approval", item.summary, hint, item.id)
-    return Outcome(item.session or "", "waiting", reply, problem)
+    return Outcome(session=item.session or "", status="waiting", reply=reply, problem=problem)
 
 
 def _hold(daemon: Connection, accepted: Accepted) -> bool:
     """Keeps a queued message from being sent. False if its turn has begun."""
     with suppress(OmniError):
-        daemon.call(ChangeQueue(accepted.session.id, hold=(accepted.message,)))
+        daemon.call(ChangeQueue(session=accepted.session.id, hold=(accepted.message,)))
         return True
     return False
 
@@ -97,7 +97,7 @@ class _Follower:
         self._has_stopped = True
         if not self._has_started and _hold(self._daemon, self._accepted):
             return self._not_sent(_HELD, stopped=True)
-        self._daemon.call(Interrupt(self._id))
+        self._daemon.call(Interrupt(session=self._id))
         return None
 
     def _hear(self, event: events.Event) -> Outcome | None:
@@ -122,7 +122,7 @@ class _Follower:
                     if state.lent
                     else f"The session is paused. `omni unpause {self._id}` sends it."
                 )
-                return Outcome(self._id, "paused", "")
+                return Outcome(session=self._id, status="paused", reply="")
             case events.SessionRemoved():
                 raise OmniError("not_found", f"Session {self._id} was removed.")
             case events.InboxAdded(item=item) if self._has_started and item.is_of_a_turn:
@@ -139,7 +139,9 @@ class _Follower:
 
     def _not_sent(self, message: str, stopped: bool = False) -> Outcome:
         problem = Problem("conflict", message, f"See `omni queue {self._id}`.")
-        return Outcome(self._id, "stopped" if stopped else "failed", "", problem)
+        return Outcome(
+            session=self._id, status="stopped" if stopped else "failed", reply="", problem=problem
+        )
 
 
 def conclude(outcome: Outcome, as_json: bool) -> int:
@@ -176,12 +178,16 @@ def stay_with(
     terminal.notice(*accepted.notices)
     if not wait and stop.is_signalled:
         if not (accepted.queued and _hold(daemon, accepted)):
-            daemon.call(Interrupt(session.id))
-        return Outcome(session.id, "stopped", "")
+            daemon.call(Interrupt(session=session.id))
+        return Outcome(session=session.id, status="stopped", reply="")
     if not wait:
         if not as_json:
             out.line(session.id)
-        return Outcome(session.id, "running" if session.status in NEEDS_YOU else session.status, "")
+        return Outcome(
+            session=session.id,
+            status="running" if session.status in NEEDS_YOU else session.status,
+            reply="",
+        )
     follower = _Follower(daemon, accepted, stop, quiet=as_json)
     try:
         outcome = follower.run()

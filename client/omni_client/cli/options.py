@@ -88,13 +88,13 @@ class SettingsOptions(Struct):
             raise OmniError("usage", "-e and --model name different models.", "Give one of them.")
         return [
             Settings(
-                name or None,
-                model or self.model,
-                self.thinking,
-                self.permissions,
-                cwd,
-                self.name,
-                self.system,
+                engine=name or None,
+                model=model or self.model,
+                thinking=self.thinking,
+                permissions=self.permissions,
+                cwd=cwd,
+                name=self.name,
+                system=self.system,
             )
             for name, _, model in engines
         ]

@@ -60,7 +60,10 @@ def race(
     attempts = [_Attempt(each.session) for each in accepted]
     if wait:
         _Watcher(daemon, attempts, stop).run()
-    outcomes = [each.outcome or Outcome(each.session.id, "running", "") for each in attempts]
+    outcomes = [
+        each.outcome or Outcome(session=each.session.id, status="running", reply="")
+        for each in attempts
+    ]
     if as_json:
         terminal.print_json(outcomes)
     elif wait:
@@ -107,7 +110,7 @@ class _Watcher:
         running = [each for each in self._attempts.values() if not each.has_ended]
         for attempt in running:
             attempt.outcome = None
-        self._daemon.call(InterruptAll([attempt.session.id for attempt in running]))
+        self._daemon.call(InterruptAll(sessions=[attempt.session.id for attempt in running]))
 
     def _hear(self, attempt: _Attempt, event: events.Event) -> None:
         def say(text: str, style: Style) -> None:

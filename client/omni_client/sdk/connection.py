@@ -60,7 +60,7 @@ class Connection:
             problem = error.problem
             if not (self.asks_to_trust and problem.folder and terminal.ask_to_trust(problem)):
                 raise
-        self._call(Trust(problem.folder), meanwhile)
+        self._call(Trust(folder=problem.folder), meanwhile)
         return self._call(request, meanwhile)
 
     def _call(self, request: Request[T], meanwhile: Callable[[Event], None] | None) -> T:
@@ -196,7 +196,14 @@ def greet(daemon: Connection, client: str = "cli") -> Greeting:
         cwd = os.getcwd()
     env = {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
     session = os.environ.get("OMNI_SESSION") or None
-    hello = Hello(version.PROTOCOL, client, cwd, None, terminal_id(), session)
+    hello = Hello(
+        protocol=version.PROTOCOL,
+        client=client,
+        cwd=cwd,
+        env=None,
+        terminal=terminal_id(),
+        session=session,
+    )
     if os.environ.get("OMNI_SOCKET"):
         # Another machine has no use for this one's PATH and HOME, and no right to its keys.
         greeting = daemon.call(hello)

@@ -56,23 +56,35 @@ def _config(file: ConfigFile) -> Finding:
         return Finding.of("config", error.problem)
     if (default := config.default_engine) not in (None, "demo", *registry.names(config)):
         text = f"{file.path}: `default_engine` is {default}, and there is no such engine."
-        return Finding("config", "failed", text, f"Use {', '.join(registry.names(config))}.")
+        return Finding(
+            subject="config",
+            status="failed",
+            text=text,
+            fix=f"Use {', '.join(registry.names(config))}.",
+        )
     text = file.path if os.path.exists(file.path) else f"defaults (there is no {file.path})"
-    return Finding("config", "ok", text, path=file.path)
+    return Finding(subject="config", status="ok", text=text, path=file.path)
 
 
 def _store(path: str) -> Finding:
     if not os.path.exists(path):
-        return Finding("store", "skipped", f"{path} does not exist yet.")
+        return Finding(subject="store", status="skipped", text=f"{path} does not exist yet.")
     try:
         database.verify(path)
     except OmniError as error:
         return Finding.of("store", error.problem)
-    return Finding("store", "ok", f"{path}, {os.path.getsize(path) / 1e6:.1f} MB", path=path)
+    return Finding(
+        subject="store",
+        status="ok",
+        text=f"{path}, {os.path.getsize(path) / 1e6:.1f} MB",
+        path=path,
+    )
 
 
 def _setup(config: Config, name: str, env: Environment, cwd: str) -> EngineSpec:
-    return spec_for(config, settle(config, env, Settings(name), None, cwd).session, None, env)
+    return spec_for(
+        config, settle(config, env, Settings(engine=name), None, cwd).session, None, env
+    )
 
 
 async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Finding:
@@ -97,7 +109,14 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
         problem = replace(problem, hint=adapter.install_hint)
     text = f"{path}: {problem.message}" if path else problem.message
     status: Verdict = "failed" if problem.kind == "config" else "warning"
-    return Finding(name, status, text, problem.hint, path, tested_version=adapter.tested_version)
+    return Finding(
+        subject=name,
+        status=status,
+        text=text,
+        fix=problem.hint,
+        path=path,
+        tested_version=adapter.tested_version,
+    )
 
 
 async def _health(spec: EngineSpec) -> Health:
@@ -115,7 +134,9 @@ def _refusals(spec: EngineSpec) -> Iterator[Finding]:
     adapter, launch = spec.adapter, spec.launch
     if problem := spec.untrusted():
         fix = "If you trust it, run `omni` here and say so, or send with --trust."
-        yield Finding(f"{launch.name} trust", "warning", problem.message, fix)
+        yield Finding(
+            subject=f"{launch.name} trust", status="warning", text=problem.message, fix=fix
+        )
     modes: dict[tuple[str, str | None], list[str]] = {}
     for mode in adapter.permission_modes:
         try:
@@ -128,7 +149,7 @@ def _refusals(spec: EngineSpec) -> Iterator[Finding]:
         )
         also = ", and so is `omni ask`" if refused == ["read-only"] else ""
         text = f"It is refused in {where}{also}. {message}"
-        yield Finding(f"{launch.name} hooks", "warning", text, hint)
+        yield Finding(subject=f"{launch.name} hooks", status="warning", text=text, fix=hint)
 
 
 def _healthy(spec: EngineSpec, path: str | None, health: Health) -> Finding:
@@ -138,9 +159,9 @@ def _healthy(spec: EngineSpec, path: str | None, health: Health) -> Finding:
     account = None if health.logged_in is False else spec.adapter.account(spec.launch)
     facts = (path, version, _LOGIN[health.logged_in], account and f"uses {account}")
     finding = Finding(
-        spec.launch.name,
-        "ok",
-        ", ".join(filter(None, facts)),
+        subject=spec.launch.name,
+        status="ok",
+        text=", ".join(filter(None, facts)),
         path=path,
         version=health.version,
         tested_version=tested,

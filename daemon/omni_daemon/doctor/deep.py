@@ -62,7 +62,7 @@ async def _check(subject: str, kind: str, command: list[str], path: str) -> Find
     words = [Path(command[0]).name, *command[1:]]
     if not (words == ["opencode", "acp"] if kind == "acp" else len(words) == 1):
         text = "Not tried: omni cannot be sure that this command would use the scripted model."
-        return Finding(subject, "skipped", text)
+        return Finding(subject=subject, status="skipped", text=text)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="omni-doctor-", ignore_cleanup_errors=True) as root,
@@ -72,10 +72,16 @@ async def _check(subject: str, kind: str, command: list[str], path: str) -> Find
     except Exception as error:
         tested = registry.adapter_for(kind).tested_version
         fix = f"Do not rely on edits there. Install {tested or 'another version'}, or upgrade omni."
-        return Finding(subject, "failed", problem_of(error).message, fix, command[0])
+        return Finding(
+            subject=subject,
+            status="failed",
+            text=problem_of(error).message,
+            fix=fix,
+            path=command[0],
+        )
     form = "as a transcript" if kind == "acp" else "intact"
     text = f"An edited history with tool calls and an image arrived {form}."
-    return Finding(subject, "ok", text, path=command[0])
+    return Finding(subject=subject, status="ok", text=text, path=command[0])
 
 
 async def _rehearse(
@@ -109,16 +115,20 @@ class _Talk:
 
     async def edit_and_go_on(self, engine: str) -> list[Item]:
         """Returns what `omni context` says that the last request held."""
-        settings = Settings(engine, permissions="all")
-        session = await self._send(Send(_CALLS, attachments=(_PIXEL,), settings=settings))
-        count = len((await self._call(Show(session, last=None))).messages)
+        settings = Settings(engine=engine, permissions="all")
+        session = await self._send(Send(text=_CALLS, attachments=(_PIXEL,), settings=settings))
+        count = len((await self._call(Show(session=session, last=None))).messages)
         for text in (f"first {_GONE}", f"second {_GONE}"):
-            await self._send(Send(text, session))
+            await self._send(Send(text=text, session=session))
         # One exchange is dropped. The other is rewritten, and moves to the front.
         plan = f"edit {count}\nedit {count + 1}\npick 0-{count - 1}"
-        await self._call(ApplyPlan(Target(session), plan, {count: _EDITED, count + 1: "Noted."}))
-        await self._send(Send("Go on.", session))
-        return flatten((await self._call(GetContext(session))).messages[:-1])
+        await self._call(
+            ApplyPlan(
+                target=Target(session), plan=plan, texts={count: _EDITED, count + 1: "Noted."}
+            )
+        )
+        await self._send(Send(text="Go on.", session=session))
+        return flatten((await self._call(GetContext(session=session))).messages[:-1])
 
     async def _call(self, request: Request[T]) -> T:
         return await dispatch(self._daemon, self._caller, request)

@@ -9,9 +9,9 @@ from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
-from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import Event
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.engines.scratch import Scratch
+from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message

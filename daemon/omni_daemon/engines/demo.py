@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from omni_daemon.engines.base import Adapter, Emit, Engine, Launch
-from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import Delta, Ended, Said
+from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message, Text, first_line
 from omni_protocol.settings import Answer
 

@@ -38,7 +38,7 @@ class Activity(Struct):
     text: str
 
 
-class Asked(Struct):
+class Asked(Struct, kw_only=True):
     """The turn waits for `Engine.answer`."""
 
     id: str

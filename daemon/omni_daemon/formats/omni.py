@@ -50,7 +50,7 @@ class Shared(Struct):
     length: Index
 
 
-class Revision(Struct):
+class Revision(Struct, kw_only=True):
     kind: str
     summary: str
     actor: str

@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from omni_daemon.formats.anthropic_blocks import arguments_of
-from omni_daemon.formats.conversation import stable_id
 from omni_daemon.formats.form import Form, Record, Turn, content_of
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.decoding import decode
 from omni_protocol.messages import (
     Attachment,

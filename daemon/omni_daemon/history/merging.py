@@ -7,7 +7,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Entry, Message
 
 

@@ -20,7 +20,7 @@ from omni_protocol.messages import (
 ROLES = ("user", "assistant", "tool")
 
 
-class Row(Struct, gc=False):
+class Row(Struct, gc=False, kw_only=True):
     key: int
     """Where the entry's body is found."""
     kind: str
@@ -37,15 +37,33 @@ def row_of(entry: Entry, key: int) -> Row:
     match entry:
         case Message():
             calls = [entry.result.call_id] if entry.result else [call.id for call in entry.calls]
-            return Row(key, entry.role, tokens_of(entry), "\n".join(calls), _preview(entry))
+            return Row(
+                key=key,
+                kind=entry.role,
+                tokens=tokens_of(entry),
+                calls="\n".join(calls),
+                preview=_preview(entry),
+            )
         case Clear():
-            return Row(key, "clear", 0, "", "")
+            return Row(key=key, kind="clear", tokens=0, calls="", preview="")
         case Compaction():
-            return Row(key, "compaction", total_tokens(entry.replacement), "", "")
+            return Row(
+                key=key,
+                kind="compaction",
+                tokens=total_tokens(entry.replacement),
+                calls="",
+                preview="",
+            )
         case Cut():
-            return Row(key, "cut", 0, "", "")
+            return Row(key=key, kind="cut", tokens=0, calls="", preview="")
         case Note():
-            return Row(key, "aside" if entry.kind == "aside" else "note", 0, "", "")
+            return Row(
+                key=key,
+                kind="aside" if entry.kind == "aside" else "note",
+                tokens=0,
+                calls="",
+                preview="",
+            )
 
 
 def _preview(message: Message) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Message, Text, ToolResult
 
 REMOVED = "[result removed]"

@@ -46,7 +46,7 @@ class Step(Struct, gc=False):
     line: int
 
 
-class Parsed(Struct):
+class Parsed(Struct, kw_only=True):
     steps: list[Step]
     notices: list[str]
     commented: set[int] = set()
@@ -93,7 +93,7 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
     errors: list[tuple[int, str]] = []
     typed_over: list[int] = []
     first_seen: dict[int, int] = {}
-    parsed = Parsed(steps, [], has_legend=_LEGEND_LINE.search(text) is not None)
+    parsed = Parsed(steps=steps, notices=[], has_legend=_LEGEND_LINE.search(text) is not None)
     lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
     for number, line in enumerate(lines, 1):
         if len(errors) >= _MOST_ERRORS:

@@ -30,7 +30,7 @@ _BOUNDARIES = ("compaction", "cut")
 _SHORT_SUMMARY_TOKENS = 100
 
 
-class Rewritten(Struct):
+class Rewritten(Struct, kw_only=True):
     rows: list[Row]
     """The new history. A negative key is one of `made`."""
     made: dict[int, Entry]

@@ -9,7 +9,7 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.context import ChainEntry
 from omni_daemon.runtime import aside
 from omni_daemon.runtime.checkpoints import Checkpoints
@@ -62,6 +62,10 @@ class Daemon:
         """How many requests that change something are being answered."""
         self.deciding: set[str] = set()
         """The ids of the approvals that are being carried out or denied."""
+        self.import_lock = trio.StrictFIFOLock()
+        """It is held from the reading of a conversation's file until that is in the store."""
+        self.backup_lock = trio.StrictFIFOLock()
+        """Two backups of the same name would share one unfinished file."""
         self._transactions = Transactions(database, self.hub, self.indexer)
         self.commit_lock = self._transactions.lock
         """While it is held, the store does not change and all its events are out."""

@@ -8,7 +8,7 @@ import trio
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.spec import EngineSpec, spec_for

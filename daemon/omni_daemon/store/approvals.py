@@ -45,7 +45,13 @@ def get(db: Db, approval_id: str) -> Approval | None:
     if not (row := db.execute(query, (approval_id,)).get):
         return None
     status, started, reason, item = row
-    return Approval(approval_id, status, started, reason, _decode_item(item) if item else None)
+    return Approval(
+        id=approval_id,
+        status=status,
+        session=started,
+        reason=reason,
+        item=_decode_item(item) if item else None,
+    )
 
 
 def with_key(db: Db, key: str) -> Approval | None:

@@ -10,7 +10,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.origins import Origin
 
 
-class Loan(Struct):
+class Loan(Struct, kw_only=True):
     session: str
     kind: str
     """Of the engine."""

@@ -1,6 +1,7 @@
 """The log of where each session's head has been. It only grows."""
 
-from itertools import starmap
+from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -10,7 +11,7 @@ from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
 
 
-class Logged(Struct):
+class Logged(Struct, kw_only=True):
     session: str
     number: int
     kind: str
@@ -22,6 +23,10 @@ class Logged(Struct):
     """The revision that undo goes back to."""
     prompt: str | None
     """The id of the message that started a turn."""
+
+
+def _from_row(row: Sequence[Any]) -> Logged:
+    return Logged(**dict(zip(Logged.__struct_fields__, row, strict=True)))
 
 
 def add(db: Db, revision: Logged) -> None:
@@ -37,11 +42,11 @@ def set_head(db: Db, session_id: str, number: int, head: Head) -> None:
 def get(db: Db, session_id: str, number: int) -> Logged:
     query = "SELECT * FROM revisions WHERE session = ? AND number = ?"
     if 0 <= number < 2**63 and (row := db.execute(query, (session_id, number)).get):
-        return Logged(*row)
+        return _from_row(row)
     message = f"Session {session_id} has no revision {number}."
     raise OmniError("not_found", message, f"`omni log {session_id}` lists them.")
 
 
 def newest_first(db: Db, session_id: str) -> list[Logged]:
     query = "SELECT * FROM revisions WHERE session = ? ORDER BY number DESC"
-    return list(starmap(Logged, db.execute(query, (session_id,))))
+    return [_from_row(row) for row in db.execute(query, (session_id,))]

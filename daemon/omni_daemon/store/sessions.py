@@ -27,7 +27,7 @@ _RANKS: dict[Status, int] = {
 }
 
 
-class StoredSession(Struct, omit_defaults=True):
+class StoredSession(Struct, omit_defaults=True, kw_only=True):
     session: Session
     family: int
     head: Head = None

@@ -13,7 +13,7 @@ Moment = Literal["start", "middle", "end"]
 """Where in its turn a message is. Only tool calls move it on, and the middle has no snapshot."""
 
 
-class FileEffect(Struct, omit_defaults=True):
+class FileEffect(Struct, omit_defaults=True, kw_only=True):
     """What one turn, undo, redo or apply did to the files of one checkout."""
 
     root: str

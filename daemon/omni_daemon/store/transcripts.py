@@ -54,15 +54,15 @@ def shown_message(message: Message, index: int | None, brief: bool) -> ShownMess
     kept = [part for part in message.parts if not isinstance(part, Opaque)]
     parts = tuple(map(_brief, kept) if brief else kept)
     return ShownMessage(
-        message.id,
-        index,
-        message.role,
-        text_of(parts),
-        parts,
-        tokens_of(message),
-        message.time,
-        message.model,
-        message.synthetic,
+        id=message.id,
+        index=index,
+        role=message.role,
+        text=text_of(parts),
+        parts=parts,
+        tokens=tokens_of(message),
+        time=message.time,
+        model=message.model,
+        synthetic=message.synthetic,
     )
 
 

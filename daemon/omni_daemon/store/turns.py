@@ -109,7 +109,7 @@ def _clear(writer: Writer, prompt: Message, actor: str) -> None:
     writer.begin_revision("clear", "/clear", actor)
     writer.events.append(events.TurnStarted(writer.id, prompt.id, turn_id))
     writer.append(Clear())
-    outcome = Outcome(writer.id, "idle", "")
+    outcome = Outcome(session=writer.id, status="idle", reply="")
     writer.events.append(events.TurnEnded(writer.id, prompt.id, outcome, turn_id))
     writer.record.state = "idle"
     writer.session.problem = writer.session.context_tokens = None
@@ -238,7 +238,7 @@ def recover(writer: Writer) -> None:
     """Settles what an earlier daemon left. Nothing is sent again unasked."""
     if writer.record.in_turn:
         partial = unsent.checkpoint(writer.db, writer.id)
-        outcome = Outcome(writer.id, "stopped", "")
+        outcome = Outcome(session=writer.id, status="stopped", reply="")
         end(writer, None, outcome, partial, "Stopped: the daemon ended during this turn.")
     else:
         hold(writer)

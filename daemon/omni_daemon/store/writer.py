@@ -34,8 +34,18 @@ class Writer:
         record.latest += 1
         self.session.updated = time.time()
         base = record.position if record.position >= 0 else None
-        row = (kind, summary, actor, self.session.updated, record.head, base, prompt)
-        revisions.add(self.db, revisions.Logged(self.id, record.latest, *row))
+        logged = revisions.Logged(
+            session=self.id,
+            number=record.latest,
+            kind=kind,
+            summary=summary,
+            actor=actor,
+            time=self.session.updated,
+            head=record.head,
+            base=base,
+            prompt=prompt,
+        )
+        revisions.add(self.db, logged)
 
     def begin_revision(
         self, kind: str, summary: str, actor: str, prompt: str | None = None
@@ -125,7 +135,7 @@ class Transaction:
             # It may have been removed since it was read, and its nodes with it.
             family = sessions.get(self.db, source.session.id).family
             session.parent = Parent(source.session.id, anchor)
-        writer = Writer(self.db, StoredSession(session, family, system=system))
+        writer = Writer(self.db, StoredSession(session=session, family=family, system=system))
         sessions.save(self.db, writer.record)
         writer.begin_revision("start", summary, actor)
         writer.set_head(head)

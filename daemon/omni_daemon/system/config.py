@@ -18,7 +18,7 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class EngineConfig(_Table, frozen=True):
+class EngineConfig(_Table, frozen=True, kw_only=True):
     kind: str = ""
     """Defaults to the table's name."""
     command: Command | None = None
@@ -40,7 +40,7 @@ class FilesConfig(_Table, frozen=True):
     prepare_worktree: Command | None = None
 
 
-class Config(_Table, frozen=True):
+class Config(_Table, frozen=True, kw_only=True):
     default_engine: str | None = None
     notify: Command | None = None
     idle_seconds: Annotated[float, Meta(gt=0)] = 600

@@ -51,7 +51,7 @@ class Version(Struct, frozen=True):
     """As `stat` gives it: the kind of file and its permissions."""
 
 
-class Manifest(Struct, dict=True):
+class Manifest(Struct, dict=True, kw_only=True):
     head: str | None
     """The commit that was checked out."""
     umask: int

@@ -36,7 +36,7 @@ class Edit(Struct):
     after: Version | None
 
 
-class MergeResult(Struct):
+class MergeResult(Struct, kw_only=True):
     changes: list[FileChange]
     conflicts: list[str]
     """If there are any, nothing is changed."""

@@ -20,7 +20,7 @@ from omni_protocol.errors import OmniError
 _DRAFT = b".omni-restoring"
 
 
-class Journal(Struct):
+class Journal(Struct, kw_only=True):
     label: str
     """The caller's name for the change that these edits are part of."""
     root: bytes

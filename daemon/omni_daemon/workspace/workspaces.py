@@ -121,7 +121,14 @@ class Workspaces:
                 return
             root = os.fsencode(checkout.root)
             staying = os.path.relpath(os.fsencode(os.path.realpath(stay or root)), root)
-            journal = restore.Journal(label, root, plan.edits, plan.folders, folders, staying)
+            journal = restore.Journal(
+                label=label,
+                root=root,
+                edits=plan.edits,
+                folders=plan.folders,
+                folders_before=folders,
+                stay=staying,
+            )
             if plan.copies:
                 await _in_thread(kept.write, archive, plan.copies, Path(plan.outcome.copies))
             try:

@@ -17,7 +17,7 @@ from omni_daemon.workspace.merge import Transition
 from omni_protocol.errors import OmniError
 
 
-class Worktree(Struct, frozen=True):
+class Worktree(Struct, frozen=True, kw_only=True):
     root: str
     origin: str
     """The root of the checkout that its changes are meant for."""

@@ -4,7 +4,7 @@ from omni_protocol.requests import Request
 from omni_protocol.views import FileChange, Session
 
 
-class FileReport(Struct):
+class FileReport(Struct, kw_only=True):
     """What an operation did to a checkout, or would do."""
 
     root: str
@@ -25,7 +25,7 @@ class Merged(Struct):
     notices: list[str] = []
 
 
-class Apply(Request[Merged]):
+class Apply(Request[Merged], kw_only=True):
     """Merges the changes in a session's worktree into the original checkout, and moves it there.
 
     The session becomes current. A conflict is an error that changes nothing.

@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 from omni_protocol.views import Session
 
 
-class Archive(Request[Session]):
+class Archive(Request[Session], kw_only=True):
     """Hides a session until something is sent to it."""
 
     method = "session.archive"

@@ -1,7 +1,7 @@
 from omni_protocol.requests import Request
 
 
-class Ask(Request[str]):
+class Ask(Request[str], kw_only=True):
     """An aside: answered from the context, read-only, and kept only as a note."""
 
     method = "ask"

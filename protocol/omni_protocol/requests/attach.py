@@ -7,7 +7,7 @@ from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
 
 
-class Preview(Request[Settled]):
+class Preview(Request[Settled], kw_only=True):
     """The session that the same `Send` would go to. One that it would start has an empty id."""
 
     method = "session.preview"
@@ -19,7 +19,7 @@ class Preview(Request[Settled]):
     settings: Settings = Settings()
 
 
-class ListPrompts(Request[list[ShownMessage]]):
+class ListPrompts(Request[list[ShownMessage]], kw_only=True):
     """The messages that the user typed, newest first. `text` leaves out attached files."""
 
     method = "session.prompts"

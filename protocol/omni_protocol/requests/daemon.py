@@ -4,7 +4,7 @@ from omni_protocol.errors import Problem
 from omni_protocol.requests import Request
 
 
-class Greeting(Struct):
+class Greeting(Struct, kw_only=True):
     protocol: int
     version: str
     build: tuple[int, ...]
@@ -15,7 +15,7 @@ class Greeting(Struct):
     """The caller descends from an engine: it may only read and ask, and nobody is at its keys."""
 
 
-class Hello(Request[Greeting], forbid_unknown_fields=False):
+class Hello(Request[Greeting], forbid_unknown_fields=False, kw_only=True):
     """The first request on a connection. It says who is asking, and from where."""
 
     method = "hello"
@@ -33,7 +33,7 @@ class Hello(Request[Greeting], forbid_unknown_fields=False):
     """Overrides the current session."""
 
 
-class DaemonState(Struct):
+class DaemonState(Struct, kw_only=True):
     pid: int
     version: str
     socket: str
@@ -47,14 +47,14 @@ class DaemonState(Struct):
     """Why there is no HTTP server, although one is configured."""
 
 
-class GetStatus(Request[DaemonState]):
+class GetStatus(Request[DaemonState], kw_only=True):
     """Describes the daemon."""
 
     method = "daemon.status"
     effect = "reads"
 
 
-class Stop(Request[bool]):
+class Stop(Request[bool], kw_only=True):
     """Interrupts the running turns and exits. Returns whether it is doing so."""
 
     method = "daemon.stop"

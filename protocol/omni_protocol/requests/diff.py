@@ -10,7 +10,7 @@ class Side(Struct):
     """Those after the shared ones, in brief."""
 
 
-class Comparison(Struct):
+class Comparison(Struct, kw_only=True):
     shared: int
     """How many messages the two begin with in common."""
     a: Side
@@ -21,7 +21,7 @@ class Comparison(Struct):
     notices: list[str] = []
 
 
-class Compare(Request[Comparison]):
+class Compare(Request[Comparison], kw_only=True):
     """Where two conversations part, and how their files differ.
 
     A session's files are those in its worktree, or else those that its last turn left.

@@ -1,7 +1,7 @@
 from omni_protocol.requests import Request
 
 
-class GetDraft(Request[str]):
+class GetDraft(Request[str], kw_only=True):
     """The session's unsent text."""
 
     method = "draft.get"
@@ -10,7 +10,7 @@ class GetDraft(Request[str]):
     session: str | None = None
 
 
-class SetDraft(Request[None]):
+class SetDraft(Request[None], kw_only=True):
     """Replaces the session's unsent text."""
 
     method = "draft.set"

@@ -19,7 +19,7 @@ class Plan(Struct):
     text: str
 
 
-class GetPlan(Request[Plan]):
+class GetPlan(Request[Plan], kw_only=True):
     """The plan that changes nothing, or that trims every large tool output."""
 
     method = "plan.get"
@@ -49,7 +49,7 @@ class Checked(Struct):
     """The indexes of each run that needs a summary."""
 
 
-class CheckPlan(Request[Checked]):
+class CheckPlan(Request[Checked], kw_only=True):
     """Validates a plan, and says which texts `ApplyPlan` needs."""
 
     method = "plan.check"
@@ -59,7 +59,7 @@ class CheckPlan(Request[Checked]):
     plan: str
 
 
-class DraftSummary(Request[str]):
+class DraftSummary(Request[str], kw_only=True):
     """Has the engine summarise the messages of one squash."""
 
     method = "plan.summarise"
@@ -69,7 +69,7 @@ class DraftSummary(Request[str]):
     indexes: list[int]
 
 
-class Applied(Struct):
+class Applied(Struct, kw_only=True):
     session: str | None
     changed: bool
     summary: str
@@ -84,7 +84,7 @@ class Applied(Struct):
     """How many messages were dropped because the plan has no line for them."""
 
 
-class ApplyPlan(Request[Applied]):
+class ApplyPlan(Request[Applied], kw_only=True):
     """Applies the whole plan as one revision, or nothing."""
 
     method = "plan.apply"

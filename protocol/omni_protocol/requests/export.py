@@ -12,7 +12,7 @@ class Exported(Struct):
     notices: list[str]
 
 
-class Export(Request[Exported]):
+class Export(Request[Exported], kw_only=True):
     """Makes an export, which `ReadExport` then gives on this connection."""
 
     method = "export.make"
@@ -25,7 +25,7 @@ class Export(Request[Exported]):
     """Add the old revisions, the draft and the queue. Only the omni format can."""
 
 
-class ReadExport(Request[bytes]):
+class ReadExport(Request[bytes], kw_only=True):
     """The next piece, in base64. An empty one is the last."""
 
     method = "export.read"

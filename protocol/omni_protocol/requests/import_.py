@@ -7,7 +7,7 @@ from omni_protocol.requests import Request
 from omni_protocol.settings import Settings
 
 
-class Imported(Struct):
+class Imported(Struct, kw_only=True):
     """What became of one file."""
 
     file: str
@@ -35,7 +35,7 @@ class ImportReport(Struct):
     """Of the session that became current."""
 
 
-class Import(Request[ImportReport]):
+class Import(Request[ImportReport], kw_only=True):
     """Reads conversations into sessions. Progress comes as `activity` events.
 
     If one conversation is asked for, its session becomes current.

@@ -7,14 +7,14 @@ from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem
 
 
-class ListInbox(Request[list[InboxItem]]):
+class ListInbox(Request[list[InboxItem]], kw_only=True):
     """All that waits for a person: what holds up a turn, then the approvals, oldest first."""
 
     method = "inbox.list"
     effect = "reads"
 
 
-class Approval(Struct):
+class Approval(Struct, kw_only=True):
     """A request of an agent, or over HTTP, that needed a person's consent."""
 
     id: str
@@ -27,7 +27,7 @@ class Approval(Struct):
     """While it is pending."""
 
 
-class GetApproval(Request[Approval]):
+class GetApproval(Request[Approval], kw_only=True):
     """What became of the request that a `needs_approval` problem names."""
 
     method = "inbox.approval"
@@ -43,7 +43,7 @@ class Decided(Struct):
     notices: list[str] = []
 
 
-class Decide(Request[Decided]):
+class Decide(Request[Decided], kw_only=True):
     """Approves, denies or answers. The first answer wins.
 
     A request that is approved runs in the environment of this connection.

@@ -9,7 +9,7 @@ class Interrupted(Struct):
     was_running: bool
 
 
-class Interrupt(Request[Interrupted]):
+class Interrupt(Request[Interrupted], kw_only=True):
     """Stops the turn, and answers when its processes have ended."""
 
     method = "interrupt"

@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 from omni_protocol.views import Revision
 
 
-class Log(Request[list[Revision]]):
+class Log(Request[list[Revision]], kw_only=True):
     """Every revision, newest first."""
 
     method = "log"

@@ -12,7 +12,7 @@ class Listing(Struct):
     """How many the limit left out."""
 
 
-class ListSessions(Request[Listing]):
+class ListSessions(Request[Listing], kw_only=True):
     """Those that need their user first, then running ones, then the newest."""
 
     method = "session.list"
@@ -25,7 +25,7 @@ class ListSessions(Request[Listing]):
     offset: Annotated[int, Meta(ge=0)] = 0
 
 
-class GetSession(Request[Session]):
+class GetSession(Request[Session], kw_only=True):
     """Finds one session."""
 
     method = "session.get"
@@ -36,7 +36,7 @@ class GetSession(Request[Session]):
     """With no current session, fail instead of taking the newest in this directory."""
 
 
-class IsSession(Request[bool]):
+class IsSession(Request[bool], kw_only=True):
     """Whether a word is the full id or the name of a session."""
 
     method = "session.exists"

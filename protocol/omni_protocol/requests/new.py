@@ -16,7 +16,7 @@ class Settled(Struct):
     """What a send would be refused with, until the folder is trusted."""
 
 
-class New(Request[Settled]):
+class New(Request[Settled], kw_only=True):
     """Makes an empty session, and makes it current."""
 
     method = "session.new"

@@ -3,7 +3,7 @@ from msgspec import Struct
 from omni_protocol.requests import Request
 
 
-class Lent(Struct):
+class Lent(Struct, kw_only=True):
     session: str
     command: list[str]
     cwd: str
@@ -15,7 +15,7 @@ class Lent(Struct):
     notices: list[str]
 
 
-class Lend(Request[Lent]):
+class Lend(Request[Lent], kw_only=True):
     """Writes a session where its engine's own interface finds it. Until it is back, sends queue."""
 
     method = "session.lend"
@@ -31,7 +31,7 @@ class Returned(Struct):
     notices: list[str]
 
 
-class TakeBack(Request[Returned]):
+class TakeBack(Request[Returned], kw_only=True):
     """Adds what was said in the engine's own interface as one revision, and erases its copy."""
 
     method = "session.take_back"

@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 from omni_protocol.views import Session
 
 
-class Pause(Request[Session]):
+class Pause(Request[Session], kw_only=True):
     """Lets a running turn finish, and queues whatever is sent."""
 
     method = "session.pause"
@@ -10,7 +10,7 @@ class Pause(Request[Session]):
     session: str | None = None
 
 
-class Unpause(Request[Session]):
+class Unpause(Request[Session], kw_only=True):
     """Releases a paused session and its queue."""
 
     method = "session.unpause"

@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 from omni_protocol.views import Queued
 
 
-class GetQueue(Request[list[Queued]]):
+class GetQueue(Request[list[Queued]], kw_only=True):
     """The messages that wait their turn, next first."""
 
     method = "queue.get"
@@ -11,7 +11,7 @@ class GetQueue(Request[list[Queued]]):
     session: str | None = None
 
 
-class ChangeQueue(Request[list[Queued]]):
+class ChangeQueue(Request[list[Queued]], kw_only=True):
     """Edits, drops, holds or releases queued messages, by id. All of it happens, or none."""
 
     method = "queue.change"

@@ -4,7 +4,7 @@ from omni_protocol.requests.send import Accepted, Send
 from omni_protocol.settings import Settings
 
 
-class Race(Request[list[Accepted]]):
+class Race(Request[list[Accepted]], kw_only=True):
     """Carries out a rerun, or a send to a new session, once for each of `attempts`.
 
     Each attempt gets its own worktree. Outside a git repository they must all be read-only.
@@ -21,7 +21,7 @@ class Race(Request[list[Accepted]]):
     send: Send | None = None
 
 
-class InterruptAll(Request[None]):
+class InterruptAll(Request[None], kw_only=True):
     """Stops the turns of several sessions at once, and answers when all have ended."""
 
     method = "race.interrupt"

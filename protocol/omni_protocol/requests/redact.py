@@ -30,7 +30,7 @@ class Redacted(Struct):
     """Copies that omni cannot erase."""
 
 
-class Redact(Request[Redacted]):
+class Redact(Request[Redacted], kw_only=True):
     """Finds a secret in all that omni keeps and, with `erase`, erases it for good."""
 
     method = "redact"

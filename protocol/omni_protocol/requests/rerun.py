@@ -7,7 +7,7 @@ from omni_protocol.settings import Settings
 from omni_protocol.views import ShownMessage
 
 
-class Rerun(Request[Accepted]):
+class Rerun(Request[Accepted], kw_only=True):
     """Forks at a message, sends `text` there, and makes the fork current.
 
     A user message as anchor carries all before it, and hands on its attachments. A reply
@@ -46,7 +46,7 @@ class RerunCheck(Struct):
     """What `files` would do."""
 
 
-class CheckRerun(Request[RerunCheck]):
+class CheckRerun(Request[RerunCheck], kw_only=True):
     """What a rerun would mean for the files. It fails if the rerun's snapshots are missing."""
 
     method = "rerun.check"
@@ -55,7 +55,7 @@ class CheckRerun(Request[RerunCheck]):
     rerun: Rerun
 
 
-class PrepareRerun(Request[ShownMessage]):
+class PrepareRerun(Request[ShownMessage], kw_only=True):
     """Checks a rerun and returns its anchor, with the text to edit.
 
     The fork's engine is started ahead, for as long as this connection lasts.

@@ -3,7 +3,7 @@ from omni_protocol.requests.send import Accepted, Seconds
 from omni_protocol.settings import Settings
 
 
-class Retry(Request[Accepted]):
+class Retry(Request[Accepted], kw_only=True):
     """Goes on with a stopped or failed turn, then releases the held queue."""
 
     method = "retry"

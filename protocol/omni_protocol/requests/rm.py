@@ -7,7 +7,7 @@ from omni_protocol.requests import Request
 WorktreeFate = Literal["if applied", "discard", "keep", "set aside"]
 
 
-class Remove(Request[list[str]]):
+class Remove(Request[list[str]], kw_only=True):
     """Deletes a session and erases what no other session shares. Returns the folders kept."""
 
     method = "session.remove"
@@ -30,7 +30,7 @@ class Losses(Struct):
     """Files that an undo, a rerun or an apply replaced, and that only those snapshots hold."""
 
 
-class CheckRemoval(Request[Losses]):
+class CheckRemoval(Request[Losses], kw_only=True):
     """What removing a session would cost in files. It fails if the removal would be refused."""
 
     method = "session.check_removal"

@@ -9,7 +9,7 @@ QUERY_CHARACTERS = 1000
 MOST_HITS = 10_000
 
 
-class Hit(Struct):
+class Hit(Struct, kw_only=True):
     session: str
     """Of the sessions that share the message, the oldest that passes the filters."""
     index: int
@@ -30,7 +30,7 @@ class Hits(Struct):
     more: bool
 
 
-class Search(Request[Hits]):
+class Search(Request[Hits], kw_only=True):
     """Finds the messages of current histories that hold `query` in any case, newest first."""
 
     method = "search"

@@ -19,7 +19,7 @@ class Accepted(Struct):
     notices: list[str] = []
 
 
-class Send(Request[Accepted]):
+class Send(Request[Accepted], kw_only=True):
     """Sends a message, or queues it if the session is busy. Starts a session if there is none."""
 
     method = "send"

@@ -4,7 +4,7 @@ from omni_protocol.requests.send import Accepted, Seconds
 from omni_protocol.settings import Settings
 
 
-class SendToFile(Request[Accepted]):
+class SendToFile(Request[Accepted], kw_only=True):
     """Continues a chat file in a session of its own, read-only unless told otherwise.
 
     Once the reply is in the file the session is removed. It is kept if anything fails, or if
@@ -21,7 +21,7 @@ class SendToFile(Request[Accepted]):
     timeout: Seconds | None = None
 
 
-class AwaitFile(Request[str | None]):
+class AwaitFile(Request[str | None], kw_only=True):
     """Waits until the reply of a `SendToFile` is written. Returns where the old version is."""
 
     method = "file.await"

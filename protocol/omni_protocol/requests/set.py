@@ -5,7 +5,7 @@ from omni_protocol.requests.new import Settled
 from omni_protocol.settings import Permissions, Settings, ThinkingLevel
 
 
-class Choices(Struct):
+class Choices(Struct, kw_only=True):
     engines: list[str]
     """Those that are installed, and the session's own."""
     models: list[str]
@@ -16,7 +16,7 @@ class Choices(Struct):
     permissions: tuple[Permissions, ...]
 
 
-class GetChoices(Request[Choices]):
+class GetChoices(Request[Choices], kw_only=True):
     """What a menu can offer for a session's settings."""
 
     method = "session.choices"
@@ -25,7 +25,7 @@ class GetChoices(Request[Choices]):
     session: str | None = None
 
 
-class Set(Request[Settled]):
+class Set(Request[Settled], kw_only=True):
     """Changes settings, the engine included. Only the name can change during a turn."""
 
     method = "session.set"
@@ -34,7 +34,7 @@ class Set(Request[Settled]):
     settings: Settings
 
 
-class ListEngines(Request[list[str]]):
+class ListEngines(Request[list[str]], kw_only=True):
     """The names of the built-in and configured engines."""
 
     method = "engine.list"

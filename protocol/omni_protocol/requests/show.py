@@ -8,7 +8,7 @@ from omni_protocol.views import Transcript
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
-class Show(Request[Transcript]):
+class Show(Request[Transcript], kw_only=True):
     """The transcript's last messages, or one message."""
 
     method = "session.show"

@@ -5,7 +5,7 @@ from omni_protocol.requests.apply import FileReport
 from omni_protocol.views import Session
 
 
-class Stepped(Struct):
+class Stepped(Struct, kw_only=True):
     session: Session
     summary: str
     """Empty in a dry run."""
@@ -15,7 +15,7 @@ class Stepped(Struct):
     notices: list[str] = []
 
 
-class Undo(Request[Stepped]):
+class Undo(Request[Stepped], kw_only=True):
     """Steps back one revision, or goes to any revision."""
 
     method = "undo"
@@ -29,7 +29,7 @@ class Undo(Request[Stepped]):
     """Refuse unless this is still the newest revision, as it was in a dry run."""
 
 
-class Redo(Request[Stepped]):
+class Redo(Request[Stepped], kw_only=True):
     """Takes back the last undo."""
 
     method = "redo"

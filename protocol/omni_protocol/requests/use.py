@@ -3,7 +3,7 @@ from omni_protocol.settings import McpServer
 from omni_protocol.views import Session
 
 
-class Use(Request[Session]):
+class Use(Request[Session], kw_only=True):
     """Makes a session current."""
 
     method = "session.use"

@@ -5,7 +5,7 @@ from omni_protocol.requests.show import Count
 from omni_protocol.views import InboxItem, Queued, Transcript
 
 
-class Snapshot(Struct):
+class Snapshot(Struct, kw_only=True):
     transcript: Transcript
     thinking: str
     """Of the reply that is streaming, as is `text`."""
@@ -23,7 +23,7 @@ class Subscribed(Struct):
     """None when resumed, and for a subscription to all sessions."""
 
 
-class Subscribe(Request[Subscribed]):
+class Subscribe(Request[Subscribed], kw_only=True):
     """Sends this connection an `event` notification for all that happens from now on."""
 
     method = "subscribe"
@@ -37,7 +37,7 @@ class Subscribe(Request[Subscribed]):
     """How many messages the snapshot holds. None for all."""
 
 
-class Unsubscribe(Request[None]):
+class Unsubscribe(Request[None], kw_only=True):
     """Ends the subscription to one session, or with none named, every subscription."""
 
     method = "unsubscribe"

@@ -22,5 +22,5 @@ def test_a_request_is_ready_only_after_it_was_drawn_and_the_keys_rested(monkeypa
 
     requests = permission_prompt.Asking(decide=None, on_ready=lambda: None)
     for key in ("first", "second"):
-        requests.add(InboxItem(key, "permission", "s", "Bash: ls"))
+        requests.add(InboxItem(id=key, kind="permission", session="s", summary="Bash: ls"))
     asyncio.run(check())

@@ -7,7 +7,9 @@ from omni_protocol.views import Session, ShownMessage, ShownNote, Transcript
 
 def message(index, role, *parts, key=None):
     text = "".join(part.text for part in parts if isinstance(part, Text))
-    return ShownMessage(key or f"m{index}", index, role, text, parts, 0, 0)
+    return ShownMessage(
+        id=key or f"m{index}", index=index, role=role, text=text, parts=parts, tokens=0, time=0
+    )
 
 
 def transcript(*items):

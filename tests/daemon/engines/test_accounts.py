@@ -58,5 +58,5 @@ async def test_gemini_uses_vertex_when_a_variable_chooses_it(model, sealed):
     ("given", "expected"), [("OPENAI_API_KEY", "the API key in OPENAI_API_KEY"), ("sk_abc", None)]
 )
 def test_a_chat_server_names_a_variable_and_never_a_key(sealed, given, expected):
-    config = EngineConfig("chat", api_key_env=given)
+    config = EngineConfig(kind="chat", api_key_env=given)
     assert CHAT.account(launch_for(CHAT, sealed, config=config)) == expected

@@ -28,7 +28,11 @@ def env_of(project, **more):
 def supplied(engine, project, cwd=None):
     """Any name but a vendor's is the command of an ACP agent."""
     is_vendor = engine in ("codex", "gemini")
-    config = EngineConfig(engine) if is_vendor else EngineConfig("acp", tuple(engine.split()))
+    config = (
+        EngineConfig(kind=engine)
+        if is_vendor
+        else EngineConfig(kind="acp", command=tuple(engine.split()))
+    )
     launch = Launch(name=engine, config=config, cwd=str(cwd or project), env=env_of(project))
     return [each.what for each in adapter_for(config.kind).supplied(launch)]
 

@@ -14,7 +14,7 @@ from tests.support.driver import drive, launch_for
 from tests.support.pseudo_terminal import PseudoTerminal
 
 GEMINI, ACP = adapter_for("gemini"), adapter_for("acp")
-OPENCODE = EngineConfig("acp", ("opencode", "acp"))
+OPENCODE = EngineConfig(kind="acp", command=("opencode", "acp"))
 
 
 def hooks(event):
@@ -43,7 +43,7 @@ def nothing_is_trusted(sealed):
 
 
 def start(kind, sealed, **changes):
-    config = OPENCODE if kind == "acp" else EngineConfig(kind)
+    config = OPENCODE if kind == "acp" else EngineConfig(kind=kind)
     return drive(adapter_for(kind), sealed, config=config, **changes)
 
 
@@ -115,7 +115,7 @@ async def test_geminis_commands_inherit_no_trust_in_other_folders(sealed):
 async def test_a_health_check_runs_nothing_of_an_untrusted_folder(sealed):
     write_files(sealed.project, {".qwen/settings.json": hooks("SessionStart")})
     write_files(sealed.root, {"agent": "test -d .qwen && touch hook; exec opencode acp"})
-    agent = EngineConfig("acp", ("sh", str(sealed.root / "agent")))
+    agent = EngineConfig(kind="acp", command=("sh", str(sealed.root / "agent")))
     await ACP.health(launch_for(ACP, sealed, config=agent))
     assert not ran(sealed)
 

@@ -110,7 +110,7 @@ def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo
     assert "connection to the daemon was lost" in omni.fails("undo", "--files", "--yes")
     assert repo.files() not in (before, after)
     assert len(omni.texts()) == 4 and repo.files() == after
-    omni.connect().call(Undo(omni.transcript().session.id, files=True))
+    omni.connect().call(Undo(session=omni.transcript().session.id, files=True))
     assert repo.files() == before
 
     omni("send", "--no-wait", "RUN echo half > half THEN HANG")

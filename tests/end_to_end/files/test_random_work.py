@@ -154,11 +154,19 @@ class World:
         settings = Settings() if session else Settings(permissions="all")
         folder = self.folder_of(session) if session else self.repo.root
         before = self.in_files(folder)
-        self.turn(Send(f"RUN {command}", session, new=not session, settings=settings, follow=True))
+        self.turn(
+            Send(
+                text=f"RUN {command}",
+                session=session,
+                new=not session,
+                settings=settings,
+                follow=True,
+            )
+        )
         self.deleted_by_agents |= before - self.in_files(folder)
 
     def folder_of(self, session):
-        return self.daemon.call(GetSession(session)).cwd
+        return self.daemon.call(GetSession(session=session)).cwd
 
     def pick(self):
         return self.dice.choice([self.sessions[-1]] * 3 + self.sessions)
@@ -175,16 +183,16 @@ class World:
         session, dice = self.pick(), self.dice
         fork = {"message": dice.choice(["0", "-1", "last-user"]), "text": "hello", "follow": True}
         requests = [
-            *[Undo(session, files=True)] * 2,
-            Undo(session, to=dice.randrange(3), files=True),
-            Redo(session),
-            Rerun(session, files=True, **fork),
-            Rerun(session, worktree=True, **fork),
-            Rerun(session, worktree=True, current_files=True, **fork),
-            Remove(session, dice.choice(["if applied", "set aside", "keep"])),
+            *[Undo(session=session, files=True)] * 2,
+            Undo(session=session, to=dice.randrange(3), files=True),
+            Redo(session=session),
+            Rerun(session=session, files=True, **fork),
+            Rerun(session=session, worktree=True, **fork),
+            Rerun(session=session, worktree=True, current_files=True, **fork),
+            Remove(session=session, worktree=dice.choice(["if applied", "set aside", "keep"])),
         ]
         if "/worktrees/" in self.folder_of(session):
-            requests += [Apply(session, replace=dice.random() < 0.3)] * 6
+            requests += [Apply(session=session, replace=dice.random() < 0.3)] * 6
         self.check(dice.choice(requests))
 
     def check(self, request):
@@ -194,7 +202,9 @@ class World:
         mine = {line for line in at_home if line.startswith(b"user")}
         try:
             if isinstance(request, Remove):
-                losses = self.daemon.call(CheckRemoval(request.session, request.worktree))
+                losses = self.daemon.call(
+                    CheckRemoval(session=request.session, worktree=request.worktree)
+                )
                 may_lose = was_stored if losses.snapshots else set()
                 self.daemon.call(request)
                 self.sessions.remove(request.session)
@@ -242,6 +252,6 @@ def test_no_command_of_omnis_loses_a_line_or_a_commit(omni, quick_repo, monkeypa
         acts = [world.user_works, world.agent_works, world.agent_works]
         world.dice.choice(acts + [world.omni_acts] * 3 if world.sessions else acts)()
     while world.sessions[1:]:
-        world.check(Remove(world.sessions[-1], "set aside"))
+        world.check(Remove(session=world.sessions[-1], worktree="set aside"))
     monkeypatch.setattr(cleanup, "KEEP_DAYS", 0)
     world.let_snapshots_expire()

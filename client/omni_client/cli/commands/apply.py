@@ -34,7 +34,7 @@ def run(
     The session then goes on in the original checkout, as the current one.
     """
     daemon = connect()
-    planned = daemon.call(Apply(which.reference, replace, dry_run=True))
+    planned = daemon.call(Apply(session=which.reference, replace=replace, dry_run=True))
     terminal.notice(*planned.notices)
     if dry_run:
         preview(planned.files)
@@ -42,7 +42,7 @@ def run(
             terminal.print_json(planned)
         return
     confirm_changes(planned.files, yes)
-    applied = daemon.call(Apply(planned.session.id, replace))
+    applied = daemon.call(Apply(session=planned.session.id, replace=replace))
     if as_json:
         terminal.print_json(applied)
     else:
@@ -67,8 +67,8 @@ def _offer_removal(daemon: Connection, others: list[str], agreed: bool, may_ask:
         terminal.notice(f"The other attempts are kept. `omni rm --force {ids}` removes them.")
         return
     for other in others:
-        daemon.call(Interrupt(other))
-        list_losses(other, daemon.call(CheckRemoval(other, worktree="set aside")))
-        kept = daemon.call(Remove(other, worktree="set aside"))
+        daemon.call(Interrupt(session=other))
+        list_losses(other, daemon.call(CheckRemoval(session=other, worktree="set aside")))
+        kept = daemon.call(Remove(session=other, worktree="set aside"))
         terminal.err.line(f"Removed {other}.", "dim")
         terminal.notice(*(f"Its work is kept in {folder}" for folder in kept))

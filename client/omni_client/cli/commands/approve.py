@@ -33,7 +33,9 @@ def run(
     for item in daemon.call(ListInbox()) if replies else ():
         if item.id == item_id and len(item.questions) == len(replies):
             replies = list(map(chosen, item.questions, replies))
-    decided = daemon.call(Decide(item_id, Answer(True, for_session, replies=tuple(replies))))
+    decided = daemon.call(
+        Decide(id=item_id, answer=Answer(True, for_session, replies=tuple(replies)))
+    )
     terminal.notice(*decided.notices)
     if as_json:
         terminal.print_json(decided)

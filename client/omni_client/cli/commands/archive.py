@@ -9,4 +9,4 @@ GROUP = commands.SESSIONS
 
 def run(which: Which, *, as_json: Json = False) -> None:
     """Hide a session from the list. Sending to it brings it back."""
-    announce(connect().call(Archive(which.reference)), as_json)
+    announce(connect().call(Archive(session=which.reference)), as_json)

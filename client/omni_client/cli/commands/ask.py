@@ -31,9 +31,9 @@ def run(
     reference, typed = session_and_rest(words, session_option, "question")
     text = "\n\n".join(filter(None, (typed, inputs.piped_text())))
     daemon, progress = connect(trust=trust), Progress(show_reply=not as_json)
-    session = daemon.call(GetSession(reference, strict=True))
+    session = daemon.call(GetSession(session=reference, strict=True))
     try:
-        answer = daemon.call(Ask(text, session.id), meanwhile=progress.show)
+        answer = daemon.call(Ask(text=text, session=session.id), meanwhile=progress.show)
     finally:
         progress.end_line()
     if as_json:

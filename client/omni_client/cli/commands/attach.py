@@ -35,7 +35,9 @@ def run(
         hint = "Use `omni send` and `omni watch` instead."
         raise OmniError("usage", "The chat needs a terminal that can move its cursor.", hint)
     daemon = connect("chat", trust=trust)
-    settled = daemon.call(Preview(which.reference, new, newest, settings.one()))
+    settled = daemon.call(
+        Preview(session=which.reference, new=new, newest=newest, settings=settings.one())
+    )
 
     from omni_client.chat.screen import run_chat
 

@@ -19,4 +19,4 @@ def run(file: Annotated[str, Argument("FILE", "A new file, for your eyes only.")
     Examples:
       omni backup ~/omni-$(date +%F).db
     """
-    terminal.out.line(connect().call(BackUp(file)))
+    terminal.out.line(connect().call(BackUp(file=file)))

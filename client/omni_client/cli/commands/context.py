@@ -23,7 +23,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Show what the model will get, with sizes, and what is left out and why."""
-    context = connect().call(GetContext(which.reference, brief=not (as_json or full)))
+    context = connect().call(GetContext(session=which.reference, brief=not (as_json or full)))
     if as_json:
         terminal.print_json(context)
     else:

@@ -71,7 +71,7 @@ def _stop(if_idle: bool) -> bool:
     if (daemon := _running()) is None:
         return False
     pid = autostart.lock_holder()
-    if not daemon.call(Stop(if_idle)):
+    if not daemon.call(Stop(if_idle=if_idle)):
         hint = "Wait for them, or interrupt them with `omni daemon stop`."
         raise OmniError("conflict", "The daemon must restart, and turns are running.", hint)
     daemon.wait_until_gone()

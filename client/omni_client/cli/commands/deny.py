@@ -18,7 +18,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Refuse what waits in the inbox. A turn goes on without it."""
-    decided = connect().call(Decide(item_id, Answer(allow=False, reason=reason)))
+    decided = connect().call(Decide(id=item_id, answer=Answer(allow=False, reason=reason)))
     if as_json:
         terminal.print_json(decided)
     else:

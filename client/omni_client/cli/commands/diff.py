@@ -33,7 +33,7 @@ def run(
     if len(sessions or ()) > 2:
         raise OmniError("usage", "diff compares two sessions.", "Use `omni diff A B`.")
     a, b = [None, None, *(sessions or ())][-2:]
-    comparison = connect().call(Compare(a, b, patch=not stat))
+    comparison = connect().call(Compare(a=a, b=b, patch=not stat))
     if as_json:
         terminal.print_json(comparison)
         return

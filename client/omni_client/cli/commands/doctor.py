@@ -44,7 +44,9 @@ def run(
     findings = [_daemon()]
     if os.environ.get("OMNI_SOCKET"):
         text = "OMNI_SOCKET is set, so the store and the engines may be on another machine."
-        findings.append(Finding("engines", "skipped", text, "Run `omni doctor` there."))
+        findings.append(
+            Finding(subject="engines", status="skipped", text=text, fix="Run `omni doctor` there.")
+        )
     else:
         findings += _examine()
         if deep:
@@ -66,14 +68,28 @@ def _daemon() -> Finding:
         return Finding.of("daemon", error.problem)
     except OSError as error:
         fix = f"Check that {paths.data_folder()} is a folder of yours, or set OMNI_HOME."
-        return Finding("daemon", "failed", f"It cannot be reached: {error.strerror}.", fix)
+        return Finding(
+            subject="daemon",
+            status="failed",
+            text=f"It cannot be reached: {error.strerror}.",
+            fix=fix,
+        )
     if state.http_problem:
         return Finding.of("daemon", state.http_problem)
     text = f"{state.socket}, {state.version}, pid {state.pid}"
     if state.version != version.VERSION:
         fix = f"This command is {version.VERSION}. `omni daemon stop` lets it start its own."
-        return Finding("daemon", "warning", text, fix, state.socket, state.version)
-    return Finding("daemon", "ok", text, None, state.socket, state.version)
+        return Finding(
+            subject="daemon",
+            status="warning",
+            text=text,
+            fix=fix,
+            path=state.socket,
+            version=state.version,
+        )
+    return Finding(
+        subject="daemon", status="ok", text=text, fix=None, path=state.socket, version=state.version
+    )
 
 
 def _examine(*flags: str) -> list[Finding]:
@@ -81,7 +97,14 @@ def _examine(*flags: str) -> list[Finding]:
     if done.returncode:
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         text = f"The checks could not run: {last_words or f'exit status {done.returncode}'}"
-        return [Finding("omni", "failed", text, "Put that right, or install omni again.")]
+        return [
+            Finding(
+                subject="omni",
+                status="failed",
+                text=text,
+                fix="Put that right, or install omni again.",
+            )
+        ]
     return msgspec.json.decode(done.stdout, type=list[Finding])
 
 

@@ -27,19 +27,19 @@ def run(
         raise OmniError("usage", "--clear excludes the other options.", "Give it alone.")
     daemon = connect()
     is_change = clear or edit or new_text is not None
-    session = daemon.call(GetSession(which.reference, strict=is_change or send)).id
-    text = "" if clear else daemon.call(GetDraft(session)) if new_text is None else new_text
+    session = daemon.call(GetSession(session=which.reference, strict=is_change or send)).id
+    text = "" if clear else daemon.call(GetDraft(session=session)) if new_text is None else new_text
     if is_change:
         from omni_client import editor
 
         with editor.keeping_on_failure() as written:
             if edit:
                 text = written["MESSAGE.md"] = editor.edit_text(text)
-            daemon.call(SetDraft(session, text))
+            daemon.call(SetDraft(session=session, text=text))
     if send:
         from omni_client.cli.follow import conclude, follow
 
-        request = Send(text, session, follow=True, is_draft=True)
+        request = Send(text=text, session=session, follow=True, is_draft=True)
         return conclude(follow(daemon, request, True, as_json, None), as_json)
     if as_json:
         terminal.print_json({"session": session, "text": text})

@@ -43,7 +43,7 @@ def run(
     is_markdown = (output or "").lower().endswith((".md", ".markdown"))
     format = format or ("markdown" if is_markdown else "omni")
     made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
-    pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(made.handle)), b"")
+    pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(handle=made.handle)), b"")
     if output not in (None, "-"):
         try:
             _save(pieces, output)

@@ -48,7 +48,9 @@ def run(
     with ExitStack() as stack:
         named = tuple(_readable(name, stack) for name in files or ())
         progress = stack.enter_context(imports.progress())
-        report = daemon.call(Import(named, last, every, again, asked), progress)
+        report = daemon.call(
+            Import(files=named, last=last, all=every, again=again, settings=asked), progress
+        )
     if as_json:
         terminal.print_json(report.files)
     for file in report.files:
@@ -57,7 +59,9 @@ def run(
             if asked != Settings() and file.session and file.outcome != "new":
                 terminal.notice(f"It keeps its settings. `omni set {file.session}` changes them.")
     if report.weight:
-        imports.show_next_steps(daemon.call(GetSession(report.files[0].session)), report.weight)
+        imports.show_next_steps(
+            daemon.call(GetSession(session=report.files[0].session)), report.weight
+        )
     elif every:
         imports.show_totals(report.files)
     return int(not every and any(file.problem for file in report.files))

@@ -22,8 +22,11 @@ def run(
     daemon = connect()
     items = [item for item in daemon.call(ListInbox()) if item_id in (None, item.id)]
     if item_id is not None:
-        pending = (Approval(item.id, "pending", None, None, item) for item in items)
-        _print_one(next(pending, None) or daemon.call(GetApproval(item_id)), as_json)
+        pending = (
+            Approval(id=item.id, status="pending", session=None, reason=None, item=item)
+            for item in items
+        )
+        _print_one(next(pending, None) or daemon.call(GetApproval(id=item_id)), as_json)
     elif as_json:
         terminal.print_json(items)
     elif items:

@@ -24,7 +24,7 @@ def run(
 
     The prompt and the partial reply stay in the context. Queued messages are held.
     """
-    result = connect().call(Interrupt(which.reference, retract))
+    result = connect().call(Interrupt(session=which.reference, retract=retract))
     session = result.session
     announce(session, as_json)
     if retract:

@@ -11,7 +11,7 @@ GROUP = commands.HISTORY
 
 def run(which: Which, *, as_json: Json = False) -> None:
     """List a session's revisions, newest first. A * marks the current history."""
-    revisions = connect().call(Log(which.reference))
+    revisions = connect().call(Log(session=which.reference))
     if as_json:
         terminal.print_json(revisions)
         return

@@ -30,7 +30,9 @@ def run(
     """
     if limit is None and not (everything or as_json):
         limit = _USUAL_LIMIT
-    listing = connect().call(ListSessions(everything, os.getcwd() if here else None, limit))
+    listing = connect().call(
+        ListSessions(archived=everything, cwd=os.getcwd() if here else None, limit=limit)
+    )
     if as_json:
         terminal.print_json(listing.sessions)
     elif listing.sessions:

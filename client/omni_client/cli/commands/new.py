@@ -13,7 +13,7 @@ def run(*, settings: SettingsOptions, trust: Trust = False, as_json: Json = Fals
     Examples:
       omni new -e claude:sonnet --permissions edits --name parser
     """
-    settled = connect(trust=trust).call(New(settings.one()))
+    settled = connect(trust=trust).call(New(settings=settings.one()))
     terminal.notice(*settled.notices)
     if settled.untrusted:
         terminal.notice("This folder has its own hooks, servers or settings. A send needs --trust.")

@@ -29,13 +29,13 @@ def run(
     Meanwhile, messages sent to the session wait in its queue.
     """
     if take_back:
-        _take_back(TakeBack(which.reference))
+        _take_back(TakeBack(session=which.reference))
         return 0
     if os.environ.get("OMNI_SOCKET"):
         message = "With OMNI_SOCKET set, the engine's files may be on another machine."
         raise OmniError("unsupported", message, "Run `omni open` where the daemon runs.")
     daemon = connect(trust=trust)
-    lent = daemon.call(Lend(which.reference))
+    lent = daemon.call(Lend(session=which.reference))
     terminal.notice(*lent.notices)
     with open(lent.lock, "rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -43,7 +43,7 @@ def run(
         try:
             status = _run_interface(lent, lock.fileno())
         finally:
-            _take_back(TakeBack(lent.session, lent.file))
+            _take_back(TakeBack(session=lent.session, file=lent.file))
     if status:
         terminal.notice(f"{os.path.basename(lent.command[0])} exited with status {status}.")
     return int(status != 0)

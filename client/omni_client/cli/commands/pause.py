@@ -9,4 +9,4 @@ GROUP = commands.SESSIONS
 
 def run(which: Which, *, as_json: Json = False) -> None:
     """Hold a session: a running turn finishes, and whatever is sent then queues."""
-    announce(connect().call(Pause(which.reference)), as_json)
+    announce(connect().call(Pause(session=which.reference)), as_json)

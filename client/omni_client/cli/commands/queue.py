@@ -32,19 +32,19 @@ def run(
     """List or change the messages that wait for their turn."""
     daemon = connect(trust=trust)
     is_change = edit or clear or release or drop is not None
-    session = daemon.call(GetSession(which.reference, strict=is_change)).id
-    queue = daemon.call(GetQueue(session))
+    session = daemon.call(GetSession(session=which.reference, strict=is_change)).id
+    queue = daemon.call(GetQueue(session=session))
     if drop is not None and not 0 <= drop < len(queue):
         raise OmniError(
             "not_found", f"The queue has no message {drop}.", "`omni queue` lists them."
         )
     if clear or drop is not None:
         dropped = tuple(item.id for number, item in enumerate(queue) if clear or number == drop)
-        queue = daemon.call(ChangeQueue(session, drop=dropped))
+        queue = daemon.call(ChangeQueue(session=session, drop=dropped))
     if edit:
         queue = _edit(daemon, session, queue)
     if release:
-        queue = daemon.call(ChangeQueue(session, release=True))
+        queue = daemon.call(ChangeQueue(session=session, release=True))
     if as_json:
         terminal.print_json(queue)
     elif queue:
@@ -66,4 +66,6 @@ def _edit(daemon: Connection, session: str, queue: list[Queued]) -> list[Queued]
             if (text := editor.edit_text(item.text)) != item.text:
                 texts[item.id] = written[f"queued-{number}.md"] = text
         kept = {key: text for key, text in texts.items() if text.strip()}
-        return daemon.call(ChangeQueue(session, kept, drop=tuple(texts.keys() - kept.keys())))
+        return daemon.call(
+            ChangeQueue(session=session, texts=kept, drop=tuple(texts.keys() - kept.keys()))
+        )

@@ -23,12 +23,12 @@ def run(*, yes: Yes = False, as_json: Json = False) -> None:
     """
     secret = _ask_hidden() if sys.stdin and sys.stdin.isatty() else inputs.piped_text()
     daemon = connect()
-    found = daemon.call(Redact(secret))
+    found = daemon.call(Redact(secret=secret))
     _show(found)
     if found.sessions or found.elsewhere or found.stopped:
         terminal.confirm("Erase it for good?", yes)
     # Even if nothing holds it now, the write-ahead log or a later import may.
-    done = daemon.call(Redact(secret, erase=True))
+    done = daemon.call(Redact(secret=secret, erase=True))
     if as_json:
         terminal.print_json(done)
     else:

@@ -20,11 +20,13 @@ def run(
 ) -> None:
     """Take back the last undo. If that took files back, they return too."""
     daemon = connect()
-    planned = daemon.call(Redo(which.reference, not no_files, dry_run=True))
+    planned = daemon.call(Redo(session=which.reference, files=not no_files, dry_run=True))
     if planned.files:
         # A script agreed to move these files when it undid them.
         confirm_changes(planned.files, yes or not terminal.err.is_terminal)
-    stepped = daemon.call(Redo(planned.session.id, not no_files, latest=planned.latest))
+    stepped = daemon.call(
+        Redo(session=planned.session.id, files=not no_files, latest=planned.latest)
+    )
     if as_json:
         terminal.print_json(stepped)
     else:

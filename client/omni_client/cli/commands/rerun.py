@@ -72,7 +72,9 @@ def run(
     daemon = connect(trust=trust)
     engines = settings.each()
     is_race = count != 1 or len(engines) > 1
-    request = Rerun(session, anchor, settings=engines[0], follow=not no_wait, timeout=timeout)
+    request = Rerun(
+        session=session, message=anchor, settings=engines[0], follow=not no_wait, timeout=timeout
+    )
     request.worktree, request.current_files = worktree, current_files
     request.files, request.share = files, yes
 
@@ -82,7 +84,7 @@ def run(
             from omni_client.cli.race import attempts_for, race
             from omni_protocol.requests.race import Race
 
-            several = Race(attempts_for(engines, count), rerun=request)
+            several = Race(attempts=attempts_for(engines, count), rerun=request)
             return race(daemon, several, not no_wait, as_json, timeout)
         if files or (terminal.err.is_terminal and not worktree and not yes):
             _ask_about_files(daemon, request, yes)
@@ -100,8 +102,12 @@ def run(
 
     shares_files = not (is_race or worktree or files)
     if not is_race and not shares_files:
-        daemon.call(CheckRerun(request))  # Before anything is typed in vain.
-    shown = daemon.call(PrepareRerun(session, anchor, engines[0], start_engine=shares_files))
+        daemon.call(CheckRerun(rerun=request))  # Before anything is typed in vain.
+    shown = daemon.call(
+        PrepareRerun(
+            session=session, message=anchor, settings=engines[0], start_engine=shares_files
+        )
+    )
     text = editor.edit_text(shown.text)
     if not text.strip() or text == shown.text:
         how = "`--no-edit` sends it as it was." if text.strip() else "The message is empty."
@@ -115,21 +121,21 @@ def run(
 
 def _ask_about_files(daemon: Connection, request: Rerun, yes: bool) -> None:
     """With no terminal to ask in, the daemon's refusal names the choices."""
-    check = daemon.call(CheckRerun(request))
+    check = daemon.call(CheckRerun(rerun=request))
     if check.collides and not yes and (keys := terminal.keyboard()):
         share = "" if request.files else ", [y]es share it"
         question = f"{check.source} is still running here. [s]top it, use a [w]orktree{share}? "
         terminal.err.write(terminal.err.text(question))
         match keys.readline().strip().lower():
             case "s" | "stop":
-                daemon.call(Interrupt(check.source))
+                daemon.call(Interrupt(session=check.source))
             case "w" | "worktree":
                 request.worktree, request.files = True, False
             case "y" | "yes" if share:
                 request.share = True
             case _:
                 raise OmniError("conflict", "Cancelled. Nothing was changed.")
-        check = daemon.call(CheckRerun(request))
+        check = daemon.call(CheckRerun(rerun=request))
     if request.files and check.collides:
         hint = f"Stop it with `omni interrupt {check.source}`, or use --worktree."
         raise OmniError("conflict", f"Session {check.source} is still running here.", hint)

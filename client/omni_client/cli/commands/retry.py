@@ -23,5 +23,7 @@ def run(
     Examples:
       omni retry -e codex      carry on elsewhere after a usage limit
     """
-    request = Retry(which.reference, settings.one(), follow=not no_wait, timeout=timeout)
+    request = Retry(
+        session=which.reference, settings=settings.one(), follow=not no_wait, timeout=timeout
+    )
     return conclude(follow(connect(trust=trust), request, not no_wait, as_json, timeout), as_json)

@@ -35,12 +35,12 @@ def run(
     fate: WorktreeFate = "discard" if force else "keep" if keep_worktree else "if applied"
     daemon = connect()
     references = [*(sessions or ()), *([session_option] if session_option else ())] or ["."]
-    found = [daemon.call(GetSession(reference, strict=True)) for reference in references]
+    found = [daemon.call(GetSession(session=reference, strict=True)) for reference in references]
     for session in {session.id: session for session in found}.values():
         size = counted(session.message_count, "message")
-        list_losses(session.id, daemon.call(CheckRemoval(session.id, fate)))
+        list_losses(session.id, daemon.call(CheckRemoval(session=session.id, worktree=fate)))
         terminal.confirm(f"Delete {session.id} ({session.title or 'untitled'}, {size})?", yes)
-        kept = daemon.call(Remove(session.id, fate))
+        kept = daemon.call(Remove(session=session.id, worktree=fate))
         terminal.err.line(f"Removed {session.id}.", "dim")
         words = "Its worktree stays:" if keep_worktree else "Its work is kept in"
         terminal.notice(*(f"{words} {folder}" for folder in kept))

@@ -40,7 +40,11 @@ def run(
     if not 1 <= limit <= MOST_HITS:
         raise OmniError("usage", f"-n takes 1 to {MOST_HITS:,}.")
     cwd = os.path.abspath(directory or ".") if directory or here else None
-    found = connect().call(Search(" ".join(words), session, cwd, engine, role, limit))
+    found = connect().call(
+        Search(
+            query=" ".join(words), session=session, cwd=cwd, engine=engine, role=role, limit=limit
+        )
+    )
     if as_json:
         terminal.print_json(found.hits)
     elif found.hits:

@@ -73,7 +73,16 @@ def run(
             raise OmniError("usage", f"{typed} is a session, and there is no message for it.", hint)
         session, typed = typed, None
     text = "\n\n".join(filter(None, (typed, piped)))
-    request = Send(text, session, attachments, bool(piped), new, newest, now, follow=not no_wait)
+    request = Send(
+        text=text,
+        session=session,
+        attachments=attachments,
+        literal=bool(piped),
+        new=new,
+        newest=newest,
+        now=now,
+        follow=not no_wait,
+    )
     request.timeout = timeout
     if worktree or count != 1 or len(settings.each()) > 1:
         from omni_client.cli.race import attempts_for, race
@@ -82,7 +91,7 @@ def run(
         if file is not None:
             hint = "Import it first, or leave out --worktree, -n and the second -e."
             raise OmniError("usage", "A chat file takes one attempt, in this directory.", hint)
-        several = Race(attempts_for(settings.each(), count), send=request)
+        several = Race(attempts=attempts_for(settings.each(), count), send=request)
         return race(daemon, several, not no_wait, as_json, timeout)
     if file is None:
         request.settings = settings.one()
@@ -93,11 +102,16 @@ def run(
     if session or newest:
         raise OmniError("usage", "A chat file and a session were both given.", "Give one of them.")
     to_file = SendToFile(
-        os.path.abspath(file), text, attachments, settings.one(), not no_wait, timeout
+        file=os.path.abspath(file),
+        text=text,
+        attachments=attachments,
+        settings=settings.one(),
+        follow=not no_wait,
+        timeout=timeout,
     )
     outcome = follow(daemon, to_file, not no_wait, as_json, timeout)
     if outcome.status == "idle":
-        backup = daemon.call(AwaitFile(outcome.session))
+        backup = daemon.call(AwaitFile(session=outcome.session))
         terminal.err.line(
             f"Wrote {file}" + (f"; the old version is {backup}" if backup else ""), "dim"
         )
@@ -109,4 +123,4 @@ def run(
 
 
 def _is_session(daemon: Connection, word: str) -> bool:
-    return len(word) < 100 and daemon.call(IsSession(word))
+    return len(word) < 100 and daemon.call(IsSession(word=word))

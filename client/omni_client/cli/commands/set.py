@@ -20,7 +20,7 @@ def run(
     """
     if settings.one() == Settings():
         raise OmniError("usage", "No setting was given.", "`omni set --help` lists them.")
-    settled = connect(trust=trust).call(Set(which.reference, settings.one()))
+    settled = connect(trust=trust).call(Set(session=which.reference, settings=settings.one()))
     terminal.notice(*settled.notices)
     session = settled.session
     if as_json:

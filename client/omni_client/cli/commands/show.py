@@ -42,7 +42,10 @@ def run(
     if session is None and message is not None and not _MESSAGE.fullmatch(message):
         session, message = message, None
     request = Show(
-        session, message, None if everything else 50, brief=not (as_json or message or in_full)
+        session=session,
+        message=message,
+        last=None if everything else 50,
+        brief=not (as_json or message or in_full),
     )
     transcript = connect().call(request)
     if as_json:

@@ -23,10 +23,10 @@ def run(
 
     --files first shows what would change. It keeps the edits that you made since, or refuses.
     """
-    daemon, request = connect(), Undo(which.reference, to, files)
+    daemon, request = connect(), Undo(session=which.reference, to=to, files=files)
     preview = None
     if files:
-        planned = daemon.call(Undo(which.reference, to, files, dry_run=True))
+        planned = daemon.call(Undo(session=which.reference, to=to, files=files, dry_run=True))
         assert planned.files
         preview = planned.files
         confirm_changes(preview, yes)

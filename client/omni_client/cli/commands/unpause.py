@@ -9,4 +9,4 @@ GROUP = commands.SESSIONS
 
 def run(which: Which, *, trust: Trust = False, as_json: Json = False) -> None:
     """Release a paused session and send its queue."""
-    announce(connect(trust=trust).call(Unpause(which.reference)), as_json)
+    announce(connect(trust=trust).call(Unpause(session=which.reference)), as_json)

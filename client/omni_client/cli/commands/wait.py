@@ -38,7 +38,7 @@ def run(
 
 
 def _wait(daemon: Connection, reference: str | None, timeout: float | None) -> Outcome:
-    snapshot = daemon.call(Subscribe(reference, last=0)).snapshot
+    snapshot = daemon.call(Subscribe(session=reference, last=0)).snapshot
     assert snapshot
     session, asker = snapshot.transcript.session, Asker(daemon, Progress())
     deadline = None if timeout is None else time.monotonic() + timeout
@@ -64,8 +64,14 @@ def _wait(daemon: Connection, reference: str | None, timeout: float | None) -> O
 
 
 def _last_outcome(daemon: Connection, session: Session) -> Outcome:
-    messages = daemon.call(Show(session.id, last=500, brief=True)).messages
+    messages = daemon.call(Show(session=session.id, last=500, brief=True)).messages
     turn = takewhile(lambda m: m.role != "user" or m.synthetic, reversed(messages))
     texts = [message.text for message in turn if message.role == "assistant" and message.text]
     reply = "\n\n".join(reversed(texts))
-    return Outcome(session.id, session.status, reply, session.problem, held=session.held)
+    return Outcome(
+        session=session.id,
+        status=session.status,
+        reply=reply,
+        problem=session.problem,
+        held=session.held,
+    )

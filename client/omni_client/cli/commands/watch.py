@@ -29,7 +29,9 @@ def run(
 ) -> None:
     """Follow a session live, until Ctrl-C. With --json, print one event a line."""
     daemon = connect()
-    snapshot = daemon.call(Subscribe(which.reference, everything, last=_BACKLOG)).snapshot
+    snapshot = daemon.call(
+        Subscribe(session=which.reference, all=everything, last=_BACKLOG)
+    ).snapshot
     if as_json:
         _print_events(daemon, snapshot)
     elif snapshot:

@@ -12,7 +12,7 @@ from omni_daemon.engines.acp.engine import AcpEngine
 from omni_daemon.engines.acp.reply import KIND
 from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
 from omni_daemon.engines.common.rpc import open_peer
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Opaque, Thinking
 from omni_protocol.settings import ThinkingLevel

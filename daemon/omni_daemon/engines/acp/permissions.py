@@ -49,7 +49,9 @@ def question(asked_id: str, tool: Tool, cwd: str) -> Asked:
             detail = as_json(arguments) if arguments else subject
             grant = f"{name}: {subject}\n{detail}"
     summary = one_line(f"{name}: {subject}")
-    return Asked(asked_id, summary, detail, grant, call_id=tool.tool_call_id)
+    return Asked(
+        id=asked_id, summary=summary, detail=detail, grant=grant, call_id=tool.tool_call_id
+    )
 
 
 def _diffs(tool: Tool) -> list[ToolContent]:

@@ -41,8 +41,10 @@ class Reply:
         """A request for permission shows that the call's arguments are complete."""
         known = self._tools.get(asked.tool_call_id)
         if not known or _is_pending(known):
-            self.add_tool(asked.updated(Tool(asked.tool_call_id, status="in_progress")))
-        named = Tool(asked.tool_call_id, self._names[asked.tool_call_id])
+            self.add_tool(
+                asked.updated(Tool(tool_call_id=asked.tool_call_id, status="in_progress"))
+            )
+        named = Tool(tool_call_id=asked.tool_call_id, name=self._names[asked.tool_call_id])
         return (known or asked).updated(asked).updated(named)
 
     def ready(self, over: bool = False) -> Iterator[Message]:

@@ -72,7 +72,7 @@ class Block(_Camel):
     mime_type: str | None = None
 
 
-class ToolContent(_Camel):
+class ToolContent(_Camel, kw_only=True):
     type: str
     content: Block | None = None
     path: str = ""
@@ -84,7 +84,7 @@ class _Location(_Camel):
     path: str
 
 
-class Tool(_Camel):
+class Tool(_Camel, kw_only=True):
     """A tool call, or the fields of one that have changed."""
 
     tool_call_id: str

@@ -9,7 +9,7 @@ import trio
 
 from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
 from omni_daemon.engines.chat.engine import ChatEngine
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.openai import OPENAI
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Thinking

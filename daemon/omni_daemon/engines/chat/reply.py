@@ -11,7 +11,7 @@ from omni_protocol.messages import Message, Part, Text, Thinking
 from omni_protocol.settings import Usage
 
 
-class _Content(Struct):
+class _Content(Struct, kw_only=True):
     content: str | None = None
     refusal: str | None = None
     reasoning: str | None = None

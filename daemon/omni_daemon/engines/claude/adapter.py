@@ -25,8 +25,8 @@ from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.engines.claude.writer import write_session
-from omni_daemon.engines.common.scratch import Scratch, remove_all
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.engines.scratch import Scratch, remove_all
+from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.processes import run_child
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError

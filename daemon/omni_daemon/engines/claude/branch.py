@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.history.conversation import Conversation
 
 
-class Link(Struct, gc=False):
+class Link(Struct, gc=False, kw_only=True):
     number: int
     offset: int
     uuid: str | None

@@ -15,7 +15,7 @@ from omni_daemon.engines.claude.traces import Traces
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import Child, open_child
 from omni_protocol.decoding import decode

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.claude.transcript import KIND, Line, RawLine, layout_of, portable
 from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Message, Opaque, Part, Role
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from omni_daemon.engines.claude.permissions import ToolRequest
 
 
-class ModelUsage(Struct, rename="camel"):
+class ModelUsage(Struct, rename="camel", kw_only=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
@@ -15,7 +15,7 @@ class ModelUsage(Struct, rename="camel"):
     context_window: int | None = None
 
 
-class Output(Struct):
+class Output(Struct, kw_only=True):
     """One shape for all types, so that a line is decoded once. Unknown types are common."""
 
     type: str

@@ -12,7 +12,7 @@ from omni_protocol import limits
 from omni_protocol.settings import Answer, Permissions, Question
 
 
-class ToolRequest(Struct):
+class ToolRequest(Struct, kw_only=True):
     subtype: str
     tool_name: str = ""
     input: dict[str, Any] = {}
@@ -55,10 +55,23 @@ def asked(request_id: str, request: ToolRequest) -> Asked:
     """Reads the file that a `Write` would replace."""
     if questions := request.questions:
         detail = "\n".join(question.text for question in questions)
-        return Asked(request_id, one_line(detail), detail, None, questions, request.tool_use_id)
+        return Asked(
+            id=request_id,
+            summary=one_line(detail),
+            detail=detail,
+            grant=None,
+            questions=questions,
+            call_id=request.tool_use_id,
+        )
     subject, detail = _description(request)
     summary = one_line(f"{request.tool_name}: {subject}")
-    return Asked(request_id, summary, detail, _grant(request), call_id=request.tool_use_id)
+    return Asked(
+        id=request_id,
+        summary=summary,
+        detail=detail,
+        grant=_grant(request),
+        call_id=request.tool_use_id,
+    )
 
 
 def _description(request: ToolRequest) -> tuple[str, str]:

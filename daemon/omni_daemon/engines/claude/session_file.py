@@ -11,8 +11,8 @@ from msgspec import Struct
 from omni_daemon.engines.claude.branch import Link, live_branch
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.transcript import KIND
-from omni_daemon.formats.conversation import Conversation
 from omni_daemon.formats.spool import entries_for
+from omni_daemon.history.conversation import Conversation
 from omni_protocol import limits
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Message
@@ -32,7 +32,7 @@ class _BodyHead(Struct):
     id: str | None = None
 
 
-class _Head(Struct, rename="camel"):
+class _Head(Struct, rename="camel", kw_only=True):
     """All of a line but its bulk."""
 
     type: str
@@ -154,10 +154,10 @@ def _link(head: _Head, number: int, offset: int) -> Link:
         else []
     )
     return Link(
-        number,
-        offset,
-        head.uuid,
-        head.parent_uuid or head.logical_parent_uuid,
+        number=number,
+        offset=offset,
+        uuid=head.uuid,
+        parent=head.parent_uuid or head.logical_parent_uuid,
         is_message=head.is_message,
         is_boundary=head.subtype == "compact_boundary",
         reply=body.id if head.type == "assistant" else None,

@@ -5,7 +5,7 @@ import re
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.paths import kept_under_id, own_folder, temporary_folder
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PLAN_NAME = re.compile(r"[\w-]+")

@@ -45,7 +45,7 @@ class CompactMetadata(Struct, rename="camel"):
     preserved_segment: Segment | None = None
 
 
-class Line(Struct, rename="camel"):
+class Line(Struct, rename="camel", kw_only=True):
     """A line of type user, assistant, attachment or system."""
 
     type: str

@@ -45,7 +45,7 @@ _TRANSCRIPT_POINTER = re.compile(
 )
 
 
-class _Turn(Struct):
+class _Turn(Struct, kw_only=True):
     """A turn as omni sees it, which lasts while any of the first three fields is set."""
 
     prompt_uuid: str | None = None

@@ -25,8 +25,8 @@ from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.items import KIND
 from omni_daemon.engines.codex.server import open_server
 from omni_daemon.engines.codex.settings import Own
-from omni_daemon.engines.common.scratch import Scratch
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.engines.scratch import Scratch
+from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 

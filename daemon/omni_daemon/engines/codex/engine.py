@@ -19,8 +19,8 @@ from omni_daemon.engines.codex.settings import Own, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.common.rpc import Incoming, PeerError
-from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import CommandRan, Event, Withdrawn
+from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text
 from omni_protocol.settings import Answer

@@ -30,7 +30,7 @@ class Base(Struct):
     end_ordinal_exclusive: int
 
 
-class Header(Struct):
+class Header(Struct, kw_only=True):
     id: str
     timestamp: str
     cwd: str | None = None

@@ -59,7 +59,9 @@ def _command(own_id: str, params: Json) -> Asked:
         # Input for a running program, or a command that a person must approve every time.
         summary, grant = f"Allow: {one_line(command or params.get('reason') or '')}", None
     detail = _lines(covered, _reason(params))
-    return Asked(own_id, summary, detail, grant, call_id=params.get("itemId"))
+    return Asked(
+        id=own_id, summary=summary, detail=detail, grant=grant, call_id=params.get("itemId")
+    )
 
 
 def _diff(change: Json) -> str:
@@ -77,14 +79,26 @@ def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
     summary = "Edit: " + (", ".join(sorted(filter(None, paths))) or "files")
     detail = _lines(*map(_diff, changes), _reason(params))
     grant = summary if changes else None
-    return Asked(own_id, one_line(summary), detail, grant, call_id=params.get("itemId"))
+    return Asked(
+        id=own_id,
+        summary=one_line(summary),
+        detail=detail,
+        grant=grant,
+        call_id=params.get("itemId"),
+    )
 
 
 def _wider_sandbox(own_id: str, params: Json) -> Request:
     wanted = {name: value for name, value in params["permissions"].items() if value}
     summary = f"Widen the sandbox for this turn: {compact_json(wanted)}"
     return Request(
-        Asked(own_id, summary, _lines(summary, _reason(params)), summary, call_id=params["itemId"]),
+        Asked(
+            id=own_id,
+            summary=summary,
+            detail=_lines(summary, _reason(params)),
+            grant=summary,
+            call_id=params["itemId"],
+        ),
         lambda answer: {"permissions": wanted if answer.allow else {}, "scope": "turn"},
     )
 
@@ -101,7 +115,14 @@ def _questions(own_id: str, params: Json) -> Request:
         pairs = zip(given, answer.replies if answer.allow else (), strict=False)
         return {"answers": {each["id"]: {"answers": [reply]} for each, reply in pairs}}
 
-    asked = Asked(own_id, one_line(detail), detail, None, questions, params["itemId"])
+    asked = Asked(
+        id=own_id,
+        summary=one_line(detail),
+        detail=detail,
+        grant=None,
+        questions=questions,
+        call_id=params["itemId"],
+    )
     return Request(asked, respond)
 
 
@@ -117,10 +138,12 @@ def _elicitation(own_id: str, params: Json) -> Request:
     if meta.get("codex_approval_kind") == "mcp_tool_call" and "tool_name" in meta:
         summary = f"MCP tool: {server} {meta['tool_name']}"
         arguments = as_json(meta.get("tool_params"))
-        asked = Asked(own_id, summary, _lines(message, arguments), summary)
+        asked = Asked(id=own_id, summary=summary, detail=_lines(message, arguments), grant=summary)
     else:
         detail = _lines(message, params.get("url"))
-        asked = Asked(own_id, f"{server}: {one_line(message)}", detail, questions=questions)
+        asked = Asked(
+            id=own_id, summary=f"{server}: {one_line(message)}", detail=detail, questions=questions
+        )
 
     def respond(answer: Answer) -> Json:
         if not answer.allow:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.codex import truncation
 from omni_daemon.engines.codex.items import KIND, METADATA, Json, compact_json, keyed
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.decoding import decode
 from omni_protocol.messages import (
     Attachment,

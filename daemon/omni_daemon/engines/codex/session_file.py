@@ -20,8 +20,8 @@ from omni_daemon.engines.codex.paths import (
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.common.metadata import Metadata
-from omni_daemon.formats.conversation import Conversation, stable_id
 from omni_daemon.formats.spool import entries_for
+from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Message, Note
 
@@ -31,11 +31,11 @@ ORIGINATOR = "omni"
 _BOOKKEEPING = ("session_meta", "event_msg", "world_state", "token_usage_record", "state")
 
 
-class Own(Metadata):
+class Own(Metadata, kw_only=True):
     is_error: bool = False
 
 
-class _Line(Struct):
+class _Line(Struct, kw_only=True):
     type: str = ""
     payload: Json | None = None
     """The oldest form has none: there a line is an item."""
@@ -105,7 +105,7 @@ class _Reading:
                         break
                     self._time = _seconds(line.timestamp, self._time)
                     if line.payload is None and not line.record_type:
-                        line = _Line("response_item", decode(text, Json))
+                        line = _Line(type="response_item", payload=decode(text, Json))
                     self._take(line, lambda: stable_id(KIND, header.id, next(numbers), self._time))
                 except (ValueError, LookupError, TypeError, AttributeError):
                     self.conversation.skipped["damaged line"] += 1

@@ -66,7 +66,11 @@ def _lines(
     if launch.system:
         content = [{"type": "input_text", "text": launch.system}]
         item = {"type": "message", "role": "developer", "content": content}
-        yield {"type": "response_item", "payload": item, "omni": Own(new_message_id(), time.time())}
+        yield {
+            "type": "response_item",
+            "payload": item,
+            "omni": Own(id=new_message_id(), time=time.time()),
+        }
 
     def event(kind: str, **fields: object) -> Json:
         return {"type": "event_msg", "payload": {"type": kind, "turn_id": turn, **fields}}

@@ -23,7 +23,7 @@ class Fault(Struct):
 _UNKNOWN_METHOD = Fault(-32601, "Method not found")
 
 
-class Incoming(Struct):
+class Incoming(Struct, kw_only=True):
     """A request (`method` and `id`), a notification (`method`) or a response (`id`)."""
 
     id: int | str | None = None

@@ -22,7 +22,7 @@ from omni_daemon.engines.gemini.records import (
     Response,
     bare_id,
 )
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
 
@@ -32,7 +32,7 @@ _COMMAND = re.compile(r"[\s\ufeff]*[/$]\s*(memory|extensions|init|restore|about|
 # On loading, Gemini drops a user message that is blank or starts like this.
 _DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
 # This part is never sent. In front of such a message it saves it.
-_SHIELD = Piece("", thought=True)
+_SHIELD = Piece(text="", thought=True)
 
 # Below this size Gemini shortens nothing by either of the next two rules, with room to spare.
 _LARGE_BYTES = 150_000
@@ -181,7 +181,7 @@ def session_file(
     """Takes an adapted context. `preface` reaches the model, and is no part of the conversation."""
     header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
     # Every start of the CLI deletes the files that hold no message, live ones included.
-    anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(preface or "")])
+    anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
     return msgspec.json.Encoder().encode_lines([header, anchor, *_records(context, model)])
 
 
@@ -214,7 +214,7 @@ def _records(context: Sequence[Message], model: str | None) -> list[Record]:
 def _piece(part: Part) -> Piece:
     match part:
         case Text(text):
-            return Piece(text)
+            return Piece(text=text)
         case Attachment(media_type, data):
             return Piece(inline_data=Blob(media_type, data))
         case ToolCall(call_id, name, dict(arguments)):

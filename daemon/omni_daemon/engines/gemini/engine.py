@@ -14,13 +14,13 @@ from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.rpc import Fault, Peer
-from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
 from omni_daemon.engines.gemini import context, paths
 from omni_daemon.engines.gemini.jobs import Jobs
 from omni_daemon.engines.gemini.records import under_known_ids
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.turns import Turn
+from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Compaction, Message
 

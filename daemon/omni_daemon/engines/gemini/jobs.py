@@ -9,10 +9,10 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.base import Emit, Environment
-from omni_daemon.engines.common.scratch import Scratch
 from omni_daemon.engines.common.settings_files import contents
 from omni_daemon.engines.events import Background
 from omni_daemon.engines.gemini import paths
+from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message
 
 _STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d+)")

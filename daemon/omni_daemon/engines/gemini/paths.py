@@ -14,7 +14,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.engines.common.settings_files import at_or_above, inside
 from omni_daemon.engines.gemini.records import Line
 from omni_daemon.engines.gemini.session_file import Recording
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.history.conversation import Conversation
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
 

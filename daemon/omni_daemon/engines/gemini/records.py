@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from omni_daemon.engines.common.metadata import Metadata
-from omni_daemon.formats.conversation import stable_id
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -58,7 +58,7 @@ class Response(_Camel):
     parts: list["Piece"] = []
 
 
-class Piece(_Camel):
+class Piece(_Camel, kw_only=True):
     text: str | None = None
     thought: bool = False
     inline_data: Blob | None = None
@@ -95,13 +95,13 @@ class Record(_Camel):
     """Not in the file: it has been merged into the record before it."""
 
 
-class Patch(Record):
+class Patch(Record, kw_only=True):
     updates: list[Record] = []
     remove_ids: list[str] = []
     order_ids: list[str] = []
 
 
-class Line(Record):
+class Line(Record, kw_only=True):
     """A record, a header, or a change to either. An old file is one header with `messages`."""
 
     session_id: str | None = None
@@ -115,7 +115,7 @@ class Line(Record):
 
 def pieces(content: Content) -> list[Piece]:
     listed = content if isinstance(content, list) else [] if content is None else [content]
-    return [Piece(each) if isinstance(each, str) else each for each in listed]
+    return [Piece(text=each) if isinstance(each, str) else each for each in listed]
 
 
 def has_results(record: Record) -> bool:
@@ -236,7 +236,7 @@ class Reading:
 def _as_typed(piece: Piece) -> Piece:
     """A prompt on the command line is filed in one piece with what a starting hook said."""
     found = _LEADING_HOOK_TEXT.match(piece.text or "")
-    return Piece(found[1]) if found else piece
+    return Piece(text=found[1]) if found else piece
 
 
 def _is_scenery(piece: Piece) -> bool:

@@ -14,7 +14,7 @@ from omni_daemon.engines.gemini.records import (
     pieces,
     under_known_ids,
 )
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.history.conversation import Conversation
 from omni_protocol.decoding import decode
 from omni_protocol.messages import Compaction, Entry, Message
 

@@ -45,13 +45,19 @@ async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
             raise OmniError("conflict", message, "A person must go through `omni inbox` first.")
         if about:
             sessions.get(db, about)  # It may have been removed since it was read.
-        item = InboxItem(approvals.unused_id(db), request.method, about, proposal.summary, detail)
+        item = InboxItem(
+            id=approvals.unused_id(db),
+            kind=request.method,
+            session=about,
+            summary=proposal.summary,
+            detail=detail,
+        )
         key = f"approval {item.id}" if key is None else key
         if hasattr(proposal.task, "key"):
             proposal.task.key = key  # Its receipt is what marks the row as approved.
         params = msgspec.Raw(msgspec.json.encode(request))
         approvals.add(transaction, key, item, Parked(caller.client, request.method, params))
-        return Approval(item.id, "pending", None, None, item), True
+        return Approval(id=item.id, status="pending", session=None, reason=None, item=item), True
 
     approval, is_new = await daemon.transact(add)
     if is_new and about:

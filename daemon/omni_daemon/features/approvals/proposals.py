@@ -32,7 +32,7 @@ _DESCRIBED = {"session", "message", "revision", "text", "attachments", "settings
 _DESCRIBED |= {"literal", "follow", "key", "share", "timeout"}
 
 
-class Proposal(Struct):
+class Proposal(Struct, kw_only=True):
     request: Request[Any]
     """It means the same whoever makes it, and wherever."""
     session: str | None
@@ -111,8 +111,13 @@ def _in_full(daemon: Daemon, resolved: Resolved) -> Settings:
         message = f"Another session is named {session.name}."
         raise OmniError("conflict", message, "Choose another name.")
     return Settings(
-        *(session.engine, session.model or "", session.thinking, session.permissions),
-        *(session.cwd, session.name, resolved.system or ""),
+        engine=session.engine,
+        model=session.model or "",
+        thinking=session.thinking,
+        permissions=session.permissions,
+        cwd=session.cwd,
+        name=session.name,
+        system=resolved.system or "",
     )
 
 
@@ -139,7 +144,14 @@ def _rerun(daemon: Daemon, caller: Caller, request: Rerun) -> Proposal:
         "files": "yours are taken back to that message, in place" if request.files else None,
     }
     action, prompt = f"Rerun {source} at message {fork.index}", fork.prompt(request.text, True)
-    return Proposal(pinned, source, [fork.resolved], action, facts, [prompt])
+    return Proposal(
+        request=pinned,
+        session=source,
+        attempts=[fork.resolved],
+        action=action,
+        facts=facts,
+        prompts=[prompt],
+    )
 
 
 def _send(daemon: Daemon, caller: Caller, request: Send) -> Proposal:
@@ -149,11 +161,25 @@ def _send(daemon: Daemon, caller: Caller, request: Send) -> Proposal:
     if record is None:
         resolved = resolve_settings(daemon, caller, request.settings, None)
         pinned = replace(request, new=True, session=None, settings=_in_full(daemon, resolved))
-        return Proposal(pinned, None, [resolved], "Start a session", {}, prompts)
+        return Proposal(
+            request=pinned,
+            session=None,
+            attempts=[resolved],
+            action="Start a session",
+            facts={},
+            prompts=prompts,
+        )
     require_same(record, request.settings, caller.cwd)
     target, resolved = record.session.id, _as_it_is(daemon, caller, record)
     pinned = replace(request, session=target, settings=Settings())
-    return Proposal(pinned, target, [resolved], f"Send to {target}", {"session": target}, prompts)
+    return Proposal(
+        request=pinned,
+        session=target,
+        attempts=[resolved],
+        action=f"Send to {target}",
+        facts={"session": target},
+        prompts=prompts,
+    )
 
 
 def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
@@ -166,7 +192,14 @@ def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
         "after": f"message {record.session.message_count - 1}: {record.session.last_line}",
     }
     released = [waiting.message for waiting in unsent.queue(db, target)]
-    return Proposal(pinned, target, [resolved], f"Go on with {target}", facts, released)
+    return Proposal(
+        request=pinned,
+        session=target,
+        attempts=[resolved],
+        action=f"Go on with {target}",
+        facts=facts,
+        prompts=released,
+    )
 
 
 def _ask(daemon: Daemon, caller: Caller, request: Ask) -> Proposal:
@@ -175,7 +208,12 @@ def _ask(daemon: Daemon, caller: Caller, request: Ask) -> Proposal:
     resolved.session.permissions = "read-only"
     pinned, prompts = replace(request, session=target), [make_prompt(request.text, (), True)]
     return Proposal(
-        pinned, target, [resolved], f"Ask {target} an aside", {"session": target}, prompts
+        request=pinned,
+        session=target,
+        attempts=[resolved],
+        action=f"Ask {target} an aside",
+        facts={"session": target},
+        prompts=prompts,
     )
 
 
@@ -183,7 +221,7 @@ def _race(daemon: Daemon, caller: Caller, request: Race) -> Proposal:
     task: Any = request.rerun or request.send
     each = [propose(daemon, caller, replace(task, settings=s)) for s in request.attempts]
     tasks: list[Any] = [proposal.request for proposal in each]
-    pinned = Race([t.settings for t in tasks], **{task.method: tasks[0]})
+    pinned = Race(attempts=[t.settings for t in tasks], **{task.method: tasks[0]})
     facts = each[0].facts | {"files": "each attempt has a worktree, if this is a git repository"}
     return replace(each[0], request=pinned, attempts=[p.attempts[0] for p in each], facts=facts)
 
@@ -208,4 +246,4 @@ async def check_files(daemon: Daemon, caller: Caller, request: Request[Any]) -> 
     if isinstance(request, Race):
         await check_race(daemon, caller, request)
     elif isinstance(request, Rerun):
-        await check_rerun(daemon, caller, CheckRerun(request))
+        await check_rerun(daemon, caller, CheckRerun(rerun=request))

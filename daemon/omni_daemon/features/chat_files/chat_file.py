@@ -13,9 +13,9 @@ from omni_daemon.features.chat_files.patch import Original, revise
 from omni_daemon.features.chat_files.safe_write import replace_file, version_of
 from omni_daemon.formats.anthropic import ANTHROPIC, is_unknown_content
 from omni_daemon.formats.anthropic_blocks import parts_of
-from omni_daemon.formats.conversation import Conversation, stable_id
 from omni_daemon.formats.form import Form, Record, content_of
 from omni_daemon.formats.openai import OPENAI
+from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol import limits
 from omni_protocol.decoding import decoded
 from omni_protocol.errors import OmniError

@@ -1,15 +1,10 @@
 import os
 
-import trio
-
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.backup import BackUp
-
-# Two of the same name would share one unfinished file.
-_ONE_AT_A_TIME = trio.StrictFIFOLock()
 
 
 @operation
@@ -19,7 +14,7 @@ async def back_up(daemon: Daemon, caller: Caller, request: BackUp) -> str:
         raise OmniError("usage", f"{request.file} is relative to no directory.", "Give its path.")
     if not os.path.isdir(folder := os.path.dirname(path)):
         raise OmniError("not_found", f"There is no folder {folder}.", "Make it first.")
-    async with _ONE_AT_A_TIME:
+    async with daemon.backup_lock:
         if os.path.lexists(path):
             raise OmniError("conflict", f"{path} exists already.", "Give the name of a new file.")
         await daemon.database.back_up(path)

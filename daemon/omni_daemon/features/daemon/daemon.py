@@ -18,7 +18,13 @@ async def hello(daemon: Daemon, caller: Caller, request: Hello) -> Greeting:
         raise OmniError("usage", "`env` holds a name or value that no process can have.")
     caller.introduce(daemon, request)
     host = os.uname().nodename
-    return Greeting(version.PROTOCOL, version.VERSION, _BUILD, host, caller.is_agent)
+    return Greeting(
+        protocol=version.PROTOCOL,
+        version=version.VERSION,
+        build=_BUILD,
+        host=host,
+        is_agent=caller.is_agent,
+    )
 
 
 @operation

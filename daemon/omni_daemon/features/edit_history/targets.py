@@ -23,7 +23,7 @@ from omni_protocol.requests.edit_history import Target
 T = TypeVar("T")
 
 
-class Subject(Struct):
+class Subject(Struct, kw_only=True):
     target: Target
     """With the version as it is now."""
     rows: list[Row]

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.common.scratch import all_scratches
+from omni_daemon.engines.scratch import all_scratches
 from omni_daemon.store import loans
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError

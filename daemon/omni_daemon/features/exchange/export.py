@@ -1,7 +1,7 @@
 from itertools import count
 from typing import BinaryIO
 
-from omni_daemon.engines.common.scratch import new_scratch
+from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange.worker.jobs import Write
 from omni_daemon.features.exchange.worker.process import open_worker

@@ -24,8 +24,18 @@ def dump(db: Db, record: StoredSession) -> tuple[Log, list[int]]:
             nodes.append(node := chain.get_node(db, at))
             first_seen[at], at = Shared(logged.number, node.depth), node.parent
         adds = [(places.setdefault(n.entry, len(places)), bool(n.intact)) for n in reversed(nodes)]
-        about = (logged.kind, logged.summary, logged.actor, logged.time, logged.base, logged.prompt)
-        log.revisions.append(Revision(*about, first_seen[at], adds))
+        log.revisions.append(
+            Revision(
+                kind=logged.kind,
+                summary=logged.summary,
+                actor=logged.actor,
+                time=logged.time,
+                undo_to=logged.base,
+                prompt=logged.prompt,
+                shares=first_seen[at],
+                adds=adds,
+            )
+        )
     return log, list(places)
 
 
@@ -39,8 +49,17 @@ def restore(writer: Writer, log: Log, rows: Sequence[Row]) -> None:
         base = chain.at_depth(db, heads[shares.revision], shares.length) if shares else None
         added = (replace(rows[place], intact=intact) for place, intact in revision.adds)
         heads.append(chain.extend(db, base.id if base else None, added, record.family))
-        about = (revision.kind, revision.summary, revision.actor, revision.time)
-        links = (heads[-1], revision.undo_to, revision.prompt)
-        revisions.add(db, revisions.Logged(writer.id, number, *about, *links))
+        logged = revisions.Logged(
+            session=writer.id,
+            number=number,
+            kind=revision.kind,
+            summary=revision.summary,
+            actor=revision.actor,
+            time=revision.time,
+            head=heads[-1],
+            base=revision.undo_to,
+            prompt=revision.prompt,
+        )
+        revisions.add(db, logged)
     record.latest, record.position, record.undone = len(heads) - 1, log.current, log.undone
     writer.set_head(heads[log.current])

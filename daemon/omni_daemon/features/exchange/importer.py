@@ -26,23 +26,29 @@ def failed(name: str, error: Exception) -> Imported:
     problem = problem_of(error)
     if name not in problem.message:
         problem = replace(problem, message=f"{name}: {problem.message}")
-    return Imported(name, "failed", problem=problem)
+    return Imported(file=name, outcome="failed", problem=problem)
 
 
 def _empty(name: str) -> Imported:
-    return Imported(name, "empty", problem=Problem("usage", f"{name} holds no conversation."))
+    return Imported(
+        file=name, outcome="empty", problem=Problem("usage", f"{name} holds no conversation.")
+    )
 
 
 def _omnis_own(name: str) -> Imported:
     message = f"{name} is omni's own copy of a session that it has already."
-    return Imported(name, "own", problem=Problem("usage", message, "`omni ls` lists them."))
+    return Imported(
+        file=name, outcome="own", problem=Problem("usage", message, "`omni ls` lists them.")
+    )
 
 
 def _nothing_new(name: str, session_id: str | None) -> Imported:
     if session_id:
-        return Imported(name, "unchanged", session_id)
+        return Imported(file=name, outcome="unchanged", session=session_id)
     message = f"The session of {name} was removed, so it is not brought back."
-    return Imported(name, "removed", problem=Problem("conflict", message, "Add --again to do so."))
+    return Imported(
+        file=name, outcome="removed", problem=Problem("conflict", message, "Add --again to do so.")
+    )
 
 
 @dataclass
@@ -66,7 +72,7 @@ class Importer:
                     tell(len(results))
                     source = sources[place := waiting.pop()]
                     try:
-                        async with staging.ONE_AT_A_TIME:
+                        async with self.daemon.import_lock:
                             results[place] = await self._import(worker, source)
                     except Exception as error:
                         results[place] = failed(source.name, error)
@@ -115,7 +121,14 @@ class Importer:
         async with staging.staged(self.daemon.database, worker, range(len(reading.marks))) as rows:
             await self.daemon.transact(create)
         session = resolved.session
-        return Imported(source.name, "new", session.id, session.message_count, {}, resolved.notices)
+        return Imported(
+            file=source.name,
+            outcome="new",
+            session=session.id,
+            added=session.message_count,
+            skipped={},
+            notices=resolved.notices,
+        )
 
     async def _update(
         self, worker: Worker, source: Source, reading: Reading, origin: Origin

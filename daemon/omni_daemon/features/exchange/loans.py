@@ -21,7 +21,7 @@ from omni_daemon.features.exchange import staging
 from omni_daemon.features.exchange.sync import Update
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.features.exchange.worker.read import key_of
-from omni_daemon.formats.conversation import Conversation
+from omni_daemon.history.conversation import Conversation
 from omni_daemon.history.merging import Mark, marks_of
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import EngineSpec, spec_for
@@ -43,7 +43,7 @@ def lock_file(daemon: Daemon, session_id: str) -> Path:
 
 
 async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
-    async with staging.ONE_AT_A_TIME:  # No import may find the file before its loan is stored.
+    async with daemon.import_lock:  # No import may find the file before its loan is stored.
         record = daemon.record(session_id)
         record.require_no_turn()
         if not os.path.isdir(record.session.cwd):
@@ -69,7 +69,15 @@ async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
             origin = Origin(
                 key, session_id, chain.context_key(writer.db, writer.record.head), marks
             )
-            loans.save(writer.db, Loan(session_id, spec.adapter.kind, str(handover.file), origin))
+            loans.save(
+                writer.db,
+                Loan(
+                    session=session_id,
+                    kind=spec.adapter.kind,
+                    file=str(handover.file),
+                    origin=origin,
+                ),
+            )
 
         lock = lock_file(daemon, session_id)
         try:
@@ -81,7 +89,14 @@ async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
             raise
     notices = [note.text for note in context.notes if note.kind == "cut"]
     file = str(handover.file)
-    return Lent(session_id, handover.command, record.session.cwd, file, str(lock), notices)
+    return Lent(
+        session=session_id,
+        command=handover.command,
+        cwd=record.session.cwd,
+        file=file,
+        lock=str(lock),
+        notices=notices,
+    )
 
 
 def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str, list[Mark]]:
@@ -97,7 +112,7 @@ async def take_back(
     daemon: Daemon, session_id: str, ended: str | None, actor: str, env: Environment | None
 ) -> Returned:
     """`ended` is the file whose interface has ended. No other is erased."""
-    async with staging.ONE_AT_A_TIME:
+    async with daemon.import_lock:
         returned = Returned(session_id, 0, [])
         loan = loans.get(daemon.database.reader, session_id)
         if loan is None or ended not in (None, loan.file):

@@ -46,7 +46,9 @@ def shape_of(about: About, asked: Settings, config: Config, env: Environment, cw
     )
     if asked.name is None:
         asked = replace(asked, name=about.name)
-    resolved = settle(config, env, asked, StoredSession(base, 0, system=about.system), cwd)
+    resolved = settle(
+        config, env, asked, StoredSession(session=base, family=0, system=about.system), cwd
+    )
     resolved.notices[:0] = notices
     return resolved
 

@@ -12,9 +12,6 @@ from omni_daemon.history.outline import Row
 from omni_daemon.store import chain
 from omni_daemon.store.database import Database, Db
 
-ONE_AT_A_TIME = trio.StrictFIFOLock()
-"""Held from the reading of a file until it is in the store."""
-
 _MOST_PER_BATCH = 500
 
 
@@ -47,7 +44,17 @@ def _stage(batch: list[chain.Packed], db: Db) -> list[Row]:
     rows = [chain.add_packed(db, packed) for packed in batch]
     db.execute("INSERT INTO staged_entries VALUES (?, ?)", (rows[0].key, rows[-1].key))
     # Only what chaining needs is held, since there may be a million of them.
-    return [Row(row.key, sys.intern(row.kind), 0, "", "", row.intact) for row in rows]
+    return [
+        Row(
+            key=row.key,
+            kind=sys.intern(row.kind),
+            tokens=0,
+            calls="",
+            preview="",
+            intact=row.intact,
+        )
+        for row in rows
+    ]
 
 
 def _discard(first: int, db: Db) -> None:

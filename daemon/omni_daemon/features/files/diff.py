@@ -42,7 +42,7 @@ def _conversations(db: Db, a: StoredSession, b: StoredSession) -> Comparison:
         messages = enumerate((chain.get_message(db, key) for key in own[shared:]), shared)
         return Side(record.session, [transcripts.shown_message(m, at, True) for at, m in messages])
 
-    return Comparison(shared, side(a, keys[0]), side(b, keys[1]), None)
+    return Comparison(shared=shared, a=side(a, keys[0]), b=side(b, keys[1]), files=None)
 
 
 async def _files_of(daemon: Daemon, record: StoredSession, env: Environment) -> str:

@@ -75,7 +75,9 @@ class Restore:
         def record(writer: Writer, is_revision: bool) -> None:
             if steps := all_steps(self.steps, self.attempt):
                 revision = writer.record.position if is_revision else None
-                snapshots.save(writer.db, writer.record, revision, FileEffect(root, steps))
+                snapshots.save(
+                    writer.db, writer.record, revision, FileEffect(root=root, steps=steps)
+                )
                 receipts.add(writer.db, label, writer.id, "")
 
         require_no_turn_in(self.daemon, root)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.engines.common.leftovers import all_listings
+from omni_daemon.engines.leftovers import all_listings
 from omni_daemon.features.redact import files
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon

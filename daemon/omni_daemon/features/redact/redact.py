@@ -3,9 +3,8 @@ from functools import partial
 
 import trio
 
-from omni_daemon.engines.common.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.exchange import staging
 from omni_daemon.features.redact import files, fingerprints
 from omni_daemon.features.redact.leftovers import leftovers_holding
 from omni_daemon.features.redact.out_of_reach import out_of_reach
@@ -34,7 +33,7 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
     pieces = pieces_of(_checked(request.secret.strip()))
     secret, database, erase = Secret(pieces), daemon.database, request.erase
     if erase:
-        async with staging.ONE_AT_A_TIME:  # Every import from here on leaves it out.
+        async with daemon.import_lock:  # Every import from here on leaves it out.
             new = await database.read(lambda db: fingerprints.new_fingerprints(db, pieces))
             await database.write(lambda db: fingerprints.add(db, new))
     earlier = await database.read(lambda db: entries_holding(db, secret))

@@ -28,7 +28,7 @@ from omni_protocol.views import ShownMessage, listed
 _REMARK_SECONDS = 5
 
 
-class Fork(Struct):
+class Fork(Struct, kw_only=True):
     """A rerun that has been checked, and not yet made."""
 
     source: StoredSession
@@ -69,7 +69,12 @@ def plan_fork(daemon: Daemon, caller: Caller, request: Rerun | PrepareRerun) -> 
     resolved = resolve_settings(daemon, caller, request.settings, source)
     anchor = chain.get_message(db, node.entry)
     return Fork(
-        source, anchor, node.count - 1, message_refs.boundary(db, head, node), resolved, head
+        source=source,
+        anchor=anchor,
+        index=node.count - 1,
+        head=message_refs.boundary(db, head, node),
+        resolved=resolved,
+        source_head=head,
     )
 
 

@@ -6,8 +6,9 @@ from omni_daemon.features.files.restore import git_env
 from omni_daemon.features.files.worktrees import only_its_own, pass_on
 from omni_daemon.features.redact.purge import purge
 from omni_daemon.features.registry import operation
+from omni_daemon.features.rm import tables
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import approvals, removal, snapshots
+from omni_daemon.store import approvals, snapshots
 from omni_daemon.store.writer import Transaction
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -101,7 +102,7 @@ async def remove_session(daemon: Daemon, session_id: str) -> None:
         writer = transaction.open(session_id)
         writer.record.require_no_turn()
         approvals.withdraw_about(transaction, session_id)
-        removal.remove(transaction.db, writer.record)
+        tables.remove(transaction.db, writer.record)
         snapshots.forget_if_unused(transaction.db, writer.record.family)
         del transaction.writers[session_id]
         transaction.events.append(SessionRemoved(session_id))

@@ -130,8 +130,17 @@ class Finder:
         for record in self._members(rows[0][1]) if rows else ():
             for node in nodes:
                 if chain.contains(db, record.head, node):
-                    place = (record.session.id, node.count - 1, message.role)
-                    return Hit(*place, *shown, message.id, message.time, record.session.title)
+                    snippet, match = shown
+                    return Hit(
+                        session=record.session.id,
+                        index=node.count - 1,
+                        role=message.role,
+                        snippet=snippet,
+                        match=match,
+                        message=message.id,
+                        time=message.time,
+                        title=record.session.title,
+                    )
         return None
 
     def _members_of(self, family: int) -> list[StoredSession]:

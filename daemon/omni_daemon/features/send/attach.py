@@ -17,7 +17,7 @@ from omni_protocol.views import ShownMessage
 
 @operation
 async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
-    send = Send("", request.session, new=request.new, newest=request.newest)
+    send = Send(text="", session=request.session, new=request.new, newest=request.newest)
     if record := recipient(daemon, caller, send):
         require_same(record, request.settings, caller.cwd)
         return settled(daemon, caller, record.session, [])

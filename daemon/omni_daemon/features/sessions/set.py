@@ -23,11 +23,11 @@ async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Ch
     proven = {s.model for s in recent if s.engine == session.engine and s.answered_by and s.model}
     models = [table.model, *adapter.models, *sorted(proven), session.model]
     return Choices(
-        list(dict.fromkeys([*engines, session.engine])),
-        list(dict.fromkeys(filter(None, models))),
-        table.model,
-        adapter.thinking_levels,
-        adapter.permission_modes,
+        engines=list(dict.fromkeys([*engines, session.engine])),
+        models=list(dict.fromkeys(filter(None, models))),
+        default_model=table.model,
+        thinking=adapter.thinking_levels,
+        permissions=adapter.permission_modes,
     )
 
 

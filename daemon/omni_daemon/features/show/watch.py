@@ -26,7 +26,7 @@ async def subscribe(daemon: Daemon, caller: Caller, request: Subscribe) -> Subsc
         turn = daemon.turn_of(session_id)
         thinking, text = turn.streaming if turn else ("", "")
         snapshot = Snapshot(
-            Transcript(record.session, [], []),
+            transcript=Transcript(record.session, [], []),
             thinking=thinking,
             text=text,
             inbox=[item for item in waiting_items(daemon) if item.session == session_id],

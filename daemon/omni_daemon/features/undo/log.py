@@ -14,7 +14,11 @@ async def log(daemon: Daemon, caller: Caller, request: Log) -> list[Revision]:
     def read(db: Db) -> list[Revision]:
         return [
             Revision(
-                *(logged.number, logged.kind, logged.summary, logged.actor, logged.time),
+                number=logged.number,
+                kind=logged.kind,
+                summary=logged.summary,
+                actor=logged.actor,
+                time=logged.time,
                 message_count=chain.message_count(db, logged.head),
                 current=logged.number == record.position,
             )

@@ -58,13 +58,13 @@ async def _step(
     daemon: Daemon, record: StoredSession, request: Undo | Redo, step: Callable[[Writer], str]
 ) -> Stepped:
     if request.dry_run:
-        return Stepped(record.session, "", record.latest)
+        return Stepped(session=record.session, summary="", latest=record.latest)
 
     def checked(writer: Writer) -> Stepped:
         if request.latest not in (None, writer.record.latest):
             message = f"Session {writer.id} has changed in the meantime."
             raise OmniError("conflict", message, "Nothing was changed. Run the command again.")
-        return Stepped(writer.session, step(writer), writer.record.latest)
+        return Stepped(session=writer.session, summary=step(writer), latest=writer.record.latest)
 
     return await daemon.update(record.session.id, checked)
 
@@ -84,7 +84,9 @@ async def _step_with_files(
     instead = f"Set those edits aside first. {alone}, only the conversation moves."
     restore = Restore(daemon, checkout, steps, session.cwd, instead)
     if request.dry_run:
-        return Stepped(session, "", record.latest, await restore.preview())
+        return Stepped(
+            session=session, summary="", latest=record.latest, files=await restore.preview()
+        )
     if request.latest is None:
         request.latest = record.latest
     async with restore.carried_out() as (report, record_change):

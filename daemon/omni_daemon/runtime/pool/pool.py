@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.base import Emit
-from omni_daemon.engines.common.scratch import all_scratches
+from omni_daemon.engines.scratch import all_scratches
 from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.spec import EngineSpec

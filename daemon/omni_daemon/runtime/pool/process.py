@@ -11,7 +11,7 @@ import trio
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Emit, Engine
-from omni_daemon.engines.common.scratch import Scratch, new_scratch
+from omni_daemon.engines.scratch import Scratch, new_scratch
 from omni_daemon.history.context import Context
 from omni_daemon.history.tokens import tokens_of, total_tokens
 from omni_daemon.runtime.pool.freshness import Stamp, stamp_of

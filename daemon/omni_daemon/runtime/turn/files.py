@@ -36,7 +36,7 @@ class TurnFiles:
         self._resources, self._id, self._turn, self._env = resources, session_id, turn, env
         self._workspaces = resources.snapshots.workspaces
         self._checkout: Checkout | None = None
-        self._effect = FileEffect("", None, missing="the daemon ended during the turn")
+        self._effect = FileEffect(root="", steps=None, missing="the daemon ended during the turn")
         self._start: FileSnapshot | None = None
         self._start_is_over = trio.Event()
         self._was_sent = self._has_used_tools = self._is_over = False

@@ -6,24 +6,46 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
 from omni_daemon.system.config import Config
 from omni_protocol.errors import Problem
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.views import Session
 
 
 def with_next_step(problem: Problem, session: Session, config: Config, env: Environment) -> Problem:
-    retry = f"omni retry {session.id}"
-    step = f"Your message is kept: `{retry}` goes on."
-    if problem.kind in ("rate_limit", "not_installed"):
-        others = (name for name in registry.names(config) if name != session.engine)
-        if other := next(
-            (name for name in others if registry.is_installed(config, name, env)), None
-        ):
-            step += f" `{retry} -e {other}` carries on with {other}."
-    elif problem.kind == "unknown_model":
-        step = f"Your message is kept: `{retry} --model NAME` goes on."
-    elif problem.kind == "untrusted":
-        hint = f"Nothing was run. If you trust it, `{retry} --trust` goes on with your message."
-        return replace(problem, hint=hint)
-    elif problem.kind == "context_too_long":
-        step = f"`omni edit-history {session.id} --trim-over 2000` slims it, then `{retry}`."
-    hint = f"{problem.hint} {step}" if problem.hint else step
-    return replace(problem, hint=hint.replace(" SESSION ", f" {session.id} "))
+    """Adds how to go on to the engine's own hint, in which SESSION stands for the session's id."""
+    step = _next_step(problem, session, config, env)
+    if not problem.hint or problem.kind == "untrusted":
+        return problem.with_hint(step)
+    earlier = tuple(
+        replace(each, session=session.id) if each.session == "SESSION" else each
+        for each in problem.suggestions
+    )
+    return replace(
+        problem,
+        hint=f"{problem.hint.replace(' SESSION ', f' {session.id} ')} {step.text}",
+        suggestions=earlier + step.suggestions,
+    )
+
+
+def _next_step(problem: Problem, session: Session, config: Config, env: Environment) -> Hint:
+    def retry(*options: str) -> Suggestion:
+        return Suggestion("retry", session.id, options)
+
+    kept = "Your message is kept: "
+    match problem.kind:
+        case "rate_limit" | "not_installed" if other := _another_engine(session, config, env):
+            elsewhere = retry("-e", other)
+            return Hint(kept, retry(), " goes on. ", elsewhere, f" carries on with {other}.")
+        case "unknown_model":
+            return Hint(kept, retry("--model", "NAME"), " goes on.")
+        case "untrusted":
+            trust = retry("--trust")
+            return Hint("Nothing was run. If you trust it, ", trust, " goes on with your message.")
+        case "context_too_long":
+            trim = Suggestion("edit-history", session.id, ("--trim-over", "2000"))
+            return Hint(trim, " slims it, then ", retry(), ".")
+    return Hint(kept, retry(), " goes on.")
+
+
+def _another_engine(session: Session, config: Config, env: Environment) -> str | None:
+    others = (name for name in registry.names(config) if name != session.engine)
+    return next((name for name in others if registry.is_installed(config, name, env)), None)

@@ -36,12 +36,12 @@ class PermissionRequests:
         if len(self._open) >= limits.OPEN_QUESTIONS:
             raise limit_exceeded(f"over {limits.OPEN_QUESTIONS} questions at once")
         item = InboxItem(
-            "p" + os.urandom(3).hex(),
-            "question" if asked.questions else "permission",
-            self._session.id,
-            asked.summary,
-            asked.detail,
-            asked.questions,
+            id="p" + os.urandom(3).hex(),
+            kind="question" if asked.questions else "permission",
+            session=self._session.id,
+            summary=asked.summary,
+            detail=asked.detail,
+            questions=asked.questions,
             can_allow_for_session=asked.grant is not None and not asked.questions,
             call=asked.call_id,
         )

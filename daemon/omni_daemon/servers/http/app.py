@@ -47,11 +47,11 @@ async def list_sessions(http: HttpRequest) -> Response:
 
 
 async def show_session(http: HttpRequest) -> Response:
-    return json_response(await _call(http, Show(http.path_params["id"], last=None)))
+    return json_response(await _call(http, Show(session=http.path_params["id"], last=None)))
 
 
 async def stream_events(http: HttpRequest) -> Response:
-    request = Subscribe(http.path_params["id"], cursor=http.headers.get("last-event-id"))
+    request = Subscribe(session=http.path_params["id"], cursor=http.headers.get("last-event-id"))
     return EventStream(http.app.state.daemon, request)
 
 
@@ -62,13 +62,15 @@ async def rerun(http: HttpRequest) -> Response:
         hint = 'Send {"messageId": "...", "editedText": "..."} as JSON, in UTF-8.'
         raise OmniError("usage", f"The body is not valid: {error}", hint) from None
     session, key = http.path_params["id"], http.headers.get("idempotency-key")
-    request = Rerun(session, str(body.message_id), body.edited_text, key=key or None)
+    request = Rerun(
+        session=session, message=str(body.message_id), text=body.edited_text, key=key or None
+    )
     try:
         accepted = await _call(http, request)
     except OmniError as error:
         if not (approval_id := error.problem.approval):
             raise
-        state = _approval_state(await _call(http, GetApproval(approval_id)))
+        state = _approval_state(await _call(http, GetApproval(id=approval_id)))
         status = 202 if state["status"] == "pending" else 200
         return json_response(state, status, {"Location": f"/approval/{approval_id}"})
     started = accepted.session.id
@@ -77,7 +79,7 @@ async def rerun(http: HttpRequest) -> Response:
 
 
 async def show_approval(http: HttpRequest) -> Response:
-    return json_response(_approval_state(await _call(http, GetApproval(http.path_params["id"]))))
+    return json_response(_approval_state(await _call(http, GetApproval(id=http.path_params["id"]))))
 
 
 def _approval_state(approval: Approval) -> dict[str, str | None]:

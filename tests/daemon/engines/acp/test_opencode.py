@@ -13,7 +13,7 @@ from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall
 from tests.support.driver import drive, launch_for, of_type
 
 ACP = AcpAdapter()
-OPENCODE = {"name": "opencode", "config": EngineConfig("acp", ("opencode", "acp"))}
+OPENCODE = {"name": "opencode", "config": EngineConfig(kind="acp", command=("opencode", "acp"))}
 IMAGE = Attachment(
     "image/png",
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",

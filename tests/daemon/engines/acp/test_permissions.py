@@ -13,7 +13,13 @@ def edit(*paths):
 
 
 def run(command, **more):
-    return Tool("c", "sh", "short title", "execute", raw_input={"command": command, **more})
+    return Tool(
+        tool_call_id="c",
+        name="sh",
+        title="short title",
+        kind="execute",
+        raw_input={"command": command, **more},
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,11 @@ def test_a_call_is_reported_once_its_arguments_are_known():
     reply = Reply("m")
     reply.add_delta(Delta("text", "Look"))
     reply.add_delta(Delta("text", "ing."))
-    reply.add_tool(Tool("a", title="bash", status="pending", raw_input={}))
+    reply.add_tool(Tool(tool_call_id="a", title="bash", status="pending", raw_input={}))
     assert not list(reply.ready())
-    reply.add_tool(Tool("a", title="ls -l", status="in_progress", raw_input={"command": "ls -l"}))
+    reply.add_tool(
+        Tool(tool_call_id="a", title="ls -l", status="in_progress", raw_input={"command": "ls -l"})
+    )
     (message,) = reply.ready()
     assert message.parts == (Text("Looking."), ToolCall("a", "bash", {"command": "ls -l"}))
 
@@ -25,10 +27,10 @@ def test_a_call_is_reported_once_its_arguments_are_known():
 def test_overlapping_calls_never_part_a_call_from_its_result():
     reply, said = Reply(None), []
     for call_id, status in [("a", "in_progress"), ("b", "in_progress"), ("c", "completed")]:
-        reply.add_tool(Tool(call_id, status=status))
+        reply.add_tool(Tool(tool_call_id=call_id, status=status))
         said += reply.ready()
     assert outline(said) == [["a"]]
-    reply.add_tool(Tool("a", status="failed"))
+    reply.add_tool(Tool(tool_call_id="a", status="failed"))
     reply.add_delta(Delta("text", "Meanwhile"))
     said += reply.ready()
     assert outline(said) == [["a"], "a", ["b", "c"], "c"]

@@ -9,7 +9,7 @@ from tests.daemon.engines.claude.support import user
 
 INIT = {"type": "system", "subtype": "init"}
 RESULT = {"type": "result", "result": "done"}
-ASKED = Asked("1", "Bash: ls", "ls")
+ASKED = Asked(id="1", summary="Bash: ls", detail="ls")
 
 
 def hear(turns, *lines):

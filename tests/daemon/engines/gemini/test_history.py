@@ -18,7 +18,7 @@ IMAGE = Attachment("image/png", "AAAA")
 
 
 def launch(home, **changes):
-    config = EngineConfig("gemini", ("/bin/true",))
+    config = EngineConfig(kind="gemini", command=("/bin/true",))
     return Launch(name="gemini", config=config, cwd=home, env={"HOME": home}, **changes)
 
 

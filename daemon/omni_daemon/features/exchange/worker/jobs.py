@@ -8,7 +8,7 @@ from omni_protocol.errors import Problem
 from omni_protocol.requests.export import Format
 
 
-class Reading(Struct):
+class Reading(Struct, kw_only=True):
     """All that a file holds but its entries."""
 
     key: str

@@ -11,7 +11,7 @@ from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.redact.imports import scrub
 from omni_daemon.formats import omni
-from omni_daemon.formats.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
+from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.merging import marks_of
 from omni_daemon.history.visible import mentioned_in, visible, visible_message
@@ -119,9 +119,9 @@ def _of_conversation(found: Conversation) -> Reading | None:
         updated=max(times),
     )
     return Reading(
-        key_of(found),
-        about,
-        marks_of(found.entries),
+        key=key_of(found),
+        about=about,
+        marks=marks_of(found.entries),
         has_ids=found.engine is not None,
         skipped=+found.skipped,
         warnings=found.warnings,
@@ -141,7 +141,7 @@ def _of_bundle(bundle: omni.Bundle) -> Reading:
     reasoned = {place for place, entry in enumerate(entries) if _has_reasoning(entry)}
     for revision in log.revisions:
         revision.adds = [(place, was and place not in reasoned) for place, was in revision.adds]
-    return Reading(key, about, marks, log=log)
+    return Reading(key=key, about=about, marks=marks, log=log)
 
 
 def _has_reasoning(entry: Entry) -> bool:

@@ -11,10 +11,10 @@ from omni_daemon.features.exchange import export_log
 from omni_daemon.features.exchange.worker.jobs import Write
 from omni_daemon.formats import markdown, omni
 from omni_daemon.formats.anthropic import ANTHROPIC
-from omni_daemon.formats.conversation import title_from
 from omni_daemon.formats.form import Form
 from omni_daemon.formats.openai import OPENAI
 from omni_daemon.history.context import derive
+from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.visible import mentioned_in, visible
 from omni_daemon.store import chain, sessions, unsent

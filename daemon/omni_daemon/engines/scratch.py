@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from omni_daemon.engines.common.leftovers import Listing, Place, listing_of
+from omni_daemon.engines.leftovers import Listing, Place, listing_of
 
 _ELSEWHERE = "elsewhere"
 
