@@ -7,8 +7,7 @@ import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omni_client import commands
-from omni_client.cli import app, parameters
+from omni_client.cli import app, commands, parameters
 from omni_client.launcher import spelled_out
 
 WORDS = [

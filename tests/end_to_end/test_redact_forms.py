@@ -40,7 +40,7 @@ OTHER_COLUMNS = {
     """,
     "paths and checksums": """
         sessions.cwd current_sessions.cwd imported_files.path origins.marks loans.record
-        file_effects.body fingerprints.shape fingerprints.salt fingerprints.quick fingerprints.digest
+        file_effects.body redactions.shape redactions.salt redactions.quick redactions.digest
     """,
 }
 

@@ -1,4 +1,4 @@
-"""The worker process: `python -m omni_daemon.features.exchange.worker STORE`. It never writes to the store."""
+"""The worker process. Its one argument is the store, which it never writes to."""
 
 import gc
 import os

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from omni_daemon.engines import registry
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.exchange.worker.jobs import Reading
-from omni_daemon.features.redact.imports import scrub
+from omni_daemon.features.exchange.worker.redactions import scrub
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
