@@ -7,12 +7,14 @@ so a cancellation can never leave a transaction half done.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import apsw
 import trio
 
 from omni_daemon.store import schema
+from omni_daemon.system.atomic_write import replacing
 from omni_daemon.system.file_permissions import shut_out_others
 from omni_protocol.errors import OmniError
 
@@ -43,24 +45,18 @@ def _migrate(db: Db, found: int) -> None:
 
 def _copy(source: Db, path: str, must_be_sound: bool = False) -> None:
     """The copy is private, and takes its name only once all of it is on the disk."""
-    folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{name}.unfinished")
-    with suppress(FileNotFoundError):
-        os.unlink(draft)
-    os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))
-    try:
-        with closing(apsw.Connection(draft)) as copy:
-            copy.pragma("journal_mode", "off")
-            with copy.backup("main", source, "main") as backup:
-                backup.step()
-            if must_be_sound and (verdict := copy.pragma("quick_check", 1)) != "ok":
-                raise apsw.CorruptError(verdict.rpartition("\n")[2])
-            # Changing this later, in place, is the one step that a crash could leave half done.
-            copy.pragma("journal_mode", "wal")
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
+    target = Path(path)
+    with (
+        replacing(target, draft=target.with_name(f".{target.name}.unfinished")) as draft,
+        closing(apsw.Connection(str(draft))) as copy,
+    ):
+        copy.pragma("journal_mode", "off")
+        with copy.backup("main", source, "main") as backup:
+            backup.step()
+        if must_be_sound and (verdict := copy.pragma("quick_check", 1)) != "ok":
+            raise apsw.CorruptError(verdict.rpartition("\n")[2])
+        # Changing this later, in place, is the one step that a crash could leave half done.
+        copy.pragma("journal_mode", "wal")
 
 
 class Database:

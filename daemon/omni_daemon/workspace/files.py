@@ -3,12 +3,13 @@
 A path is relative to the checkout's root and is kept as bytes, since a name need not be text.
 """
 
-import os
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+
+from omni_daemon.system.atomic_write import write_atomically
 
 T = TypeVar("T")
 
@@ -30,13 +31,8 @@ def is_within(path: bytes, places: Container[bytes]) -> bool:
 def save(file: Path, record: object, *, durable: bool = True) -> None:
     """Replaces the file at once: a reader finds the old record or the new one."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".new")
-    with draft.open("wb") as stream:
-        stream.write(msgspec.msgpack.encode(record))
-        if durable:
-            stream.flush()
-            os.fsync(stream.fileno())
-    draft.replace(file)
+    data = msgspec.msgpack.encode(record)
+    write_atomically(file, data, durable=durable, draft=file.with_suffix(".new"))
 
 
 def load(file: Path, kind: type[T]) -> T | None:
