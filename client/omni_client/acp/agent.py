@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from omni_client.acp import config_options, params, slash
 from omni_client.acp.content import message_in
-from omni_client.acp.rpc import NOT_FOUND, Editor, Incoming, Json
+from omni_client.acp.rpc import NOT_FOUND, Editor, Json
 from omni_client.acp.thread import CLIENT, Thread
 from omni_client.acp.trust import ask_to_trust
 from omni_client.sdk.connection import connect, dial, greet
 from omni_protocol import framing, version
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.framing import RequestId
+from omni_protocol.framing import ForeignFrame, RequestId
 from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.new import New
 from omni_protocol.requests.send import Send
@@ -88,7 +88,7 @@ class Agent:
             if error.problem.kind == "not_found":
                 self._forget(thread.display.id)
 
-    def _asked(self, request_id: RequestId, incoming: Incoming) -> None:
+    def _asked(self, request_id: RequestId, incoming: ForeignFrame) -> None:
         if incoming.method not in self._requests:
             problem = Problem("usage", f"omni has no method {incoming.method}.")
             self._editor.refuse(request_id, problem, framing.UNKNOWN_METHOD)
@@ -105,7 +105,7 @@ class Agent:
             is_unknown = shape is params.OpenSession and error.problem.kind == "not_found"
             self._editor.refuse(request_id, error.problem, NOT_FOUND if is_unknown else None)
 
-    def _notified(self, incoming: Incoming) -> None:
+    def _notified(self, incoming: ForeignFrame) -> None:
         with suppress(msgspec.ValidationError, OmniError):  # A notification has no answer.
             if incoming.method == "session/cancel":
                 session_id = msgspec.convert(incoming.params, params.InSession).session_id

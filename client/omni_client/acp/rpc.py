@@ -3,15 +3,13 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from itertools import count
 from typing import Any
-
-from msgspec import UNSET, Struct, UnsetType
 
 from omni_protocol import framing, limits
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.framing import RequestId
+from omni_protocol.framing import ForeignFrame, PendingCalls, RequestId
+from omni_protocol.lines import LineBuffer
 
 Json = dict[str, Any]
 
@@ -20,43 +18,36 @@ NOT_FOUND = -32002
 _FAILED = -32603
 
 
-class Incoming(Struct):
-    id: RequestId | UnsetType = UNSET
-    method: str | None = None
-    params: Any = None
-    result: Any = None
-
-
 class Editor:
     def __init__(self) -> None:
         self.descriptor = sys.stdin.fileno()
         self.has_left = False
-        self._buffer = bytearray()
-        self._ids = count(1)
-        self._awaited: dict[object, Callable[[Any], None]] = {}
+        self._buffer = LineBuffer(limits.FRAME_BYTES)
+        self._calls = PendingCalls[Callable[[Any], None]]()
 
-    def receive(self) -> Iterator[Incoming]:
+    def receive(self) -> Iterator[ForeignFrame]:
         """Reads once, and yields the requests and notifications that this completes."""
         chunk = os.read(self.descriptor, limits.MIB)
         self.has_left = not chunk
-        self._buffer += chunk or b"\n"
-        if len(self._buffer) > limits.FRAME_BYTES:
-            message = f"The editor sent a line of over {limits.FRAME_BYTES // limits.MIB} MiB."
-            raise OmniError("too_large", message, "Attach less at once.")
-        if chunk and b"\n" not in chunk:
-            return
-        *lines, self._buffer = self._buffer.split(b"\n")
-        for line in filter(bytearray.strip, lines):
+        self._buffer.feed(chunk or b"\n")
+        for line in filter(bytes.strip, iter(self._next_line, None)):
             try:
-                incoming = decode(bytes(line), Incoming)
+                incoming = decode(line, ForeignFrame)
             except ValueError as error:
                 problem = Problem("usage", f"That is no JSON-RPC message: {error}")
                 self.refuse(None, problem, framing.PARSE_ERROR)
                 continue
             if incoming.method is not None:
                 yield incoming
-            elif on_answer := self._awaited.pop(incoming.id, None):
+            elif on_answer := self._calls.pop(incoming.id):
                 on_answer(incoming.result)
+
+    def _next_line(self) -> bytes | None:
+        try:
+            return self._buffer.next_line()
+        except OmniError:
+            message = f"The editor sent a line of over {limits.FRAME_BYTES // limits.MIB} MiB."
+            raise OmniError("too_large", message, "Attach less at once.") from None
 
     def answer(self, request_id: RequestId, result: Json) -> None:
         _write(framing.result_line(request_id, result))
@@ -74,13 +65,12 @@ class Editor:
 
     def ask(self, method: str, params: Json, on_answer: Callable[[Any], None]) -> int:
         """`on_answer` gets the result, or None for an error."""
-        request_id = next(self._ids)
-        self._awaited[request_id] = on_answer
+        request_id = self._calls.add(on_answer)
         _write(framing.request_line(request_id, method, params))
         return request_id
 
     def withdraw(self, request_id: int) -> None:
-        if self._awaited.pop(request_id, None):
+        if self._calls.pop(request_id):
             _write(framing.notification_line("$/cancel_request", {"requestId": request_id}))
 
 

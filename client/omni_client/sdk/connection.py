@@ -16,6 +16,7 @@ from omni_protocol import framing, limits, linux, paths, version
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Event, Published
 from omni_protocol.framing import Frame
+from omni_protocol.lines import LineBuffer
 from omni_protocol.requests import Request, result_type
 from omni_protocol.requests.daemon import Greeting, Hello, Stop
 from omni_protocol.requests.trust import Trust
@@ -47,8 +48,7 @@ class Connection:
         """Of the last event that `next_event` returned."""
         self.asks_to_trust = False
         """Whether a folder that needs trust is put to the person at this terminal."""
-        self._buffer = bytearray()
-        self._searched = 0
+        self._buffer = LineBuffer()
         self._events: deque[Frame] = deque()
         self._last_id = 0
 
@@ -132,12 +132,8 @@ class Connection:
         self.socket.close()
 
     def _buffered_frame(self) -> Frame | None:
-        end = self._buffer.find(b"\n", self._searched)
-        if end < 0:
-            self._searched = len(self._buffer)
+        if (line := self._buffer.next_line()) is None:
             return None
-        line, self._searched = bytes(self._buffer[:end]), 0
-        del self._buffer[: end + 1]
         frame: Frame = _decoded(line, Frame)
         return frame
 
@@ -148,7 +144,7 @@ class Connection:
         if not chunk:
             hint = f"All that it accepted is kept: see `omni ls`. Its log is {paths.log_file()}."
             raise OmniError("daemon", "The connection to the daemon was lost.", hint)
-        self._buffer += chunk
+        self._buffer.feed(chunk)
 
 
 def _require_not_suspended() -> None:

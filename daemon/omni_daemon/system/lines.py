@@ -1,44 +1,34 @@
-"""Newline framing, for the socket and for the engines' output."""
+"""Reads lines from a trio stream: the socket, or an engine's output."""
 
 from collections.abc import AsyncIterator
 
 import trio
 
 from omni_protocol import limits
-from omni_protocol.errors import OmniError
+from omni_protocol.lines import LineBuffer
 
-# Thousands of lines can come in one read, and other sessions must get their turns.
+# Thousands of lines can come in one read, and other tasks must get to run.
 _LINES_AT_A_TIME = 16
 
 
 class Lines(AsyncIterator[bytes]):
-    """The lines of a stream. Only the newline byte splits, since JSON may hold a bare U+2028."""
-
     def __init__(self, stream: trio.abc.ReceiveStream, limit: int = limits.FRAME_BYTES) -> None:
         self._stream = stream
-        self._limit = limit
-        self._buffer = bytearray()
+        self._buffer = LineBuffer(limit)
         self._count = 0
 
     @property
     def unfinished(self) -> bytes:
-        """Once the stream has ended, what came after its last newline."""
-        return bytes(self._buffer)
+        """The bytes after the last newline, once the stream has ended."""
+        return self._buffer.unfinished
 
     async def __anext__(self) -> bytes:
         self._count += 1
         if self._count % _LINES_AT_A_TIME == 0:
             await trio.lowlevel.checkpoint()
-        searched = 0
-        while (end := self._buffer.find(b"\n", searched)) < 0:
-            searched = len(self._buffer)
-            if searched > self._limit:
-                self._buffer.clear()
-                raise OmniError("too_large", f"A line is over {self._limit // limits.MIB} MiB.")
+        while (line := self._buffer.next_line()) is None:
             chunk = await self._stream.receive_some(limits.MIB // 4)
             if not chunk:
                 raise StopAsyncIteration  # A last line with no newline was cut off.
-            self._buffer += chunk
-        line = bytes(memoryview(self._buffer)[:end])
-        del self._buffer[: end + 1]
+            self._buffer.feed(chunk)
         return line
