@@ -344,3 +344,22 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     first.see("Total duration")
     first.see_no(WORKING)
     assert first.text.count("> /cost") == 1 and "$" in first.text.splitlines()[-1]
+
+
+def test_the_chat_asks_before_redo_changes_files(omni, repo, terminal):
+    session = omni.json("send", "--permissions", "all", "RUN echo new > made.txt")["session"]
+    omni("undo", "--files", "--yes")
+    chat, made = terminal("attach", session), omni.project / "made.txt"
+    chat.see("for help")
+    chat.type(":redo", ENTER)
+    chat.see("Change the files?")
+    assert "made.txt" in chat.text
+    chat.type("n", ENTER)
+    chat.see("Cancelled")
+    assert not made.exists()
+
+    chat.type(":redo", ENTER)
+    chat.see("Change the files?")
+    chat.type("y", ENTER)
+    chat.see("The history changed")
+    assert made.read_text() == "new\n"

@@ -279,13 +279,6 @@ def test_only_a_whole_summary_is_applied_and_each_is_counted(omni, model, engine
     assert "echo: Summarise" in summary and "END OF SUMMARY" not in summary
 
 
-@pytest.mark.parametrize("engine", ["chat", "claude"])
-def test_an_answer_to_ask_that_is_cut_short_is_an_error(omni, model, engine):
-    omni("send", "-e", engine, "one")
-    model.cut_next("length")
-    assert "cut short" in omni.fails("ask", "why?")
-
-
 def test_a_squash_that_the_model_cannot_read_whole_is_refused_unpaid(omni, model):
     converse(omni, "one " * 500, "two")
     omni.configure(chat="context_tokens = 1000")

@@ -8,11 +8,10 @@ from functools import partial
 import pytest
 
 from tests.daemon.engines.claude.support import tool, write_files
-from tests.end_to_end.test_hooks import adding, install
-from tests.end_to_end.test_import import OWN_COMMANDS
 from tests.stores import FOLDER
+from tests.support.hooks import adding, install
 from tests.support.pseudo_terminal import PseudoTerminal
-from tests.support.transcripts import ClaudeFile
+from tests.support.transcripts import OWN_COMMANDS, ClaudeFile
 
 FORMATS = ("omni", "openai", "anthropic", "markdown")
 INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}

@@ -5,11 +5,10 @@ import os
 import re
 
 import pytest
-import trio
 
 from omni_daemon.engines.common.hook_notes import hook_notes
 from tests.daemon.engines.claude.support import write_files
-from tests.daemon.engines.codex.helpers import trust_hooks
+from tests.support.hooks import adding, install
 
 TOOL_EVENTS = ["PreToolUse", "PostToolUse"]
 EVENTS = {
@@ -17,27 +16,6 @@ EVENTS = {
     "codex": ["SessionStart", "UserPromptSubmit", *TOOL_EVENTS],
     "gemini": ["BeforeAgent"],
 }
-
-
-def adding(event):
-    output = {"hookEventName": event, "additionalContext": f"xyz{event}"}
-    return f"echo '{json.dumps({'hookSpecificOutput': output})}'"
-
-
-def table_of(commands, **group):
-    return {
-        event: [{"hooks": [{"type": "command", "command": f"cat >/dev/null; {command}"}], **group}]
-        for event, command in commands.items()
-    }
-
-
-def install(sealed, engine, commands, **group):
-    path = sealed.home / f".{engine}" / ("hooks.json" if engine == "codex" else "settings.json")
-    path.parent.mkdir(exist_ok=True)
-    settings = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(settings | {"hooks": table_of(commands, **group)}))
-    if engine == "codex":
-        trio.run(trust_hooks, sealed)
 
 
 def words_that_both_have(omni):

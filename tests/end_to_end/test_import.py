@@ -7,13 +7,7 @@ import apsw
 import pytest
 
 from tests.support.omni import eventually
-from tests.support.transcripts import START, ClaudeFile
-
-OWN_COMMANDS = {
-    "claude": ["--print", "--allowedTools=Bash"],
-    "codex": ["exec", "--skip-git-repo-check", "--sandbox=danger-full-access", "-"],
-    "gemini": ["--approval-mode=yolo", "--model=gemini-3-flash-preview"],
-}
+from tests.support.transcripts import OWN_COMMANDS, START, ClaudeFile
 
 
 @pytest.fixture

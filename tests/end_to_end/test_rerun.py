@@ -1,6 +1,10 @@
+import json
 import re
+import signal
 
-from tests.end_to_end.test_send import PNG
+from tests.support.omni import eventually
+from tests.support.repository import Repository
+from tests.support.samples import PNG
 
 
 def without_cache_markers(request):
@@ -75,3 +79,36 @@ def test_a_forks_request_begins_with_the_same_bytes_as_its_sources(omni, model):
     assert forked[: forked.index(b"@@")] == original[: original.index(b"@@")]
     assert model.last.body["system"] == model.requests[-2].body["system"]
     assert model.last.body["tools"] == model.requests[-2].body["tools"]
+
+
+def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, converse):
+    source = omni("send", "-e", "chat", "--no-wait", "HANG")
+    refused = omni.fails("rerun", source, "0", "x")
+    assert all(way in refused for way in ("omni interrupt", "--worktree", "--yes"))
+    assert "still running" in omni.fails("rerun", source, "0", "x", "--files", "--yes")
+    assert omni("rerun", source, "0", "x", "--yes") == "echo: x"
+    assert "It works in" in converse(["rerun", source, "0", "x"], ("[w]orktree", "w"))
+    assert omni.status(source) == "running"
+    converse(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
+    assert omni.status(source) == "stopped"
+
+
+def test_a_directory_that_git_ignores_has_no_snapshot_to_pass_off(omni, repo):
+    repo.write({".gitignore": "scratch/\n", "scratch/notes": "mine"})
+    sent = omni.json("send", "-e", "chat", "hello", cwd=repo.root / "scratch")
+    assert "git ignores" in omni.fails("rerun", sent["session"], "0", "x", "--worktree")
+
+
+def test_ctrl_c_while_a_worktree_is_prepared_starts_nothing(omni, model):
+    Repository(omni.project, omni.sealed.home).init()
+    omni("send", "hello")
+    began = omni.sealed.root / "began"
+    prepare = json.dumps(["sh", "-c", f"touch {began}; sleep 5"])
+    omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
+    rerun = omni.start("rerun", ".", "0", "again", "--worktree")
+    eventually(began.exists)
+    rerun.send_signal(signal.SIGINT)
+    assert rerun.wait() == 130
+    assert len(omni.json("ls")) == 1
+    eventually(lambda: not any((omni.home / "worktrees").iterdir()), "the worktree to go")
+    assert len(model.requests) == 1

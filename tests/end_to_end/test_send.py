@@ -5,10 +5,13 @@ import subprocess
 import pytest
 
 from omni_protocol import events
+from omni_protocol.requests.inbox import Decide, ListInbox
+from omni_protocol.requests.new import New
 from omni_protocol.requests.send import Send
-from tests.support.omni import PROGRAM, eventually, until
-
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+from omni_protocol.settings import Answer, Settings
+from tests.support.omni import PROGRAM, until
+from tests.support.samples import PNG
+from tests.support.terminal import ENTER
 
 
 def test_stdout_holds_only_the_reply_and_the_session_stays_current(omni, model):
@@ -104,31 +107,6 @@ def test_a_timeout_interrupts_and_a_closed_terminal_does_not(omni, model):
     assert omni("wait") == "w0 w1 w2 released"
 
 
-def test_the_queue_is_held_after_an_interrupt_until_retry(omni, model):
-    omni("send", "--no-wait", "HANG")
-    model.wait(0)
-    waiting = omni.start("send", "queued")
-    eventually(lambda: omni.json("queue"))
-    assert "on hold: 1" in omni.run("interrupt").stderr
-    assert waiting.wait() == 1 and "held" in waiting.stderr.read()
-    assert "on hold: 1" in omni.run("send", "FAIL 400", status=1).stderr
-    assert "queued" not in omni.texts()
-    omni("undo")
-    omni("retry")
-    omni("wait")
-    assert model.last.texts.count("HANG") == 1 and model.last.texts[-1] == "queued"
-
-
-def test_a_failed_turn_keeps_its_prompt_and_retry_does_not_repeat_it(omni, model):
-    model.fail_next(429, times=99)
-    assert "omni retry" in omni.fails("send", "hello")
-    assert omni.json("wait", status=1)["status"] == "failed"
-    model.recover()
-    assert omni("retry") == "echo: hello"
-    assert model.last.texts == ["hello"]
-    assert "no unfinished turn" in omni.fails("retry")
-
-
 def test_a_repeated_key_sends_once(omni, model):
     daemon = omni.connect()
     first = daemon.call(Send(text="once", new=True, key="k", follow=True))
@@ -143,3 +121,32 @@ def test_a_closed_pipe_is_no_error(omni):
     shown = omni.start("show")
     shown.stdout.close()
     assert (shown.wait(), shown.stderr.read()) == (0, "")
+
+
+def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
+    daemon = omni.connect()
+    session = daemon.call(New(settings=Settings(engine="claude"))).session.id
+    names = ["once", "denied", "elsewhere", "always", "always", "last"]
+    opened = terminal("send", session, " THEN ".join(f"RUN touch {name}" for name in names))
+    opened.type("y", ENTER)
+    opened.see("Allow?")
+    assert "touch once" in opened.text and opened.screen.bells
+    opened.type("maybe", ENTER)
+    opened.see("Allow?", times=2)
+    assert not (omni.project / "once").exists()
+    opened.type("y", ENTER)
+    opened.see("Allow?", times=3)
+    opened.type("n use git instead", ENTER)
+    opened.see("Allow?", times=4)
+    opened.type("y")
+    [item] = daemon.call(ListInbox())
+    daemon.call(Decide(id=item.id, answer=Answer(allow=True)))
+    opened.see("allowed elsewhere")
+    opened.see("Allow?", times=5)
+    opened.type("a", ENTER)
+    opened.see("Allow?", times=6)
+    assert "touch last" in daemon.call(ListInbox())[0].summary
+    opened.type("n", ENTER)
+    assert opened.wait() == 0
+    assert sorted(path.name for path in omni.project.iterdir()) == ["always", "elsewhere", "once"]
+    assert "use git instead" in model.last.raw.decode()

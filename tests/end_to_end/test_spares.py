@@ -14,9 +14,9 @@ from omni_protocol.requests.rerun import PrepareRerun
 from omni_protocol.requests.send import Send
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
-from tests.end_to_end.test_conformance import AGENTS, Talk
 from tests.support.driver import launch_for
 from tests.support.omni import eventually, is_alive, until
+from tests.support.talk import AGENTS, Talk
 
 INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
 

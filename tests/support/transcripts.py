@@ -7,6 +7,12 @@ from datetime import UTC, datetime
 from omni_daemon.engines.claude.paths import project_folder
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
+OWN_COMMANDS = {
+    "claude": ["--print", "--allowedTools=Bash"],
+    "codex": ["exec", "--skip-git-repo-check", "--sandbox=danger-full-access", "-"],
+    "gemini": ["--approval-mode=yolo", "--model=gemini-3-flash-preview"],
+}
+"""The arguments with which each engine runs one turn by itself and writes its session file."""
 
 
 class ClaudeFile:

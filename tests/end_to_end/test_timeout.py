@@ -1,7 +1,4 @@
-"""What a user has stopped, or given a time limit, does not go on without them."""
-
-import json
-import signal
+"""A turn with `--timeout` stops in time, whether or not a client waits for it."""
 
 import pytest
 
@@ -34,18 +31,3 @@ def test_a_retry_does_not_inherit_the_limit(omni):
     omni("send", "--no-wait", "--timeout", "2", "FAIL 500")
     omni.fails("wait")
     assert omni("send", "SLOW 22").endswith("w21 ")
-
-
-def test_ctrl_c_while_a_worktree_is_prepared_starts_nothing(omni, model):
-    Repository(omni.project, omni.sealed.home).init()
-    omni("send", "hello")
-    began = omni.sealed.root / "began"
-    prepare = json.dumps(["sh", "-c", f"touch {began}; sleep 5"])
-    omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
-    rerun = omni.start("rerun", ".", "0", "again", "--worktree")
-    eventually(began.exists)
-    rerun.send_signal(signal.SIGINT)
-    assert rerun.wait() == 130
-    assert len(omni.json("ls")) == 1
-    eventually(lambda: not any((omni.home / "worktrees").iterdir()), "the worktree to go")
-    assert len(model.requests) == 1

@@ -1,14 +1,15 @@
-"""`undo --files`, `redo` and `rerun --files`, with Claude Code editing real repositories."""
+"""`omni undo` and `omni redo`."""
 
 import os
 import shlex
 import shutil
 
-from omni_protocol.requests.undo import Undo
-from tests.support.omni import eventually
+import pytest
 
-ALL = ("--permissions", "all")
-COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -qm work"
+from omni_protocol.limits import UNTRACKED_FILE_BYTES
+from omni_protocol.requests.undo import Undo
+from tests.support.attempts import ALL, GIT, kept_folder
+from tests.support.omni import eventually
 
 
 def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, converse):
@@ -48,7 +49,7 @@ def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, converse
 
 def test_several_turns_a_commit_and_a_gc(omni, repo):
     first = repo.files()
-    omni("send", *ALL, f"RUN echo one > one && git add one && {COMMIT}")
+    omni("send", *ALL, f"RUN echo one > one && git add one && {GIT} commit -qm work")
     source, second = omni.transcript().session.id, repo.files()
     omni("send", "RUN echo two > one THEN RUN echo two > two")
     third, head = repo.files(), repo.git("rev-parse", "HEAD")
@@ -121,19 +122,42 @@ def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo
     assert repo.at(omni.transcript().session.cwd).files() == before
 
 
-def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, converse):
-    source = omni("send", "-e", "chat", "--no-wait", "HANG")
-    refused = omni.fails("rerun", source, "0", "x")
-    assert all(way in refused for way in ("omni interrupt", "--worktree", "--yes"))
-    assert "still running" in omni.fails("rerun", source, "0", "x", "--files", "--yes")
-    assert omni("rerun", source, "0", "x", "--yes") == "echo: x"
-    assert "It works in" in converse(["rerun", source, "0", "x"], ("[w]orktree", "w"))
-    assert omni.status(source) == "running"
-    converse(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
-    assert omni.status(source) == "stopped"
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [(".env", "KEY=1"), ("big", "x" * (UNTRACKED_FILE_BYTES + 1))],
+    ids=["ignored", "oversized"],
+)
+def test_undo_leaves_a_file_that_was_moved_out_of_hiding(omni, quick_repo, name, content):
+    quick_repo.write({name: content})
+    omni("send", *ALL, f"RUN mv {name} src/moved; git add src/moved; echo x > new")
+    assert "only copy" in omni.run("undo", "--files", "--yes").stderr
+    assert quick_repo.read("src/moved") == content and "new" not in quick_repo.files()
 
 
-def test_a_directory_that_git_ignores_has_no_snapshot_to_pass_off(omni, repo):
-    repo.write({".gitignore": "scratch/\n", "scratch/notes": "mine"})
-    sent = omni.json("send", "-e", "chat", "hello", cwd=repo.root / "scratch")
-    assert "git ignores" in omni.fails("rerun", sent["session"], "0", "x", "--worktree")
+def test_undo_keeps_a_copy_of_a_file_that_was_moved_in_from_outside(omni, quick_repo):
+    (outside := omni.sealed.home / "thesis").write_text("years of work")
+    omni("send", *ALL, f"RUN mv {outside} a.txt")
+    said = omni.run("undo", "--files", "--yes").stderr
+    assert (kept_folder(said) / "a.txt").read_text() == "years of work"
+    assert quick_repo.git("status", "--short") == ""
+
+
+def test_undo_keeps_a_copy_of_what_a_turn_took_out_of_an_ignored_folder(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": "out/\n", "out/result": "42\n", "out/other": ""})
+    omni("send", *ALL, "RUN cat out/result >> src/b.py; rm out/result")
+    said = omni.run("undo", "--files", "--yes").stderr
+    assert (kept_folder(said) / "src/b.py").read_text() == "b\n42\n"
+
+
+@pytest.mark.parametrize("make", ["worktree add --detach inner", "clone . inner"])
+def test_undo_leaves_what_another_session_did_in_a_nested_checkout(omni, quick_repo, make):
+    quick_repo.git(*make.split())
+    waiting, gate = omni.sealed.root / "waiting", omni.sealed.root / "gate"
+    wait = f"RUN echo a > by-a; touch {waiting}; until [ -e {gate} ]; do sleep 0.02; done"
+    outer = omni("send", *ALL, "--no-wait", wait)
+    eventually(waiting.exists)
+    omni("send", "--new", *ALL, "RUN echo b > by-b", cwd=quick_repo.root / "inner")
+    gate.touch()
+    omni("wait", outer)
+    omni("undo", outer, "--files", "--yes")
+    assert quick_repo.read("inner/by-b") == "b\n" and "by-a" not in quick_repo.files()

@@ -1,5 +1,6 @@
 """What a turn's snapshot covers, and that every turn has one."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -7,10 +8,9 @@ import time
 
 import pytest
 
+from tests.support.attempts import ALL
 from tests.support.omni import PATIENCE, eventually
 from tests.support.repository import Repository
-
-ALL = ("--permissions", "all")
 
 
 @pytest.fixture
@@ -99,3 +99,9 @@ def test_clean_up_gives_way_to_a_turn(omni, quick_repo, hold_git):
     omni("rm", omni.json("send", "--new", *ALL, "RUN touch two")["session"], "--yes")
     eventually(waiting.exists, "the clean-up to begin")
     assert "three (added)" in omni.run("send", "-s", staying, "RUN touch three").stderr
+
+
+def test_a_turn_that_deletes_ignored_files_says_so(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": "out/\n", ".env": "KEY", "out/a/1": "1", "out/a/2": "2"})
+    said = omni.run("send", *ALL, "RUN rm .env out/a/1").stderr
+    assert re.search(r"in no snapshot.*: \.env, out/a/1\n", said)

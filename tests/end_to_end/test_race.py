@@ -1,21 +1,13 @@
-"""Worktrees, races, `diff`, `apply` and `rm`."""
+"""One prompt is given to several attempts at once."""
 
 import json
 import os
 import signal
 
+from tests.support.attempts import ALL, place_of, worktree_count
 from tests.support.omni import PATIENCE, eventually
 
-ALL = ("--permissions", "all")
 ENGINES = ("-e", "claude", "-e", "codex", "-e", "gemini")
-
-
-def place_of(omni, repo, session):
-    return repo.at(omni.transcript(session).session.cwd)
-
-
-def worktree_count(repo):
-    return len(repo.git("worktree", "list").splitlines()) - 1
 
 
 def test_three_engines_race_from_the_files_as_they_were_and_the_winner_comes_home(omni, repo):
@@ -60,36 +52,6 @@ def test_three_engines_race_from_the_files_as_they_were_and_the_winner_comes_hom
     kept = place_of(omni, repo, "try-3")
     omni("rm", "try-3", "--yes", "--keep-worktree")
     assert worktree_count(repo) == 1 and kept.read("src/b.py").startswith("uncommitted")
-
-
-def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
-    repo.write({".env": "KEY=1"})
-    subfolder = {"cwd": repo.root / "src"}
-    source = omni.json("send", "-e", "chat", "hello", **subfolder)["session"]
-    omni.configure(tables='[files]\nprepare_worktree = ["sh", "-c", "echo no way >&2; exit 4"]')
-    refused = omni.fails("rerun", source, "0", "x", "--worktree")
-    assert "status 4" in refused and "no way" in refused
-    assert worktree_count(repo) == 0 and len(omni.json("ls")) == 1
-
-    prepare = json.dumps(["sh", "-c", 'cp "$OMNI_ORIGIN/.env" . && touch prepared'])
-    omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
-    idle = omni.json("rerun", source, "0", "x", "--worktree")["session"]
-    omni("rm", idle, "--yes")
-    assert worktree_count(repo) == 0
-
-    commit = "git -c user.name=Agent -c user.email=agent@example.com commit -qm work"
-    task = f"RUN cp ../.env copy && git add copy && {commit}"
-    first = omni.json("rerun", source, "0", task, "--worktree", "-e", "claude", *ALL)["session"]
-    second = omni.json("rerun", first, "-1", "x", "--worktree", "-e", "chat")["session"]
-    assert place_of(omni, repo, second).root.name == "src"
-    omni("apply", second, "--yes")
-    assert repo.git("status", "--short") == "?? src/copy\n" and repo.read("src/copy") == "KEY=1"
-    assert omni.transcript(second).session.cwd == str(repo.root / "src")
-    assert "only it has commit" in omni.run("apply", first).stderr
-    assert worktree_count(repo) == 1
-    repo.git("branch", "saved", repo.git("worktree", "list").split()[4])
-    omni("rm", first, "--yes")
-    assert worktree_count(repo) == 0
 
 
 def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, converse):

@@ -95,20 +95,6 @@ def test_a_fallback_to_another_model_is_said(omni, model):
     assert any(model.last.model in note["text"] for note in shown["notes"])
 
 
-def test_a_permission_with_no_terminal_waits_in_the_inbox(omni):
-    assert "omni approve" in omni.fails("send", "-e", "claude", "RUN touch made", status=3)
-    assert omni.json("wait", status=3)["status"] == "waiting"
-    (item,) = omni.json("inbox")
-    omni("deny", item["id"], "--reason", "not that file")
-    assert "not that file" in omni("wait")
-    assert "answered already" in omni.fails("approve", item["id"])
-
-    omni.run("send", "RUN touch made", status=3)
-    omni("approve", omni.json("inbox")[0]["id"])
-    omni("wait")
-    assert (omni.project / "made").exists()
-
-
 def test_the_limit_on_engines_queues_the_excess(omni, model):
     omni.configure(top="max_engines = 1")
     omni("send", "--new", "--no-wait", "HANG")

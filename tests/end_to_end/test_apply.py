@@ -1,0 +1,52 @@
+"""`omni apply`."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.attempts import ALL, GIT, attempt, kept_folder
+
+
+def test_apply_leaves_a_new_file_in_an_ignored_folder_and_says_where(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": "results/\n", "results/old.csv": "old"})
+    session, place = attempt(omni, quick_repo, "mkdir results; echo new > results/new.csv")
+    said = omni.run("apply", session, "--yes").stderr
+    assert f"{place.root} stays, as only it has results" in said
+    assert place.read("results/new.csv") == "new\n"
+
+
+@pytest.mark.parametrize("command", ["git checkout -- . && git clean -fd", f"{GIT} stash -u"])
+def test_apply_keeps_uncommitted_work_that_the_attempt_discarded(omni, quick_repo, command):
+    quick_repo.write({"a.txt": "my edit\n", "notes": "mine\n", "src/b.py": None})
+    mine = quick_repo.files()
+    session, _ = attempt(omni, quick_repo, f"{command}; echo new > new")
+    assert "Your uncommitted work is kept" in omni.run("apply", session, "--yes").stderr
+    assert (
+        quick_repo.files().keys() == {*mine, "new"} and mine.items() <= quick_repo.files().items()
+    )
+
+
+def test_apply_says_that_the_checkout_is_on_another_branch(omni, quick_repo):
+    session, _ = attempt(omni, quick_repo, "echo x > new")
+    quick_repo.git("checkout", "-qb", "release")
+    said = omni.fails("apply", session, status=2)
+    assert "began on the branch main, but the checkout is now on release" in said
+
+
+def test_an_attempt_that_makes_its_checkout_sparse_deletes_nothing(omni, quick_repo):
+    before = quick_repo.files()
+    session, place = attempt(omni, quick_repo, "git status; git sparse-checkout set other")
+    assert "src/b.py" not in place.files()
+    omni("apply", session, "--yes")
+    assert quick_repo.files() == before
+
+
+def test_remove_others_sets_their_work_aside(omni, quick_repo):
+    won, lost = omni.json("send", "--new", "-n", "2", *ALL, "RUN pwd | tee new > .env")
+    folder = omni.transcript(lost["session"]).session.cwd
+    said = omni.run("apply", won["session"], "--yes", "--remove-others").stderr
+    assert {file.name: file.read_text() for file in kept_folder(said).iterdir()} == {
+        "new": f"{folder}\n",
+        ".env": f"{folder}\n",
+    }
+    assert not Path(folder).exists()

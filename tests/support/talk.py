@@ -1,0 +1,76 @@
+"""A conversation in which each turn is checked against the request that the model received."""
+
+from omni_daemon.mock_model import flatten, recounts
+from omni_protocol import events
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edit_history import ApplyPlan, Target
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.requests.new import New
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.show import Show
+from omni_protocol.settings import Answer, Settings
+from tests.support.omni import until
+
+AGENTS = ["claude", "codex", "gemini"]
+
+
+class Talk:
+    """One conversation over the socket. Every finished turn is checked against `omni context`."""
+
+    def __init__(self, omni, engine, **settings):
+        self.omni, self.model, self.daemon = omni, omni.model, omni.connect()
+        self.id = self.daemon.call(New(settings=Settings(engine=engine, **settings))).session.id
+        self.asked = []
+
+    def begin(self, text, **fields):
+        return self.daemon.call(Send(text=text, session=self.id, follow=True, **fields))
+
+    def end(self, accepted, answer=Answer(allow=True), status="idle"):
+        while True:
+            event = until(self.daemon, events.InboxAdded | events.TurnEnded)
+            if isinstance(event, events.InboxAdded):
+                self.asked.append(event.item)
+                self.daemon.call(Decide(id=event.item.id, answer=answer))
+            elif event.prompt == accepted.message:
+                break
+        assert event.outcome.status == status, event.outcome
+        if status == "idle" and self.context()[-1:] and self.context()[-1].role == "assistant":
+            self.assert_model_got_context()
+        return event.outcome
+
+    def say(self, text, answer=Answer(allow=True), status="idle", **fields):
+        return self.end(self.begin(text, **fields), answer, status)
+
+    def rerun(self, source, message, text, **settings):
+        accepted = self.daemon.call(
+            Rerun(
+                session=source,
+                message=str(message),
+                text=text,
+                settings=Settings(**settings),
+                follow=True,
+            )
+        )
+        self.id = accepted.session.id
+        return self.end(accepted)
+
+    def edit(self, plan, texts=None):
+        return self.daemon.call(ApplyPlan(target=Target(self.id), plan=plan, texts=texts or {}))
+
+    def context(self):
+        return self.daemon.call(GetContext(session=self.id)).messages
+
+    def shown(self):
+        return self.daemon.call(Show(session=self.id, last=None))
+
+    def assert_model_got_context(self):
+        expected = flatten(self.context()[:-1])
+        if self.shown().session.engine not in ("acp", "roomy"):
+            assert self.model.last.items == expected
+        else:
+            assert recounts(self.model.last.items, expected)
+
+    def heard(self, *words):
+        """Which of these words are anywhere in the last request."""
+        return [word for word in words if word.encode() in self.model.last.raw]
