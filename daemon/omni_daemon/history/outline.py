@@ -20,7 +20,7 @@ from omni_protocol.messages import (
 ROLES = ("user", "assistant", "tool")
 
 
-class Row(Struct, gc=False, kw_only=True):
+class Row(Struct, gc=False):
     key: int
     """Where the entry's body is found."""
     kind: str
