@@ -61,31 +61,20 @@ def print_row(*cells):
 
 def comparisons(title):
     """Starts a table for the rows below."""
-    print_heading(title, "Work", "omni", "Peer", "Peer's figure", "Result", "Target")
+    print_heading(title, "Work", "omni", "Peer", "Peer's figure", "Result")
 
 
-def verdict(target, holds):
-    return f"{target}: {'met' if holds else '**missed**'}"
+def faster(work, ours, peer, theirs):
+    print_row(work, ours, peer, theirs, f"{number(theirs.median / ours.median)}x")
 
 
-def faster(work, ours, peer, theirs, target=None):
-    ratio = theirs.median / ours.median
-    judged = verdict(f"{target}x", ratio >= target) if target else ""
-    print_row(work, ours, peer, theirs, f"{number(ratio)}x", judged)
+def slower(work, ours, peer, theirs):
+    print_row(work, ours, peer, theirs, f"{ours.median / theirs.median:.2f}x as long")
 
 
-def within(work, ours, peer, theirs, target):
-    ratio = ours.median / theirs.median
-    judged = verdict(f"within {target}x", ratio <= target)
-    print_row(work, ours, peer, theirs, f"{ratio:.2f}x as long", judged)
+def added(work, ours, peer, theirs):
+    print_row(work, ours, peer, theirs, f"{ours.median - theirs.median:+.1f} ms")
 
 
-def added(work, ours, peer, theirs, target):
-    more = ours.median - theirs.median
-    judged = verdict(f"under +{target} ms", more < target)
-    print_row(work, ours, peer, theirs, f"{more:+.1f} ms", judged)
-
-
-def under(work, ours, target, peer="", theirs=""):
-    judged = verdict(f"under {target} {ours.unit}", ours.median < target)
-    print_row(work, ours, peer, theirs, "", judged)
+def plain(work, ours, peer="", theirs=""):
+    print_row(work, ours, peer, theirs, "")

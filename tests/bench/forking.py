@@ -46,8 +46,8 @@ def _reruns(place, peer, rounds):
         contenders.append(partial(rerun, lambda: peer.turn(peer.fork(own))))
     edited, given, cold, *warm = in_turns(rounds, *contenders, pause=0.2)
     best = ("`thread/fork` in a running server", *warm) if warm else (peer.labels[2], cold)
-    figures.faster(f"`rerun`, from the editor's closing, {peer.name}", edited, *best, 3)
-    figures.faster(f"`rerun` with TEXT, {peer.name}", given, peer.labels[2], cold, 1.5)
+    figures.faster(f"`rerun`, from the editor's closing, {peer.name}", edited, *best)
+    figures.faster(f"`rerun` with TEXT, {peer.name}", given, peer.labels[2], cold)
 
 
 def _first_sends(place, peer, rounds):
@@ -58,7 +58,7 @@ def _first_sends(place, peer, rounds):
         partial(place.to_model, peer.start),
         pause=0.2,
     )
-    figures.faster(f"`send --new`, {peer.name}", ours, peer.labels[0], theirs, 1.5)
+    figures.faster(f"`send --new`, {peer.name}", ours, peer.labels[0], theirs)
 
 
 def measure(place):

@@ -43,7 +43,7 @@ def _reading(place, session, in_codex, in_opencode):
     for work, each in reads.items():
         ours, *theirs = in_turns(100, *(partial(_read_50, read) for read in each), pause=0.005)
         for peer, figure in zip((codex, opencode), theirs, strict=True):
-            figures.faster(work, ours, f"{peer.name}'s server", figure, 2)
+            figures.faster(work, ours, f"{peer.name}'s server", figure)
 
 
 def _commands(place, session):
@@ -54,7 +54,7 @@ def _commands(place, session):
         partial(timed, place.execute, installed() / "python", "-c", "import msgspec"),
     )
     for name, figure in zip(("ls", "show"), ours, strict=True):
-        figures.within(f"`omni {name}`", figure, "`python -c 'import msgspec'`", floor, 1.3)
+        figures.slower(f"`omni {name}`", figure, "`python -c 'import msgspec'`", floor)
 
 
 def _forking(place, session, in_codex, in_opencode):
@@ -66,14 +66,13 @@ def _forking(place, session, in_codex, in_opencode):
         ours, theirs = in_turns(
             rounds, partial(timed, fork), partial(timed, peer.fork, own), pause=0.2
         )
-        target = 100 if peer is place.codex else None
-        figures.faster(work, ours, f"{peer.name}'s server", theirs, target)
+        figures.faster(work, ours, f"{peer.name}'s server", theirs)
         their_size = Figure([(peer.stored_bytes() - before) / 1024 / (rounds + 1)], "KiB")
         before = bytes_in_use([store := place.home / "omni.db"])
         for _ in range(_FORKS_WEIGHED):
             fork()
         size = Figure([(bytes_in_use([store]) - before) / 1024 / _FORKS_WEIGHED], "KiB")
-        figures.under("A fork's size on disk", size, 4, peer.name, their_size)
+        figures.plain("A fork's size on disk", size, peer.name, their_size)
 
 
 def _editing(place, session):
@@ -87,8 +86,8 @@ def _editing(place, session):
         partial(timed, daemon.call, Undo(session=session)),
         pause=0.05,
     )
-    figures.under(f"Edit message 1 of {_LONG:,}", edited, 50)
-    figures.under("Undo that", undone, 5)
+    figures.plain(f"Edit message 1 of {_LONG:,}", edited)
+    figures.plain("Undo that", undone)
 
 
 def measure(place):

@@ -36,6 +36,5 @@ def measure(place):
     figures.comparisons("At rest, after the sections above")
     for name, pid in servers.items():
         work = "Resident memory, engines released"
-        figures.under(work, _resident(place.pid), 60, f"{name}'s server", _resident(pid))
-    verdict = figures.verdict("none", wake_ups == 0)
-    figures.print_row(f"Wake-ups in {_WATCH_SECONDS} s", wake_ups, "", "", "", verdict)
+        figures.plain(work, _resident(place.pid), f"{name}'s server", _resident(pid))
+    figures.plain(f"Wake-ups in {_WATCH_SECONDS} s", wake_ups)

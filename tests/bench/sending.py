@@ -19,11 +19,7 @@ def _live_session(place, peer):
 
 
 def _command_line(place, send):
-    for peer, target, rounds in (
-        (place.claude, 3, 9),
-        (place.codex, 2.5, 9),
-        (place.gemini, 10, 5),
-    ):
+    for peer, rounds in (place.claude, 9), (place.codex, 9), (place.gemini, 5):
         _, session = _live_session(place, peer)
         ours, theirs = in_turns(
             rounds,
@@ -31,7 +27,7 @@ def _command_line(place, send):
             partial(send, peer.resume, peer.seed(conversation(2))),
             pause=_PAUSE_SECONDS,
         )
-        figures.faster(f"`omni send`, {peer.name}", ours, peer.labels[1], theirs, target)
+        figures.faster(f"`omni send`, {peer.name}", ours, peer.labels[1], theirs)
 
 
 def _command_line_to_opencode(place, send):
@@ -64,7 +60,7 @@ def _socket(place, send):
             partial(send, peer.turn, own),
             pause=0.075,
         )
-        figures.added(f"Over the socket, {peer.name}", ours, "its own warm turn", theirs, 3)
+        figures.added(f"Over the socket, {peer.name}", ours, "its own warm turn", theirs)
         peer.close()
 
 

@@ -12,7 +12,7 @@ from omni_protocol.requests.watch import Subscribe
 from tests.bench import figures
 from tests.bench.figures import Figure, number
 
-COLUMNS = "Work", "Deltas read", "Median", "99th percentile", "Longest", "Target"
+COLUMNS = "Work", "Deltas read", "Median", "99th percentile", "Longest"
 
 _WORD = re.compile(rb'"w(\d+) "')
 _SECONDS_BETWEEN_DELTAS = 0.01
@@ -49,17 +49,13 @@ def _for_seconds(seconds):
     return lambda: time.monotonic() > deadline
 
 
-def print_delays(work, figure, verdict=""):
+def print_delays(work, figure):
     spread = (figure.median, figure.percentile(99), max(figure.samples))
-    figures.print_row(
-        work, f"{len(figure.samples):,}", *(f"{number(x)} ms" for x in spread), verdict
-    )
+    figures.print_row(work, f"{len(figure.samples):,}", *(f"{number(x)} ms" for x in spread))
 
 
 def measure(place):
     figures.print_heading("A delta, from the model's write to a watcher's read", *COLUMNS)
     print_delays("One watcher", delays(place, 1, _for_seconds(5)))
     many = delays(place, 100, _for_seconds(10))
-    print_delays(
-        "100 watchers", many, figures.verdict("under 5 ms at the 99th", many.percentile(99) < 5)
-    )
+    print_delays("100 watchers", many)

@@ -29,7 +29,7 @@ class Checkpoints:
 
     async def _save(self) -> None:
         await trio.sleep(_SECONDS)
-        # The replies are read under the lock, so that none can outdate a message that has landed.
+        # The replies are read under the lock, so that none is saved after its message is.
         async with self._committing:
             unsaved, self._unsaved = self._unsaved, {}
             replies = {session_id: reply() for session_id, reply in unsaved.items()}
@@ -38,6 +38,6 @@ class Checkpoints:
                 for session_id, reply in replies.items():
                     unsent.set_checkpoint(db, session_id, reply)
 
-            with suppress(OmniError):  # They are paid for, so they go on while the disk is full.
+            with suppress(OmniError):  # A full disk must not stop replies that are paid for.
                 if any(replies.values()):
                     await self._database.write(store)

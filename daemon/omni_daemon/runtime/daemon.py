@@ -223,7 +223,7 @@ class Daemon:
 
     async def _recover(self, session_id: str) -> None:
         """A full disk, or damage to this session, must not keep the others from being read."""
-        with contained(f"Settling session {session_id}"):
+        with contained(f"Recovering session {session_id}"):
             await self.update(session_id, turns.recover)
             return
         self.nursery.start_soon(self.session(session_id).update_when_possible, turns.recover)

@@ -16,7 +16,7 @@ _REPLAY_BYTES = 2 * limits.MIB
 
 class Listener(Protocol):
     def deliver(self, cursor: str | None, published: bytes) -> None:
-        """Takes an encoded `Published`. It must not wait: one that falls behind hangs up."""
+        """Takes an encoded `Published`. It must not block, so a slow listener disconnects."""
 
 
 class Hub:
@@ -49,11 +49,11 @@ class Hub:
                 listener.deliver(cursor, published)
 
     def subscribe(self, listener: Listener, session_id: str | None) -> None:
-        """None stands for every session."""
+        """A `session_id` of None subscribes to every session."""
         self._listeners.setdefault(session_id, set()).add(listener)
 
     def unsubscribe(self, listener: Listener, session_id: str | None = None) -> None:
-        """None ends all of the listener's subscriptions."""
+        """A `session_id` of None ends all of the listener's subscriptions."""
         for key in [session_id] if session_id else list(self._listeners):
             listeners = self._listeners.get(key, set())
             listeners.discard(listener)
@@ -84,6 +84,6 @@ def position(cursor: str) -> int:
     return int(cursor.partition("-")[2])
 
 
-def whisper(listener: Listener, event: Event) -> None:
+def publish_to(listener: Listener, event: Event) -> None:
     """Delivers an event to one listener only."""
     listener.deliver(None, msgspec.json.encode(Published(None, event)))

@@ -14,8 +14,8 @@ from omni_daemon.workspace.workspaces import Workspaces
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 
-# Long enough for a snapshot that was just taken to have reached the store.
-_SETTLE_SECONDS = 5
+# This is long enough for a snapshot that was just taken to have reached the store.
+_RECLAIM_DELAY_SECONDS = 5
 
 
 class Snapshots:
@@ -33,12 +33,12 @@ class Snapshots:
         db = self._database.reader
         recorded = [label for label in self.workspaces.unfinished() if receipts.find(db, label)]
         # It is tried again whenever that repository is used.
-        with contained("Settling a restore of files"):
+        with contained("Recovering a restore of files"):
             await self.workspaces.recover(recorded)
         for worktree in self.workspaces.worktrees():
             # A daemon died while making it, or someone has deleted it.
-            is_spare = worktree.owner is None or not os.path.isdir(worktree.root)
-            if is_spare and not snapshots.sessions_within(db, worktree.root):
+            is_abandoned = worktree.owner is None or not os.path.isdir(worktree.root)
+            if is_abandoned and not snapshots.sessions_within(db, worktree.root):
                 self._nursery.start_soon(self._remove_abandoned, worktree)
         self.reclaim_soon()
 
@@ -55,16 +55,16 @@ class Snapshots:
             self._nursery.start_soon(self._reclaim)
 
     async def _reclaim(self) -> None:
-        await trio.sleep(_SETTLE_SECONDS)
+        await trio.sleep(_RECLAIM_DELAY_SECONDS)
         self._reclaim_is_due = False
-        since = time.time_ns() - _SETTLE_SECONDS * 10**9
+        since = time.time_ns() - _RECLAIM_DELAY_SECONDS * 10**9
         wanted = await self._database.read(snapshots.wanted)
         restored = await self._database.read(snapshots.restored)
         if not await self.workspaces.reclaim(wanted, since, restored):
             self.reclaim_soon()
 
     async def redact(self, secret: str, *, erase: bool) -> int:
-        """How many snapshots hold `secret`. With `erase`, they and all stray copies are gone.
+        """Counts the snapshots that hold `secret`. With `erase`, they and all stray copies are gone.
 
         The user's own files and worktrees are not changed, so a later snapshot may hold it again.
         """

@@ -1,4 +1,4 @@
-"""From a session's record to what its engine is started with and given."""
+"""All that decides which engine a session needs, and what context that engine is given."""
 
 from pathlib import PurePath
 
@@ -16,7 +16,7 @@ from omni_protocol.messages import Message, Note
 from omni_protocol.settings import McpServer
 from omni_protocol.views import Session
 
-# Of a window that an engine reports, the share that is left beside its own prompt and a reply.
+# The history may fill this share of a window. The rest is for the engine's prompt and a reply.
 _USABLE_SHARE = 0.85
 
 
@@ -24,13 +24,14 @@ class EngineSpec(Struct, frozen=True):
     adapter: Adapter
     launch: Launch
     window: int
+    """How many tokens of history the model can take."""
 
     def can_stand_in_for(self, other: "EngineSpec") -> bool:
         same_but_env = replace(self.launch, env=other.launch.env) == other.launch
         return same_but_env and interchangeable(self.launch.env, other.launch.env)
 
     def untrusted(self) -> Problem | None:
-        """Why the engine may not start here, if the folder would have it run something."""
+        """Returns a refusal if an untrusted folder would have the engine run something."""
         launch = self.launch
         if launch.trusted or not (supplied := [*self.adapter.supplied(launch)]):
             return None
@@ -46,7 +47,7 @@ class EngineSpec(Struct, frozen=True):
             raise OmniError.of(problem)
 
     def context(self, links: list[ChainEntry], prompt: Message | None = None) -> Context:
-        """Exactly what the engine is loaded with, and what `omni context` shows."""
+        """Returns what the engine is loaded with, which is also what `omni context` shows."""
         context = derive(links, self.adapter.kind, self.window, prompt)
         adapted = self.adapter.adapt(context.messages)
         notes = [*context.notes, *(Note("engine", text) for text in adapted.notes)]

@@ -8,7 +8,7 @@ from omni_daemon.engines import events as heard
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 
-# How many notices a silence gets before it ends the turn.
+# The user is told of a silence this many times before it ends the turn.
 _ROUNDS = 30
 
 

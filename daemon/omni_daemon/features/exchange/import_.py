@@ -10,7 +10,7 @@ from omni_daemon.features.exchange.importer import Importer, failed
 from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import context_tokens
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.hub import whisper
+from omni_daemon.runtime.hub import publish_to
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
@@ -92,7 +92,7 @@ def _teller(caller: Caller, total: int) -> Callable[[int], None]:
         nonlocal last_told
         if caller.listener and total > 1 and time.monotonic() > last_told + _PROGRESS_SECONDS:
             last_told = time.monotonic()
-            whisper(caller.listener, Activity("", f"Importing file {done + 1:,} of {total:,}"))
+            publish_to(caller.listener, Activity("", f"Importing file {done + 1:,} of {total:,}"))
 
     return tell
 

@@ -3,7 +3,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.hub import whisper
+from omni_daemon.runtime.hub import publish_to
 from omni_daemon.store import chain
 from omni_protocol.events import AsideDelta
 from omni_protocol.messages import Note
@@ -22,7 +22,7 @@ async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
 
     def pass_on(text: str) -> None:
         if caller.listener:
-            whisper(caller.listener, AsideDelta(session_id, text))
+            publish_to(caller.listener, AsideDelta(session_id, text))
 
     with caller.while_present():
         answer = await daemon.ask_aside(spec, links, request.text, pass_on, payer=session_id)

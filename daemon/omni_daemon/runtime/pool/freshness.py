@@ -10,7 +10,7 @@ Stamp = dict[str, tuple[int, ...]]
 
 
 def stamp_of(spec: EngineSpec) -> Stamp | None:
-    """It differs once the program, a setting or the login has changed. None if nobody can tell.
+    """Returns the status of the program and its settings files, or None if those are not known.
 
     No file is opened, since some hold credentials.
     """

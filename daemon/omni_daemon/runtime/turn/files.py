@@ -63,7 +63,7 @@ class TurnFiles:
         self._was_sent = True
 
     async def start(self) -> str | None:
-        """The first snapshot, once it is taken."""
+        """Waits for the first snapshot, and returns its id."""
         await self._start_is_over.wait()
         return self._effect.start
 
@@ -118,7 +118,7 @@ class TurnFiles:
             snapshots.place_messages(writer.db, key, _moments(messages))
 
     def _meet_others(self, root: str) -> None:
-        """What another turn does meanwhile in a repository nested in this one is not this one's."""
+        """Notes overlapping turns, whose work in a nested repository is not this turn's."""
         overlaps = self._resources.snapshots.overlaps
         for _, met in overlaps.values():
             met.add(root)
@@ -156,7 +156,7 @@ class TurnFiles:
         except Exception as error:
             if not self._is_over:
                 effect.missing = _reason(error)
-        # Stored now, so that a fork of the running turn finds it, and so that a crash keeps it.
+        # It is stored now, so that a fork of the running turn finds it, and so that a crash keeps it.
         with suppress(OmniError):  # The turn's end tries again.
             async with self._resources.transactions.lock:
                 if not self._is_over:

@@ -31,7 +31,7 @@ class PartialReply:
         self._pieces = {"text": [], "thinking": []}
 
     def as_message(self) -> Message | None:
-        """It names no engine, because unfinished reasoning is unsigned and must go to none."""
+        """The message names no engine, so that its unsigned reasoning is never sent to one."""
         thinking, text = self.thinking, self.text
         parts: tuple[Part, ...] = (Thinking(thinking),) if thinking.strip() else ()
         parts += (Text(text),) if text.strip() else ()

@@ -28,7 +28,7 @@ class PermissionRequests:
         return [item for item, _ in self._open.values()]
 
     async def add(self, asked: Asked) -> InboxItem | None:
-        """None if the user has allowed this for the session already."""
+        """Returns its inbox item, or None if the user has allowed this for the whole session."""
         record = self._resources.record(self._session.id)
         if asked.grant in record.grants and not asked.questions:
             self._answer(asked.id, Answer(allow=True))
@@ -81,7 +81,7 @@ class PermissionRequests:
         )
 
     async def _resolve(self, resolved: events.InboxResolved, grant: str | None = None) -> None:
-        # Taken out before the first wait, so that the first answer wins.
+        # It is taken out before the first wait, so that the first answer wins.
         taken = self._open.pop(resolved.id)
 
         def go_on(writer: Writer) -> None:

@@ -1,0 +1,75 @@
+import pytest
+
+from omni_daemon.engines.events import Background
+from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
+from omni_protocol.requests.new import New
+from omni_protocol.settings import Settings
+from tests.support.in_process import eventually
+
+PURPOSE = Purpose("next turn", "s")
+
+
+async def new_session(run):
+    run.id = (await run.call(New(settings=Settings(engine="demo")))).session.id
+
+
+async def test_a_new_session_finds_its_prepared_spare(run):
+    await new_session(run)
+    [spare] = await eventually(lambda: run.engines)
+    assert await run.begin("one") is spare
+
+
+async def test_no_spare_starts_when_they_are_turned_off(run):
+    run.configure("start_ahead = false")
+    await new_session(run)
+    assert run.daemon.engine_count == 0
+
+
+async def test_only_two_spares_stay_prepared(run):
+    for _ in range(4):
+        await new_session(run)
+    await eventually(lambda: len(run.engines) == 4 and run.daemon.engine_count == 2)
+
+
+async def test_a_full_pool_releases_the_engine_that_has_been_idle_longest(run):
+    run.configure("max_engines = 2")
+    engines = [await run.turn(text, new=True) for text in ("one", "two", "three")]
+    assert [engine.is_open for engine in engines] == [False, True, True]
+
+
+async def test_a_turn_waits_for_an_engine_with_background_work(run):
+    run.configure("max_engines = 1")
+    busy = await run.turn("one")
+    await busy.emit(Background(busy=True))
+    await run.send("two", new=True)
+    assert run.engines == [busy]
+    await busy.emit(Background(busy=False))
+    assert await run.prompted("two") is not busy
+
+
+async def test_a_spare_is_claimed_and_then_rests():
+    process = EngineProcess(spec=None)
+    states = [process.state]
+    for step in (
+        lambda: process.prepare(None, PURPOSE, None, deadline=1e12),
+        lambda: process.claim(None, owner=None),
+        lambda: process.rest(deadline=1e12),
+        process.release,
+    ):
+        step()
+        states.append(process.state)
+    assert [state.name for state in states] == ["BLANK", "PREPARED", "WORKING", "IDLE", "CLOSING"]
+
+
+async def test_an_engine_that_has_worked_never_becomes_a_spare():
+    process = EngineProcess(spec=None)
+    process.work()
+    with pytest.raises(AssertionError):
+        process.prepare(None, PURPOSE, None, deadline=1e12)
+
+
+async def test_a_closing_engine_cannot_be_put_back_to_work():
+    process = EngineProcess(spec=None)
+    process.release()
+    process.work()
+    assert process.state is EngineState.CLOSING

@@ -1,0 +1,112 @@
+"""The daemon inside a test's own process, with engines that have no program behind them."""
+
+from contextlib import asynccontextmanager
+
+import trio
+
+from omni_daemon.engines.base import Adapter
+from omni_daemon.engines.events import Ended, Said
+from omni_daemon.features.caller import Caller
+from omni_daemon.servers.dispatch import dispatch
+from omni_protocol.messages import Message, Text
+from omni_protocol.requests.send import Send
+from omni_protocol.settings import Settings
+
+
+async def eventually(condition):
+    with trio.fail_after(30):
+        while not (value := condition()):
+            await trio.sleep(0.002)
+    return value
+
+
+class FakeEngine:
+    def __init__(self, launch, emit):
+        self.launch, self.emit = launch, emit
+        self.memory, self.prompts = [], []
+        self.is_open = True
+
+    async def load(self, context):
+        self.memory += [message.text for message in context]
+
+    async def send(self, prompt):
+        self.memory.append(prompt.text)
+        self.prompts.append(prompt.text)
+
+    async def interrupt(self):
+        await self.emit(Ended())
+
+    async def reply(self, text):
+        self.memory.append(text)
+        await self.emit(Said(Message("assistant", (Text(text),))))
+        await self.emit(Ended())
+
+
+class FakeAdapter(Adapter):
+    kind = "demo"
+
+    def __init__(self):
+        self.engines = []
+
+    def window(self, model):
+        return 10**9
+
+    def settings_files(self, launch):
+        return ()
+
+    @asynccontextmanager
+    async def open(self, launch, scratch, emit):
+        self.engines.append(engine := FakeEngine(launch, emit))
+        try:
+            yield engine
+        finally:
+            engine.is_open = False
+
+
+class InProcess:
+    def __init__(self, daemon, adapter, folder):
+        self.daemon, self.engines, self._folder = daemon, adapter.engines, folder
+        self.id = None
+        """The session of the last send."""
+
+    def configure(self, text):
+        (self._folder / "config.toml").write_text(text)
+
+    async def call(self, request, env=None):
+        caller = Caller("test", cwd=str(self._folder), env=env or {})
+        return await dispatch(self.daemon, caller, request)
+
+    @property
+    def live(self):
+        return self.daemon.session(self.id)
+
+    @property
+    def session(self):
+        return self.daemon.record(self.id).session
+
+    async def send(self, text, new=False, env=None, **fields):
+        session = None if new else self.id
+        request = Send(text=text, session=session, settings=Settings(engine="demo"), **fields)
+        accepted = await self.call(request, env)
+        self.id = accepted.session.id
+        return accepted
+
+    async def prompted(self, text):
+        """Waits for the engine that has just been given this prompt."""
+        return await eventually(
+            lambda: next((e for e in self.engines if e.is_open and e.prompts[-1:] == [text]), None)
+        )
+
+    async def begin(self, text, **fields):
+        await self.send(text, **fields)
+        return await self.prompted(text)
+
+    async def rest(self):
+        await eventually(lambda: self.live.turn is None)
+
+    async def turn(self, text, **fields):
+        """Has a whole turn, and returns the engine that answered."""
+        engine = await self.begin(text, **fields)
+        await engine.reply(f"re: {text}")
+        await self.rest()
+        return engine
