@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from omni_daemon.engines.base import Adapter, Environment, Supplied
+from omni_daemon.system.atomic_write import write_atomically
 from omni_daemon.workspace.checkout import find_checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol import paths
@@ -26,9 +27,8 @@ def is_trusted(adapter: Adapter, env: Environment, cwd: str) -> bool:
 
 def grant(cwd: str) -> None:
     folders = sorted({*_trusted(), _project_of(_in_origin(cwd))})
-    draft = Path(f"{paths.trust_file()}.new")
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(folders)) + b"\n")
-    draft.replace(paths.trust_file())
+    text = msgspec.json.format(msgspec.json.encode(folders)) + b"\n"
+    write_atomically(Path(paths.trust_file()), text, durable=True)
 
 
 def refusal(cwd: str, supplied: Iterable[Supplied]) -> Problem:

@@ -118,7 +118,7 @@ class TurnFiles:
             snapshots.place_messages(writer.db, key, _moments(messages))
 
     def _meet_others(self, root: str) -> None:
-        """Notes overlapping turns, whose work in a nested repository is not this turn's."""
+        """Notes concurrent turns. Their work in a nested repository is not this turn's."""
         overlaps = self._resources.snapshots.overlaps
         for _, met in overlaps.values():
             met.add(root)
