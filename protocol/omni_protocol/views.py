@@ -58,6 +58,28 @@ class Session(Struct, kw_only=True):
     """Why the last turn failed."""
 
 
+ToolKind = Literal["read", "edit", "search", "execute", "fetch", "other"]
+"""What a tool does, in the terms of the Agent Client Protocol."""
+
+
+class CallSummary(Struct, omit_defaults=True, kw_only=True):
+    """What a tool call does, in the same terms for every engine."""
+
+    kind: ToolKind = "other"
+    subject: str = ""
+    """One line to follow the tool's name: a path, a search pattern or a command."""
+    paths: tuple[str, ...] = ()
+    """The files or folders that the call names, spelled as in `subject`."""
+    diff: tuple[str, ...] = ()
+    """The first lines of the change that the call makes. Each may be cut short."""
+    more_diff_lines: int = 0
+    """How many lines of the change are not in `diff`."""
+    added: int = 0
+    """How many lines the whole change adds."""
+    removed: int = 0
+    """How many lines the whole change removes."""
+
+
 class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     id: str
     index: int | None
@@ -70,6 +92,10 @@ class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     time: float
     model: str | None = None
     synthetic: bool = False
+    call_summaries: dict[str, CallSummary] = {}
+    """A brief message has a summary of each tool call here, by the call's id."""
+    result_summary: tuple[str, ...] = ()
+    """A brief tool message has the first three lines of the tool's own output here."""
 
 
 class ShownNote(Struct, omit_defaults=True):

@@ -18,7 +18,7 @@ def main(is_deep: bool) -> None:
     config = ConfigFile(paths.config_file())
     if is_deep:
         leave_network()
-        findings = trio.run(deep.rehearse_all, config.last_good(), os.environ.get("PATH", ""))
+        findings = trio.run(deep.check_engines, config.last_good(), os.environ.get("PATH", ""))
     else:
         findings = trio.run(checks.check_all, config, dict(os.environ), os.getcwd())
     sys.stdout.buffer.write(msgspec.json.encode(findings))

@@ -15,6 +15,7 @@ import trio
 
 from omni_daemon.doctor.checks import for_each
 from omni_daemon.engines import registry
+from omni_daemon.engines.base import Adapter
 from omni_daemon.features.caller import Caller
 from omni_daemon.mock_model import Item, ModelServer, flatten, prepare_home, recounts
 from omni_daemon.runtime.daemon import Daemon
@@ -34,21 +35,21 @@ from omni_protocol.settings import Settings
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 150
+_TIMEOUT_SECONDS = 150
 _PIXEL = Attachment(
     "image/png",
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC",
 )
 _CALLS = "THINK RUN echo left-$((1+1)) ;; RUN echo right-$((1+2))"
-_GONE, _EDITED = "forget-me", "/edited, and no command"
-_KEPT = (_PIXEL.data, "left-2", "right-3", _EDITED)
+_REMOVED, _EDITED = "forget-me", "/edited, and no command"
+_MUST_ARRIVE = (_PIXEL.data, "left-2", "right-3", _EDITED)
 
 
-async def rehearse_all(config: Config, path: str) -> list[Finding]:
+async def check_engines(config: Config, path: str) -> list[Finding]:
     """`path` is the user's PATH, the only part of their environment that an engine gets."""
     env = {"PATH": path}
     commands = {
-        name: (adapter.kind, adapter.command(table, env))
+        name: (adapter, adapter.command(table, env))
         for name in registry.names(config)
         if registry.is_installed(config, name, env)
         for adapter, table in [registry.lookup(config, name)]
@@ -57,10 +58,8 @@ async def rehearse_all(config: Config, path: str) -> list[Finding]:
     return await for_each(programs, lambda name: _check(f"{name} deep", *commands[name], path))
 
 
-async def _check(subject: str, kind: str, command: list[str], path: str) -> Finding:
-    # Arguments may lead to another machine or login, and an unknown agent may find its own.
-    words = [Path(command[0]).name, *command[1:]]
-    if not (words == ["opencode", "acp"] if kind == "acp" else len(words) == 1):
+async def _check(subject: str, adapter: Adapter, command: list[str], path: str) -> Finding:
+    if not adapter.obeys_mock_model(command):
         text = "Not tried: omni cannot be sure that this command would use the scripted model."
         return Finding(subject=subject, status="skipped", text=text)
     try:
@@ -68,9 +67,9 @@ async def _check(subject: str, kind: str, command: list[str], path: str) -> Find
             tempfile.TemporaryDirectory(prefix="omni-doctor-", ignore_cleanup_errors=True) as root,
             ModelServer() as model,
         ):
-            await _rehearse(Path(root).resolve(), model, kind, command, path)
+            await _run_scenario(Path(root).resolve(), model, adapter, command, path)
     except Exception as error:
-        tested = registry.adapter_for(kind).tested_version
+        tested = adapter.tested_version
         fix = f"Do not rely on edits there. Install {tested or 'another version'}, or upgrade omni."
         return Finding(
             subject=subject,
@@ -79,17 +78,17 @@ async def _check(subject: str, kind: str, command: list[str], path: str) -> Find
             fix=fix,
             path=command[0],
         )
-    form = "as a transcript" if kind == "acp" else "intact"
+    form = "intact" if adapter.takes_history else "as a transcript"
     text = f"An edited history with tool calls and an image arrived {form}."
     return Finding(subject=subject, status="ok", text=text, path=command[0])
 
 
-async def _rehearse(
-    root: Path, model: ModelServer, kind: str, command: list[str], path: str
+async def _run_scenario(
+    root: Path, model: ModelServer, adapter: Adapter, command: list[str], path: str
 ) -> None:
     (root / "project").mkdir()
     (root / "config.toml").write_text(
-        f"[files]\nsnapshots = false\n[engines.{kind}]\n"
+        f"[files]\nsnapshots = false\n[engines.{adapter.kind}]\n"
         f"command = {json.dumps(command, ensure_ascii=False)}\n",
         "utf-8",
     )
@@ -97,19 +96,20 @@ async def _rehearse(
     database = Database(str(root / "omni.db"))
     async with trio.open_nursery() as nursery:
         daemon = Daemon(nursery, ConfigFile(str(root / "config.toml")), database)
-        with trio.move_on_after(_PATIENCE_SECONDS) as waiting:
-            context = await _Talk(daemon, caller).edit_and_go_on(kind)
+        with trio.move_on_after(_TIMEOUT_SECONDS) as waiting:
+            context = await _Scenario(daemon, caller).edit_and_go_on(adapter.kind)
         nursery.cancel_scope.cancel()
     database.close()
     if waiting.cancelled_caught:
-        raise OmniError("engine_died", f"It had not finished after {_PATIENCE_SECONDS} seconds.")
+        raise OmniError("engine_died", f"It had not finished after {_TIMEOUT_SECONDS} seconds.")
     if not model.requests:
         raise OmniError("unsupported", "It never called the scripted model.")
-    if fault := _fault(model.last.items, model.last.raw.decode(), context, kind == "acp"):
+    got, raw = model.last.items, model.last.raw.decode()
+    if fault := _fault(got, raw, context, as_transcript=not adapter.takes_history):
         raise OmniError("unsupported", f"The edited history did not arrive intact: {fault}.")
 
 
-class _Talk:
+class _Scenario:
     def __init__(self, daemon: Daemon, caller: Caller) -> None:
         self._daemon, self._caller = daemon, caller
 
@@ -118,7 +118,7 @@ class _Talk:
         settings = Settings(engine=engine, permissions="all")
         session = await self._send(Send(text=_CALLS, attachments=(_PIXEL,), settings=settings))
         count = len((await self._call(Show(session=session, last=None))).messages)
-        for text in (f"first {_GONE}", f"second {_GONE}"):
+        for text in (f"first {_REMOVED}", f"second {_REMOVED}"):
             await self._send(Send(text=text, session=session))
         # One exchange is dropped. The other is rewritten, and moves to the front.
         plan = f"edit {count}\nedit {count + 1}\npick 0-{count - 1}"
@@ -142,12 +142,14 @@ class _Talk:
         return session
 
 
-def _fault(got: Sequence[Item], raw: str, context: Sequence[Item], is_told: bool) -> str | None:
-    if _GONE in raw:
+def _fault(
+    got: Sequence[Item], raw: str, context: Sequence[Item], *, as_transcript: bool
+) -> str | None:
+    if _REMOVED in raw:
         return "the model still got words that were removed"
-    if lost := [words for words in _KEPT if not any(words in item.content for item in got)]:
+    if lost := [words for words in _MUST_ARRIVE if not any(words in item.content for item in got)]:
         return f"the model did not get {'the image' if lost[0] == _PIXEL.data else repr(lost[0])}"
-    if is_told:
+    if as_transcript:
         return None if recounts(got, context) else "the transcript lacks messages, or their order"
     for sent, shown in zip_longest(got, context):
         if sent != shown:

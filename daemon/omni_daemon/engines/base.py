@@ -102,6 +102,12 @@ class Adapter(ABC):
     thinking_levels: ClassVar[tuple[ThinkingLevel, ...]] = ()
     permission_modes: ClassVar[tuple[Permissions, ...]] = ("read-only", "ask", "edits", "all")
     takes_system_prompt: ClassVar[bool] = True
+    reports_cut_replies: ClassVar[bool] = True
+    """Whether the engine says so when a limit on tokens cut a reply short."""
+    takes_history: ClassVar[bool] = True
+    """False if a history can only be given as a transcript inside a prompt."""
+    redact_warning: ClassVar[str | None] = None
+    """Tells the user where the engine may keep a secret that `omni redact` cannot erase."""
 
     @abstractmethod
     def open(
@@ -137,6 +143,13 @@ class Adapter(ABC):
             message = f"{command[0]} is not installed, or not on PATH."
             raise OmniError("not_installed", message, self.install_hint)
         return [str(Path(program).absolute()), *command[1:]]
+
+    def obeys_mock_model(self, command: Sequence[str]) -> bool:
+        """Whether this command is sure to call the mock model when it is given the mock's home.
+
+        Arguments may lead to another machine or login, so only the bare program counts.
+        """
+        return len(command) == 1
 
     def settings_files(self, launch: Launch) -> Iterable[str] | None:
         """Where its settings, login and instructions may be.

@@ -2,9 +2,11 @@
 
 import difflib
 from functools import cache
+from importlib.util import find_spec
 from pkgutil import resolve_name
 
 from omni_daemon.engines.base import Adapter, Environment
+from omni_daemon.engines.common.tools import Tools
 from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError
 
@@ -26,6 +28,16 @@ VENDORS = ("claude", "codex", "gemini")
 def adapter_for(kind: str) -> Adapter:
     adapter: Adapter = resolve_name(_ADAPTERS[kind])()
     return adapter
+
+
+def all_adapters() -> list[Adapter]:
+    return [adapter_for(kind) for kind in _ADAPTERS]
+
+
+def all_tools() -> list[Tools]:
+    """Returns `TOOLS` from each engine's tools.py, where it has one. No adapter is imported."""
+    modules = (f"{adapter.rpartition('.')[0]}.tools" for adapter in _ADAPTERS.values())
+    return [resolve_name(f"{module}:TOOLS") for module in modules if find_spec(module)]
 
 
 def names(config: Config) -> list[str]:

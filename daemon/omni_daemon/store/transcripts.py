@@ -1,9 +1,10 @@
-"""Chains as clients see them."""
+"""Turns stored chains of messages into the transcripts that clients are shown."""
 
 import json
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.tool_summaries import summarise_call, summarise_result
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import ChainEntry, describe_cut
 from omni_daemon.history.tokens import tokens_of
@@ -28,6 +29,7 @@ from omni_protocol.messages import (
     Opaque,
     Part,
     Text,
+    ToolCall,
     ToolResult,
     text_of,
 )
@@ -51,9 +53,9 @@ def _brief(part: Part) -> Part:
 
 
 def shown_message(message: Message, index: int | None, brief: bool) -> ShownMessage:
-    kept = [part for part in message.parts if not isinstance(part, Opaque)]
-    parts = tuple(map(_brief, kept) if brief else kept)
-    return ShownMessage(
+    visible = [part for part in message.parts if not isinstance(part, Opaque)]
+    parts = tuple(map(_brief, visible) if brief else visible)
+    shown = ShownMessage(
         id=message.id,
         index=index,
         role=message.role,
@@ -64,6 +66,13 @@ def shown_message(message: Message, index: int | None, brief: bool) -> ShownMess
         model=message.model,
         synthetic=message.synthetic,
     )
+    if brief:
+        for part in parts:
+            if isinstance(part, ToolCall):
+                shown.call_summaries[part.id] = summarise_call(part)
+            elif isinstance(part, ToolResult):
+                shown.result_summary = summarise_result(part)
+    return shown
 
 
 def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
@@ -82,7 +91,7 @@ def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
 def _as_said(
     message: Message, index: int | None, mentioned: Mentioned, brief: bool
 ) -> ShownMessage:
-    """With all that an export holds of it. What was not typed is among its parts, not its text."""
+    """Shows all that an export holds of a message. What was not typed is in `parts` only."""
     shown = shown_message(in_plain_words(message), index, brief)
     blocks = (Text(json.dumps(each.data), each.data["type"]) for each in foreign_blocks(message))
     attached = [*mentioned.get(message.id, ()), *blocks]
@@ -117,7 +126,7 @@ def _transcript(
 
 def one_message(db: Db, record: StoredSession, node: Node, brief: bool) -> Transcript:
     message = chain.get_message(db, node.entry)
-    # What a prompt named with @ is kept with the message after it.
+    # What a prompt named with @ is visible with the message after it.
     following = chain.at_index(db, record.head, node.count) if message.role == "user" else None
     mentioned = mentioned_in([chain.get_entry(db, following.entry)] if following else [])
     return Transcript(record.session, [_as_said(message, node.count - 1, mentioned, brief)], [])
@@ -126,7 +135,7 @@ def one_message(db: Db, record: StoredSession, node: Node, brief: bool) -> Trans
 def page(
     db: Db, record: StoredSession, last: int | None, before: int | None, brief: bool
 ) -> Transcript:
-    """The `last` messages that come before an index, or before the end."""
+    """Returns the `last` messages that come before an index, or before the end."""
     head = record.head
     if before is not None and (following := chain.at_index(db, head, before)):
         head = following.parent

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import get_args
 
 from msgspec.structs import replace
@@ -33,6 +34,8 @@ class AcpAdapter(Adapter):
     # Not read-only: an agent need not ask before it writes.
     permission_modes = ("ask", "edits", "all")
     takes_system_prompt = False
+    takes_history = False
+    redact_warning = "An ACP agent keeps its own record of each session."
 
     @asynccontextmanager
     async def open(self, launch: Launch, scratch: Scratch, emit: Emit) -> AsyncIterator[Engine]:
@@ -60,6 +63,10 @@ class AcpAdapter(Adapter):
             for each in context
         )
         return Adapted([message for message in told if message.parts], [_NOTE] if context else [])
+
+    def obeys_mock_model(self, command: Sequence[str]) -> bool:
+        """An unknown agent may find a login of its own, so only opencode counts."""
+        return [Path(command[0]).name, *command[1:]] == ["opencode", "acp"]
 
     def supplied(self, launch: Launch) -> Iterator[Supplied]:
         return trust.supplied(launch)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from omni_daemon.engines.acp.wire import Tool, ToolContent
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.common.permissions import as_json, diff, one_line
+from omni_daemon.engines.common.diffs import file_diff
+from omni_daemon.engines.common.permissions import as_json, one_line
 from omni_daemon.engines.events import Asked
 
 # A change to these can make programs run later, so it is more than an edit.
@@ -43,7 +44,7 @@ def question(asked_id: str, tool: Tool, cwd: str) -> Asked:
             grant = f"{name}: {detail}"
         case _ if diffs := _diffs(tool):
             subject = ", ".join(_paths(tool, cwd))
-            detail = "\n".join(diff(d.path, d.old_text or "", d.new_text or "") for d in diffs)
+            detail = "\n".join(file_diff(d.path, d.old_text or "", d.new_text or "") for d in diffs)
             grant = f"edits in {cwd}" if _edits_inside(tool, cwd) else f"{name}: {subject}"
         case arguments:
             detail = as_json(arguments) if arguments else subject

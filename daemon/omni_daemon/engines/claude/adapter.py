@@ -50,6 +50,11 @@ class ClaudeAdapter(Adapter):
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
+    redact_warning = (
+        "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
+        "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
+        "search all of ~/.claude and $TMPDIR/claude-UID/."
+    )
 
     def open(
         self, launch: Launch, scratch: Scratch, emit: Emit

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from omni_daemon.engines.claude.options import READING_TOOLS
-from omni_daemon.engines.common.permissions import as_json, denial, diff, one_line
+from omni_daemon.engines.common.diffs import file_diff
+from omni_daemon.engines.common.permissions import as_json, denial, one_line
 from omni_daemon.engines.events import Asked
 from omni_protocol import limits
 from omni_protocol.settings import Answer, Permissions, Question
@@ -80,13 +81,13 @@ def _description(request: ToolRequest) -> tuple[str, str]:
             unconfined = request.input.get("dangerouslyDisableSandbox")
             return command, f"# Outside the sandbox\n{command}" if unconfined else command
         case "Write", {"file_path": str(path), "content": str(new)}:
-            return path, diff(path, _present_text(path), new)
+            return path, file_diff(path, _present_text(path), new)
         case "Edit", {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
             before = _present_text(path)
             if not old or old not in before:  # Claude Code also matches other quotes and newlines.
-                return path, diff(path, old, new)
+                return path, file_diff(path, old, new)
             count = -1 if request.input.get("replace_all") else 1
-            return path, diff(path, before, before.replace(old, new, count))
+            return path, file_diff(path, before, before.replace(old, new, count))
         case "ExitPlanMode", {"plan": str(plan)}:
             return "carry out this plan", plan
     arguments = as_json(request.input)

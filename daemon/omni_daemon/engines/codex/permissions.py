@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from omni_daemon.engines.codex.items import Json, compact_json
-from omni_daemon.engines.common.permissions import as_json, diff, one_line
+from omni_daemon.engines.common.diffs import file_diff
+from omni_daemon.engines.common.permissions import as_json, one_line
 from omni_daemon.engines.events import Asked
 from omni_protocol.settings import Answer, Question
 
@@ -70,7 +71,9 @@ def _diff(change: Json) -> str:
         return f"--- {path}\n+++ {kind.get('move_path') or path}\n{text}"
     # For a whole file Codex gives the content.
     return (
-        diff(path, "", text) if kind["type"] == "add" else f"Delete {path}\n{diff(path, text, '')}"
+        file_diff(path, "", text)
+        if kind["type"] == "add"
+        else f"Delete {path}\n{file_diff(path, text, '')}"
     )
 
 

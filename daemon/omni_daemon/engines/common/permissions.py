@@ -1,7 +1,6 @@
 """How a request for permission is put to a person, on every engine."""
 
 import json
-from difflib import unified_diff
 
 from omni_protocol.messages import Message, Text
 
@@ -16,11 +15,6 @@ def one_line(text: str) -> str:
 
 def as_json(arguments: object) -> str:
     return json.dumps(arguments, indent=2, ensure_ascii=False)
-
-
-def diff(path: str, old: str, new: str) -> str:
-    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
-    return "\n".join(unified_diff(before, after, path, path, lineterm="")) or f"{path}: same lines"
 
 
 def denial(reason: str | None) -> str:

@@ -52,6 +52,8 @@ class GeminiAdapter(Adapter):
     models = tuple(_ALIASES)
     tested_version = TESTED_VERSION
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
+    reports_cut_replies = False
+    redact_warning = "If you typed it in `omni open`, Gemini has it in ~/.gemini/tmp/*/logs.json."
     # No thinking levels: Gemini takes them only from the user's or the project's settings.
 
     @asynccontextmanager

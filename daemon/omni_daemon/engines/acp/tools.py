@@ -1,0 +1,16 @@
+"""The names and arguments of opencode's tools. Those of other ACP agents are not known."""
+
+from omni_daemon.engines.common.tools import Tools
+
+TOOLS = Tools(
+    names={
+        "read": ["read"],
+        "edit": ["edit", "write", "apply_patch"],
+        "search": ["grep", "glob"],
+        "execute": ["bash"],
+        "fetch": ["webfetch", "websearch"],
+    },
+    path_arguments=["filePath", "path"],
+    replacement_arguments=[("oldString", "newString")],
+    nested_arguments=["patchText"],
+)

@@ -1,0 +1,94 @@
+"""Summarises tool calls and their results, so that no client needs to know an engine's tools.
+
+A history may mix engines, and an imported message may name none. So every call is read with
+what all engines say of their tools.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+
+from omni_daemon.engines import registry
+from omni_daemon.engines.common.diffs import compact_diff
+from omni_daemon.engines.common.tools import Script, Tools
+from omni_protocol.messages import ToolCall, ToolResult, first_line, text_of
+from omni_protocol.views import CallSummary, ToolKind
+
+_DIFF_LINES = 24
+_RESULT_LINES = 3
+_LINE_LENGTH = 500
+
+
+class _Vocabulary:
+    """What all engines say of their tools, merged."""
+
+    def __init__(self, engines: list[Tools]) -> None:
+        self.kinds: dict[str, ToolKind] = {
+            name: kind for each in engines for kind, names in each.names.items() for name in names
+        }
+        self._paths = dict.fromkeys(key for each in engines for key in each.path_arguments)
+        self._nested = dict.fromkeys(key for each in engines for key in each.nested_arguments)
+        self._replacements = dict.fromkeys(
+            pair for each in engines for pair in each.replacement_arguments
+        )
+        self._script_readers = [each.read_script for each in engines if each.read_script]
+        self.wrapper = re.compile("|".join(filter(None, (e.output_wrapper for e in engines))))
+
+    def path(self, arguments: dict[str, object]) -> str | None:
+        values = map(arguments.get, self._paths)
+        return next((value for value in values if isinstance(value, str)), None)
+
+    def script(self, text: str) -> Script:
+        scripts = (read(text) for read in self._script_readers)
+        return next((each for each in scripts if each.diff or each.commands), Script())
+
+    def diff(self, arguments: object) -> Iterator[str]:
+        # A model chooses the arguments, so their depth must not be able to exhaust the stack.
+        pending = [arguments]
+        while pending:
+            match pending.pop():
+                case str(text):
+                    yield from self.script(text).diff
+                case list(edits):
+                    pending += reversed(edits)
+                case dict(edit):
+                    for old, new in self._replacements:
+                        if isinstance(edit.get(old), str) and isinstance(edit.get(new), str):
+                            yield from compact_diff(edit[old], edit[new])
+                    if isinstance(edit.get("content"), str) and self.path(edit) is not None:
+                        yield from compact_diff("", edit["content"])
+                    pending += (edit[key] for key in reversed(self._nested) if key in edit)
+
+
+@cache
+def _vocabulary() -> _Vocabulary:
+    return _Vocabulary(registry.all_tools())
+
+
+def summarise_call(call: ToolCall) -> CallSummary:
+    vocabulary = _vocabulary()
+    if isinstance(call.input, str):
+        script = vocabulary.script(call.input)
+        paths, diff = tuple(script.paths), script.diff
+        subject = "; ".join([*(f"edit {path}" for path in paths), *script.commands]) or call.input
+    else:
+        path = vocabulary.path(call.input)
+        paths, diff = (path,) if path else (), list(vocabulary.diff(call.input))
+        candidates = (call.input.get("pattern"), path) if path else call.input.values()
+        subject = next((each for each in candidates if isinstance(each, str)), "")
+    return CallSummary(
+        kind=vocabulary.kinds.get(call.name.lower(), "other"),
+        subject=first_line(subject, _LINE_LENGTH),
+        paths=paths,
+        diff=tuple(line[:_LINE_LENGTH] for line in diff[:_DIFF_LINES]),
+        more_diff_lines=len(diff[_DIFF_LINES:]),
+        added=sum(line.startswith("+") for line in diff),
+        removed=sum(line.startswith("-") for line in diff),
+    )
+
+
+def summarise_result(result: ToolResult) -> tuple[str, ...]:
+    """Returns the first lines of the tool's own output that are not blank."""
+    lines = _vocabulary().wrapper.sub("", text_of(result.content)).splitlines()
+    return tuple(line[:_LINE_LENGTH] for line in islice(filter(str.strip, lines), _RESULT_LINES))
