@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from omni_client.acp import config_options, params, slash
 from omni_client.acp.content import message_in
-from omni_client.acp.rpc import NOT_FOUND, Editor, Json
+from omni_client.acp.rpc import NOT_FOUND, Editor
 from omni_client.acp.thread import CLIENT, Thread
 from omni_client.acp.trust import ask_to_trust
 from omni_client.sdk.connection import connect, dial, greet
-from omni_protocol import framing, version
+from omni_protocol import acp, framing, version
+from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFrame, RequestId
 from omni_protocol.requests.ls import ListSessions
@@ -27,7 +28,7 @@ from omni_protocol.requests.trust import Trust
 from omni_protocol.settings import Settings
 
 _INTRODUCTION = {
-    "protocolVersion": 1,
+    "protocolVersion": acp.VERSION,
     "agentInfo": {"name": "omni", "version": version.VERSION},
     "authMethods": [],
     "agentCapabilities": {

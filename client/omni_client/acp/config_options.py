@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from omni_client.acp.rpc import Json
+from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.set import Choices
 from omni_protocol.settings import Permissions, Settings

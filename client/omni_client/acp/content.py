@@ -1,20 +1,19 @@
-"""An editor's content blocks as a message, and text as a block."""
+"""Converts an editor's content blocks to a message, and text to a code block."""
 
-import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from omni_client.acp import params
-from omni_client.acp.rpc import Json
 from omni_client.inputs import attachment_of
 from omni_client.terminal import visible
+from omni_protocol.markdown import fenced
 from omni_protocol.messages import Attachment, Text
 
 Attachments = tuple[Attachment | Text, ...]
 
 
 def message_in(blocks: Iterable[params.Block]) -> tuple[str, Attachments]:
-    """A resource is attached, which makes it data, and its address stands where it was named."""
+    """A resource becomes an attachment, and its URI stays at its place in the text."""
     pieces: list[str] = []
     attachments: list[Attachment | Text] = []
     for block in blocks:
@@ -39,15 +38,10 @@ def message_in(blocks: Iterable[params.Block]) -> tuple[str, Attachments]:
 
 
 def _mention(uri: str) -> str:
-    """In a form that no engine takes for a /command or an @file."""
+    """Quotes the URI, so that no engine takes it for a /command or an @file."""
     return f"<{quote(uri, safe=':/?#&=%+,~')}>"
 
 
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
-def fenced(text: str, language: str = "") -> str:
-    """Markdown that shows `text` as it is."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{visible(text.rstrip())}\n{fence}"
+def code_block(text: str, language: str = "") -> str:
+    """Returns Markdown that shows `text` literally, with control characters spelled out."""
+    return fenced(visible(text.rstrip()), language)

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 
-from omni_client.acp.content import fenced, text_block
-from omni_client.acp.rpc import Editor, Json
+from omni_client.acp.content import code_block
+from omni_client.acp.rpc import Editor
+from omni_client.render.diff import is_diff
 from omni_client.render.transcript import in_order
 from omni_client.render.words import counted
 from omni_client.sdk.connection import Connection
+from omni_protocol.acp import Json, image_block, text_block
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import (
     Attachment,
@@ -49,7 +51,7 @@ class Display:
 
     def remark(self, text: str, verbatim: str = "") -> None:
         """omni's own words. The blank lines are for editors that run all chunks together."""
-        body = f"\n\n{fenced(verbatim)}" if verbatim else ""
+        body = f"\n\n{code_block(verbatim)}" if verbatim else ""
         self._chunk("agent_message_chunk", text_block(f"\n\n※ {text}{body}\n\n"), new_message_id())
 
     def delta(self, kind: str, text: str) -> None:
@@ -113,7 +115,7 @@ class Display:
         for part in message.parts:
             match part:
                 case Attachment() if part.data and part.media_type.startswith("image/"):
-                    block = {"type": "image", "mimeType": part.media_type, "data": part.data}
+                    block = image_block(part.media_type, part.data)
                 case Text(name=None):
                     block = text_block(part.text)
                 case Text() | Attachment():
@@ -142,8 +144,8 @@ class Display:
 
 
 def tool_content(text: str) -> list[Json]:
-    language = "diff" if "\n@@ " in text else ""
-    return [{"type": "content", "content": text_block(fenced(text, language))}] if text else []
+    language = "diff" if is_diff(text) else ""
+    return [{"type": "content", "content": text_block(code_block(text, language))}] if text else []
 
 
 def outline(transcript: Transcript) -> str:

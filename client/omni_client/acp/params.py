@@ -2,38 +2,35 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
+from omni_protocol.acp import Camel
 from omni_protocol.framing import RequestId
 
 
-class _Camel(Struct, rename="camel"):
-    pass
-
-
-class Initialize(_Camel):
+class Initialize(Camel):
     protocol_version: int
 
 
-class _Variable(_Camel):
+class _Variable(Camel):
     name: str
     value: str
 
 
-class Server(_Camel):
+class Server(Camel):
     name: str
     command: str | None = None
-    """None for one that is reached over HTTP."""
+    """This is None for a server that is reached over HTTP."""
     args: tuple[str, ...] = ()
     env: tuple[_Variable, ...] = ()
 
 
-class NewSession(_Camel):
+class NewSession(Camel):
     cwd: str
     mcp_servers: tuple[Server, ...] = ()
 
 
-class InSession(_Camel):
+class InSession(Camel):
     session_id: str
 
 
@@ -42,7 +39,7 @@ class OpenSession(InSession):
     mcp_servers: tuple[Server, ...] = ()
 
 
-class ListSessions(_Camel):
+class ListSessions(Camel):
     cwd: str | None = None
     cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,9}$")] | None = None
 
@@ -56,29 +53,29 @@ class SetMode(InSession):
     mode_id: str
 
 
-class CancelRequest(_Camel):
+class CancelRequest(Camel):
     request_id: RequestId
 
 
-class TextBlock(_Camel, tag="text"):
+class TextBlock(Camel, tag="text"):
     text: str
 
 
-class ImageBlock(_Camel, tag="image"):
+class ImageBlock(Camel, tag="image"):
     data: bytes
 
 
-class LinkBlock(_Camel, tag="resource_link"):
+class LinkBlock(Camel, tag="resource_link"):
     uri: str
 
 
-class _Resource(_Camel):
+class _Resource(Camel):
     uri: str
     text: str | None = None
     blob: bytes = b""
 
 
-class ResourceBlock(_Camel, tag="resource"):
+class ResourceBlock(Camel, tag="resource"):
     resource: _Resource
 
 

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from omni_protocol import framing, limits
+from omni_protocol.acp import Json
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFrame, PendingCalls, RequestId
 from omni_protocol.lines import LineBuffer
 
-Json = dict[str, Any]
-
 NOT_FOUND = -32002
-# Never -32000, at which an editor starts a login, and omni has none.
+# This is not omni's usual -32000, which in ACP tells the editor to start a login.
 _FAILED = -32603
 
 

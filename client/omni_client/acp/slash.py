@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from omni_client.acp.content import Attachments
 from omni_client.acp.display import outline
-from omni_client.acp.rpc import Json
 from omni_client.acp.thread import Thread
+from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.edit_history import ApplyPlan, GetPlan, Target

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 from omni_client.acp import config_options, params
 from omni_client.acp.display import Display
-from omni_client.acp.rpc import Editor, Json
+from omni_client.acp.rpc import Editor
 from omni_client.acp.subscription import Link
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol import events
+from omni_protocol.acp import Json
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.set import GetChoices, Set

@@ -22,7 +22,7 @@ from omni_client.chat.external import existing
 from omni_client.chat.link import call_apart
 from omni_client.chat.rows import row
 from omni_client.chat.state import COMMAND_PREFIX, Chat
-from omni_client.render.words import counted
+from omni_client.render.words import counted, parse_engine
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.ask import Ask
@@ -140,8 +140,8 @@ def change_setting(chat: Chat, typed: str) -> None:
         raise OmniError("usage", f"Cannot set {typed}.", usage)
     changes: dict[str, str | None] = {name: value}
     if name == "engine":
-        engine, _, model = value.partition(":")
-        changes = {"engine": engine, "model": model or None}
+        engine, model = parse_engine(value)
+        changes = {"engine": engine or "", "model": model}
     base = {} if chat.session.id else asdict(chat.settings)
     try:
         settings = msgspec.convert(base | changes, Settings)

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from omni_client.chat.rows import fitted, row, width
+from omni_client.render.diff import CHANGE_STYLES
 from omni_client.render.words import counted
-from omni_client.terminal import Style
 from omni_protocol.messages import ToolCall, ToolResult, describe_call, text_of
 
 _PATHS = ("file_path", "filePath", "path")
@@ -24,7 +24,6 @@ _WRAPPING = re.compile(
     r"\AScript completed\nWall time .*\nOutput:|\A<untrusted_context>(?:\s*Output:)?"
     r"|</untrusted_context>\Z"
 )
-_DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 _DIFF_ROWS, _ERROR_ROWS = 24, 3
 # Comparing takes quadratic time at worst.
 _MOST_COMPARED_LINES = 2000
@@ -101,7 +100,7 @@ def finished(call: ToolCall, result: ToolResult, cwd: str, with_diff: bool) -> l
     rows = [row(("● ", "green"), name, (f"  {outcome}".rstrip(), "dim"))]
     if with_diff:
         rows += [
-            row((f"  {line.expandtabs(4)}", _DIFF_STYLES.get(line[:1], "dim")))
+            row((f"  {line.expandtabs(4)}", CHANGE_STYLES.get(line[:1], "dim")))
             for line in changes[:_DIFF_ROWS]
         ]
         if changes[_DIFF_ROWS:]:

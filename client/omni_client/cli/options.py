@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from omni_client.cli.parameters import Argument, Option
+from omni_client.render.words import parse_engine
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Permissions, Settings, ThinkingLevel
 
@@ -42,13 +43,14 @@ def session_and_rest(
 ) -> tuple[str | None, str | None]:
     """Reads `[SESSION] WHAT`, where one word alone is WHAT."""
     words = words or []
-    if len(words) > 2 - (option is not None):
+    most = 2 if option is None else 1
+    if len(words) > most:
         raise OmniError("usage", "There are too many arguments.", f"Put the {what} in quotes.")
     return words[0] if len(words) == 2 else option, words[-1] if words else None
 
 
 class Which(Struct):
-    """[SESSION] and -s."""
+    """The session that a command acts on, given as [SESSION] or with -s."""
 
     session: SessionArgument = None
     session_option: SessionOption = None
@@ -81,14 +83,14 @@ class SettingsOptions(Struct):
     ] = None
 
     def each(self) -> list[Settings]:
-        """One for each -e."""
+        """Returns the settings for each -e that was given."""
         cwd = self.directory and os.path.abspath(self.directory)
-        engines = [choice.partition(":") for choice in self.engine or [""]]
-        if self.model and any(model not in ("", self.model) for _, _, model in engines):
+        engines = [parse_engine(choice) for choice in self.engine or [""]]
+        if self.model and any(model not in (None, self.model) for _, model in engines):
             raise OmniError("usage", "-e and --model name different models.", "Give one of them.")
         return [
             Settings(
-                engine=name or None,
+                engine=name,
                 model=model or self.model,
                 thinking=self.thinking,
                 permissions=self.permissions,
@@ -96,7 +98,7 @@ class SettingsOptions(Struct):
                 name=self.name,
                 system=self.system,
             )
-            for name, _, model in engines
+            for name, model in engines
         ]
 
     def one(self) -> Settings:

@@ -2,13 +2,12 @@
 
 from omni_client import terminal
 from omni_client.render.words import counted
-from omni_client.terminal import Screen, Style, err, out, visible
+from omni_client.terminal import Screen, Style, err, visible
 from omni_protocol.requests.apply import FileReport
 from omni_protocol.requests.rm import Losses
 from omni_protocol.views import FileChange, listed
 
 _KIND_STYLES: dict[str, Style] = {"added": "green", "modified": "yellow", "deleted": "red"}
-_PATCH_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def change_lines(screen: Screen, changes: list[FileChange]) -> str:
@@ -20,16 +19,6 @@ def change_lines(screen: Screen, changes: list[FileChange]) -> str:
 
 def _name(path: str) -> str:
     return visible(path).replace("\n", "^J")
-
-
-def coloured_patch(patch: str) -> str:
-    def coloured(line: str) -> str:
-        if line.startswith(("diff ", "--- ", "+++ ")):
-            return out.text(line, "bold")
-        style = _PATCH_STYLES.get(line[:1])
-        return out.text(line, style) if style else out.text(line)
-
-    return "\n".join(map(coloured, patch.split("\n")))
 
 
 def preview(report: FileReport) -> None:

@@ -1,19 +1,8 @@
-"""What waits for a person, in full."""
+"""Shows an inbox item in full."""
 
-from omni_client.terminal import Screen, Style
+from omni_client.render import diff
+from omni_client.terminal import Screen
 from omni_protocol.views import InboxItem
-
-_DIFF_STYLES: dict[str, tuple[Style, ...]] = {"+": ("green",), "-": ("red",), "@": ("cyan",)}
-
-
-def coloured_diff(screen: Screen, text: str) -> str:
-    """Text that is no diff stays plain."""
-    is_diff = "\n@@ " in f"\n{text}"
-    lines = text.rstrip("\n").split("\n")
-    return "".join(
-        screen.text(line, *(_DIFF_STYLES.get(line[:1], ()) if is_diff else ())) + "\n"
-        for line in lines
-    )
 
 
 def item_block(screen: Screen, item: InboxItem) -> str:
@@ -22,7 +11,9 @@ def item_block(screen: Screen, item: InboxItem) -> str:
         f"{screen.text(item.id, 'bold', 'yellow')}  {about}  {screen.text(item.summary, 'bold')}\n"
     )
     if item.detail and not item.summary.endswith(item.detail) and not item.questions:
-        block += coloured_diff(screen, item.detail)
+        detail = item.detail.rstrip("\n")
+        block += diff.coloured(screen, detail) if diff.is_diff(detail) else screen.text(detail)
+        block += "\n"
     for question in item.questions:
         options = "".join(f"  {n}. {option}\n" for n, option in enumerate(question.options, 1))
         block += screen.text(f"{question.text}\n{options}")

@@ -1,4 +1,4 @@
-"""Small values in words."""
+"""Words for small values, and the width of text in a terminal."""
 
 import time
 
@@ -34,7 +34,7 @@ def cost(dollars: float | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def engine_and_model(session: Session) -> str:
@@ -42,13 +42,19 @@ def engine_and_model(session: Session) -> str:
     return f"{session.engine}:{model}" if model else session.engine
 
 
+def parse_engine(choice: str) -> tuple[str | None, str | None]:
+    """Splits NAME[:MODEL] into the engine and the model. A model may contain colons."""
+    engine, _, model = choice.partition(":")
+    return engine or None, model or None
+
+
 def _is_plain(text: str) -> bool:
-    """Whether it is ASCII but for omni's own signs, which take one cell each."""
+    """Whether each character is ASCII or one of omni's own signs, and so takes one cell."""
     return text.isascii() or text.translate(_OWN_SIGNS).isascii()
 
 
 def width_of(text: str) -> int:
-    """In a terminal's cells."""
+    """Returns how many terminal cells the text takes."""
     if _is_plain(text):
         return len(text)
     import wcwidth  # Loading it would add half to the time of a command.
@@ -57,7 +63,7 @@ def width_of(text: str) -> int:
 
 
 def clipped(text: str, width: int) -> str:
-    """Never parts a letter from its marks, or an emoji from what is joined to it."""
+    """Shortens the text to `width` cells, without splitting a grapheme cluster."""
     if width_of(text) <= width:
         return text
     if _is_plain(text):

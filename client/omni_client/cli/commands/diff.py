@@ -4,7 +4,8 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json
 from omni_client.cli.parameters import Argument, Option
-from omni_client.render.files import change_lines, coloured_patch
+from omni_client.render.diff import coloured
+from omni_client.render.files import change_lines
 from omni_client.render.transcript import heading, message_block
 from omni_client.render.words import counted
 from omni_client.sdk.connection import connect
@@ -60,4 +61,6 @@ def _files(comparison: Comparison) -> list[str]:
         return [] if comparison.files is None else ["The files are the same.\n"]
     title = f"Files, from {comparison.a.session.id} to {comparison.b.session.id}:"
     listing = f"{out.text(title, 'bold')}\n{change_lines(out, comparison.files)}"
-    return [listing, coloured_patch(comparison.patch)] if comparison.patch else [listing]
+    if not comparison.patch:
+        return [listing]
+    return [listing, coloured(out, comparison.patch, bold_headers=True)]
