@@ -130,7 +130,7 @@ async def _health(spec: EngineSpec) -> Health:
 
 
 def _refusals(spec: EngineSpec) -> Iterator[Finding]:
-    """What a send in this directory would be refused for."""
+    """Finds the reasons for which a send in this directory would be refused."""
     adapter, launch = spec.adapter, spec.launch
     if problem := spec.untrusted():
         fix = "If you trust it, run `omni` here and say so, or send with --trust."
@@ -176,7 +176,7 @@ def _healthy(spec: EngineSpec, path: str | None, health: Health) -> Finding:
 
 
 def _weighed(engines: list[Finding], config: Config, env: Environment) -> list[Finding]:
-    """An engine that does not work is a failure if a new session would get it, or if none does."""
+    """Counts a broken engine as a failure only if it is the default, or if no engine works."""
     working = [each.subject for each in engines if each.status == "ok"]
     default = registry.default_name(config, env)
 

@@ -147,7 +147,7 @@ def _fault(
 ) -> str | None:
     if _REMOVED in raw:
         return "the model still got words that were removed"
-    if lost := [words for words in _MUST_ARRIVE if not any(words in item.content for item in got)]:
+    if lost := [text for text in _MUST_ARRIVE if not any(text in item.content for item in got)]:
         return f"the model did not get {'the image' if lost[0] == _PIXEL.data else repr(lost[0])}"
     if as_transcript:
         return None if recounts(got, context) else "the transcript lacks messages, or their order"

@@ -39,6 +39,13 @@ class Launch(Struct, frozen=True, kw_only=True):
     tools: bool = True
     """False offers the model no tool at all, so that no guard on a tool can be missed."""
 
+    def mcp_server_table(self) -> dict[str, dict[str, object]]:
+        """Returns the MCP servers by name, in the form that engines' settings files share."""
+        return {
+            server.name: {"command": server.command, "args": server.args, "env": server.env}
+            for server in self.mcp_servers
+        }
+
 
 class Engine(Protocol):
     """One running engine with one conversation. Each method may raise `OmniError`."""
@@ -120,21 +127,25 @@ class Adapter(ABC):
 
     @abstractmethod
     def window(self, model: str | None) -> int:
-        """How many tokens of history the model can take beside the engine's own prompt."""
+        """Returns how many tokens of history the model can take beside the engine's own prompt."""
 
     def can_run(self, model: str) -> bool:
         """Whether a model inherited from another session is worth trying."""
         return True
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        """The context as this engine will really deliver it. Pure, and stable as history grows.
+        """Returns the context as this engine will deliver it.
 
-        Makes tool ids and names valid, and leaves out or adds what the engine would.
+        It is pure, and stable as history grows. Makes tool ids and names valid, and leaves out or
+        adds what the engine would.
         """
         return Adapted(context)
 
     def command(self, config: EngineConfig, env: Environment) -> list[str]:
-        """The engine's command line, found on the sender's PATH. Empty if it is no program."""
+        """Returns the command line, found on the sender's PATH.
+
+        It is empty if there is no program.
+        """
         command = config.command or self.default_command
         if command is None:
             return []
@@ -152,7 +163,7 @@ class Adapter(ABC):
         return len(command) == 1
 
     def settings_files(self, launch: Launch) -> Iterable[str] | None:
-        """Where its settings, login and instructions may be.
+        """Returns where its settings, login and instructions may be.
 
         An engine that was started ahead is dropped if one of them changes. With None, which says
         that they are not known, it is never started ahead.
@@ -164,7 +175,10 @@ class Adapter(ABC):
         return False
 
     def supplied(self, launch: Launch) -> Iterable[Supplied]:
-        """What `launch.cwd` would make the engine run if it were trusted. This runs nothing."""
+        """Returns what `launch.cwd` would make the engine run if it were trusted.
+
+        This runs nothing.
+        """
         return ()
 
     def trusts(self, env: Environment, folder: str) -> bool:
@@ -176,7 +190,7 @@ class Adapter(ABC):
         return
 
     def account(self, launch: Launch) -> str | None:
-        """Who pays for a turn, in a few words, such as "the API key in ANTHROPIC_API_KEY"."""
+        """Returns who pays for a turn, in a few words, such as "the API key in ANTHROPIC_API_KEY"."""
         return None
 
     async def health(self, launch: Launch) -> Health:
@@ -184,11 +198,14 @@ class Adapter(ABC):
         return Health()
 
     def read(self, path: Path) -> Conversation | None:
-        """The conversation in one of the engine's own files. None, quickly, for any other file."""
+        """Reads one of the engine's own session files.
+
+        For any other file it quickly returns None.
+        """
         return None
 
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
-        """The engine's own session files: all of them, or those of one directory."""
+        """Returns the engine's own session files: all of them, or those of one directory."""
         return iter(())
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:

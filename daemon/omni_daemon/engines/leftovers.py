@@ -10,6 +10,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from omni_daemon.system.atomic_write import write_atomically
+
 
 class Place(Struct, frozen=True):
     """The files and folders that match a pattern."""
@@ -22,7 +24,7 @@ class Place(Struct, frozen=True):
 
 
 class Listing:
-    """Places, in a file that outlasts a crash."""
+    """A list of places, stored in a file so that it survives a crash."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -51,8 +53,7 @@ class Listing:
             self.file.unlink(missing_ok=True)
         elif used != places:
             draft = self.file.with_suffix(".new")
-            draft.write_bytes(b"".join(map(_encoded, used)))
-            draft.replace(self.file)
+            write_atomically(self.file, b"".join(map(_encoded, used)), draft=draft)
 
     def remove_all_but(self, named: Collection[str]) -> None:
         """Each name is a path that begins with the name of a place's folder."""

@@ -25,7 +25,7 @@ class Scratch:
             listing.write(os.fsencode(path) + b"\0")
 
     def own_matches(self, folder: Path, pattern: str) -> None:
-        """As `own`, for what the engine may make under a name that is only partly known."""
+        """Claims files as `own` does, for names that are only partly known."""
         self._patterns.add(Place(folder, pattern))
 
     def leave(self, folder: Path, pattern: str) -> None:

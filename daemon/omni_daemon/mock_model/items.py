@@ -35,14 +35,17 @@ class HasParts(Protocol):
 
 
 def flatten(messages: Iterable[HasParts]) -> list[Item]:
-    """What `Request.items` holds when the model gets these messages. Opaque parts are left out."""
+    """Returns what `Request.items` holds when the model gets these messages.
+
+    Opaque parts are left out.
+    """
     return [
         item for message in messages for part in message.parts for item in items(message.role, part)
     ]
 
 
 def recounts(got: Iterable[Item], expected: Iterable[Item]) -> bool:
-    """For a history that is told as text: whether all that was said is there, in that order."""
+    """Checks that a history which was given as text has all that was said, in order."""
     words = (word for item in got for word in item.content.split())
     said = (word for item in expected if item.kind == "text" for word in item.content.split())
     return all(word in words for word in said)

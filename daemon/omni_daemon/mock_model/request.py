@@ -48,7 +48,7 @@ class Request(Struct, kw_only=True):
 
     @property
     def texts(self) -> list[str]:
-        """What the user and the model said."""
+        """Returns what the user and the model said."""
         return [item.content for item in self.items if item.kind == "text"]
 
     def add(self, role: Role, part: Part) -> None:
@@ -68,7 +68,7 @@ class Refusal(Exception):
 
 
 def sign(api: ApiName, thought: str, key: str = KEY) -> str:
-    """The signature that the server accepts. It holds for one provider and one login."""
+    """Returns the signature that the server accepts. It holds for one provider and one login."""
     return b64encode(hashlib.sha256(json.dumps([api, thought, key]).encode()).digest()).decode()
 
 

@@ -84,7 +84,7 @@ def failure(status: int, detail: str = "") -> Refusal:
 
 
 def arguments(text: str) -> Json | str:
-    """A JSON object, or else free text."""
+    """Returns a JSON object, or else free text."""
     try:
         value: Any = json.loads(text)
     except ValueError:
@@ -136,7 +136,7 @@ def reply_to(request: Request, tools: Tools, pause: Pause) -> Reply:
 
 
 def _progress(items: Sequence[Item]) -> tuple[str, list[list[str]]]:
-    """The last line typed, and the results of each round of calls since."""
+    """Returns the last line typed, and the results of each round of calls since."""
     for index in reversed(range(len(items))):
         item = items[index]
         if (item.role, item.kind) == ("user", "text"):

@@ -69,14 +69,14 @@ class ModelServer:
             self._released = threading.Event()
 
     def wait(self, index: int, timeout: float = 60) -> Request:
-        """`requests[index]`, once it is there."""
+        """Returns `requests[index]` once that request has arrived."""
         with self._changed:
             if not self._changed.wait_for(lambda: len(self.requests) > index, timeout):
                 raise TimeoutError(f"The model got only {len(self.requests)} requests.")
         return self.requests[index]
 
     async def arrival(self, index: int, timeout: float = 60) -> Request:
-        """`wait`, for a trio task."""
+        """Does what `wait` does, in a trio task."""
         return await trio.to_thread.run_sync(self.wait, index, timeout, abandon_on_cancel=True)
 
     def _answer(self, request: Request, connection: socket.socket) -> Json | Iterator[str]:

@@ -12,9 +12,10 @@ import trio
 from omni_daemon.engines.acp import permissions, wire
 from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Health, Launch
-from omni_daemon.engines.common.rpc import Incoming, Peer, PeerError
+from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Ended, Event, Withdrawn
 from omni_protocol.errors import OmniError
+from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Message
 from omni_protocol.settings import Answer
 from omni_protocol.version import VERSION
@@ -91,7 +92,7 @@ class Client(ABC):
 
     @property
     def place(self) -> wire.Json:
-        """The parameters that start or load a session."""
+        """Returns the parameters that start or load a session."""
         servers = wire.mcp_servers(self.launch.mcp_servers)
         return {"cwd": os.path.realpath(self.launch.cwd), "mcpServers": servers}
 
@@ -122,7 +123,7 @@ class Client(ABC):
             if answer.reason and not answer.allow:
                 await self.refuse(*waiting, answer.reason)
             else:
-                await self.choose(*waiting, answer.allow)
+                await self.choose(*waiting, allow=answer.allow)
 
     async def interrupt(self) -> None:
         self.interrupted = True
@@ -134,12 +135,15 @@ class Client(ABC):
         while self._open_requests:
             asked_id, waiting = self._open_requests.popitem()
             await self.emit(Withdrawn(asked_id))
-            await self.choose(*waiting, None)
+            await self.choose(*waiting, allow=None)
 
     async def choose(
-        self, request_id: int | str, request: wire.PermissionRequest, allow: bool | None
+        self, request_id: int | str, request: wire.PermissionRequest, *, allow: bool | None
     ) -> None:
-        """None cancels. "Always" is never chosen, since an agent may save it in its settings."""
+        """Answers a permission request, or cancels it for None.
+
+        It never chooses "always", which an agent may save in its settings.
+        """
         kind = {True: "allow_once", False: "reject_once", None: None}[allow]
         chosen = next((each.option_id for each in request.options if each.kind == kind), None)
         outcome = (
@@ -147,17 +151,17 @@ class Client(ABC):
         )
         await self.peer.respond(request_id, {"outcome": outcome})
 
-    async def _handle(self, incoming: Incoming) -> None:
+    async def _handle(self, incoming: ForeignFrame) -> None:
         # What does not fit the protocol is passed over, as its later additions are.
         with suppress(msgspec.ValidationError):
             match incoming.method, incoming.params:
                 case "session/update", {"update": dict(update), "sessionId": self.session_id}:
                     if self.prompting:
                         await self._update(update)
-                case "session/request_permission", params if incoming.id is not None:
+                case "session/request_permission", params if isinstance(incoming.id, int | str):
                     await self._ask(incoming.id, msgspec.convert(params, wire.PermissionRequest))
                     return
-        if incoming.id is not None:
+        if isinstance(incoming.id, int | str):
             await self.peer.decline(incoming.id)
 
     async def _update(self, update: wire.Json) -> None:
@@ -172,7 +176,7 @@ class Client(ABC):
 
     async def _ask(self, request_id: int | str, request: wire.PermissionRequest) -> None:
         if self.interrupted or not self.prompting:
-            await self.choose(request_id, request, None)
+            await self.choose(request_id, request, allow=None)
             return
         asked_id = str(request_id)
         # Listed at once, so that an interrupt from here on withdraws it.
@@ -187,7 +191,7 @@ class Client(ABC):
 
 
 async def ignore(event: Event) -> None:
-    """An `Emit` for an agent that is never prompted."""
+    """Discards the events of an agent that is never prompted."""
 
 
 async def login_health(agent: wire.Agent, new_session: Callable[[], Awaitable[None]]) -> Health:

@@ -87,10 +87,13 @@ class AcpEngine(Client):
         self, request_id: int | str, request: wire.PermissionRequest, reason: str
     ) -> None:
         self._reasons.append(reason)
-        await self.choose(request_id, request, False)
+        await self.choose(request_id, request, allow=False)
 
     async def run_turn(self, prompt: Message) -> Ended:
-        """A rejection has no place for words, so its reason is a prompt of its own."""
+        """Runs one turn.
+
+        ACP's rejection carries no text, so a reason is sent as a further prompt.
+        """
         ended = await self._exchange(prompt)
         while self._reasons and not (ended.problem or self.interrupted):
             words = denial_message("\n".join(self._reasons))

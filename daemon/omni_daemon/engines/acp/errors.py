@@ -5,12 +5,12 @@ from typing import Any
 
 from omni_daemon.engines.acp.wire import LOGIN_NEEDED
 from omni_daemon.engines.common.errors import kind_of, quoted
-from omni_daemon.engines.common.rpc import Fault
 from omni_protocol.decoding import decode
 from omni_protocol.errors import Problem
+from omni_protocol.framing import ForeignFault
 
 
-def problem_of(fault: Fault, name: str, login_hint: str) -> Problem:
+def problem_of(fault: ForeignFault, name: str, login_hint: str) -> Problem:
     words = _words(fault)
     # Gemini CLI uses HTTP statuses as codes. Other agents only quote their provider.
     kind = "not_logged_in" if fault.code == LOGIN_NEEDED else kind_of(words, fault.code)
@@ -19,7 +19,7 @@ def problem_of(fault: Fault, name: str, login_hint: str) -> Problem:
     )
 
 
-def _words(fault: Fault) -> str:
+def _words(fault: ForeignFault) -> str:
     words = fault.message
     if isinstance(fault.data, dict) and isinstance(details := fault.data.get("details"), str):
         words = details

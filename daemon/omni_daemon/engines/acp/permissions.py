@@ -23,7 +23,7 @@ _GUARDED = {
 
 
 def verdict(tool: Tool, launch: Launch) -> bool | None:
-    """None if a person must decide."""
+    """Returns whether the permission mode allows the call, or None if a person must decide."""
     match launch.permissions:
         case "all":
             return True

@@ -48,7 +48,7 @@ class Reply:
         return (known or asked).updated(asked).updated(named)
 
     def ready(self, over: bool = False) -> Iterator[Message]:
-        """The messages that are complete. Once the turn is over, that is all of them."""
+        """Yields the messages that are complete. Once the turn is over, that is all of them."""
         while True:
             for call_id in list(self._awaited):
                 if over or self._tools[call_id].finished:
@@ -61,7 +61,7 @@ class Reply:
             yield Message("assistant", tuple(self._parts(items)), engine=KIND, model=self._model)
 
     def _complete(self, over: bool) -> int:
-        """How many of the unsaid items make up the next reply."""
+        """Counts how many of the unreported items make up the next reply."""
         count = 0
         for place, item in enumerate(self._unsaid, 1):
             if isinstance(item, Delta):

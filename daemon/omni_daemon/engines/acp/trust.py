@@ -27,7 +27,7 @@ _OTHER_CODE = (".pi/extensions", ".github/hooks")
 
 
 def _named(launch: Launch) -> list[str]:
-    """The known agents that the command names, as `npx claude-agent-acp` names Claude Code."""
+    """Finds the known agents that the command names, as `npx claude-agent-acp` names Claude Code."""
     words = [os.path.basename(word) for word in launch.config.command or ()]
     programs = [word for word in words if not word.startswith("-")]
     # A later word may be a model, as in `qwen --model gemini-pro`.
@@ -36,7 +36,7 @@ def _named(launch: Launch) -> list[str]:
 
 
 def supplied(launch: Launch) -> Iterator[Supplied]:
-    """A command that names no known agent may wrap any of them, so it answers for all."""
+    """Lists what every known agent would run if the command names none, since it may wrap any."""
     named = _named(launch)
     for agent in named or _KNOWN:
         if agent == "opencode":

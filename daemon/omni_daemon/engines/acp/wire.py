@@ -147,7 +147,7 @@ class Outcome(_Camel):
 
 
 def blocks(parts: Iterable[Part]) -> list[Json]:
-    """A prompt's content, with each attachment as an image."""
+    """Returns a prompt's content, with each attachment as an image."""
     return [
         {"type": "text", "text": part.text}
         if isinstance(part, Text)

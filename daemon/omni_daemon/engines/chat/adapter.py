@@ -22,7 +22,7 @@ _AGENT_MODEL = re.compile(r"(claude|gemini|auto|default|opus|sonnet|haiku)\b|gpt
 
 
 def _server(launch: Launch) -> "Server":
-    """Run in a thread: importing httpx2 and loading certificates would hold up the loop."""
+    """Must run in a thread, since importing httpx2 and loading certificates would block the loop."""
     from omni_daemon.engines.chat.server import Server
 
     return Server(launch)

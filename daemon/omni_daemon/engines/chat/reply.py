@@ -86,7 +86,7 @@ class Reply:
         return Message("assistant", tuple(parts), engine="chat", model=self._model)
 
     def shortfall(self) -> str | None:
-        """Why this is less than the model meant to give."""
+        """Returns why this is less than the model meant to give."""
         if self._called_tool:
             return "The model tried to call a tool, but a chat engine has none, so nothing ran."
         return {

@@ -165,7 +165,7 @@ class Server:
 
 
 def _tls_error(error: BaseException | None) -> ssl.SSLError | None:
-    """trio wraps it in an error that has no words."""
+    """Finds the TLS error, which trio wraps in an error that has no message."""
     while error is not None and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__
     return error

@@ -31,7 +31,7 @@ class _Settings(Struct, rename="camel"):
 
 
 def account(launch: Launch) -> str:
-    """In Claude Code's own order of preference."""
+    """Names who pays, trying the ways to log in in Claude Code's own order."""
     env = _variables(launch)
     for name, cloud in _CLOUDS.items():
         if env.get(name, "").lower() in ("1", "true", "yes", "on"):
@@ -49,7 +49,7 @@ def account(launch: Launch) -> str:
 
 
 def rejected_key(launch: Launch) -> str | None:
-    """The key that Claude Code's interface was told not to use. `--print` would use it anyway."""
+    """Returns the key that the user rejected in Claude Code, which `--print` would use anyway."""
     if not (key := _variables(launch).get(KEY)):
         return None
     answers = choices(launch.env).custom_api_key_responses
@@ -74,7 +74,7 @@ def _variables(launch: Launch) -> dict[str, str]:
 
 
 def _settings(launch: Launch) -> Iterator[_Settings]:
-    """The later ones win."""
+    """Reads the settings files. Later files override earlier ones."""
     files: list[Path | str] = [own_folder(launch.env) / "settings.json"]
     if launch.trusted:
         files += [f"{launch.cwd}/.claude/settings{kind}.json" for kind in ("", ".local")]

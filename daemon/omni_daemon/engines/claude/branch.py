@@ -19,7 +19,7 @@ class Link(Struct, gc=False, kw_only=True):
 
 
 def live_branch(all_links: list[Link], report: Conversation) -> list[Link]:
-    """In file order. What is left out is counted in `report`."""
+    """Returns the live branch in file order, and counts in `report` what is left out."""
     places: dict[str, int] = {}
     links: list[Link] = []
     for link in all_links:
@@ -37,7 +37,7 @@ def live_branch(all_links: list[Link], report: Conversation) -> list[Link]:
 
 
 def _trunk(links: list[Link], places: dict[str, int], report: Conversation) -> set[int]:
-    """The places of the last message and its ancestors."""
+    """Returns the places of the last message and its ancestors."""
     place = max((index for index, link in enumerate(links) if link.is_message), default=-1)
     trunk: set[int] = set()
     breaks = rescued = 0

@@ -134,4 +134,4 @@ def _is_refusal(part: Part) -> bool:
 
 def _goes_on_after_a_call(parts: Sequence[Part]) -> bool:
     calls = (isinstance(part, ToolCall) for part in parts if is_content(part))
-    return (True, False) in pairwise(calls)
+    return any(is_call and not next_is_call for is_call, next_is_call in pairwise(calls))

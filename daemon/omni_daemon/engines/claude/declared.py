@@ -82,7 +82,7 @@ def in_schedule(text: str) -> Iterator[str]:
 
 
 def in_prompt(text: str) -> Iterator[str]:
-    """Of a skill, a command or an agent."""
+    """Lists what the Markdown file of a skill, a command or an agent would run or allow."""
     if front := _FRONT_MATTER.match(text):
         lines = _COMMENT.sub("", front[1].replace("\r", "\n"))
         for field in filter(str.strip, _FIELD_START.split(lines)):
@@ -115,7 +115,7 @@ def _actions(groups: object) -> Iterator[str]:
 
 
 def _action(table: object) -> str:
-    """A hook or a server as a command line or an address, and whatever else would run."""
+    """Returns a hook or a server as a command line or an address, and whatever else would run."""
     match table:
         case {"command": str(command), **rest}:
             env, args = rest.get("env", {}), rest.get("args", [])
@@ -127,7 +127,7 @@ def _action(table: object) -> str:
 
 
 def _assignments(env: dict[str, Any]) -> Iterator[str]:
-    """The user's own keys may be among them, and a refusal may end up in a log."""
+    """Hides values that may be the user's keys, since a refusal may end up in a log."""
     for name, value in env.items():
         yield f"{name}={'…' if _PRIVATE_NAME.search(name) else _shown(value)}"
 

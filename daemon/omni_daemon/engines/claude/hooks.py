@@ -26,7 +26,10 @@ printf '%s\\n' "$event" | /bin/sh -c "$1"
 
 
 def only_tool_hooks(launch: Launch, folder: Path) -> dict[str, str]:
-    """The variables that bring this about. Where it could cost a guard, all hooks stay on."""
+    """Returns the variables that bring this about.
+
+    Where it could cost a guard, all hooks stay on.
+    """
     # The wrapper cannot tell an administrator's hooks from the user's.
     if launch.env.get(_WRAPPER) or first_with(rb'"hooks"', managed_settings(launch.env)):
         return {}

@@ -1,12 +1,12 @@
 """Messages from transcript lines."""
 
 import time
-from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude.transcript import KIND, Line, RawLine, layout_of, portable
+from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Message, Opaque, Part, Role
@@ -21,7 +21,7 @@ def new_message(
         role,
         parts,
         id=stable_id(KIND, line.uuid, index),
-        time=_time(line.timestamp),
+        time=parse_time(line.timestamp, time.time()),
         engine=KIND,
         model=line.message.model if line.message else None,
         synthetic=synthetic,
@@ -44,10 +44,3 @@ def exact_parts(blocks: list[Any]) -> tuple[Part, ...]:
     parts = parts_of(blocks)
     layout = layout_of(blocks, blocks_of(parts))
     return (*parts, Opaque({"layout": layout})) if layout else parts
-
-
-def _time(timestamp: str | None) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return time.time()

@@ -20,7 +20,7 @@ class Meter:
         self._request_tokens = sum(usage.get(name) or 0 for name in _INPUT_COUNTS)
 
     def used(self, result: Output) -> Used:
-        """Since the last result, with what subagents and compactions took."""
+        """Returns the usage since the last result, including that of subagents and compactions."""
         models = result.model_usage_since_last_result
         total = result.total_cost_usd or self._total_cost
         cost, self._total_cost = max(total - self._total_cost, 0), total

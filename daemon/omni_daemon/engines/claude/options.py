@@ -52,11 +52,7 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         flags.append("--strict-mcp-config")  # No permission rule covers a server's start.
         env |= hooks.only_tool_hooks(launch, folder)
     elif launch.mcp_servers:
-        servers = {
-            server.name: {"command": server.command, "args": server.args, "env": server.env}
-            for server in launch.mcp_servers
-        }
-        config = json.dumps({"mcpServers": servers})
+        config = json.dumps({"mcpServers": launch.mcp_server_table()})
         flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")
     if env:
         settings["env"] = env

@@ -25,7 +25,7 @@ _SETTINGS = (
 def project_folder(env: Environment, cwd: str) -> Path:
     # It replaces UTF-16 units, of which an emoji has two.
     name = re.sub(
-        "[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), os.path.realpath(cwd)
+        "[^A-Za-z0-9]", lambda found: "--" if found[0] > "\uffff" else "-", os.path.realpath(cwd)
     )
     return _projects(env) / name[:_NAME_LENGTH]
 
@@ -40,24 +40,24 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
 
 
 def traces(file: Path) -> list[Path]:
-    """A session file, and all that Claude Code keeps under its id."""
+    """Returns a session file, and all that Claude Code keeps under its id."""
     return [file, file.with_suffix(""), *kept_under_id(file.parents[2], file.stem)]
 
 
 def kept_under_id(folder: Path, session_id: str) -> list[Path]:
-    """What it keeps in its own folder for a session, and that no message points at."""
+    """Lists what Claude Code stores for a session in its own folder and no message refers to."""
     names = ("file-history/{}", "session-env/{}", "tasks/{}", "debug/{}.txt")
     return [folder / name.format(session_id) for name in names]
 
 
 def temporary_folder(env: Environment) -> Path:
-    """Below it, by directory and session, are pasted images and the output of background jobs."""
+    """Returns the folder for pasted images and the output of background jobs."""
     root = env.get("CLAUDE_CODE_TMPDIR") or env.get("TMPDIR") or "/tmp"
     return Path(root, f"claude-{os.getuid()}").absolute()
 
 
 def state_file(env: Environment) -> Path:
-    """Where Claude Code notes what the user has answered. An older name wins if it is there."""
+    """Returns the file in which Claude Code records the user's answers. An older name wins."""
     older = own_folder(env) / ".config.json"
     return (
         older
@@ -77,7 +77,7 @@ def settings_files(env: Environment, cwd: str) -> Iterator[str]:
 
 
 def managed_settings(env: Environment) -> Iterator[str]:
-    """The settings of an administrator: from the organisation's server, and on this machine."""
+    """Yields the settings of an administrator: from the organisation's server, and on this machine."""
     yield from inside(own_folder(env), "remote-settings.json")
     for managed in _MANAGED:
         yield from inside(managed, "managed-settings.json", "managed-settings.d/*.json")

@@ -36,7 +36,7 @@ class ToolRequest(Struct, kw_only=True):
 
 
 def standing_answer(request: ToolRequest, permissions: Permissions) -> Answer | None:
-    """The answer that the mode gives without asking anybody."""
+    """Returns the answer that the mode gives without asking anybody."""
     if permissions == "read-only" and request.tool_name not in READING_TOOLS:
         return Answer(allow=False, reason="This session is read-only.")
     if permissions == "all" and not request.questions:
@@ -95,7 +95,7 @@ def _description(request: ToolRequest) -> tuple[str, str]:
 
 
 def _grant(request: ToolRequest) -> str | None:
-    """No wider than what was shown: the same command, file or site, or the same MCP tool."""
+    """Limits a grant to what was shown: the same command, file, site or MCP tool."""
     tool = request.tool_name
     suggestions = request.permission_suggestions or []
     match tool, request.input:

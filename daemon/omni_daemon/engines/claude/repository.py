@@ -7,7 +7,7 @@ _LONGEST_PATH = 4096
 
 
 def lineage(cwd: str) -> list[str]:
-    """The directory and all above it, with links resolved."""
+    """Returns the directory and all above it, with links resolved."""
     folders = [os.path.realpath(cwd)]
     while (parent := os.path.dirname(folders[-1])) != folders[-1]:
         folders.append(parent)
@@ -15,7 +15,7 @@ def lineage(cwd: str) -> list[str]:
 
 
 def project_folders(cwd: str) -> list[str]:
-    """The directory and those above it, up to the root of its checkout if it is in one."""
+    """Returns the directory and those above it, up to the root of its checkout if it is in one."""
     folders = lineage(cwd)
     for count, folder in enumerate(folders, 1):
         if os.path.exists(f"{folder}/.git"):
@@ -24,7 +24,7 @@ def project_folders(cwd: str) -> list[str]:
 
 
 def main_checkout(root: str) -> str:
-    """The checkout that `root` is a linked worktree of, or else `root`.
+    """Returns the checkout that `root` is a linked worktree of, or else `root`.
 
     Any folder can claim to be a worktree, so the repository must name it too.
     """

@@ -92,7 +92,7 @@ def first_directory(path: Path) -> str | None:
 
 
 def _heads(file: BinaryIO) -> Iterator[tuple[int, _Head | None]]:
-    """Each line's offset and head, which is None for a damaged line."""
+    """Yields each line's offset and head, which is None for a damaged line."""
     offset = 0
     while line := file.readline(limits.FRAME_BYTES):
         if not line.isspace():

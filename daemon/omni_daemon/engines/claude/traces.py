@@ -24,7 +24,10 @@ class Traces:
         self._claim_session(session_id)
 
     def take(self, output: Output) -> None:
-        """After a command such as /clear, it goes on under a new id."""
+        """Claims the files that this output names.
+
+        A command such as /clear starts a new session id.
+        """
         if output.session_id and output.session_id not in self._known:
             self._claim_session(output.session_id)
         for name in (entry.get("slug") for entry in output.entries):

@@ -83,7 +83,7 @@ def refuses_reasoning(raw: RawLine | None) -> bool:
 
 
 def hook_text(raw: RawLine) -> str:
-    """What a hook told the model in this line, if anything."""
+    """Returns what a hook told the model in this line, if anything."""
     match raw.get("attachment"):
         case {"type": "hook_additional_context", "content": list(texts)}:
             return "\n".join(map(str, texts))
@@ -96,7 +96,7 @@ def hook_text(raw: RawLine) -> str:
 
 
 def held(part: Part, key: str) -> Any:
-    """What the part holds under one of the keys above, or None."""
+    """Returns what the part holds under one of the keys above, or None."""
     if not (isinstance(part, Opaque) and isinstance(part.data, dict)) or "type" in part.data:
         return None
     match key, part.data.get(key):
@@ -113,7 +113,10 @@ def is_content(part: Part) -> bool:
 
 
 def layout_of(original: Any, rebuilt: Any) -> Any:
-    """`original` with None for all that `rebuilt` holds too, from which `laid_out` restores it."""
+    """Returns `original` with None for each value that `rebuilt` has too.
+
+    `laid_out` reverses it.
+    """
     match original, rebuilt:
         case _ if msgspec.json.encode(original) == msgspec.json.encode(rebuilt):
             return None

@@ -82,7 +82,7 @@ def _borrowed_instructions(project: list[str]) -> Iterator[Supplied]:
 
 
 def _in_file(path: str, find: Callable[[str], Iterator[str]]) -> list[Supplied]:
-    """What cannot be checked counts, since Claude Code may make more of it than omni does."""
+    """Reports a file that cannot be checked, since Claude Code may understand more of it."""
     if not os.path.lexists(path):
         return []
     with suppress(OSError, ValueError, RecursionError):
@@ -95,7 +95,7 @@ def _in_file(path: str, find: Callable[[str], Iterator[str]]) -> list[Supplied]:
 
 
 def _below(top: str) -> Iterator[str]:
-    """All that is no folder, through links too. If there is too much, `top` comes last."""
+    """Lists the files below a folder, following links. If there are too many, `top` comes last."""
     waiting, seen, count = deque([top]), set(), 0
     while waiting:
         folder = waiting.popleft()

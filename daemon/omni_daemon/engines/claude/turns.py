@@ -17,6 +17,7 @@ from omni_daemon.engines.claude.meter import Meter
 from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.transcript import LOCAL_MODEL, RawLine, refuses_reasoning
+from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
     Asked,
@@ -34,7 +35,6 @@ from omni_daemon.engines.events import (
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text
 
-_LONGEST_RETRY_SECONDS = 30
 _SHORTFALLS = {
     "max_tokens": "The reply was cut short by the limit on tokens.",
     "model_context_window_exceeded": "The reply was cut short by the model's window.",
@@ -113,7 +113,7 @@ class Turns:
             self._end_if_over(turn)
 
     def stop_waiting(self) -> None:
-        """For when the mirror leaves out a line that the stream showed."""
+        """Stops waiting for a line that was streamed but never copied from the session file."""
         self._events += [item for item in self._held if not isinstance(item, frozenset)]
         self._held.clear()
 
@@ -209,7 +209,7 @@ class Turns:
 
     def _take_retry(self, turn: _Turn, code: str, seconds: float) -> None:
         cause = code.replace("_", " ")
-        if seconds <= _LONGEST_RETRY_SECONDS:
+        if seconds <= RETRY_SECONDS:
             self._events.append(Activity(f"{cause}: retrying in {seconds:.1f} s"))
             return
         turn.problem = turn_problem(code, f"{cause}; the next try would be in {seconds:.0f} s.")
@@ -273,7 +273,7 @@ class Turns:
                 self._events.append(Compacted(self._lasting(turn, entry)))
 
     def _lasting(self, turn: _Turn, compaction: Compaction) -> Compaction:
-        """Without the summary's pointer to the session file, which goes when the engine does.
+        """Removes the summary's pointer to the session file, which is deleted when the engine ends.
 
         That takes a rebuild, which is not worth it once work has gone on from the summary.
         """

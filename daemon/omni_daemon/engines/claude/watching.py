@@ -26,7 +26,7 @@ def require_nothing_new(launch: Launch) -> None:
 
 
 def verdict(launch: Launch, event: Mapping[str, Any]) -> dict[str, Any]:
-    """The answer to one of `HOOKS`."""
+    """Answers a call of one of `HOOKS`."""
     if event.get("hook_event_name") == "ConfigChange":
         # A change to the user's own settings would have the project's read again as well.
         is_refused = any(trust.supplied(launch.env, launch.cwd))

@@ -1,8 +1,8 @@
 """A context as a session file that Claude Code resumes."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,6 +10,7 @@ import msgspec
 
 from omni_daemon.engines.claude.transcript import RawLine, held, is_content, laid_out
 from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.anthropic_blocks import Block, blocks_of
 from omni_protocol.messages import Message, Opaque
 
@@ -27,11 +28,11 @@ _AFTER_HISTORY = {
 def write_session(
     path: Path, context: Sequence[Message], cwd: str, leaf: str, *, interactive: bool = False
 ) -> dict[str, Message]:
-    """The file's name is the session's id. Returns each message by the uuids of its lines."""
+    """Writes a file named for the session's id, and returns each message by its lines' uuids."""
     # The interactive interface would complain of the unknown name.
     lines = _lines(context, None if interactive else _UNKNOWN_MODEL)
     lines.append(({"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}, None))
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    now = format_time(time.time())
     common = {"sessionId": path.stem, "cwd": cwd, "timestamp": now, "isSidechain": False}
     known: dict[str, Message] = {}
     parent = None
@@ -47,7 +48,7 @@ def write_session(
 
 
 def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine, Message | None]]:
-    """Each line with its message, or with None if Claude Code added it."""
+    """Returns each line with its message, or with None if Claude Code added it."""
     forms = {
         part.about: form
         for message in context

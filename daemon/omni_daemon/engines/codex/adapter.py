@@ -68,7 +68,11 @@ class CodexAdapter(Adapter):
             logged_in = await server.logged_in()
         provider = (settings.get("model_providers") or {}).get(settings.get("model_provider"), {})
         if (variable := provider.get("env_key")) and not launch.env.get(variable):
-            return Health(server.version, False, f"Set {variable}, which Codex's provider needs.")
+            return Health(
+                server.version,
+                logged_in=False,
+                fix=f"Set {variable}, which Codex's provider needs.",
+            )
         return Health(server.version, logged_in, errors.LOG_IN if logged_in is False else None)
 
     def settings_files(self, launch: Launch) -> Iterator[str] | None:

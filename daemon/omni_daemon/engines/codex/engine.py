@@ -12,16 +12,18 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.codex import errors, paths, queries, trace, truncation
 from omni_daemon.engines.codex.context import TAKEN, is_image
-from omni_daemon.engines.codex.items import Json, data_url, to_items
+from omni_daemon.engines.codex.items import Json, to_items
 from omni_daemon.engines.codex.permissions import Request, read_request
 from omni_daemon.engines.codex.server import Server, open_server
 from omni_daemon.engines.codex.settings import Own, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.common.permissions import denial_message
-from omni_daemon.engines.common.rpc import Incoming, PeerError
+from omni_daemon.engines.common.rpc import PeerError
 from omni_daemon.engines.events import CommandRan, Event, Withdrawn
 from omni_daemon.engines.scratch import Scratch
+from omni_daemon.formats.data_urls import data_url
 from omni_protocol.errors import OmniError
+from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Attachment, Message, Text
 from omni_protocol.settings import Answer
 
@@ -37,7 +39,7 @@ def _encoded(context: Sequence[Message]) -> msgspec.Raw | None:
 
 
 def _output_limit(context: Sequence[Message]) -> int:
-    """The least with which Codex leaves every tool result as it is."""
+    """Returns the lowest limit at which Codex truncates no tool result."""
     costs = (truncation.cost(result.content) for each in context if (result := each.result))
     return truncation.limit_for(max(costs, default=0))
 
@@ -129,9 +131,9 @@ class CodexEngine:
         with suppress(PeerError):
             await self._server.peer.call("turn/interrupt", turn)
 
-    async def _handle(self, incoming: Incoming) -> None:
+    async def _handle(self, incoming: ForeignFrame) -> None:
         method, params, turns = incoming.method or "", incoming.params or {}, self._turns
-        if incoming.id is not None:
+        if isinstance(incoming.id, int | str):
             await self._requested(incoming.id, method, params)
         elif method == "serverRequest/resolved":
             await self._withdraw(str(params["requestId"]))
@@ -194,7 +196,7 @@ def _piece(part: Text | Attachment) -> Json:
 
 
 def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) -> Json:
-    """The settings that Codex reads only as it starts."""
+    """Returns the settings that Codex reads only as it starts."""
     config = {"sqlite_home": str(paths.link_databases(launch.env, scratch.folder / "databases"))}
     if not launch.tools:
         catalog = scratch.folder / "models.json"

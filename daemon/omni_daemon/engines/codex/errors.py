@@ -4,8 +4,8 @@ import re
 
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.common.errors import kind_of
-from omni_daemon.engines.common.rpc import Fault
 from omni_protocol.errors import OmniError, Problem
+from omni_protocol.framing import ForeignFault
 
 TESTED_VERSION = "0.177.4"
 # In older releases, histories differ from what omni reports, and prompts reach Codex's log.
@@ -37,7 +37,7 @@ def describe(error: Json) -> str:
     return ": ".join(filter(None, (error.get("message"), error.get("additionalDetails"))))
 
 
-def call_error(method: str, fault: Fault) -> OmniError:
+def call_error(method: str, fault: ForeignFault) -> OmniError:
     message = f"Codex: {fault.message}"
     if fault.code == -32601 or f"unknown variant `{method}`" in message:
         return lacking(f"`{method}`")

@@ -20,7 +20,7 @@ def are_adjusted(launch: Launch) -> bool:
 
 
 def states(launch: Launch, listed: list[Json]) -> Json:
-    """What holds for each listed hook in this session, above the user's own `hooks.state`."""
+    """Returns each listed hook's state in this session, which overrides the user's `hooks.state`."""
     found: Json = {}
     for hook in listed:
         if launch.permissions == "read-only" and hook["eventName"] not in _TOOL_EVENTS:
@@ -31,12 +31,15 @@ def states(launch: Launch, listed: list[Json]) -> Json:
 
 
 def _is_reviewed_in_omni(launch: Launch, hook: Json) -> bool:
-    """omni shows a folder's hooks before it is trusted. Where Codex gave the trust, it reviews."""
+    """omni shows a folder's hooks when it asks for trust.
+
+    If Codex gave the trust, Codex reviews them.
+    """
     return hook["source"] == "project" and trust.is_granted_by_omni(launch)
 
 
 def on_reading(launch: Launch, listed: list[Json]) -> list[Json]:
-    """The hooks that run for a tool which a read-only session has."""
+    """Returns the hooks that run for a tool which a read-only session has."""
     return [
         hook
         for hook in listed
@@ -61,7 +64,7 @@ def require_listed_guards(launch: Launch, listed: list[Json]) -> None:
 
 
 def require_own_guards(launch: Launch) -> None:
-    """The same check on the user's own files, for when no Codex is running to list the hooks."""
+    """Checks the hooks in the user's own files, for when no Codex is running to list them."""
     home = paths.codex_home(launch.env)
     for path in (home / "hooks.json", home / "config.toml") if _stops_servers(launch) else ():
         for event, in_key in _TOOL_EVENTS.values():

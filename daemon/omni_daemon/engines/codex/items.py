@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from omni_daemon.formats.data_urls import data_url
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -33,12 +34,8 @@ def compact_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def data_url(image: Attachment) -> str:
-    return f"data:{image.media_type};base64,{image.data}"
-
-
 def keyed(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
-    """Each part with a key that stays the same when parts of other kinds are left out."""
+    """Yields each part with a key that stays the same when parts of other kinds are left out."""
     seen: Counter[str] = Counter()
     for part in parts:
         kind = type(part).__name__
@@ -47,7 +44,7 @@ def keyed(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
 
 
 def to_items(context: Sequence[Message]) -> Iterator[tuple[Message, list[Json]]]:
-    """The items of each message in an adapted context."""
+    """Yields the items of each message in an adapted context."""
     calls: dict[str, Json] = {}
     found_tools = {
         result.call_id: tools
@@ -75,7 +72,7 @@ def _fields(message: Message) -> dict[str, Json]:
 
 
 def _tool_list(message: Message) -> list[Json] | None:
-    """What a search for tools found, unless the result has been changed since."""
+    """Returns what a search for tools found, unless the result has been changed since."""
     if "tools" not in _fields(message):
         return None
     try:

@@ -45,7 +45,10 @@ def codex_home(env: Environment) -> Path:
 
 
 def own_setting(env: Environment, *keys: str) -> Any:
-    """What the user's config.toml says, or else the administrator's. No Codex is started."""
+    """Returns what the user's config.toml says, or else the administrator's.
+
+    No Codex is started.
+    """
     paths = (codex_home(env) / "config.toml", Path("/etc/codex/config.toml"))
     values = (lookup(load(path), *keys) for path in paths)
     return next((value for value in values if value is not None), None)
@@ -125,14 +128,14 @@ def _home_of(path: Path) -> Path | None:
 
 
 def continuation(path: Path, thread: str) -> Path:
-    """The file in which a thread went on after its last revert."""
+    """Returns the file in which a thread went on after its last revert."""
     home = _home_of(path)
     later = _rollouts(home, f"{glob.escape(Path(thread).name)}_*") if home else ()
     return max(later, key=lambda each: each.name, default=path)
 
 
 def remove_thread(path: Path, thread: str) -> None:
-    """Its files, unless the history of a fork begins in one of them."""
+    """Removes a thread's files, unless the history of a fork begins in one of them."""
     home = _home_of(path) or path.parent
     own = list(_rollouts(home, f"{thread}*"))
     later = (each for each in _rollouts(home) if own and each.name > path.name and each not in own)

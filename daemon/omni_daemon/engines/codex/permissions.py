@@ -18,7 +18,10 @@ class Request(Struct):
 
 
 def read_request(own_id: str, method: str, params: Json, changes: Sequence[Json]) -> Request | None:
-    """None if omni cannot serve it. `changes` are those of the patch that it is about."""
+    """Returns None for a request that omni cannot serve.
+
+    `changes` belong to the request's patch.
+    """
     match method:
         case "item/commandExecution/requestApproval":
             return Request(_command(own_id, params), _decision)

@@ -35,13 +35,13 @@ def _ask(codex: Sequence[str], words: str, launch: Launch, failure: str) -> Any:
 
 
 def mcp_servers(codex: Sequence[str], launch: Launch) -> list[str]:
-    """Their names, with those of plugins."""
+    """Returns the names of all MCP servers, including those of plugins."""
     failure = "Codex did not list its MCP servers, which read-only must turn off."
     return [server["name"] for server in _ask(codex, "mcp list --json", launch, failure)]
 
 
 def models_without_tools(codex: Sequence[str], launch: Launch) -> Json:
-    """A catalog of models, for the setting `model_catalog_json`."""
+    """Returns a catalog of models, for the setting `model_catalog_json`."""
     failure = "Codex did not list its models, so omni cannot take their tools away."
     catalog = _ask(codex, "debug models", launch, failure)
     return {"models": [model | _NO_TOOLS for model in catalog["models"]]}

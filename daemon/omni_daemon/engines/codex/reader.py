@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.codex import truncation
 from omni_daemon.engines.codex.items import KIND, METADATA, Json, compact_json, keyed
+from omni_daemon.formats.data_urls import from_data_url
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.decoding import decode
 from omni_protocol.messages import (
@@ -64,7 +65,7 @@ _SIGNED = ("id", "encrypted_content", "encrypted_function_args")
 
 
 def labels(item: Json) -> list[str]:
-    """Where each piece of a message came from, such as "user.text"."""
+    """Returns where each piece of a message came from, such as "user.text"."""
     return (item.get(METADATA) or {}).get("content_item_kinds") or []
 
 
@@ -97,7 +98,7 @@ def _string(value: object) -> str:
 
 
 def _reply_part(item: Json) -> tuple[Part, Json]:
-    """The part, and those fields of the item that cannot be told from it."""
+    """Returns the part, and those fields of the item that cannot be told from it."""
     kind = item["type"]
     more = {name: item[name] for name in (*_SIGNED, "phase", "namespace") if item.get(name)}
     if kind == "message":
@@ -147,7 +148,10 @@ class Reader:
         return any(isinstance(part, Text) for part, _ in self._reply)
 
     def take(self, item: Json, stamp: Stamp, budget: int | None = None) -> list[Message]:
-        """The messages that this item completes. `budget` is the tokens kept of an output."""
+        """Returns the messages that this item completes.
+
+        `budget` is the tokens kept of an output.
+        """
         kind, role = item["type"], item.get("role")
         hosted = kind in _HOSTED or item.get("execution") == "server"
         if hosted or kind in (*_CALLS, "reasoning") or (kind, role) == ("message", "assistant"):
@@ -202,9 +206,8 @@ class Reader:
             if isinstance(piece, str):
                 yield Text(piece)
                 continue
-            head, found, data = (piece.get("image_url") or "").partition(";base64,")
-            if found:
-                yield Attachment(head.removeprefix("data:"), data)
+            if image := from_data_url(piece.get("image_url") or ""):
+                yield image
             elif isinstance(text := piece.get("text", piece.get("content")), str):
                 yield Text(text)
             else:
@@ -255,7 +258,7 @@ class Reader:
         return _message("tool", parts, stamp)
 
     def replaced(self, items: Iterable[Json], stamp: Stamp) -> Compaction:
-        """A compaction that lists the new history. Prompts that it kept keep their ids."""
+        """Reads a compaction that lists the new history. Prompts that survive it keep their ids."""
         inner = Reader()
         messages = []
         for number, item in enumerate(items):
@@ -272,7 +275,10 @@ class Reader:
         return self._compaction(replacement[::-1])
 
     def summarised(self, summary: str, stamp: Stamp) -> Compaction:
-        """A compaction that gives only its summary. Codex puts the latest prompts before it."""
+        """Reads a compaction that gives only its summary.
+
+        Codex puts the latest prompts before it.
+        """
         kept: list[Message] = []
         room = _KEPT_PROMPT_TOKENS
         for prompt in reversed(self.prompts):
@@ -303,6 +309,6 @@ def _message(role: Role, parts: Iterable[Part], stamp: Stamp, **fields: Any) -> 
 
 
 def _outline(message: Message) -> tuple[object, ...]:
-    """What a message has in common with Codex's copy of it, whose images may be scaled."""
+    """Returns what a message has in common with Codex's copy of it, whose images may be scaled."""
     opaque = (compact_json(part.data) for part in message.parts if isinstance(part, Opaque))
     return (message.role, message.text, len(message.parts), *opaque)

@@ -11,8 +11,9 @@ from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import errors, hooks, queries, trust
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.settings import Own, options
-from omni_daemon.engines.common.rpc import Incoming, Peer, PeerError, open_peer
+from omni_daemon.engines.common.rpc import Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
+from omni_protocol.framing import ForeignFrame
 from omni_protocol.version import VERSION
 
 _PATIENCE_SECONDS = 120
@@ -26,7 +27,7 @@ class Server:
         self.peer = peer
         self._command = command
         self.version = ""
-        self.handle: Callable[[Incoming], Awaitable[None]] | None = None
+        self.handle: Callable[[ForeignFrame], Awaitable[None]] | None = None
 
     async def call(self, method: str, **params: object) -> Any:
         with trio.move_on_after(_PATIENCE_SECONDS):
@@ -38,11 +39,11 @@ class Server:
         raise OmniError("engine_died", message, "`omni doctor` checks it.")
 
     async def settings(self, cwd: str) -> Json:
-        """The user's and the project's, merged."""
+        """Returns the user's and the project's settings, merged."""
         return dict((await self.call("config/read", cwd=cwd))["config"])
 
     async def logged_in(self) -> bool | None:
-        """None if the provider has a key of its own, which only a request would try."""
+        """Returns None if the provider has a key of its own, which only a request would test."""
         state = await self.call("account/read")
         return state["account"] is not None if state["requiresOpenaiAuth"] else None
 
@@ -60,7 +61,7 @@ class Server:
                 )
         return own
 
-    async def dispatch(self, incoming: Incoming) -> None:
+    async def dispatch(self, incoming: ForeignFrame) -> None:
         if self.handle:
             await self.handle(incoming)
 

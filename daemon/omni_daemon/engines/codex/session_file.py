@@ -1,7 +1,6 @@
 """Reading a rollout, in all three forms that the file has had."""
 
 from collections.abc import Callable
-from datetime import datetime
 from itertools import count, islice
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from omni_daemon.engines.codex.paths import (
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
 from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol.decoding import decode
@@ -44,13 +44,6 @@ class _Line(Struct, kw_only=True):
     ordinal: int | None = None
     metadata: Json | None = None
     omni: Own | None = None
-
-
-def _seconds(timestamp: str | None, otherwise: float) -> float:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return otherwise
 
 
 def read(path: Path) -> Conversation | None:
@@ -94,7 +87,7 @@ class _Reading:
         self._own_id: str | None = None
 
     def take_file(self, path: Path, header: Header, end: int | None) -> None:
-        self._time = _seconds(header.timestamp, self._time)
+        self._time = parse_time(header.timestamp, self._time)
         # Only items are counted, since Codex adds and removes other lines when it migrates a file.
         numbers = count()
         with open_rollout(path) as file:
@@ -103,7 +96,7 @@ class _Reading:
                     line = decode(text, _Line)
                     if end is not None and (line.ordinal or 0) >= end:
                         break
-                    self._time = _seconds(line.timestamp, self._time)
+                    self._time = parse_time(line.timestamp, self._time)
                     if line.payload is None and not line.record_type:
                         line = _Line(type="response_item", payload=decode(text, Json))
                     self._take(line, lambda: stable_id(KIND, header.id, next(numbers), self._time))

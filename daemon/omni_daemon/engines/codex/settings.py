@@ -64,7 +64,7 @@ def _toml(value: object) -> str:
 
 
 def limits(launch: Launch, own: Own, unreadable: Path) -> Json:
-    """The settings that decide which tools, hooks and servers a session has."""
+    """Returns the settings that decide which tools, hooks and servers a session has."""
     config: Json = {"hooks": {"state": own.hook_states}} if own.hook_states else {}
     if launch.permissions == "read-only" or not launch.tools:
         config |= _without_programs(own)
@@ -97,7 +97,7 @@ def _without_programs(own: Own) -> Json:
 
 
 def thread_parameters(launch: Launch, own: Own, scratch: Path, output_limit: int) -> Json:
-    """For `thread/start`.
+    """Returns the parameters of `thread/start`.
 
     They name no directory: Codex takes that of its process. Given one along with write access, it
     would mark the project as trusted in the user's config.toml.
@@ -127,10 +127,7 @@ def thread_parameters(launch: Launch, own: Own, scratch: Path, output_limit: int
     if launch.permissions == "read-only":
         parameters["permissions"] = _PROFILE
     elif launch.mcp_servers and launch.tools:
-        config["mcp_servers"] = {
-            server.name: {"command": server.command, "args": server.args, "env": server.env}
-            for server in launch.mcp_servers
-        }
+        config["mcp_servers"] = launch.mcp_server_table()
     # A snapshot is a copy of the environment in Codex's home, which a killed process leaves there.
     config.setdefault("features", {})["shell_snapshot"] = False
     return parameters

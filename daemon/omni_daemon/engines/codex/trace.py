@@ -26,7 +26,7 @@ _LENGTHS = struct.Struct("<HQ")
 
 
 async def compacted_history(root: Path, thread: str, earlier: int) -> list[Json] | None:
-    """The items that a compaction left, if the trace has them in a form that omni knows.
+    """Returns the items that a compaction left, if the trace has them in a form that omni knows.
 
     Events and trace share no id for it, so it is found by the number of `earlier` ones.
     """

@@ -15,12 +15,15 @@ def tokens(text: str) -> int:
 
 
 def budget(limit: int) -> int:
-    """The tokens that a history keeps of one output. Codex allows a fifth more for headers."""
+    """Returns the tokens that a history keeps of one output.
+
+    Codex allows a fifth more for headers.
+    """
     return -(-limit * 6 // 5)
 
 
 def limit_for(needed: int) -> int:
-    """A limit whose budget is at least `needed`."""
+    """Returns a limit whose budget is at least `needed`."""
     return -(-needed * 5 // 6)
 
 
@@ -29,7 +32,7 @@ def cost(content: Iterable[Text | Attachment]) -> int:
 
 
 def ends(text: str, allowed: int) -> tuple[str, str, str]:
-    """What is left of a text that is too long: its head, a marker and its tail."""
+    """Returns what is left of a text that is too long: its head, a marker and its tail."""
     data, half = text.encode(), allowed * _BYTES_PER_TOKEN // 2
     head, tail = (end.decode(errors="ignore") for end in (data[:half], data[-half:]))
     return head, f"…{tokens(text) - allowed} tokens truncated…", tail

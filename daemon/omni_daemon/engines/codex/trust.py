@@ -50,14 +50,14 @@ def _is_role(path: Path) -> bool:
 
 
 def _project(env: Environment, cwd: str) -> list[Path]:
-    """The folders from `cwd` up to the project's root."""
+    """Returns the folders from `cwd` up to the project's root."""
     markers = own_setting(env, "project_root_markers")
     names = [str(each) for each in markers] if isinstance(markers, list) else [".git"]
     return up_to_root(cwd, names) or [Path(os.path.realpath(cwd))]
 
 
 def _main_checkout(cwd: str) -> tuple[Path, Path] | None:
-    """The root of this checkout, and that of the one which holds the repository."""
+    """Returns the root of this checkout, and that of the one which holds the repository."""
     checkout = find_checkout(cwd, {})
     if checkout and Path(checkout.repository).name == ".git":
         return Path(checkout.root), Path(checkout.repository).parent

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.codex import errors
 from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
+from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
     Background,
@@ -25,9 +26,6 @@ from omni_daemon.engines.events import (
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text, new_message_id
 from omni_protocol.settings import Usage
-
-RETRY_SECONDS = 30.0
-"""How long Codex may try in vain. It would wait for an unreachable provider for ever."""
 
 _ABORTED = re.compile(r"(Wall time: .*\n)?aborted by user.*")
 
@@ -58,7 +56,9 @@ class Turns:
         self._busy = False
 
     def expect(self, prompt: Message | None) -> None:
-        """A turn is about to be started, with a prompt that Codex has yet to record or without."""
+        """Prepares for a turn that is about to start, and for the prompt that Codex will record, if
+        any.
+        """
         self._expected, self._prompt = True, prompt
 
     @property
@@ -221,7 +221,7 @@ class Turns:
         yield from self._cut_off()
         if self._working and not self._busy:
             self._busy = True
-            yield Background(True)
+            yield Background(busy=True)
         self.turn, self._prompt, self._unfinished = None, None, ""
         shortfall, self._shortfall = self._shortfall, None
         yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall)

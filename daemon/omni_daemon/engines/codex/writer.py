@@ -3,16 +3,17 @@
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
 from omni_daemon.engines.base import Handover, Launch
 from omni_daemon.engines.codex import errors, settings, truncation, trust
-from omni_daemon.engines.codex.items import Json, data_url, to_items
+from omni_daemon.engines.codex.items import Json, to_items
 from omni_daemon.engines.codex.paths import codex_home
 from omni_daemon.engines.codex.session_file import ORIGINATOR, Own
+from omni_daemon.engines.common.timestamps import format_time
+from omni_daemon.formats.data_urls import data_url
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
 
 
@@ -26,7 +27,7 @@ def hand_over(
     path = codex_home(launch.env) / name
     command = [*codex, "resume", thread, *_options(launch, own, path)]
     path.parent.mkdir(parents=True, exist_ok=True)
-    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    now = format_time(time.time())
     with path.open("xb") as file:
         for ordinal, line in enumerate(_lines(thread, now, launch, context, provider)):
             file.write(msgspec.json.encode({"timestamp": now, "ordinal": ordinal} | line) + b"\n")
@@ -103,7 +104,7 @@ def _item_line(message: Message, item: Json) -> Json:
 
 
 def _shown(message: Message, calls: dict[str, ToolCall]) -> Iterator[Json]:
-    """What the screen shows of a message. The model gets none of it."""
+    """Yields what the screen shows of a message. The model gets none of it."""
     if result := message.result:
         # Only an MCP call is shown with a name and arguments of any kind.
         call = calls[result.call_id]

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 
 from omni_protocol.errors import ErrorKind, OmniError
 
+RETRY_SECONDS = 30
+"""How long an engine may retry a failing provider. Left alone, some would retry for ever."""
+
 _SHOWN_CHARACTERS = 500
 
 _BY_STATUS: dict[int | None, ErrorKind] = {
@@ -46,5 +49,5 @@ def understanding(program: str, what: str) -> Iterator[None]:
 
 
 def quoted(words: str) -> str:
-    """A provider's message, which may be a whole web page, as part of one line."""
+    """Returns a provider's message, which may be a whole web page, as part of one line."""
     return " ".join(words.split())[:_SHOWN_CHARACTERS]

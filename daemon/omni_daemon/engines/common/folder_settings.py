@@ -30,7 +30,7 @@ _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])", re.DOTALL)
 
 
 def load(path: Path) -> Table | None:
-    """TOML, or JSON with comments. It is empty if the file is missing, and None if unreadable."""
+    """Reads TOML, or JSON with comments. A missing file gives {}, and an unreadable one None."""
     if not os.path.exists(path):
         return {}
     data = read_regular(path)
@@ -50,7 +50,7 @@ def _parse(data: bytes, is_toml: bool) -> Table | None:
 
 
 def lookup(table: object, *keys: str) -> Any:
-    """A nested value, or None where the settings have another shape."""
+    """Returns a nested value, or None where the settings have another shape."""
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table
@@ -87,7 +87,7 @@ def _describe(value: object, keys: tuple[str, ...], harmless: Collection[str]) -
 
 
 def hook_handlers(groups: object) -> Iterator[tuple[str, str | None, object]]:
-    """For each hook of one event: its place, such as "0:1", its matcher and its settings."""
+    """Yields the position (such as "0:1"), the matcher and the settings of each hook of an event."""
     for outer, group in enumerate(groups if isinstance(groups, list) else ()):
         handlers, matcher = lookup(group, "hooks"), lookup(group, "matcher")
         for inner, handler in enumerate(handlers if isinstance(handlers, list) else [group]):
@@ -95,7 +95,7 @@ def hook_handlers(groups: object) -> Iterator[tuple[str, str | None, object]]:
 
 
 def _start(server: Table) -> str | None:
-    """The command line or the address of an MCP server."""
+    """Returns the command line or the address of an MCP server."""
     if "command" not in server:
         return next((str(server[key]) for key in _ADDRESSES if key in server), None)
     parts = (server["command"], server.get("args", []))
@@ -119,7 +119,7 @@ def _shortened(text: str) -> str:
 
 
 def in_folder(folder: Path, what: str, counts: Callable[[Path], bool] = bool) -> Iterator[Supplied]:
-    """The files below a folder. No link is followed, so a link to a folder always counts."""
+    """Lists the files below a folder. No link is followed, so a link to a folder always counts."""
     entries = list(islice(_entries(folder), _MOST_FILES + 1))
     for entry in entries[:_MOST_FILES]:
         path = Path(entry.path)
@@ -143,7 +143,7 @@ def _entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
 
 
 def up_to_root(cwd: str, markers: Collection[str] = (".git",)) -> list[Path] | None:
-    """The folders from `cwd` up to the first that holds a marker, or None if none does."""
+    """Returns the folders from `cwd` up to the first that holds a marker, or None if none does."""
     start, folders = Path(os.path.realpath(cwd)), []
     for folder in (start, *start.parents):
         folders.append(folder)

@@ -10,7 +10,7 @@ _NAME = re.compile(r"\s*([\w-]+)(\.\*)?\s*")
 
 
 def may_cover(matcher: str | None, tools: Sequence[str]) -> bool:
-    """Anything but a list of names counts, so that no pattern from a repository is ever run."""
+    """Assumes that any matcher but a list of names matches, so no untrusted pattern is ever run."""
     names = map(_NAME.fullmatch, re.split("[|,]", matcher or ""))
     return any(not name or any(name[1] in tool for tool in tools) for name in names)
 

@@ -8,7 +8,7 @@ _SUMMARY_LENGTH = 200
 
 
 def one_line(text: str) -> str:
-    """Later lines stay in view, since the harm of a command may lie in its second."""
+    """Joins the lines of a text, since the harmful part of a command may be in a later one."""
     line = " ".join(text.split())
     return line if len(line) <= _SUMMARY_LENGTH else line[: _SUMMARY_LENGTH - 1] + "…"
 
@@ -18,10 +18,10 @@ def as_json(arguments: object) -> str:
 
 
 def denial(reason: str | None) -> str:
-    """What the model is told, where a tool's result can carry it."""
+    """Returns what the model is told, where a tool's result can carry it."""
     return f"Permission was denied: {reason}" if reason else "Permission was denied."
 
 
 def denial_message(reason: str) -> Message:
-    """The same where it cannot, to follow the result in the user's name."""
+    """Gives the reason for a denial as a user message, where a tool's result cannot carry it."""
     return Message("user", (Text(f"I refused that: {reason}"),), synthetic=True, literal=True)

@@ -2,39 +2,26 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from itertools import count
 from typing import Any
 
 import trio
-from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.errors import understanding
 from omni_daemon.system.processes import Child, open_child
 from omni_protocol.decoding import decode
+from omni_protocol.framing import (
+    UNKNOWN_METHOD,
+    ForeignFault,
+    ForeignFrame,
+    PendingCalls,
+)
 
-
-class Fault(Struct):
-    code: int = 0
-    message: str = ""
-    data: Any = None
-
-
-_UNKNOWN_METHOD = Fault(-32601, "Method not found")
-
-
-class Incoming(Struct, kw_only=True):
-    """A request (`method` and `id`), a notification (`method`) or a response (`id`)."""
-
-    id: int | str | None = None
-    method: str | None = None
-    params: Any = None
-    result: Any = None
-    error: Fault | None = None
+_UNKNOWN_METHOD = ForeignFault(UNKNOWN_METHOD, "Method not found")
 
 
 class PeerError(Exception):
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: ForeignFault) -> None:
         super().__init__(fault.message)
         self.fault = fault
 
@@ -42,18 +29,17 @@ class PeerError(Exception):
 class Peer:
     def __init__(self, child: Child) -> None:
         self._child = child
-        self._ids = count(1)
-        self._waiting: dict[int | str | None, trio.MemorySendChannel[Incoming]] = {}
+        self._waiting = PendingCalls[trio.MemorySendChannel[ForeignFrame]]()
 
     async def call(self, method: str, params: object) -> Any:
         """Raises `PeerError` for an error response."""
-        own_id = next(self._ids)
-        self._waiting[own_id], response_channel = trio.open_memory_channel[Incoming](1)
+        waiter, response_channel = trio.open_memory_channel[ForeignFrame](1)
+        own_id = self._waiting.add(waiter)
         try:
             await self._write(id=own_id, method=method, params=params)
             response = await response_channel.receive()
         finally:
-            self._waiting.pop(own_id, None)
+            self._waiting.pop(own_id)
         if response.error:
             raise PeerError(response.error)
         return response.result
@@ -64,23 +50,25 @@ class Peer:
     async def respond(self, request_id: int | str, result: object) -> None:
         await self._write(id=request_id, result=result)
 
-    async def decline(self, request_id: int | str, error: Fault | str = _UNKNOWN_METHOD) -> None:
+    async def decline(
+        self, request_id: int | str, error: ForeignFault | str = _UNKNOWN_METHOD
+    ) -> None:
         await self._write(id=request_id, error=error)
 
     async def _write(self, **fields: object) -> None:
         await self._child.write({"jsonrpc": "2.0", **fields})
 
-    async def serve(self, handle: Callable[[Incoming], Awaitable[None]]) -> None:
+    async def serve(self, handle: Callable[[ForeignFrame], Awaitable[None]]) -> None:
         """Hands requests and notifications to `handle` in order, so it must not `call`."""
         async for line in self._child.lines:
             try:
-                incoming = decode(line, Incoming)
+                incoming = decode(line, ForeignFrame)
             except ValueError:
                 continue  # Wrapper scripts and plugins print to stdout.
             if incoming.method is not None:
                 with understanding(self._child.name, incoming.method):
                     await handle(incoming)
-            elif waiting := self._waiting.pop(incoming.id, None):
+            elif waiting := self._waiting.pop(incoming.id):
                 waiting.send_nowait(incoming)
         raise await self._child.death()
 

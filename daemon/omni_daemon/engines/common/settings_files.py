@@ -18,7 +18,7 @@ def inside(folder: Path | str, *patterns: str) -> Iterator[str]:
 
 
 def read_regular(path: Path) -> bytes | None:
-    """None unless it is a regular file of a sane size, since it may be a pipe or a device."""
+    """Returns None for anything but a regular file of a sane size, such as a pipe or a device."""
     if not os.path.isfile(path):
         return None
     try:
@@ -30,14 +30,14 @@ def read_regular(path: Path) -> bytes | None:
 
 
 def contents(paths: Iterable[Path | str]) -> Iterator[tuple[Path | str, bytes]]:
-    """Of regular files only: in a repository, the name may be a link to an endless device."""
+    """Reads regular files only, since a name in a repository may link to an endless device."""
     for path in filter(os.path.isfile, paths):
         with suppress(OSError):
             yield path, Path(path).read_bytes()
 
 
 def first_with(pattern: bytes, paths: Iterable[Path | str]) -> Path | str | None:
-    """By a pattern, since the files may have comments."""
+    """Searches the files by a regular expression, since they may have comments."""
     return next((path for path, data in contents(paths) if re.search(pattern, data)), None)
 
 

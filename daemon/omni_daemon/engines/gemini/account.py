@@ -19,7 +19,7 @@ def _in_settings(launch: Launch) -> str | None:
 
 
 def _by_variables(launch: Launch) -> str | None:
-    """In Gemini's own order, where a key comes after every choice that was made on purpose."""
+    """Follows Gemini's own order, in which an API key comes after every explicit choice."""
     if launch.env.get("GOOGLE_GENAI_USE_GCA") == "true":
         return "oauth-personal"
     if launch.env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import groupby, pairwise, takewhile
 
 import msgspec
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
     INTERRUPTED,
@@ -49,7 +49,7 @@ _PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
 
 
 def local_command(prompt: Message) -> str | None:
-    """The name of the command that Gemini would run in place of sending this."""
+    """Returns the name of the command that Gemini would run in place of sending this."""
     leading = takewhile(lambda part: isinstance(part, Text), prompt.parts)
     found = _COMMAND.match("".join(part.text for part in leading if isinstance(part, Text)))
     return found[1] if found else None
@@ -69,7 +69,7 @@ def adapt(context: Sequence[Message]) -> Adapted:
 
 
 def mend(message: Message, notes: list[str]) -> Message:
-    """One message as the model gets it. What was changed is added to `notes`."""
+    """Returns one message as the model gets it. What was changed is added to `notes`."""
     parts: list[Part] = []
     for part in message.parts:
         match part:
@@ -194,7 +194,7 @@ def _records(context: Sequence[Message], model: str | None) -> list[Record]:
     results: list[str | Piece] = []
     for message in context:
         origin = Metadata.of(message)
-        timestamp = datetime.fromtimestamp(message.time, UTC).isoformat(timespec="milliseconds")
+        timestamp = format_time(message.time)
         if result := message.result:
             if not results:
                 records.append(Record(message.id, "user", timestamp, results, omni=[]))

@@ -12,8 +12,9 @@ from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
 from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
-from omni_daemon.engines.common.rpc import Fault, Peer
+from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
 from omni_daemon.engines.gemini import context, paths
 from omni_daemon.engines.gemini.jobs import Jobs
@@ -22,11 +23,10 @@ from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.turns import Turn
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError, Problem
+from omni_protocol.framing import ForeignFault
 from omni_protocol.messages import Compaction, Message
 
 TESTED_VERSION = "0.72.0"
-RETRY_PATIENCE_SECONDS = 30
-"""Left alone, Gemini would retry for minutes."""
 
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
@@ -62,7 +62,10 @@ class GeminiEngine(Client):
         await trio.to_thread.run_sync(paths.remove_empty_session, env, cwd, unused_id)
 
     async def check_login(self) -> None:
-        """Loading a session does not check, and its prompt would go hunting for credentials."""
+        """Checks the login now.
+
+        Loading a session does not, and a prompt would search for credentials.
+        """
         session = await self.request("session/new", self.place | {"mcpServers": []}, wire.Session)
         await self.discard(session.session_id)
 
@@ -138,7 +141,8 @@ class GeminiEngine(Client):
     async def refuse(
         self, request_id: int | str, request: wire.PermissionRequest, reason: str
     ) -> None:
-        """A rejection has no place for words, but an error that is a bare string is the result.
+        """Answers with an error that is a bare string, since only that reaches the model as a
+        reason.
 
         A proper error object would reach the model as "[object Object]".
         """
@@ -200,9 +204,9 @@ class GeminiEngine(Client):
             await self.emit(Delta("thinking", f"{text}\n\n") if thought else Delta("text", text))
 
     async def _on_retry(self, error: str, seconds: int) -> None:
-        problem = problem_of(Fault(message=error), self.launch.name, self.login_hint)
+        problem = problem_of(ForeignFault(message=error), self.launch.name, self.login_hint)
         self._seconds_waited += seconds
-        if self._seconds_waited > RETRY_PATIENCE_SECONDS:
+        if self._seconds_waited > RETRY_SECONDS:
             self._gave_up = problem
             await self.interrupt()
         else:

@@ -51,7 +51,7 @@ def must_be_stopped(launch: Launch) -> bool:
 def _enabled(
     launch: Launch, events: Sequence[str], paths: Sequence[Path]
 ) -> Iterator[tuple[Path, str | None]]:
-    """The file and the matcher of each hook. A file that omni cannot read may hold any hook."""
+    """Lists the file and the matcher of each hook. An unreadable file may hold any hook."""
     layers = settings.layers(launch)
     if settings.value(layers, "hooksConfig", "enabled") is False:
         return

@@ -40,7 +40,7 @@ class Jobs:
             self._nursery.start_soon(self._watch, int(job[1]))
 
     def own_logs_of_subagents(self, records: Path) -> None:
-        """Their calls are only in their own records, and their jobs' logs lie with all others."""
+        """Claims the logs of subagents' jobs, which only the subagents' own records mention."""
         for _, data in contents(records.rglob("*.jsonl")):
             for pid in set(_STARTED.findall(data.decode(errors="replace"))):
                 log = paths.job_log(self._env, int(pid))

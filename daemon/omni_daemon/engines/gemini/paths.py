@@ -15,8 +15,10 @@ from omni_daemon.engines.common.settings_files import at_or_above, inside
 from omni_daemon.engines.gemini.records import Line
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.history.conversation import Conversation
+from omni_daemon.system.atomic_write import write_atomically
 from omni_protocol.decoding import decode
 from omni_protocol.errors import OmniError
+from omni_protocol.lines import LineBuffer
 
 _MARKER = ".project_root"
 _OWN_PREFIX = "session-omni-"
@@ -64,7 +66,10 @@ def _known_folder(env: Environment, cwd: str) -> Path | None:
 
 
 def project_folder(env: Environment, cwd: str) -> Path:
-    """For a directory that Gemini has not met, makes a folder that it will adopt."""
+    """Returns a directory's session folder.
+
+    If Gemini has none yet, makes one that it will adopt.
+    """
     cwd = os.path.realpath(cwd)
     if folder := _known_folder(env, cwd):
         return folder
@@ -79,7 +84,7 @@ def session_path(folder: Path, session_id: str) -> Path:
 
 
 def session_id_of(path: Path) -> str:
-    """The inverse of `session_path`."""
+    """Reverses `session_path`."""
     end, _, start = path.stem.removeprefix(_OWN_PREFIX).partition("-")
     return start + end
 
@@ -95,7 +100,7 @@ def subagent_records(folder: Path, session_id: str) -> Path:
 
 
 def traces(folder: Path, session_id: str) -> list[Path]:
-    """All that may be written under a session's id."""
+    """Returns all that may be written under a session's id."""
     path = session_path(folder, session_id)
     return [
         path,
@@ -112,7 +117,7 @@ def job_log(env: Environment, pid: int) -> Path:
 
 
 def set_aside_outputs(folder: Path, since: float) -> list[Path]:
-    """The tool results that a compression saved, which it does under no session's id."""
+    """Returns the tool results that a compression saved, which it does under no session's id."""
     return [path for path in folder.glob("tool-outputs/*.txt") if path.stat().st_mtime >= since]
 
 
@@ -123,10 +128,7 @@ def _draft(path: Path) -> Path:
 def write(path: Path, data: bytes) -> None:
     # Another CLI that starts now would delete a file which is half written.
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft(path)
-    draft.touch(0o600)
-    draft.write_bytes(data)
-    draft.replace(path)
+    write_atomically(path, data, draft=_draft(path))
 
 
 def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
@@ -187,17 +189,16 @@ class Follower:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = open(path, "rb")  # noqa: SIM115 (see `close`)
-        self._unfinished = b""
+        self._lines = LineBuffer()
 
     def new_lines(self) -> list[bytes]:
-        data = self._unfinished + self._file.read()
+        self._lines.feed(self._file.read())
         # If the user's limit on sessions has had it deleted, Gemini goes on in a new file.
         if os.fstat(self._file.fileno()).st_nlink == 0 and self._path.exists():
             self._file.close()
             self._file = open(self._path, "rb")  # noqa: SIM115
-            data += self._file.read()
-        *lines, self._unfinished = data.split(b"\n")
-        return lines
+            self._lines.feed(self._file.read())
+        return list(iter(self._lines.next_line, None))
 
     def close(self) -> None:
         self._file.close()

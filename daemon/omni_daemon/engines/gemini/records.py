@@ -4,13 +4,13 @@ import json
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import (
     Attachment,
@@ -123,7 +123,7 @@ def has_results(record: Record) -> bool:
 
 
 def hook_texts(record: Record) -> list[str]:
-    """What hooks added to a prompt."""
+    """Returns what hooks added to a prompt."""
     found = (_HOOK_TEXT.fullmatch(piece.text or "") for piece in pieces(record.content)[1:])
     return [each[1] for each in found if each]
 
@@ -134,7 +134,7 @@ def bare_id(call_id: str, name: str) -> str:
 
 
 def as_recorded(text: str) -> str:
-    """Equal for a reply as it streamed and as filed, without comments and invisible marks."""
+    """Strips comments and invisible marks, so that a streamed reply equals the recorded one."""
     return _UNRECORDED.sub("", text).strip()
 
 
@@ -145,8 +145,7 @@ class Reading:
         self.skipped = Counter[str]()
         self._session_id = session_id
         self._as_held = as_held
-        self._time = 0.0
-        self._note_time(start_time)
+        self._time = parse_time(start_time, 0.0)
 
     def messages(self, records: Iterable[Record]) -> list[Message]:
         rounds: list[tuple[Record | None, list[Record]]] = [(None, [])]
@@ -169,7 +168,7 @@ class Reading:
     def _round(
         self, reply: Record | None, following: list[Record], answered: bool
     ) -> Iterator[Message]:
-        """A reply, its results, and what the user said before the next reply."""
+        """Yields a reply, its results, and what the user said before the next reply."""
         results: dict[str, ToolResult] = {}
         prompts = []
         for record in following:
@@ -181,7 +180,7 @@ class Reading:
         self.skipped["tool result without a call"] += len(results)
         for record, said in prompts:
             if record.omni is None:
-                said = [piece for piece in map(_as_typed, said) if not _is_scenery(piece)]
+                said = [piece for piece in map(_as_typed, said) if not _is_added_by_gemini(piece)]
                 # The terminal interface files its own commands, which get no reply.
                 is_command = said and (said[0].text or "").lstrip().startswith(("/", "?"))
                 if is_command and not (answered and record is following[-1]):
@@ -214,7 +213,7 @@ class Reading:
     def _message(self, record: Record, place: int, role: Role, parts: Sequence[Part]) -> Message:
         if record.omni and place < len(record.omni):
             return record.omni[place].message(role, tuple(parts))
-        self._note_time(record.timestamp)
+        self._time = parse_time(record.timestamp, self._time)
         return Message(
             role,
             tuple(parts),
@@ -226,12 +225,6 @@ class Reading:
             literal=role == "user",
         )
 
-    def _note_time(self, timestamp: str) -> None:
-        try:
-            self._time = datetime.fromisoformat(timestamp).timestamp()
-        except ValueError:
-            return  # The previous record's time stands.
-
 
 def _as_typed(piece: Piece) -> Piece:
     """A prompt on the command line is filed in one piece with what a starting hook said."""
@@ -239,7 +232,7 @@ def _as_typed(piece: Piece) -> Piece:
     return Piece(text=found[1]) if found else piece
 
 
-def _is_scenery(piece: Piece) -> bool:
+def _is_added_by_gemini(piece: Piece) -> bool:
     return (piece.text or "").startswith((OPENING, "<hook_context>"))
 
 
@@ -264,7 +257,7 @@ def _attachment(blob: Blob) -> Attachment:
 
 
 def _split(content: list[Piece]) -> tuple[dict[str, ToolResult], list[Piece]]:
-    """The tool results by call, and the rest."""
+    """Returns the tool results by call, and the rest."""
     results: list[ToolResult] = []
     rest: list[Piece] = []
     for piece in content:
@@ -296,7 +289,7 @@ def _result(response: Response) -> ToolResult:
 
 
 def _early_result(call: ToolCall, content: Content) -> ToolResult | None:
-    """What is filed with the call as soon as it ends. Old files have nothing else."""
+    """Returns what is filed with the call as soon as it ends. Old files have nothing else."""
     if isinstance(content, str):
         return ToolResult(call.id, (Text(content),))
     results = _split(pieces(content))[0]
@@ -306,7 +299,7 @@ def _early_result(call: ToolCall, content: Content) -> ToolResult | None:
 
 
 def under_known_ids(rewritten: Sequence[Message], known: Sequence[Message]) -> tuple[Message, ...]:
-    """A history that Gemini rewrote: known messages where it kept them, else synthetic ones."""
+    """Gives a history that Gemini rewrote the known ids where it can, and marks the rest synthetic."""
     alike: defaultdict[Hashable, deque[Message]] = defaultdict(deque)
     for message in known:
         alike[_substance(message)].append(message)

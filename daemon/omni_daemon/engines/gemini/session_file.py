@@ -70,7 +70,7 @@ class Recording:
         return Reading(self.session_id, self._start_time, as_held)
 
     def context(self) -> list[Message]:
-        """What Gemini now holds."""
+        """Returns what Gemini now holds."""
         return self.reading(as_held=True).messages(self._records.values())
 
     def conversation(self) -> Conversation:
@@ -155,7 +155,7 @@ def _first_reply(records: list[Record]) -> Record | None:
 
 
 def _text(record: Record | None) -> str:
-    """Of its first piece."""
+    """Returns the text of the record's first piece."""
     content = pieces(record.content) if record else []
     return (content[0].text or "") if content else ""
 

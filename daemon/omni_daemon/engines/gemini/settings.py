@@ -14,7 +14,7 @@ SYSTEM = Path("/etc/gemini-cli")
 
 
 def own_layers(env: Environment) -> list[Path]:
-    """The files of the user and the administrator, with the weakest first."""
+    """Returns the files of the user and the administrator, with the weakest first."""
     return [
         Path(env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or SYSTEM / "system-defaults.json"),
         paths.home(env) / "settings.json",
@@ -23,14 +23,14 @@ def own_layers(env: Environment) -> list[Path]:
 
 
 def layers(launch: Launch) -> list[Path]:
-    """All the files that hold for a launch, with the weakest first."""
+    """Returns all the files that hold for a launch, with the weakest first."""
     *weaker, system = own_layers(launch.env)
     project = [Path(os.path.realpath(launch.cwd), ".gemini/settings.json")]
     return [*weaker, *(project if launch.trusted else ()), system]
 
 
 def project_instructions(launch: Launch) -> Iterator[str]:
-    """The texts of the project's GEMINI.md files, from its root down."""
+    """Yields the texts of the project's GEMINI.md files, from its root down."""
     named = value(layers(launch), "context", "fileName") or "GEMINI.md"
     for folder in reversed(up_to_root(launch.cwd) or [Path(launch.cwd)]):
         for name in named if isinstance(named, list) else [named]:
@@ -39,6 +39,6 @@ def project_instructions(launch: Launch) -> Iterator[str]:
 
 
 def value(paths: list[Path], *keys: str) -> Any:
-    """What the strongest of these files says, or None."""
+    """Returns what the strongest of these files says, or None."""
     values = (lookup(load(path), *keys) for path in reversed(paths))
     return next((each for each in values if each is not None), None)

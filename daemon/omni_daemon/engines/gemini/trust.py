@@ -93,7 +93,7 @@ def _nearest_dotenv(env: Environment, start: Path, *names: str) -> Path | None:
 
 
 def _assignments(path: Path) -> list[tuple[str, str]] | None:
-    """None if the file cannot be read. A folder of that name is a Python environment."""
+    """Returns None if the file cannot be read. A folder named .env is a Python environment."""
     data = b"" if os.path.isdir(path) else read_regular(path)
     if data is None:
         return None

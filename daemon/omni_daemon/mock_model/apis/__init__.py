@@ -19,10 +19,10 @@ class Api(Tools, Protocol):
         """Raises the `Refusal` that this provider would give."""
 
     def answer(self, request: Request, reply: Reply) -> Json | Iterator[str]:
-        """A whole body, or a stream of server-sent events."""
+        """Returns a whole body, or a stream of server-sent events."""
 
     def refuse(self, refusal: Refusal) -> Json | Iterator[str]:
-        """An error's body, or a stream that begins well and then reports it."""
+        """Returns an error's body, or a stream that begins well and then reports it."""
 
 
 APIS: dict[ApiName, Api] = {

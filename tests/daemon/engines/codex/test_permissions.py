@@ -8,9 +8,9 @@ import trio
 
 from omni_daemon.engines.codex.errors import call_error
 from omni_daemon.engines.codex.permissions import read_request
-from omni_daemon.engines.common.rpc import Fault
 from omni_daemon.engines.events import Asked, CommandRan, Said
 from omni_protocol.errors import OmniError
+from omni_protocol.framing import ForeignFault
 from omni_protocol.settings import Answer, Question
 from tests.daemon.engines.codex.helpers import (
     CODEX,
@@ -161,7 +161,10 @@ def test_a_sandbox_that_dies_before_codex_writes_to_it_is_named_too():
         "error creating thread: failed to load AGENTS.md instructions for environment `local`: "
         "Broken pipe (os error 32)"
     )
-    assert "sandbox cannot start" in call_error("thread/start", Fault(-32603, words)).problem.hint
+    assert (
+        "sandbox cannot start"
+        in call_error("thread/start", ForeignFault(-32603, words)).problem.hint
+    )
 
 
 def test_a_form_is_filled_in_with_values_of_the_right_types():

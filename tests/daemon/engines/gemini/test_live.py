@@ -324,7 +324,7 @@ async def test_a_system_prompt_is_added_to_geminis_own(model, sealed):
 
 async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed, monkeypatch):
     configure(sealed, general={"maxAttempts": 10, "enableAutoUpdate": False})
-    monkeypatch.setattr(engine, "RETRY_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(engine, "RETRY_SECONDS", 0)
     with pytest.raises(OmniError) as death:
         async with gemini(sealed, [user("zebra"), assistant("yes")]) as driver:
             for prompt, kind in {
