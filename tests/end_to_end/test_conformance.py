@@ -84,7 +84,7 @@ def test_reruns_edits_undo_clear_and_restart(omni, engine):
     talk.say("hotel")
     assert talk.heard(*words, "foxtrot") == ["alfa", "bravo", "charlie"]
 
-    talk.say("/clear")
+    talk.clear()
     talk.say("india")
     assert talk.heard(*words, "hotel") == []
     assert len(talk.shown().messages) == 10

@@ -3,14 +3,13 @@
 import json
 import re
 import subprocess
-from functools import partial
 
 import pytest
 
 from tests.daemon.engines.claude.support import tool, write_files
 from tests.stores import FOLDER
 from tests.support.hooks import adding, install
-from tests.support.pseudo_terminal import PseudoTerminal
+from tests.support.terminal import ENGINE_SCREEN
 from tests.support.transcripts import OWN_COMMANDS, ClaudeFile
 
 FORMATS = ("omni", "openai", "anthropic", "markdown")
@@ -80,13 +79,16 @@ def test_an_imported_session_goes_on_with_only_the_present_instructions(omni, mo
     assert not sent & {"xyzUser", "xyzProject", "xyzNested", "xyzPostToolUse", "xyzAfterTool"}
 
 
-def test_turns_from_the_engines_own_interface_are_exported_without_instructions(omni, model):
+def test_turns_from_the_engines_own_interface_are_exported_without_instructions(
+    omni, terminal, model
+):
     prompt = plant(omni, "claude")
     one_turn = ["sh", "-c", 'echo "$0" | claude --print "$@"', prompt]
     omni.configure(tables=f"[engines.claude]\ncommand = {json.dumps(one_turn)}")
     session = omni("new", "-e", "claude")
-    with PseudoTerminal(partial(omni.start, "open", session)) as screen:
-        screen.shows("Took 4 new messages back")
+    screen = terminal("open", session, **ENGINE_SCREEN)
+    screen.see("Took 4 new messages back")
+    screen.wait()
     assert "xyzUser" in markers(model.last.raw.decode())
     assert markers(plain_exports(omni) + omni("export", "--revisions")) == set()
 

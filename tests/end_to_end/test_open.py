@@ -13,7 +13,7 @@ from omni_daemon.mock_model.home import KEY
 from omni_protocol.messages import Message, Text
 from tests.support.driver import launch_for
 from tests.support.omni import eventually
-from tests.support.pseudo_terminal import PseudoTerminal
+from tests.support.terminal import ENGINE_SCREEN
 from tests.support.transcripts import ClaudeFile
 
 ON_A_TERMINAL = {"TERM": "xterm", "GEMINI_CLI_NO_RELAUNCH": "true"}
@@ -53,7 +53,9 @@ def holders(folder, word):
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
-def test_the_real_interface_gets_the_history_and_gives_its_turns_back(omni, model, sealed, engine):
+def test_the_real_interface_gets_the_history_and_gives_its_turns_back(
+    omni, model, sealed, terminal, engine
+):
     skip_first_run_questions(sealed)
     # Codex is stricter with a file once it has made its databases, which takes a first run.
     session = omni("new", "-e", "codex" if engine == "codex" else "chat", "--system", "Be brief.")
@@ -63,12 +65,12 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(omni, mode
     omni("set", session, "-e", engine, "--permissions", "all")
     before = omni.transcript().messages
 
-    with PseudoTerminal(partial(omni.start, "open", session, env=ON_A_TERMINAL)) as screen:
-        screen.shows("echo: oldword")
-        screen.enter("THINK RUN echo newword", until=lambda: len(model.requests) > 2)
-        screen.shows("result:")
-        screen.enter("/exit", until=lambda: screen.process.poll() is not None)
-        screen.shows("Took 4 new messages back")
+    screen = terminal("open", session, env=ON_A_TERMINAL, **ENGINE_SCREEN)
+    screen.see("echo: oldword")
+    screen.submit("THINK RUN echo newword", until=lambda: len(model.requests) > 2)
+    screen.see("result:")
+    screen.submit("/exit", until=lambda: "Took 4 new messages back" in screen.text)
+    screen.wait()
     there = model.last
     assert omni.transcript().messages[:2] == before
     after = omni.transcript(command="context").messages

@@ -54,14 +54,14 @@ def test_three_engines_race_from_the_files_as_they_were_and_the_winner_comes_hom
     assert worktree_count(repo) == 1 and kept.read("src/b.py").startswith("uncommitted")
 
 
-def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, converse):
+def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, answering):
     (omni.sealed.bin / "codex").unlink()
     words = ("send", "--new", *ALL, "RUN echo made > made", *ENGINES[:4])
     won, lost = omni.json(*words)
     assert (won["status"], won["files"]) == ("idle", [{"path": "made", "kind": "added"}])
     assert (lost["status"], lost["problem"]["kind"]) == ("failed", "not_installed")
     assert empty_repo.files() == {}
-    converse(["apply", won["session"]], ("Change the files?", "y"), ("other attempts", "y"))
+    answering(["apply", won["session"]], ("Change the files?", "y"), ("other attempts", "y"))
     assert empty_repo.read("made") == "made\n"
     assert [session["id"] for session in omni.json("ls")] == [won["session"]]
     assert os.listdir(omni.home / "worktrees") == []

@@ -81,15 +81,15 @@ def test_a_forks_request_begins_with_the_same_bytes_as_its_sources(omni, model):
     assert model.last.body["tools"] == model.requests[-2].body["tools"]
 
 
-def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, converse):
+def test_a_fork_of_a_running_session_needs_a_choice(omni, repo, answering):
     source = omni("send", "-e", "chat", "--no-wait", "HANG")
     refused = omni.fails("rerun", source, "0", "x")
     assert all(way in refused for way in ("omni interrupt", "--worktree", "--yes"))
     assert "still running" in omni.fails("rerun", source, "0", "x", "--files", "--yes")
     assert omni("rerun", source, "0", "x", "--yes") == "echo: x"
-    assert "It works in" in converse(["rerun", source, "0", "x"], ("[w]orktree", "w"))
+    assert "It works in" in answering(["rerun", source, "0", "x"], ("[w]orktree", "w"))
     assert omni.status(source) == "running"
-    converse(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
+    answering(["rerun", source, "0", "x", "--files"], ("[s]top", "s"))
     assert omni.status(source) == "stopped"
 
 

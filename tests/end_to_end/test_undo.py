@@ -12,7 +12,7 @@ from tests.support.attempts import ALL, GIT, kept_folder
 from tests.support.omni import eventually
 
 
-def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, converse):
+def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, answering):
     repo.add_submodule("lib", {"lib.c": "lib\n"})
     repo.write({"gone": "gone", "stashed": "1"})
     repo.commit()
@@ -30,7 +30,7 @@ def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, converse
 
     refused = omni.fails("undo", "work", "--files", status=2)
     assert "deleted   src/new" in refused and "--yes" in refused and repo.files() == after
-    converse(["undo", "work", "--files"], ("[y/N]", "y"))
+    answering(["undo", "work", "--files"], ("[y/N]", "y"))
     assert repo.files() == before and omni.texts("work") == []
     untouched = {name: file for name, file in repo.git_files().items() if "index" not in name}
     assert untouched.items() <= git_before.items()

@@ -27,6 +27,7 @@ class Talk:
         return self.daemon.call(Send(text=text, session=self.id, follow=True, **fields))
 
     def end(self, accepted, answer=Answer(allow=True), status="idle"):
+        """Waits for the turn to end with that status, and answers each permission request."""
         while True:
             event = until(self.daemon, events.InboxAdded | events.TurnEnded)
             if isinstance(event, events.InboxAdded):
@@ -35,12 +36,18 @@ class Talk:
             elif event.prompt == accepted.message:
                 break
         assert event.outcome.status == status, event.outcome
-        if status == "idle" and self.context()[-1:] and self.context()[-1].role == "assistant":
+        if status == "idle":
             self.assert_model_got_context()
         return event.outcome
 
     def say(self, text, answer=Answer(allow=True), status="idle", **fields):
         return self.end(self.begin(text, **fields), answer, status)
+
+    def clear(self):
+        """Sends `/clear`, which reaches no model and so has no request to check."""
+        self.begin("/clear")
+        assert until(self.daemon, events.TurnEnded).outcome.status == "idle"
+        assert not self.context()
 
     def rerun(self, source, message, text, **settings):
         accepted = self.daemon.call(
@@ -65,12 +72,15 @@ class Talk:
         return self.daemon.call(Show(session=self.id, last=None))
 
     def assert_model_got_context(self):
-        expected = flatten(self.context()[:-1])
+        *sent, reply = self.context()
+        assert reply.role == "assistant"
+        expected = flatten(sent)
+        # An ACP agent cannot be given a history, so it gets a transcript inside its first prompt.
         if self.shown().session.engine not in ("acp", "roomy"):
             assert self.model.last.items == expected
         else:
             assert recounts(self.model.last.items, expected)
 
     def heard(self, *words):
-        """Which of these words are anywhere in the last request."""
+        """Returns those of the words that are anywhere in the model's last request."""
         return [word for word in words if word.encode() in self.model.last.raw]

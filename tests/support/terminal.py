@@ -14,10 +14,13 @@ import psutil
 import pyte
 import pytest
 
-from tests.support.omni import PATIENCE, PROGRAM
+from tests.support.omni import PATIENCE, PROGRAM, for_each_below
 
 ENTER, ESC, TAB, UP, DOWN, PAGE_UP = "\r", "\x1b", "\t", "\x1b[A", "\x1b[B", "\x1b[5~"
 SHIFT_TAB = "\x1b[Z"
+
+ENGINE_SCREEN = {"columns": 120, "lines": 100, "answers_queries": True}
+"""These options suit an engine's own interface, which asks the terminal where its cursor is."""
 
 # As in a real terminal, the session's leader is not omni but the process that started it.
 _LEADER = '"$@"; exit $?'
@@ -42,9 +45,10 @@ class _Screen(pyte.Screen):
     def bell(self, *_):
         self.bells += 1
 
-    def select_graphic_rendition(self, *codes, **options):
-        """pyte has no dim text, so it becomes grey."""
-        super().select_graphic_rendition(*(90 if code == 2 else code for code in codes), **options)
+    def select_graphic_rendition(self, *codes, private=False):
+        """pyte has no dim text, so that becomes grey. It fails on private styles, so they go."""
+        if not private:
+            super().select_graphic_rendition(*(90 if code == 2 else code for code in codes))
 
     def text_of(self, y):
         line = self.buffer[y]
@@ -52,10 +56,12 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, command, env, cwd, columns=80, lines=24):
+    def __init__(self, command, env, cwd, *, columns=80, lines=24, answers_queries=False):
         self.screen = _Screen(columns, lines)
+        if answers_queries:
+            self.screen.write_process_input = self.type
         self.output = b""
-        """Every byte, as it was written."""
+        """This holds every byte that the command wrote."""
         self._stream = pyte.ByteStream(self.screen)
         self._changed = threading.Condition()
         self._master, slave = os.openpty()
@@ -73,6 +79,16 @@ class Terminal:
         self._is_open = True
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Kills the command's descendants too, since an engine starts some in other groups."""
+        if self.process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                for_each_below(self.process.pid, psutil.Process.kill)
+        self.kill()
 
     def _read(self):
         with suppress(OSError):
@@ -92,7 +108,7 @@ class Terminal:
 
     @property
     def command(self):
-        """The process of the command itself."""
+        """Returns the command's own process, not that of the shell around it."""
         return psutil.Process(self.process.pid).children()[0]
 
     def resize(self, columns, lines=None):
@@ -107,9 +123,26 @@ class Terminal:
     def paste(self, text):
         self.type("\x1b[200~", text, "\x1b[201~")
 
+    def submit(self, line, until):
+        """Types a line. An engine takes an early Enter for a paste, so Enter is repeated."""
+        self.type(line)
+        self.see(line)
+        pressed = time.monotonic()
+
+        def has_worked():
+            nonlocal pressed
+            if until():
+                return True
+            if time.monotonic() > pressed + 0.3:
+                pressed = time.monotonic()
+                self.type(ENTER)
+            return False
+
+        self.until(has_worked, f"{line!r} to be submitted")
+
     @property
     def rows(self):
-        """The scrollback, then the screen."""
+        """Returns the lines of the scrollback, followed by those of the screen."""
         with self._changed:
             return self.screen.scrolled + list(map(self.screen.text_of, range(self.screen.lines)))
 
@@ -120,7 +153,7 @@ class Terminal:
     def until(self, condition, what="the condition"):
         deadline = time.monotonic() + PATIENCE
         with self._changed:
-            # Never in the middle of a frame.
+            # A frame that is half drawn could satisfy the condition by accident.
             while self._is_mid_frame or not condition():
                 is_hopeless = time.monotonic() > deadline or not self._reader.is_alive()
                 assert not is_hopeless, f"gave up waiting for {what}:\n{self.text[-4000:]}"
@@ -137,13 +170,13 @@ class Terminal:
         self.until(lambda: text not in self.text, f"{text!r} to go")
 
     def wait(self):
-        """The exit status, once all output has been read."""
+        """Returns the exit status, once all output has been read."""
         status = self.process.wait(PATIENCE)
         self._reader.join(PATIENCE)
         return status
 
     def hang_up(self):
-        """As when the window is closed."""
+        """Closes the terminal, as closing its window would."""
         if self._is_open:
             self._is_open = False
             self._reader.join()
@@ -161,8 +194,8 @@ def terminal(omni):
     """Runs `omni WORDS` in a new terminal."""
     opened = []
 
-    def start(*words, env=None, **size):
-        opened.append(Terminal([PROGRAM, *words], omni.env | (env or {}), omni.project, **size))
+    def start(*words, env=None, **options):
+        opened.append(Terminal([PROGRAM, *words], omni.env | (env or {}), omni.project, **options))
         return opened[-1]
 
     yield start
@@ -170,3 +203,18 @@ def terminal(omni):
         each.kill()
     for each in opened:
         assert b"Traceback" not in each.output, each.text
+
+
+@pytest.fixture
+def answering(terminal):
+    """Runs `omni WORDS` in a terminal, answers each (question, answer), and returns the screen."""
+
+    def run(words, *exchanges):
+        opened = terminal(*words, columns=300)
+        for question, answer in exchanges:
+            opened.see(question)
+            opened.type(answer, ENTER)
+        assert opened.wait() == 0, opened.text
+        return opened.text
+
+    return run

@@ -1,8 +1,6 @@
 """`Launch.trusted` on the real Codex, Gemini and opencode."""
 
 import os
-import subprocess
-from functools import partial
 
 import pytest
 
@@ -11,7 +9,7 @@ from omni_daemon.system.config import EngineConfig
 from tests.daemon.engines.claude.support import write_files
 from tests.daemon.engines.codex.helpers import CODEX, configure, user
 from tests.support.driver import drive, launch_for
-from tests.support.pseudo_terminal import PseudoTerminal
+from tests.support.terminal import ENGINE_SCREEN, Terminal
 
 GEMINI, ACP = adapter_for("gemini"), adapter_for("acp")
 OPENCODE = EngineConfig(kind="acp", command=("opencode", "acp"))
@@ -126,8 +124,7 @@ def test_the_engines_own_interface_gets_omnis_trust(sealed, adapter):
     handover = adapter.hand_over(launch_for(adapter, sealed, trusted=True), [user("Before.")])
     command = [*handover.command, "hello"]
     env = sealed.env | {"TERM": "xterm-256color"}
-    program = partial(subprocess.Popen, command, cwd=sealed.project, env=env)
-    with PseudoTerminal(program) as screen:
-        screen.shows("echo: ")
+    with Terminal(command, env, sealed.project, **ENGINE_SCREEN) as screen:
+        screen.see("echo: ")
     assert "hook" in ran(sealed)
     assert not adapter.trusts(sealed.env, str(sealed.project))
