@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from omni_client.terminal import err
 from omni_protocol import paths
-from omni_protocol.decoding import decoded
+from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
 
 _SCISSORS = re.compile(r"^>8[ \t]*(\r?)(?:\n|\Z)", re.MULTILINE)
@@ -55,7 +55,7 @@ def edit_file(content: str, name: str) -> str:
     if saved == content.encode():
         return content
     try:
-        return decoded(saved, "What the editor saved")
+        return decode_text(saved, "What the editor saved")
     except OmniError as error:
         raise _saying_where(error, {name: saved}) from None
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from omni_client import terminal
 from omni_protocol import limits
-from omni_protocol.decoding import decoded
+from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text
 
@@ -44,7 +44,7 @@ def _read_file(path: str, limit: int) -> bytes:
 
 def text_file(path: str) -> str:
     """A path of - is standard input."""
-    return piped_text() if path == "-" else decoded(_read_file(path, limits.TEXT_BYTES), path)
+    return piped_text() if path == "-" else decode_text(_read_file(path, limits.TEXT_BYTES), path)
 
 
 def piped_text() -> str:
@@ -52,7 +52,9 @@ def piped_text() -> str:
         return ""
     if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
         terminal.notice("Waiting for standard input to end. Add </dev/null if there is none.")
-    return decoded(_read(sys.stdin.buffer, "Standard input", limits.TEXT_BYTES), "Standard input")
+    return decode_text(
+        _read(sys.stdin.buffer, "Standard input", limits.TEXT_BYTES), "Standard input"
+    )
 
 
 def attachment(path: str) -> Attachment | Text:
@@ -64,7 +66,7 @@ def attachment_of(data: bytes, name: str) -> Attachment | Text:
         if data.startswith(signature, offset):
             return Attachment(media_type, binascii.b2a_base64(data, newline=False).decode(), name)
     try:
-        return Text(f"Attached file {name}:\n\n{decoded(data, name)}", name)
+        return Text(f"Attached file {name}:\n\n{decode_text(data, name)}", name)
     except OmniError as error:
         hint = "Attach a PNG, JPEG, GIF or WebP image, a PDF, or UTF-8 text."
         raise OmniError("usage", error.problem.message, hint) from None

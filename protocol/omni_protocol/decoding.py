@@ -10,11 +10,17 @@ from omni_protocol.errors import OmniError
 
 T = TypeVar("T")
 
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile(r"\\u[dD]")
+# Group 1 is half of a surrogate pair. An escaped backslash and a whole pair are matched too, so
+# that the search steps over them.
+_ESCAPES = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
-def decoded(data: bytes, source: str) -> str:
-    """The text of a user's file, in UTF-8, UTF-16 or UTF-32. Nothing in it is ever replaced."""
+def decode_text(data: bytes, source: str) -> str:
+    """Returns the text of a user's file, read as `json.loads` would: UTF-8, UTF-16 or UTF-32.
+
+    Nothing is ever replaced. Other bytes raise an error that names `source` and the line.
+    """
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -23,20 +29,25 @@ def decoded(data: bytes, source: str) -> str:
         raise OmniError("usage", message, "Save or convert it as UTF-8.") from None
 
 
-def decode(data: bytes, shape: type[T]) -> T:
-    """Raises ValueError if `data` is not JSON of that shape.
+def decode_json(data: bytes, as_type: type[T]) -> T:
+    """Reads JSON that another program wrote. Raises ValueError if it is not of that type.
 
-    JavaScript writes half an emoji when it cuts a string, and msgspec rejects the whole document
-    for it. Such halves, and bytes that are not UTF-8, become U+FFFD, as they do when an engine
-    reads its own output. A user's file goes through `decoded` first.
+    Bytes that are not UTF-8 become U+FFFD, as they do when an engine reads its own output. A
+    user's file must go through `decode_text` first, which refuses them.
     """
+    text = without_half_pairs(data.decode("utf-8-sig", "replace"))
     try:
-        try:
-            return msgspec.json.decode(data, type=shape)
-        except msgspec.ValidationError:
-            raise
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            text = json.dumps(json.loads(data.decode("utf-8-sig", "replace")), ensure_ascii=False)
-            return msgspec.convert(json.loads(_LONE_SURROGATE.sub("\ufffd", text)), shape)
+        return msgspec.json.decode(text, type=as_type)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def without_half_pairs(json_text: str) -> str:
+    """Replaces each escaped half of a surrogate pair with U+FFFD.
+
+    JavaScript writes such a half when it cuts a string inside an emoji, and msgspec would reject
+    the whole document for it.
+    """
+    if not _SURROGATE.search(json_text):  # This is several times quicker than the search below.
+        return json_text
+    return _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], json_text)

@@ -11,7 +11,7 @@ import apsw
 
 from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import leave_network
-from omni_daemon.store import chain, index
+from omni_daemon.store import chain, search_index
 from omni_daemon.store.writer import Transaction
 from omni_protocol.messages import Message, Text
 from omni_protocol.requests.redact import Redact
@@ -70,7 +70,7 @@ def timed(daemon, request):
 
 
 def wait_for_index(db):
-    for shard in index.shards(db)[:-1]:
+    for shard in search_index.shards(db)[:-1]:
         while True:
             with ExitStack() as files:
                 if shard.survey(None, files).last == shard.end:

@@ -16,7 +16,7 @@ import apsw
 import pytest
 import trio
 
-from omni_daemon.store import snapshots
+from omni_daemon.store import file_effects
 from omni_daemon.workspace import cleanup
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol import events
@@ -120,7 +120,7 @@ class World:
     def in_snapshots(self):
         """Only those that the store refers to, since clean-up may take the others at any time."""
         found = set()
-        refs = [f"refs/snapshots/{name}" for name in self.stored(snapshots.wanted)]
+        refs = [f"refs/snapshots/{name}" for name in self.stored(file_effects.wanted)]
         for archive in self.omni.home.glob("snapshots/*"):
             found |= self.in_objects(archive, "--ignore-missing", *refs)
         return {each for each in found if LINE.fullmatch(each)}
@@ -233,7 +233,7 @@ class World:
     def let_snapshots_expire(self):
         self.omni("daemon", "stop")
         was_open, spaces = self.in_the_open(), Workspaces(str(self.omni.home))
-        wanted, restored = self.stored(snapshots.wanted), self.stored(snapshots.restored)
+        wanted, restored = self.stored(file_effects.wanted), self.stored(file_effects.restored)
         assert trio.run(spaces.reclaim, wanted, time.time_ns(), restored)
         assert was_open | self.taken_away <= self.in_the_open(), self.told()
 

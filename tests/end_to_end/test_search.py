@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omni_daemon.features.search.finder import Finder
-from omni_daemon.history.searching import folded
-from omni_daemon.store import chain, index
+from omni_daemon.store import chain, search_index
 from omni_daemon.store.database import Database
+from omni_daemon.store.search_text import folded
 from omni_daemon.store.writer import Transaction
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
@@ -135,12 +135,12 @@ def store(tmp_path_factory):
         closing(Database(str(folder / "omni.db"))),
         closing(apsw.Connection(str(folder / "omni.db"))) as db,
     ):
-        patch.setattr(index, "ENTRIES_PER_FILE", 32)
-        patch.setattr(index, "_LEAST_BATCH_BYTES", 0)
+        patch.setattr(search_index, "ENTRIES_PER_FILE", 32)
+        patch.setattr(search_index, "_LEAST_BATCH_BYTES", 0)
         db.pragma("synchronous", "off")
         for number in range(14):
             if number == 13:
-                while index.catch_up(db, 0) is not None:
+                while search_index.catch_up(db, 0) is not None:
                     pass
             texts = ("".join(dice.choices(LETTERS, k=dice.randrange(40))) for _ in range(15))
             messages = [Message("user", (Text(text),), time=dice.random()) for text in texts]
@@ -172,8 +172,8 @@ def test_any_query_finds_what_a_plain_search_does_whatever_state_the_index_is_in
 
 def test_a_damaged_index_is_built_again(store):
     db, _ = store
-    while index.catch_up(db, 0) is not None:
+    while search_index.catch_up(db, 0) is not None:
         pass
     with ExitStack() as files:
-        reached = [shard.survey(None, files).last for shard in index.shards(db)]
+        reached = [shard.survey(None, files).last for shard in search_index.shards(db)]
     assert reached == [*range(31, 210, 32), 210]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame, PendingCalls
 from omni_protocol.lines import LineBuffer
@@ -25,7 +25,7 @@ def test_an_endless_line_is_refused():
 
 
 def test_a_foreign_frame_needs_no_version():
-    assert decode(b'{"id": 1, "result": 2}', ForeignFrame) == ForeignFrame(id=1, result=2)
+    assert decode_json(b'{"id": 1, "result": 2}', ForeignFrame) == ForeignFrame(id=1, result=2)
 
 
 def test_a_call_is_answered_once():

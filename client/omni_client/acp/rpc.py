@@ -7,7 +7,7 @@ from typing import Any
 
 from omni_protocol import framing, limits
 from omni_protocol.acp import Json
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFrame, PendingCalls, RequestId
 from omni_protocol.lines import LineBuffer
@@ -31,7 +31,7 @@ class Editor:
         self._buffer.feed(chunk or b"\n")
         for line in filter(bytes.strip, iter(self._next_line, None)):
             try:
-                incoming = decode(line, ForeignFrame)
+                incoming = decode_json(line, ForeignFrame)
             except ValueError as error:
                 problem = Problem("usage", f"That is no JSON-RPC message: {error}")
                 self.refuse(None, problem, framing.PARSE_ERROR)

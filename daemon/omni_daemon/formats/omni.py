@@ -7,7 +7,7 @@ from typing import Annotated, BinaryIO, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from omni_protocol.decoding import decode, decoded
+from omni_protocol.decoding import decode_json, decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Compaction, Entry, Message, ToolResult
 from omni_protocol.settings import Permissions, ThinkingLevel, Usage
@@ -93,16 +93,16 @@ def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) ->
 
 def read(name: str, data: bytes) -> Bundle | None:
     """None if it is no omni export."""
-    data = decoded(data, name).encode()
+    data = decode_text(data, name).encode()
     try:
-        label = decode(data, _Label)
+        label = decode_json(data, _Label)
     except ValueError:
         return None
     if isinstance(label.version, int) and label.version > VERSION:
         message = f"{name} was exported by a newer omni (format {label.version})."
         raise OmniError("version", message, "Upgrade omni.")
     try:
-        bundle = decode(data, Bundle)
+        bundle = decode_json(data, Bundle)
         _check_log(bundle.log, len(bundle.entries))
         for entry in (*bundle.entries, *bundle.session.queue):
             _check_entry(entry)

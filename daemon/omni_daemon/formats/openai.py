@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from omni_daemon.formats.anthropic_blocks import arguments_of
 from omni_daemon.formats.form import Form, Record, Turn, content_of
 from omni_daemon.history.conversation import stable_id
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -146,7 +146,7 @@ def _call(call: Any, spare_id: str) -> ToolCall:
     if not isinstance(arguments, dict):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         try:
-            arguments = decode(text.encode(), dict[str, Any])
+            arguments = decode_json(text.encode(), dict[str, Any])
         except ValueError:
             arguments = text
     # Ollama and chat templates give calls no ids, and pair results by order.

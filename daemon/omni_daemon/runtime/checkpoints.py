@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import trio
 
-from omni_daemon.store import unsent
+from omni_daemon.store import checkpoints
 from omni_daemon.store.database import Database, Db
 from omni_daemon.system.errors import TolerantNursery
 from omni_protocol.errors import OmniError
@@ -36,7 +36,7 @@ class Checkpoints:
 
             def store(db: Db) -> None:
                 for session_id, reply in replies.items():
-                    unsent.set_checkpoint(db, session_id, reply)
+                    checkpoints.save(db, session_id, reply)
 
             with suppress(OmniError):  # A full disk must not stop replies that are paid for.
                 if any(replies.values()):

@@ -216,7 +216,7 @@ class Daemon:
 
     async def recover(self) -> None:
         """Ends the turns that an earlier daemon left running."""
-        for session_id in await self.database.read(sessions.unsettled, is_short=True):
+        for session_id in await self.database.read(sessions.needing_recovery, is_short=True):
             await self._recover(session_id)
         with contained("Tidying the snapshots"):
             await self.snapshots.recover()

@@ -6,7 +6,7 @@ from functools import partial
 
 import trio
 
-from omni_daemon.store import index
+from omni_daemon.store import search_index
 from omni_daemon.store.database import Database
 from omni_daemon.system.errors import contained
 
@@ -35,7 +35,7 @@ class Indexer:
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        """For a transaction that calls `index.forget`. Afterwards the gaps are filled."""
+        """For a transaction that calls `search_index.forget`. Afterwards the gaps are filled."""
         async with self._batch:
             self.fill_gaps_soon()
             yield
@@ -53,6 +53,6 @@ class Indexer:
         async with self._batch:
             if self._may_have_gaps:
                 self._first, self._may_have_gaps = 0, False
-            shard = await self._database.read(partial(index.catch_up, first=self._first))
+            shard = await self._database.read(partial(search_index.catch_up, first=self._first))
             self._first = shard or self._first
         return shard is not None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.store import receipts, snapshots
+from omni_daemon.store import file_effects, idempotency_keys
 from omni_daemon.store.database import Database
 from omni_daemon.system.errors import TolerantNursery, contained
 from omni_daemon.workspace.workspaces import Workspaces
@@ -31,14 +31,16 @@ class Snapshots:
     async def recover(self) -> None:
         """A change to files stands if the transaction that went with it left its receipt."""
         db = self._database.reader
-        recorded = [label for label in self.workspaces.unfinished() if receipts.find(db, label)]
+        recorded = [
+            label for label in self.workspaces.unfinished() if idempotency_keys.find(db, label)
+        ]
         # It is tried again whenever that repository is used.
         with contained("Recovering a restore of files"):
             await self.workspaces.recover(recorded)
         for worktree in self.workspaces.worktrees():
             # A daemon died while making it, or someone has deleted it.
             is_abandoned = worktree.owner is None or not os.path.isdir(worktree.root)
-            if is_abandoned and not snapshots.sessions_within(db, worktree.root):
+            if is_abandoned and not file_effects.sessions_within(db, worktree.root):
                 self._nursery.start_soon(self._remove_abandoned, worktree)
         self.reclaim_soon()
 
@@ -58,8 +60,8 @@ class Snapshots:
         await trio.sleep(_RECLAIM_DELAY_SECONDS)
         self._reclaim_is_due = False
         since = time.time_ns() - _RECLAIM_DELAY_SECONDS * 10**9
-        wanted = await self._database.read(snapshots.wanted)
-        restored = await self._database.read(snapshots.restored)
+        wanted = await self._database.read(file_effects.wanted)
+        restored = await self._database.read(file_effects.restored)
         if not await self.workspaces.reclaim(wanted, since, restored):
             self.reclaim_soon()
 

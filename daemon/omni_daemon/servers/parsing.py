@@ -8,7 +8,7 @@ from msgspec import Struct, UnsetType
 
 from omni_daemon.servers.dispatch import request_type
 from omni_protocol import framing, limits, version
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import Frame, RequestId
 from omni_protocol.messages import first_line
@@ -80,5 +80,5 @@ def _id_in(line: bytes) -> RequestId:
     """Read leniently, so that the sender of half an emoji is not left waiting for its answer."""
     with suppress(ValueError):
         if len(line) <= limits.MIB:
-            return decode(line, _Identified).id
+            return decode_json(line, _Identified).id
     return None

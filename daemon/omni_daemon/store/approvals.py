@@ -18,7 +18,7 @@ Resolution = Literal["allowed", "denied", "withdrawn"]
 _decode_item = msgspec.json.Decoder(InboxItem).decode
 
 
-class Parked(Struct):
+class StoredRequest(Struct):
     """All that is needed to carry a request out, but for an environment."""
 
     asker: str
@@ -32,7 +32,7 @@ def unused_id(db: Db) -> str:
     return approval_id
 
 
-def add(transaction: Transaction, key: str, item: InboxItem, parked: Parked) -> None:
+def add(transaction: Transaction, key: str, item: InboxItem, parked: StoredRequest) -> None:
     transaction.db.execute(
         "INSERT INTO approvals VALUES (?, ?, ?, 'pending', NULL, NULL, ?, ?)",
         (item.id, key, item.session, msgspec.json.encode(item), msgspec.json.encode(parked)),
@@ -59,9 +59,9 @@ def with_key(db: Db, key: str) -> Approval | None:
     return get(db, found) if found else None
 
 
-def parked_under(db: Db, approval_id: str) -> Parked:
+def request_of(db: Db, approval_id: str) -> StoredRequest:
     body = db.execute("SELECT parked FROM approvals WHERE id = ?", (approval_id,)).get
-    return msgspec.json.decode(body, type=Parked)
+    return msgspec.json.decode(body, type=StoredRequest)
 
 
 def pending(db: Db) -> list[InboxItem]:

@@ -195,18 +195,18 @@ def _links(rows: Sequence[Any]) -> list[ChainEntry]:
     ]
 
 
-def links_from(db: Db, head: Head, index: int) -> list[ChainEntry]:
+def entries_from(db: Db, head: Head, index: int) -> list[ChainEntry]:
     """The chain from the message at `index` on. From 0, it is the whole chain."""
     query = _walk("e.body, up.intact, up.count", "n.count > ?2 OR ?2 = 0")
     return _links(db.execute(query, (head, index)).fetchall())
 
 
-def links_since_clear(db: Db, head: Head) -> list[ChainEntry]:
+def entries_since_clear(db: Db, head: Head) -> list[ChainEntry]:
     go_on = "(SELECT kind FROM entries WHERE id = up.entry) != 'clear'"
     return _links(db.execute(_walk("e.body, up.intact, up.count", go_on), (head,)).fetchall())
 
 
 def outline(db: Db, head: Head, index: int = 0) -> list[Row]:
-    """As `links_from`, without the bodies."""
+    """As `entries_from`, without the bodies."""
     query = _walk("e.id, e.kind, e.tokens, e.calls, e.preview, up.intact", "n.count > ?2 OR ?2 = 0")
     return list(starmap(Row, db.execute(query, (head, index))))[::-1]

@@ -4,18 +4,17 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from omni_daemon.store.database import Db
-from omni_daemon.store.origins import Origin
+from omni_daemon.store.imports import ImportRecord
 
 
 class Loan(Struct, kw_only=True):
     session: str
-    kind: str
-    """Of the engine."""
+    engine_kind: str = field(name="kind")
     file: str
-    origin: Origin
+    origin: ImportRecord
     """What omni wrote there."""
     is_back: bool = False
     """The new turns are in the store, and only the copy is left to erase."""

@@ -11,7 +11,7 @@ from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
 
 
-class Logged(Struct, kw_only=True):
+class StoredRevision(Struct, kw_only=True):
     session: str
     number: int
     kind: str
@@ -25,11 +25,11 @@ class Logged(Struct, kw_only=True):
     """The id of the message that started a turn."""
 
 
-def _from_row(row: Sequence[Any]) -> Logged:
-    return Logged(**dict(zip(Logged.__struct_fields__, row, strict=True)))
+def _from_row(row: Sequence[Any]) -> StoredRevision:
+    return StoredRevision(**dict(zip(StoredRevision.__struct_fields__, row, strict=True)))
 
 
-def add(db: Db, revision: Logged) -> None:
+def add(db: Db, revision: StoredRevision) -> None:
     db.execute("INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(revision))
 
 
@@ -39,7 +39,7 @@ def set_head(db: Db, session_id: str, number: int, head: Head) -> None:
     db.execute(query, (head, session_id, number))
 
 
-def get(db: Db, session_id: str, number: int) -> Logged:
+def get(db: Db, session_id: str, number: int) -> StoredRevision:
     query = "SELECT * FROM revisions WHERE session = ? AND number = ?"
     if 0 <= number < 2**63 and (row := db.execute(query, (session_id, number)).get):
         return _from_row(row)
@@ -47,6 +47,6 @@ def get(db: Db, session_id: str, number: int) -> Logged:
     raise OmniError("not_found", message, f"`omni log {session_id}` lists them.")
 
 
-def newest_first(db: Db, session_id: str) -> list[Logged]:
+def newest_first(db: Db, session_id: str) -> list[StoredRevision]:
     query = "SELECT * FROM revisions WHERE session = ? ORDER BY number DESC"
     return [_from_row(row) for row in db.execute(query, (session_id,))]

@@ -85,7 +85,7 @@ def unused_id(db: Db) -> str:
         session_id = (
             f"{random.choice('ghjknpqrstuvwxyz')}{random.randrange(10)}{random.getrandbits(24):06x}"
         )
-        if not exactly(db, session_id):
+        if not by_id_or_name(db, session_id):
             return session_id
 
 
@@ -111,13 +111,13 @@ def get(db: Db, session_id: str) -> StoredSession:
     raise OmniError("not_found", f"There is no session {session_id}.", "`omni ls` lists them.")
 
 
-def exactly(db: Db, id_or_name: str) -> StoredSession | None:
+def by_id_or_name(db: Db, id_or_name: str) -> StoredSession | None:
     return next(iter(_select(db, "WHERE id = ?1 OR name = ?1", id_or_name)), None)
 
 
 def find(db: Db, reference: str) -> StoredSession:
     """By id, name, or unique prefix of an id."""
-    if record := exactly(db, reference):
+    if record := by_id_or_name(db, reference):
         return record
     matches = (
         _select(db, "WHERE id > ?1 AND id < ?1 || '~' LIMIT 6", reference) if reference else []
@@ -160,7 +160,7 @@ def in_family(db: Db, family: int) -> list[StoredSession]:
     return _select(db, "WHERE family = ?", family)
 
 
-def unsettled(db: Db) -> list[str]:
+def needing_recovery(db: Db) -> list[str]:
     """Those that a daemon left in a turn, or with a queue that would start by itself."""
     rows: Iterable[Any] = db.execute(
         """SELECT id FROM sessions WHERE rank IN (?, ?)

@@ -140,5 +140,5 @@ def page(
     if before is not None and (following := chain.at_index(db, head, before)):
         head = following.parent
     start = 0 if last is None else max(chain.message_count(db, head) - last, 0)
-    links = chain.links_from(db, head, start) if last != 0 else []
+    links = chain.entries_from(db, head, start) if last != 0 else []
     return _transcript(record, links, brief, is_whole=last is None)

@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from omni_daemon.history.pairing import INTERRUPTED, stand_in, unanswered
-from omni_daemon.store import chain, revisions, unsent
+from omni_daemon.store import chain, checkpoints, queues, revisions
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
@@ -38,7 +38,7 @@ def submit(
         writer.effects.append(UseEnvironment(message_id=prompt.id, env=env))
     limit_time(writer, prompt, timeout)
     if env is None or writer.record.must_queue:
-        unsent.enqueue(writer.db, writer.id, actor, prompt, held=env is None)
+        queues.enqueue(writer.db, writer.id, actor, prompt, held=env is None)
         writer.queue_changed()
         return True
     _start(writer, prompt, actor)
@@ -54,26 +54,26 @@ def start_next(writer: Writer) -> None:
     """Takes from the queue until a turn is running or nothing may go."""
     if not writer.session.queued:
         return
-    for waiting in unsent.queue(writer.db, writer.id):
+    for waiting in queues.of_session(writer.db, writer.id):
         if writer.record.must_queue:
             break
         if not waiting.held:
-            unsent.dequeue(writer.db, waiting)
+            queues.dequeue(writer.db, waiting)
             _start(writer, waiting.message, waiting.actor)
             writer.queue_changed()
 
 
 def hold(writer: Writer) -> None:
     if writer.session.queued:
-        unsent.set_held(writer.db, writer.id, True)
+        queues.set_held(writer.db, writer.id, True)
         writer.queue_changed()
 
 
 def hold_one(writer: Writer, message_id: str) -> None:
     """Does nothing if the message has left the queue."""
-    for waiting in unsent.queue(writer.db, writer.id):
+    for waiting in queues.of_session(writer.db, writer.id):
         if waiting.message.id == message_id:
-            unsent.update(writer.db, replace(waiting, held=True))
+            queues.update(writer.db, replace(waiting, held=True))
             writer.queue_changed()
 
 
@@ -82,10 +82,10 @@ def release(writer: Writer, env: Mapping[str, str]) -> None:
     if writer.session.held:
         writer.effects += [
             UseEnvironment(message_id=waiting.message.id, env=env)
-            for waiting in unsent.queue(writer.db, writer.id)
+            for waiting in queues.of_session(writer.db, writer.id)
             if waiting.held
         ]
-        unsent.set_held(writer.db, writer.id, False)
+        queues.set_held(writer.db, writer.id, False)
         writer.queue_changed()
     start_next(writer)
 
@@ -214,10 +214,10 @@ def end(
 ) -> None:
     """Keeps what there is of the turn as a valid history. The caller starts the next one."""
     db, record = writer.db, writer.record
-    unsent.set_checkpoint(db, writer.id, None)
+    checkpoints.clear(db, writer.id)
     if outcome.status != "idle":
         last = chain.last_where(db, record.head, "e.kind IN ('user', 'assistant')")
-        links = chain.links_from(db, record.head, last.count - 1) if last else []
+        links = chain.entries_from(db, record.head, last.count - 1) if last else []
         for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
             writer.append(stand_in(*call, INTERRUPTED))
     if partial:
@@ -237,7 +237,7 @@ def end(
 def recover(writer: Writer) -> None:
     """Settles what an earlier daemon left. Nothing is sent again unasked."""
     if writer.record.in_turn:
-        partial = unsent.checkpoint(writer.db, writer.id)
+        partial = checkpoints.get(writer.db, writer.id)
         outcome = Outcome(session=writer.id, status="stopped", reply="")
         end(writer, None, outcome, partial, "Stopped: the daemon ended during this turn.")
     else:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from omni_daemon.history.outline import Row
-from omni_daemon.store import chain, revisions, sessions, transcripts, unsent
+from omni_daemon.store import chain, drafts, queues, revisions, sessions, transcripts
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import Effect, EngineOutOfSync, Forked
@@ -34,7 +34,7 @@ class Writer:
         record.latest += 1
         self.session.updated = time.time()
         base = record.position if record.position >= 0 else None
-        logged = revisions.Logged(
+        logged = revisions.StoredRevision(
             session=self.id,
             number=record.latest,
             kind=kind,
@@ -88,12 +88,12 @@ class Writer:
         self.effects.append(EngineOutOfSync())
 
     def queue_changed(self) -> None:
-        queue = unsent.shown_queue(self.db, self.id)
+        queue = queues.shown(self.db, self.id)
         self.session.queued, self.session.held = len(queue), sum(item.held for item in queue)
         self.events.append(events.QueueChanged(self.id, queue))
 
     def set_draft(self, text: str, by: str) -> None:
-        unsent.set_draft(self.db, self.id, text)
+        drafts.save(self.db, self.id, text)
         self.events.append(events.DraftChanged(self.id, text, by))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from omni_protocol.decoding import decoded
+from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import ThinkingLevel
 
@@ -77,7 +77,7 @@ class ConfigFile:
             status = os.stat(self.path)
             if (stamp := (status.st_mtime_ns, status.st_size)) != self._stamp:
                 with open(self.path, "rb") as file:
-                    self._config, self._stamp = parse(decoded(file.read(), self.path)), stamp
+                    self._config, self._stamp = parse(decode_text(file.read(), self.path)), stamp
         except FileNotFoundError:
             self._config, self._stamp = Config(), None
         except OmniError as error:

@@ -44,7 +44,7 @@ class Child:
         self._stderr = process.stderr
         self._process = process
         self._writing = trio.StrictFIFOLock()
-        self._stderr_tail = b""
+        self._stderr_bytes = b""
         self._stderr_closed = trio.Event()
 
     async def write(self, value: object) -> None:
@@ -53,28 +53,28 @@ class Child:
             try:
                 await self.stdin.send_all(line)
             except (trio.BrokenResourceError, trio.ClosedResourceError):
-                raise await self.death() from None
+                raise await self.exit_error() from None
 
     async def wait(self) -> int:
         await self._stderr_closed.wait()
         return await self._process.wait()
 
     @property
-    def last_words(self) -> str:
-        return self._stderr_tail.decode(errors="replace").strip()
+    def stderr_tail(self) -> str:
+        return self._stderr_bytes.decode(errors="replace").strip()
 
-    async def death(self) -> OmniError:
+    async def exit_error(self) -> OmniError:
         """The error to raise when the child's output ends."""
         with trio.move_on_after(2):
             await self.wait()
         status = self._process.returncode
         how = "closed its output" if status is None else f"exited with status {status}"
-        said = f": {self.last_words}" if self.last_words else "."
+        said = f": {self.stderr_tail}" if self.stderr_tail else "."
         return OmniError("engine_died", f"{self.name} {how}{said}", "`omni doctor` checks it.")
 
     async def drain_stderr(self) -> None:
         async for chunk in self._stderr:
-            self._stderr_tail = (self._stderr_tail + chunk)[-_STDERR_TAIL_BYTES:]
+            self._stderr_bytes = (self._stderr_bytes + chunk)[-_STDERR_TAIL_BYTES:]
         self._stderr_closed.set()
 
 
@@ -133,7 +133,7 @@ async def run_child(
             await child.stdin.send_all(stdin)
         await child.stdin.aclose()
         output = b"".join([chunk async for chunk in child.stdout]).decode(errors="replace")
-        return subprocess.CompletedProcess(command, await child.wait(), output, child.last_words)
+        return subprocess.CompletedProcess(command, await child.wait(), output, child.stderr_tail)
 
 
 def directory_gone(cwd: str) -> OmniError:

@@ -16,8 +16,8 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.workspace.files import is_within, shown
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.paths import is_within, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB, TEXT_BYTES
 from omni_protocol.views import FileChange
@@ -41,6 +41,10 @@ updateServerInfo = false
 """
 # Overrides the .gitattributes inside a snapshot, which would convert bytes on the way out.
 _ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+Transition = tuple[str, str]
+"""The change from one snapshot to another, as their ids."""
 
 
 class Version(Struct, frozen=True):
@@ -147,7 +151,7 @@ class SnapshotArchive:
     def confirmed_at(self, snapshot: str) -> int:
         return (self.folder / REFS / snapshot).stat().st_mtime_ns
 
-    def record(self, snapshot: str) -> Manifest:
+    def manifest(self, snapshot: str) -> Manifest:
         if not self.has(snapshot):
             message = "The snapshot of the files is gone: it expired, or it held a redacted secret."
             hint = "No file was changed."
@@ -158,7 +162,7 @@ class SnapshotArchive:
         return msgspec.msgpack.decode(data, type=Manifest)
 
     def differences(self, old: str, new: str) -> list[Difference]:
-        before, after = self.record(old), self.record(new)
+        before, after = self.manifest(old), self.manifest(new)
         raw = fields(self.git.run("diff-tree", "-r", "-z", REFS + old, REFS + new, "--", FILES))
         rows = {path: line[1:].split()[:4] for line, path in zip(raw[::2], raw[1::2], strict=True)}
         if (before.umask, before.permissions) != (after.umask, after.permissions):

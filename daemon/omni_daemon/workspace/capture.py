@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from omni_daemon.workspace.archive import FILES, REFS, Manifest, SnapshotArchive, usual_permissions
 from omni_daemon.workspace.checkout import Checkout, Scan
-from omni_daemon.workspace.files import load, save, shown
+from omni_daemon.workspace.paths import shown
+from omni_daemon.workspace.records import load, save
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB, SNAPSHOT_BYTES
 
@@ -28,11 +29,11 @@ _UNTRUSTED = 0
 class FileSnapshot(Struct, frozen=True):
     id: str
     """Names the archive and the time. It stays the same while the checkout does."""
-    record: Manifest
+    manifest: Manifest
 
     @property
     def left_out(self) -> list[str]:
-        return [*map(shown, self.record.left_out)]
+        return [*map(shown, self.manifest.left_out)]
 
 
 class _Latest(Struct):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.workspace.files import is_within, parents, shown
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import trio
 
-from omni_daemon.workspace import kept
-from omni_daemon.workspace.archive import REFS, SnapshotArchive, Version, object_chunks
+from omni_daemon.workspace.archive import REFS, SnapshotArchive, Transition, Version, object_chunks
 from omni_daemon.workspace.capture import age_ns, drop_stale_caches
 from omni_daemon.workspace.checkout import enclosing_checkout
-from omni_daemon.workspace.committed import Committed
-from omni_daemon.workspace.merge import Transition, live_version
+from omni_daemon.workspace.commits import CommittedFiles
+from omni_daemon.workspace.last_copy import kept_folder
+from omni_daemon.workspace.versions import live_version
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB
 
@@ -43,7 +43,9 @@ def reclaim(
             trio.from_thread.check_cancelled()
             for step, root in restored.items():
                 if snapshot in step and (lost := taken_away(archive, step, root)):
-                    kept.write(archive, lost, kept.new_folder(archive.kept, root, lost))
+                    kept_folder.write(
+                        archive, lost, kept_folder.new_folder(archive.kept, root, lost)
+                    )
             _forget(archive, snapshot)
         _repack(archive)
 
@@ -70,7 +72,7 @@ def taken_away(archive: SnapshotArchive, step: Transition, root: str) -> dict[by
                 lost[difference.path] = difference.old
     if lost and (checkout := enclosing_checkout(root, os.environ)):
         with suppress(OmniError):  # A damaged repository holds nothing.
-            committed = Committed(checkout)
+            committed = CommittedFiles(checkout)
             return {path: old for path, old in lost.items() if not committed.holds(path, old)}
     return lost
 

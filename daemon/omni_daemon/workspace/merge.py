@@ -1,33 +1,29 @@
 """Working out what carrying changes between snapshots over to a live checkout would do to it.
 
 A file is only replaced if a snapshot holds it. Where that is not enough, because it holds the
-user's own work and not a turn's, it stays or the plan asks for a copy.
-"""
+user's own work and not a turn's, it stays or the plan asks for a copy."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Container, Iterator, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.workspace import kept
 from omni_daemon.workspace.archive import (
     Difference,
     Manifest,
     SnapshotArchive,
+    Transition,
     Version,
     file_change,
 )
 from omni_daemon.workspace.checkout import Checkout, Scan
-from omni_daemon.workspace.committed import Committed
-from omni_daemon.workspace.files import is_within, parents, shown
-from omni_daemon.workspace.uncommitted import Uncommitted
-from omni_protocol.limits import MIB
+from omni_daemon.workspace.commits import CommittedFiles
+from omni_daemon.workspace.last_copy import kept_folder
+from omni_daemon.workspace.last_copy.before_apply import UncommittedWork
+from omni_daemon.workspace.paths import is_within, parents, shown
+from omni_daemon.workspace.versions import live_version
 from omni_protocol.views import FileChange
-
-Transition = tuple[str, str]
-"""The change from one snapshot to another."""
 
 
 class Edit(Struct):
@@ -66,28 +62,6 @@ class MergePlan(Struct):
     """Permissions for the folders that the edits may have to make."""
     outcome: MergeResult
     copies: dict[bytes, Version]
-
-
-def live_version(root: bytes, path: bytes) -> Version | None:
-    """The file at `path` now. A folder is none, and no symlink is followed on the way to it."""
-    if any(os.path.islink(os.path.join(root, parent)) for parent in parents(path)):
-        return None
-    file = os.path.join(root, path)
-    try:
-        status = os.lstat(file)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    digest = hashlib.sha1(b"blob %d\0" % status.st_size, usedforsecurity=False)
-    if stat.S_ISLNK(status.st_mode):
-        digest.update(os.readlink(file))
-        return Version(digest.hexdigest(), stat.S_IFLNK)
-    if stat.S_ISDIR(status.st_mode):
-        return None
-    if stat.S_ISREG(status.st_mode):
-        with open(file, "rb") as stream:
-            while chunk := stream.read(MIB):
-                digest.update(chunk)
-    return Version(digest.hexdigest(), status.st_mode)
 
 
 def plan(
@@ -131,10 +105,10 @@ class _Merger:
         earlier = {path: edit.after for path, edit in self._edits.items()}
         for old, new in attempt.steps:
             self._merge_step(old, new)
-        head = self._archive.record(attempt.steps[0][0]).head
-        committed = Committed(self._checkout, head, self._found.repositories)
+        head = self._archive.manifest(attempt.steps[0][0]).head
+        committed = CommittedFiles(self._checkout, head, self._found.repositories)
         arriving = {e.after.blob for e in self._edits.values() if e.after and e.after != e.before}
-        uncommitted = Uncommitted(self._archive, committed, arriving)
+        uncommitted = UncommittedWork(self._archive, committed, arriving)
         for path, edit in self._edits.items():
             mine = earlier.get(path, edit.before)
             if not edit.after and path in attempt.sparse:
@@ -150,7 +124,7 @@ class _Merger:
 
     def _merge_step(self, old: str, new: str) -> list[Difference]:
         """Returns the differences that it carried over."""
-        source, target = self._archive.record(old), self._archive.record(new)
+        source, target = self._archive.manifest(old), self._archive.manifest(new)
         self._spans_commits |= source.head != target.head
         self._skipped |= {*source.left_out} ^ {*target.left_out}
         apart, carried = {*self._found.apart, *source.apart, *target.apart}, []
@@ -169,7 +143,7 @@ class _Merger:
         There are two signs of that: the file is older than the turn, or something that the
         snapshots lack went missing in it. With both the file stays, and with one it is copied.
         """
-        later, earlier = self._archive.record(old), self._archive.record(new)
+        later, earlier = self._archive.manifest(old), self._archive.manifest(new)
         has_lost = bool(later.gone) or any(
             not later.hides(path) and not os.path.lexists(os.path.join(self._root, path))
             for path in (*earlier.ignored, *earlier.left_out)
@@ -246,7 +220,7 @@ class _Merger:
             spared=sorted(map(shown, self._spared)),
             moved_in=sorted(map(shown, self._moved_in)),
             copied=[*map(shown, copies)],
-            copies=str(kept.new_folder(self._archive.kept, self._checkout.root, copies)),
+            copies=str(kept_folder.new_folder(self._archive.kept, self._checkout.root, copies)),
         )
         return MergePlan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
 

@@ -13,8 +13,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.workspace.archive import SnapshotArchive, Version
-from omni_daemon.workspace.files import load, parents, save, shown
-from omni_daemon.workspace.merge import Edit, live_version
+from omni_daemon.workspace.merge import Edit
+from omni_daemon.workspace.paths import parents, shown
+from omni_daemon.workspace.records import load, save
+from omni_daemon.workspace.versions import live_version
 from omni_protocol.errors import OmniError
 
 _DRAFT = b".omni-restoring"

@@ -12,8 +12,8 @@ from typing import TypeVar, TypeVarTuple
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.workspace import capture, cleanup, kept, leftovers, merge, restore, worktrees
-from omni_daemon.workspace.archive import Manifest, SnapshotArchive
+from omni_daemon.workspace import capture, cleanup, merge, restore, versions, worktrees
+from omni_daemon.workspace.archive import Manifest, SnapshotArchive, Transition
 from omni_daemon.workspace.capture import FileSnapshot, archive_name
 from omni_daemon.workspace.checkout import (
     Checkout,
@@ -22,9 +22,11 @@ from omni_daemon.workspace.checkout import (
     scan,
     sparse_paths,
 )
-from omni_daemon.workspace.files import load, save, shown
-from omni_daemon.workspace.leftovers import Leftovers
-from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult, Transition
+from omni_daemon.workspace.last_copy import before_removal, kept_folder
+from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
+from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult
+from omni_daemon.workspace.paths import shown
+from omni_daemon.workspace.records import load, save
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.views import FileChange
@@ -72,9 +74,9 @@ class Workspaces:
     def has(self, snapshot: str) -> bool:
         return SnapshotArchive(self._archives / archive_name(snapshot)).has(snapshot)
 
-    async def record(self, snapshot: str) -> Manifest:
+    async def manifest(self, snapshot: str) -> Manifest:
         async with self._archive_of(snapshot) as archive:
-            return await _in_thread(archive.record, snapshot)
+            return await _in_thread(archive.manifest, snapshot)
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
         if old == new:
@@ -130,7 +132,7 @@ class Workspaces:
                 stay=staying,
             )
             if plan.copies:
-                await _in_thread(kept.write, archive, plan.copies, Path(plan.outcome.copies))
+                await _in_thread(kept_folder.write, archive, plan.copies, Path(plan.outcome.copies))
             try:
                 await _in_thread(restore.begin, archive, journal)
                 yield plan.outcome
@@ -192,15 +194,15 @@ class Workspaces:
     def save(self, worktree: Worktree) -> None:
         save(self._about(worktree.root), worktree)
 
-    async def leftovers(self, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+    async def unsaved_work(self, worktree: Worktree, env: Mapping[str, str]) -> UnsavedWork:
         """What would be lost with the worktree."""
         async with self._archive_of(worktree.base) as archive:
-            return await _in_thread(self._leftovers, archive, worktree, env)
+            return await _in_thread(self._unsaved_work, archive, worktree, env)
 
-    async def remove_if_safe(self, worktree: Worktree, env: Mapping[str, str]) -> Leftovers:
+    async def remove_if_safe(self, worktree: Worktree, env: Mapping[str, str]) -> UnsavedWork:
         """Removes the worktree, unless something would be lost. Returns that."""
         async with self._removing:
-            found = await self.leftovers(worktree, env)
+            found = await self.unsaved_work(worktree, env)
             if not found.names:
                 await self.remove_worktree(worktree)
             return found
@@ -208,7 +210,7 @@ class Workspaces:
     async def clear_away(self, worktree: Worktree, env: Mapping[str, str]) -> str | None:
         """Removes as much of the worktree as is safe. Returns the folder that has the rest."""
         async with self._removing:
-            found = await self.leftovers(worktree, env)
+            found = await self.unsaved_work(worktree, env)
             if found.history:
                 return self.give_away(worktree)
             folder = await _in_thread(self._set_aside, worktree, found)
@@ -310,23 +312,23 @@ class Workspaces:
         found = scan(checkout, self._data)
         return merge.plan(archive, checkout, found, steps, attempt), found.folders
 
-    def _leftovers(
+    def _unsaved_work(
         self, archive: SnapshotArchive, worktree: Worktree, env: Mapping[str, str]
-    ) -> Leftovers:
+    ) -> UnsavedWork:
         if not os.path.isdir(worktree.root):
-            return Leftovers()
+            return UnsavedWork()
         checkout, scanned_at = checkout_at(worktree.root, env), time.time_ns()
         found = scan(checkout, self._data)
         now = capture.take(archive, checkout, found, scanned_at)
-        return leftovers.find(archive, worktree, checkout, found, now.id)
+        return before_removal.find(archive, worktree, checkout, found, now.id)
 
-    def _set_aside(self, worktree: Worktree, found: Leftovers) -> str | None:
+    def _set_aside(self, worktree: Worktree, found: UnsavedWork) -> str | None:
         root = os.fsencode(worktree.root)
-        changed = (path for path in found.changes if merge.live_version(root, path))
+        changed = (path for path in found.changes if versions.live_version(root, path))
         if not (paths := {*changed, *found.files}):
             return None
-        folder = kept.new_folder(self.kept, worktree.root, paths)
-        kept.move(worktree.root, paths, folder)
+        folder = kept_folder.new_folder(self.kept, worktree.root, paths)
+        kept_folder.move(worktree.root, paths, folder)
         return str(folder)
 
     def _fill(self, archive: SnapshotArchive, origin: Checkout, worktree: Worktree) -> None:

@@ -9,11 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.system import processes
-from omni_daemon.workspace.archive import SnapshotArchive
+from omni_daemon.workspace.archive import SnapshotArchive, Transition
 from omni_daemon.workspace.checkout import Checkout, sparse_paths
-from omni_daemon.workspace.committed import first_commit
+from omni_daemon.workspace.commits import first_commit
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.merge import Transition
 from omni_protocol.errors import OmniError
 
 
@@ -47,7 +46,7 @@ class Worktree(Struct, frozen=True, kw_only=True):
 
 def create(archive: SnapshotArchive, origin: Checkout, snapshot: str, root: Path) -> None:
     """The worktree is at the snapshot's commit, and whatever differed from that is uncommitted."""
-    record = archive.record(snapshot)
+    record = archive.manifest(snapshot)
     git = replace(origin.git, umask=processes.user_umask)
     inside = replace(git, cwd=str(root))
     if commit := first_commit(git, record.head, "HEAD"):

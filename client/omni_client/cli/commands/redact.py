@@ -6,7 +6,7 @@ from omni_client.cli import commands
 from omni_client.cli.options import Json, Yes
 from omni_client.sdk.connection import connect
 from omni_client.terminal import Screen, err, out, visible
-from omni_protocol.decoding import decoded
+from omni_protocol.decoding import decode_text
 from omni_protocol.requests.redact import Redact, Redacted
 from omni_protocol.views import listed
 
@@ -55,7 +55,7 @@ def _ask_hidden() -> str:
     finally:
         termios.tcsetattr(keys, termios.TCSAFLUSH, before)
         err.write("\n")
-    return decoded(data, "The secret")
+    return decode_text(data, "The secret")
 
 
 def _counts(places: Mapping[str, int]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from omni_daemon.engines.acp.wire import LOGIN_NEEDED
 from omni_daemon.engines.common.errors import kind_of, quoted
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import Problem
 from omni_protocol.framing import ForeignFault
 
@@ -24,5 +24,5 @@ def _words(fault: ForeignFault) -> str:
     if isinstance(fault.data, dict) and isinstance(details := fault.data.get("details"), str):
         words = details
     with suppress(ValueError, LookupError, TypeError):
-        words = str(decode(words.encode(), dict[str, Any])["error"]["message"])
+        words = str(decode_json(words.encode(), dict[str, Any])["error"]["message"])
     return words

@@ -5,7 +5,7 @@ from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.errors import kind_of, quoted
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 
 _THINKING = re.compile(r"reasoning.effort|think(ing| value)", re.I)
@@ -53,7 +53,7 @@ def refusal(launch: Launch, status: int | None, body: bytes) -> OmniError:
 
 def _explanation(body: bytes) -> tuple[Any, str]:
     try:
-        error = decode(body, dict[str, Any])
+        error = decode_json(body, dict[str, Any])
     except ValueError:
         return None, body.decode(errors="replace")
     match error.get("error") or error:

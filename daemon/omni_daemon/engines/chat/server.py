@@ -14,7 +14,7 @@ from omni_daemon.engines.base import Emit, Environment, Launch
 from omni_daemon.engines.chat.errors import refusal
 from omni_daemon.engines.chat.reply import Chunk, Reply
 from omni_protocol import limits
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 
 CONNECT_SECONDS = 10
@@ -113,7 +113,7 @@ class Server:
 
     async def _take(self, data: bytes, reply: Reply, emit: Emit) -> None:
         try:
-            chunk = decode(data, Chunk)
+            chunk = decode_json(data, Chunk)
         except ValueError as error:
             raise OmniError(
                 "provider",
@@ -132,7 +132,7 @@ class Server:
         if not response.is_success:
             raise refusal(self._launch, response.status_code, response.content)
         try:
-            names = [model.id for model in decode(response.content, _Models).data or ()]
+            names = [model.id for model in decode_json(response.content, _Models).data or ()]
         except ValueError:
             hint = f"Check `base_url` under {self._table}."
             raise OmniError("config", f"{self._where} gave no list of models.", hint) from None

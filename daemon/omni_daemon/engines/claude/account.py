@@ -12,7 +12,7 @@ from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.choices import choices
 from omni_daemon.engines.claude.paths import managed_settings, own_folder
 from omni_daemon.engines.common.settings_files import contents
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 
 KEY = "ANTHROPIC_API_KEY"
 _KEY_FOR_TOOLS = "OMNI_TOOLS_ANTHROPIC_API_KEY"
@@ -80,4 +80,4 @@ def _settings(launch: Launch) -> Iterator[_Settings]:
         files += [f"{launch.cwd}/.claude/settings{kind}.json" for kind in ("", ".local")]
     for _, data in contents([*files, *managed_settings(launch.env)]):
         with suppress(ValueError):
-            yield decode(data, _Settings)
+            yield decode_json(data, _Settings)

@@ -28,7 +28,7 @@ from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.processes import run_child
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
@@ -83,7 +83,7 @@ class ClaudeAdapter(Adapter):
         env = {**launch.env, account.KEY: ""} if account.rejected_key(launch) else launch.env
         status = await run_child([*command, "auth", "status", "--json"], launch.cwd, env)
         try:
-            logged_in = decode(status.stdout.encode(), _Login).logged_in
+            logged_in = decode_json(status.stdout.encode(), _Login).logged_in
         except ValueError:
             return Health(version[0])
         return Health(version[0], logged_in, None if logged_in else errors.LOG_IN)

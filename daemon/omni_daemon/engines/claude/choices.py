@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.claude.paths import state_file
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 
 
 class Project(Struct, rename="camel"):
@@ -39,4 +39,4 @@ def choices(env: Environment) -> Choices:
 @lru_cache(maxsize=4)
 def _read(path: Path, version: tuple[int, ...]) -> Choices:
     """The file grows to megabytes, so each version of it is read once."""
-    return decode(path.read_bytes(), Choices) if os.path.isfile(path) else Choices()
+    return decode_json(path.read_bytes(), Choices) if os.path.isfile(path) else Choices()

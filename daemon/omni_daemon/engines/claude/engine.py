@@ -18,7 +18,7 @@ from omni_daemon.engines.common.errors import understanding
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import Child, open_child
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, is_attached
 from omni_protocol.settings import Answer
@@ -99,7 +99,7 @@ class ClaudeEngine:
             if waiting.cancelled_caught:
                 self._turns.stop_waiting()
             elif line is None:
-                raise errors.explained(await self._child.death(), self._child.last_words)
+                raise errors.explained(await self._child.exit_error(), self._child.stderr_tail)
             else:
                 with understanding(self._child.name, "an event"):
                     await self._take(line)
@@ -117,7 +117,7 @@ class ClaudeEngine:
 
     async def _take(self, line: bytes) -> None:
         try:
-            output = decode(line, Output)
+            output = decode_json(line, Output)
         except ValueError:
             return  # Wrapper scripts and plugins print to stdout.
         self._traces.take(output)
@@ -161,7 +161,7 @@ class ClaudeEngine:
         try:
             await self._child.write(line)
         except OmniError as death:
-            raise errors.explained(death, self._child.last_words) from None
+            raise errors.explained(death, self._child.stderr_tail) from None
 
 
 def _needs_guard(prompt: Message) -> bool:

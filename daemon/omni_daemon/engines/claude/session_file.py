@@ -14,7 +14,7 @@ from omni_daemon.engines.claude.transcript import KIND
 from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation
 from omni_protocol import limits
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.messages import Message
 
 # Enough to get past the bookkeeping and the summaries that can open a file.
@@ -67,7 +67,7 @@ def read(path: Path) -> Conversation | None:
             file.seek(link.offset)
             text = file.readline(limits.FRAME_BYTES)
             try:
-                line = decode(text, dict[str, Any])
+                line = decode_json(text, dict[str, Any])
             except ValueError:
                 conversation.skipped["damaged line"] += 1
                 continue
@@ -97,7 +97,7 @@ def _heads(file: BinaryIO) -> Iterator[tuple[int, _Head | None]]:
     while line := file.readline(limits.FRAME_BYTES):
         if not line.isspace():
             try:
-                yield offset, decode(line, _Head)
+                yield offset, decode_json(line, _Head)
             except ValueError:
                 yield offset, None
         offset += len(line)

@@ -17,7 +17,7 @@ from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.engines.common.settings_files import at_or_above, first_with, inside
 from omni_protocol import limits
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 
 _FOLDERS = ("sessions", "archived_sessions")
 # Linked even before they exist, so that Codex does not index all its sessions at every start.
@@ -93,7 +93,7 @@ def read_header(path: Path) -> Header | None:
     try:
         with open_rollout(path) as file:
             lines = iter(lambda: file.readline(_HEADER_BYTES), b"")
-            first = decode(next((line for line in lines if line.strip()), b""), Json)
+            first = decode_json(next((line for line in lines if line.strip()), b""), Json)
         if first.get("type") == "session_meta":
             return msgspec.convert(first.get("payload"), Header)
         if first.keys() <= {"id", "timestamp", "instructions", "git"}:
@@ -157,7 +157,7 @@ def _titles(index: Path, changed: int) -> dict[str, str]:
     titles = {}
     for line in index.read_bytes().splitlines():
         with suppress(ValueError):
-            named = decode(line, _Named)
+            named = decode_json(line, _Named)
             titles[named.id] = named.thread_name
     return titles
 

@@ -11,7 +11,7 @@ from omni_daemon.engines.codex import truncation
 from omni_daemon.engines.codex.items import KIND, METADATA, Json, compact_json, keyed
 from omni_daemon.formats.data_urls import from_data_url
 from omni_daemon.history.conversation import stable_id
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.messages import (
     Attachment,
     Compaction,
@@ -86,7 +86,7 @@ def _call_input(item: Json) -> Json | str:
     if item["type"] == "custom_tool_call":
         return given
     try:
-        return decode(given.encode(), Json)
+        return decode_json(given.encode(), Json)
     except ValueError:
         return given
 

@@ -22,7 +22,7 @@ from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation, stable_id
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.messages import Compaction, Message, Note
 
 ORIGINATOR = "omni"
@@ -93,12 +93,12 @@ class _Reading:
         with open_rollout(path) as file:
             for text in islice(filter(bytes.strip, file), 1, None):
                 try:
-                    line = decode(text, _Line)
+                    line = decode_json(text, _Line)
                     if end is not None and (line.ordinal or 0) >= end:
                         break
                     self._time = parse_time(line.timestamp, self._time)
                     if line.payload is None and not line.record_type:
-                        line = _Line(type="response_item", payload=decode(text, Json))
+                        line = _Line(type="response_item", payload=decode_json(text, Json))
                     self._take(line, lambda: stable_id(KIND, header.id, next(numbers), self._time))
                 except (ValueError, LookupError, TypeError, AttributeError):
                     self.conversation.skipped["damaged line"] += 1

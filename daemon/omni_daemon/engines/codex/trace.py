@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.codex.items import Json
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
@@ -42,10 +42,10 @@ def _written(root: Path, thread: str, earlier: int) -> list[Json] | None:
     try:
         (log,) = root.glob(f"*{thread}/trace.jsonl")
         with log.open("rb") as lines:
-            found = (decode(line, Json) for line in lines if b'"compaction_installed"' in line)
+            found = (decode_json(line, Json) for line in lines if b'"compaction_installed"' in line)
             own = [record["payload"] for record in found if record["thread_id"] == thread]
         checkpoint = _joined(log.parent / "payloads", own[earlier]["checkpoint_payload"])
-        return list(decode(checkpoint, Json)["replacement_history"])
+        return list(decode_json(checkpoint, Json)["replacement_history"])
     except (OSError, EOFError, LookupError, ValueError, struct.error, zstd.ZstdError):
         return None
 
@@ -60,7 +60,7 @@ def _joined(folder: Path, place: Json) -> bytes:
     whole = payloads[place["raw_payload_id"]]
     if not parts:
         return whole
-    *texts, last = map(str.encode, decode(whole, list[str]))
+    *texts, last = map(str.encode, decode_json(whole, list[str]))
     pairs = zip(texts, parts, strict=True)
     return b"".join(text + payloads[part["raw_payload_id"]] for text, part in pairs) + last
 

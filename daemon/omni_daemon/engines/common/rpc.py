@@ -9,7 +9,7 @@ import trio
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.errors import understanding
 from omni_daemon.system.processes import Child, open_child
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.framing import (
     UNKNOWN_METHOD,
     ForeignFault,
@@ -62,7 +62,7 @@ class Peer:
         """Hands requests and notifications to `handle` in order, so it must not `call`."""
         async for line in self._child.lines:
             try:
-                incoming = decode(line, ForeignFrame)
+                incoming = decode_json(line, ForeignFrame)
             except ValueError:
                 continue  # Wrapper scripts and plugins print to stdout.
             if incoming.method is not None:
@@ -70,7 +70,7 @@ class Peer:
                     await handle(incoming)
             elif waiting := self._waiting.pop(incoming.id):
                 waiting.send_nowait(incoming)
-        raise await self._child.death()
+        raise await self._child.exit_error()
 
 
 @asynccontextmanager

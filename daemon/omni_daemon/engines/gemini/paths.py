@@ -16,7 +16,7 @@ from omni_daemon.engines.gemini.records import Line
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.atomic_write import write_atomically
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.lines import LineBuffer
 
@@ -59,7 +59,7 @@ def _owner(folder: Path) -> str | None:
 def _known_folder(env: Environment, cwd: str) -> Path | None:
     root = home(env)
     with suppress(OSError, ValueError, KeyError):
-        slug = decode((root / "projects.json").read_bytes(), _Registry).projects[cwd]
+        slug = decode_json((root / "projects.json").read_bytes(), _Registry).projects[cwd]
         if _owner(root / "tmp" / slug) in (cwd, None):
             return root / "tmp" / slug
     return next((each for each in sorted(root.glob("tmp/*")) if _owner(each) == cwd), None)
@@ -164,7 +164,7 @@ def read(path: Path) -> Conversation | None:
             file.seek(0)
             recording = Recording()
             try:
-                recording.apply(decode(file.read(), Line))
+                recording.apply(decode_json(file.read(), Line))
             except ValueError as error:
                 message = f"{path} is a damaged Gemini session: {error}"
                 raise OmniError("usage", message, "Repair it, or use another copy.") from None

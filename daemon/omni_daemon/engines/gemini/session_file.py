@@ -15,7 +15,7 @@ from omni_daemon.engines.gemini.records import (
     under_known_ids,
 )
 from omni_daemon.history.conversation import Conversation
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import decode_json
 from omni_protocol.messages import Compaction, Entry, Message
 
 _DIRECTORY = re.compile(r"\*\*Workspace Directories:\*\*\n +- (.+)")
@@ -40,7 +40,7 @@ class Recording:
     def feed(self, data: bytes) -> Record | None:
         """Takes one line, and returns it if it is a record."""
         try:
-            return self.apply(decode(data, Line))
+            return self.apply(decode_json(data, Line))
         except ValueError:
             self._skipped["damaged line"] += bool(data.strip())
             return None

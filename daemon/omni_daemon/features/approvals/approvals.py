@@ -11,7 +11,7 @@ from omni_daemon.features.registry import OPERATIONS, operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.notify import notify
 from omni_daemon.store import approvals, sessions
-from omni_daemon.store.approvals import Parked
+from omni_daemon.store.approvals import StoredRequest
 from omni_daemon.store.writer import Transaction
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
@@ -56,7 +56,7 @@ async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
         if hasattr(proposal.task, "key"):
             proposal.task.key = key  # Its receipt is what marks the row as approved.
         params = msgspec.Raw(msgspec.json.encode(request))
-        approvals.add(transaction, key, item, Parked(caller.client, request.method, params))
+        approvals.add(transaction, key, item, StoredRequest(caller.client, request.method, params))
         return Approval(id=item.id, status="pending", session=None, reason=None, item=item), True
 
     approval, is_new = await daemon.transact(add)
@@ -116,7 +116,7 @@ async def decide(daemon: Daemon, caller: Caller, approval: Approval, answer: Ans
 
 async def _carry_out(daemon: Daemon, approver: Caller, item: InboxItem) -> Decided:
     """If it fails, nothing has started and the row still waits."""
-    parked = approvals.parked_under(daemon.database.reader, item.id)
+    parked = approvals.request_of(daemon.database.reader, item.id)
     request_type, run = OPERATIONS[parked.method]
     request = msgspec.json.decode(parked.params, type=request_type)
     actor = f"{parked.asker}, approved by {approver.client}"

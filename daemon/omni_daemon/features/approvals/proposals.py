@@ -14,7 +14,7 @@ from omni_daemon.features.send.send import recipient
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import sessions, turns, unsent
+from omni_daemon.store import queues, sessions, turns
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -107,7 +107,7 @@ def _spelled_out(prompt: Message) -> Iterator[str]:
 def _in_full(daemon: Daemon, resolved: Resolved) -> Settings:
     """Settings that inherit nothing. An empty model or system prompt stands for none."""
     session = resolved.session
-    if session.name and sessions.exactly(daemon.database.reader, session.name):
+    if session.name and sessions.by_id_or_name(daemon.database.reader, session.name):
         message = f"Another session is named {session.name}."
         raise OmniError("conflict", message, "Choose another name.")
     return Settings(
@@ -191,7 +191,7 @@ def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
         "session": f"{target}, as of revision {record.latest}",
         "after": f"message {record.session.message_count - 1}: {record.session.last_line}",
     }
-    released = [waiting.message for waiting in unsent.queue(db, target)]
+    released = [waiting.message for waiting in queues.of_session(db, target)]
     return Proposal(
         request=pinned,
         session=target,

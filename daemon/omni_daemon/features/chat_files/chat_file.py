@@ -17,7 +17,7 @@ from omni_daemon.formats.form import Form, Record, content_of
 from omni_daemon.formats.openai import OPENAI
 from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol import limits
-from omni_protocol.decoding import decoded
+from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Opaque, Thinking, text_of
 
@@ -125,7 +125,7 @@ class ChatFile:
             ) from None
 
     def _parse(self, data: bytes) -> Source:
-        text = decoded(data, str(self.path))
+        text = decode_text(data, str(self.path))
         try:
             return parse(text if text.strip() else "[]\n")
         except json.JSONDecodeError as error:

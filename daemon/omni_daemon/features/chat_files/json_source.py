@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from omni_protocol.decoding import decode
+from omni_protocol.decoding import without_half_pairs
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -46,7 +46,7 @@ class Source(NamedTuple):
     def mended(self) -> Any:
         """The value with no half emoji, which neither the store nor an engine would take."""
         if _SURROGATE.search(self.text, self.start, self.end):
-            return decode(json.dumps(self.value).encode(), object)
+            return json.loads(without_half_pairs(json.dumps(self.value)))
         return self.value
 
 

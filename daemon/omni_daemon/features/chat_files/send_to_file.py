@@ -92,7 +92,7 @@ async def _write_back(
             raise OmniError("conflict", f"The turn did not finish, so {file.path} is as it was.")
         head = daemon.record(session_id).head
         links = await daemon.database.read(
-            lambda db: chain.links_from(db, head, len(file.messages))
+            lambda db: chain.entries_from(db, head, len(file.messages))
         )
         added = [_portable(link.entry) for link in links if isinstance(link.entry, Message)]
         messages = [*file.messages, *paired([message for message in added if message.parts])[0]]

@@ -13,7 +13,7 @@ from omni_daemon.history import omissions, plan
 from omni_daemon.history.outline import Row, message_of, messages_in, row_of
 from omni_daemon.history.plan import Parsed, Step
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, snapshots
+from omni_daemon.store import chain, file_effects
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.errors import OmniError
@@ -65,7 +65,7 @@ def of_session(db: Db, record: StoredSession) -> Subject:
         return int(depth) if version == f"{depth}n{node.id if node else 0}" else None
 
     def changed_files(message: Message) -> bool | None:
-        found = snapshots.of_message(db, message.id)
+        found = file_effects.of_message(db, message.id)
         return None if not found or found[0].steps is None else bool(found[0].steps)
 
     rows = chain.outline(db, record.head)

@@ -49,7 +49,7 @@ def restore(writer: Writer, log: Log, rows: Sequence[Row]) -> None:
         base = chain.at_depth(db, heads[shares.revision], shares.length) if shares else None
         added = (replace(rows[place], intact=intact) for place, intact in revision.adds)
         heads.append(chain.extend(db, base.id if base else None, added, record.family))
-        logged = revisions.Logged(
+        logged = revisions.StoredRevision(
             session=writer.id,
             number=number,
             kind=revision.kind,

@@ -12,9 +12,9 @@ from omni_daemon.features.exchange.sync import Update
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, loans, origins
+from omni_daemon.store import chain, imports, loans
 from omni_daemon.store.database import Db
-from omni_daemon.store.origins import Origin
+from omni_daemon.store.imports import ImportRecord
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError, Problem
@@ -81,7 +81,7 @@ class Importer:
         return [results[place] for place in range(len(sources))]
 
     def _known(self, db: Db, source: Source) -> Imported | None:
-        if self.again or not (seen := origins.seen_file(db, source.path, source.stamp)):
+        if self.again or not (seen := imports.seen_file(db, source.path, source.stamp)):
             return None
         if seen.has_conversation:
             return _nothing_new(source.name, seen.session)
@@ -94,11 +94,11 @@ class Importer:
         if source.kind and not source.path.exists():
             return _empty(source.name)  # Its engine has just deleted it.
         if (reading := await worker.read(source.path, source.kind)) is None:
-            await database.write(lambda db: origins.note_file(db, source.path, source.stamp, None))
+            await database.write(lambda db: imports.note_file(db, source.path, source.stamp, None))
             return _empty(source.name)
         if any(loan.origin.key == reading.key for loan in loans.all_loans(database.reader)):
             return _omnis_own(source.name)
-        origin = None if self.again else origins.get(database.reader, reading.key)
+        origin = None if self.again else imports.get(database.reader, reading.key)
         if origin is None:
             result = await self._create(worker, source, reading)
         else:
@@ -116,9 +116,13 @@ class Importer:
             summary = f"imported from {source.name}"
             writer = new_session.create(transaction, resolved, reading, rows, self.actor, summary)
             context = chain.context_key(writer.db, writer.record.head)
-            _settle(writer.db, source, Origin(reading.key, writer.id, context, reading.marks))
+            _settle(
+                writer.db, source, ImportRecord(reading.key, writer.id, context, reading.digests)
+            )
 
-        async with staging.staged(self.daemon.database, worker, range(len(reading.marks))) as rows:
+        async with staging.staged(
+            self.daemon.database, worker, range(len(reading.digests))
+        ) as rows:
             await self.daemon.transact(create)
         session = resolved.session
         return Imported(
@@ -131,14 +135,16 @@ class Importer:
         )
 
     async def _update(
-        self, worker: Worker, source: Source, reading: Reading, origin: Origin
+        self, worker: Worker, source: Source, reading: Reading, origin: ImportRecord
     ) -> Imported:
         database, result = self.daemon.database, _nothing_new(source.name, origin.session)
         if origin.session is None or reading.log:  # An export that differs has another key.
             await database.write(lambda db: _settle(db, source, origin))
             return result
         record, has_ids = self.daemon.record(origin.session), reading.has_ids
-        update = await database.read(lambda db: Update(db, record, origin, reading.marks, has_ids))
+        update = await database.read(
+            lambda db: Update(db, record, origin, reading.digests, has_ids)
+        )
 
         def apply(writer: Writer) -> None:
             writer.session.title = reading.about.title or writer.session.title
@@ -157,7 +163,7 @@ class Importer:
         return result
 
 
-def _settle(db: Db, source: Source, origin: Origin) -> None:
+def _settle(db: Db, source: Source, origin: ImportRecord) -> None:
     staging.keep(db)
-    origins.save(db, origin)
-    origins.note_file(db, source.path, source.stamp, origin.key)
+    imports.save(db, origin)
+    imports.note_file(db, source.path, source.stamp, origin.key)

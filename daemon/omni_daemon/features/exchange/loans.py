@@ -18,16 +18,16 @@ from msgspec.structs import replace
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Handover
 from omni_daemon.features.exchange import staging
+from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.sync import Update
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.features.exchange.worker.read import key_of
 from omni_daemon.history.conversation import Conversation
-from omni_daemon.history.merging import Mark, marks_of
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import EngineSpec, spec_for
-from omni_daemon.store import chain, loans, origins, turns
+from omni_daemon.store import chain, imports, loans, turns
+from omni_daemon.store.imports import EntryDigest, ImportRecord
 from omni_daemon.store.loans import Loan
-from omni_daemon.store.origins import Origin
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
 from omni_daemon.system.processes import directory_gone
@@ -53,9 +53,9 @@ async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
             raise OmniError("conflict", message, "Let that finish, or have the agent stop it.")
         spec = spec_for(daemon.config.get(), record.session, record.system, env)
         context = await daemon.database.read(
-            lambda db: spec.context(chain.links_since_clear(db, record.head))
+            lambda db: spec.context(chain.entries_since_clear(db, record.head))
         )
-        handover, key, marks = await trio.to_thread.run_sync(_write, spec, context.messages)
+        handover, key, digests = await trio.to_thread.run_sync(_write, spec, context.messages)
 
         def begin(writer: Writer) -> None:
             writer.record.require_no_turn()
@@ -66,14 +66,14 @@ async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
             if context.new_cut:
                 writer.append(context.new_cut)
             writer.record.lent, writer.record.archived = True, False
-            origin = Origin(
-                key, session_id, chain.context_key(writer.db, writer.record.head), marks
+            origin = ImportRecord(
+                key, session_id, chain.context_key(writer.db, writer.record.head), digests
             )
             loans.save(
                 writer.db,
                 Loan(
                     session=session_id,
-                    kind=spec.adapter.kind,
+                    engine_kind=spec.adapter.kind,
                     file=str(handover.file),
                     origin=origin,
                 ),
@@ -99,13 +99,13 @@ async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
     )
 
 
-def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str, list[Mark]]:
+def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str, list[EntryDigest]]:
     handover = spec.adapter.hand_over(spec.launch, context)
     written = spec.adapter.read(handover.file) if context else Conversation(entries=[])
     assert written, "an engine reads what it hands over"
     # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
-    marks = [replace(mark, size=sys.maxsize) for mark in marks_of(written.entries)]
-    return handover, key_of(written), marks
+    digests = [replace(digest, size=sys.maxsize) for digest in digests_of(written.entries)]
+    return handover, key_of(written), digests
 
 
 async def take_back(
@@ -127,7 +127,7 @@ async def take_back(
             if env is not None:
                 with suppress(OmniError):  # The files can go without the engine's help.
                     launch = spec_for(daemon.config.get(), session, None, env).launch
-            await registry.adapter_for(loan.kind).erase(Path(loan.file), launch)
+            await registry.adapter_for(loan.engine_kind).erase(Path(loan.file), launch)
         elif loan.is_back:
             returned.notices.append(f"`omni import {loan.file}` adds whatever is still said there.")
         await daemon.database.write(lambda db: loans.delete(db, session_id))
@@ -142,22 +142,22 @@ async def _bring_home(
     file = Path(loan.file)
     reading, fault = None, None
     try:
-        reading = await worker.read(file, loan.kind)
+        reading = await worker.read(file, loan.engine_kind)
     except OmniError as error:
         fault = error.problem.message
-    if reading is None and loan.origin.marks:
+    if reading is None and loan.origin.digests:
         fault = fault or f"{file} no longer holds the conversation."
-    record, marks = daemon.record(loan.session), reading.marks if reading else []
-    update = await daemon.database.read(lambda db: Update(db, record, loan.origin, marks))
+    record, digests = daemon.record(loan.session), reading.digests if reading else []
+    update = await daemon.database.read(lambda db: Update(db, record, loan.origin, digests))
 
     def end(writer: Writer) -> None:
         writer.record.lent, loan.is_back = False, fault is None
         if fault:
-            returned.notices.append(f"Nothing was taken back from {loan.kind}: {fault}")
+            returned.notices.append(f"Nothing was taken back from {loan.engine_kind}: {fault}")
             writer.append(Note("error", returned.notices[-1]))
             loans.delete(writer.db, writer.id)
         elif reading and rows:
-            summary = f"turns in {loan.kind}'s own interface"
+            summary = f"turns in {loan.engine_kind}'s own interface"
             returned.notices += update.apply(writer, rows, "open", summary, actor)
             returned.notices += reading.warnings
             returned.added = update.message_count
@@ -165,7 +165,7 @@ async def _bring_home(
             loan.origin.key = reading.key
         if not fault:
             loans.save(writer.db, loan)
-            origins.save(writer.db, loan.origin)  # For a copy that the engine has made of it.
+            imports.save(writer.db, loan.origin)  # For a copy that the engine has made of it.
         staging.keep(writer.db)
         turns.start_next(writer)
 

@@ -12,7 +12,7 @@ from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.sessions.settings import Resolved, settle
 from omni_daemon.formats.omni import About
 from omni_daemon.history.outline import Row
-from omni_daemon.store import sessions, unsent
+from omni_daemon.store import queues, sessions
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.config import Config
@@ -62,7 +62,11 @@ def create(
     summary: str,
 ) -> Writer:
     about, session = reading.about, resolved.session
-    if about.name and session.name == about.name and sessions.exactly(transaction.db, about.name):
+    if (
+        about.name
+        and session.name == about.name
+        and sessions.by_id_or_name(transaction.db, about.name)
+    ):
         resolved.notices.append(f"Another session is named {about.name}, so this one has no name.")
         session.name = None
     writer = transaction.create(session, resolved.system, actor, summary)
@@ -79,6 +83,6 @@ def create(
     if about.draft:
         writer.set_draft(about.draft, by="")
     for message in about.queue:
-        unsent.enqueue(writer.db, writer.id, actor, message, held=True)
+        queues.enqueue(writer.db, writer.id, actor, message, held=True)
     writer.queue_changed()
     return writer

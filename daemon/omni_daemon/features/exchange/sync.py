@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from omni_daemon.history import merging
-from omni_daemon.history.merging import Mark
+from omni_daemon.features.exchange import compare
 from omni_daemon.history.outline import ROLES, Row
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head, Node
 from omni_daemon.store.database import Db
-from omni_daemon.store.origins import Origin
+from omni_daemon.store.imports import EntryDigest, ImportRecord
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -22,21 +21,28 @@ class Update:
     """Planned on a snapshot, and applied once the entries at `places` are stored."""
 
     def __init__(
-        self, db: Db, record: StoredSession, origin: Origin, marks: list[Mark], has_ids: bool = True
+        self,
+        db: Db,
+        record: StoredSession,
+        origin: ImportRecord,
+        digests: list[EntryDigest],
+        has_ids: bool = True,
     ) -> None:
         self._origin = origin
-        self._marks = marks = merging.as_seen(origin.marks, marks)
+        self._digests = digests = compare.as_seen(origin.digests, digests)
         self._context = chain.context_key(db, record.head)
         self._agrees = self._context == origin.context
         if self._agrees:
-            self._merge = merging.follow(origin.marks, marks)
+            self._merge = compare.follow(origin.digests, digests)
         else:
-            self._merge = merging.catch_up(origin.marks, marks, has_ids)
-        nodes = {p: chain.with_id(db, record.head, marks[p].id) for p in self._merge.grown}
+            self._merge = compare.catch_up(origin.digests, digests, has_ids)
+        nodes = {p: chain.with_id(db, record.head, digests[p].id) for p in self._merge.grown}
         self._outgrown = {place: node for place, node in nodes.items() if node}
         self.places = [*self._outgrown, *self._merge.added]
-        added = {marks[place].id for place in self._merge.added if marks[place].kind == "message"}
-        self.message_count = len(added.difference(mark.id for mark in origin.marks))
+        added = {
+            digests[place].id for place in self._merge.added if digests[place].kind == "message"
+        }
+        self.message_count = len(added.difference(digest.id for digest in origin.digests))
 
     def apply(
         self, writer: Writer, rows: Sequence[Row], kind: str, summary: str, actor: str
@@ -51,12 +57,15 @@ class Update:
         notices = []
         if self._agrees:
             writer.rewrite(_without(db, head, self._merge.gone), rows, summary)
-            ids = {mark.id for mark in self._marks}
+            ids = {digest.id for digest in self._digests}
             if lost := sum(m.kind == "message" and m.id not in ids for m in self._merge.gone):
                 notices.append(
                     f"Messages that were rewound are gone here too: {lost}. {undo} restores them."
                 )
-            origin.context, origin.marks = chain.context_key(db, writer.record.head), self._marks
+            origin.context, origin.digests = (
+                chain.context_key(db, writer.record.head),
+                self._digests,
+            )
         else:
             base, rest = _with_replaced(db, head, [*self._outgrown.values()], rows)
             writer.rewrite(base, (replace(row, intact=False) for row in rest), summary)
@@ -66,18 +75,18 @@ class Update:
             )
             if self._merge.summaries_left_out:
                 notices.append("A new compaction is left out, as it does not cover those changes.")
-            latest = {mark.id: mark for mark in (*origin.marks, *self._marks)}
-            origin.context, origin.marks = _NO_CONTEXT, [*latest.values()]
+            latest = {digest.id: digest for digest in (*origin.digests, *self._digests)}
+            origin.context, origin.digests = _NO_CONTEXT, [*latest.values()]
         return notices
 
 
-def _without(db: Db, head: Head, gone: Sequence[Mark]) -> Head:
+def _without(db: Db, head: Head, gone: Sequence[EntryDigest]) -> Head:
     """The chain before those marks. A summary or a stand-in among them may not be on it."""
     others = 0
-    for mark in gone:
-        if mark.kind != "message":
+    for digest in gone:
+        if digest.kind != "message":
             others += 1
-        elif node := chain.with_id(db, head, mark.id):
+        elif node := chain.with_id(db, head, digest.id):
             head = node.parent
             break
     while others and head and chain.kind_of(db, last := chain.get_node(db, head)) not in ROLES:

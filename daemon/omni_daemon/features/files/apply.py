@@ -16,10 +16,10 @@ from omni_daemon.store import sessions
 from omni_daemon.store.effects import EngineOutOfSync
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
+from omni_daemon.workspace.archive import Transition
 from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, branch_of, find_checkout
-from omni_daemon.workspace.committed import is_in_history
-from omni_daemon.workspace.merge import Transition
+from omni_daemon.workspace.commits import is_in_history
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -49,7 +49,7 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
         notices = [f"{option} what the turns that this attempt replaces changed here."]
         instead = notices[0]
     home = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
-    began_at = (await workspaces.record(worktree.steps_to(now.id)[0][0])).head
+    began_at = (await workspaces.manifest(worktree.steps_to(now.id)[0][0])).head
     notices += await trio.to_thread.run_sync(_moved_on, origin, worktree, began_at)
     restore = Restore(
         daemon=daemon,
@@ -119,7 +119,7 @@ def _superseded(
 
 
 def _rivals_in_worktrees(daemon: Daemon, session: Session) -> list[str]:
-    rivals = (sessions.exactly(daemon.database.reader, rival) for rival in session.rivals)
+    rivals = (sessions.by_id_or_name(daemon.database.reader, rival) for rival in session.rivals)
     workspaces = daemon.snapshots.workspaces
     return [each.session.id for each in rivals if each and workspaces.worktree(each.session.cwd)]
 
@@ -136,7 +136,9 @@ async def _leave(
     workspaces, stays = daemon.snapshots.workspaces, f"The worktree {worktree.root} stays"
     db = daemon.database.reader
     # An owner that no longer exists was removed with --keep-worktree.
-    if worktree.is_given_away or (worktree.owner and not sessions.exactly(db, worktree.owner)):
+    if worktree.is_given_away or (
+        worktree.owner and not sessions.by_id_or_name(db, worktree.owner)
+    ):
         workspaces.give_away(worktree)
         return [f"{stays}: it is yours."]
     workspaces.save(worktree := replace(worktree, owner=session.id))

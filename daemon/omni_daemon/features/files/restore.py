@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import receipts, snapshots
-from omni_daemon.store.snapshots import FileEffect
+from omni_daemon.store import file_effects, idempotency_keys
+from omni_daemon.store.file_effects import FileEffect
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.processes import directory_gone
+from omni_daemon.workspace.archive import Transition
 from omni_daemon.workspace.checkout import Checkout, enclosing_checkout, find_checkout
-from omni_daemon.workspace.merge import Attempt, MergeResult, Transition
+from omni_daemon.workspace.merge import Attempt, MergeResult
 from omni_daemon.workspace.workspaces import all_steps
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.apply import FileReport
@@ -75,10 +76,10 @@ class Restore:
         def record(writer: Writer, is_revision: bool) -> None:
             if steps := all_steps(self.steps, self.attempt):
                 revision = writer.record.position if is_revision else None
-                snapshots.save(
+                file_effects.save(
                     writer.db, writer.record, revision, FileEffect(root=root, steps=steps)
                 )
-                receipts.add(writer.db, label, writer.id, "")
+                idempotency_keys.add(writer.db, label, writer.id, "")
 
         require_no_turn_in(self.daemon, root)
         workspaces = self.daemon.snapshots.workspaces

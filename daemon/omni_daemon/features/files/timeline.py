@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.store import chain, revisions, snapshots
+from omni_daemon.store import chain, file_effects, revisions
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
-from omni_daemon.store.revisions import Logged
+from omni_daemon.store.file_effects import FileEffect
+from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.sessions import StoredSession
-from omni_daemon.store.snapshots import FileEffect
-from omni_daemon.workspace.merge import Transition
+from omni_daemon.workspace.archive import Transition
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
@@ -39,11 +39,11 @@ def message_at(db: Db, head: Head, index: int) -> Message | None:
 def point_at(db: Db, head: Head, index: int) -> Point:
     what, hint = f"message {index}", "`--current-files` starts from the files as they are now."
     message = message_at(db, head, index)
-    found = snapshots.of_message(db, message.id) if message else None
+    found = file_effects.of_message(db, message.id) if message else None
     if not found and message and message.role == "user":
         # An edited prompt is a new message, but its reply still knows the turn.
         reply = message_at(db, head, index + 1)
-        of_reply = snapshots.of_message(db, reply.id) if reply and reply.role != "user" else None
+        of_reply = file_effects.of_message(db, reply.id) if reply and reply.role != "user" else None
         found = (of_reply[0], "start") if of_reply else None
     if not found:
         raise _missing(what, None, hint)
@@ -65,14 +65,16 @@ def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) ->
         return back_since(db, record, point.next_effect, root)
     # The session has moved since, and the turns in its history came with it.
     later: dict[int | None, FileEffect] = {}
-    for link in chain.links_from(db, head, index):
-        if isinstance(link.entry, Message) and (found := snapshots.of_message(db, link.entry.id)):
+    for link in chain.entries_from(db, head, index):
+        if isinstance(link.entry, Message) and (
+            found := file_effects.of_message(db, link.entry.id)
+        ):
             later[found[0].id] = found[0]
     return _backwards(_steps_of(e for e in later.values() if (e.id or 0) >= point.next_effect))
 
 
 def back_since(db: Db, record: StoredSession, first_effect: int, root: str) -> list[Transition]:
-    effects = snapshots.of_family_since(db, record.family, first_effect)
+    effects = file_effects.of_family_since(db, record.family, first_effect)
     return _backwards(_steps_of(effect for effect in effects if effect.root == root))
 
 
@@ -112,8 +114,8 @@ def between_revisions(db: Db, record: StoredSession, start: int, target: int) ->
     return _backwards(back) + forward
 
 
-def _of_revision(db: Db, record: StoredSession, revision: Logged) -> list[Transition]:
-    effect = snapshots.of_revision(db, record, revision.number)
+def _of_revision(db: Db, record: StoredSession, revision: StoredRevision) -> list[Transition]:
+    effect = file_effects.of_revision(db, record, revision.number)
     if effect and effect.steps is not None:
         return effect.steps
     if effect or revision.kind == "turn":

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.files.timeline import Point
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import snapshots
+from omni_daemon.store import file_effects
 from omni_daemon.system.processes import run_child, sole_cause
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.workspaces import checkout_at
@@ -72,7 +72,7 @@ async def in_new_worktrees(
         with trio.CancelScope(shield=True), suppress(OmniError):
             for worktree, session in made:
                 # The body may have been cancelled just after it committed.
-                if snapshots.sessions_within(daemon.database.reader, worktree.root):
+                if file_effects.sessions_within(daemon.database.reader, worktree.root):
                     hand_over(worktree, session)
                 else:
                     await workspaces.remove_worktree(worktree)
@@ -113,7 +113,7 @@ async def _prepare(daemon: Daemon, worktree: Worktree, env: Environment) -> Work
     # What the command wrote is not the attempt's work.
     ready_at = time.time_ns()
     base = await daemon.snapshots.workspaces.snapshot(checkout_at(worktree.root, env))
-    prepared = frozenset([*base.record.ignored, *base.record.left_out])
+    prepared = frozenset([*base.manifest.ignored, *base.manifest.left_out])
     return replace(worktree, base=base.id, prepared=prepared, ready_at=ready_at)
 
 
@@ -121,7 +121,7 @@ def pass_on(daemon: Daemon, session_id: str) -> None:
     """Gives each worktree of a removed session to another one that works in it."""
     workspaces = daemon.snapshots.workspaces
     for worktree in workspaces.worktrees():
-        heirs = snapshots.sessions_within(daemon.database.reader, worktree.root)
+        heirs = file_effects.sessions_within(daemon.database.reader, worktree.root)
         if worktree.owner == session_id and heirs:
             workspaces.save(replace(worktree, owner=heirs[0]))
 
@@ -139,5 +139,5 @@ def only_its_own(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]:
         worktree
         for worktree in daemon.snapshots.workspaces.worktrees()
         if is_its(worktree) and not worktree.is_given_away
-        if {*snapshots.sessions_within(db, worktree.root)} <= {session_id}
+        if {*file_effects.sessions_within(db, worktree.root)} <= {session_id}
     ]

@@ -6,10 +6,9 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.leftovers import all_listings
-from omni_daemon.features.redact import files
+from omni_daemon.features.redact import files, paths_in_messages
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import mentions
 from omni_protocol import limits
 
 _LARGEST_REWRITTEN = 128 * limits.MIB
@@ -23,7 +22,7 @@ async def sweep(daemon: Daemon) -> None:
     if not (ended := [listing for listing in listings if listing.file not in in_use]):
         return
     folders = {place.folder.name for listing in ended for place in listing.places()}
-    named = await daemon.database.read(lambda db: mentions.paths_from(db, folders))
+    named = await daemon.database.read(lambda db: paths_in_messages.paths_from(db, folders))
     for listing in ended:
         await trio.to_thread.run_sync(listing.remove_all_but, named)
 

@@ -7,7 +7,7 @@ import trio
 from omni_daemon.features.redact import files
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import loans, origins
+from omni_daemon.store import imports, loans
 from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
@@ -36,11 +36,12 @@ async def out_of_reach(
     tables = daemon.config.last_good().engines
     kinds = {tables[s.engine].kind if s.engine in tables else s.engine for s in sessions}
     lines += [text for kind, text in _OWN_FILES.items() if kind in kinds]
-    if imported := [path for session in sessions for path in origins.files_of(db, session.id)]:
+    if imported := [path for session in sessions for path in imports.files_of(db, session.id)]:
         lines.append(f"Files that were imported, which omni never changes: {listed(imported)}")
     ids = {session.id for session in sessions}
     lines += [
-        f"{loan.kind}'s own interface has session {loan.session} open, in {loan.file}. Quit it."
+        f"{loan.engine_kind}'s own interface has session {loan.session} open, "
+        f"in {loan.file}. Quit it."
         for loan in loans.all_loans(db)
         if loan.session in ids
     ]

@@ -64,7 +64,7 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
     holding = {
         key: record.session
         for key in found.places
-        if key and (record := sessions.exactly(database.reader, key))
+        if key and (record := sessions.by_id_or_name(database.reader, key))
     }
     holders = [
         Holder(key, secret.erased(session.title), found.places[key], found.examples.get(key, ""))

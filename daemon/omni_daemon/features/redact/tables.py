@@ -8,9 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from omni_daemon.features.redact.secret import MARK, Secret
-from omni_daemon.history.searching import snippet_of, words_of
-from omni_daemon.store import approvals, chain, index, sessions, unsent
+from omni_daemon.features.search.snippet import snippet_of
+from omni_daemon.store import approvals, chain, drafts, search_index, sessions
 from omni_daemon.store.database import Db
+from omni_daemon.store.search_text import words_of
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.events import HistoryChanged
 from omni_protocol.messages import Entry, Message
@@ -141,17 +142,17 @@ class Findings:
 
     def _look_at_approvals(self) -> None:
         for item in approvals.pending(self._db):
-            parked = approvals.parked_under(self._db, item.id)
+            parked = approvals.request_of(self._db, item.id)
             if self._secret.is_in((item, parked.asker, msgspec.json.decode(parked.params))):
                 self._parked.append(item)
                 self.places[self._if_there(item.session)]["request for approval"] += 1
 
     def _if_there(self, session_id: str | None) -> str | None:
-        return session_id if session_id and sessions.exactly(self._db, session_id) else None
+        return session_id if session_id and sessions.by_id_or_name(self._db, session_id) else None
 
     def erase(self, transaction: Transaction, actor: str) -> None:
         db = self._db
-        index.forget(db, self._keys)
+        search_index.forget(db, self._keys)
         for key in self._keys:
             if db.execute("SELECT 1 FROM entries WHERE id = ?", (key,)).get:
                 _overwrite(db, key, self._secret.erased(chain.get_entry(db, key)))
@@ -193,4 +194,4 @@ def _announce(writer: Writer, places: Counter[str], actor: str) -> None:
     if "queued message" in places:
         writer.queue_changed()
     if "draft" in places:
-        writer.set_draft(unsent.draft(writer.db, writer.id), by="")
+        writer.set_draft(drafts.get(writer.db, writer.id), by="")

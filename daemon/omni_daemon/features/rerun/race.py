@@ -14,7 +14,7 @@ from omni_daemon.features.send.submit import earlier_answer, make_prompt
 from omni_daemon.features.sessions.settings import Resolved, resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import receipts, turns
+from omni_daemon.store import idempotency_keys, turns
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.workspace.checkout import find_checkout
 from omni_protocol.errors import OmniError
@@ -104,7 +104,7 @@ async def race(daemon: Daemon, caller: Caller, request: Race) -> list[Accepted]:
             writer.session.rivals = [other.id for other in writers if other is not writer]
             turns.submit(writer, attempt.prompt, caller.client, env, task.timeout)
             if key:
-                receipts.add(writer.db, key, writer.id, attempt.prompt.id)
+                idempotency_keys.add(writer.db, key, writer.id, attempt.prompt.id)
             notices = [] if source else attempt.resolved.notices  # A fork has them as notes.
             accepted.append(Accepted(writer.session, attempt.prompt.id, False, notices))
         if len(writers) == 1:

@@ -8,7 +8,7 @@ from omni_daemon.features.redact.purge import purge
 from omni_daemon.features.registry import operation
 from omni_daemon.features.rm import tables
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import approvals, snapshots
+from omni_daemon.store import approvals, file_effects
 from omni_daemon.store.writer import Transaction
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -28,11 +28,11 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
             await _require_safe(daemon, session.id, worktree, env)
         elif request.worktree == "discard" and (names := await _only_in(daemon, worktree, env)):
             discarded[worktree.root] = names
-    effects = snapshots.lost_with(daemon.database.reader, record)
+    effects = file_effects.lost_with(daemon.database.reader, record)
     return Losses(
         worktrees=discarded,
-        snapshots=len([*filter(workspaces.has, snapshots.snapshots_in(effects))]),
-        taken_away=await workspaces.taken_away(snapshots.restored_in(effects)),
+        snapshots=len([*filter(workspaces.has, file_effects.snapshots_in(effects))]),
+        taken_away=await workspaces.taken_away(file_effects.restored_in(effects)),
     )
 
 
@@ -71,7 +71,7 @@ async def _dispose(
 
 async def _only_in(daemon: Daemon, worktree: Worktree, env: Environment) -> list[str]:
     try:
-        return (await daemon.snapshots.workspaces.leftovers(worktree, env)).names
+        return (await daemon.snapshots.workspaces.unsaved_work(worktree, env)).names
     except OmniError as error:
         return [f"all its files, which omni cannot check ({error.problem.message})"]
 
@@ -81,7 +81,7 @@ async def _require_safe(
 ) -> None:
     hint = "`--force` deletes it all the same, and `--keep-worktree` leaves it where it is."
     try:
-        found = await daemon.snapshots.workspaces.leftovers(worktree, env)
+        found = await daemon.snapshots.workspaces.unsaved_work(worktree, env)
     except OmniError as error:
         message = f"The worktree {worktree.root} may hold unapplied work. {error.problem.message}"
         raise OmniError("conflict", message, hint) from None
@@ -90,7 +90,7 @@ async def _require_safe(
     if found.history:
         hint = f"`git branch NAME COMMIT` keeps a commit. {hint}"
     message = f"Only the worktree {worktree.root} has {listed(found.names)}."
-    inside = snapshots.sessions_within(daemon.database.reader, worktree.root)
+    inside = file_effects.sessions_within(daemon.database.reader, worktree.root)
     if found.changes and session_id in inside:
         message = f"The worktree {worktree.root} has unapplied changes: {listed(found.names)}"
         hint = f"`omni apply {session_id}` brings them home. {hint}"
@@ -103,7 +103,7 @@ async def remove_session(daemon: Daemon, session_id: str) -> None:
         writer.record.require_no_turn()
         approvals.withdraw_about(transaction, session_id)
         tables.remove(transaction.db, writer.record)
-        snapshots.forget_if_unused(transaction.db, writer.record.family)
+        file_effects.forget_if_unused(transaction.db, writer.record.family)
         del transaction.writers[session_id]
         transaction.events.append(SessionRemoved(session_id))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from omni_daemon.features.redact import files
-from omni_daemon.store import index
+from omni_daemon.store import search_index
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 
@@ -24,6 +24,6 @@ def remove(db: Db, record: StoredSession) -> None:
     ).fetchall()
     is_shared = "SELECT 1 FROM nodes WHERE entry = ? LIMIT 1"
     keys = [key for (key,) in set(freed) if not db.execute(is_shared, (key,)).get]
-    index.forget(db, keys)
+    search_index.forget(db, keys)
     db.executemany("DELETE FROM entries WHERE id = ?", zip(keys))
     files.delete_backups_of(db.filename, record.session.id)

@@ -11,10 +11,11 @@ from typing import Any
 import apsw
 import msgspec
 
-from omni_daemon.history.searching import folded, snippet_of, words_of
-from omni_daemon.store import chain, index, sessions
+from omni_daemon.features.search.snippet import snippet_of
+from omni_daemon.store import chain, search_index, sessions
 from omni_daemon.store.database import Db
-from omni_daemon.store.index import Candidate, Survey
+from omni_daemon.store.search_index import Candidate, Survey
+from omni_daemon.store.search_text import folded, words_of
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.requests.search import Hit, Search
 
@@ -28,7 +29,7 @@ class Finder:
     def __init__(self, db: Db, wanted: Search) -> None:
         self._db, self._wanted = db, wanted
         self._needle = folded(wanted.query)
-        self._query = index.Query(self._needle)
+        self._query = search_index.Query(self._needle)
         self._piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
         self._piece_bytes = self._piece.encode()
         self._sessions = self._filtered_sessions()
@@ -73,7 +74,7 @@ class Finder:
         """A shard is asked only once nothing newer than all it has is left."""
         unasked: list[tuple[float, int, Survey]] = []
         runs: list[list[Candidate]] = []  # Each has its newest last.
-        for shard in index.shards(self._db):
+        for shard in search_index.shards(self._db):
             survey = shard.survey(self._families, files)
             runs.append(self._scan(survey.last, shard.end))
             if survey.newest is not None:
@@ -115,13 +116,13 @@ class Finder:
                                   IN (SELECT value FROM json_each(?4)))""",
             (after, last, self._wanted.role, self._families_json),
         )
-        likely = ((index.readable(body), key) for key, body in rows if self._may_match(body))
+        likely = ((search_index.readable(body), key) for key, body in rows if self._may_match(body))
         return sorted((message.time, key) for message, key in likely if message)
 
     def _hit(self, key: int) -> Hit | None:
         db = self._db
         body = db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get
-        if not (body and self._may_match(body) and (message := index.readable(body))):
+        if not (body and self._may_match(body) and (message := search_index.readable(body))):
             return None
         if not (shown := snippet_of(words_of(message), self._needle)):
             return None

@@ -18,7 +18,7 @@ async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
     env = caller.required_env(daemon, session_id)
     require_trust(daemon, caller, record.session, env)
     spec = daemon.session(session_id).spec(env)
-    links = await daemon.database.read(lambda db: chain.links_since_clear(db, record.head))
+    links = await daemon.database.read(lambda db: chain.entries_since_clear(db, record.head))
 
     def pass_on(text: str) -> None:
         if caller.listener:

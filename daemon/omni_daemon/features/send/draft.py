@@ -2,14 +2,14 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import require_text_size
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import unsent
+from omni_daemon.store import drafts
 from omni_protocol.requests.draft import GetDraft, SetDraft
 
 
 @operation
 async def get_draft(daemon: Daemon, caller: Caller, request: GetDraft) -> str:
     session_id = caller.find(daemon, request.session, "read").session.id
-    return unsent.draft(daemon.database.reader, session_id)
+    return drafts.get(daemon.database.reader, session_id)
 
 
 @operation

@@ -1,7 +1,7 @@
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, revisions, undo_log, unsent
+from omni_daemon.store import chain, drafts, revisions, undo_redo
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.interrupt import Interrupt, Interrupted
@@ -20,9 +20,9 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
             raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
         texts = (
             chain.get_message(writer.db, node.entry).own_text,
-            unsent.draft(writer.db, session_id),
+            drafts.get(writer.db, session_id),
         )
-        undo_log.undo(writer, caller.client)
+        undo_redo.undo(writer, caller.client)
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
 
     if request.retract and (was_running or request.turn is None):

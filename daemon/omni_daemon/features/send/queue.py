@@ -5,7 +5,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import turns, unsent
+from omni_daemon.store import queues, turns
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import is_attached
@@ -16,7 +16,7 @@ from omni_protocol.views import Queued
 @operation
 async def get_queue(daemon: Daemon, caller: Caller, request: GetQueue) -> list[Queued]:
     session_id = caller.find(daemon, request.session, "read").session.id
-    return unsent.shown_queue(daemon.database.reader, session_id)
+    return queues.shown(daemon.database.reader, session_id)
 
 
 @operation
@@ -25,7 +25,9 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
     env = caller.required_env(daemon, session_id) if request.release else None
 
     def change(writer: Writer) -> list[Queued]:
-        by_id = {waiting.message.id: waiting for waiting in unsent.queue(writer.db, session_id)}
+        by_id = {
+            waiting.message.id: waiting for waiting in queues.of_session(writer.db, session_id)
+        }
         if not by_id.keys() >= {*request.texts, *request.drop, *request.hold}:
             message = "That message has left the queue, so nothing was changed."
             raise OmniError("conflict", message, f"`omni queue {session_id}` lists what waits.")
@@ -36,13 +38,13 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
         for message_id in request.hold:
             by_id[message_id].held = True
         for message_id in (*request.texts, *request.hold):
-            unsent.update(writer.db, by_id[message_id])
+            queues.update(writer.db, by_id[message_id])
         for message_id in request.drop:
-            unsent.dequeue(writer.db, by_id[message_id])
+            queues.dequeue(writer.db, by_id[message_id])
         writer.queue_changed()
         if env is not None:
             require_trust(daemon, caller, writer.session, env)
             turns.release(writer, env)
-        return unsent.shown_queue(writer.db, session_id)
+        return queues.shown(writer.db, session_id)
 
     return await daemon.update(session_id, change)

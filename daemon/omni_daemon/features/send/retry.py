@@ -3,7 +3,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.settings import change_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import turns, unsent
+from omni_daemon.store import queues, turns
 from omni_daemon.store.effects import UseEnvironment
 from omni_daemon.store.writer import Transaction
 from omni_protocol.requests.retry import Retry
@@ -26,7 +26,7 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
             prompt = turns.resume(writer, caller.client)
             writer.effects.append(UseEnvironment(message_id=prompt.id, env=env))
         else:
-            prompt = unsent.queue(writer.db, session_id)[0].message
+            prompt = queues.of_session(writer.db, session_id)[0].message
         turns.limit_time(writer, prompt, request.timeout)
         turns.release(writer, env)
         caller.make_current(writer)

@@ -7,7 +7,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import receipts, sessions, turns, unsent
+from omni_daemon.store import idempotency_keys, queues, sessions, turns
 from omni_daemon.store.database import Db
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol import limits
@@ -48,10 +48,10 @@ def _require_valid(attachment: Attachment) -> None:
 
 
 def earlier_answer(db: Db, key: str | None) -> Accepted | None:
-    if key is None or not (found := receipts.find(db, key)):
+    if key is None or not (found := idempotency_keys.find(db, key)):
         return None
     session_id, message_id = found
-    queued = any(waiting.message.id == message_id for waiting in unsent.queue(db, session_id))
+    queued = any(waiting.message.id == message_id for waiting in queues.of_session(db, session_id))
     return Accepted(sessions.get(db, session_id).session, message_id, queued)
 
 
@@ -75,7 +75,7 @@ async def deliver(
         require_trust(daemon, caller, writer.session, env)
         queued = turns.submit(writer, prompt, caller.client, env, timeout)
         if key is not None:
-            receipts.add(writer.db, key, writer.id, prompt.id)
+            idempotency_keys.add(writer.db, key, writer.id, prompt.id)
         if make_current:
             caller.make_current(writer)
         held = writer.session.held

@@ -20,4 +20,4 @@ async def get_session(daemon: Daemon, caller: Caller, request: GetSession) -> Se
 
 @operation
 async def is_session(daemon: Daemon, caller: Caller, request: IsSession) -> bool:
-    return sessions.exactly(daemon.database.reader, request.word) is not None
+    return sessions.by_id_or_name(daemon.database.reader, request.word) is not None

@@ -19,7 +19,7 @@ async def get_context(daemon: Daemon, caller: Caller, request: GetContext) -> Tr
     of_hooks = hook_notes(live.hook_texts() if live else ())
 
     def derive(db: Db) -> Transcript:
-        links = chain.links_since_clear(db, record.head)
+        links = chain.entries_since_clear(db, record.head)
         context = spec.context(links)
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
         shown = [

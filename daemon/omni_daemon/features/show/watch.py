@@ -3,7 +3,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.features.show.show import _page
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import unsent
+from omni_daemon.store import drafts, queues
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.watch import Snapshot, Subscribe, Subscribed, Unsubscribe
 from omni_protocol.views import Transcript
@@ -30,8 +30,8 @@ async def subscribe(daemon: Daemon, caller: Caller, request: Subscribe) -> Subsc
             thinking=thinking,
             text=text,
             inbox=[item for item in waiting_items(daemon) if item.session == session_id],
-            queue=unsent.shown_queue(db, session_id),
-            draft=unsent.draft(db, session_id),
+            queue=queues.shown(db, session_id),
+            draft=drafts.get(db, session_id),
         )
     # A chain never changes, so this is still the one that the cursor names.
     snapshot.transcript = await _page(daemon, record, request.last, None, brief=True)

@@ -5,7 +5,7 @@ from omni_daemon.features.files import timeline
 from omni_daemon.features.files.restore import Restore, checkout_of, git_env
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import revisions, snapshots, undo_log
+from omni_daemon.store import file_effects, revisions, undo_redo
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -17,21 +17,21 @@ async def undo(daemon: Daemon, caller: Caller, request: Undo) -> Stepped:
     record, db = caller.find(daemon, request.session), daemon.database.reader
     record.require_no_turn()
     if request.to is None:
-        target = undo_log.to_undo(Writer(db, record)).base or 0
+        target = undo_redo.to_undo(Writer(db, record)).base or 0
     else:
         target = revisions.get(db, record.session.id, request.to).number
 
     def step(writer: Writer) -> str:
         if request.to is not None:
-            return undo_log.restore(writer, request.to, caller.client)
+            return undo_redo.restore(writer, request.to, caller.client)
         if request.files:
-            snapshots.set_taken_back(writer.db, writer.record, writer.record.position, True)
-        return undo_log.undo(writer, caller.client)
+            file_effects.set_taken_back(writer.db, writer.record, writer.record.position, True)
+        return undo_redo.undo(writer, caller.client)
 
     if request.files:
         return await _step_with_files(daemon, caller, record, request, target, step)
     stepped = await _step(daemon, record, request, step)
-    effect = snapshots.of_revision(db, record, record.position)
+    effect = file_effects.of_revision(db, record, record.position)
     if request.to is None and effect and effect.steps:
         again = f"`omni redo {record.session.id}`, then `omni undo {record.session.id} --files`"
         stepped.notices.append(f"Its changes to the files stay. To take them back too: {again}.")
@@ -42,12 +42,12 @@ async def undo(daemon: Daemon, caller: Caller, request: Undo) -> Stepped:
 async def redo(daemon: Daemon, caller: Caller, request: Redo) -> Stepped:
     record, db = caller.find(daemon, request.session), daemon.database.reader
     record.require_no_turn()
-    target = undo_log.to_redo(Writer(db, record)).number
-    effect = snapshots.of_revision(db, record, target)
+    target = undo_redo.to_redo(Writer(db, record)).number
+    effect = file_effects.of_revision(db, record, target)
 
     def step(writer: Writer) -> str:
-        snapshots.set_taken_back(writer.db, writer.record, target, False)
-        return undo_log.redo(writer, caller.client)
+        file_effects.set_taken_back(writer.db, writer.record, target, False)
+        return undo_redo.redo(writer, caller.client)
 
     if request.files and effect and effect.taken_back:
         return await _step_with_files(daemon, caller, record, request, target, step)

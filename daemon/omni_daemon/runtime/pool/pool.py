@@ -78,7 +78,7 @@ class Pool:
         engine.remembers(history)
         engine.load(
             await self._database.read(
-                lambda db: engine.spec.context(chain.links_since_clear(db, history), prompt)
+                lambda db: engine.spec.context(chain.entries_since_clear(db, history), prompt)
             )
         )
 

@@ -12,15 +12,15 @@ import trio
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
 from omni_daemon.runtime.resources import Resources
-from omni_daemon.store import chain, snapshots
+from omni_daemon.store import chain, file_effects
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import StartTurn
-from omni_daemon.store.snapshots import FileEffect, Moment
+from omni_daemon.store.file_effects import FileEffect, Moment
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
-from omni_daemon.workspace import ignored
 from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, find_checkout
+from omni_daemon.workspace.last_copy import after_turn
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
@@ -111,11 +111,11 @@ class TurnFiles:
 
     def store(self, writer: Writer) -> None:
         if self._checkout:
-            key = snapshots.save(writer.db, writer.record, writer.record.position, self._effect)
+            key = file_effects.save(writer.db, writer.record, writer.record.position, self._effect)
             first = chain.message_count(writer.db, self._turn.history)
-            links = chain.links_from(writer.db, writer.record.head, first)
+            links = chain.entries_from(writer.db, writer.record.head, first)
             messages = [link.entry for link in links if isinstance(link.entry, Message)]
-            snapshots.place_messages(writer.db, key, _moments(messages))
+            file_effects.place_messages(writer.db, key, _moments(messages))
 
     def _meet_others(self, root: str) -> None:
         """Notes concurrent turns. Their work in a nested repository is not this turn's."""
@@ -147,9 +147,9 @@ class TurnFiles:
             # A turn that the engine began by itself has no prompt to hold back.
             if self._has_used_tools:
                 raise OmniError("conflict", "a tool ran before it was complete")
-            if taken.record.ignored or taken.record.left_out:
+            if taken.manifest.ignored or taken.manifest.left_out:
                 self._unsaved = await trio.to_thread.run_sync(
-                    ignored.list_unsaved, checkout.root, taken.record
+                    after_turn.list_outside_snapshot, checkout.root, taken.manifest
                 )
             if not self._is_over:
                 self._start, effect.start = taken, taken.id
@@ -169,15 +169,17 @@ class TurnFiles:
         record, prompt = self._resources.record(self._id), self._turn.prompt
 
         def store(db: Db) -> int:
-            key = snapshots.save(db, record, self._turn.revision, self._effect)
-            snapshots.place_messages(db, key, [(prompt.id, "start")] if prompt else [])
+            key = file_effects.save(db, record, self._turn.revision, self._effect)
+            file_effects.place_messages(db, key, [(prompt.id, "start")] if prompt else [])
             return key
 
         return await self._resources.database.write(store)
 
     async def _take_end(self, checkout: Checkout, start: FileSnapshot, others: set[str]) -> None:
         if self._unsaved:
-            self._gone = await trio.to_thread.run_sync(ignored.gone, checkout.root, self._unsaved)
+            self._gone = await trio.to_thread.run_sync(
+                after_turn.gone, checkout.root, self._unsaved
+            )
         end = await self._workspaces.snapshot(checkout, others=others, gone=self._gone)
         self._changes = await self._workspaces.changes(start.id, end.id)
         self._effect.steps = [(start.id, end.id)] if start.id != end.id else []

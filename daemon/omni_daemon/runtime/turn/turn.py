@@ -15,7 +15,7 @@ from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, turns, unsent
+from omni_daemon.store import chain, checkpoints, turns
 from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
@@ -208,7 +208,7 @@ class Turn:
         def store(writer: Writer) -> None:
             writer.append(message)
             if is_reply:
-                unsent.set_checkpoint(writer.db, writer.id, None)
+                checkpoints.clear(writer.db, writer.id)
                 writer.session.answered_by = message.model or writer.session.answered_by
 
         await self._session.update(store)

@@ -3,7 +3,7 @@
 from msgspec import Raw, Struct
 
 from omni_daemon.formats.omni import About, Log
-from omni_daemon.history.merging import Mark
+from omni_daemon.store.imports import EntryDigest
 from omni_protocol.errors import Problem
 from omni_protocol.requests.export import Format
 
@@ -14,7 +14,7 @@ class Reading(Struct, kw_only=True):
     key: str
     """The same for every version and copy of one conversation."""
     about: About
-    marks: list[Mark]
+    digests: list[EntryDigest]
     has_ids: bool = True
     log: Log | None = None
     skipped: dict[str, int] = {}

@@ -36,7 +36,7 @@ class Worker:
         self.is_sound = False
         await self._child.write(job)
         if (line := await anext(self._child.lines, None)) is None:
-            death = (await self._child.death()).problem.message
+            death = (await self._child.exit_error()).problem.message
             hint = "The machine may have too little memory for it."
             raise OmniError("internal", f"omni's worker ended early ({death})", hint)
         self.is_sound = True

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.features.chat_files.chat_file import ChatFile
+from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.exchange.worker.redactions import scrub
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
-from omni_daemon.history.merging import marks_of
 from omni_daemon.history.visible import mentioned_in, visible, visible_message
 from omni_daemon.store import loans
 from omni_daemon.store.chain import Packed, pack
@@ -121,7 +121,7 @@ def _of_conversation(found: Conversation) -> Reading | None:
     return Reading(
         key=key_of(found),
         about=about,
-        marks=marks_of(found.entries),
+        digests=digests_of(found.entries),
         has_ids=found.engine is not None,
         skipped=+found.skipped,
         warnings=found.warnings,
@@ -131,9 +131,9 @@ def _of_conversation(found: Conversation) -> Reading | None:
 def _of_bundle(bundle: omni.Bundle) -> Reading:
     """Leaves in the bundle only what can be seen, since anybody may have written it."""
     about, log, entries = bundle.session, bundle.log, bundle.entries
-    marks = marks_of(entries)
+    digests = digests_of(entries)
     about.queue = [replace(message, role="user", literal=True) for message in about.queue]
-    key = stable_id(about, log, marks)
+    key = stable_id(about, log, digests)
     about.queue = [visible_message(message, {}) for message in about.queue]
     mentioned = mentioned_in(entries)
     entries[:] = (visible(entry, mentioned) for entry in entries)
@@ -141,7 +141,7 @@ def _of_bundle(bundle: omni.Bundle) -> Reading:
     reasoned = {place for place, entry in enumerate(entries) if _has_reasoning(entry)}
     for revision in log.revisions:
         revision.adds = [(place, was and place not in reasoned) for place, was in revision.adds]
-    return Reading(key=key, about=about, marks=marks, log=log)
+    return Reading(key=key, about=about, digests=digests, log=log)
 
 
 def _has_reasoning(entry: Entry) -> bool:

@@ -17,7 +17,7 @@ from omni_daemon.history.context import derive
 from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.visible import mentioned_in, visible
-from omni_daemon.store import chain, sessions, unsent
+from omni_daemon.store import chain, drafts, queues, sessions
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.messages import Entry
@@ -66,7 +66,7 @@ def _visible(db: Db, keys: list[int]) -> Iterator[Entry]:
 
 
 def _write_context(db: Db, record: StoredSession, form: Form, file: BinaryIO) -> list[str]:
-    links = chain.links_since_clear(db, record.head)
+    links = chain.entries_since_clear(db, record.head)
     mentioned = mentioned_in(link.entry for link in links)
     # Anthropic's form has no reasoning without a signature.
     seen = (replace(link, entry=visible(link.entry, mentioned, signed=True)) for link in links)
@@ -85,6 +85,6 @@ def _about(db: Db, record: StoredSession) -> omni.About:
         state="stopped" if record.state in ("running", "waiting") else record.state,
         paused=record.paused,
         archived=record.archived,
-        draft=unsent.draft(db, session.id),
-        queue=[waiting.message for waiting in unsent.queue(db, session.id)],
+        draft=drafts.get(db, session.id),
+        queue=[waiting.message for waiting in queues.of_session(db, session.id)],
     )

@@ -10,7 +10,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from omni_daemon.workspace.archive import SnapshotArchive, Version
-from omni_daemon.workspace.committed import Committed
+from omni_daemon.workspace.commits import CommittedFiles
 
 
 class Verdict(Struct):
@@ -20,9 +20,9 @@ class Verdict(Struct):
     """Some of the user's work is not in it."""
 
 
-class Uncommitted:
+class UncommittedWork:
     def __init__(
-        self, archive: SnapshotArchive, committed: Committed, arriving: Container[str]
+        self, archive: SnapshotArchive, committed: CommittedFiles, arriving: Container[str]
     ) -> None:
         """`arriving` are the blobs that the attempt writes, by which a renamed file is known."""
         self._archive, self._committed, self._arriving = archive, committed, arriving

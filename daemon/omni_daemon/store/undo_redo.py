@@ -1,12 +1,12 @@
 """Undo and redo: moving a head to where the log says it has been."""
 
 from omni_daemon.store import revisions
-from omni_daemon.store.revisions import Logged
+from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 
 
-def to_undo(writer: Writer) -> Logged:
+def to_undo(writer: Writer) -> StoredRevision:
     current = revisions.get(writer.db, writer.id, writer.record.position)
     if current.base is None:
         hint = f"`omni log {writer.id}` lists its revisions."
@@ -14,7 +14,7 @@ def to_undo(writer: Writer) -> Logged:
     return current
 
 
-def to_redo(writer: Writer) -> Logged:
+def to_redo(writer: Writer) -> StoredRevision:
     if not writer.record.undone:
         hint = f"`omni undo {writer.id} --to REV` reaches any revision in `omni log {writer.id}`."
         raise OmniError("conflict", f"Session {writer.id} has nothing to redo.", hint)
@@ -46,11 +46,13 @@ def restore(writer: Writer, number: int, actor: str) -> str:
     return summary
 
 
-def _name(revision: Logged) -> str:
+def _name(revision: StoredRevision) -> str:
     return f"{revision.kind}: {revision.summary}"
 
 
-def _step(writer: Writer, target: Logged, kind: str, about: Logged, actor: str) -> str:
+def _step(
+    writer: Writer, target: StoredRevision, kind: str, about: StoredRevision, actor: str
+) -> str:
     summary = f"revision {about.number} ({_name(about)})"
     writer.record.position = target.number
     writer.rewrite(target.head, (), f"{kind} of {summary}")

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from omni_daemon.workspace.archive import Version
 from omni_daemon.workspace.checkout import Checkout
-from omni_daemon.workspace.files import parents
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.paths import parents
 
 
 def first_commit(git: Git, *candidates: str | None) -> str | None:
@@ -23,7 +23,7 @@ def is_in_history(git: Git, commit: str) -> bool:
     return git.run("merge-base", commit, "HEAD", accept=(0, 1, 128)).decode().strip() == commit
 
 
-class Committed:
+class CommittedFiles:
     """The files of one commit. Each of the repositories `nested` in it adds those of its HEAD."""
 
     def __init__(

@@ -6,20 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from omni_daemon.history.merging import Mark
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 
 
-class Origin(Struct):
+class EntryDigest(Struct, frozen=True, array_like=True, gc=False):
+    """Tells an entry again without holding its words."""
+
+    id: str
+    kind: str
+    """The entry's type: message, compaction and so on."""
+    size: int = 0
+    """Of a message's parts. It grows if a reply was read while it was still being written."""
+    checksum: int = 0
+
+
+class ImportRecord(Struct):
     key: str
     session: str | None
     """None once it has been removed."""
     context: Head
     """The context key of the history that agrees with the file."""
-    marks: list[Mark]
+    digests: list[EntryDigest] = field(name="marks")
     """All that was taken from the file."""
 
 
@@ -28,15 +38,17 @@ class SeenFile(Struct):
     session: str | None
 
 
-def get(db: Db, key: str) -> Origin | None:
+def get(db: Db, key: str) -> ImportRecord | None:
     row = db.execute("SELECT session, context, marks FROM origins WHERE key = ?", (key,)).get
     if row is None:
         return None
-    return Origin(key, row[0], row[1], msgspec.msgpack.decode(row[2], type=list[Mark]))
+    session, context, packed = row
+    digests = msgspec.msgpack.decode(packed, type=list[EntryDigest])
+    return ImportRecord(key, session, context, digests)
 
 
-def save(db: Db, origin: Origin) -> None:
-    row = (origin.key, origin.session, origin.context, msgspec.msgpack.encode(origin.marks))
+def save(db: Db, origin: ImportRecord) -> None:
+    row = (origin.key, origin.session, origin.context, msgspec.msgpack.encode(origin.digests))
     db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?)", row)
 
 
@@ -47,7 +59,7 @@ def seen_file(db: Db, path: Path, stamp: str) -> SeenFile | None:
            WHERE path = ? AND stamp = ?""",
         (bytes(path), stamp),
     ).get
-    return SeenFile(*row) if row else None
+    return SeenFile(has_conversation=bool(row[0]), session=row[1]) if row else None
 
 
 def note_file(db: Db, path: Path, stamp: str, key: str | None) -> None:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from itertools import islice
 
 from omni_daemon.workspace.archive import Manifest
-from omni_daemon.workspace.files import parents, shown
+from omni_daemon.workspace.paths import parents, shown
 
 # Every prompt waits for the listing, so a folder such as node_modules is only sampled.
 _MOST_IN_A_FOLDER = 500
 _MOST = 3000
 
 
-def list_unsaved(root: str, record: Manifest) -> list[bytes]:
+def list_outside_snapshot(root: str, record: Manifest) -> list[bytes]:
     """What the snapshot lacks, and the first files in each such folder."""
     top, paths = os.fsencode(root), [*record.ignored, *record.left_out]
     inside = (below for path in paths for below in islice(_below(top, path), _MOST_IN_A_FOLDER))

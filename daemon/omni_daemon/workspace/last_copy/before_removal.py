@@ -12,14 +12,14 @@ from msgspec import Struct
 
 from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
-from omni_daemon.workspace.committed import first_commit
-from omni_daemon.workspace.files import shown
+from omni_daemon.workspace.commits import first_commit
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.merge import live_version
+from omni_daemon.workspace.paths import shown
+from omni_daemon.workspace.versions import live_version
 from omni_daemon.workspace.worktrees import Worktree
 
 
-class Leftovers(Struct):
+class UnsavedWork(Struct):
     changes: list[bytes] = []
     """Changes that were not applied, deletions included."""
     files: list[bytes] = []
@@ -34,7 +34,7 @@ class Leftovers(Struct):
 
 def find(
     archive: SnapshotArchive, worktree: Worktree, checkout: Checkout, found: Scan, now: str
-) -> Leftovers:
+) -> UnsavedWork:
     """`now` is the snapshot that was made of `found`."""
     root = os.fsencode(checkout.root)
     changes = {path for path in map(os.fsencode, worktree.skipped) if path in found.files}
@@ -63,7 +63,7 @@ def find(
         for git_dir, name in repositories.items()
         if _has_unpushed_commits(checkout.git, git_dir)
     ]
-    return Leftovers(changes=sorted(changes), files=sorted(files), history=history)
+    return UnsavedWork(changes=sorted(changes), files=sorted(files), history=history)
 
 
 def _worktrees_in(checkout: Checkout) -> set[bytes]:

@@ -13,7 +13,7 @@ from omni_protocol.views import Queued
 _MESSAGE = Codec[Message](Message)
 
 
-class Waiting(Struct):
+class QueuedMessage(Struct):
     position: int
     actor: str
     held: bool
@@ -25,45 +25,27 @@ def enqueue(db: Db, session_id: str, actor: str, message: Message, held: bool) -
     db.execute("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", row)
 
 
-def queue(db: Db, session_id: str) -> list[Waiting]:
+def of_session(db: Db, session_id: str) -> list[QueuedMessage]:
     query = "SELECT position, actor, held, message FROM queue WHERE session = ? ORDER BY position"
     rows: Iterable[Any] = db.execute(query, (session_id,))
-    return [Waiting(at, actor, bool(held), _MESSAGE.decode(body)) for at, actor, held, body in rows]
+    return [
+        QueuedMessage(at, actor, bool(held), _MESSAGE.decode(body))
+        for at, actor, held, body in rows
+    ]
 
 
-def shown_queue(db: Db, session_id: str) -> list[Queued]:
-    return [Queued(w.message.id, w.message.own_text, w.held) for w in queue(db, session_id)]
+def shown(db: Db, session_id: str) -> list[Queued]:
+    return [Queued(w.message.id, w.message.own_text, w.held) for w in of_session(db, session_id)]
 
 
-def dequeue(db: Db, waiting: Waiting) -> None:
+def dequeue(db: Db, waiting: QueuedMessage) -> None:
     db.execute("DELETE FROM queue WHERE position = ?", (waiting.position,))
 
 
-def update(db: Db, waiting: Waiting) -> None:
+def update(db: Db, waiting: QueuedMessage) -> None:
     query = "UPDATE queue SET message = ?, held = ? WHERE position = ?"
     db.execute(query, (_MESSAGE.encode(waiting.message), waiting.held, waiting.position))
 
 
 def set_held(db: Db, session_id: str, held: bool) -> None:
     db.execute("UPDATE queue SET held = ? WHERE session = ?", (held, session_id))
-
-
-def draft(db: Db, session_id: str) -> str:
-    return db.execute("SELECT text FROM drafts WHERE session = ?", (session_id,)).get or ""
-
-
-def set_draft(db: Db, session_id: str, text: str) -> None:
-    db.execute("INSERT OR REPLACE INTO drafts VALUES (?, ?)", (session_id, text))
-
-
-def set_checkpoint(db: Db, session_id: str, reply: Message | None) -> None:
-    if reply:
-        row = (session_id, _MESSAGE.encode(reply))
-        db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?)", row)
-    else:
-        db.execute("DELETE FROM checkpoints WHERE session = ?", (session_id,))
-
-
-def checkpoint(db: Db, session_id: str) -> Message | None:
-    body = db.execute("SELECT message FROM checkpoints WHERE session = ?", (session_id,)).get
-    return _MESSAGE.decode(body) if body else None

@@ -13,9 +13,9 @@ from typing import Any
 import apsw
 from msgspec import Struct
 
-from omni_daemon.history.searching import words_of
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
+from omni_daemon.store.search_text import words_of
 from omni_protocol import limits
 from omni_protocol.messages import Message, Role
 

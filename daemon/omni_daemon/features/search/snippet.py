@@ -1,41 +1,9 @@
-"""What a query is matched against, and how a match is shown."""
-
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from unicodedata import normalize
-
-from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 
 _BEFORE = 30
 _AFTER = 90
 _SPACE = re.compile(r"\s+")
-
-
-def words_of(message: Message) -> str:
-    return normalize("NFC", "\n".join(_texts(message.parts)))
-
-
-def _texts(value: object) -> Iterator[str]:
-    match value:
-        case str():
-            yield value
-        case Text() | Thinking():
-            yield value.text
-        case Attachment(name=str(name)):
-            yield name
-        case ToolCall():
-            yield from _texts((value.name, value.input))
-        case ToolResult():
-            yield from _texts(value.content)
-        case list() | tuple() | dict():
-            for each in value.values() if isinstance(value, dict) else value:
-                yield from _texts(each)
-
-
-def folded(text: str) -> str:
-    """Equal for two texts that differ only in case or in how their accents are encoded."""
-    return normalize("NFC", text).casefold()
 
 
 def snippet_of(words: str, needle: str) -> tuple[str, tuple[int, int]] | None:
