@@ -19,7 +19,7 @@ from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.set import Set
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer, Settings
-from tests.daemon.engines.codex.helpers import escalation
+from tests.support.codex import escalation
 from tests.support.omni import eventually, for_each_below, is_alive, until
 from tests.support.samples import PDF, PIXEL
 from tests.support.talk import AGENTS, Talk

@@ -5,7 +5,7 @@ import shlex
 import sys
 
 from omni_daemon.mock_model import KEY
-from tests.daemon.engines.claude.support import write_files
+from tests.support.claude import write_files
 from tests.support.engines import ENGINES, pinned
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import signal
 
-from tests.daemon.engines.claude.support import CLAUDE, tool, write_files
+from tests.support.claude import CLAUDE, tool, write_files
 from tests.support.driver import drive
 from tests.support.erasing import files_holding, fork_of
 from tests.support.omni import eventually, is_alive

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.daemon.engines.claude.support import tool, write_files
 from tests.stores import FOLDER
+from tests.support.claude import tool, write_files
 from tests.support.hooks import adding, install
 from tests.support.terminal import ENGINE_SCREEN
 from tests.support.transcripts import OWN_COMMANDS, ClaudeFile

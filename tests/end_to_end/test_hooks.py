@@ -7,7 +7,7 @@ import re
 import pytest
 
 from omni_daemon.engines.common.hook_notes import hook_notes
-from tests.daemon.engines.claude.support import write_files
+from tests.support.claude import write_files
 from tests.support.hooks import adding, install
 
 TOOL_EVENTS = ["PreToolUse", "PostToolUse"]

@@ -4,7 +4,7 @@ import json
 
 import trio
 
-from tests.daemon.engines.codex.helpers import trust_hooks
+from tests.support.codex import trust_hooks
 
 
 def adding(event):

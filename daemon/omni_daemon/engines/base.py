@@ -190,7 +190,7 @@ class Adapter(ABC):
         return
 
     def account(self, launch: Launch) -> str | None:
-        """Returns who pays for a turn, in a few words, such as "the API key in ANTHROPIC_API_KEY"."""
+        """Says briefly who pays for a turn, such as "the API key in ANTHROPIC_API_KEY"."""
         return None
 
     async def health(self, launch: Launch) -> Health:

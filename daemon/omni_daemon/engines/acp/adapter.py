@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.acp import trust
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.engine import AcpEngine
-from omni_daemon.engines.acp.reply import KIND
+from omni_daemon.engines.acp.reader import KIND
 from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
 from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.scratch import Scratch

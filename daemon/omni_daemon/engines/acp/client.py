@@ -14,6 +14,8 @@ from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Health, Launch
 from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Ended, Event, Withdrawn
+from omni_protocol import acp
+from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Message
@@ -76,27 +78,27 @@ class Client(ABC):
 
     async def initialize(self) -> wire.Agent:
         hello = {
-            "protocolVersion": wire.VERSION,
+            "protocolVersion": acp.VERSION,
             "clientCapabilities": {},
             "clientInfo": {"name": "omni", "version": VERSION},
         }
         with trio.move_on_after(_START_SECONDS):
             agent = await self.request("initialize", hello, wire.Agent)
-            if agent.protocol_version != wire.VERSION:
+            if agent.protocol_version != acp.VERSION:
                 message = f"{self.launch.name} speaks version {agent.protocol_version} of ACP."
-                raise OmniError("unsupported", message, f"omni needs version {wire.VERSION}.")
+                raise OmniError("unsupported", message, f"omni needs version {acp.VERSION}.")
             return agent
         message = f"{self.launch.name} did not start within {_START_SECONDS} seconds."
         hint = "Run it by itself, to see whether it waits for a login or an answer."
         raise OmniError("engine_died", message, hint)
 
     @property
-    def place(self) -> wire.Json:
+    def place(self) -> Json:
         """Returns the parameters that start or load a session."""
         servers = wire.mcp_servers(self.launch.mcp_servers)
         return {"cwd": os.path.realpath(self.launch.cwd), "mcpServers": servers}
 
-    async def prompt(self, blocks: list[wire.Json]) -> wire.Outcome:
+    async def prompt(self, blocks: list[Json]) -> wire.Outcome:
         if self.interrupted:
             return wire.Outcome("cancelled")
         self.prompting = True
@@ -164,7 +166,7 @@ class Client(ABC):
         if isinstance(incoming.id, int | str):
             await self.peer.decline(incoming.id)
 
-    async def _update(self, update: wire.Json) -> None:
+    async def _update(self, update: Json) -> None:
         match kind := update.get("sessionUpdate"):
             case "agent_message_chunk" | "agent_thought_chunk":
                 chunk = msgspec.convert(update, wire.Chunk)

@@ -9,11 +9,12 @@ import trio
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
 from omni_daemon.engines.acp.context import transcript
-from omni_daemon.engines.acp.reply import Reply
+from omni_daemon.engines.acp.reader import Reply
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
+from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.settings import Usage
@@ -133,7 +134,7 @@ class AcpEngine(Client):
             )
         return Ended()
 
-    def _block(self, part: Part) -> wire.Json:
+    def _block(self, part: Part) -> Json:
         takes = self._capabilities.prompt_capabilities
         if not isinstance(part, Attachment) or (takes.image and part.media_type[:6] == "image/"):
             return wire.blocks([part])[0]

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from omni_daemon.engines.acp.wire import LOGIN_NEEDED
 from omni_daemon.engines.common.errors import kind_of, quoted
+from omni_protocol.acp import LOGIN_NEEDED
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import Problem
 from omni_protocol.framing import ForeignFault

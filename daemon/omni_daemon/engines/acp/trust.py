@@ -27,7 +27,7 @@ _OTHER_CODE = (".pi/extensions", ".github/hooks")
 
 
 def _named(launch: Launch) -> list[str]:
-    """Finds the known agents that the command names, as `npx claude-agent-acp` names Claude Code."""
+    """Finds the known agents that a command names, as `npx claude-agent-acp` names Claude Code."""
     words = [os.path.basename(word) for word in launch.config.command or ()]
     programs = [word for word in words if not word.startswith("-")]
     # A later word may be a model, as in `qwen --model gemini-pro`.

@@ -3,52 +3,44 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import field
 from msgspec.structs import replace
 
+from omni_protocol.acp import Camel, Json, image_block, text_block
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.settings import McpServer
-
-VERSION = 1
-LOGIN_NEEDED = -32000
-
-Json = dict[str, Any]
 
 # Invisible, and unlike a space it survives trimming.
 _WORD_JOINER = "\u2060"
 
 
-class _Camel(Struct, rename="camel"):
-    pass
-
-
-class _AgentInfo(_Camel):
+class _AgentInfo(Camel):
     version: str | None = None
 
 
-class _PromptCapabilities(_Camel):
+class _PromptCapabilities(Camel):
     image: bool = False
     embedded_context: bool = False
 
 
-class _Capabilities(_Camel):
+class _Capabilities(Camel):
     prompt_capabilities: _PromptCapabilities = field(default_factory=_PromptCapabilities)
 
 
-class Agent(_Camel):
+class Agent(Camel):
     protocol_version: int
     agent_info: _AgentInfo | None = None
     agent_capabilities: _Capabilities = field(default_factory=_Capabilities)
 
 
-class Choice(_Camel):
+class Choice(Camel):
     """One value of an option, or a group of them."""
 
     value: str | None = None
     options: list["Choice"] = []
 
 
-class Option(_Camel):
+class Option(Camel):
     id: str
     category: str | None = None
     current_value: Any = None
@@ -60,19 +52,19 @@ class Option(_Camel):
         return [choice.value for choice in choices if choice.value is not None]
 
 
-class Session(_Camel):
+class Session(Camel):
     session_id: str = ""
     config_options: list[Option] | None = None
 
 
-class Block(_Camel):
+class Block(Camel):
     type: str
     text: str = ""
     data: str = ""
     mime_type: str | None = None
 
 
-class ToolContent(_Camel, kw_only=True):
+class ToolContent(Camel, kw_only=True):
     type: str
     content: Block | None = None
     path: str = ""
@@ -80,11 +72,11 @@ class ToolContent(_Camel, kw_only=True):
     new_text: str | None = None
 
 
-class _Location(_Camel):
+class _Location(Camel):
     path: str
 
 
-class Tool(_Camel, kw_only=True):
+class Tool(Camel, kw_only=True):
     """A tool call, or the fields of one that have changed."""
 
     tool_call_id: str
@@ -106,17 +98,17 @@ class Tool(_Camel, kw_only=True):
         return self.status in ("completed", "failed")
 
 
-class Chunk(_Camel):
+class Chunk(Camel):
     content: Block
     meta: Json | None = field(default=None, name="_meta")
 
 
-class _Cost(_Camel):
+class _Cost(Camel):
     amount: float
     currency: str
 
 
-class Gauge(_Camel):
+class Gauge(Camel):
     """How full the context is, and what the whole session has cost."""
 
     used: int
@@ -124,24 +116,24 @@ class Gauge(_Camel):
     cost: _Cost | None = None
 
 
-class _PermissionOption(_Camel):
+class _PermissionOption(Camel):
     option_id: str
     kind: str
 
 
-class PermissionRequest(_Camel):
+class PermissionRequest(Camel):
     tool_call: Tool
     options: list[_PermissionOption]
 
 
-class _Tokens(_Camel):
+class _Tokens(Camel):
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
     thought_tokens: int | None = None
 
 
-class Outcome(_Camel):
+class Outcome(Camel):
     stop_reason: str
     usage: _Tokens | None = None
 
@@ -149,9 +141,7 @@ class Outcome(_Camel):
 def blocks(parts: Iterable[Part]) -> list[Json]:
     """Returns a prompt's content, with each attachment as an image."""
     return [
-        {"type": "text", "text": part.text}
-        if isinstance(part, Text)
-        else {"type": "image", "mimeType": part.media_type, "data": part.data}
+        text_block(part.text) if isinstance(part, Text) else image_block(part.media_type, part.data)
         for part in parts
         if isinstance(part, Text | Attachment)
     ]

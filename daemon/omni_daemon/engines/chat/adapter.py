@@ -15,15 +15,15 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Thinking
 
 if TYPE_CHECKING:
-    from omni_daemon.engines.chat.server import Server
+    from omni_daemon.engines.chat.client import Server
 
 # What the agents call their models. Routers put the vendor first, as in "anthropic/claude-...".
 _AGENT_MODEL = re.compile(r"(claude|gemini|auto|default|opus|sonnet|haiku)\b|gpt-.*codex")
 
 
 def _server(launch: Launch) -> "Server":
-    """Must run in a thread, since importing httpx2 and loading certificates would block the loop."""
-    from omni_daemon.engines.chat.server import Server
+    """Must run in a thread, since importing httpx2 and loading certificates block the loop."""
+    from omni_daemon.engines.chat.client import Server
 
     return Server(launch)
 

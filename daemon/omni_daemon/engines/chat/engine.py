@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.chat.reply import Reply
+from omni_daemon.engines.chat.reader import Reply
 from omni_daemon.engines.events import CommandRan, Ended, Noted, Said, Used
 from omni_daemon.formats.openai import OPENAI
 from omni_protocol.errors import OmniError
@@ -15,7 +15,7 @@ from omni_protocol.messages import Message
 from omni_protocol.settings import Answer
 
 if TYPE_CHECKING:
-    from omni_daemon.engines.chat.server import Server
+    from omni_daemon.engines.chat.client import Server
 
 # Text takes about 4 characters a token. At three times that, the server left some of it out.
 _CHARACTERS_PER_TOKEN_IF_CUT = 12

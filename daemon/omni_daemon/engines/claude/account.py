@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.claude.choices import choices
 from omni_daemon.engines.claude.paths import managed_settings, own_folder
+from omni_daemon.engines.claude.state_file import choices
 from omni_daemon.engines.common.settings_files import contents
 from omni_protocol.decoding import decode_json
 

@@ -20,10 +20,10 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.claude import account, errors, options, paths, session_file, trust
+from omni_daemon.engines.claude import account, errors, paths, session_file, settings, trust
 from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
-from omni_daemon.engines.claude.transcript import KIND
+from omni_daemon.engines.claude.records import KIND
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
@@ -114,7 +114,7 @@ class ClaudeAdapter(Adapter):
         folder = paths.project_folder(launch.env, launch.cwd)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = folder / f"{uuid4()}.jsonl"
-        flags = options.setting_flags(launch, file.with_suffix(""), interactive=True)
+        flags = settings.setting_flags(launch, file.with_suffix(""), interactive=True)
         write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
         return Handover([*command, *flags, f"--resume={file}"], file)
 

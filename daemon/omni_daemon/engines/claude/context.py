@@ -7,7 +7,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.claude.transcript import held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.claude.records import held, hook_text, is_content, refuses_reasoning
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB

@@ -9,10 +9,10 @@ from uuid import uuid4
 import trio
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.claude import context, errors, options, permissions, watching
-from omni_daemon.engines.claude.output import Output
-from omni_daemon.engines.claude.traces import Traces
+from omni_daemon.engines.claude import context, errors, hooks, permissions, settings
+from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.turns import Turns
+from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.common.errors import understanding
 from omni_daemon.engines.scratch import Scratch
@@ -30,14 +30,14 @@ _MIRROR_PATIENCE_SECONDS = 5
 async def open_engine(
     command: Sequence[str], launch: Launch, scratch: Scratch, emit: Emit
 ) -> AsyncIterator["ClaudeEngine"]:
-    watching.require_nothing_new(launch)
+    hooks.require_nothing_new(launch)
     folder = scratch.folder
     # Claude Code reads the file only when it is initialized, so `load` can write it much later.
     file, leaf = folder / f"{uuid4()}.jsonl", str(uuid4())
-    flags = [*options.STREAMING, *options.setting_flags(launch, folder)]
+    flags = [*settings.STREAMING, *settings.setting_flags(launch, folder)]
     flags += [f"--resume={file}", f"--resume-session-at={leaf}"]
     async with (
-        open_child([*command, *flags], launch.cwd, options.environment(launch, folder)) as child,
+        open_child([*command, *flags], launch.cwd, settings.environment(launch, folder)) as child,
         trio.open_nursery() as nursery,
     ):
         engine = ClaudeEngine(child, launch, file, leaf, Traces(launch.env, scratch), emit)
@@ -69,8 +69,8 @@ class ClaudeEngine:
         )
         self._turns = Turns(known)
         self._traces.begin(self._file.stem)
-        watching.require_nothing_new(self._launch)
-        await self._control("initialize", hooks={} if self._launch.trusted else watching.HOOKS)
+        hooks.require_nothing_new(self._launch)
+        await self._control("initialize", hooks={} if self._launch.trusted else hooks.TRUST_HOOKS)
         await self._initialized.wait()
 
     async def send(self, prompt: Message) -> None:
@@ -136,7 +136,7 @@ class ClaudeEngine:
 
     async def _take_request(self, request_id: str, request: permissions.ToolRequest) -> None:
         if request.subtype == "hook_callback":
-            verdict = watching.verdict(self._launch, request.input)
+            verdict = hooks.answer_trust_hook(self._launch, request.input)
             await self._respond(request_id, "success", response=verdict)
         elif request.subtype != "can_use_tool":
             await self._respond(request_id, "error", error=f"omni has no {request.subtype}.")

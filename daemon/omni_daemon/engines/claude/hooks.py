@@ -1,15 +1,23 @@
-"""Which of the user's hooks run in read-only: those on tools, since they may be guards.
+"""Controls which hooks Claude Code runs, and adds omni's own.
 
-The others, such as one that commits after each turn, guard no tool and may write. Claude Code can
-only turn all hooks off. But it starts each one through a wrapper, if it is given one.
+In read-only, only the user's hooks on tools run, since they may be guards. The others, such as one
+that commits after each turn, may write. Claude Code can only turn all hooks off, but it starts
+each one through a wrapper if it is given one.
+
+Claude Code also reloads settings and skills as they change. In an untrusted folder, omni registers
+hooks that block this. Claude Code calls them over the pipe and waits for the answer.
 """
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.claude import trust
 from omni_daemon.engines.claude.paths import managed_settings
 from omni_daemon.engines.common.settings_files import first_with
+from omni_protocol.errors import OmniError
 
 _WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
 # A command that is no hook, or an event of an unknown shape, runs as it would have.
@@ -40,3 +48,27 @@ def only_tool_hooks(launch: Launch, folder: Path) -> dict[str, str]:
     # A disk may forbid programs, and Claude Code takes " -" for the start of arguments.
     can_run = os.access(script, os.X_OK) and " -" not in str(script)
     return {_WRAPPER: str(script)} if can_run else {}
+
+
+TRUST_HOOKS = {
+    event: [{"hookCallbackIds": [event]}] for event in ("ConfigChange", "PreSkillShellCommand")
+}
+
+_REASON = "You have not trusted this folder. `omni send --trust` does."
+
+
+def require_nothing_new(launch: Launch) -> None:
+    """A spare starts, and gets its history, some time after its folder was checked."""
+    if not launch.trusted and (new := next(trust.supplied(launch.env, launch.cwd), None)):
+        message = f"{new.file} has changed, and you have not trusted its folder."
+        raise OmniError("untrusted", message, "If you trust it, send again with --trust.")
+
+
+def answer_trust_hook(launch: Launch, event: Mapping[str, Any]) -> dict[str, Any]:
+    """Answers a call of one of `TRUST_HOOKS`."""
+    if event.get("hook_event_name") == "ConfigChange":
+        # A change to the user's own settings would have the project's read again as well.
+        is_refused = any(trust.supplied(launch.env, launch.cwd))
+    else:
+        is_refused = event.get("command_source") == "projectSettings"
+    return {"decision": "block", "reason": _REASON} if is_refused else {}

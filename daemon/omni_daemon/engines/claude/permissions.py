@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from omni_daemon.engines.claude.options import READING_TOOLS
+from omni_daemon.engines.claude.settings import READING_TOOLS
 from omni_daemon.engines.common.diffs import file_diff
 from omni_daemon.engines.common.permissions import as_json, denial, one_line
 from omni_daemon.engines.events import Asked

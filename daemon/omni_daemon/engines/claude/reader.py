@@ -1,22 +1,26 @@
-"""Transcript lines in, history out. It serves live turns and import alike, and does no I/O."""
+"""Turns Claude Code's records into messages, for live turns and for import. It does no I/O."""
 
+import time
 from collections import Counter
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from omni_daemon.engines.claude.messages import block_list, exact_parts, new_message, sent_as
-from omni_daemon.engines.claude.transcript import (
+from omni_daemon.engines.claude.records import (
+    KIND,
     LOCAL_MODEL,
     CompactMetadata,
     Line,
     RawLine,
     held,
+    layout_of,
     portable,
 )
-from omni_daemon.formats.anthropic_blocks import parts_of, split_results
+from omni_daemon.engines.common.timestamps import parse_time
+from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
 from omni_daemon.history import markup
+from omni_daemon.history.conversation import stable_id
 from omni_daemon.history.instructions import MENTIONS
 from omni_protocol.messages import (
     Attachment,
@@ -100,7 +104,7 @@ class Reader:
             said = {"role": "user", "content": line.content}
             self._take_local(line.content, {"type": "user", "uuid": line.uuid, "message": said})
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Closes the open reply or compaction."""
         if self._reply:
             self._close_reply()
@@ -116,7 +120,7 @@ class Reader:
         elif self._summary:
             ending = self._kept if self._kept and len(self._summary) == 1 else self._summary
             ending[-1] = replace(ending[-1], parts=(*ending[-1].parts, *self._take_added()))
-        self.settle()
+        self.flush()
         self._open_calls.clear()
         self._release()
 
@@ -129,7 +133,7 @@ class Reader:
             return
         first = self._reply[0].message if self._reply else None
         if not (first and first.id and first.id == line.message.id):
-            self.settle()
+            self.flush()
             self._open_calls.clear()
             self._release()
             self._reply_added = self._take_added()
@@ -179,7 +183,7 @@ class Reader:
     def _take_local(self, text: str, raw: RawLine) -> None:
         """People see a command that Claude Code ran itself as a note. The model gets the line."""
         if self._summary is None:
-            self.settle()
+            self.flush()
         self._added.append(Opaque({"line": portable(raw)}))
         if not text.startswith(markup.CAVEAT):
             self._done.append(Note("command", markup.plain_words(text)))
@@ -265,10 +269,10 @@ class Reader:
             return
         self._waiting.append(message)
         if message.role == "user" and not message.synthetic:
-            self.settle()
+            self.flush()
             self._last_prompt = message.id
         elif self._summary is not None:
-            self.settle()
+            self.flush()
         elif not self._reply:
             self._release()
 
@@ -298,3 +302,37 @@ def _files(parts: tuple[Part, ...]) -> list[str]:
 
 def _is_human(origin: object) -> bool:
     return not isinstance(origin, dict) or origin.get("kind") in (None, "human")
+
+
+def new_message(
+    role: Role, parts: tuple[Part, ...], line: Line, synthetic: bool, index: int = 0
+) -> Message:
+    if line.omni:
+        return line.omni.message(role, parts)
+    return Message(
+        role,
+        parts,
+        id=stable_id(KIND, line.uuid, index),
+        time=parse_time(line.timestamp, time.time()),
+        engine=KIND,
+        model=line.message.model if line.message else None,
+        synthetic=synthetic,
+        literal=role == "user",
+    )
+
+
+def sent_as(message: Message, raw: RawLine) -> Message:
+    """Keeps the line too, since Claude Code wraps its text in a way that depends on the rest."""
+    form = Opaque({"instead": portable(raw)}, message.id)
+    return replace(message, parts=(*message.parts, form))
+
+
+def block_list(content: str | list[Any]) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def exact_parts(blocks: list[Any]) -> tuple[Part, ...]:
+    """Parts from which the same bytes can be sent again."""
+    parts = parts_of(blocks)
+    layout = layout_of(blocks, blocks_of(parts))
+    return (*parts, Opaque({"layout": layout})) if layout else parts

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.claude.branch import Link, live_branch
 from omni_daemon.engines.claude.reader import Reader
-from omni_daemon.engines.claude.transcript import KIND
+from omni_daemon.engines.claude.records import KIND
 from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation
 from omni_protocol import limits

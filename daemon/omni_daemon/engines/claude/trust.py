@@ -9,10 +9,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from omni_daemon.engines.base import Environment, Supplied
-from omni_daemon.engines.claude import declared
-from omni_daemon.engines.claude.choices import choices
-from omni_daemon.engines.claude.paths import home, own_folder
-from omni_daemon.engines.claude.repository import lineage, main_checkout, project_folders
+from omni_daemon.engines.claude import folder_settings
+from omni_daemon.engines.claude.paths import (
+    home,
+    lineage,
+    main_checkout,
+    own_folder,
+    project_folders,
+)
+from omni_daemon.engines.claude.state_file import choices
 
 _LARGEST_FILE = 1 << 20
 _MOST_ENTRIES = 5000
@@ -37,14 +42,14 @@ def supplied(env: Environment, cwd: str) -> Iterator[Supplied]:
         if not os.path.isdir(settings) or os.path.realpath(settings) == own:
             continue
         if folder == project[0]:
-            yield from _in_file(f"{settings}/settings.json", declared.in_settings)
+            yield from _in_file(f"{settings}/settings.json", folder_settings.in_settings)
         if folder in roots:
-            yield from _in_file(f"{settings}/settings.local.json", declared.in_settings)
-            yield from _in_file(f"{settings}/scheduled_tasks.json", declared.in_schedule)
+            yield from _in_file(f"{settings}/settings.local.json", folder_settings.in_settings)
+            yield from _in_file(f"{settings}/scheduled_tasks.json", folder_settings.in_schedule)
         if folder == project[0] or folder != os.path.realpath(home(env)):
             yield from _in_extensions(settings)
     for folder in lineage(cwd):
-        yield from _in_file(os.path.join(folder, ".mcp.json"), declared.in_servers)
+        yield from _in_file(os.path.join(folder, ".mcp.json"), folder_settings.in_servers)
     yield from _borrowed_instructions(project)
 
 
@@ -54,7 +59,7 @@ def _in_extensions(settings: str) -> Iterator[Supplied]:
             if os.path.isdir(path):
                 yield Supplied(path, "more files than omni can check")
             elif path.lower().endswith(".md"):
-                yield from _in_file(path, declared.in_prompt)
+                yield from _in_file(path, folder_settings.in_prompt)
             elif kind == "workflows":
                 yield Supplied(path, "a workflow script")
     yield from _in_skills(f"{settings}/skills")
@@ -64,7 +69,7 @@ def _in_skills(skills: str) -> Iterator[Supplied]:
     for name in _names(skills):
         for entry in _names(f"{skills}/{name}"):
             if entry.lower() == "skill.md":
-                yield from _in_file(f"{skills}/{name}/{entry}", declared.in_prompt)
+                yield from _in_file(f"{skills}/{name}/{entry}", folder_settings.in_prompt)
             elif entry.lower() == ".claude-plugin":
                 yield Supplied(f"{skills}/{name}", "a plugin, which may have hooks and servers")
 
@@ -91,7 +96,7 @@ def _in_file(path: str, find: Callable[[str], Iterator[str]]) -> list[Supplied]:
                 data = file.read(_LARGEST_FILE)
             if len(data) < _LARGEST_FILE and b"\0" not in data:
                 return [Supplied(path, what) for what in find(data.decode(errors="replace"))]
-    return [Supplied(path, declared.UNREADABLE)]
+    return [Supplied(path, folder_settings.UNREADABLE)]
 
 
 def _below(top: str) -> Iterator[str]:

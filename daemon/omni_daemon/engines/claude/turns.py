@@ -13,10 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude.errors import turn_problem, unsupported
-from omni_daemon.engines.claude.meter import Meter
-from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.reader import Reader
-from omni_daemon.engines.claude.transcript import LOCAL_MODEL, RawLine, refuses_reasoning
+from omni_daemon.engines.claude.records import LOCAL_MODEL, RawLine, refuses_reasoning
+from omni_daemon.engines.claude.usage import Meter
+from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
@@ -251,7 +251,7 @@ class Turns:
             if not isinstance(item, frozenset):
                 self._events.append(item)
             elif item <= turn.mirrored:
-                self._reader.settle()
+                self._reader.flush()
                 self._report(turn)
             else:
                 break

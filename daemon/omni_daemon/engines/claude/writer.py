@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
-from omni_daemon.engines.claude.transcript import RawLine, held, is_content, laid_out
+from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.anthropic_blocks import Block, blocks_of

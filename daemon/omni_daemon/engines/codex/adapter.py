@@ -20,10 +20,10 @@ from omni_daemon.engines.base import (
     Supplied,
 )
 from omni_daemon.engines.codex import errors, hooks, paths, session_file, trust, writer
+from omni_daemon.engines.codex.client import open_server
 from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
-from omni_daemon.engines.codex.items import KIND
-from omni_daemon.engines.codex.server import open_server
+from omni_daemon.engines.codex.records import KIND
 from omni_daemon.engines.codex.settings import Own
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation

@@ -10,11 +10,11 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Launch
-from omni_daemon.engines.codex import errors, paths, queries, trace, truncation
+from omni_daemon.engines.codex import cli, compaction, errors, paths, truncation
+from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
-from omni_daemon.engines.codex.items import Json, to_items
 from omni_daemon.engines.codex.permissions import Request, read_request
-from omni_daemon.engines.codex.server import Server, open_server
+from omni_daemon.engines.codex.records import Json, to_items
 from omni_daemon.engines.codex.settings import Own, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.common.permissions import denial_message
@@ -175,7 +175,7 @@ class CodexEngine:
         if self._turns.has_summary:
             return None
         earlier = next(self._traced_compactions)
-        return await trace.compacted_history(self._scratch.folder, self._turns.thread, earlier)
+        return await compaction.compacted_history(self._scratch.folder, self._turns.thread, earlier)
 
 
 def _ends_compaction(method: str, params: Json) -> bool:
@@ -200,7 +200,7 @@ def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) ->
     config = {"sqlite_home": str(paths.link_databases(launch.env, scratch.folder / "databases"))}
     if not launch.tools:
         catalog = scratch.folder / "models.json"
-        catalog.write_bytes(msgspec.json.encode(queries.models_without_tools(command, launch)))
+        catalog.write_bytes(msgspec.json.encode(cli.models_without_tools(command, launch)))
         config["model_catalog_json"] = str(catalog)
     return config
 
@@ -209,7 +209,7 @@ def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) ->
 async def open_engine(
     command: Sequence[str], launch: Launch, scratch: Scratch, emit: Emit
 ) -> AsyncIterator[CodexEngine]:
-    traced = replace(launch, env={**launch.env, trace.VARIABLE: str(scratch.folder)})
+    traced = replace(launch, env={**launch.env, compaction.VARIABLE: str(scratch.folder)})
     config = await trio.to_thread.run_sync(
         _process_config, command, launch, scratch, abandon_on_cancel=not launch.tools
     )

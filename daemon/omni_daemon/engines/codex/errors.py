@@ -2,7 +2,7 @@
 
 import re
 
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common.errors import kind_of
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFault

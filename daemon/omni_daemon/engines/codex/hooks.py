@@ -2,7 +2,7 @@
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import paths, trust
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_protocol.errors import OmniError
@@ -20,7 +20,7 @@ def are_adjusted(launch: Launch) -> bool:
 
 
 def states(launch: Launch, listed: list[Json]) -> Json:
-    """Returns each listed hook's state in this session, which overrides the user's `hooks.state`."""
+    """Returns each hook's state in this session, which overrides the user's `hooks.state`."""
     found: Json = {}
     for hook in listed:
         if launch.permissions == "read-only" and hook["eventName"] not in _TOOL_EVENTS:

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.codex.items import Json
-from omni_daemon.engines.codex.trace import zstd
+from omni_daemon.engines.codex.compaction import zstd
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.engines.common.settings_files import at_or_above, first_with, inside
 from omni_protocol import limits

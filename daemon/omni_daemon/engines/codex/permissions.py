@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.engines.codex.items import Json, compact_json
+from omni_daemon.engines.codex.records import Json, compact_json
 from omni_daemon.engines.common.diffs import file_diff
 from omni_daemon.engines.common.permissions import as_json, one_line
 from omni_daemon.engines.events import Asked

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import truncation
-from omni_daemon.engines.codex.items import KIND, METADATA, Json, compact_json, keyed
+from omni_daemon.engines.codex.records import KIND, METADATA, Json, compact_json, keyed
 from omni_daemon.formats.data_urls import from_data_url
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.decoding import decode_json

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.engines.codex.items import KIND, Json
+from omni_daemon.engines.codex.compaction import zstd
 from omni_daemon.engines.codex.paths import (
     Header,
     base_file,
@@ -17,7 +17,7 @@ from omni_daemon.engines.codex.paths import (
     title_of,
 )
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
-from omni_daemon.engines.codex.trace import zstd
+from omni_daemon.engines.codex.records import KIND, Json
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.spool import entries_for

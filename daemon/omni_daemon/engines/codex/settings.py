@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex.items import Json, compact_json
+from omni_daemon.engines.codex.records import Json, compact_json
 
 SANDBOXES = {"edits": "workspace-write", "all": "danger-full-access"}
 APPROVAL_POLICIES = {"read-only": "never", "edits": "on-request", "all": "never"}

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch, Supplied
-from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.paths import codex_home, own_setting
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common.folder_settings import in_folder, in_settings, up_to_root
 from omni_daemon.workspace.checkout import find_checkout
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import errors
-from omni_daemon.engines.codex.items import Json
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,

@@ -9,8 +9,8 @@ import msgspec
 
 from omni_daemon.engines.base import Handover, Launch
 from omni_daemon.engines.codex import errors, settings, truncation, trust
-from omni_daemon.engines.codex.items import Json, to_items
 from omni_daemon.engines.codex.paths import codex_home
+from omni_daemon.engines.codex.records import Json, to_items
 from omni_daemon.engines.codex.session_file import ORIGINATOR, Own
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.data_urls import data_url

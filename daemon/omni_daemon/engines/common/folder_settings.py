@@ -87,7 +87,7 @@ def _describe(value: object, keys: tuple[str, ...], harmless: Collection[str]) -
 
 
 def hook_handlers(groups: object) -> Iterator[tuple[str, str | None, object]]:
-    """Yields the position (such as "0:1"), the matcher and the settings of each hook of an event."""
+    """Yields the position (such as "0:1"), matcher and settings of each hook of an event."""
     for outer, group in enumerate(groups if isinstance(groups, list) else ()):
         handlers, matcher = lookup(group, "hooks"), lookup(group, "matcher")
         for inner, handler in enumerate(handlers if isinstance(handlers, list) else [group]):

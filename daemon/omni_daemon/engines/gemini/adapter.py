@@ -26,9 +26,9 @@ from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.common.settings_files import first_with
 from omni_daemon.engines.gemini import account, context, hooks, paths, settings, trust
 from omni_daemon.engines.gemini.context import adapt
-from omni_daemon.engines.gemini.context import session_file as session_lines
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.records import KIND
+from omni_daemon.engines.gemini.writer import session_lines
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError

@@ -1,25 +1,16 @@
-"""A context as Gemini CLI will deliver it, and the session file that makes it do so. No I/O."""
+"""Adapts a context to what Gemini CLI will deliver. It does no I/O."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
 from itertools import groupby, pairwise, takewhile
 
-import msgspec
 from msgspec.structs import replace
 
 from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.common.metadata import Metadata
-from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.engines.gemini.records import (
-    IN_PIECES,
     INTERRUPTED,
     KIND,
-    Blob,
-    Call,
-    Piece,
-    Record,
-    Response,
     bare_id,
 )
 from omni_daemon.history.conversation import stable_id
@@ -29,23 +20,14 @@ from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, To
 WINDOW = 1_048_576
 
 _COMMAND = re.compile(r"[\s\ufeff]*[/$]\s*(memory|extensions|init|restore|about|help)(\s|$)")
-# On loading, Gemini drops a user message that is blank or starts like this.
-_DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
-# This part is never sent. In front of such a message it saves it.
-_SHIELD = Piece(text="", thought=True)
 
 # Below this size Gemini shortens nothing by either of the next two rules, with room to spare.
 _LARGE_BYTES = 150_000
-# It masks old results once there are 50,000 tokens of them, but not one that has this tag.
-_NOT_MASKED = {"<tool_output_masked>": False}
-_SHORT_RESULT = 500
 # Once a history has 256 kB, it cuts each string in a result before the last three rounds to 2 kB,
 # and drops the attachments there. It counts its own prompt and the JSON around a result too.
 _NEARLY_CUT_BYTES = 220_000
 _WHOLE_ROUNDS = 3
-_WHOLE_STRING_BYTES = 2048
-# No character takes more than four bytes. A piece ends with a line where it can.
-_PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
+WHOLE_STRING_BYTES = 2048
 
 
 def local_command(prompt: Message) -> str | None:
@@ -133,7 +115,7 @@ def is_large(context: Sequence[Message]) -> bool:
 def would_cut(held: Sequence[Message], spared: Container[str]) -> bool:
     """Whether a running Gemini may cut a result as soon as it gets another prompt."""
     results = (each for each in _older_rounds(held) if each.result and each.id not in spared)
-    has_long = any(len(each.text.encode()) > _WHOLE_STRING_BYTES for each in results)
+    has_long = any(len(each.text.encode()) > WHOLE_STRING_BYTES for each in results)
     return has_long and _size(held) >= _NEARLY_CUT_BYTES
 
 
@@ -157,7 +139,7 @@ def _forecast(messages: Sequence[Message]) -> Iterator[str]:
     shown = "The context shows the outcome after the turn in which that happens."
     if not is_large(messages):
         return
-    if _result_bytes(messages) > _WHOLE_STRING_BYTES:
+    if _result_bytes(messages) > WHOLE_STRING_BYTES:
         yield (
             "Gemini gets each long tool result whole, as a list of pieces, since it would cut one "
             f"long string. While a turn runs, it may still shorten results that it made. {shown}"
@@ -173,65 +155,3 @@ def _forecast(messages: Sequence[Message]) -> Iterator[str]:
 
 def _result_bytes(messages: Sequence[Message]) -> int:
     return sum(len(message.text) for message in messages if message.role == "tool")
-
-
-def session_file(
-    session_id: str, context: Sequence[Message], model: str | None, preface: str | None = None
-) -> bytes:
-    """Takes an adapted context. `preface` reaches the model, and is no part of the conversation."""
-    header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
-    # Every start of the CLI deletes the files that hold no message, live ones included.
-    anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
-    return msgspec.json.Encoder().encode_lines([header, anchor, *_records(context, model)])
-
-
-def _records(context: Sequence[Message], model: str | None) -> list[Record]:
-    keep_whole = is_large(context)
-    nest_images = not (model or "").startswith("gemini-2")
-    records: list[Record] = []
-    names: dict[str, str] = {}
-    origins: list[Metadata] = []
-    results: list[str | Piece] = []
-    for message in context:
-        origin = Metadata.of(message)
-        timestamp = format_time(message.time)
-        if result := message.result:
-            if not results:
-                records.append(Record(message.id, "user", timestamp, results, omni=[]))
-            results += _result_pieces(result, names[result.call_id], keep_whole, nest_images)
-            origins.append(origin)
-            continue
-        names = {call.id: call.name for call in message.calls}
-        origins, results = [origin], []
-        content: list[str | Piece] = [_piece(part) for part in message.parts]
-        if message.role == "user" and _DROPPED.match(message.text):
-            content.insert(0, _SHIELD)
-        kind = "user" if message.role == "user" else "gemini"
-        records.append(Record(message.id, kind, timestamp, content, omni=origins))
-    return records
-
-
-def _piece(part: Part) -> Piece:
-    match part:
-        case Text(text):
-            return Piece(text=text)
-        case Attachment(media_type, data):
-            return Piece(inline_data=Blob(media_type, data))
-        case ToolCall(call_id, name, dict(arguments)):
-            return Piece(function_call=Call(name, call_id, arguments))
-    raise TypeError(f"A {type(part).__name__} part was not adapted.")
-
-
-def _result_pieces(
-    result: ToolResult, name: str, keep_whole: bool, nest_images: bool
-) -> list[Piece]:
-    text = "".join(part.text for part in result.content if isinstance(part, Text))
-    images = [_piece(part) for part in result.content if isinstance(part, Attachment)]
-    key = "error" if result.is_error else "output"
-    body: dict[str, object] = {key: text}
-    if keep_whole and len(text.encode()) > _WHOLE_STRING_BYTES:
-        body = {key: _PIECE.findall(text), IN_PIECES: True}
-    if keep_whole and (len(text) > _SHORT_RESULT or images):
-        body |= _NOT_MASKED
-    nested, beside = (images, []) if nest_images else ([], images)
-    return [Piece(function_response=Response(name, result.call_id, body, nested)), *beside]

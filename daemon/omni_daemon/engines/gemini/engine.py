@@ -16,9 +16,9 @@ from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
-from omni_daemon.engines.gemini import context, paths
+from omni_daemon.engines.gemini import context, paths, writer
 from omni_daemon.engines.gemini.jobs import Jobs
-from omni_daemon.engines.gemini.records import under_known_ids
+from omni_daemon.engines.gemini.reader import under_known_ids
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.turns import Turn
 from omni_daemon.engines.scratch import Scratch
@@ -87,7 +87,7 @@ class GeminiEngine(Client):
         for trace in paths.traces(self._folder, self.session_id):
             self._scratch.own(trace)
         path = paths.session_path(self._folder, self.session_id)
-        paths.write(path, context.session_file(self.session_id, self._history, self.launch.model))
+        paths.write(path, writer.session_lines(self.session_id, self._history, self.launch.model))
         if context.is_large(self._history):
             self._spared = {message.id for message in self._history}
         self._file = paths.Follower(path)

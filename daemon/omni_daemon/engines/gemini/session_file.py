@@ -3,17 +3,8 @@
 import re
 from collections import Counter
 
-from omni_daemon.engines.gemini.records import (
-    KIND,
-    OPENING,
-    Content,
-    Line,
-    Patch,
-    Reading,
-    Record,
-    pieces,
-    under_known_ids,
-)
+from omni_daemon.engines.gemini.reader import Reader, under_known_ids
+from omni_daemon.engines.gemini.records import KIND, OPENING, Content, Line, Patch, Record, pieces
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.decoding import decode_json
 from omni_protocol.messages import Compaction, Entry, Message
@@ -66,8 +57,8 @@ class Recording:
         """Whether a line could not be understood."""
         return bool(self._skipped["damaged line"] or self._skipped["unknown record"])
 
-    def reading(self, as_held: bool = False) -> Reading:
-        return Reading(self.session_id, self._start_time, as_held)
+    def reading(self, as_held: bool = False) -> Reader:
+        return Reader(self.session_id, self._start_time, as_held)
 
     def context(self) -> list[Message]:
         """Returns what Gemini now holds."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.daemon.engines.claude.support import CLAUDE, write_files
+from tests.support.claude import CLAUDE, write_files
 from tests.support.driver import drive, launch_for
 
 KEY = "dummy-key-that-is-longer-than-twenty-characters"

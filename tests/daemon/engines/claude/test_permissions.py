@@ -4,7 +4,7 @@ import sys
 
 from omni_daemon.engines.events import Asked, CommandRan, Ended, Said
 from omni_protocol.settings import McpServer, Question
-from tests.daemon.engines.claude.support import CLAUDE, exact_turn, results, tool, write_files
+from tests.support.claude import CLAUDE, exact_turn, results, tool, write_files
 from tests.support.driver import drive, of_type
 
 MCP_SERVER = """

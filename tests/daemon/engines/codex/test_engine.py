@@ -9,8 +9,8 @@ import socket
 import pytest
 
 from omni_daemon.engines.codex import turns
-from omni_daemon.engines.codex.items import data_url
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
+from omni_daemon.engines.codex.records import data_url
 from omni_daemon.engines.events import (
     Activity,
     Background,
@@ -29,7 +29,7 @@ from omni_daemon.mock_model.script import THOUGHT, Call
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall
-from tests.daemon.engines.codex.helpers import (
+from tests.support.codex import (
     CODEX,
     DAMAGED,
     IMAGE,

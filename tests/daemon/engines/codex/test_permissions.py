@@ -12,7 +12,7 @@ from omni_daemon.engines.events import Asked, CommandRan, Said
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFault
 from omni_protocol.settings import Answer, Question
-from tests.daemon.engines.codex.helpers import (
+from tests.support.codex import (
     CODEX,
     MCP_SERVER,
     PLAIN_TOOLS,

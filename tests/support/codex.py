@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from omni_daemon.engines.codex.adapter import CodexAdapter
-from omni_daemon.engines.codex.server import open_server
+from omni_daemon.engines.codex.client import open_server
 from omni_daemon.mock_model.items import flatten
 from omni_protocol.messages import Attachment, Message, Text, ToolResult
 from omni_protocol.settings import McpServer
@@ -16,7 +16,8 @@ from tests.support.driver import launch_for
 CODEX = CodexAdapter()
 PLAIN_TOOLS = "gpt-5.5"
 """The one model that calls tools directly. The others write JavaScript that calls them."""
-MCP_SERVER = McpServer("notes", sys.executable, (str(Path(__file__).with_name("mcp_server.py")),))
+_MCP_SCRIPT = Path(__file__).with_name("codex_mcp_server.py")
+MCP_SERVER = McpServer("notes", sys.executable, (str(_MCP_SCRIPT),))
 
 
 def png(side):

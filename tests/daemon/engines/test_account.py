@@ -6,7 +6,7 @@ import pytest
 
 from omni_daemon.engines.registry import adapter_for
 from omni_daemon.system.config import EngineConfig
-from tests.daemon.engines.codex.helpers import CODEX, configure
+from tests.support.codex import CODEX, configure
 from tests.support.driver import drive, launch_for
 
 GEMINI, CHAT = adapter_for("gemini"), adapter_for("chat")

@@ -8,7 +8,7 @@ import pytest
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.registry import adapter_for
 from omni_daemon.system.config import EngineConfig
-from tests.daemon.engines.claude.support import write_files
+from tests.support.claude import write_files
 
 HOOK = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "./setup.sh"}]}]}}
 SERVER = {"command": "node", "args": ["my server.js"]}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from omni_daemon.engines.claude.output import Output
+from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.events import Used
 from omni_protocol.settings import Usage
 

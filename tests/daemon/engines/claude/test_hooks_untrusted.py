@@ -6,9 +6,9 @@ import os
 import pytest
 import trio
 
-from omni_daemon.engines.claude import watching
+from omni_daemon.engines.claude import hooks
 from omni_protocol.errors import OmniError
-from tests.daemon.engines.claude.support import CLAUDE, tool, write_files
+from tests.support.claude import CLAUDE, tool, write_files
 from tests.support.driver import drive
 from tests.support.omni import PATIENCE
 
@@ -34,13 +34,13 @@ async def test_instructions_commands_and_deny_rules_work(model, sealed):
 
 async def test_a_hook_that_appears_later_is_not_loaded(model, sealed, monkeypatch):
     notices, noticed = trio.open_memory_channel(math.inf)
-    verdict = watching.verdict
+    verdict = hooks.answer_trust_hook
 
     def telling(launch, event):
         notices.send_nowait(event)
         return verdict(launch, event)
 
-    monkeypatch.setattr(watching, "verdict", telling)
+    monkeypatch.setattr(hooks, "answer_trust_hook", telling)
     write_files(sealed.home, {SETTINGS: {}})
     async with drive(CLAUDE, sealed) as driver:
         await driver.turn("before")
@@ -65,7 +65,7 @@ async def test_a_skill_in_a_folder_below_runs_no_shell_line(model, sealed):
 async def test_a_shell_line_that_arrives_after_the_last_check_is_not_run(
     model, sealed, monkeypatch
 ):
-    monkeypatch.setattr(watching, "require_nothing_new", lambda launch: None)
+    monkeypatch.setattr(hooks, "require_nothing_new", lambda launch: None)
     write_files(sealed.project, {".claude/commands/late.md": SHELL_LINE})
     async with drive(CLAUDE, sealed) as driver:
         await driver.turn("/late", allow=True)

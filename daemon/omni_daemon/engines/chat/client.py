@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Emit, Environment, Launch
 from omni_daemon.engines.chat.errors import refusal
-from omni_daemon.engines.chat.reply import Chunk, Reply
+from omni_daemon.engines.chat.reader import Chunk, Reply
 from omni_protocol import limits
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from omni_daemon.engines.claude import trust
-from omni_daemon.engines.claude.declared import UNREADABLE
-from tests.daemon.engines.claude.support import write_files
+from omni_daemon.engines.claude.folder_settings import UNREADABLE
+from tests.support.claude import write_files
 
 SETTINGS, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 SKILL, AGENT = ".claude/skills/a/SKILL.md", ".claude/agents/deep/a.md"

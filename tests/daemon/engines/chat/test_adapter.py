@@ -8,7 +8,7 @@ import h11
 import pytest
 import trio
 
-from omni_daemon.engines.chat import server
+from omni_daemon.engines.chat import client
 from omni_daemon.engines.chat.adapter import ChatAdapter
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
 from omni_daemon.mock_model import KEY, THOUGHT, flatten
@@ -196,7 +196,7 @@ async def test_a_failure_names_its_cause(sealed, head, body, kind, words):
 
 
 async def test_a_stalled_stream_ends_the_turn(sealed, monkeypatch):
-    monkeypatch.setattr(server, "SILENCE_SECONDS", 0.2)
+    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.2)
     seen = await turn_against(sealed, STREAM, HALF, hang=True)
     assert "stopped answering" in seen[-1].problem.message
 
@@ -251,7 +251,7 @@ async def test_only_the_senders_proxy_is_used_and_never_for_this_machine(sealed,
             return len(direct), len(proxied)
 
         assert await route(HTTP_PROXY=proxy) == (1, 0)
-        monkeypatch.setattr(server, "_is_local", lambda host: False)
+        monkeypatch.setattr(client, "_is_local", lambda host: False)
         monkeypatch.setenv("HTTP_PROXY", proxy)
         assert await route() == (2, 0)
         assert await route(HTTP_PROXY=proxy) == (2, 1)

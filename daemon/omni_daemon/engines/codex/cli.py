@@ -1,4 +1,4 @@
-"""What Codex's command line tells, and its server does not."""
+"""Asks Codex's command line for what its server does not tell."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.records import Json
 from omni_protocol.errors import OmniError
 
 # A model's entry brings these tools with it, and no setting takes them away.

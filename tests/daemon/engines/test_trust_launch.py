@@ -6,8 +6,8 @@ import pytest
 
 from omni_daemon.engines.registry import adapter_for
 from omni_daemon.system.config import EngineConfig
-from tests.daemon.engines.claude.support import write_files
-from tests.daemon.engines.codex.helpers import CODEX, configure, user
+from tests.support.claude import write_files
+from tests.support.codex import CODEX, configure, user
 from tests.support.driver import drive, launch_for
 from tests.support.terminal import ENGINE_SCREEN, Terminal
 

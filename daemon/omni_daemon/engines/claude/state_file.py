@@ -1,4 +1,4 @@
-"""What the user has answered in Claude Code's own interface. Nothing else in its file is kept."""
+"""Reads the user's answers about trust and API keys from Claude Code's state file."""
 
 import os
 from functools import lru_cache

@@ -1,4 +1,4 @@
-from omni_daemon.engines.acp.reply import Reply
+from omni_daemon.engines.acp.reader import Reply
 from omni_daemon.engines.acp.wire import Tool
 from omni_daemon.engines.events import Delta
 from omni_protocol.messages import Text, ToolCall

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex.records import Json
 from omni_protocol.decoding import decode_json
 
 if sys.version_info >= (3, 14):

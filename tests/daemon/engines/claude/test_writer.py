@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.events import Noted
 from omni_daemon.mock_model import THOUGHT, flatten, sign
 from omni_protocol.messages import Attachment, Opaque, Thinking, ToolCall
-from tests.daemon.engines.claude.support import (
+from tests.support.claude import (
     CLAUDE,
     PIXEL,
     exact_turn,

@@ -8,7 +8,7 @@ import trio
 
 from omni_daemon.mock_model import THOUGHT, flatten, sign
 from omni_protocol.messages import Compaction, Message, Note, Thinking, ToolCall
-from tests.daemon.engines.claude.support import CLAUDE, PIXEL, reply, result, user
+from tests.support.claude import CLAUDE, PIXEL, reply, result, user
 from tests.support.driver import launch_for
 
 

@@ -1,6 +1,6 @@
 """What a running Codex leaves in the user's own folder."""
 
-from tests.daemon.engines.codex.helpers import CODEX, configure
+from tests.support.codex import CODEX, configure
 from tests.support.driver import drive
 
 

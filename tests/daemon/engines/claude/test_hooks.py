@@ -5,16 +5,7 @@ import os
 
 from omni_protocol.messages import ToolCall
 from omni_protocol.settings import McpServer
-from tests.daemon.engines.claude.support import (
-    CLAUDE,
-    exact_turn,
-    reply,
-    result,
-    results,
-    tool,
-    user,
-    write_files,
-)
+from tests.support.claude import CLAUDE, exact_turn, reply, result, results, tool, user, write_files
 from tests.support.driver import drive
 
 

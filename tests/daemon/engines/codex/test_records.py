@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.codex.items import to_items
 from omni_daemon.engines.codex.reader import Reader
+from omni_daemon.engines.codex.records import to_items
 from omni_protocol.messages import Message, Opaque, Text, Thinking, ToolResult
-from tests.daemon.engines.codex.helpers import CODEX, IMAGE, assistant, user
+from tests.support.codex import CODEX, IMAGE, assistant, user
 
 SUMMARY = [{"type": "summary_text", "text": text} for text in ("One.", "Two.")]
 PICTURE = {"type": "input_image", "image_url": f"data:image/png;base64,{IMAGE.data}"}

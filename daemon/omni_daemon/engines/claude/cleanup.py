@@ -3,8 +3,8 @@
 import re
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.claude.output import Output
 from omni_daemon.engines.claude.paths import kept_under_id, own_folder, temporary_folder
+from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.scratch import Scratch
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

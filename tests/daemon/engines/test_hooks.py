@@ -10,16 +10,8 @@ from omni_daemon.engines.registry import adapter_for
 from omni_daemon.mock_model.items import flatten
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import ToolCall
-from tests.daemon.engines.claude.support import write_files
-from tests.daemon.engines.codex.helpers import (
-    CODEX,
-    PLAIN_TOOLS,
-    assistant,
-    configure,
-    result,
-    trust_hooks,
-    user,
-)
+from tests.support.claude import write_files
+from tests.support.codex import CODEX, PLAIN_TOOLS, assistant, configure, result, trust_hooks, user
 from tests.support.driver import drive, launch_for
 
 GEMINI = adapter_for("gemini")

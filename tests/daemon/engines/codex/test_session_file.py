@@ -14,12 +14,12 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.engines.codex.client import open_server
+from omni_daemon.engines.codex.compaction import zstd
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING
-from omni_daemon.engines.codex.server import open_server
-from omni_daemon.engines.codex.trace import zstd
 from omni_daemon.mock_model.items import flatten
 from omni_protocol.messages import Compaction, Message, Note, ToolCall
-from tests.daemon.engines.codex.helpers import (
+from tests.support.codex import (
     CODEX,
     IMAGE,
     MCP_SERVER,

@@ -8,8 +8,8 @@ from typing import Any
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import errors, hooks, queries, trust
-from omni_daemon.engines.codex.items import Json
+from omni_daemon.engines.codex import cli, errors, hooks, trust
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.settings import Own, options
 from omni_daemon.engines.common.rpc import Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
@@ -57,7 +57,7 @@ class Server:
             sources = [hook["source"] for hook in hooks.on_reading(launch, listed)]
             if launch.permissions == "read-only" and "plugin" in sources:
                 own.plugin_servers = await trio.to_thread.run_sync(
-                    queries.mcp_servers, self._command, launch, abandon_on_cancel=True
+                    cli.mcp_servers, self._command, launch, abandon_on_cancel=True
                 )
         return own
 

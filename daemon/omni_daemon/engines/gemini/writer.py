@@ -1,0 +1,91 @@
+"""Writes a context as the lines of a session file that Gemini CLI resumes. It does no I/O."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from omni_daemon.engines.common.metadata import Metadata
+from omni_daemon.engines.common.timestamps import format_time
+from omni_daemon.engines.gemini.context import WHOLE_STRING_BYTES, is_large
+from omni_daemon.engines.gemini.records import (
+    IN_PIECES,
+    Blob,
+    Call,
+    Piece,
+    Record,
+    Response,
+)
+from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+
+# On loading, Gemini drops a user message that is blank or starts like this.
+_DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
+# This part is never sent. In front of such a message it saves it.
+_SHIELD = Piece(text="", thought=True)
+# It masks old results once there are 50,000 tokens of them, but not one that has this tag.
+_NOT_MASKED = {"<tool_output_masked>": False}
+_SHORT_RESULT = 500
+# No character takes more than four bytes. A piece ends with a line where it can.
+_PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
+
+
+def session_lines(
+    session_id: str, context: Sequence[Message], model: str | None, preface: str | None = None
+) -> bytes:
+    """Takes an adapted context. `preface` reaches the model, and is no part of the conversation."""
+    header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
+    # Every start of the CLI deletes the files that hold no message, live ones included.
+    anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
+    return msgspec.json.Encoder().encode_lines([header, anchor, *_records(context, model)])
+
+
+def _records(context: Sequence[Message], model: str | None) -> list[Record]:
+    keep_whole = is_large(context)
+    nest_images = not (model or "").startswith("gemini-2")
+    records: list[Record] = []
+    names: dict[str, str] = {}
+    origins: list[Metadata] = []
+    results: list[str | Piece] = []
+    for message in context:
+        origin = Metadata.of(message)
+        timestamp = format_time(message.time)
+        if result := message.result:
+            if not results:
+                records.append(Record(message.id, "user", timestamp, results, omni=[]))
+            results += _result_pieces(result, names[result.call_id], keep_whole, nest_images)
+            origins.append(origin)
+            continue
+        names = {call.id: call.name for call in message.calls}
+        origins, results = [origin], []
+        content: list[str | Piece] = [_piece(part) for part in message.parts]
+        if message.role == "user" and _DROPPED.match(message.text):
+            content.insert(0, _SHIELD)
+        kind = "user" if message.role == "user" else "gemini"
+        records.append(Record(message.id, kind, timestamp, content, omni=origins))
+    return records
+
+
+def _piece(part: Part) -> Piece:
+    match part:
+        case Text(text):
+            return Piece(text=text)
+        case Attachment(media_type, data):
+            return Piece(inline_data=Blob(media_type, data))
+        case ToolCall(call_id, name, dict(arguments)):
+            return Piece(function_call=Call(name, call_id, arguments))
+    raise TypeError(f"A {type(part).__name__} part was not adapted.")
+
+
+def _result_pieces(
+    result: ToolResult, name: str, keep_whole: bool, nest_images: bool
+) -> list[Piece]:
+    text = "".join(part.text for part in result.content if isinstance(part, Text))
+    images = [_piece(part) for part in result.content if isinstance(part, Attachment)]
+    key = "error" if result.is_error else "output"
+    body: dict[str, object] = {key: text}
+    if keep_whole and len(text.encode()) > WHOLE_STRING_BYTES:
+        body = {key: _PIECE.findall(text), IN_PIECES: True}
+    if keep_whole and (len(text) > _SHORT_RESULT or images):
+        body |= _NOT_MASKED
+    nested, beside = (images, []) if nest_images else ([], images)
+    return [Piece(function_response=Response(name, result.call_id, body, nested)), *beside]
