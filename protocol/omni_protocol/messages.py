@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from omni_protocol.kinds import NoteKind
+
 Role = Literal["user", "assistant", "tool"]
 
 
@@ -152,8 +154,28 @@ class Cut(_Tagged, frozen=True, tag="cut"):
 class Note(_Tagged, frozen=True, tag="note"):
     """Something that people see and the model does not."""
 
-    kind: str
+    kind: NoteKind
     text: str
+
+
+def aside_note(question: str, answer: str) -> Note:
+    return Note("aside", f"{question}\n\n{answer}")
+
+
+def split_aside(text: str) -> tuple[str, str]:
+    """Returns the question and the answer. A question's later paragraphs go with the answer."""
+    question, _, answer = text.partition("\n\n")
+    return question, answer
+
+
+def command_note(command: str, output: str) -> Note:
+    return Note("command", f"{command}\n{output}".rstrip())
+
+
+def split_command(text: str) -> tuple[str, str]:
+    """Returns the command's first line and its output."""
+    command, _, output = text.partition("\n")
+    return command, output
 
 
 Entry = Message | Clear | Compaction | Cut | Note

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from omni_protocol.markdown import fenced
 from omni_protocol.messages import (
     Attachment,
     Clear,
@@ -54,31 +55,26 @@ def _blocks(parts: Iterable[Part]) -> Iterator[str]:
             case Text(text) if text:
                 yield _prose(text)
             case Thinking(text) if text:
-                yield from ("**Thinking**", _fenced(text))
+                yield from ("**Thinking**", fenced(text))
             case Attachment():
                 yield f"**Attachment:** {_inline(part.name or part.media_type)}"
             case ToolCall(_, name, given):
                 yield f"**Calls** {_inline(name)}"
                 if isinstance(given, str):
-                    yield _fenced(given)
+                    yield fenced(given)
                 else:
-                    yield _fenced(json.dumps(given, indent=2, ensure_ascii=False), "json")
+                    yield fenced(json.dumps(given, indent=2, ensure_ascii=False), "json")
             case ToolResult():
                 yield "**Failed**" if part.is_error else "**Result**"
                 for item in part.content:
-                    yield from [_fenced(item.text)] if isinstance(item, Text) else _blocks([item])
+                    yield from [fenced(item.text)] if isinstance(item, Text) else _blocks([item])
 
 
 def _prose(text: str) -> str:
     """Quoted, so that it is still rendered, but an unclosed fence or a heading ends with it."""
     if _ESCAPES_A_QUOTE.search(text):
-        return _fenced(text)
+        return fenced(text)
     return "\n".join(f"> {line}" if line else ">" for line in _LINE_END.split(text))
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * (max(map(len, re.findall("`{3,}", text)), default=2) + 1)
-    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _inline(text: str) -> str:

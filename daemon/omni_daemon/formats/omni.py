@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from omni_protocol.decoding import decode_json, decode_text
 from omni_protocol.errors import OmniError
+from omni_protocol.kinds import RevisionKind
 from omni_protocol.messages import Compaction, Entry, Message, ToolResult
 from omni_protocol.settings import Permissions, ThinkingLevel, Usage
 from omni_protocol.views import Parent
@@ -51,7 +52,7 @@ class Shared(Struct):
 
 
 class Revision(Struct, kw_only=True):
-    kind: str
+    kind: RevisionKind
     summary: str
     actor: str
     time: Moment

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from omni_daemon.history.changes import unbound
 from omni_daemon.history.fitting import after_cut, cut_to_fit
 from omni_daemon.history.pairing import paired
+from omni_protocol.kinds import NoteKind
 from omni_protocol.messages import (
     Clear,
     Compaction,
@@ -20,6 +21,8 @@ from omni_protocol.messages import (
     Text,
     Thinking,
 )
+
+_Notes = dict[NoteKind, str]
 
 
 class ChainEntry(Struct):
@@ -45,7 +48,7 @@ def derive(
 ) -> Context:
     """The context for an engine of that kind, leaving room for `prompt` to follow it."""
     messages: list[Message] = []
-    notes: dict[str, str] = {}
+    notes: _Notes = {}
     # False once the model would get more than it did when the later messages were made.
     as_made = True
     for link in links:
@@ -87,12 +90,12 @@ def describe_cut(cut: Cut) -> str:
     )
 
 
-def _cut(messages: list[Message], cut: Cut, notes: dict[str, str]) -> list[Message]:
+def _cut(messages: list[Message], cut: Cut, notes: _Notes) -> list[Message]:
     notes["cut"] = describe_cut(cut)
     return after_cut(messages, cut)
 
 
-def _without_reasoning(message: Message, notes: dict[str, str]) -> Message:
+def _without_reasoning(message: Message, notes: _Notes) -> Message:
     if any(isinstance(part, Thinking) for part in message.parts):
         notes["reasoning"] = "Reasoning is left out where the history before it has changed."
     return unbound(message)
@@ -107,7 +110,7 @@ def _can_read(engine: str, compaction: Compaction) -> bool:
 
 
 def _for_engine(
-    messages: list[Message], engine: str, prompt: Message | None, notes: dict[str, str]
+    messages: list[Message], engine: str, prompt: Message | None, notes: _Notes
 ) -> list[Message]:
     present = {None, prompt and prompt.id, *(message.id for message in messages)}
 

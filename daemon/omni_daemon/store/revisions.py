@@ -9,12 +9,13 @@ from msgspec.structs import astuple
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
+from omni_protocol.kinds import RevisionKind
 
 
 class StoredRevision(Struct, kw_only=True):
     session: str
     number: int
-    kind: str
+    kind: RevisionKind
     summary: str
     actor: str
     time: float

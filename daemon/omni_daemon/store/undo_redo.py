@@ -4,6 +4,7 @@ from omni_daemon.store import revisions
 from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.kinds import RevisionKind
 
 
 def to_undo(writer: Writer) -> StoredRevision:
@@ -51,7 +52,7 @@ def _name(revision: StoredRevision) -> str:
 
 
 def _step(
-    writer: Writer, target: StoredRevision, kind: str, about: StoredRevision, actor: str
+    writer: Writer, target: StoredRevision, kind: RevisionKind, about: StoredRevision, actor: str
 ) -> str:
     summary = f"revision {about.number} ({_name(about)})"
     writer.record.position = target.number

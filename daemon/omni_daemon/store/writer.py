@@ -13,6 +13,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.effects import Effect, EngineOutOfSync, Forked
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol import events
+from omni_protocol.kinds import RevisionKind
 from omni_protocol.messages import Entry, Message
 from omni_protocol.views import Parent, Session
 
@@ -28,7 +29,7 @@ class Writer:
         self.events: list[events.Event] = []
         self.effects: list[Effect] = []
 
-    def log(self, kind: str, summary: str, actor: str, prompt: str | None = None) -> None:
+    def log(self, kind: RevisionKind, summary: str, actor: str, prompt: str | None = None) -> None:
         """Adds to the log without making a step for undo."""
         record = self.record
         record.latest += 1
@@ -48,7 +49,7 @@ class Writer:
         revisions.add(self.db, logged)
 
     def begin_revision(
-        self, kind: str, summary: str, actor: str, prompt: str | None = None
+        self, kind: RevisionKind, summary: str, actor: str, prompt: str | None = None
     ) -> None:
         """What is done to the chain from here on is one step for undo."""
         self.log(kind, summary, actor, prompt)

@@ -48,7 +48,9 @@ class Child:
         self._stderr_closed = trio.Event()
 
     async def write(self, value: object) -> None:
-        line = msgspec.json.encode(value) + b"\n"
+        await self.write_line(msgspec.json.encode(value) + b"\n")
+
+    async def write_line(self, line: bytes) -> None:
         async with self._writing:
             try:
                 await self.stdin.send_all(line)

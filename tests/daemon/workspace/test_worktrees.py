@@ -7,7 +7,7 @@ from omni_daemon.workspace import checkout
 
 
 async def only_in(bench, worktree):
-    return (await bench.spaces.leftovers(worktree, bench.repo.env)).names
+    return (await bench.spaces.unsaved_work(worktree, bench.repo.env)).names
 
 
 async def test_a_worktree_shows_uncommitted_work_as_uncommitted(bench):

@@ -13,6 +13,7 @@ from omni_daemon.store.imports import EntryDigest, ImportRecord
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.kinds import RevisionKind
 
 _NO_CONTEXT = 0  # No history has this key.
 
@@ -45,7 +46,7 @@ class Update:
         self.message_count = len(added.difference(digest.id for digest in origin.digests))
 
     def apply(
-        self, writer: Writer, rows: Sequence[Row], kind: str, summary: str, actor: str
+        self, writer: Writer, rows: Sequence[Row], kind: RevisionKind, summary: str, actor: str
     ) -> list[str]:
         """Makes one revision, brings the origin up to date, and returns the notices."""
         db, head, origin = writer.db, writer.record.head, self._origin
