@@ -3,9 +3,9 @@ import signal
 import pytest
 from hypothesis import settings
 
-from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import has_only_loopback, leave_network
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 
 pytest_plugins = ["tests.support.omni", "tests.support.terminal"]
 
@@ -26,7 +26,7 @@ def pytest_report_header():
 @pytest.fixture
 def model():
     """The scripted model. omni_daemon/mock_model/script.py lists what it can be told to do."""
-    with ModelServer() as server:
+    with ControlledModel() as server:
         yield server
 
 

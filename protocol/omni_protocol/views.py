@@ -47,7 +47,7 @@ class Session(Struct, kw_only=True):
     answered_by: str | None = None
     """The model that really gave the last reply."""
     usage: Usage = Usage()
-    """Of this session's own turns."""
+    """This counts only the session's own turns."""
     context_tokens: int | None = None
     """The size of the last request, as the engine reported it."""
     window: int | None = None
@@ -83,12 +83,12 @@ class CallSummary(Struct, omit_defaults=True, kw_only=True):
 class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     id: str
     index: int | None
-    """None for what is only in the context: a summary, or a stand-in for a tool result."""
+    """It is None for a summary or a placeholder result, which are only in the context."""
     role: Role
     text: str
     parts: tuple[Part, ...]
     tokens: int
-    """Approximate."""
+    """This is an estimate."""
     time: float
     model: str | None = None
     synthetic: bool = False
@@ -104,7 +104,7 @@ class ShownNote(Struct, omit_defaults=True):
     after: int | None
     """The index of the message that it follows. None puts it at the top."""
     messages: tuple[ShownMessage, ...] = ()
-    """In a whole transcript: a compaction's summary, and each message that it changed."""
+    """A whole transcript has a compaction's summary here, and each message that it changed."""
 
 
 class Transcript(Struct):
@@ -152,7 +152,7 @@ class InboxItem(Struct, kw_only=True):
 
 class FileChange(Struct, frozen=True):
     path: str
-    """From the root of the checkout."""
+    """The path is relative to the root of the checkout."""
     kind: Literal["added", "modified", "deleted"]
 
 

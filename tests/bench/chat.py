@@ -6,9 +6,10 @@ import time
 from statistics import median
 from unittest.mock import patch
 
-from omni_daemon.mock_model import ModelServer, script
+from omni_daemon.mock_model import script
 from omni_daemon.mock_model.network import leave_network
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 from tests.support.omni import PROGRAM, Omni
 from tests.support.terminal import ENTER, Terminal, ctrl
 
@@ -113,7 +114,7 @@ def time_pasting(omni):
 
 def main():
     leave_network()
-    with ModelServer() as model, seal(model.url) as place:
+    with ControlledModel() as model, seal(model.url) as place:
         omni = Omni(place, model)
         try:
             time_attaching(omni)

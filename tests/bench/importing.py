@@ -12,12 +12,12 @@ from pathlib import Path
 
 import psutil
 
-from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import leave_network
 from omni_protocol.events import Delta
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.send import Send
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 from tests.support.omni import Omni, until
 from tests.support.transcripts import ClaudeFile
 
@@ -139,7 +139,7 @@ def measure(omni, name, *words):
 
 def main():
     leave_network()
-    with ModelServer() as model, seal(model.url) as sealed:
+    with ControlledModel() as model, seal(model.url) as sealed:
         omni = Omni(sealed, model)
         try:
             sizes, messages = write_transcripts(sealed, TOTAL)

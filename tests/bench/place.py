@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
-from omni_daemon.mock_model import ModelServer
 from omni_protocol import events
 from omni_protocol.requests.daemon import GetStatus
 from omni_protocol.requests.send import Send
 from tests.bench.peers import Claude, Codex, Gemini, Opencode
 from tests.support.engines import ROOT, WHEELS, seal
+from tests.support.model import ControlledModel
 from tests.support.omni import Omni, eventually, until
 
 PERSON_SECONDS = 2
@@ -35,7 +35,7 @@ def installed():
     return folder / "bin"
 
 
-class PacedModel(ModelServer):
+class PacedModel(ControlledModel):
     """It can take its time as a real model does, and notes when it writes each piece."""
 
     seconds_to_answer = 0

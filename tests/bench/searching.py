@@ -9,7 +9,6 @@ from pathlib import Path
 
 import apsw
 
-from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import leave_network
 from omni_daemon.store import chain, search_index
 from omni_daemon.store.writer import Transaction
@@ -19,6 +18,7 @@ from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.search import Search
 from omni_protocol.views import Session
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 from tests.support.omni import Omni
 
 MESSAGES = 1_000_000
@@ -100,7 +100,11 @@ def measure(omni, db, ids):
 
 def main():
     leave_network()
-    with ModelServer() as model, seal(model.url) as sealed, closing(Omni(sealed, model)) as omni:
+    with (
+        ControlledModel() as model,
+        seal(model.url) as sealed,
+        closing(Omni(sealed, model)) as omni,
+    ):
         omni("daemon", "start")
         omni("daemon", "stop")
         with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:

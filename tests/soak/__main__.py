@@ -3,17 +3,17 @@
 import argparse
 from contextlib import contextmanager
 
-from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import leave_network
 from tests.soak.crowd import stream_to_a_crowd
 from tests.soak.kills import Killer
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 from tests.support.omni import Omni
 
 
 @contextmanager
 def fresh_omni():
-    with ModelServer() as model, seal(model.url) as sealed:
+    with ControlledModel() as model, seal(model.url) as sealed:
         omni = Omni(sealed, model)
         try:
             yield omni

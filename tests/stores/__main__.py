@@ -6,12 +6,12 @@ from contextlib import closing
 
 import apsw
 
-from omni_daemon.mock_model import ModelServer
 from omni_daemon.mock_model.network import leave_network
 from omni_daemon.store import schema
 from tests.stores import FOLDER, contents
 from tests.support.control import serve_http
 from tests.support.engines import seal
+from tests.support.model import ControlledModel
 from tests.support.omni import Omni
 from tests.support.repository import Repository
 from tests.support.transcripts import ClaudeFile
@@ -47,7 +47,11 @@ def fill(omni):
 def main():
     name = FOLDER / f"format-{len(schema.MIGRATIONS)}"
     leave_network()
-    with ModelServer() as model, seal(model.url) as sealed, closing(Omni(sealed, model)) as omni:
+    with (
+        ControlledModel() as model,
+        seal(model.url) as sealed,
+        closing(Omni(sealed, model)) as omni,
+    ):
         fill(omni)
         omni("daemon", "stop")
         found = json.dumps(contents(omni.connect()), indent=1, ensure_ascii=False)

@@ -19,7 +19,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.findings import Finding, Verdict
 from omni_protocol.settings import Settings
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _LOGIN = {True: "logged in", False: "not logged in", None: "login unknown"}
 
 
@@ -97,10 +97,10 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
     adapter, table = spec.adapter, spec.launch.config
     try:
         path = next(iter(adapter.command(table, env)), None)
-        with trio.move_on_after(_PATIENCE_SECONDS):
+        with trio.move_on_after(_TIMEOUT_SECONDS):
             return _healthy(spec, path, await _health(spec))
         hint = "Run it by itself, to see what it waits for."
-        raise OmniError("engine_died", f"It gave no answer in {_PATIENCE_SECONDS} seconds.", hint)
+        raise OmniError("engine_died", f"It gave no answer in {_TIMEOUT_SECONDS} seconds.", hint)
     except Exception as error:
         problem = problem_of(error)
     if problem.kind == "not_installed":

@@ -1,4 +1,7 @@
-"""What omni needs from an engine. A new one subclasses `Adapter` and is listed in registry.py."""
+"""What omni needs from an engine.
+
+A new engine is a package with a subclass of `Adapter`, and one line in registry.py.
+"""
 
 import shutil
 from abc import ABC, abstractmethod

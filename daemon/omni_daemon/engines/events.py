@@ -86,7 +86,7 @@ class Hooked(Struct):
 
 class Used(Struct):
     usage: Usage
-    """Since the previous `Used`."""
+    """This counts what was used since the previous `Used`."""
     context_tokens: int | None = None
     """The size of the last request."""
     window: int | None = None

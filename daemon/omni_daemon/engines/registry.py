@@ -21,7 +21,7 @@ _ADAPTERS = {
 }
 
 VENDORS = ("claude", "codex", "gemini")
-"""They need no table in the configuration. The first one installed is the default."""
+"""These engines need no table in config.toml. The first one installed is the default."""
 
 
 @cache

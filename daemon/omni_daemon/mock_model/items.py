@@ -22,7 +22,7 @@ class Item(Struct, frozen=True, repr_omit_defaults=True):
     content: str
     """Text, an attachment's base64, or a call's arguments."""
     id: str | None = None
-    """Of a call and its result. For thinking, the signature."""
+    """This is the id that a call and its result share, or the signature of thinking."""
     name: str | None = None
     """A tool's name, or an attachment's media type."""
 

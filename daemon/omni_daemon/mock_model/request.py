@@ -20,7 +20,7 @@ class Request(Struct, kw_only=True):
     api: ApiName
     path: str
     headers: dict[str, str]
-    """With names in lower case."""
+    """The names are in lower case."""
     raw: bytes
     body: Json
     arrived: float
@@ -31,7 +31,7 @@ class Request(Struct, kw_only=True):
     system: str = ""
     """Instructions, and messages in the system's or the developer's name."""
     tools: list[str] = []
-    """The names of those on offer."""
+    """These are the names of the tools that the model is offered."""
     items: list[Item] = []
     """The conversation, without the context that the engine adds by itself."""
     status: int = 200

@@ -39,7 +39,7 @@ Shortfall = Literal["length", "refusal", "empty"]
 
 class Say(Struct):
     deltas: Iterable[str]
-    """Reading them takes the time that the script asks for."""
+    """Iterating over the deltas takes the time that the script asks for."""
 
 
 class Think(Struct):

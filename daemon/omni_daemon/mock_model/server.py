@@ -6,18 +6,15 @@ import select
 import socket
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Self
 
-import trio
-
 from omni_daemon.mock_model.apis import APIS
 from omni_daemon.mock_model.request import Json, Refusal, Request, check_pairs
-from omni_daemon.mock_model.script import Pause, Shortfall, failure, reply_to
+from omni_daemon.mock_model.script import Pause, Reply, reply_to
 
 _POLL_SECONDS = 0.02
 
@@ -30,8 +27,6 @@ class ModelServer:
         """All requests, side requests and compactions included."""
         self.requests: list[Request] = []
         """Those that carry on a conversation, refused or not."""
-        self._failures: deque[Refusal] = deque()
-        self._shortfalls: deque[Shortfall] = deque()
         self._changed = threading.Condition()
         self._released = threading.Event()
         self._listener = _Listener(self)
@@ -49,47 +44,16 @@ class ModelServer:
     def last(self) -> Request:
         return self.requests[-1]
 
-    def fail_next(self, status: int, detail: str = "", times: int = 1) -> None:
-        """Answers the next conversation requests as `FAIL status detail`, whatever they say."""
-        self._failures.extend(failure(status, detail) for _ in range(times))
-
-    def cut_next(self, shortfall: Shortfall, times: int = 1) -> None:
-        """Ends the next conversation replies early, as each API reports that."""
-        self._shortfalls.extend([shortfall] * times)
-
-    def recover(self) -> None:
-        """Forgets the failures and shortfalls that are still to come."""
-        self._failures.clear()
-        self._shortfalls.clear()
-
-    def release(self) -> None:
-        """Lets each HANG that has arrived finish."""
-        with self._changed:
-            self._released.set()
-            self._released = threading.Event()
-
-    def wait(self, index: int, timeout: float = 60) -> Request:
-        """Returns `requests[index]` once that request has arrived."""
-        with self._changed:
-            if not self._changed.wait_for(lambda: len(self.requests) > index, timeout):
-                raise TimeoutError(f"The model got only {len(self.requests)} requests.")
-        return self.requests[index]
-
-    async def arrival(self, index: int, timeout: float = 60) -> Request:
-        """Does what `wait` does, in a trio task."""
-        return await trio.to_thread.run_sync(self.wait, index, timeout, abandon_on_cancel=True)
+    def _reply(self, request: Request, pause: Pause) -> Reply:
+        _check(request)
+        return reply_to(request, APIS[request.api], pause)
 
     def _answer(self, request: Request, connection: socket.socket) -> Json | Iterator[str]:
         api = APIS[request.api]
         with self._changed:
             try:
                 _read(request)
-                if request.purpose == "conversation" and self._failures:
-                    raise self._failures.popleft()
-                _check(request)
-                reply = reply_to(request, api, _pause(connection, self._released))
-                if request.purpose == "conversation" and self._shortfalls:
-                    reply.cut_short(self._shortfalls.popleft())
+                reply = self._reply(request, _pause(connection, self._released))
             except Refusal as refusal:
                 request.status = refusal.status
                 return api.refuse(refusal)

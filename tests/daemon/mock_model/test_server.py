@@ -3,8 +3,9 @@ from http.client import HTTPConnection
 
 import pytest
 
-from omni_daemon.mock_model import KEY, SUMMARY, THOUGHT, Item, ModelServer, flatten, sign
+from omni_daemon.mock_model import KEY, SUMMARY, THOUGHT, Item, flatten, sign
 from omni_protocol.messages import Attachment, Message, Text, ToolCall, ToolResult
+from tests.support.model import ControlledModel
 
 PATHS = {
     "anthropic": "/v1/messages?beta=true",
@@ -214,7 +215,7 @@ async def test_a_hanging_reply_ends_when_released(model):
 
 
 def test_leaving_the_server_cuts_off_a_hanging_reply():
-    with ModelServer() as server:
+    with ControlledModel() as server:
         response = post(server, "chat", [user("chat", "HANG")])
         read_deltas(response)
     assert b"released" not in response.fp.read()

@@ -55,7 +55,7 @@ class Client(ABC):
     async def on_tool(self, news: wire.Tool) -> None: ...
 
     @abstractmethod
-    async def on_gauge(self, gauge: wire.Gauge) -> None: ...
+    async def on_gauge(self, gauge: wire.UsageUpdate) -> None: ...
 
     @abstractmethod
     async def before_asking(self, tool: wire.Tool) -> wire.Tool:
@@ -67,9 +67,9 @@ class Client(ABC):
     ) -> None:
         """Denies a request in such a way that the model learns why."""
 
-    async def request(self, method: str, params: object, shape: type[T]) -> T:
+    async def request(self, method: str, params: object, result_type: type[T]) -> T:
         try:
-            return msgspec.convert(await self.peer.call(method, params), shape)
+            return msgspec.convert(await self.peer.call(method, params), result_type)
         except PeerError as error:
             raise OmniError.of(problem_of(error.fault, self.launch.name, self.login_hint)) from None
         except msgspec.ValidationError as error:
@@ -174,7 +174,7 @@ class Client(ABC):
             case "tool_call" | "tool_call_update":
                 await self.on_tool(msgspec.convert(update, wire.Tool))
             case "usage_update":
-                await self.on_gauge(msgspec.convert(update, wire.Gauge))
+                await self.on_gauge(msgspec.convert(update, wire.UsageUpdate))
 
     async def _ask(self, request_id: int | str, request: wire.PermissionRequest) -> None:
         if self.interrupted or not self.prompting:

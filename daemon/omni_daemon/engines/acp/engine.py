@@ -37,7 +37,7 @@ class AcpEngine(Client):
         """The transcript, until a prompt has carried it."""
         self._reply = Reply(None)
         self._has_spoken = False
-        self._gauge: wire.Gauge | None = None
+        self._gauge: wire.UsageUpdate | None = None
         self._cost_reported = 0.0
         self._reasons: list[str] = []
 
@@ -171,7 +171,7 @@ class AcpEngine(Client):
         self._reply.add_tool(news)
         await self._report()
 
-    async def on_gauge(self, gauge: wire.Gauge) -> None:
+    async def on_gauge(self, gauge: wire.UsageUpdate) -> None:
         self._gauge = gauge
 
     async def before_asking(self, tool: wire.Tool) -> wire.Tool:

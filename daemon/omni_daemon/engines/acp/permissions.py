@@ -1,4 +1,4 @@
-"""What a permission request would allow, and whether the session's mode settles it."""
+"""What a permission request would allow, and whether the session's mode decides it."""
 
 import os
 from pathlib import Path

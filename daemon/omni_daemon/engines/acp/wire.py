@@ -108,7 +108,7 @@ class _Cost(Camel):
     currency: str
 
 
-class Gauge(Camel):
+class UsageUpdate(Camel):
     """How full the context is, and what the whole session has cost."""
 
     used: int

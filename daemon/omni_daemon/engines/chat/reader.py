@@ -15,16 +15,16 @@ class _Content(Struct, kw_only=True):
     content: str | None = None
     refusal: str | None = None
     reasoning: str | None = None
-    """Ollama's, vLLM's and OpenRouter's name."""
+    """Ollama, vLLM and OpenRouter send reasoning in this field."""
     reasoning_content: str | None = None
-    """llama.cpp's and DeepSeek's."""
+    """llama.cpp and DeepSeek send reasoning in this field."""
     tool_calls: list[Any] | None = None
 
 
 class _Choice(Struct):
     delta: _Content | None = None
     message: _Content | None = None
-    """From a server that does not stream."""
+    """A server that does not stream sends this in place of a delta."""
     finish_reason: str | None = None
 
 

@@ -3,7 +3,7 @@
 import re
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.engines.claude.paths import kept_under_id, own_folder, temporary_folder
+from omni_daemon.engines.claude.paths import files_under_id, own_folder, temporary_folder
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.scratch import Scratch
 
@@ -40,7 +40,7 @@ class Traces:
         self._known.add(session_id)
         if not _SESSION_ID.fullmatch(session_id):
             return
-        for path in kept_under_id(self._folder, session_id):
+        for path in files_under_id(self._folder, session_id):
             self._scratch.own(path)
         # Each folder below these is named after a directory, which the agent can change.
         self._scratch.own_matches(self._folder / "projects", f"*/{session_id}.jsonl")

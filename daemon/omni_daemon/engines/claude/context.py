@@ -28,12 +28,12 @@ _IMAGE_BASE64_BYTES = 5 * MIB
 
 def adapt(context: Sequence[Message]) -> Adapted:
     opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
-    shaper = _Shaper({part.about for part in opaque if held(part, "instead")})
+    adaptation = _Adaptation({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
-    shaped = (shaper.message(m, reasoning=n >= refused) for n, m in enumerate(context))
-    messages = [message for message in shaped if message]
+    adapted = (adaptation.message(m, reasoning=n >= refused) for n, m in enumerate(context))
+    messages = [message for message in adapted if message]
     valid = with_valid_tool_ids(messages)
-    notes = shaper.notes
+    notes = adaptation.notes
     if any(old.calls != new.calls for old, new in zip(messages, valid, strict=True)):
         notes.add("Tool names and ids that Claude's API refuses were respelled.")
     if any(first.role == second.role == "user" for first, second in pairwise(valid)):
@@ -50,11 +50,11 @@ def adapt(context: Sequence[Message]) -> Adapted:
 
 def prompt_parts(prompt: Message) -> tuple[Part, ...]:
     """Claude Code scales down the images of a prompt, though not those of a history."""
-    shaped = _Shaper(scaled_down={prompt.id}).message(prompt)
-    return tuple(filter(is_content, shaped.parts)) if shaped else ()
+    adapted = _Adaptation(scaled_down={prompt.id}).message(prompt)
+    return tuple(filter(is_content, adapted.parts)) if adapted else ()
 
 
-class _Shaper:
+class _Adaptation:
     def __init__(self, scaled_down: set[str | None]) -> None:
         self.notes: set[str] = set()
         self._scaled_down = scaled_down

@@ -23,7 +23,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, is_attached
 from omni_protocol.settings import Answer
 
-_MIRROR_PATIENCE_SECONDS = 5
+_MIRROR_TIMEOUT_SECONDS = 5
 
 
 @asynccontextmanager
@@ -93,8 +93,8 @@ class ClaudeEngine:
 
     async def listen(self) -> None:
         while True:
-            patience = _MIRROR_PATIENCE_SECONDS if self._turns.is_waiting_for_mirror else math.inf
-            with trio.move_on_after(patience) as waiting:
+            timeout = _MIRROR_TIMEOUT_SECONDS if self._turns.is_waiting_for_mirror else math.inf
+            with trio.move_on_after(timeout) as waiting:
                 line = await anext(self._child.lines, None)
             if waiting.cancelled_caught:
                 self._turns.stop_waiting()

@@ -1,9 +1,15 @@
-"""What one of a project's files makes Claude Code run or allow, in words for the user."""
+"""Says what one of a project's files makes Claude Code run or allow.
+
+Claude Code's files are strict JSON or Markdown, and a file with a repeated key is refused here.
+That is why the lenient reader in common/folder_settings.py is not used.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
+
+from omni_daemon.engines.common.folder_settings import json_text
 
 UNREADABLE = "contents that omni cannot check"
 
@@ -133,7 +139,7 @@ def _assignments(env: dict[str, Any]) -> Iterator[str]:
 
 
 def _shown(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json_text(value)
 
 
 def _object(text: str) -> dict[str, Any]:

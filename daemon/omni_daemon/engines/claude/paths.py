@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.claude.session_file import first_directory
+from omni_daemon.engines.common.folder_settings import up_to_root
 from omni_daemon.engines.common.settings_files import at_or_above, inside
 
 _NAME_LENGTH = 200
@@ -42,10 +43,10 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
 
 def traces(file: Path) -> list[Path]:
     """Returns a session file, and all that Claude Code keeps under its id."""
-    return [file, file.with_suffix(""), *kept_under_id(file.parents[2], file.stem)]
+    return [file, file.with_suffix(""), *files_under_id(file.parents[2], file.stem)]
 
 
-def kept_under_id(folder: Path, session_id: str) -> list[Path]:
+def files_under_id(folder: Path, session_id: str) -> list[Path]:
     """Lists what Claude Code stores for a session in its own folder and no message refers to."""
     names = ("file-history/{}", "session-env/{}", "tasks/{}", "debug/{}.txt")
     return [folder / name.format(session_id) for name in names]
@@ -116,11 +117,7 @@ def lineage(cwd: str) -> list[str]:
 
 def project_folders(cwd: str) -> list[str]:
     """Returns the directory and those above it, up to the root of its checkout if it is in one."""
-    folders = lineage(cwd)
-    for count, folder in enumerate(folders, 1):
-        if os.path.exists(f"{folder}/.git"):
-            return folders[:count]
-    return folders
+    return [str(folder) for folder in up_to_root(cwd) or lineage(cwd)]
 
 
 def main_checkout(root: str) -> str:

@@ -21,7 +21,7 @@ class ToolRequest(Struct, kw_only=True):
     agent_id: str | None = None
     description: str | None = None
     decision_reason_type: str | None = None
-    """Set if there is more to it than the mode: a rule, a sensitive file, another directory."""
+    """This is set if a rule, a sensitive file or another directory caused the request."""
     suppress_always_allow_rule: bool = False
     permission_suggestions: list[dict[str, Any]] | None = None
 

@@ -48,7 +48,7 @@ class Reader:
     """Takes the lines of one branch in order. Whole entries collect until `drain`.
 
     A reply is one line per block, and its first results can come before its last block. So it
-    stays open, as a compaction does, until a later line or `settle` shows that it is whole.
+    stays open, as a compaction does, until a later line or `flush` shows that it is whole.
     """
 
     def __init__(self, known: dict[str, Message] | None = None) -> None:

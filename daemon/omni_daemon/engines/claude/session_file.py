@@ -33,7 +33,7 @@ class _BodyHead(Struct):
 
 
 class _Head(Struct, rename="camel", kw_only=True):
-    """All of a line but its bulk."""
+    """The small fields of a line, without the content of its message."""
 
     type: str
     uuid: str | None = None

@@ -16,7 +16,7 @@ class Project(Struct, rename="camel"):
 
 
 class KeyAnswers(Struct, frozen=True):
-    """Each is the end of a key."""
+    """The API keys that the user approved or rejected, each by its last characters."""
 
     approved: tuple[str, ...] = ()
     rejected: tuple[str, ...] = ()

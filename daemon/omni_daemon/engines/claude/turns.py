@@ -57,7 +57,7 @@ class _Turn(Struct, kw_only=True):
     interrupted: bool = False
     diverged: bool = False
     was_reset: bool = False
-    """By another name for /clear. The engine has gone on to a conversation that is not ours."""
+    """An alias of /clear ran, so the engine is now in a conversation that omni does not have."""
     problem: Problem | None = None
     error_code: str | None = None
     shortfall: str | None = None

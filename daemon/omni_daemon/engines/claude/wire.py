@@ -16,14 +16,14 @@ class ModelUsage(Struct, rename="camel", kw_only=True):
 
 
 class Output(Struct, kw_only=True):
-    """One shape for all types, so that a line is decoded once. Unknown types are common."""
+    """One struct serves all types, so that a line is decoded once. Unknown types are common."""
 
     type: str
     subtype: str | None = None
     uuid: str | None = None
     session_id: str | None = None
     parent_tool_use_id: str | None = None
-    """Set on all that comes from a subagent."""
+    """This is set on every line that comes from a subagent."""
     # stream_event
     event: dict[str, Any] | None = None
     # assistant, user

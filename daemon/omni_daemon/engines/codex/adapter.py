@@ -24,7 +24,7 @@ from omni_daemon.engines.codex.client import open_server
 from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.records import KIND
-from omni_daemon.engines.codex.settings import Own
+from omni_daemon.engines.codex.settings import UserSetup
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
@@ -124,6 +124,6 @@ class CodexAdapter(Adapter):
         await trio.to_thread.run_sync(paths.remove_thread, handed, thread)
 
 
-async def _own(codex: list[str], launch: Launch) -> Own:
+async def _own(codex: list[str], launch: Launch) -> UserSetup:
     async with open_server(codex, launch) as server:
         return await server.own(launch)

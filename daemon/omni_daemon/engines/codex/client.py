@@ -10,13 +10,13 @@ import trio
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import cli, errors, hooks, trust
 from omni_daemon.engines.codex.records import Json
-from omni_daemon.engines.codex.settings import Own, options
+from omni_daemon.engines.codex.settings import UserSetup, options
 from omni_daemon.engines.common.rpc import Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
 from omni_protocol.version import VERSION
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 # These can be large, and say nothing that the finished items do not.
 _UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
@@ -30,12 +30,12 @@ class Server:
         self.handle: Callable[[ForeignFrame], Awaitable[None]] | None = None
 
     async def call(self, method: str, **params: object) -> Any:
-        with trio.move_on_after(_PATIENCE_SECONDS):
+        with trio.move_on_after(_TIMEOUT_SECONDS):
             try:
                 return await self.peer.call(method, params)
             except PeerError as error:
                 raise errors.call_error(method, error.fault) from None
-        message = f"Codex did not answer `{method}` in {_PATIENCE_SECONDS} seconds."
+        message = f"Codex did not answer `{method}` in {_TIMEOUT_SECONDS} seconds."
         raise OmniError("engine_died", message, "`omni doctor` checks it.")
 
     async def settings(self, cwd: str) -> Json:
@@ -47,9 +47,9 @@ class Server:
         state = await self.call("account/read")
         return state["account"] is not None if state["requiresOpenaiAuth"] else None
 
-    async def own(self, launch: Launch) -> Own:
+    async def own(self, launch: Launch) -> UserSetup:
         """Raises `OmniError` if the session would skip one of the user's guards."""
-        own = Own(settings=await self.settings(launch.cwd))
+        own = UserSetup(settings=await self.settings(launch.cwd))
         if hooks.are_adjusted(launch):
             listed = (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
             hooks.require_listed_guards(launch, listed)

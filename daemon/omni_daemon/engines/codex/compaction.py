@@ -19,7 +19,7 @@ else:
     from backports import zstd as zstd
 
 VARIABLE = "CODEX_ROLLOUT_TRACE_ROOT"
-_PATIENCE_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 
 # A shard is a run of payloads, each after the lengths of its name and of itself, and its name.
 _LENGTHS = struct.Struct("<HQ")
@@ -31,7 +31,7 @@ async def compacted_history(root: Path, thread: str, earlier: int) -> list[Json]
     Events and trace share no id for it, so it is found by the number of `earlier` ones.
     """
     # Codex writes the trace in the background.
-    with trio.move_on_after(_PATIENCE_SECONDS):
+    with trio.move_on_after(_TIMEOUT_SECONDS):
         while (history := await trio.to_thread.run_sync(_written, root, thread, earlier)) is None:
             await trio.sleep(0.05)
         return history

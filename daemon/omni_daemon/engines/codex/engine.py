@@ -15,7 +15,7 @@ from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
 from omni_daemon.engines.codex.permissions import Request, read_request
 from omni_daemon.engines.codex.records import Json, to_items
-from omni_daemon.engines.codex.settings import Own, options, thread_parameters
+from omni_daemon.engines.codex.settings import UserSetup, options, thread_parameters
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.common.rpc import PeerError
@@ -46,7 +46,7 @@ def _output_limit(context: Sequence[Message]) -> int:
 
 class CodexEngine:
     _turns: Turns
-    _own: Own
+    _own: UserSetup
 
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit

@@ -11,7 +11,7 @@ _TOOL_EVENTS = {
     "preToolUse": ("PreToolUse", "pre_tool_use"),
     "postToolUse": ("PostToolUse", "post_tool_use"),
 }
-"""Each as the server names it, and then as a file and a hook's key do."""
+"""Maps the server's name for each event to its names in a file and in a hook's key."""
 _READING_TOOLS = ("Bash", "view_image")
 
 

@@ -31,19 +31,19 @@ ORIGINATOR = "omni"
 _BOOKKEEPING = ("session_meta", "event_msg", "world_state", "token_usage_record", "state")
 
 
-class Own(Metadata, kw_only=True):
+class UserSetup(Metadata, kw_only=True):
     is_error: bool = False
 
 
 class _Line(Struct, kw_only=True):
     type: str = ""
     payload: Json | None = None
-    """The oldest form has none: there a line is an item."""
+    """The oldest format has no payload, because each line is itself an item."""
     record_type: str = ""
     timestamp: str | None = None
     ordinal: int | None = None
     metadata: Json | None = None
-    omni: Own | None = None
+    omni: UserSetup | None = None
 
 
 def read(path: Path) -> Conversation | None:

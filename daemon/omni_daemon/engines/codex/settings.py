@@ -40,7 +40,7 @@ _TOOL_FEATURES = (
 )
 
 
-class Own(Struct, kw_only=True):
+class UserSetup(Struct, kw_only=True):
     """The user's set-up, as Codex reads it."""
 
     settings: Json
@@ -63,7 +63,7 @@ def _toml(value: object) -> str:
     return compact_json(value)
 
 
-def limits(launch: Launch, own: Own, unreadable: Path) -> Json:
+def limits(launch: Launch, own: UserSetup, unreadable: Path) -> Json:
     """Returns the settings that decide which tools, hooks and servers a session has."""
     config: Json = {"hooks": {"state": own.hook_states}} if own.hook_states else {}
     if launch.permissions == "read-only" or not launch.tools:
@@ -81,7 +81,7 @@ def limits(launch: Launch, own: Own, unreadable: Path) -> Json:
     return config
 
 
-def _without_programs(own: Own) -> Json:
+def _without_programs(own: UserSetup) -> Json:
     """Turns off what runs programs outside the sandbox, or saves files."""
     features = ["apps", "image_generation", "skill_mcp_dependency_install"]
     if own.plugin_servers is None:
@@ -96,7 +96,7 @@ def _without_programs(own: Own) -> Json:
     }
 
 
-def thread_parameters(launch: Launch, own: Own, scratch: Path, output_limit: int) -> Json:
+def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limit: int) -> Json:
     """Returns the parameters of `thread/start`.
 
     They name no directory: Codex takes that of its process. Given one along with write access, it

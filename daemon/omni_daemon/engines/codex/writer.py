@@ -11,14 +11,14 @@ from omni_daemon.engines.base import Handover, Launch
 from omni_daemon.engines.codex import errors, settings, truncation, trust
 from omni_daemon.engines.codex.paths import codex_home
 from omni_daemon.engines.codex.records import Json, to_items
-from omni_daemon.engines.codex.session_file import ORIGINATOR, Own
+from omni_daemon.engines.codex.session_file import ORIGINATOR, UserSetup
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.data_urls import data_url
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
 
 
 def hand_over(
-    codex: list[str], launch: Launch, context: Sequence[Message], own: settings.Own
+    codex: list[str], launch: Launch, context: Sequence[Message], own: settings.UserSetup
 ) -> Handover:
     # The interface refuses a thread that does not name its provider.
     provider = own.settings.get("model_provider") or "openai"
@@ -34,7 +34,7 @@ def hand_over(
     return Handover(command, path)
 
 
-def _options(launch: Launch, own: settings.Own, rollout: Path) -> Iterator[str]:
+def _options(launch: Launch, own: settings.UserSetup, rollout: Path) -> Iterator[str]:
     # Codex's shared server has an environment of its own, and would go on writing to the file.
     yield from ("--no-daemon", "--cd", launch.cwd)
     if launch.model:
@@ -70,7 +70,7 @@ def _lines(
         yield {
             "type": "response_item",
             "payload": item,
-            "omni": Own(id=new_message_id(), time=time.time()),
+            "omni": UserSetup(id=new_message_id(), time=time.time()),
         }
 
     def event(kind: str, **fields: object) -> Json:
@@ -94,7 +94,7 @@ def _lines(
 
 
 def _item_line(message: Message, item: Json) -> Json:
-    own = Own.of(message)
+    own = UserSetup.of(message)
     line = {"type": "response_item", "payload": item, "omni": own}
     if result := message.result:
         own.is_error = result.is_error

@@ -225,7 +225,7 @@ class GeminiEngine(Client):
             if turn is self._turn_so_far and turn.awaits_results and self.prompting:
                 await self._report()
 
-    async def on_gauge(self, gauge: wire.Gauge) -> None:
+    async def on_gauge(self, gauge: wire.UsageUpdate) -> None:
         self._turn_so_far.window = gauge.size
         self._turn_so_far.end_reply()
 

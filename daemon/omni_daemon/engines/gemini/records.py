@@ -69,7 +69,7 @@ class Record(_Camel):
     tokens: dict[str, Any] | None = None
     tool_calls: list[_RecordedCall] | None = None
     omni: list[Metadata] | None = None
-    """In a record that omni wrote: of its message, and then of the result of each call."""
+    """omni's own records describe their message here, and then the result of each call."""
     original: Content = None
     """Not in the file: the content before Gemini shortened it, or merged a neighbour into it."""
     absorbed: bool = False

@@ -1,15 +1,7 @@
 """Reading Codex's session files, and writing one for its own interface."""
 
 import json
-import os
-import select
-import signal
-import subprocess
-import termios
-import time
-from contextlib import contextmanager
 
-import pyte
 import pytest
 import trio
 from msgspec.structs import replace
@@ -30,6 +22,7 @@ from tests.support.codex import (
     user,
 )
 from tests.support.driver import drive, launch_for
+from tests.support.terminal import ENGINE_SCREEN, Terminal
 
 TIME = "2026-02-03T04:05:06.000Z"
 
@@ -238,12 +231,13 @@ def test_codex_resumes_a_handover_with_no_more_permission(model, sealed):
     launch = launch_for(CODEX, sealed, permissions="read-only", **settings)
     handover = CODEX.hand_over(launch, history)
 
-    with terminal([*handover.command, "RUN touch made"], sealed) as shows:
-        shows("result:")
+    command = [*handover.command, "RUN touch made"]
+    with Terminal(command, sealed.env, sealed.project, **ENGINE_SCREEN) as screen:
+        screen.see("result:")
         # Codex folds the middle of each turn: here two replies and the call between them.
         for words in ("First prompt.", "3 previous messages", "Third reply.", "A summary."):
-            shows(words)
-        shows("Read-only file system")
+            screen.see(words)
+        screen.see("Read-only file system")
     assert not list(sealed.project.iterdir())
     request = model.last
     assert (request.model, request.body["reasoning"]["effort"]) == ("gpt-6-sol", "low")
@@ -251,38 +245,3 @@ def test_codex_resumes_a_handover_with_no_more_permission(model, sealed):
     read = messages(CODEX.read(handover.file))
     assert [each.id for each in read[: len(history)]] == [each.id for each in history]
     assert flatten(read[: len(history) + 3]) == request.items
-
-
-@contextmanager
-def terminal(command, sealed):
-    """Runs a command on a tall screen. Gives a function that waits until the screen has a text."""
-    rows, columns = 300, 120
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(theirs, (rows, columns))
-    screen = pyte.Screen(columns, rows)
-    screen.write_process_input = lambda text: os.write(ours, text.encode())
-    stream = pyte.ByteStream(screen)
-
-    def shows(text):
-        deadline = time.monotonic() + 60
-        while text not in (shown := "\n".join(map(str.rstrip, screen.display)).strip()):
-            assert time.monotonic() < deadline, shown
-            if select.select([ours], [], [], 1)[0]:
-                stream.feed(os.read(ours, 1 << 16))
-
-    process = subprocess.Popen(
-        command,
-        env=sealed.env | {"TERM": "xterm-256color"},
-        cwd=sealed.project,
-        stdin=theirs,
-        stdout=theirs,
-        stderr=theirs,
-        start_new_session=True,
-    )
-    try:
-        yield shows
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        os.close(ours)
-        os.close(theirs)
