@@ -1,9 +1,17 @@
+"""Fixtures for the tests that run the real client and daemon."""
+
 import json
 import sys
 
 import pytest
 
+from omni_daemon.mock_model import ModelServer
+from omni_protocol.settings import Settings
 from tests.support import shell_agent
+from tests.support.control import converse
+from tests.support.engines import seal
+from tests.support.erasing import fork_of
+from tests.support.omni import running_omni
 from tests.support.repository import Repository
 
 
@@ -23,7 +31,20 @@ def repo(empty_repo):
 
 @pytest.fixture
 def quick_repo(omni, repo):
-    """The same, with an agent that only runs shell commands, where the engine does not matter."""
+    """This is `repo` with an agent that starts at once and only runs shell commands."""
     command = json.dumps([sys.executable, "-IS", shell_agent.__file__])
     omni.configure(default="shell", tables=f'[engines.shell]\nkind = "acp"\ncommand = {command}')
     return repo
+
+
+@pytest.fixture(scope="session")
+def example():
+    """A daemon with the session `parser` and one fork of it, for tests that change nothing.
+
+    They share it, because starting a daemon takes longer than such a test does.
+    """
+    with ModelServer() as model, seal(model.url) as place, running_omni(place, model) as omni:
+        prompts = ("Write a parser.", "Add tests for it.")
+        source = converse(omni, *prompts, settings=Settings(name="parser"))
+        fork_of(omni, source, 2, "Document it.")
+        yield omni

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pytest
+from inline_snapshot import snapshot
 
 from tests.support.attempts import ALL, GIT, attempt, kept_folder
+from tests.support.output import output_of
 
 
 def test_apply_leaves_a_new_file_in_an_ignored_folder_and_says_where(omni, quick_repo):
@@ -50,3 +52,14 @@ def test_remove_others_sets_their_work_aside(omni, quick_repo):
         ".env": f"{folder}\n",
     }
     assert not Path(folder).exists()
+
+
+def test_apply_lists_the_files_that_it_changed(omni, quick_repo):
+    session, _ = attempt(omni, quick_repo, "echo new | tee src/b.py made")
+    assert output_of(omni, "apply", session, "--yes") == snapshot("""\
+Applied session1 (2 files). It is now current, in /project.
+--- stderr
+This changes 2 files in /project:
+  added     made
+  modified  src/b.py
+""")

@@ -1,5 +1,9 @@
 """Completion in the shell."""
 
+from inline_snapshot import snapshot
+
+from tests.support.output import output_of
+
 
 def test_the_shell_completes_commands_sessions_and_engines(omni):
     omni("new", "--name", "parser")
@@ -14,3 +18,12 @@ def test_the_shell_completes_commands_sessions_and_engines(omni):
     assert "p$(boom)" not in completions("omni show p")
     assert completions("omni send -e co") == ["codex"]
     assert "'rerun'" in omni.fails("rerum", status=2)
+
+
+def test_a_misspelt_command_gets_a_suggestion(example):
+    assert output_of(example, "rerum") == snapshot("""\
+--- stderr
+error: There is no command 'rerum'.
+hint: Did you mean 'rerun' or 'resume' or 'retry'? `omni help` lists the commands.
+--- exit 2
+""")

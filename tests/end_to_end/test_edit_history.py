@@ -4,11 +4,13 @@ import shlex
 from pathlib import Path
 
 import pytest
+from inline_snapshot import snapshot
 
 from omni_daemon.mock_model import flatten
 from omni_protocol import events
 from omni_protocol.requests.send import Send
 from tests.support.omni import PROGRAM, until
+from tests.support.output import output_of
 from tests.support.repository import Repository
 
 AWKWARD = [
@@ -299,3 +301,53 @@ def test_a_summary_that_codex_asked_for_again_is_not_stitched_together(omni, mod
     omni("send", "-e", "codex", "one")
     model.cut_next("refusal")
     assert "cut short" in omni.fails("edit-history", "--plan", "-", stdin="squash 0-1")
+
+
+def test_the_editor_gets_a_plan_that_explains_itself(example):
+    assert output_of(example, "edit-history", "parser", env={"OMNI_EDITOR": "cat"}) == snapshot("""\
+Nothing changed.
+--- stderr
+pick 0 [user] Write a parser.  (~4)
+pick 1 [assistant] echo: Write a parser.  (~6)
+pick 2 [user] Add tests for it.  (~5)
+pick 3 [assistant] echo: Add tests for it.  (~6)
+
+# 4 messages, about 21 tokens in the context.
+#
+# p, pick    keep the message
+# e, edit    change its text in the editor; a new [role] here changes its role
+# d, drop    remove it; so does removing its line
+# t, trim    keep only the two ends of a tool output, and remove attachments
+# s, squash  replace a run of messages with a summary
+#
+# Lines can be reordered, and an index can be a range: drop 4-19
+# The text after the role is only for reading. A plan with no commands cancels.
+# Made for history 4n4
+""")
+
+
+def test_a_dry_run_lists_what_would_change(example):
+    assert output_of(
+        example,
+        "edit-history",
+        "parser",
+        "--plan",
+        "-",
+        "--dry-run",
+        stdin="drop 0-1\npick 2-3",
+    ) == snapshot("""\
+dropped 0 [user] Write a parser.
+dropped 1 [assistant] echo: Write a parser.
+Dropped 2; ~21 → ~11 tokens. This was a dry run.
+""")
+
+
+def test_a_mistake_in_a_plan_names_its_line(example):
+    assert output_of(
+        example, "edit-history", "parser", "--plan", "-", stdin="pick 0\nkeep 1"
+    ) == snapshot("""\
+--- stderr
+error: The plan has errors, and nothing was changed:
+  line 2: unknown command 'keep'; use pick, edit, drop, trim or squash
+--- exit 2
+""")

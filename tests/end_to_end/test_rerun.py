@@ -2,7 +2,10 @@ import json
 import re
 import signal
 
+from inline_snapshot import snapshot
+
 from tests.support.omni import eventually
+from tests.support.output import output_of
 from tests.support.repository import Repository
 from tests.support.samples import PNG
 
@@ -112,3 +115,12 @@ def test_ctrl_c_while_a_worktree_is_prepared_starts_nothing(omni, model):
     assert len(omni.json("ls")) == 1
     eventually(lambda: not any((omni.home / "worktrees").iterdir()), "the worktree to go")
     assert len(model.requests) == 1
+
+
+def test_a_message_that_does_not_exist_gets_the_range(example):
+    assert output_of(example, "rerun", "parser", "9", "x") == snapshot("""\
+--- stderr
+error: Session session1 has no message 9: its messages are 0 to 3.
+hint: `omni show session1` lists them.
+--- exit 1
+""")

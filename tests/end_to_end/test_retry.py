@@ -1,6 +1,9 @@
 """`omni retry`."""
 
+from inline_snapshot import snapshot
+
 from tests.support.omni import eventually
+from tests.support.output import output_of
 
 
 def test_the_queue_is_held_after_an_interrupt_until_retry(omni, model):
@@ -26,3 +29,12 @@ def test_a_failed_turn_keeps_its_prompt_and_retry_does_not_repeat_it(omni, model
     assert omni("retry") == "echo: hello"
     assert model.last.texts == ["hello"]
     assert "no unfinished turn" in omni.fails("retry")
+
+
+def test_retry_after_a_finished_turn_is_refused(example):
+    assert output_of(example, "retry", "parser") == snapshot("""\
+--- stderr
+error: Session session1 has no unfinished turn.
+hint: `omni rerun session1 last-user --no-edit` asks again in a fork.
+--- exit 1
+""")

@@ -1,6 +1,10 @@
 """`omni rm`."""
 
+from inline_snapshot import snapshot
+
 from tests.support.attempts import ALL, COMMIT, attempt
+from tests.support.control import converse
+from tests.support.output import output_of
 
 
 def test_rm_refuses_an_applied_attempt_until_a_ref_holds_its_commit(omni, quick_repo):
@@ -55,3 +59,19 @@ def test_removing_a_session_erases_its_own_words_and_spares_its_forks(omni, mode
     assert b"private-words" not in stored
     omni("send", fork, "more")
     assert model.last.texts[::2] == ["shared-words", "forked", "more"]
+
+
+def test_rm_without_a_terminal_needs_yes(example):
+    assert output_of(example, "rm", "parser") == snapshot("""\
+--- stderr
+error: Delete session1 (Write a parser., 4 messages)? There is no terminal to ask in.
+hint: Add --yes.
+--- exit 2
+""")
+
+
+def test_rm_says_what_it_removed(omni):
+    assert output_of(omni, "rm", converse(omni, "one"), "--yes") == snapshot("""\
+--- stderr
+Removed session1.
+""")

@@ -8,6 +8,7 @@ import apsw
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from inline_snapshot import snapshot
 
 from omni_daemon.features.search.finder import Finder
 from omni_daemon.store import chain, search_index
@@ -25,6 +26,7 @@ from omni_protocol.views import Session
 from tests.support.control import converse
 from tests.support.erasing import files_holding, fork_of
 from tests.support.omni import eventually
+from tests.support.output import output_of
 
 
 def places(daemon, query, **filters):
@@ -177,3 +179,10 @@ def test_a_damaged_index_is_built_again(store):
     with ExitStack() as files:
         reached = [shard.survey(None, files).last for shard in search_index.shards(db)]
     assert reached == [*range(31, 210, 32), 210]
+
+
+def test_search_prints_a_line_for_each_hit(example):
+    assert output_of(example, "search", "tests") == snapshot("""\
+session1 3  assistant   0s  echo: Add tests for it.
+session1 2  user        0s  Add tests for it.
+""")

@@ -3,13 +3,16 @@ import signal
 import subprocess
 
 import pytest
+from inline_snapshot import snapshot
 
 from omni_protocol import events
 from omni_protocol.requests.inbox import Decide, ListInbox
 from omni_protocol.requests.new import New
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Answer, Settings
+from tests.support.attempts import ALL
 from tests.support.omni import PROGRAM, until
+from tests.support.output import output_of
 from tests.support.samples import PNG
 from tests.support.terminal import ENTER
 
@@ -150,3 +153,49 @@ def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
     assert opened.wait() == 0
     assert sorted(path.name for path in omni.project.iterdir()) == ["always", "elsewhere", "once"]
     assert "use git instead" in model.last.raw.decode()
+
+
+def test_the_first_send_names_its_new_session(omni):
+    assert output_of(omni, "send", "hello") == snapshot("""\
+echo: hello
+--- stderr
+session session1 (chat)
+""")
+
+
+def test_a_turn_lists_its_tool_calls_and_the_files_that_it_changed(omni, quick_repo):
+    assert output_of(omni, "send", *ALL, "RUN touch made") == snapshot("""\
+done
+--- stderr
+session session1 (shell)
+→ execute RUN touch made
+Files changed: made (added)
+""")
+
+
+def test_a_refused_key_is_an_error_with_a_next_step(omni):
+    assert output_of(omni, "send", "FAIL 401") == snapshot("""\
+--- stderr
+session session1 (chat)
+error: chat answered 401: Scripted failure 401.
+hint: Under [engines.chat] in config.toml, set `api_key_env` to the variable that holds your key. Your message is kept: `omni retry session1` goes on.
+--- exit 1
+""")  # noqa: E501
+
+
+def test_an_unknown_engine_gets_a_suggestion(example):
+    assert output_of(example, "send", "--new", "-e", "codx", "x") == snapshot("""\
+--- stderr
+error: There is no engine codx.
+hint: Did you mean codex?
+--- exit 1
+""")
+
+
+def test_unquoted_words_get_a_hint_about_quotes(example):
+    assert output_of(example, "send", "fix", "the", "bug") == snapshot("""\
+--- stderr
+error: There are too many arguments.
+hint: Put the message in quotes.
+--- exit 2
+""")

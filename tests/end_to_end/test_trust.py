@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from inline_snapshot import snapshot
 
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.daemon import GetStatus
@@ -12,6 +13,7 @@ from omni_protocol.requests.trust import Trust
 from tests.support.control import GATE_OFF, Http
 from tests.support.editor import Editor
 from tests.support.omni import eventually
+from tests.support.output import output_of
 from tests.support.repository import Repository
 from tests.support.terminal import ENTER
 
@@ -191,3 +193,13 @@ def test_an_editor_is_asked_until_it_says_yes(omni, marker):
     editor.choose(editor.asked(), "trust")
     assert (editor.stop_reason(prompt), marker.exists()) == ("end_turn", True)
     assert editor.prompt("again") == "echo: again"
+
+
+def test_the_refusal_lists_what_the_folder_would_run(omni, marker):
+    assert output_of(omni, "send", "hello") == snapshot("""\
+--- stderr
+error: You have not trusted /project, and it has these of its own:
+  .claude/settings.json: SessionStart hook: echo ran >> /ran
+hint: Nothing was run. If you trust it, run the command again with --trust.
+--- exit 1
+""")

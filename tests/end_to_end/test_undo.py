@@ -5,11 +5,14 @@ import shlex
 import shutil
 
 import pytest
+from inline_snapshot import snapshot
 
 from omni_protocol.limits import UNTRACKED_FILE_BYTES
 from omni_protocol.requests.undo import Undo
 from tests.support.attempts import ALL, GIT, kept_folder
+from tests.support.control import converse, hang
 from tests.support.omni import eventually
+from tests.support.output import output_of
 
 
 def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, answering):
@@ -161,3 +164,42 @@ def test_undo_leaves_what_another_session_did_in_a_nested_checkout(omni, quick_r
     omni("wait", outer)
     omni("undo", outer, "--files", "--yes")
     assert quick_repo.read("inner/by-b") == "b\n" and "by-a" not in quick_repo.files()
+
+
+def test_undo_says_what_it_took_back(omni):
+    session = converse(omni, "one", "two")
+    assert output_of(omni, "undo", session) == snapshot(
+        "Undid revision 2 (turn: two). `omni redo session1` brings it back.\n"
+    )
+
+
+def test_undo_with_files_lists_them_and_needs_consent(omni, quick_repo):
+    omni("send", *ALL, "RUN echo new | tee a.txt made")
+    assert output_of(omni, "undo", "--files") == snapshot("""\
+--- stderr
+This changes 2 files in /project:
+  modified  a.txt
+  deleted   made
+error: Change the files? There is no terminal to ask in.
+hint: Add --yes.
+--- exit 2
+""")
+
+
+def test_undo_during_a_turn_says_how_to_end_the_turn(omni):
+    _, session = hang(omni)
+    assert output_of(omni, "undo", session) == snapshot("""\
+--- stderr
+error: A turn is running in session session1.
+hint: Use `omni wait session1` or `omni interrupt session1` first.
+--- exit 1
+""")
+
+
+def test_redo_without_an_undo_is_refused(example):
+    assert output_of(example, "redo", "parser") == snapshot("""\
+--- stderr
+error: Session session1 has nothing to redo.
+hint: `omni undo session1 --to REV` reaches any revision in `omni log session1`.
+--- exit 1
+""")

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -178,10 +178,20 @@ def until(daemon, kind, condition=lambda event: True):
             return event
 
 
+@contextmanager
+def running_omni(sealed, model):
+    """Stops everything afterwards, and fails if the daemon logged a traceback."""
+    running = Omni(sealed, model)
+    try:
+        yield running
+    finally:
+        model.release()
+        running.close()
+    assert "Traceback" not in running.log(), running.log()
+    assert '  File "' not in running.log(), running.log()
+
+
 @pytest.fixture
 def omni(sealed, model):
-    running = Omni(sealed, model)
-    yield running
-    model.release()
-    running.close()
-    assert "Traceback" not in running.log() and '  File "' not in running.log(), running.log()
+    with running_omni(sealed, model) as running:
+        yield running
