@@ -15,7 +15,7 @@ from contextlib import suppress
 import msgspec
 import trio
 
-from omni_daemon.features.exchange import loans
+from omni_daemon.features.exchange import handover
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers import listening, systemd
 from omni_daemon.servers.http.switch import HttpSwitch
@@ -53,7 +53,7 @@ async def _run(database: Database, inherited: socket.socket | None) -> None:
     async with trio.open_nursery() as nursery:
         daemon = Daemon(nursery, ConfigFile(paths.config_file()), database)
         await daemon.recover()
-        await loans.recover(daemon)
+        await handover.recover(daemon)
         http = HttpSwitch(daemon)
         await http.follow_config()
         door = listening.Listening(daemon, http)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Health
-from omni_daemon.features.sessions.settings import settle
+from omni_daemon.features.sessions.settings import resolve
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.store import database
 from omni_daemon.system.config import Config, ConfigFile
@@ -83,7 +83,7 @@ def _store(path: str) -> Finding:
 
 def _setup(config: Config, name: str, env: Environment, cwd: str) -> EngineSpec:
     return spec_for(
-        config, settle(config, env, Settings(engine=name), None, cwd).session, None, env
+        config, resolve(config, env, Settings(engine=name), None, cwd).session, None, env
     )
 
 

@@ -64,7 +64,7 @@ class _Connection:
         async with trio.open_nursery() as writing:
             writing.start_soon(self._write)
             async with trio.open_nursery() as slow_requests:
-                with self._caller.on_leaving:
+                with self._caller.on_disconnect:
                     try:
                         await self._read(slow_requests)
                     except OmniError as error:
@@ -129,7 +129,7 @@ class _Connection:
             await trio.lowlevel.wait_readable(self._stream.socket)
         while not self._has_hung_up():
             await trio.sleep(_HANG_UP_CHECK_SECONDS)
-        self._caller.on_leaving.close()
+        self._caller.on_disconnect.close()
 
     async def _answer_slowly(
         self, request_id: RequestId | UnsetType, request: Request[Any]

@@ -7,7 +7,7 @@ import msgspec
 
 from omni_daemon.features.approvals.proposals import Proposal, propose
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.registry import OPERATIONS, operation
+from omni_daemon.features.registry import OPERATIONS
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.notify import notify
 from omni_daemon.store import approvals, sessions
@@ -15,7 +15,7 @@ from omni_daemon.store.approvals import StoredRequest
 from omni_daemon.store.writer import Transaction
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.inbox import Approval, Decided, GetApproval
+from omni_protocol.requests.inbox import Approval, Decided
 from omni_protocol.requests.send import Accepted
 from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem
@@ -28,7 +28,7 @@ def _detail(asker: str, proposal: Proposal) -> str:
 async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
     """A repeat with the same key gets the first one's row, whatever has become of it."""
     request, detail = proposal.request, _detail(caller.client, proposal)
-    texts = [*(p.text for p in proposal.prompts), *(s.system or "" for s in proposal.attempts)]
+    texts = [*(p.text for p in proposal.prompts), *(s.system or "" for s in proposal.settings)]
     if sum(len(text.encode()) for text in texts) > limits.PROPOSAL_BYTES:
         message = f"Text that waits for approval may be {limits.PROPOSAL_BYTES // limits.MIB} MiB."
         raise OmniError("too_large", message, "Put it in a file, and name that.")
@@ -84,11 +84,6 @@ def find(daemon: Daemon, approval_id: str) -> Approval:
         return approval
     message = f"Nothing waits under {approval_id[:100]}. It may have been answered already."
     raise OmniError("not_found", message, "`omni inbox` lists what waits.")
-
-
-@operation
-async def get_approval(daemon: Daemon, caller: Caller, request: GetApproval) -> Approval:
-    return find(daemon, request.id)
 
 
 async def decide(daemon: Daemon, caller: Caller, approval: Approval, answer: Answer) -> Decided:

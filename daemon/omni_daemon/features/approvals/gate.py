@@ -3,8 +3,9 @@
 from typing import Any, TypeVar, cast, get_args
 
 from omni_daemon.features.approvals import approvals
-from omni_daemon.features.approvals.proposals import PROPOSERS, Proposal, check_files, propose
+from omni_daemon.features.approvals.proposals import PROPOSERS, Proposal, propose
 from omni_daemon.features.caller import AGENT, Caller
+from omni_daemon.features.rerun.attempts import check_files
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import revisions
 from omni_protocol.errors import OmniError
@@ -23,8 +24,9 @@ async def admit(daemon: Daemon, caller: Caller, request: Request[T]) -> Request[
     if type(request) not in PROPOSERS:
         raise _refusal(request)
     is_gate_on = daemon.config.get().control.require_approval_for_rerun
-    await check_files(daemon, caller, request)
     proposal = propose(daemon, caller, request)
+    if proposal.attempts:  # Nobody is asked to approve what would fail for want of a snapshot.
+        await check_files(daemon, caller, proposal.attempts)
     if is_gate_on or not _is_safe_unasked(daemon, caller, proposal):
         raise approvals.as_error(await approvals.park(daemon, caller, proposal))
     return cast(Request[T], proposal.request)
@@ -44,7 +46,7 @@ def _is_safe_unasked(daemon: Daemon, caller: Caller, proposal: Proposal) -> bool
         return True
     if (own_id := caller.own_session(daemon)) is None:
         return False
-    own, fork = daemon.record(own_id).session, proposal.attempts[0].session
+    own, fork = daemon.record(own_id).session, proposal.settings[0].session
     return (
         # An engine's own rules are part of what a mode allows.
         fork.engine == own.engine

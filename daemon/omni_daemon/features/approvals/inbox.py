@@ -3,7 +3,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store.approvals import pending
-from omni_protocol.requests.inbox import Decide, Decided, ListInbox
+from omni_protocol.requests.inbox import Approval, Decide, Decided, GetApproval, ListInbox
 from omni_protocol.views import InboxItem
 
 
@@ -13,8 +13,13 @@ def waiting_items(daemon: Daemon) -> list[InboxItem]:
 
 
 @operation
-async def list_inbox(daemon: Daemon, caller: Caller, request: ListInbox) -> list[InboxItem]:
+async def inbox(daemon: Daemon, caller: Caller, request: ListInbox) -> list[InboxItem]:
     return waiting_items(daemon)
+
+
+@operation
+async def get_approval(daemon: Daemon, caller: Caller, request: GetApproval) -> Approval:
+    return approvals.find(daemon, request.id)
 
 
 @operation

@@ -8,8 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.rerun.race import check_race
-from omni_daemon.features.rerun.rerun import check_rerun, plan_fork
+from omni_daemon.features.lookup import find_session
+from omni_daemon.features.rerun.attempts import Attempts
+from omni_daemon.features.rerun.fork import Anchor
+from omni_daemon.features.rerun.race import plan_race
+from omni_daemon.features.rerun.rerun import plan_rerun
 from omni_daemon.features.send.send import recipient
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
@@ -22,7 +25,7 @@ from omni_protocol.messages import Attachment, Message, Text, first_line
 from omni_protocol.requests import Request
 from omni_protocol.requests.ask import Ask
 from omni_protocol.requests.race import Race
-from omni_protocol.requests.rerun import CheckRerun, Rerun
+from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
@@ -37,11 +40,13 @@ class Proposal(Struct, kw_only=True):
     """It means the same whoever makes it, and wherever."""
     session: str | None
     """The session that it reads or goes to."""
-    attempts: list[Resolved]
+    settings: list[Resolved]
     """The settings of each turn that it would start."""
     action: str
     facts: dict[str, str | None]
     prompts: list[Message]
+    attempts: Attempts | None = None
+    """A rerun or a race keeps its plan here, so that its files can be checked."""
 
     @property
     def task(self) -> Request[Any]:
@@ -59,7 +64,7 @@ class Proposal(Struct, kw_only=True):
 
     @property
     def summary(self) -> str:
-        engines = ", ".join(resolved.session.engine for resolved in self.attempts)
+        engines = ", ".join(resolved.session.engine for resolved in self.settings)
         text = f": {first_line(self.prompts[0].own_text, 60)}" if self.prompts else ""
         return f"{self.action} on {engines}{text}"
 
@@ -67,10 +72,10 @@ class Proposal(Struct, kw_only=True):
     def detail(self) -> str:
         """Nothing that the asker wrote starts a line, so none of it can pass for omni's words."""
         lines = _listed(self.facts | {"options": " ".join(self.options)})
-        for number, resolved in enumerate(self.attempts, 1):
+        for number, resolved in enumerate(self.settings, 1):
             session = resolved.session
             settings = {
-                "attempt": f"{number} of {len(self.attempts)}" if self.attempts[1:] else None,
+                "attempt": f"{number} of {len(self.settings)}" if self.settings[1:] else None,
                 "engine": ":".join(filter(None, (session.engine, session.model))),
                 "thinking": session.thinking,
                 "permissions": session.permissions,
@@ -104,12 +109,22 @@ def _spelled_out(prompt: Message) -> Iterator[str]:
             yield from _quoted("text" if part.name is None else "attached text", part.text)
 
 
-def _in_full(daemon: Daemon, resolved: Resolved) -> Settings:
-    """Settings that inherit nothing. An empty model or system prompt stands for none."""
+def _pinned_settings(
+    daemon: Daemon, caller: Caller, resolved: Resolved, base: StoredSession | None
+) -> Resolved:
+    """Resolves the settings again as if each had been asked for, which approval will also do.
+
+    That checks what was merely inherited, such as a directory that no longer exists.
+    """
+    name = resolved.session.name
+    if name and sessions.by_id_or_name(daemon.database.reader, name):
+        raise OmniError("conflict", f"Another session is named {name}.", "Choose another name.")
+    return resolve_settings(daemon, caller, _explicit(resolved), base)
+
+
+def _explicit(resolved: Resolved) -> Settings:
+    """Returns settings that inherit nothing. An empty model or system prompt stands for none."""
     session = resolved.session
-    if session.name and sessions.by_id_or_name(daemon.database.reader, session.name):
-        message = f"Another session is named {session.name}."
-        raise OmniError("conflict", message, "Choose another name.")
     return Settings(
         engine=session.engine,
         model=session.model or "",
@@ -121,72 +136,78 @@ def _in_full(daemon: Daemon, resolved: Resolved) -> Settings:
     )
 
 
-def _as_it_is(daemon: Daemon, caller: Caller, record: StoredSession) -> Resolved:
+def _present_settings(daemon: Daemon, caller: Caller, record: StoredSession) -> Resolved:
     return resolve_settings(daemon, caller, Settings(cwd=record.session.cwd), record)
 
 
 def _rerun(daemon: Daemon, caller: Caller, request: Rerun) -> Proposal:
-    fork = plan_fork(daemon, caller, request)
-    source, anchor = fork.source.session.id, fork.anchor
+    anchor, attempts = plan_rerun(daemon, caller, request)
+    resolved = _pinned_settings(daemon, caller, attempts.settings[0], anchor.source)
+    return replace(_fork_proposal(request, anchor, resolved), attempts=attempts)
+
+
+def _fork_proposal(request: Rerun, anchor: Anchor, resolved: Resolved) -> Proposal:
+    source, message = anchor.source.session.id, anchor.message
     pinned = replace(
         request,
         session=source,
-        message=anchor.id,
-        revision=fork.source.position if request.revision is None else request.revision,
-        settings=_in_full(daemon, fork.resolved),
+        message=message.id,
+        revision=anchor.source.position if request.revision is None else request.revision,
+        settings=_explicit(resolved),
         literal=True,
         share=True,  # An agent's own session is always running when it asks.
     )
-    place = "in place of" if anchor.role == "user" else "after"
-    facts: dict[str, str | None] = {
-        "source": f"{source}, as of revision {pinned.revision}",
-        "anchor": f"{place} message {fork.index} [{anchor.role}] {first_line(anchor.text)}",
-        "files": "yours are taken back to that message, in place" if request.files else None,
-    }
-    action, prompt = f"Rerun {source} at message {fork.index}", fork.prompt(request.text, True)
+    where = "in place of" if message.role == "user" else "after"
     return Proposal(
         request=pinned,
         session=source,
-        attempts=[fork.resolved],
-        action=action,
-        facts=facts,
-        prompts=[prompt],
+        settings=[resolved],
+        action=f"Rerun {source} at message {anchor.index}",
+        facts={
+            "source": f"{source}, as of revision {pinned.revision}",
+            "anchor": f"{where} message {anchor.index} [{message.role}] {first_line(message.text)}",
+            "files": "yours are taken back to that message, in place" if request.files else None,
+        },
+        prompts=[anchor.prompt(request.text, literal=True)],
+    )
+
+
+def _new_session_proposal(request: Send, resolved: Resolved) -> Proposal:
+    settings = _explicit(resolved)
+    return Proposal(
+        request=replace(
+            request, new=True, newest=False, session=None, literal=True, settings=settings
+        ),
+        session=None,
+        settings=[resolved],
+        action="Start a session",
+        facts={},
+        prompts=[make_prompt(request.text, request.attachments, literal=True)],
     )
 
 
 def _send(daemon: Daemon, caller: Caller, request: Send) -> Proposal:
-    prompts = [make_prompt(request.text, request.attachments, literal=True)]
-    record = recipient(daemon, caller, request)
-    request = replace(request, newest=False, literal=True)
-    if record is None:
+    if (record := recipient(daemon, caller, request)) is None:
         resolved = resolve_settings(daemon, caller, request.settings, None)
-        pinned = replace(request, new=True, session=None, settings=_in_full(daemon, resolved))
-        return Proposal(
-            request=pinned,
-            session=None,
-            attempts=[resolved],
-            action="Start a session",
-            facts={},
-            prompts=prompts,
-        )
+        return _new_session_proposal(request, _pinned_settings(daemon, caller, resolved, None))
     require_same(record, request.settings, caller.cwd)
-    target, resolved = record.session.id, _as_it_is(daemon, caller, record)
-    pinned = replace(request, session=target, settings=Settings())
+    target = record.session.id
     return Proposal(
-        request=pinned,
+        request=replace(request, session=target, newest=False, literal=True, settings=Settings()),
         session=target,
-        attempts=[resolved],
+        settings=[_present_settings(daemon, caller, record)],
         action=f"Send to {target}",
         facts={"session": target},
-        prompts=prompts,
+        prompts=[make_prompt(request.text, request.attachments, literal=True)],
     )
 
 
 def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
-    record, db = caller.find(daemon, request.session), daemon.database.reader
+    record, db = find_session(daemon, caller, request.session), daemon.database.reader
     turns.require_more_to_do(Writer(db, record))
     target, resolved = record.session.id, resolve_settings(daemon, caller, request.settings, record)
-    pinned = replace(request, session=target, settings=_in_full(daemon, resolved))
+    resolved = _pinned_settings(daemon, caller, resolved, record)
+    pinned = replace(request, session=target, settings=_explicit(resolved))
     facts: dict[str, str | None] = {
         "session": f"{target}, as of revision {record.latest}",
         "after": f"message {record.session.message_count - 1}: {record.session.last_line}",
@@ -195,7 +216,7 @@ def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
     return Proposal(
         request=pinned,
         session=target,
-        attempts=[resolved],
+        settings=[resolved],
         action=f"Go on with {target}",
         facts=facts,
         prompts=released,
@@ -203,14 +224,14 @@ def _retry(daemon: Daemon, caller: Caller, request: Retry) -> Proposal:
 
 
 def _ask(daemon: Daemon, caller: Caller, request: Ask) -> Proposal:
-    record = caller.find(daemon, request.session)
-    target, resolved = record.session.id, _as_it_is(daemon, caller, record)
+    record = find_session(daemon, caller, request.session)
+    target, resolved = record.session.id, _present_settings(daemon, caller, record)
     resolved.session.permissions = "read-only"
-    pinned, prompts = replace(request, session=target), [make_prompt(request.text, (), True)]
+    pinned, prompts = replace(request, session=target), [make_prompt(request.text, literal=True)]
     return Proposal(
         request=pinned,
         session=target,
-        attempts=[resolved],
+        settings=[resolved],
         action=f"Ask {target} an aside",
         facts={"session": target},
         prompts=prompts,
@@ -218,12 +239,23 @@ def _ask(daemon: Daemon, caller: Caller, request: Ask) -> Proposal:
 
 
 def _race(daemon: Daemon, caller: Caller, request: Race) -> Proposal:
-    task: Any = request.rerun or request.send
-    each = [propose(daemon, caller, replace(task, settings=s)) for s in request.attempts]
-    tasks: list[Any] = [proposal.request for proposal in each]
-    pinned = Race(attempts=[t.settings for t in tasks], **{task.method: tasks[0]})
-    facts = each[0].facts | {"files": "each attempt has a worktree, if this is a git repository"}
-    return replace(each[0], request=pinned, attempts=[p.attempts[0] for p in each], facts=facts)
+    """Describes the first attempt, and adds the settings of the others."""
+    attempts = plan_race(daemon, caller, request)
+    task, anchor = attempts.task, attempts.anchor
+    source = anchor.source if anchor else None
+    settings = [_pinned_settings(daemon, caller, each, source) for each in attempts.settings]
+    if isinstance(task, Send):
+        first = _new_session_proposal(task, settings[0])
+    else:
+        assert anchor, "a rerun has an anchor"
+        first = _fork_proposal(task, anchor, settings[0])
+    pinned = Race(
+        attempts=[_explicit(resolved) for resolved in settings],
+        rerun=first.request if isinstance(first.request, Rerun) else None,
+        send=first.request if isinstance(first.request, Send) else None,
+    )
+    facts = first.facts | {"files": "each attempt has a worktree, if this is a git repository"}
+    return replace(first, request=pinned, settings=settings, facts=facts, attempts=attempts)
 
 
 PROPOSERS: dict[type[Request[Any]], Callable[[Daemon, Caller, Any], Proposal]] = {
@@ -236,14 +268,5 @@ PROPOSERS: dict[type[Request[Any]], Callable[[Daemon, Caller, Any], Proposal]] =
 
 
 def propose(daemon: Daemon, caller: Caller, request: Request[Any]) -> Proposal:
-    """Changes nothing. The second pass checks what the first inherited, such as the directory."""
-    proposer = PROPOSERS[type(request)]
-    return proposer(daemon, caller, proposer(daemon, caller, request).request)
-
-
-async def check_files(daemon: Daemon, caller: Caller, request: Request[Any]) -> None:
-    """Refuses now what would fail later for want of a repository or a snapshot."""
-    if isinstance(request, Race):
-        await check_race(daemon, caller, request)
-    elif isinstance(request, Rerun):
-        await check_rerun(daemon, caller, CheckRerun(rerun=request))
+    """Checks and describes a request, and changes nothing. Its type must be in `PROPOSERS`."""
+    return PROPOSERS[type(request)](daemon, caller, request)

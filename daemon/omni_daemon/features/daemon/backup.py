@@ -1,3 +1,5 @@
+"""`omni backup`: copying the store to a new file."""
+
 import os
 
 from omni_daemon.features.caller import Caller
@@ -8,7 +10,7 @@ from omni_protocol.requests.backup import BackUp
 
 
 @operation
-async def back_up(daemon: Daemon, caller: Caller, request: BackUp) -> str:
+async def backup(daemon: Daemon, caller: Caller, request: BackUp) -> str:
     path = os.path.normpath(os.path.join(caller.cwd or "", request.file))
     if not os.path.isabs(path):
         raise OmniError("usage", f"{request.file} is relative to no directory.", "Give its path.")

@@ -1,6 +1,8 @@
+"""`omni daemon`: the handshake that opens a connection, the daemon's status, and stopping it."""
+
 import os
 
-from omni_daemon.features.caller import Caller
+from omni_daemon.features.caller import AGENT, Caller
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol import paths, version
@@ -16,7 +18,7 @@ async def hello(daemon: Daemon, caller: Caller, request: Hello) -> Greeting:
     env = request.env
     if env and ("\0" in "".join([*env, *env.values()]) or "=" in "".join(env) or "" in env):
         raise OmniError("usage", "`env` holds a name or value that no process can have.")
-    caller.introduce(daemon, request)
+    _identify(daemon, caller, request)
     host = os.uname().nodename
     return Greeting(
         protocol=version.PROTOCOL,
@@ -25,6 +27,20 @@ async def hello(daemon: Daemon, caller: Caller, request: Hello) -> Greeting:
         host=host,
         is_agent=caller.is_agent,
     )
+
+
+def _identify(daemon: Daemon, caller: Caller, hello: Hello) -> None:
+    caller.cwd, caller.terminal, caller.session = hello.cwd, hello.terminal, hello.session
+    if not caller.is_agent:
+        caller.client = hello.client
+        caller.env = None if hello.env is None else daemon.intern(hello.env)
+        return
+    # An agent may choose neither its name nor the PATH and account that a turn would run with.
+    own = caller.own_session(daemon)
+    caller.client = f"{AGENT} in {own}" if own else AGENT
+    caller.env = daemon.session(own).env if own else None
+    if hello.session in (None, ".", (caller.env or {}).get("OMNI_SESSION")):
+        caller.session = own
 
 
 @operation

@@ -8,7 +8,9 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.edit_history import targets
 from omni_daemon.features.edit_history.targets import Subject
+from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
+from omni_daemon.features.rerun.fork import create_fork
 from omni_daemon.features.send.submit import require_text_size
 from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
@@ -51,7 +53,7 @@ _CLOSING_WORDS = re.compile(r"[\s*_#]{0,20}END OF SUMMARY\W{0,20}\Z", re.IGNOREC
 @operation
 async def get_plan(daemon: Daemon, caller: Caller, request: GetPlan) -> Plan:
     if request.target.file is None and not request.fork:
-        caller.find(daemon, request.target.session).require_no_turn()
+        find_session(daemon, caller, request.target.session).require_no_turn()
 
     def render(subject: Subject) -> Plan:
         version = subject.target.version or ""
@@ -91,7 +93,7 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
         return _links_of(subject, request.indexes)
 
     links = await targets.inspect(daemon, caller, request.target, gather)
-    source = None if request.target.file else caller.find(daemon, request.target.session)
+    source = None if request.target.file else find_session(daemon, caller, request.target.session)
     resolved = resolve_settings(daemon, caller, Settings(), source)
     env = caller.required_env(daemon, source.session.id if source else None)
     require_trust(daemon, caller, resolved.session, env)
@@ -106,7 +108,7 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
         )
     payer = source.session.id if source else None
     closing = _CLOSE if spec.adapter.kind in _NEED_CLOSING_WORDS else ""
-    with caller.while_present():
+    with caller.while_connected():
         summary = await daemon.ask_aside(spec, links, _SUMMARISE + closing, payer=payer)
     if closing and not _CLOSING_WORDS.search(summary):
         hint = "Nothing was changed. Try again, or ask for less."
@@ -173,7 +175,7 @@ def _about_files(subject: Subject, result: Rewritten) -> list[str]:
 
 
 @operation
-async def apply_plan(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
+async def edit_history(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
     for text in request.texts.values():
         require_text_size(text)
     if request.target.file is not None and request.fork:
@@ -199,23 +201,19 @@ def _apply_to_file(file: ChatFile, request: ApplyPlan) -> Applied:
 
 
 async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
-    source = caller.find(daemon, request.target.session)
+    source = find_session(daemon, caller, request.target.session)
     resolved = resolve_settings(daemon, caller, Settings(), source) if request.fork else None
 
     def apply(transaction: Transaction) -> Applied:
         if resolved:
-            summary = f"fork of {source.session.id}"
-            writer = transaction.create(
-                resolved.session, resolved.system, caller.client, summary, source, None, source.head
-            )
-            writer.session.title = source.session.title
+            writer = create_fork(transaction, source, resolved, caller.client)
         else:
             writer = transaction.open(source.session.id)
             writer.record.require_no_turn()
         result, applied = _carry_out(targets.of_session(writer.db, writer.record), request)
         if applied.changed:
             _store(writer, result, caller.client)
-        caller.make_current(writer)
+        make_current(caller, writer)
         return applied
 
     applied = await daemon.transact(apply)

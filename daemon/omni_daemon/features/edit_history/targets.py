@@ -9,6 +9,7 @@ from msgspec import Struct
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.chat_files.send_to_file import read_chat_file
+from omni_daemon.features.lookup import find_session
 from omni_daemon.history import omissions, plan
 from omni_daemon.history.outline import Row, message_of, messages_in, row_of
 from omni_daemon.history.plan import Parsed, Step
@@ -105,5 +106,5 @@ async def inspect(
     if target.file is not None:
         file = await existing_file(caller, target.file)
         return await trio.to_thread.run_sync(lambda: look(of_file(file)))
-    record = caller.find(daemon, target.session)
+    record = find_session(daemon, caller, target.session)
     return await daemon.database.read(lambda db: look(of_session(db, record)))

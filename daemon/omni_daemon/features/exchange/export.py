@@ -1,19 +1,17 @@
-from itertools import count
-from typing import BinaryIO
+"""`omni export`: the worker writes a session to a file, which the client then reads in pieces."""
 
 from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange.worker.jobs import Write
 from omni_daemon.features.exchange.worker.process import open_worker
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.export import Export, Exported, ReadExport
 
-_handles = count(1)
-_unread: dict[tuple[int, int], BinaryIO] = {}
-"""By caller and handle. The files have no name, so that nothing is left of them after a crash."""
+_PIECE_BYTES = limits.MIB // 2
 
 
 @operation
@@ -21,9 +19,9 @@ async def export(daemon: Daemon, caller: Caller, request: Export) -> Exported:
     if request.revisions and request.format != "omni":
         message = f"The {request.format} format has no place for old revisions."
         raise OmniError("usage", message, "Leave out --revisions, or use --format omni.")
-    session_id = caller.find(daemon, request.session, "read").session.id
-    key = id(caller), next(_handles)
-    with caller.while_present(), new_scratch(daemon.scratch_root) as scratch:
+    session_id = find_session_to_read(daemon, caller, request.session).session.id
+    handle = next(caller.export_handles)
+    with caller.while_connected(), new_scratch(daemon.scratch_root) as scratch:
         path = scratch.folder / "export"
         async with open_worker(daemon.database.path) as worker:
             job = Write(
@@ -33,20 +31,21 @@ async def export(daemon: Daemon, caller: Caller, request: Export) -> Exported:
                 path=bytes(path),
             )
             notices = await worker.write(job)
-        _unread[key] = open(path, "rb")  # noqa: SIM115 (see `_close`)
-        caller.on_leaving.callback(_close, key)
-    return Exported(key[1], notices)
+        # The file is deleted with its folder while it is open, so a crash leaves nothing behind.
+        caller.exports[handle] = path.open("rb")
+        caller.on_disconnect.callback(_close, caller, handle)
+    return Exported(handle, notices)
 
 
 @operation
 async def read_export(daemon: Daemon, caller: Caller, request: ReadExport) -> bytes:
-    if (file := _unread.get(key := (id(caller), request.handle))) is None:
+    if (file := caller.exports.get(request.handle)) is None:
         raise OmniError("not_found", f"This connection has no export {request.handle} to read.")
-    if not (piece := file.read(limits.MIB // 2)):
-        _close(key)
+    if not (piece := file.read(_PIECE_BYTES)):
+        _close(caller, request.handle)
     return piece
 
 
-def _close(key: tuple[int, int]) -> None:
-    if file := _unread.pop(key, None):
+def _close(caller: Caller, handle: int) -> None:
+    if file := caller.exports.pop(handle, None):
         file.close()

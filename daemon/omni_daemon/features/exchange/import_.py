@@ -1,12 +1,14 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 import trio
 
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange import discovery
 from omni_daemon.features.exchange.importer import Importer, failed
+from omni_daemon.features.lookup import make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import context_tokens
 from omni_daemon.runtime.daemon import Daemon
@@ -23,14 +25,14 @@ _PROGRESS_SECONDS = 0.1
 
 
 @operation
-async def import_files(daemon: Daemon, caller: Caller, request: Import) -> ImportReport:
+async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportReport:
     _check(request)
     daemon.config.get()  # A broken file is refused once, and not for each conversation.
     env = caller.required_env(daemon, None)
     # With --all, the caller's directory has no more to do with a conversation than any other.
     cwd = (env.get("HOME") if request.all else None) or caller.cwd or os.path.expanduser("~")
     importer = Importer(daemon, caller.client, env, cwd, request.settings, request.again)
-    with caller.while_present():
+    with caller.while_connected():
         if request.all:
             sources = await trio.to_thread.run_sync(discovery.engines_files, env)
             return ImportReport(await importer.run(sources, _teller(caller, len(sources))))
@@ -40,7 +42,7 @@ async def import_files(daemon: Daemon, caller: Caller, request: Import) -> Impor
             files = await _import_named(importer, caller, request.files)
     if len(files) > 1 or not (session_id := files[0].session):
         return ImportReport(files)
-    await daemon.update(session_id, caller.make_current)
+    await daemon.update(session_id, partial(make_current, caller))
     head = daemon.record(session_id).head
     return ImportReport(files, await daemon.database.read(lambda db: _weigh(db, head)))
 

@@ -9,7 +9,7 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.exchange import export_log
 from omni_daemon.features.exchange.worker.jobs import Reading
-from omni_daemon.features.sessions.settings import Resolved, settle
+from omni_daemon.features.sessions.settings import Resolved, resolve
 from omni_daemon.formats.omni import About
 from omni_daemon.history.outline import Row
 from omni_daemon.store import queues, sessions
@@ -46,7 +46,7 @@ def shape_of(about: About, asked: Settings, config: Config, env: Environment, cw
     )
     if asked.name is None:
         asked = replace(asked, name=about.name)
-    resolved = settle(
+    resolved = resolve(
         config, env, asked, StoredSession(session=base, family=0, system=about.system), cwd
     )
     resolved.notices[:0] = notices

@@ -1,7 +1,10 @@
+from functools import partial
+
 import trio
 
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.exchange import loans
+from omni_daemon.features.exchange import handover
+from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
@@ -9,26 +12,26 @@ from omni_protocol.requests.open import Lend, Lent, Returned, TakeBack
 
 
 @operation
-async def lend(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
-    session_id = caller.find(daemon, request.session).session.id
+async def open(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
+    session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id)
     require_trust(daemon, caller, daemon.record(session_id).session, env)
     left = trio.Event()
-    caller.on_leaving.callback(left.set)
-    lent = await loans.lend(daemon, session_id, env)
+    caller.on_disconnect.callback(left.set)
+    lent = await handover.hand_over(daemon, session_id, env)
 
     async def watch() -> None:
         await left.wait()
-        await loans.take_back_when_left(daemon, session_id, lent.file, env)
+        await handover.take_back_when_left(daemon, session_id, lent.file, env)
 
     daemon.nursery.start_soon(watch)
     await daemon.session(session_id).close_engine()
     await daemon.close_spares()
-    await daemon.update(session_id, caller.make_current)
+    await daemon.update(session_id, partial(make_current, caller))
     return lent
 
 
 @operation
 async def take_back(daemon: Daemon, caller: Caller, request: TakeBack) -> Returned:
-    session_id = caller.find(daemon, request.session).session.id
-    return await loans.take_back(daemon, session_id, request.file, caller.client, caller.env)
+    session_id = find_session(daemon, caller, request.session).session.id
+    return await handover.take_back(daemon, session_id, request.file, caller.client, caller.env)

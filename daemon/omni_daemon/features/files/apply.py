@@ -10,6 +10,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
 from omni_daemon.features.files.restore import Restore, git_env, require_no_turn_in
 from omni_daemon.features.files.worktrees import move, only_its_own
+from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import sessions
@@ -30,7 +31,7 @@ from omni_protocol.views import Session, listed
 
 @operation
 async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
-    record, workspaces = caller.find(daemon, request.session), daemon.snapshots.workspaces
+    record, workspaces = find_session(daemon, caller, request.session), daemon.snapshots.workspaces
     own_id, env = record.session.id, git_env(daemon, caller, record.session.id)
     worktree = workspaces.worktree(record.session.cwd)
     if worktree is None:
@@ -63,24 +64,24 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     if request.dry_run:
         return Merged(record.session, await restore.preview(), others, notices)
 
-    async with restore.carried_out() as (report, record_change):
+    async with restore.carried_out() as restored:
         if not os.path.isdir(home):
             home = worktree.origin
 
         def come_home(writer: Writer) -> Session:
             writer.record.require_no_turn()
-            record_change(writer, False)
+            restored.record(writer)
             move(writer.session, worktree.root, worktree.origin)
             writer.session.cwd = os.path.realpath(home)
             writer.record.grants, writer.record.archived = [], False
             writer.effects.append(EngineOutOfSync())
             writer.append(Note("files", f"Applied to {worktree.origin}, where it now works."))
-            caller.make_current(writer)
+            make_current(caller, writer)
             return writer.session
 
         session = await daemon.update(own_id, come_home)
-    notices = await _leave(daemon, session, _applied(worktree, now, report), env)
-    return Merged(session, report, others, notices)
+    notices = await _leave(daemon, session, _applied(worktree, now, restored.report), env)
+    return Merged(session=session, files=restored.report, others=others, notices=notices)
 
 
 def _origin_of(worktree: Worktree, env: Environment) -> Checkout:

@@ -2,6 +2,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
 from omni_daemon.features.files.restore import checkout_of, git_env
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import messages_in
 from omni_daemon.runtime.daemon import Daemon
@@ -14,13 +15,13 @@ from omni_protocol.requests.diff import Compare, Comparison, Side
 
 
 @operation
-async def compare(daemon: Daemon, caller: Caller, request: Compare) -> Comparison:
-    b = caller.find(daemon, request.b, "read")
+async def diff(daemon: Daemon, caller: Caller, request: Compare) -> Comparison:
+    b = find_session_to_read(daemon, caller, request.b)
     other = request.a or (b.session.parent.session if b.session.parent else None)
     if other is None:
         message = f"Session {b.session.id} is no fork, so it has no source to compare with."
         raise OmniError("usage", message, "Name two: `omni diff A B`.")
-    a = caller.find(daemon, other, "read")
+    a = find_session_to_read(daemon, caller, other)
     comparison = await daemon.database.read(lambda db: _conversations(db, a, b))
     workspaces, env = daemon.snapshots.workspaces, git_env(daemon, caller, b.session.id)
     try:

@@ -1,7 +1,7 @@
-"""Changing the user's files together with the store: both happen, or neither does."""
+"""Changing the user's files together with the store, so that both change or neither does."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -22,11 +22,15 @@ from omni_protocol.views import listed
 
 
 def git_env(daemon: Daemon, caller: Caller, session_id: str | None) -> Environment:
-    """It only says where git and its settings are, so the daemon's own can stand in."""
+    """Returns an environment for running git.
+
+    It only says where git and its settings are, so the daemon's own will do as a fallback.
+    """
     return caller.env_for(daemon, session_id) or os.environ
 
 
 def checkout_of(cwd: str, env: Environment) -> Checkout:
+    """Returns the checkout that holds `cwd`, or raises an error that says why there is none."""
     if checkout := find_checkout(cwd, env):
         return checkout
     if not os.path.isdir(cwd):
@@ -40,6 +44,7 @@ def checkout_of(cwd: str, env: Environment) -> Checkout:
 
 
 def require_no_turn_in(daemon: Daemon, root: str) -> None:
+    """Refuses while any session has a turn running in the checkout at `root`."""
     for live in daemon.live_sessions.values():
         if live.turn:
             record = daemon.record(live.id)
@@ -48,15 +53,34 @@ def require_no_turn_in(daemon: Daemon, root: str) -> None:
                 record.require_no_turn()
 
 
-@dataclass
+@dataclass(kw_only=True)
+class Restored:
+    """Files that have been changed. They are changed back unless `record` is committed."""
+
+    report: FileReport
+    steps: list[Transition]
+    label: str
+    """After a crash, an idempotency key with this label shows that the change was committed."""
+
+    def record(self, writer: Writer, *, revision: int | None = None) -> None:
+        """Stores the change. If a `revision` is given, undoing it will undo the change too."""
+        if self.steps:
+            effect = FileEffect(root=self.report.root, steps=self.steps)
+            file_effects.save(writer.db, writer.record, revision, effect)
+            idempotency_keys.add(writer.db, self.label, writer.id, "")
+
+
+@dataclass(kw_only=True)
 class Restore:
+    """A planned change to a checkout: `steps` between snapshots, and then an attempt's work."""
+
     daemon: Daemon
     checkout: Checkout
     steps: list[Transition]
     cwd: str
-    """The directory of the session that it is for."""
+    """The directory of the session that the change is made for."""
     on_conflict: str
-    """What the user can do instead."""
+    """The hint to give if the user's own edits conflict with the change."""
     attempt: Attempt | None = None
 
     async def preview(self) -> FileReport:
@@ -65,27 +89,14 @@ class Restore:
         return self._report(await workspaces.preview(self.checkout, self.steps, self.attempt))
 
     @asynccontextmanager
-    async def carried_out(self) -> AsyncIterator[tuple[FileReport, Callable[[Writer, bool], None]]]:
-        """The files have changed when the body runs, and go back unless it records that.
-
-        It does so by calling the function in its transaction, saying whether undoing the
-        session's current revision is to take the change back.
-        """
-        root, label = self.checkout.root, f"files-{os.urandom(8).hex()}"
-
-        def record(writer: Writer, is_revision: bool) -> None:
-            if steps := all_steps(self.steps, self.attempt):
-                revision = writer.record.position if is_revision else None
-                file_effects.save(
-                    writer.db, writer.record, revision, FileEffect(root=root, steps=steps)
-                )
-                idempotency_keys.add(writer.db, label, writer.id, "")
-
-        require_no_turn_in(self.daemon, root)
-        workspaces = self.daemon.snapshots.workspaces
+    async def carried_out(self) -> AsyncIterator[Restored]:
+        """Changes the files, and changes them back unless the body commits `Restored.record`."""
+        require_no_turn_in(self.daemon, self.checkout.root)
+        workspaces, label = self.daemon.snapshots.workspaces, f"files-{os.urandom(8).hex()}"
         applying = workspaces.applying(self.checkout, self.steps, label, self.cwd, self.attempt)
         async with applying as outcome:
-            yield self._report(outcome), record
+            steps = all_steps(self.steps, self.attempt)
+            yield Restored(report=self._report(outcome), steps=steps, label=label)
 
     def _report(self, outcome: MergeResult) -> FileReport:
         if outcome.conflicts:

@@ -78,7 +78,10 @@ async def in_new_worktrees(
                     await workspaces.remove_worktree(worktree)
         raise sole_cause(error) from None
     for worktree, session in made:
-        hand_over(worktree, session)
+        if session.id:
+            hand_over(worktree, session)
+        else:  # The request was a repeat, so the body created no session.
+            await workspaces.remove_worktree(worktree)
 
 
 def _descended(daemon: Daemon, worktree: Worktree, point: Point | None) -> Worktree:

@@ -40,7 +40,7 @@ def texts_holding(secret: Secret, *, erase: bool) -> int:
     logs = (paths.log_file(), f"{paths.log_file()}.1")
     for path in files_under(paths.kept_folder(), paths.backup_folder(), *logs):
         text = path.read_bytes().decode(errors="surrogateescape")
-        if (clean := secret.erased(text)) != text:
+        if (clean := secret.redacted(text)) != text:
             count += 1
             if erase:
                 path.write_bytes(clean.encode(errors="surrogateescape"))

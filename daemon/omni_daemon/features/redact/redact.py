@@ -6,10 +6,10 @@ import trio
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.redact import files, fingerprints
-from omni_daemon.features.redact.leftovers import leftovers_holding
+from omni_daemon.features.redact.engine_files import engine_files_holding
 from omni_daemon.features.redact.out_of_reach import out_of_reach
-from omni_daemon.features.redact.purge import purge
 from omni_daemon.features.redact.secret import MARK, Secret, pieces_of
+from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.redact.tables import Findings, entries_holding
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
@@ -48,7 +48,7 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
         {
             "engine cache": len(cached),
             "engine file": await trio.to_thread.run_sync(
-                partial(leftovers_holding, daemon.scratch_root, secret, erase=erase)
+                partial(engine_files_holding, daemon.scratch_root, secret, erase=erase)
             ),
             "saved text file": await trio.to_thread.run_sync(
                 partial(files.texts_holding, secret, erase=erase)
@@ -60,18 +60,18 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
         }
     )
     if erase:
-        await purge(daemon, "The secret is erased from every session")
+        await drop_stale_copies(daemon, "The secret is erased from every session")
     holding = {
         key: record.session
         for key in found.places
         if key and (record := sessions.by_id_or_name(database.reader, key))
     }
     holders = [
-        Holder(key, secret.erased(session.title), found.places[key], found.examples.get(key, ""))
+        Holder(key, secret.redacted(session.title), found.places[key], found.examples.get(key, ""))
         for key, session in holding.items()
     ]
     left = await out_of_reach(daemon, secret, [*holding.values()], elsewhere, erase)
-    return Redacted(holders, elsewhere, stopped, secret.erased(left))
+    return Redacted(holders, elsewhere, stopped, secret.redacted(left))
 
 
 def _checked(secret: str) -> str:

@@ -75,46 +75,46 @@ class Secret:
         return any(sign in data for sign in self._signs)
 
     def is_in(self, value: object) -> bool:
-        return self.erased(value) != value
+        return self.redacted(value) != value
 
-    def erased(self, value: T) -> T:
+    def redacted(self, value: T) -> T:
         """A copy of text, of JSON-like data or of a struct, with `MARK` in the secret's place."""
-        return cast(T, self._erased(value))
+        return cast(T, self._redacted(value))
 
-    def _erased(self, value: Any) -> Any:
+    def _redacted(self, value: Any) -> Any:
         match value:
             case str():
-                return self._erased_text(value)
+                return self._redacted_text(value)
             case int() | float() if self.is_in(digits := str(value)):
-                return self._erased_text(digits)
+                return self._redacted_text(digits)
             case list() | tuple():
-                return type(value)(map(self._erased, value))
+                return type(value)(map(self._redacted, value))
             case dict():
-                return {self._erased(key): self._erased(each) for key, each in value.items()}
+                return {self._redacted(key): self._redacted(each) for key, each in value.items()}
             case Attachment() if self.is_in(value.data):
                 return _IN_PLACE_OF_A_FILE
             case Thinking() if self.is_in((value.text, value.signature)):
-                return Thinking(self._erased_text(value.text))
+                return Thinking(self._redacted_text(value.text))
             case Message():
                 # With a mark in its base64, a picture in an opaque item would be refused.
                 parts = tuple(part for part in value.parts if not self._is_in_opaque_file(part))
                 if parts != value.parts:
                     value = replace(value, parts=parts or (_IN_PLACE_OF_A_FILE,))
-                return self._erased_fields(value)
+                return self._redacted_fields(value)
             case Struct():
-                return self._erased_fields(value)
+                return self._redacted_fields(value)
         return value
 
-    def _erased_fields(self, value: Struct) -> Struct:
+    def _redacted_fields(self, value: Struct) -> Struct:
         fields = {name: getattr(value, name) for name in {*value.__struct_fields__} - _NOT_WORDS}
         words = {name: each for name, each in fields.items() if not isinstance(each, int | float)}
-        return replace(value, **{name: self._erased(each) for name, each in words.items()})
+        return replace(value, **{name: self._redacted(each) for name, each in words.items()})
 
     def _is_in_opaque_file(self, part: object) -> bool:
         data = repr(part.data) if isinstance(part, Opaque) else ""
         return any(form in data for form in self._encoded)
 
-    def _erased_text(self, text: str) -> str:
+    def _redacted_text(self, text: str) -> str:
         for form in self.forms:
             text = text.replace(form, MARK)
         for piece, least in self._least.items():

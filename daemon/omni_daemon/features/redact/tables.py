@@ -122,7 +122,7 @@ class Findings:
     def _example(self, entry: Entry) -> str:
         if not isinstance(entry, Message):
             return ""
-        shown = snippet_of(words_of(self._secret.erased(entry)), MARK)
+        shown = snippet_of(words_of(self._secret.redacted(entry)), MARK)
         return shown[0] if shown else ""
 
     def _look_at_columns(self) -> None:
@@ -134,7 +134,7 @@ class Findings:
                 if not self._secret.may_be_in(data):
                     continue
                 old: Any = data.decode() if shape is str else msgspec.json.decode(data, type=shape)
-                if (new := self._secret.erased(old)) != old:
+                if (new := self._secret.redacted(old)) != old:
                     if shape is not str:
                         old, new = data, msgspec.json.encode(new)
                     self._cells.append((name, session_id, old, new))
@@ -155,7 +155,7 @@ class Findings:
         search_index.forget(db, self._keys)
         for key in self._keys:
             if db.execute("SELECT 1 FROM entries WHERE id = ?", (key,)).get:
-                _overwrite(db, key, self._secret.erased(chain.get_entry(db, key)))
+                _overwrite(db, key, self._secret.redacted(chain.get_entry(db, key)))
         # Signed or encrypted reasoning that followed the secret may hold it, and would be refused.
         db.executemany("UPDATE nodes SET intact = 0 WHERE id = ?", zip(self._spoiled))
         for name, session_id, old, new in self._cells:
@@ -167,7 +167,7 @@ class Findings:
         for session_id, places in self.places.items():
             if session_id:
                 self._erase_record(transaction, session_id)
-                _announce(transaction.open(session_id), places, self._secret.erased(actor))
+                _announce(transaction.open(session_id), places, self._secret.redacted(actor))
 
     def _erase_record(self, transaction: Transaction, session_id: str) -> None:
         record, secret = sessions.get(self._db, session_id), self._secret
@@ -175,7 +175,7 @@ class Findings:
         record.grants = [grant for grant in record.grants if not secret.is_in(grant)]
         if secret.is_in(record.session.name):
             record.session = replace(record.session, name=None)
-        transaction.writers[session_id] = Writer(self._db, secret.erased(record))
+        transaction.writers[session_id] = Writer(self._db, secret.redacted(record))
 
 
 def _overwrite(db: Db, key: int, entry: Entry) -> None:

@@ -4,7 +4,8 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.restore import git_env
 from omni_daemon.features.files.worktrees import only_its_own, pass_on
-from omni_daemon.features.redact.purge import purge
+from omni_daemon.features.lookup import find_session
+from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.registry import operation
 from omni_daemon.features.rm import tables
 from omni_daemon.runtime.daemon import Daemon
@@ -19,7 +20,7 @@ from omni_protocol.views import listed
 
 @operation
 async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -> Losses:
-    record, workspaces = caller.find(daemon, request.session), daemon.snapshots.workspaces
+    record, workspaces = find_session(daemon, caller, request.session), daemon.snapshots.workspaces
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
     discarded = {}
@@ -37,8 +38,8 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
 
 
 @operation
-async def remove(daemon: Daemon, caller: Caller, request: Remove) -> list[str]:
-    record = caller.find(daemon, request.session)
+async def rm(daemon: Daemon, caller: Caller, request: Remove) -> list[str]:
+    record = find_session(daemon, caller, request.session)
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
     worktrees = only_its_own(daemon, session.id, session.cwd)
@@ -111,4 +112,4 @@ async def remove_session(daemon: Daemon, session_id: str) -> None:
         await daemon.transact(delete)
     daemon.snapshots.reclaim_soon()
     await daemon.forget(session_id)
-    await purge(daemon, f"Session {session_id} is removed")
+    await drop_stale_copies(daemon, f"Session {session_id} is removed")

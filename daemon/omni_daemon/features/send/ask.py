@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.trust import require_trust
@@ -13,7 +14,7 @@ from omni_protocol.requests.ask import Ask
 @operation
 async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
     make_prompt(request.text, (), literal=True)
-    record = caller.find(daemon, request.session)
+    record = find_session(daemon, caller, request.session)
     session_id = record.session.id
     env = caller.required_env(daemon, session_id)
     require_trust(daemon, caller, record.session, env)
@@ -24,7 +25,7 @@ async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
         if caller.listener:
             publish_to(caller.listener, AsideDelta(session_id, text))
 
-    with caller.while_present():
+    with caller.while_connected():
         answer = await daemon.ask_aside(spec, links, request.text, pass_on, payer=session_id)
 
     note = Note("aside", f"{request.text}\n\n{answer}")

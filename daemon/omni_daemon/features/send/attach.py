@@ -1,9 +1,10 @@
 from itertools import islice
 
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.send import recipient
-from omni_daemon.features.sessions.preview import settled
+from omni_daemon.features.sessions.describe import describe
 from omni_daemon.features.sessions.settings import require_same, resolve_settings
 from omni_daemon.history.outline import messages_in
 from omni_daemon.runtime.daemon import Daemon
@@ -20,14 +21,14 @@ async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
     send = Send(text="", session=request.session, new=request.new, newest=request.newest)
     if record := recipient(daemon, caller, send):
         require_same(record, request.settings, caller.cwd)
-        return settled(daemon, caller, record.session, [])
+        return describe(daemon, caller, record.session, [])
     resolved = resolve_settings(daemon, caller, request.settings, None)
-    return settled(daemon, caller, resolved.session, resolved.notices)
+    return describe(daemon, caller, resolved.session, resolved.notices)
 
 
 @operation
 async def list_prompts(daemon: Daemon, caller: Caller, request: ListPrompts) -> list[ShownMessage]:
-    head = caller.find(daemon, request.session, "read").head
+    head = find_session_to_read(daemon, caller, request.session).head
 
     def read(db: Db) -> list[ShownMessage]:
         rows = reversed(list(enumerate(messages_in(chain.outline(db, head)))))

@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import require_text_size
 from omni_daemon.runtime.daemon import Daemon
@@ -8,12 +9,12 @@ from omni_protocol.requests.draft import GetDraft, SetDraft
 
 @operation
 async def get_draft(daemon: Daemon, caller: Caller, request: GetDraft) -> str:
-    session_id = caller.find(daemon, request.session, "read").session.id
+    session_id = find_session_to_read(daemon, caller, request.session).session.id
     return drafts.get(daemon.database.reader, session_id)
 
 
 @operation
 async def set_draft(daemon: Daemon, caller: Caller, request: SetDraft) -> None:
     require_text_size(request.text)
-    session_id = caller.find(daemon, request.session).session.id
+    session_id = find_session(daemon, caller, request.session).session.id
     await daemon.update(session_id, lambda w: w.set_draft(request.text, caller.terminal or ""))

@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, drafts, revisions, undo_redo
@@ -9,7 +10,7 @@ from omni_protocol.requests.interrupt import Interrupt, Interrupted
 
 @operation
 async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Interrupted:
-    session_id = caller.find(daemon, request.session).session.id
+    session_id = find_session(daemon, caller, request.session).session.id
     was_running = await daemon.session(session_id).interrupt(turn_id=request.turn)
 
     def retract(writer: Writer) -> None:

@@ -1,6 +1,7 @@
 from msgspec.structs import replace
 
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.trust import require_trust
@@ -15,13 +16,13 @@ from omni_protocol.views import Queued
 
 @operation
 async def get_queue(daemon: Daemon, caller: Caller, request: GetQueue) -> list[Queued]:
-    session_id = caller.find(daemon, request.session, "read").session.id
+    session_id = find_session_to_read(daemon, caller, request.session).session.id
     return queues.shown(daemon.database.reader, session_id)
 
 
 @operation
 async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> list[Queued]:
-    session_id = caller.find(daemon, request.session).session.id
+    session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id) if request.release else None
 
     def change(writer: Writer) -> list[Queued]:
@@ -33,7 +34,7 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
             raise OmniError("conflict", message, f"`omni queue {session_id}` lists what waits.")
         for message_id, text in request.texts.items():
             old = by_id[message_id].message
-            new = make_prompt(text, tuple(filter(is_attached, old.parts)), old.literal)
+            new = make_prompt(text, tuple(filter(is_attached, old.parts)), literal=old.literal)
             by_id[message_id].message = replace(new, id=old.id)
         for message_id in request.hold:
             by_id[message_id].held = True

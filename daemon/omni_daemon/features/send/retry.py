@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.settings import change_settings
 from omni_daemon.features.sessions.trust import require_trust
@@ -12,7 +13,7 @@ from omni_protocol.requests.send import Accepted
 
 @operation
 async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
-    session_id = caller.find(daemon, request.session).session.id
+    session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id)
 
     def go_on(transaction: Transaction) -> Accepted:
@@ -29,7 +30,7 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
             prompt = queues.of_session(writer.db, session_id)[0].message
         turns.limit_time(writer, prompt, request.timeout)
         turns.release(writer, env)
-        caller.make_current(writer)
+        make_current(caller, writer)
         return Accepted(writer.session, prompt.id, False, notices)
 
     return await daemon.transact(go_on, follower=caller.listener if request.follow else None)

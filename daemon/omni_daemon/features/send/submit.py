@@ -1,7 +1,7 @@
-"""What `send` and `rerun` share: making a prompt, and handing it to a session exactly once."""
+"""Making a prompt, and submitting it to a session exactly once."""
 
 import binascii
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
@@ -9,7 +9,7 @@ from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import idempotency_keys, queues, sessions, turns
 from omni_daemon.store.database import Db
-from omni_daemon.store.writer import Transaction, Writer
+from omni_daemon.store.writer import Writer
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Part, Text
@@ -23,7 +23,12 @@ def require_text_size(text: str) -> None:
         raise OmniError("too_large", message, "Put it in a file, and ask the agent to read that.")
 
 
-def make_prompt(text: str, attached: Sequence[Part], literal: bool) -> Message:
+def make_prompt(text: str, attached: Sequence[Part] = (), *, literal: bool) -> Message:
+    """Builds a user message within the size limits.
+
+    A `literal` message is data: the engine does not act on a `/command` or `@file` in it. A message
+    with an attached text is always literal.
+    """
     if not text.strip():
         raise OmniError("usage", "The message is empty.", "Give it some text.")
     require_text_size(text)
@@ -48,38 +53,33 @@ def _require_valid(attachment: Attachment) -> None:
 
 
 def earlier_answer(db: Db, key: str | None) -> Accepted | None:
+    """Returns the answer that a request with this idempotency key got, if there was one."""
     if key is None or not (found := idempotency_keys.find(db, key)):
         return None
     session_id, message_id = found
     queued = any(waiting.message.id == message_id for waiting in queues.of_session(db, session_id))
-    return Accepted(sessions.get(db, session_id).session, message_id, queued)
+    return Accepted(session=sessions.get(db, session_id).session, message=message_id, queued=queued)
 
 
-async def deliver(
+def submit(
     daemon: Daemon,
     caller: Caller,
-    open_session: Callable[[Transaction], Writer],
+    writer: Writer,
     prompt: Message,
+    *,
     env: Environment | None,
-    follow: bool,
+    timeout: float | None,
     key: str | None = None,
-    make_current: bool = True,
-    timeout: float | None = None,
 ) -> Accepted:
-    """Opens or creates a session and submits the prompt, in one transaction."""
+    """Starts the prompt's turn, or queues the prompt, once the writer's transaction commits.
 
-    def submit(transaction: Transaction) -> Accepted:
-        if earlier := earlier_answer(transaction.db, key):
-            return earlier
-        writer = open_session(transaction)
-        require_trust(daemon, caller, writer.session, env)
-        queued = turns.submit(writer, prompt, caller.client, env, timeout)
-        if key is not None:
-            idempotency_keys.add(writer.db, key, writer.id, prompt.id)
-        if make_current:
-            caller.make_current(writer)
-        held = writer.session.held
-        notices = [held_notice(writer.id, held)] if held else []
-        return Accepted(writer.session, prompt.id, queued, notices)
-
-    return await daemon.transact(submit, follower=caller.listener if follow else None)
+    With no `env` the prompt is held in the queue. With a `key`, ask `earlier_answer` first, in the
+    same transaction.
+    """
+    require_trust(daemon, caller, writer.session, env)
+    queued = turns.submit(writer, prompt, caller.client, env, timeout)
+    if key is not None:
+        idempotency_keys.add(writer.db, key, writer.id, prompt.id)
+    held = writer.session.held
+    notices = [held_notice(writer.id, held)] if held else []
+    return Accepted(session=writer.session, message=prompt.id, queued=queued, notices=notices)

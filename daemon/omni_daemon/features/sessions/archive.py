@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import turns
@@ -18,4 +19,4 @@ async def archive(daemon: Daemon, caller: Caller, request: Archive) -> Session:
         writer.record.paused = False
         return writer.session
 
-    return await daemon.update(caller.find(daemon, request.session).session.id, change)
+    return await daemon.update(find_session(daemon, caller, request.session).session.id, change)

@@ -1,21 +1,37 @@
+"""`omni ls`: listing sessions, and looking one up."""
+
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import sessions
+from omni_daemon.store.database import Db
 from omni_protocol.requests.ls import GetSession, IsSession, Listing, ListSessions
 from omni_protocol.views import Session
 
+_SHORT_LISTING = 200
+
 
 @operation
-async def list_sessions(daemon: Daemon, caller: Caller, request: ListSessions) -> Listing:
-    query = (request.archived, request.cwd, request.limit, request.offset)
-    is_short = request.limit is not None and request.limit <= 200
-    return Listing(*await daemon.database.read(lambda db: sessions.listing(db, *query), is_short))
+async def ls(daemon: Daemon, caller: Caller, request: ListSessions) -> Listing:
+    def read(db: Db) -> Listing:
+        page, more = sessions.listing(
+            db,
+            archived=request.archived,
+            cwd=request.cwd,
+            limit=request.limit,
+            offset=request.offset,
+        )
+        return Listing(sessions=page, more=more)
+
+    is_short = request.limit is not None and request.limit <= _SHORT_LISTING
+    return await daemon.database.read(read, is_short=is_short)
 
 
 @operation
 async def get_session(daemon: Daemon, caller: Caller, request: GetSession) -> Session:
-    return caller.find(daemon, request.session, "change" if request.strict else "read").session
+    find = find_session if request.strict else find_session_to_read
+    return find(daemon, caller, request.session).session
 
 
 @operation

@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
@@ -14,12 +15,12 @@ async def pause(daemon: Daemon, caller: Caller, request: Pause) -> Session:
         writer.record.paused, writer.record.archived = True, False
         return writer.session
 
-    return await daemon.update(caller.find(daemon, request.session).session.id, change)
+    return await daemon.update(find_session(daemon, caller, request.session).session.id, change)
 
 
 @operation
 async def unpause(daemon: Daemon, caller: Caller, request: Unpause) -> Session:
-    session_id = caller.find(daemon, request.session).session.id
+    session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id)
 
     def change(writer: Writer) -> Session:

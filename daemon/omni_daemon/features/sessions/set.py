@@ -1,7 +1,8 @@
 from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
-from omni_daemon.features.sessions.preview import settled
+from omni_daemon.features.sessions.describe import describe
 from omni_daemon.features.sessions.settings import change_settings
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import sessions
@@ -14,7 +15,7 @@ _RECENT_SESSIONS = 200
 
 @operation
 async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Choices:
-    session = caller.find(daemon, request.session, "read").session
+    session = find_session_to_read(daemon, caller, request.session).session
     config = daemon.config.last_good()
     env = caller.env_for(daemon, session.id) or {}
     adapter, table = registry.lookup(config, session.engine)
@@ -32,12 +33,12 @@ async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Ch
 
 
 @operation
-async def set_settings(daemon: Daemon, caller: Caller, request: Set) -> Settled:
+async def set(daemon: Daemon, caller: Caller, request: Set) -> Settled:
     def change(writer: Writer) -> Settled:
         notices = change_settings(daemon, caller, writer, request.settings)
-        return settled(daemon, caller, writer.session, notices)
+        return describe(daemon, caller, writer.session, notices)
 
-    return await daemon.update(caller.find(daemon, request.session).session.id, change)
+    return await daemon.update(find_session(daemon, caller, request.session).session.id, change)
 
 
 @operation

@@ -32,7 +32,7 @@ class Resolved(Struct):
     notices: list[str]
 
 
-def settle(
+def resolve(
     config: Config, env: Environment, asked: Settings, base: StoredSession | None, cwd: str | None
 ) -> Resolved:
     """What was asked for is honoured or refused. What is inherited may give way, with a notice."""
@@ -139,7 +139,7 @@ def _checked_name(name: str | None) -> str | None:
 def resolve_settings(
     daemon: Daemon, caller: Caller, asked: Settings, base: StoredSession | None
 ) -> Resolved:
-    return settle(daemon.config.get(), caller.env or {}, asked, base, caller.cwd)
+    return resolve(daemon.config.get(), caller.env or {}, asked, base, caller.cwd)
 
 
 def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Settings) -> list[str]:

@@ -10,7 +10,7 @@ from omni_protocol.views import Session
 
 
 @operation
-async def trust_folder(daemon: Daemon, caller: Caller, request: Trust) -> None:
+async def trust(daemon: Daemon, caller: Caller, request: Trust) -> None:
     if request.folder is None:
         caller.trusts_next_folder = True
     else:

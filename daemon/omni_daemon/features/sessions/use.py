@@ -1,4 +1,7 @@
+from functools import partial
+
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol.requests.use import Use
@@ -7,8 +10,8 @@ from omni_protocol.views import Session
 
 @operation
 async def use(daemon: Daemon, caller: Caller, request: Use) -> Session:
-    session = caller.find(daemon, request.session).session
-    await daemon.update(session.id, caller.make_current)
+    session = find_session(daemon, caller, request.session).session
+    await daemon.update(session.id, partial(make_current, caller))
     if request.mcp_servers is not None:
         live = daemon.session(session.id)
         live.mcp_servers = request.mcp_servers

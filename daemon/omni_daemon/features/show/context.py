@@ -1,5 +1,6 @@
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.history.visible import in_plain_words
 from omni_daemon.runtime.daemon import Daemon
@@ -12,21 +13,21 @@ from omni_protocol.views import ShownNote, Transcript
 
 
 @operation
-async def get_context(daemon: Daemon, caller: Caller, request: GetContext) -> Transcript:
-    record = caller.find(daemon, request.session, "read")
+async def context(daemon: Daemon, caller: Caller, request: GetContext) -> Transcript:
+    record = find_session_to_read(daemon, caller, request.session)
     spec = spec_for(daemon.config.get(), record.session, record.system, {})
     live = daemon.live_sessions.get(record.session.id)
     of_hooks = hook_notes(live.hook_texts() if live else ())
 
     def derive(db: Db) -> Transcript:
         links = chain.entries_since_clear(db, record.head)
-        context = spec.context(links)
+        derived = spec.context(links)
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
         shown = [
             transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief)
-            for m in context.messages
+            for m in derived.messages
         ]
-        notes = [ShownNote(note.kind, note.text, None) for note in context.notes]
+        notes = [ShownNote(note.kind, note.text, None) for note in derived.notes]
         notes += (ShownNote("engine", text, None) for text in of_hooks)
         if (system := spec.launch.system) and spec.adapter.takes_system_prompt:
             notes.insert(0, ShownNote("system", f"System instructions: {system}", None))

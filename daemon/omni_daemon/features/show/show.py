@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import message_refs, transcripts
@@ -18,7 +19,7 @@ async def _page(
 
 @operation
 async def show(daemon: Daemon, caller: Caller, request: Show) -> Transcript:
-    record = caller.find(daemon, request.session, "read")
+    record = find_session_to_read(daemon, caller, request.session)
     if request.message is None:
         return await _page(daemon, record, request.last, request.before, request.brief)
     db = daemon.database.reader

@@ -1,5 +1,6 @@
 from omni_daemon.features.approvals.inbox import waiting_items
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.show.show import _page
 from omni_daemon.runtime.daemon import Daemon
@@ -10,12 +11,12 @@ from omni_protocol.views import Transcript
 
 
 @operation
-async def subscribe(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribed:
+async def watch(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribed:
     if caller.listener is None:
         raise OmniError("usage", "This connection cannot receive events.")
     hub, db = daemon.hub, daemon.database.reader
     async with daemon.commit_lock:
-        record = None if request.all else caller.find(daemon, request.session, "read")
+        record = None if request.all else find_session_to_read(daemon, caller, request.session)
         session_id = record.session.id if record else None
         hub.subscribe(caller.listener, session_id)
         if request.cursor and hub.replay(caller.listener, session_id, request.cursor):
@@ -40,6 +41,8 @@ async def subscribe(daemon: Daemon, caller: Caller, request: Subscribe) -> Subsc
 
 @operation
 async def unsubscribe(daemon: Daemon, caller: Caller, request: Unsubscribe) -> None:
-    session_id = request.session and caller.find(daemon, request.session, "read").session.id
+    session_id = (
+        request.session and find_session_to_read(daemon, caller, request.session).session.id
+    )
     if caller.listener:
         daemon.hub.unsubscribe(caller.listener, session_id)

@@ -1,4 +1,5 @@
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, revisions
@@ -9,7 +10,7 @@ from omni_protocol.views import Revision
 
 @operation
 async def log(daemon: Daemon, caller: Caller, request: Log) -> list[Revision]:
-    record = caller.find(daemon, request.session, "read")
+    record = find_session_to_read(daemon, caller, request.session)
 
     def read(db: Db) -> list[Revision]:
         return [

@@ -68,7 +68,7 @@ def test_it_is_found_however_it_was_escaped(text):
         call = Message("assistant", (ToolCall("c", "tool", {"a": [spell(f"a{text}b")]}),))
         assert secret.may_be_in(msgspec.json.encode(call))
         wanted = spell("a_b").replace("_", MARK)
-        assert secret.erased(call).calls[0].input == {"a": [wanted]}
+        assert secret.redacted(call).calls[0].input == {"a": [wanted]}
 
 
 @pytest.mark.parametrize("kept", range(8, len(KEY)))
@@ -77,13 +77,13 @@ def test_a_piece_that_a_cut_left_goes_too(kept):
     trimmed = two_ends(f"{filler[kept:]}{KEY}{filler * 2}{KEY}{filler[kept:]}", 400)
     for text in (trimmed, first_line(f"{'-' * (59 - kept)}{KEY}--", 60)):
         assert KEY[:kept] in text and secret.may_be_in(text.encode())
-        assert not {*KEY} - {*"redacted characters trimmed 0123456789"} & {*secret.erased(text)}
+        assert not {*KEY} - {*"redacted characters trimmed 0123456789"} & {*secret.redacted(text)}
 
 
 def test_other_text_that_begins_alike_stays():
     secret = Secret(["password-4417-abcdef"])
     assert not secret.is_in(["password-9 and password…x".replace("d…", "…"), "my password"])
-    assert secret.erased("cut off at password-4417-abc") == f"cut off at {MARK}"
+    assert secret.redacted("cut off at password-4417-abc") == f"cut off at {MARK}"
 
 
 @pytest.mark.parametrize("shift", range(3))
@@ -91,7 +91,7 @@ def test_a_file_that_holds_it_goes_whole_and_ids_stay(shift):
     data = b64encode(bytes(shift) + KEY.encode() + b"rest").decode()
     parts = (Attachment("image/png", data), Opaque({"image": data}), Opaque({KEY: f"a {KEY}"}))
     message = Message("user", (*parts, Thinking(KEY, "signed")), id=KEY)
-    erased = Secret([KEY]).erased(message)
+    erased = Secret([KEY]).redacted(message)
     assert erased.id == KEY and erased.parts == (
         Text(f"{MARK} (an attachment)"),
         Opaque({MARK: f"a {MARK}"}),
@@ -101,7 +101,7 @@ def test_a_file_that_holds_it_goes_whole_and_ids_stay(shift):
 
 def test_a_number_is_found_in_a_call_but_not_in_a_time():
     message = Message("assistant", (ToolCall("c", "pay", {"pin": 123456, "n": 1}),), time=1234567)
-    erased = Secret(["123456"]).erased(message)
+    erased = Secret(["123456"]).redacted(message)
     assert (erased.calls[0].input, erased.time) == ({"pin": MARK, "n": 1}, 1234567)
 
 
@@ -115,4 +115,4 @@ def test_a_fingerprint_knows_the_secret_and_nothing_like_it():
     assert fingerprints.found_in(db, [alike]) is None
     file = Attachment("image/png", b64encode(KEY.encode()).decode())
     for holder in (f"{alike}{KEY}", Message("user", (file,))):
-        assert fingerprints.found_in(db, [holder]).erased(KEY) == MARK
+        assert fingerprints.found_in(db, [holder]).redacted(KEY) == MARK

@@ -10,7 +10,7 @@ from omni_daemon.engines import registry
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.worker.jobs import Reading
-from omni_daemon.features.exchange.worker.redactions import scrub
+from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
@@ -46,7 +46,7 @@ class Reader:
         self._entries = found.entries
         reading = _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
         if reading:
-            self._intact = scrub(self._db, reading, self._entries)
+            self._intact = redact_imported(self._db, reading, self._entries)
         return reading
 
     def fetch(self, places: list[int]) -> list[Packed]:

@@ -27,7 +27,7 @@ async def sweep(daemon: Daemon) -> None:
         await trio.to_thread.run_sync(listing.remove_all_but, named)
 
 
-def leftovers_holding(scratch_root: Path, secret: Secret, *, erase: bool) -> int:
+def engine_files_holding(scratch_root: Path, secret: Secret, *, erase: bool) -> int:
     """The rest of each file stays, since a session may need it."""
     roots = [path for listing in all_listings(scratch_root) for path in listing.paths()]
     holders = [path for path in files.files_under(*roots) if files.holds_whole(path, secret)]
@@ -37,5 +37,5 @@ def leftovers_holding(scratch_root: Path, secret: Secret, *, erase: bool) -> int
                 path.write_bytes(b"")
             else:
                 text = path.read_bytes().decode(errors="surrogateescape")
-                path.write_bytes(secret.erased(text).encode(errors="surrogateescape"))
+                path.write_bytes(secret.redacted(text).encode(errors="surrogateescape"))
     return len(holders)

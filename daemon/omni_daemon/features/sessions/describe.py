@@ -9,7 +9,7 @@ from omni_protocol.requests.new import Settled
 from omni_protocol.views import Session
 
 
-def settled(daemon: Daemon, caller: Caller, session: Session, notices: list[str]) -> Settled:
+def describe(daemon: Daemon, caller: Caller, session: Session, notices: list[str]) -> Settled:
     """With what a person should know before the first send: who pays, and what needs trust."""
     grant_if_offered(caller, session.cwd)
     result = Settled(session, notices)

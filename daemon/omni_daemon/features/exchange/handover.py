@@ -42,7 +42,7 @@ def lock_file(daemon: Daemon, session_id: str) -> Path:
     return daemon.folder / "open" / f"{session_id}.lock"
 
 
-async def lend(daemon: Daemon, session_id: str, env: Environment) -> Lent:
+async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
     async with daemon.import_lock:  # No import may find the file before its loan is stored.
         record = daemon.record(session_id)
         record.require_no_turn()

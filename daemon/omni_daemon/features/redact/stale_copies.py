@@ -2,7 +2,7 @@
 
 import trio
 
-from omni_daemon.features.redact.leftovers import sweep
+from omni_daemon.features.redact.engine_files import sweep
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol.errors import OmniError
 
@@ -10,7 +10,7 @@ from omni_protocol.errors import OmniError
 _PATIENCE_SECONDS = 30
 
 
-async def purge(daemon: Daemon, done: str) -> None:
+async def drop_stale_copies(daemon: Daemon, done: str) -> None:
     """`done` tells the user what stands if this fails."""
     daemon.hub.forget()
     await sweep(daemon)

@@ -1,0 +1,80 @@
+"""Forks: new sessions that begin with some or all of another session's history."""
+
+from msgspec import Struct
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.lookup import find_session
+from omni_daemon.features.send.submit import make_prompt
+from omni_daemon.features.sessions.settings import Resolved
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, message_refs, revisions
+from omni_daemon.store.chain import Head
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.writer import Transaction, Writer
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, is_attached
+
+
+class Anchor(Struct, kw_only=True):
+    """The message at which a fork leaves its source."""
+
+    source: StoredSession
+    message: Message
+    index: int
+    source_head: Head
+    """The source's history that holds the message. It may be that of an old revision."""
+    fork_head: Head
+    """The history that the fork begins with. It ends before a prompt, or after any other anchor."""
+
+    def prompt(self, text: str | None, *, literal: bool) -> Message:
+        """Returns the fork's first prompt. It keeps the attachments of a prompt that it replaces.
+
+        With no `text`, it is a copy of the anchor.
+        """
+        is_prompt = self.message.role == "user"
+        if text is not None:
+            attached = tuple(filter(is_attached, self.message.parts)) if is_prompt else ()
+            return make_prompt(text, attached, literal=literal)
+        if not is_prompt:
+            message = f"Message {self.index} is not a prompt, so there is nothing to resend."
+            raise OmniError("usage", message, "Give the text to send after it.")
+        return Message("user", self.message.parts, literal=self.message.literal)
+
+
+def find_anchor(
+    daemon: Daemon, caller: Caller, session: str | None, message: str, revision: int | None = None
+) -> Anchor:
+    """Finds a message in a session's current history, or in the history of a `revision`."""
+    db = daemon.database.reader
+    source = find_session(daemon, caller, session)
+    head = source.head if revision is None else revisions.get(db, source.session.id, revision).head
+    node = message_refs.locate(db, source.session.id, head, message)
+    return Anchor(
+        source=source,
+        message=chain.get_message(db, node.entry),
+        index=node.count - 1,
+        source_head=head,
+        fork_head=message_refs.boundary(db, head, node),
+    )
+
+
+def create_fork(
+    transaction: Transaction, start: Anchor | StoredSession, resolved: Resolved, actor: str
+) -> Writer:
+    """Creates a fork at an anchor, or a fork of a whole session, which also keeps its title."""
+    if isinstance(start, Anchor):
+        source, anchor_id, head = start.source, start.message.id, start.fork_head
+        summary = f"fork of {source.session.id} at message {start.index}"
+    else:
+        source, anchor_id, head = start, None, start.head
+        summary = f"fork of {source.session.id}"
+        resolved.session.title = source.session.title
+    return transaction.create(
+        resolved.session,
+        resolved.system,
+        actor,
+        summary=summary,
+        source=source,
+        anchor=anchor_id,
+        head=head,
+    )
