@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from omni_protocol.errors import Problem
+from omni_protocol.kinds import NoteKind, RevisionKind
 from omni_protocol.messages import Part, Role
 from omni_protocol.settings import Permissions, Question, ThinkingLevel, Usage
 
@@ -99,7 +100,7 @@ class ShownMessage(Struct, omit_defaults=True, kw_only=True):
 
 
 class ShownNote(Struct, omit_defaults=True):
-    kind: str
+    kind: NoteKind
     text: str
     after: int | None
     """The index of the message that it follows. None puts it at the top."""
@@ -117,8 +118,7 @@ class Transcript(Struct):
 
 class Revision(Struct, kw_only=True):
     number: int
-    kind: str
-    """start, turn, clear, edit, restore, undo or redo."""
+    kind: RevisionKind
     summary: str
     actor: str
     time: float

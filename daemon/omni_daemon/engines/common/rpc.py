@@ -15,6 +15,10 @@ from omni_protocol.framing import (
     ForeignFault,
     ForeignFrame,
     PendingCalls,
+    foreign_error_line,
+    notification_line,
+    request_line,
+    result_line,
 )
 
 _UNKNOWN_METHOD = ForeignFault(UNKNOWN_METHOD, "Method not found")
@@ -36,7 +40,7 @@ class Peer:
         waiter, response_channel = trio.open_memory_channel[ForeignFrame](1)
         own_id = self._waiting.add(waiter)
         try:
-            await self._write(id=own_id, method=method, params=params)
+            await self._child.write_line(request_line(own_id, method, params))
             response = await response_channel.receive()
         finally:
             self._waiting.pop(own_id)
@@ -45,18 +49,15 @@ class Peer:
         return response.result
 
     async def notify(self, method: str, params: object) -> None:
-        await self._write(method=method, params=params)
+        await self._child.write_line(notification_line(method, params))
 
     async def respond(self, request_id: int | str, result: object) -> None:
-        await self._write(id=request_id, result=result)
+        await self._child.write_line(result_line(request_id, result))
 
     async def decline(
         self, request_id: int | str, error: ForeignFault | str = _UNKNOWN_METHOD
     ) -> None:
-        await self._write(id=request_id, error=error)
-
-    async def _write(self, **fields: object) -> None:
-        await self._child.write({"jsonrpc": "2.0", **fields})
+        await self._child.write_line(foreign_error_line(request_id, error))
 
     async def serve(self, handle: Callable[[ForeignFrame], Awaitable[None]]) -> None:
         """Hands requests and notifications to `handle` in order, so it must not `call`."""
