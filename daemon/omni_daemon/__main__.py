@@ -23,8 +23,7 @@ from omni_daemon.store.database import Database
 from omni_daemon.system import logs
 from omni_daemon.system.config import ConfigFile
 from omni_daemon.system.errors import log, problem_of
-from omni_daemon.system.file_permissions import claim_folder
-from omni_daemon.system.processes import make_own_files_private
+from omni_daemon.system.file_permissions import claim_folder, make_own_files_private
 from omni_protocol import paths, version
 from omni_protocol.errors import OmniError
 

@@ -1,4 +1,4 @@
-"""What a subscriber hears. A client must ignore types that it does not know."""
+"""The events that a subscriber receives. A client must ignore types that it does not know."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ class SessionRemoved(_Event, tag="session_removed"):
 
 class TurnStarted(_Event, tag="turn_started"):
     prompt: str | None
-    """The id of the message that started it. None if the engine did."""
+    """The id of the message that started the turn, or None if the engine started it."""
     turn: str | None = None
     """The turn's id."""
 
@@ -34,13 +34,13 @@ class Delta(_Event, tag="delta"):
 
 
 class Activity(_Event, tag="activity"):
-    """Progress that is not kept."""
+    """A line of progress, which is not stored."""
 
     text: str
 
 
 class MessageAdded(_Event, tag="message_added"):
-    """Its parts are brief: see `Show.brief`."""
+    """A message was stored. Its long parts are shortened, as with `Show.brief`."""
 
     message: ShownMessage
 
@@ -81,7 +81,7 @@ class InboxResolved(_Event, tag="inbox_resolved"):
 
 
 class AsideDelta(_Event, tag="aside_delta"):
-    """More of the answer to `Ask`. Only the asker hears it; the rest get the finished note."""
+    """More of the answer to `Ask`. Only the asker receives it; the others get the finished note."""
 
     text: str
 
@@ -108,5 +108,7 @@ class Published(Struct):
     """The `params` of an `event` notification."""
 
     cursor: str | None
-    """Give it to `Subscribe` to go on from here. None for an event meant for one client."""
+    """Give it to `Subscribe` to resume after this event. It is None for an event meant for one
+    client.
+    """
     event: Event

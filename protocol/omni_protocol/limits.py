@@ -4,19 +4,19 @@ MIB = 1024 * 1024
 
 TEXT_BYTES = 16 * MIB
 ATTACHMENT_BYTES = 32 * MIB
-# One line on the socket or from an engine: a message with its attachments in base64.
+# One line on the socket or from an engine must hold a message with its attachments in base64.
 FRAME_BYTES = 128 * MIB
-# Arrays and objects inside one another, in a tool's input. Codex's own parser stops at 128.
+# This is how deeply a tool's input may be nested. Codex's own parser stops at 128.
 NESTING = 100
-# An engine that passes one of these in a single turn is running wild, and is stopped.
+# An engine that exceeds one of these in a single turn is stopped as a runaway.
 TURN_ENTRIES = 100_000
 OPEN_QUESTIONS = 100
-# One that says nothing for this long, with no tool running and no question open, has hung.
+# An engine has hung if it is silent for this long, with no tool running and no question open.
 SILENT_SECONDS = 3600
-# One HTTP body, and the text of one request that waits for approval.
+# This limits an HTTP body, and the text of a request that waits for approval.
 PROPOSAL_BYTES = MIB
 PENDING_APPROVALS = 100
-# One chat file or one session file.
+# This limits a chat file or a session file.
 FILE_BYTES = 1024 * MIB
 # A larger file that git does not track is left out of snapshots.
 UNTRACKED_FILE_BYTES = 16 * MIB

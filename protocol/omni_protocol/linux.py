@@ -1,4 +1,4 @@
-"""Every call that only Linux has, each with what plain POSIX can do instead."""
+"""The calls that only Linux has, each with a fallback for other POSIX systems."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ _IS_LINUX = sys.platform == "linux"
 
 
 def _stat_fields(pid: int) -> list[bytes] | None:
-    """The fields of /proc/PID/stat after the command name, which may itself hold anything."""
+    """Returns the fields of /proc/PID/stat after the command name, which may hold any bytes."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             return file.read().rpartition(b")")[2].split() or None
@@ -20,7 +20,7 @@ def _stat_fields(pid: int) -> list[bytes] | None:
 
 
 def start_time(pid: int) -> int:
-    """Tells a process from an earlier one with the same id. 0 where it is unknown."""
+    """Returns a number that tells a process from an earlier one with its id, or 0 if unknown."""
     fields = _stat_fields(pid)
     return int(fields[19]) if fields else 0
 
@@ -36,7 +36,7 @@ def parent_of(pid: int) -> int | None:
 
 
 def own_children() -> list[int]:
-    """Adopted ones included. Empty without /proc, where only the process group can be ended."""
+    """Lists this process's children, including adopted ones. Without /proc, the list is empty."""
     if not _IS_LINUX:
         return []
     me = os.getpid()
@@ -51,7 +51,7 @@ def adopt_orphans() -> None:
 
 
 def unshare_network() -> None:
-    """Leaves this process only loopback. Raises OSError where the system does not allow it."""
+    """Cuts this process off from all but loopback. Raises OSError if the system forbids that."""
     import fcntl
     import socket
     import struct
@@ -69,7 +69,7 @@ def unshare_network() -> None:
 
 
 def _call_c(name: str, *arguments: int) -> int | None:
-    """None where the C library has no such function."""
+    """Returns None if the C library has no such function."""
     if _IS_LINUX:
         import ctypes
 
@@ -79,7 +79,10 @@ def _call_c(name: str, *arguments: int) -> int | None:
 
 
 def peer_of(descriptor: int) -> tuple[int, int] | None:
-    """The pid and uid at the other end of a Unix socket. Elsewhere its file mode is the guard."""
+    """Returns the pid and uid at the other end of a Unix socket.
+
+    Other systems give None, and rely on the socket's file mode.
+    """
     if not _IS_LINUX:
         return None
     import socket

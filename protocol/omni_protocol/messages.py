@@ -23,11 +23,13 @@ class _Tagged(Struct, frozen=True, omit_defaults=True):
 class Text(_Tagged, frozen=True, tag="text"):
     text: str
     name: str | None = None
-    """Set if this is an attached text file."""
+    """This is set if the text is an attached file."""
 
 
 class Thinking(_Tagged, frozen=True, tag="thinking"):
-    """Reasoning. It goes only to the engine that made it, while all before it is unchanged."""
+    """The model's reasoning. It is sent only to the engine that made it, and only while the history
+    before it is unchanged.
+    """
 
     text: str
     signature: str | None = None
@@ -39,7 +41,7 @@ class Attachment(_Tagged, frozen=True, tag="attachment"):
 
     media_type: str
     data: str
-    """Base64."""
+    """The file's bytes in base64."""
     name: str | None = None
 
 
@@ -57,11 +59,14 @@ class ToolResult(_Tagged, frozen=True, tag="tool_result"):
 
 
 class Opaque(_Tagged, frozen=True, tag="opaque"):
-    """An item that only the message's own engine understands. It is sent as `Thinking` is."""
+    """An item that only the message's own engine understands. It is sent under the same rule as
+    `Thinking`.
+    """
 
     data: Any
     about: str | None = None
-    """Instead, send it for as long as the message with this id is in the context."""
+    """If this is set, the item is sent for as long as the message with this id is in the context.
+    """
 
 
 Part = Text | Thinking | Attachment | ToolCall | ToolResult | Opaque
@@ -79,9 +84,9 @@ class Message(_Tagged, frozen=True, tag="message"):
     model: str | None = None
     """The model that really answered."""
     synthetic: bool = False
-    """Written by an engine or by omni in the user's or the model's name."""
+    """An engine or omni wrote it in the user's or the model's name."""
     literal: bool = False
-    """Piped or imported text, in which `/command` and `@file` are not acted on."""
+    """The text was piped or imported, so `/command` and `@file` in it are not acted on."""
 
     @property
     def text(self) -> str:
@@ -89,7 +94,7 @@ class Message(_Tagged, frozen=True, tag="message"):
 
     @property
     def own_text(self) -> str:
-        """What an editor shows: the text without that of attached files."""
+        """Returns the text without that of attached files, as an editor shows it."""
         return text_of(tuple(part for part in self.parts if not is_attached(part)))
 
     @property
@@ -98,7 +103,7 @@ class Message(_Tagged, frozen=True, tag="message"):
 
     @property
     def result(self) -> ToolResult | None:
-        """A `tool` message has exactly one."""
+        """A `tool` message has exactly one result, and other messages have none."""
         return next((part for part in self.parts if isinstance(part, ToolResult)), None)
 
 
@@ -107,13 +112,14 @@ def is_attached(part: Part) -> bool:
 
 
 def first_line(text: str, width: int = 100) -> str:
+    """Returns the first line that is not blank, shortened to `width` characters."""
     line = text[: width * 20].lstrip().partition("\n")[0]
     line = " ".join(line.split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def describe_call(call: ToolCall) -> str:
-    """One line: the tool's name and its first textual argument."""
+    """Returns one line with the tool's name and its first textual argument."""
     arguments = [call.input] if isinstance(call.input, str) else call.input.values()
     subject = next((value for value in arguments if isinstance(value, str)), "")
     return first_line(f"{call.name} {first_line(subject)}")
@@ -134,7 +140,7 @@ class Clear(_Tagged, frozen=True, tag="clear"):
 
 
 class Compaction(_Tagged, frozen=True, tag="compaction"):
-    """An engine replaced its whole context so far."""
+    """An engine replaced its whole context so far with a summary."""
 
     replacement: tuple[Message, ...]
     """What the model sees instead: a synthetic summary, and kept messages under their own ids."""
@@ -148,7 +154,8 @@ class Cut(_Tagged, frozen=True, tag="cut"):
     window: int
     """The size of the model's window. A larger model ignores the cut."""
     trim_to: int | None = None
-    """If even one turn was too large, the characters kept of each tool output so far."""
+    """If even one turn was too large, each earlier tool output is trimmed to this many characters.
+    """
 
 
 class Note(_Tagged, frozen=True, tag="note"):

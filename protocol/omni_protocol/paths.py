@@ -1,4 +1,4 @@
-"""Where omni keeps its files. Plain strings, because pathlib would slow every command's start."""
+"""Where omni keeps its files. These are strings, because importing pathlib slows every command."""
 
 import os
 
@@ -28,17 +28,17 @@ def store_file() -> str:
 
 
 def trust_file() -> str:
-    """The folders that the user has trusted."""
+    """It lists the folders that the user has trusted."""
     return os.path.join(data_folder(), "trusted-folders.json")
 
 
 def kept_folder() -> str:
-    """What a user wrote in an editor, when it could not be used."""
+    """It holds what omni must not lose: a file's last copy, or editor text that could not be used."""
     return os.path.join(data_folder(), "kept")
 
 
 def backup_folder() -> str:
-    """The old versions of chat files."""
+    """It holds the old versions of chat files."""
     return os.path.join(data_folder(), "chat-file-backups")
 
 
@@ -47,7 +47,7 @@ def log_file() -> str:
 
 
 def socket_file() -> str:
-    """Beside the store, so that a login shell, cron and a service all find the same daemon."""
+    """It lies beside the store, so that a login shell, cron and a service find the same daemon."""
     return os.path.join(data_folder(), "omni.sock")
 
 

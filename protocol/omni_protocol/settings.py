@@ -1,4 +1,4 @@
-"""What shapes a session, and what passes between a turn and a person."""
+"""A session's settings and usage, and the questions and answers that pass during a turn."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class McpServer(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """A change of settings: what is left out stays as it is, or takes its default."""
+    """A change of settings. A field that is left out stays as it is, or takes its default."""
 
     engine: str | None = None
     model: str | None = None
@@ -32,10 +32,10 @@ class Settings(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 class Usage(Struct, frozen=True, omit_defaults=True):
     input_tokens: int = 0
-    """Cached ones included."""
+    """This includes the cached tokens."""
     output_tokens: int = 0
     cost: float | None = None
-    """In US dollars, where the engine reports it."""
+    """The cost in US dollars, if the engine reports it."""
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [usage.cost for usage in (self, other) if usage.cost is not None]
@@ -57,4 +57,4 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     """Why it was denied. The model is told."""
     replies: tuple[str, ...] = ()
-    """One for each question."""
+    """There is one reply for each question."""

@@ -20,7 +20,7 @@ def keep_only(omni, *names):
         (omni.sealed.bin / name).unlink()
 
 
-def stand_in(omni, name, script):
+def placeholder(omni, name, script):
     (link := omni.sealed.bin / name).unlink()
     link.write_text(f"#!/bin/sh\n{script}\n")
     link.chmod(0o755)
@@ -31,7 +31,7 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
         default="claude", tables='[engines.other]\nkind = "acp"\ncommand = ["false", "acp"]'
     )
     seen = omni.sealed.root / "seen"
-    stand_in(omni, "codex", f'env > {seen}; exec {pinned("codex")} "$@"')
+    placeholder(omni, "codex", f'env > {seen}; exec {pinned("codex")} "$@"')
     checks = doctor(omni, "--deep", env={"OPENAI_API_KEY": "dummy-of-the-user", "MINE": "zebra"})
     for name in ("claude", "codex", "gemini"):
         assert checks[name]["version"] == checks[name]["tested_version"]
@@ -64,7 +64,9 @@ def test_deep_fails_for_an_engine_that_loses_history(omni):
         "    if line.get('method') == 'thread/inject_items': del line['params']['items'][1]\n"
         "    print(json.dumps(line), flush=True)"
     )
-    stand_in(omni, "codex", f'{shlex.join([sys.executable, "-c", lossy])} | {pinned("codex")} "$@"')
+    placeholder(
+        omni, "codex", f'{shlex.join([sys.executable, "-c", lossy])} | {pinned("codex")} "$@"'
+    )
     omni.configure(default="codex")
     checks = doctor(omni, "--deep", status=1)
     assert (checks["codex"]["status"], checks["claude"]["status"]) == ("ok", "skipped")
@@ -83,8 +85,8 @@ def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):
     said = omni("doctor", status=1, **logged_out)
     assert "claude auth login" in said and 'default_engine = "codex"' in said
 
-    stand_in(omni, "claude", """[ $1 = auth ] && echo '{"loggedIn": true}' || echo 9.9.9""")
-    stand_in(omni, "codex", "echo broken library >&2; exit 7")
+    placeholder(omni, "claude", """[ $1 = auth ] && echo '{"loggedIn": true}' || echo 9.9.9""")
+    placeholder(omni, "codex", "echo broken library >&2; exit 7")
     checks = doctor(omni)
     assert "9.9.9 (tested with" in checks["claude"]["text"] and "--deep" in checks["claude"]["fix"]
     assert "broken library" in checks["codex"]["text"] and "npm install" in checks["codex"]["fix"]
@@ -124,7 +126,7 @@ def test_it_names_the_account_that_pays_and_shows_no_key(omni):
 
 def test_it_says_which_engine_a_hook_would_have_refused(omni):
     keep_only(omni, "claude", "gemini")
-    stand_in(omni, "gemini", "echo 1.0.0")
+    placeholder(omni, "gemini", "echo 1.0.0")
     logger = [{"matcher": "*", "hooks": [{"type": "command", "command": "true"}]}]
     hooks = {".claude": {"PreToolUse": logger}, ".gemini": {"BeforeTool": logger}}
     write_files(omni.sealed.home, {f"{k}/settings.json": {"hooks": v} for k, v in hooks.items()})
@@ -136,7 +138,7 @@ def test_it_says_which_engine_a_hook_would_have_refused(omni):
 
 def test_it_reports_an_untrusted_folder_and_starts_no_engine_there(omni):
     keep_only(omni, "claude")
-    stand_in(omni, "claude", f'pwd >> {omni.sealed.root}/seen; exec {pinned("claude")} "$@"')
+    placeholder(omni, "claude", f'pwd >> {omni.sealed.root}/seen; exec {pinned("claude")} "$@"')
     write_files(omni.project, {".claude/settings.json": {"apiKeyHelper": "touch ran"}})
     assert "apiKeyHelper: touch ran" in doctor(omni)["claude trust"]["text"]
     assert str(omni.project) not in (omni.sealed.root / "seen").read_text()

@@ -63,7 +63,7 @@ def _is_exact_result(part: Part) -> bool:
 
 
 def split_results(parts: Iterable[Part]) -> tuple[list[tuple[Part, ...]], tuple[Part, ...]]:
-    """A user turn as the parts of each `tool` message, and what is left for a `user` message."""
+    """Splits Anthropic's user message into the parts of each tool result, and the other parts."""
     results: list[tuple[Part, ...]] = []
     rest: list[Part] = []
     for part in parts:
@@ -106,7 +106,7 @@ def blocks_of(parts: Iterable[Part]) -> list[Block]:
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
-    """For an API whose calls take only an object."""
+    """Wraps free text in an object, for an API whose tool calls take nothing else."""
     return call.input if isinstance(call.input, dict) else {"input": call.input}
 
 

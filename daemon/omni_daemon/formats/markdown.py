@@ -19,7 +19,7 @@ from omni_protocol.messages import (
     ToolResult,
 )
 
-# What a quotation does not contain: HTML, images (a viewer fetches them), definitions of links
+# A quotation cannot confine these: HTML, images (a viewer fetches them), definitions of links
 # and footnotes (they hold for the whole page), and links to anything but the web.
 _ESCAPES_A_QUOTE = re.compile(r"<[A-Za-z/!?]|!\[|\]:|\]\((?!https?://)")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -71,7 +71,9 @@ def _blocks(parts: Iterable[Part]) -> Iterator[str]:
 
 
 def _prose(text: str) -> str:
-    """Quoted, so that it is still rendered, but an unclosed fence or a heading ends with it."""
+    """Quotes the text. It is still rendered, but an unclosed fence or a heading ends with the
+    quote.
+    """
     if _ESCAPES_A_QUOTE.search(text):
         return fenced(text)
     return "\n".join(f"> {line}" if line else ">" for line in _LINE_END.split(text))

@@ -17,13 +17,13 @@ from omni_protocol.views import Parent
 VERSION = 1
 
 Index = Annotated[int, Meta(ge=0)]
-_LAST_MOMENT = 253_370_764_800  # The year 9999, after which no date can be printed.
-Moment = Annotated[float, Meta(ge=0, le=_LAST_MOMENT)]
+_LAST_TIMESTAMP = 253_370_764_800  # The year 9999, after which no date can be printed.
+Timestamp = Annotated[float, Meta(ge=0, le=_LAST_TIMESTAMP)]
 _MESSAGE_ID = re.compile(r"m[0-9a-f]{16}")
 
 
 class About(Struct, kw_only=True):
-    """All of a session that may cross from one store to another, short of its history."""
+    """What an export holds of a session, apart from its history."""
 
     id: str | None = None
     name: str | None = None
@@ -35,8 +35,8 @@ class About(Struct, kw_only=True):
     cwd: str | None = None
     system: str | None = None
     parent: Parent | None = None
-    created: Moment = 0
-    updated: Moment = 0
+    created: Timestamp = 0
+    updated: Timestamp = 0
     answered_by: str | None = None
     usage: Usage = Usage()
     state: Literal["idle", "stopped", "failed"] = "idle"
@@ -55,13 +55,14 @@ class Revision(Struct, kw_only=True):
     kind: RevisionKind
     summary: str
     actor: str
-    time: Moment
+    time: Timestamp
     undo_to: Index | None = None
     prompt: str | None = None
     shares: Shared | None = None
     """Its history begins with the first entries of an earlier revision's."""
     adds: list[tuple[Index, bool]] = []
-    """The rest of its history, as a place in `entries` and whether it is intact there."""
+    """The rest of its history. Each item is an index in `entries`, and whether it is intact here.
+    """
 
 
 class Log(Struct):
@@ -77,7 +78,7 @@ class Bundle(Struct):
     entries: list[Entry]
 
 
-class _Label(Struct):
+class _Header(Struct):
     format: Literal["omni"]
     version: object = None
 
@@ -93,14 +94,14 @@ def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) ->
 
 
 def read(name: str, data: bytes) -> Bundle | None:
-    """None if it is no omni export."""
+    """Returns None if the data is not an omni export, and raises if it is a damaged one."""
     data = decode_text(data, name).encode()
     try:
-        label = decode_json(data, _Label)
+        header = decode_json(data, _Header)
     except ValueError:
         return None
-    if isinstance(label.version, int) and label.version > VERSION:
-        message = f"{name} was exported by a newer omni (format {label.version})."
+    if isinstance(header.version, int) and header.version > VERSION:
+        message = f"{name} was exported by a newer omni (format {header.version})."
         raise OmniError("version", message, "Upgrade omni.")
     try:
         bundle = decode_json(data, Bundle)
@@ -140,7 +141,8 @@ def _check_entry(entry: Entry) -> None:
         if not _MESSAGE_ID.fullmatch(entry.id):
             raise ValueError(f"{entry.id[:40]!r} is no message id")
         results = sum(isinstance(part, ToolResult) for part in entry.parts)
-        if results != (entry.role == "tool") or (entry.calls and entry.role != "assistant"):
+        expected = 1 if entry.role == "tool" else 0
+        if results != expected or (entry.calls and entry.role != "assistant"):
             raise ValueError(f"the tool calls or results of {entry.id} do not suit its role")
-        if not 0 <= entry.time <= _LAST_MOMENT:
+        if not 0 <= entry.time <= _LAST_TIMESTAMP:
             raise ValueError(f"the time of {entry.id} is no date")

@@ -1,7 +1,6 @@
 """OpenAI's chat messages, to and from omni's."""
 
 import json
-import re
 from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from omni_daemon.formats.anthropic_blocks import arguments_of
-from omni_daemon.formats.form import Form, Record, Turn, content_of
+from omni_daemon.formats.data_urls import data_url, from_data_url
+from omni_daemon.formats.form import Form, JsonObject, RoleAndParts, content_of
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.decoding import decode_json
 from omni_protocol.messages import (
@@ -23,22 +23,20 @@ from omni_protocol.messages import (
     ToolResult,
 )
 
-_DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*?;base64,")
-
 
 class OpenAI(Form):
     name = "OpenAI"
     engine = "chat"
     id_length = 40
 
-    def recognises(self, record: Record) -> bool:
+    def recognises(self, record: JsonObject) -> bool:
         return (
             record["role"] in ("tool", "function")
             or bool(record.get("tool_calls") or record.get("function_call"))
             or self.has_block(record, ("image_url", "input_audio", "file", "refusal"))
         )
 
-    def read(self, record: Record, unanswered: list[str], place: int) -> list[Turn]:
+    def read(self, record: JsonObject, unanswered: list[str], place: int) -> list[RoleAndParts]:
         if record["role"] in ("tool", "function"):
             return [("tool", (_result(record, unanswered),))]
         parts = _parts(content_of(record))
@@ -58,25 +56,25 @@ class OpenAI(Form):
         unanswered[:] = [call.id for call in calls]
         return [("assistant", (*parts, *calls))]
 
-    def write(self, group: Sequence[Message]) -> Record:
+    def write(self, group: Sequence[Message]) -> JsonObject:
         [message] = group
         if result := message.result:
             attached = any(isinstance(part, Attachment) for part in result.content)
             content = _content(result.content) if attached else message.text
             return {"role": "tool", "tool_call_id": result.call_id, "content": content}
-        record: Record = {"role": message.role, "content": _content(message.parts)}
+        record: JsonObject = {"role": message.role, "content": _content(message.parts)}
         if calls := message.calls:
             record["content"] = record["content"] or None
             record["tool_calls"] = [_call_record(call) for call in calls]
         return record
 
-    def fit(self, messages: Sequence[Message], settled: Container[str] = ()) -> list[Message]:
-        """A tool message takes one text, so attachments move to a user message after the run."""
+    def fit(self, messages: Sequence[Message], unchanged: Container[str] = ()) -> list[Message]:
+        """A tool message holds only text, so its attachments move to a user message that follows."""
         fitted: list[Message] = []
-        for _, run in groupby(super().fit(messages, settled), lambda message: message.role):
+        for _, run in groupby(super().fit(messages, unchanged), lambda message: message.role):
             moved: list[Part] = []
             for message in run:
-                result = None if message.id in settled else message.result
+                result = None if message.id in unchanged else message.result
                 if result and (files := [p for p in result.content if isinstance(p, Attachment)]):
                     moved += [Text(f"Attached to the result of {result.call_id}:"), *files]
                     text = Text(message.text or "The result is attached below.")
@@ -84,7 +82,7 @@ class OpenAI(Form):
                 elif result and len(result.content) > 1:
                     joined = replace(result, content=(Text(message.text),))
                     message = replace(message, parts=(joined,))
-                elif message.calls and message.id not in settled:
+                elif message.calls and message.id not in unchanged:
                     message = _with_calls_last(message)
                 fitted.append(message)
             if moved:
@@ -101,7 +99,7 @@ class OpenAI(Form):
             message.role != "tool" or part is message.result
         )
 
-    def request(self, messages: Sequence[Message], system: str | None) -> Record:
+    def request(self, messages: Sequence[Message], system: str | None) -> JsonObject:
         first = [{"role": "system", "content": system}] if system else []
         return {"messages": first + [self.write([message]) for message in messages]}
 
@@ -123,19 +121,14 @@ def _plain(item: Any) -> Text | Attachment | None:
         ):
             return Text(text)
         case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
-            return _attachment(url, None)
+            return from_data_url(url)
         case {"type": "file", "file": {"file_data": str(url), **rest}}:
-            return _attachment(url, rest.get("filename"))
+            name = rest.get("filename")
+            return from_data_url(url, name if isinstance(name, str) else None)
     return None
 
 
-def _attachment(url: str, name: object) -> Attachment | None:
-    if start := _DATA_URL.match(url):
-        return Attachment(start[1], url[start.end() :], name if isinstance(name, str) else None)
-    return None
-
-
-def _call(call: Any, spare_id: str) -> ToolCall:
+def _call(call: Any, fallback_id: str) -> ToolCall:
     match call:
         case {"function": {"name": str(name), **rest}}:
             arguments = rest.get("arguments") or {}
@@ -150,10 +143,10 @@ def _call(call: Any, spare_id: str) -> ToolCall:
         except ValueError:
             arguments = text
     # Ollama and chat templates give calls no ids, and pair results by order.
-    return ToolCall(str(call.get("id") or spare_id), name, arguments)
+    return ToolCall(str(call.get("id") or fallback_id), name, arguments)
 
 
-def _result(record: Record, unanswered: list[str]) -> ToolResult:
+def _result(record: JsonObject, unanswered: list[str]) -> ToolResult:
     call_id = str(record.get("tool_call_id") or next(iter(unanswered), ""))
     if not call_id:
         raise ValueError('it is a tool result with no "tool_call_id", and follows no call')
@@ -166,19 +159,19 @@ def _result(record: Record, unanswered: list[str]) -> ToolResult:
 
 
 def _with_calls_last(message: Message) -> Message:
-    """As the model will see it, so that `omni context` shows the same."""
+    """Orders the parts as the model will see them, so that `omni context` shows the same."""
     rest = (part for part in message.parts if not isinstance(part, ToolCall))
     calls = (replace(call, input=arguments_of(call)) for call in message.calls)
     return replace(message, parts=(*rest, *calls))
 
 
-def _call_record(call: ToolCall) -> Record:
+def _call_record(call: ToolCall) -> JsonObject:
     function = {"name": call.name, "arguments": json.dumps(arguments_of(call), ensure_ascii=False)}
     return {"id": call.id, "type": "function", "function": function}
 
 
 def _content(parts: tuple[Part, ...]) -> str | list[Any]:
-    """A string where that will do, since some servers take nothing else."""
+    """Returns a plain string where possible, since some servers accept nothing else."""
     match [part for part in parts if isinstance(part, Text | Attachment | Opaque)]:
         case []:
             return ""
@@ -193,7 +186,7 @@ def _item(part: Text | Attachment | Opaque) -> Any:
         return {"type": "text", "text": part.text}
     if isinstance(part, Opaque):
         return part.data
-    url = f"data:{part.media_type};base64,{part.data}"
+    url = data_url(part)
     if part.media_type.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": url}}
     return {"type": "file", "file": {"filename": part.name or "document.pdf", "file_data": url}}

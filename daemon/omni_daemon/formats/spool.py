@@ -1,4 +1,4 @@
-"""Room for the entries of a file that is too large to hold in memory."""
+"""Holding the entries of a file that is too large for memory."""
 
 import os
 import tempfile
@@ -22,7 +22,7 @@ def entries_for(path: Path) -> MutableSequence[Entry]:
 
 
 class Spool(MutableSequence[Entry]):
-    """A list, without slices, whose entries are lines in a file that has no name."""
+    """A list that keeps its entries as lines in a temporary file. It does not support slices."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the list)

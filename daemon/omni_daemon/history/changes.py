@@ -1,4 +1,4 @@
-"""Changed copies of a message. Each keeps the id; a caller that stores one gives it a new id."""
+"""Edited and trimmed copies of a message. A copy keeps the id until a caller stores it."""
 
 from msgspec.structs import replace
 
@@ -21,18 +21,22 @@ TRIM_CHARACTERS = 800
 
 
 def is_bound(part: Part) -> bool:
-    """Whether the part is valid only after the exact history that it was made after."""
+    """Says whether the part is bound to its history, as signed reasoning is.
+
+    A provider accepts such a part only after exactly the messages that it was made after.
+    """
     return isinstance(part, Thinking) or (isinstance(part, Opaque) and part.about is None)
 
 
 def unbound(message: Message) -> Message:
+    """Returns the message without the parts that are bound to its history."""
     if not any(map(is_bound, message.parts)):
         return message
     return replace(message, parts=tuple(part for part in message.parts if not is_bound(part)))
 
 
 def edited(message: Message, text: str, role: Role) -> Message:
-    """With other text. Calls and attachments stay wherever the role allows them."""
+    """Replaces the text. Tool calls and attachments stay wherever the new role allows them."""
     words = (Text(text),) if text.strip() else ()
     result = message.result
     held = result.content if result else message.parts
@@ -60,6 +64,7 @@ def edited(message: Message, text: str, role: Role) -> Message:
 
 
 def two_ends(text: str, keep: int) -> str:
+    """Shortens a text to about `keep` characters by cutting out its middle."""
     half = keep // 2
     # The margin makes a second trim change nothing.
     if len(text) <= keep + 60:
@@ -68,7 +73,7 @@ def two_ends(text: str, keep: int) -> str:
 
 
 def trimmed(message: Message, keep: int) -> Message:
-    """With only the two ends of a long tool output, and without attachments."""
+    """Keeps only the two ends of a long tool output, and removes attachments."""
     result = _trimmed(message, keep, "[attachment removed]")
     # An attached file can be shorter than the words that say it is gone.
     return result if tokens_of(result) <= tokens_of(message) else _trimmed(message, keep, "…")

@@ -30,51 +30,58 @@ class ChainEntry(Struct):
 
     entry: Entry
     intact: bool
-    """All before it, back to the last clear, is as it was when the entry was made."""
+    """Everything before it, back to the last clear, is as it was when the entry was made."""
     count: int
     """How many messages the chain has up to and including this place."""
 
 
 class Context(Struct):
+    """What the model gets."""
+
     messages: list[Message]
     notes: list[Note]
-    """What is left out or stood in for, and why."""
+    """These tell the user what is left out or replaced, and why."""
     new_cut: Cut | None
-    """A cut that was needed. Appending it to the history keeps it in place for later turns."""
+    """This is set if the history had to be cut. Storing it keeps the cut in place for later turns.
+    """
 
 
 def derive(
-    links: Iterable[ChainEntry], engine: str, window: int, prompt: Message | None = None
+    chain: Iterable[ChainEntry], engine: str, window: int, prompt: Message | None = None
 ) -> Context:
-    """The context for an engine of that kind, leaving room for `prompt` to follow it."""
+    """Returns the context for an engine of this kind, whose model takes `window` tokens.
+
+    It leaves room for `prompt`, but does not include it.
+    """
     messages: list[Message] = []
     notes: _Notes = {}
-    # False once the model would get more than it did when the later messages were made.
+    # This turns false once a cut or a summary is ignored. The model then gets more than it did
+    # when the later messages were made, so their reasoning is no longer valid.
     as_made = True
-    for link in links:
-        match entry := link.entry:
+    for item in chain:
+        match entry := item.entry:
             case Message():
                 messages.append(
-                    entry if link.intact and as_made else _without_reasoning(entry, notes)
+                    entry if item.intact and as_made else _without_reasoning(entry, notes)
                 )
             case Clear():
                 messages, as_made = [], True
-                notes = {"clear": f"The {link.count} messages before /clear are left out."}
-            case Compaction() if _can_read(engine if link.intact else "", entry):
-                keep = link.intact and as_made
+                notes = {"clear": f"The {item.count} messages before /clear are left out."}
+            case Compaction() if _can_read(engine if item.intact else "", entry):
+                keep = item.intact and as_made
                 messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]
                 notes.pop("cut", None)
                 notes["compaction"] = (
-                    f"A summary stands in for the history up to message {link.count - 1}."
+                    f"A summary stands in for the history up to message {item.count - 1}."
                 )
             case Cut() if window <= entry.window:
                 messages = _cut(messages, entry, notes)
             case Cut() | Compaction():
                 as_made = False
     messages = _for_engine(messages, engine, prompt, notes)
-    messages, stand_ins, orphans = paired(messages)
-    if stand_ins:
-        notes["stand-in"] = f"Tool calls with no result get a placeholder: {stand_ins}."
+    messages, placeholders, orphans = paired(messages)
+    if placeholders:
+        notes["stand-in"] = f"Tool calls with no result get a placeholder: {placeholders}."
     if orphans:
         notes["orphan"] = f"Tool results with no call are left out: {orphans}."
     if new_cut := cut_to_fit(messages, window, prompt):
@@ -102,7 +109,7 @@ def _without_reasoning(message: Message, notes: _Notes) -> Message:
 
 
 def _can_read(engine: str, compaction: Compaction) -> bool:
-    """Another engine or login cannot read an encrypted summary, and gets all it covers."""
+    """An encrypted summary can be read only by the engine and login that made it."""
     return not any(
         message.engine != engine and all(isinstance(part, Opaque) for part in message.parts)
         for message in compaction.replacement
@@ -112,6 +119,7 @@ def _can_read(engine: str, compaction: Compaction) -> bool:
 def _for_engine(
     messages: list[Message], engine: str, prompt: Message | None, notes: _Notes
 ) -> list[Message]:
+    """Removes the parts that this engine must not get, and the messages that are then empty."""
     present = {None, prompt and prompt.id, *(message.id for message in messages)}
 
     def is_sent(part: Part, maker: str | None) -> bool:

@@ -14,7 +14,7 @@ TITLE_WIDTH = 60
 class Conversation(Struct, kw_only=True):
     entries: MutableSequence[Entry]
     source_id: str | None = None
-    """The engine's own id for it."""
+    """The id that the engine gave the conversation."""
     engine: str | None = None
     model: str | None = None
     title: str | None = None
@@ -26,7 +26,7 @@ class Conversation(Struct, kw_only=True):
 
 
 def title_from(entries: Iterable[Entry]) -> str:
-    """The first line of the first prompt that is no command."""
+    """Returns the first line of the first prompt that is not a slash command."""
     prompts = (each for each in entries if isinstance(each, Message) and each.role == "user")
     typed = (prompt.own_text for prompt in prompts if not prompt.synthetic)
     return first_line(
@@ -35,5 +35,5 @@ def title_from(entries: Iterable[Entry]) -> str:
 
 
 def stable_id(*identity: object) -> str:
-    """A message id that is the same each time its record is read, so a new import finds it."""
+    """Makes a message id that depends only on `identity`, so that a second import finds it again."""
     return "m" + blake2b(repr(identity).encode(), digest_size=8).hexdigest()

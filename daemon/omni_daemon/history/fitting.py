@@ -12,7 +12,11 @@ _TRIM_STEPS = (32_000, 8_000, 2_000, 400)
 
 
 def cut_to_fit(messages: Sequence[Message], window: int, prompt: Message | None) -> Cut | None:
-    """Keeps the most recent whole turns that fit beside the prompt. None if all of it fits."""
+    """Returns a cut that keeps the latest whole turns, or None if the whole history fits.
+
+    If even the last turn is too large, its tool outputs are trimmed. If that is not enough, only
+    the prompt is sent.
+    """
     reserved = tokens_of(prompt) if prompt else 0
     sizes = list(map(tokens_of, messages))
     if not messages or sum(sizes) + reserved <= window:
@@ -38,6 +42,7 @@ def cut_to_fit(messages: Sequence[Message], window: int, prompt: Message | None)
 
 
 def after_cut(messages: Sequence[Message], cut: Cut) -> list[Message]:
+    """Returns the messages that the cut lets through, without their reasoning."""
     ids = [message.id for message in messages]
     kept = messages[ids.index(cut.first) :] if cut.first in ids else []
     return [

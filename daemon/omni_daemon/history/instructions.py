@@ -1,7 +1,7 @@
-"""Telling an engine's own instructions from the conversation.
+"""Removing an engine's own instructions, such as CLAUDE.md, from a conversation.
 
-They are private to one person and one machine, and each engine adds the present ones by itself.
-So they neither leave in an export nor come in with an import.
+They are private to one person and one machine, and each engine adds the current ones by itself. So
+they are left out of exports and of imports.
 """
 
 import re
@@ -28,16 +28,16 @@ _OF_THE_CONVERSATION = MENTIONS | {
     "thinking_stripped",
 }
 
-# What Claude Code and Gemini CLI append to a tool's result.
+# Claude Code and Gemini CLI append instructions to a tool's result between these markers.
 _APPENDED = (
     ("\n<system-reminder>", "</system-reminder>"),
     ("<hook_context>", "</hook_context>"),
     ("--- Newly Discovered Project Context ---", "--- End Project Context ---"),
 )
-# A trim may have cut the beginning of Gemini's away.
+# A trim may have removed Gemini's opening marker.
 _TRIMMED_CONTEXT = re.compile(r"(?s)(?<= trimmed …\]\n).*--- End Project Context ---\Z")
 _REMINDERS = re.compile(r"\A(?:\s*<system-reminder>.*?</system-reminder>)+\s*", re.DOTALL)
-# How Claude Code and Codex begin what a hook says in the user's name.
+# Claude Code and Codex begin a hook's output like this when they send it as a user message.
 _FROM_A_HOOK = re.compile(r"\w+ hook feedback:|<hook_prompt")
 
 

@@ -13,11 +13,12 @@ _MOST_LINES = 20
 
 
 def unlisted(plan: Parsed, count: int) -> set[int]:
+    """Returns the indexes of the messages that have no line in the plan."""
     return set(range(count)).difference(step.index for step in plan.steps)
 
 
-def require_meant(plan: Parsed, messages: Sequence[Row], was_offered: bool) -> None:
-    """Refuses a plan that seems to expect the messages without a line to stay.
+def refuse_accidental_drops(plan: Parsed, messages: Sequence[Row], was_offered: bool) -> None:
+    """Refuses a plan whose author seems to expect the unlisted messages to stay.
 
     `was_offered` says that the author began with the full plan, as in the editor.
     """
@@ -26,7 +27,7 @@ def require_meant(plan: Parsed, messages: Sequence[Row], was_offered: bool) -> N
     missing = unlisted(plan, len(messages)) - plan.commented
     dropped = {step.index for step in plan.steps if step.verb == "drop"}
     missing -= {result for result, call in callers(messages).items() if call in dropped}
-    if missing and (doubt := _doubt(plan, missing, len(messages), was_offered)):
+    if missing and (doubt := _reason_for_doubt(plan, missing, len(messages), was_offered)):
         spans = list(_spans(sorted(missing)))
         raise OmniError(
             "usage",
@@ -37,7 +38,10 @@ def require_meant(plan: Parsed, messages: Sequence[Row], was_offered: bool) -> N
         )
 
 
-def _doubt(plan: Parsed, missing: Collection[int], count: int, was_offered: bool) -> str | None:
+def _reason_for_doubt(
+    plan: Parsed, missing: Collection[int], count: int, was_offered: bool
+) -> str | None:
+    """Completes the sentence "The plan ...", or returns None if the drops look intended."""
     verbs = {step.verb for step in plan.steps}
     is_mostly_missing = len(missing) > len(plan.steps)
     if plan.ends_mid_line and count - 1 in missing:
@@ -60,14 +64,14 @@ def _doubt(plan: Parsed, missing: Collection[int], count: int, was_offered: bool
 
 
 def _completed(steps: Sequence[Step], missing: Iterable[int]) -> list[str]:
-    """The plan's lines, with each missing message picked where it now is."""
-    waiting = sorted(missing, reverse=True)
+    """Returns the plan's lines, with a `pick` added for each missing message."""
+    pending = sorted(missing, reverse=True)
     merged: list[tuple[str, str, int]] = []
     for step in steps:
-        while waiting and waiting[-1] < step.index:
-            merged.append(("pick", "", waiting.pop()))
+        while pending and pending[-1] < step.index:
+            merged.append(("pick", "", pending.pop()))
         merged.append((step.verb, f" [{step.role}]" if step.verb == "edit" else "", step.index))
-    merged += [("pick", "", index) for index in reversed(waiting)]
+    merged += [("pick", "", index) for index in reversed(pending)]
     return [
         f"{verb} {span}{role}"
         for (verb, role), run in groupby(merged, lambda item: item[:2])

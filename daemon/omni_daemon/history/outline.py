@@ -1,4 +1,4 @@
-"""A history without its bodies, which is all that planning an edit needs."""
+"""An outline is a history without the entries' bodies. Planning an edit needs no more."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,16 +21,18 @@ ROLES = ("user", "assistant", "tool")
 
 
 class Row(Struct, gc=False):
+    """What an outline knows of one entry."""
+
     key: int
-    """Where the entry's body is found."""
+    """The entry's id in the store."""
     kind: str
-    """A role, or clear, compaction, cut, aside or note."""
-    tokens: int
-    calls: str
+    """A message's role, or else clear, compaction, cut, aside or note."""
+    tokens: int = 0
+    calls: str = ""
     """The ids of the tool calls that it makes or answers, one a line."""
-    preview: str
+    preview: str = ""
     intact: int = 1
-    """As `Link.intact`."""
+    """See `ChainEntry.intact`."""
 
 
 def row_of(entry: Entry, key: int) -> Row:
@@ -45,25 +47,13 @@ def row_of(entry: Entry, key: int) -> Row:
                 preview=_preview(entry),
             )
         case Clear():
-            return Row(key=key, kind="clear", tokens=0, calls="", preview="")
+            return Row(key=key, kind="clear")
         case Compaction():
-            return Row(
-                key=key,
-                kind="compaction",
-                tokens=total_tokens(entry.replacement),
-                calls="",
-                preview="",
-            )
+            return Row(key=key, kind="compaction", tokens=total_tokens(entry.replacement))
         case Cut():
-            return Row(key=key, kind="cut", tokens=0, calls="", preview="")
+            return Row(key=key, kind="cut")
         case Note():
-            return Row(
-                key=key,
-                kind="aside" if entry.kind == "aside" else "note",
-                tokens=0,
-                calls="",
-                preview="",
-            )
+            return Row(key=key, kind="aside" if entry.kind == "aside" else "note")
 
 
 def _preview(message: Message) -> str:
@@ -89,7 +79,7 @@ def message_of(row: Row, load: Callable[[Row], Entry]) -> Message:
 
 
 def context_tokens(rows: Sequence[Row]) -> int:
-    """The size of the context before any cut."""
+    """Estimates the size of the context, ignoring cuts."""
     total = 0
     for row in reversed(rows):
         total += row.tokens
@@ -99,7 +89,7 @@ def context_tokens(rows: Sequence[Row]) -> int:
 
 
 def callers(messages: Sequence[Row]) -> dict[int, int]:
-    """For the index of each tool result, the index of the reply that called for it."""
+    """Maps the index of each tool result to the index of the reply that made the call."""
     made_at: dict[str, int] = {}
     found = {}
     for index, row in enumerate(messages):

@@ -1,4 +1,4 @@
-"""Every tool call has exactly one result, straight after it. Providers refuse anything else."""
+"""Giving each tool call exactly one result, straight after it, as providers require."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,16 +10,17 @@ REMOVED = "[result removed]"
 INTERRUPTED = "[interrupted before the tool finished]"
 
 
-def stand_in(caller: Message, call_id: str, repeat: int, text: str) -> Message:
+def placeholder(caller: Message, call_id: str, repeat: int, text: str) -> Message:
+    """Makes a result for a call that has none. `repeat` tells calls with the same id apart."""
     result = ToolResult(call_id, (Text(text),), is_error=text == INTERRUPTED)
     own_id = stable_id(caller.id, call_id, repeat)
     return Message("tool", (result,), id=own_id, time=caller.time, synthetic=True)
 
 
 def unanswered(messages: Sequence[Message]) -> list[tuple[Message, str, int]]:
-    """The calls that have no result: each one's message, its id, and which use of that id it is.
+    """Lists the calls that have no result, each as its message, its id and a repeat number.
 
-    Some servers give parallel calls one id.
+    The number is needed because some servers give parallel calls the same id.
     """
     waiting: defaultdict[str, list[Message]] = defaultdict(list)
     for message in messages:
@@ -31,7 +32,7 @@ def unanswered(messages: Sequence[Message]) -> list[tuple[Message, str, int]]:
 
 
 def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
-    """The mended history, how many stand-ins it needed, and how many results had no call."""
+    """Returns the repaired history, the count of placeholders added and that of results removed."""
     exchanges: list[list[Message]] = []
     waiting: defaultdict[str, list[list[Message]]] = defaultdict(list)
     orphans = 0
@@ -48,5 +49,8 @@ def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
     for exchange in exchanges:
         mended += exchange
         if exchange[0].calls:
-            mended += [stand_in(*call, REMOVED) for call in unanswered(exchange)]
+            mended += [
+                placeholder(caller, call_id, repeat, REMOVED)
+                for caller, call_id, repeat in unanswered(exchange)
+            ]
     return mended, len(mended) - len(messages) + orphans, orphans

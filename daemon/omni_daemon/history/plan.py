@@ -13,10 +13,10 @@ from omni_protocol.errors import OmniError
 _VERBS = {
     form: verb for verb in ("pick", "edit", "drop", "trim", "squash") for form in (verb, verb[0])
 }
-# What could be a second index must not pass for the text, or its message would be dropped.
+# In `pick 0 1`, the 1 must be an error. Read as the preview, it would silently drop message 1.
 _INDEXES = r"([0-9]{1,9})(?:\s*[-–]\s*([0-9]{1,9}))?(?=\s*$|\s*\[|\s+[^-–,.0-9\s])"
 _LINE = re.compile(rf"(\S+)\s*(?:{_INDEXES})?\s*(?:\[([^\]]*)\])?\s*(.*)")
-_MARKS = {
+_DIVIDERS = {
     "clear": "# ---- /clear: the model gets only what follows ----",
     "compaction": "# ---- compacted: a summary stands in for the above, unless you edit it ----",
 }
@@ -35,11 +35,13 @@ _LEGEND = """
 """
 _VERSION = re.compile(r"^# Made for history (\w+)\s*$", re.MULTILINE)
 _LEGEND_LINE = re.compile(r"^# (p, pick |Made for history )", re.MULTILINE)
-# Enough to fix a plan by, when a whole wrong file was given.
+# If the wrong file was given as a plan, every line is an error, so the list is cut short.
 _MOST_ERRORS = 100
 
 
 class Step(Struct, gc=False):
+    """What a plan says to do with one message. A line with a range gives a step for each."""
+
     verb: str
     index: int
     role: str
@@ -47,16 +49,20 @@ class Step(Struct, gc=False):
 
 
 class Parsed(Struct, kw_only=True):
+    """A plan that has passed every check, and the clues that `omissions` needs."""
+
     steps: list[Step]
     notices: list[str]
     commented: set[int] = set()
     """The messages whose lines are commented out."""
     is_copied: bool = False
-    """Some line still has the text that `render` gave it."""
+    """At least one line still has the preview that `render` gave it."""
     has_legend: bool = False
     ends_mid_line: bool = False
+    """The last line stops inside its preview, so the text was probably cut off."""
 
     def squashes(self) -> list[list[int]]:
+        """Returns the indexes in each run of `squash` lines. Each run becomes one summary."""
         runs = groupby(self.steps, attrgetter("verb"))
         return [[step.index for step in run] for verb, run in runs if verb == "squash"]
 
@@ -66,6 +72,7 @@ def _label(row: Row) -> str:
 
 
 def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> str:
+    """Writes a plan that picks every message, but trims tool results over `trim_over` tokens."""
     lines = []
     index = 0
     for row in rows:
@@ -73,21 +80,21 @@ def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> s
             is_large = trim_over is not None and row.kind == "tool" and row.tokens > trim_over
             lines.append(f"{'trim' if is_large else 'pick'} {index} [{row.kind}] {_label(row)}\n")
             index += 1
-        elif row.kind in _MARKS:
-            lines.append(_MARKS[row.kind] + "\n")
+        elif row.kind in _DIVIDERS:
+            lines.append(_DIVIDERS[row.kind] + "\n")
     return "".join(lines) + _LEGEND.format(
         count=index, tokens=context_tokens(rows), version=version
     )
 
 
 def version_in(text: str) -> str | None:
-    """A saved plan says which history its indexes count in, so it cannot drop later messages."""
+    """Returns the history that a saved plan was made for, so that later messages are not dropped."""
     match = _VERSION.search(text)
     return match[1] if match else None
 
 
 def parse(text: str, rows: Sequence[Row]) -> Parsed:
-    """Raises one error that lists every fault."""
+    """Reads a plan. If it is wrong, raises one error that lists every mistake."""
     messages = messages_in(rows)
     steps: list[Step] = []
     errors: list[tuple[int, str]] = []
@@ -107,7 +114,7 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
         word, first, last, role, label = match.groups()
         verb, role = _VERBS.get(word.lower()), role and role.strip().lower()
         indexes = range(int(first), int(last or first) + 1) if first else None
-        faults = list(_faults(word, verb, indexes, role, messages))
+        faults = list(_line_errors(word, verb, indexes, role, messages))
         if indexes and indexes[-1] < len(messages):
             if (again := next((i for i in indexes if i in first_seen), None)) is not None:
                 faults.append(f"message {again} is already on line {first_seen[again]}")
@@ -115,7 +122,10 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
                 first_seen.update(dict.fromkeys(indexes, number))
         errors += [(number, fault) for fault in faults]
         if verb and indexes and not faults:
-            steps += [Step(verb, i, role or messages[i].kind, number) for i in indexes]
+            steps += [
+                Step(verb=verb, index=i, role=role or messages[i].kind, line=number)
+                for i in indexes
+            ]
             rendered = _label(messages[indexes[0]]) if label and not last else None
             if rendered == label:
                 parsed.is_copied = True
@@ -123,8 +133,8 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
                 typed_over.append(number)
             elif number == len(lines) and parsed.is_copied and label:
                 parsed.ends_mid_line = bool(rendered and rendered.startswith(label))
-    errors += _crossings(steps, rows)
-    errors += _parted_results(steps, messages)
+    errors += _crossing_errors(steps, rows)
+    errors += _separated_results(steps, messages)
     if errors:
         listing = "".join(f"\n  line {number}: {fault}" for number, fault in sorted(errors))
         raise OmniError("usage", f"The plan has errors, and nothing was changed:{listing}")
@@ -137,14 +147,14 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
 
 
 def _commented_out(line: str, count: int) -> range:
-    """The messages of a `pick` line behind a #. Any other line was only switched off."""
+    """Returns the indexes of a commented-out `pick`, whose messages are meant to be dropped."""
     match = _LINE.match(line.strip().lstrip("#").strip())
     if not match or not match[2] or _VERBS.get(match[1].lower()) != "pick":
         return range(0)
     return range(int(match[2]), min(int(match[3] or match[2]) + 1, count))
 
 
-def _faults(
+def _line_errors(
     word: str, verb: str | None, indexes: range | None, role: str | None, messages: Sequence[Row]
 ) -> Iterator[str]:
     if verb is None:
@@ -166,14 +176,14 @@ def _faults(
         yield "only the result of a call can have the role tool"
 
 
-def _crossings(steps: Sequence[Step], rows: Sequence[Row]) -> Iterator[tuple[int, str]]:
-    """Whatever would carry words across a /clear or a summary, where they would be lost."""
-    marks = _marks(rows)
-    if not marks:
+def _crossing_errors(steps: Sequence[Step], rows: Sequence[Row]) -> Iterator[tuple[int, str]]:
+    """Finds the moves and squashes that cross a /clear or a summary, where text would be lost."""
+    dividers = _dividers(rows)
+    if not dividers:
         return
 
     def between(first: int, last: int) -> list[tuple[int, str]]:
-        return [(at, kind) for at, kind in marks if first < at <= last]
+        return [(at, kind) for at, kind in dividers if first < at <= last]
 
     for earlier, step in pairwise(step for step in steps if step.verb != "drop"):
         if step.index < earlier.index and (crossed := between(step.index, earlier.index)):
@@ -184,14 +194,14 @@ def _crossings(steps: Sequence[Step], rows: Sequence[Row]) -> Iterator[tuple[int
             continue
         run = list(group)
         first, last = min(step.index for step in run), max(step.index for step in run)
-        clears = [at for at, kind in marks if kind == "clear"]
+        clears = [at for at, kind in dividers if kind == "clear"]
         start = max((at for at in clears if at <= first), default=0)
         end = min((at for at in clears if at > first), default=None)
         if end is not None and end <= last:
             fault = f"a squash cannot cross the /clear before message {end}; squash one side of it"
             yield run[0].line, fault
             continue
-        ahead = takewhile(lambda mark: mark[1] != "clear", between(first, len(rows)))
+        ahead = takewhile(lambda divider: divider[1] != "clear", between(first, len(rows)))
         covered = max((at for at, _ in ahead), default=0)
         # A squash of all that the summary covers takes its place.
         if covered and not (first == start and last >= covered - 1):
@@ -202,31 +212,32 @@ def _crossings(steps: Sequence[Step], rows: Sequence[Row]) -> Iterator[tuple[int
             yield run[0].line, fault
 
 
-def _marks(rows: Sequence[Row]) -> list[tuple[int, str]]:
-    """Each clear and compaction, with the index of the message that follows it."""
-    marks, index = [], 0
+def _dividers(rows: Sequence[Row]) -> list[tuple[int, str]]:
+    """Lists each clear and compaction, with the index of the message that follows it."""
+    dividers, index = [], 0
     for row in rows:
         if row.kind in ROLES:
             index += 1
-        elif row.kind in _MARKS:
-            marks.append((index, row.kind))
-    return marks
+        elif row.kind in _DIVIDERS:
+            dividers.append((index, row.kind))
+    return dividers
 
 
-def _parted_results(steps: Sequence[Step], messages: Sequence[Row]) -> Iterator[tuple[int, str]]:
+def _separated_results(steps: Sequence[Step], messages: Sequence[Row]) -> Iterator[tuple[int, str]]:
+    """Finds the tool results that the plan moves away from their calls."""
     kept = [step for step in steps if step.verb != "drop"]
     in_order = sorted(kept, key=attrgetter("index"))
     if kept == in_order:
         return
     caller_of = callers(messages)
-    already = {step.index for step in _strays(in_order, caller_of)}
-    for step in _strays(kept, caller_of):
+    already = {step.index for step in _results_out_of_place(in_order, caller_of)}
+    for step in _results_out_of_place(kept, caller_of):
         if step.index not in already:
             caller = caller_of[step.index]
             yield step.line, f"result {step.index} must directly follow its call, message {caller}"
 
 
-def _strays(steps: Sequence[Step], caller_of: dict[int, int]) -> Iterator[Step]:
+def _results_out_of_place(steps: Sequence[Step], caller_of: dict[int, int]) -> Iterator[Step]:
     present = {step.index for step in steps}
     leader = None
     for step in steps:

@@ -1,4 +1,4 @@
-"""Carrying out a checked plan."""
+"""Carrying out a checked plan. This computes the new history, and stores nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.history import boundaries
-from omni_daemon.history.boundaries import Load, Successors
+from omni_daemon.history import summaries_and_cuts
 from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed
 from omni_daemon.history.outline import (
     ROLES,
@@ -21,25 +20,27 @@ from omni_daemon.history.outline import (
     row_of,
 )
 from omni_daemon.history.plan import Parsed
+from omni_daemon.history.summaries_and_cuts import Load, Successors
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Compaction, Cut, Entry, Message, Role, Text, new_message_id
 
 _NOTES = ("note", "aside")
-_BOUNDARIES = ("compaction", "cut")
+_SUMMARY_OR_CUT = ("compaction", "cut")
 # A summary cannot be much shorter than a few sentences, however little it replaces.
 _SHORT_SUMMARY_TOKENS = 100
 
 
 class Rewritten(Struct, kw_only=True):
     rows: list[Row]
-    """The new history. A negative key is one of `made`."""
+    """The new history. A row with a negative key describes an entry in `made`."""
     made: dict[int, Entry]
+    """The new entries, which are not stored yet."""
     replaces: dict[str, str]
-    """For the id of an edited or trimmed message, the id of its original."""
+    """Maps the id of each edited or trimmed message to the id of its original."""
     shared: int
-    """How many leading rows are as before."""
+    """How many rows at the start are unchanged."""
     fates: dict[int, str]
-    """What happened to each message that is not simply kept, by its old index."""
+    """Maps the old index of each changed message to dropped, edited, trimmed, squashed or moved."""
     notices: list[str]
 
     @property
@@ -56,6 +57,7 @@ class Rewritten(Struct, kw_only=True):
 def rewrite(
     rows: Sequence[Row], plan: Parsed, texts: Mapping[int, str], load_stored: Load
 ) -> Rewritten:
+    """`texts` has the new text of each edit and the summary of each squash, by message index."""
     result = Rewritten(rows=[], made={}, replaces={}, shared=0, fates={}, notices=[])
 
     def load(row: Row) -> Entry:
@@ -69,7 +71,7 @@ def rewrite(
     for index in _moved(list(placed)):
         result.fates.setdefault(index, "moved")
     result.fates = dict(sorted(result.fates.items()))
-    carried = _carry_boundaries(rows, plan, placed, load, result)
+    carried = _carry_summaries_and_cuts(rows, plan, placed, load, result)
     result.rows = _mark_changes(rows, _with_other_rows(rows, placed), carried)
     pairs = enumerate(zip(rows, result.rows, strict=False))
     result.shared = next(
@@ -86,7 +88,7 @@ def _carry_out(
     load: Load,
     result: Rewritten,
 ) -> dict[int, Row]:
-    """The messages in their new order, by their old index."""
+    """Returns the remaining messages in their new order, keyed by their old index."""
     run_starts = {run[0] for run in plan.squashes()}
     placed = {}
     for step in plan.steps:
@@ -126,13 +128,15 @@ def _summary(index: int, text: str) -> Message:
 
 
 def _drop_orphans(messages: Sequence[Row], placed: dict[int, Row], result: Rewritten) -> None:
+    """Drops the tool results whose calls are gone, and counts the calls whose results are."""
     orphans, lost = [], 0
     for index, caller in callers(messages).items():
         is_called = caller in placed and placed[caller].kind == "assistant" and placed[caller].calls
         is_answered = index in placed and placed[index].kind == "tool"
         if is_answered and not is_called:
             orphans.append(index)
-        lost += bool(is_called and not is_answered)
+        elif is_called and not is_answered:
+            lost += 1
     for index in orphans:
         result.fates[index] = "dropped"
         del placed[index]
@@ -143,7 +147,7 @@ def _drop_orphans(messages: Sequence[Row], placed: dict[int, Row], result: Rewri
 
 
 def _moved(order: list[int]) -> list[int]:
-    """The messages that now come after one that used to follow them."""
+    """Returns the messages that now come after one that used to follow them."""
     if order == sorted(order):
         return []
     return [index for index, top in zip(order, accumulate(order, max), strict=True) if index < top]
@@ -168,14 +172,14 @@ def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
     return merged + messages[start:]
 
 
-def _carry_boundaries(
+def _carry_summaries_and_cuts(
     rows: Sequence[Row], plan: Parsed, placed: dict[int, Row], load: Load, result: Rewritten
 ) -> dict[int, Row | None]:
-    """What becomes of each summary and cut that follows a change, by the `id` of its row.
+    """Decides what replaces each summary and cut that follows a change, keyed by `id(row)`.
 
-    None voids it, which is how the model gets to see an edit or a move behind it.
+    None means that it is voided, so that the model gets to see an edit or a move before it.
     """
-    if not any(row.kind in _BOUNDARIES for row in rows):
+    if not any(row.kind in _SUMMARY_OR_CUT for row in rows):
         return {}
     carried: dict[int, Row | None] = {}
     successors = _successors(messages_in(rows), plan, placed, load, result)
@@ -188,25 +192,28 @@ def _carry_boundaries(
                 fates.add(fate)
         elif row.kind == "clear":
             fates, summary = set(), None
-        elif row.kind in _BOUNDARIES and fates:
+        elif row.kind in _SUMMARY_OR_CUT and fates:
             entry, carried[id(row)] = load(row), None
             if isinstance(entry, Compaction):
                 summary = row, set(fates)
             # A cut may start at a summary, and so cannot outlast it.
-            is_baseless = isinstance(entry, Cut) and summary and not carried[id(summary[0])]
-            if is_baseless or fates & {"edited", "moved"}:
+            lost_its_summary = isinstance(entry, Cut) and summary and not carried[id(summary[0])]
+            if lost_its_summary or fates & {"edited", "moved"}:
                 continue
             if isinstance(entry, Cut):
-                new: Entry = boundaries.carried_cut(entry, rows[:at], load, successors)
+                new: Entry = summaries_and_cuts.carried_cut(entry, rows[:at], load, successors)
             elif isinstance(entry, Compaction) and "squashed" not in fates:
-                new = boundaries.carried_compaction(entry, successors)
+                new = summaries_and_cuts.carried_compaction(entry, successors)
             else:
                 continue
             carried[id(row)] = row if new == entry else replace(result.make(new), intact=row.intact)
-    return _settle_summary(rows, placed, carried, *summary, load, result) if summary else carried
+    if not summary:
+        return carried
+    last, fates_before = summary
+    return _keep_or_void_summary(rows, placed, carried, last, fates_before, load, result)
 
 
-def _settle_summary(
+def _keep_or_void_summary(
     rows: Sequence[Row],
     placed: dict[int, Row],
     carried: dict[int, Row | None],
@@ -215,14 +222,14 @@ def _settle_summary(
     load: Load,
     result: Rewritten,
 ) -> dict[int, Row | None]:
-    """Says what became of the summary that the model gets, after these changes behind it."""
+    """Decides whether the last summary stays, given the `fates` before it, and tells the user."""
     if carried[id(summary)] and "dropped" in fates:
         # The summary may tell of what was dropped, so it goes if that costs nothing.
         voided: dict[int, Row | None] = dict.fromkeys(carried)
         without = _mark_changes(rows, _with_other_rows(rows, placed), voided)
         is_cut = any(row.kind == "cut" for row in rows)
         may_fit = not is_cut and context_tokens(without) <= context_tokens(rows)
-        if may_fit and not boundaries.has_grown(rows, without, load):
+        if may_fit and not summaries_and_cuts.has_grown(rows, without, load):
             carried = voided
     if carried[id(summary)]:
         result.notices.append(
@@ -259,7 +266,7 @@ def _successors(
 def _mark_changes(
     old: Sequence[Row], new: list[Row], carried: Mapping[int, Row | None]
 ) -> list[Row]:
-    """From a change to the next fresh start, nothing is as it was when it was made."""
+    """Marks each row from a change up to the next clear as no longer intact."""
     spoken = [row for row in old if row.kind not in _NOTES]
     successor = {id(row): after for row, after in zip([None, *spoken], spoken, strict=False)}
     marked = []
@@ -285,13 +292,13 @@ def _mark_changes(
 def _require_shorter(
     rows: Sequence[Row], plan: Parsed, placed: dict[int, Row], load: Load, result: Rewritten
 ) -> None:
-    """Refuses a summary that is longer than what the model got in its place."""
+    """Refuses a squash whose summary is longer than what the model got before."""
     runs = plan.squashes()
     if not runs:
         return
     messages = messages_in(rows)
     only_shrinks = {"edited", "moved"}.isdisjoint(result.fates.values())
-    has_grown = only_shrinks and boundaries.has_grown(rows, result.rows, load)
+    has_grown = only_shrinks and summaries_and_cuts.has_grown(rows, result.rows, load)
     for run in runs:
         tokens = placed[run[0]].tokens
         is_longer = has_grown or tokens > sum(messages[index].tokens for index in run)

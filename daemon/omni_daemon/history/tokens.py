@@ -1,5 +1,6 @@
-"""Approximate sizes. No tokenizer fits every vendor, and four bytes a token is near for text."""
+"""Estimating sizes. No tokenizer fits every vendor, and text averages about four bytes a token."""
 
+import math
 from collections.abc import Iterable
 
 import msgspec
@@ -25,7 +26,7 @@ _DOCUMENT_BYTES_PER_TOKEN = 50
 def _tokens_of_part(part: Part) -> int:
     match part:
         case Text() | Thinking():
-            return -(-len(part.text.encode()) // BYTES_PER_TOKEN)
+            return math.ceil(len(part.text.encode()) / BYTES_PER_TOKEN)
         case ToolCall():
             return 1 + len(msgspec.json.encode((part.name, part.input))) // BYTES_PER_TOKEN
         case ToolResult():
@@ -35,7 +36,7 @@ def _tokens_of_part(part: Part) -> int:
         case Attachment():
             return max(_IMAGE_TOKENS, len(part.data) // _DOCUMENT_BYTES_PER_TOKEN)
         case Opaque():
-            return 0  # The engine's own prompt, for which `Adapter.window` leaves room.
+            return 0  # `Adapter.window` already leaves room for the engine's own items.
 
 
 def tokens_of(message: Message) -> int:

@@ -23,7 +23,7 @@ def _valid(word: str, length: int) -> str:
 def with_valid_tool_ids(
     context: Sequence[Message], id_length: int = 64, name_length: int = 64
 ) -> list[Message]:
-    """Also makes ids unique, and leaves valid ones alone. Each result must have a call."""
+    """Makes the ids valid and unique, and leaves good ones alone. Each result must have a call."""
     used: set[str] = set()
     renamed: defaultdict[str, deque[str]] = defaultdict(deque)
 

@@ -1,4 +1,4 @@
-"""What a person can see of a history. An export holds no more, and no more is taken from one."""
+"""The part of a history that a person can see. Only this part is exported or imported."""
 
 import json
 from collections import defaultdict
@@ -22,7 +22,7 @@ from omni_protocol.messages import (
 )
 
 Mentioned = Mapping[str, Iterable[Text | Attachment]]
-"""What each prompt named with `@`, by the prompt's id."""
+"""Maps a prompt's id to the files that it named with `@`."""
 
 _ENCRYPTED_SUMMARY = Note(
     "compaction", "An encrypted summary was left out, so the model gets the messages above."
@@ -32,7 +32,7 @@ _UNSEEN_BLOCKS = ("thinking", "redacted_thinking", "tool_result")
 
 
 def mentioned_in(entries: Iterable[Entry]) -> Mentioned:
-    """Claude Code files these with the reply, so they are collected before a prompt is shown."""
+    """Collects the `@` files, which Claude Code records with the reply and not with the prompt."""
     found: defaultdict[str, dict[Text | Attachment, None]] = defaultdict(dict)
     for entry in entries:
         for part in entry.parts if isinstance(entry, Message) else ():
@@ -56,7 +56,7 @@ def _attached(named: dict[str, Any]) -> Text | Attachment:
 
 
 def foreign_blocks(message: Message) -> Iterator[Opaque]:
-    """The content for which omni has no part, such as an image's address. It is shown as JSON."""
+    """Yields the content that omni has no part type for, such as an image's URL."""
     for part in message.parts:
         match part:
             # Codex has no such blocks, and would take the fields of one for its own.
@@ -66,7 +66,7 @@ def foreign_blocks(message: Message) -> Iterator[Opaque]:
 
 
 def in_plain_words(message: Message) -> Message:
-    """Format 1 of the store and of exports holds Claude Code's commands in its markup."""
+    """Removes Claude Code's markup from commands, which format 1 of the store and exports has."""
     if message.role != "user" or message.engine != "claude":
         return message
     parts = (
@@ -76,13 +76,15 @@ def in_plain_words(message: Message) -> Message:
     return replace(message, parts=tuple(parts))
 
 
-def visible(entry: Entry, mentioned: Mentioned, signed: bool = False) -> Entry:
-    """`signed` keeps the signature of reasoning whose text can be read."""
+def visible(entry: Entry, mentioned: Mentioned, *, signed: bool = False) -> Entry:
+    """Removes all that is hidden from an entry. With `signed`, readable reasoning keeps its
+    signature.
+    """
     match entry := without_instructions(entry):
         case Message():
-            return visible_message(entry, mentioned, signed)
+            return visible_message(entry, mentioned, signed=signed)
         case Compaction(replacement):
-            messages = [visible_message(each, mentioned, signed) for each in replacement]
+            messages = [visible_message(each, mentioned, signed=signed) for each in replacement]
             # The summary is the one message that was not said before.
             if any(each.synthetic and not each.parts for each in messages):
                 return _ENCRYPTED_SUMMARY
@@ -90,7 +92,7 @@ def visible(entry: Entry, mentioned: Mentioned, signed: bool = False) -> Entry:
     return entry
 
 
-def visible_message(message: Message, mentioned: Mentioned, signed: bool = False) -> Message:
+def visible_message(message: Message, mentioned: Mentioned, *, signed: bool = False) -> Message:
     parts: list[Part] = [*mentioned.get(message.id, ())] if message.role == "user" else []
     blocks = list(foreign_blocks(message))
     for part in in_plain_words(message).parts:

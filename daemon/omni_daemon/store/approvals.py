@@ -1,4 +1,4 @@
-"""Requests that wait for a person, and what became of them."""
+"""Requests that wait for a person's approval, and what became of them."""
 
 import os
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _decode_item = msgspec.json.Decoder(InboxItem).decode
 
 
 class StoredRequest(Struct):
-    """All that is needed to carry a request out, but for an environment."""
+    """All that is needed to carry a request out later, except the environment."""
 
     asker: str
     method: str
@@ -32,10 +32,10 @@ def unused_id(db: Db) -> str:
     return approval_id
 
 
-def add(transaction: Transaction, key: str, item: InboxItem, parked: StoredRequest) -> None:
+def add(transaction: Transaction, key: str, item: InboxItem, request: StoredRequest) -> None:
     transaction.db.execute(
         "INSERT INTO approvals VALUES (?, ?, ?, 'pending', NULL, NULL, ?, ?)",
-        (item.id, key, item.session, msgspec.json.encode(item), msgspec.json.encode(parked)),
+        (item.id, key, item.session, msgspec.json.encode(item), msgspec.json.encode(request)),
     )
     transaction.events.append(InboxAdded(item.session or "", item))
 
@@ -55,6 +55,7 @@ def get(db: Db, approval_id: str) -> Approval | None:
 
 
 def with_key(db: Db, key: str) -> Approval | None:
+    """Finds the approval that was made for this idempotency key."""
     found = db.execute("SELECT id FROM approvals WHERE key = ?", (key,)).get
     return get(db, found) if found else None
 
@@ -65,7 +66,7 @@ def request_of(db: Db, approval_id: str) -> StoredRequest:
 
 
 def pending(db: Db) -> list[InboxItem]:
-    """Oldest first."""
+    """Returns the requests that still wait, oldest first."""
     query = "SELECT item FROM approvals WHERE status = 'pending' ORDER BY +rowid"
     rows: Iterable[Any] = db.execute(query)
     return [_decode_item(item) for (item,) in rows]
@@ -83,6 +84,7 @@ def resolve(
     started: str | None = None,
     reason: str | None = None,
 ) -> None:
+    """Records the verdict and forgets the request. `started` is the session that it went to."""
     transaction.db.execute(
         """UPDATE approvals SET status = ?, started = ?, reason = ?, item = NULL, parked = NULL
            WHERE id = ?""",

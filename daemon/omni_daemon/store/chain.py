@@ -5,7 +5,6 @@ to a farther ancestor, spaced as in a skew-binary list, which reaches any place 
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, starmap
 from typing import Any, Literal
 
 import msgspec
@@ -20,12 +19,11 @@ from omni_protocol.messages import Entry, Message
 Head = int | None
 
 _ENTRY = Codec[Entry](Entry)
-_decode_entry = _ENTRY.decode
-_NODES_AT_A_TIME = 100
-_COLUMNS = "id, parent, skip, depth, count, entry, intact"
 
 
-class Node(Struct):
+class Node(Struct, kw_only=True):
+    """One place in a chain. An edit makes new nodes for the entries that follow it."""
+
     id: int
     parent: Head
     skip: Head
@@ -34,10 +32,15 @@ class Node(Struct):
     """How many messages the chain has up to and including this node."""
     entry: int
     intact: int
+    """See `ChainEntry.intact`."""
 
 
 def get_node(db: Db, node_id: int) -> Node:
-    return Node(*db.execute(f"SELECT {_COLUMNS} FROM nodes WHERE id = ?", (node_id,)).get)
+    query = "SELECT parent, skip, depth, count, entry, intact FROM nodes WHERE id = ?"
+    parent, skip, depth, count, entry, intact = db.execute(query, (node_id,)).get
+    return Node(
+        id=node_id, parent=parent, skip=skip, depth=depth, count=count, entry=entry, intact=intact
+    )
 
 
 def message_count(db: Db, head: Head) -> int:
@@ -45,7 +48,7 @@ def message_count(db: Db, head: Head) -> int:
 
 
 def get_entry(db: Db, key: int) -> Entry:
-    return _decode_entry(db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get)
+    return _ENTRY.decode(db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get)
 
 
 def get_message(db: Db, key: int) -> Message:
@@ -71,7 +74,7 @@ class Packed(Struct):
 def pack(entry: Entry) -> Packed:
     own_id, synthetic = (entry.id, entry.synthetic) if isinstance(entry, Message) else (None, False)
     body = msgspec.Raw(_ENTRY.encode(entry))
-    return Packed(row_of(entry, 0), own_id, synthetic, body)
+    return Packed(row=row_of(entry, 0), message_id=own_id, synthetic=synthetic, body=body)
 
 
 def add_packed(db: Db, packed: Packed) -> Row:
@@ -90,7 +93,7 @@ def add_entry(db: Db, entry: Entry) -> Row:
 
 def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:
     """Chains stored entries after `head`, and returns the new head."""
-    # The head and all that its skip pointers reach, as (id, depth), the head last.
+    # The ladder has the (id, depth) of each node that the head's skips reach, and then the head.
     ladder: list[tuple[int, int]] = db.execute(
         """WITH RECURSIVE up (id, depth, skip) AS (
                SELECT id, depth, skip FROM nodes WHERE id = ?
@@ -102,27 +105,23 @@ def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:
     node_id = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'nodes'").get or 0
     nodes: list[tuple[int | None, ...]] = []
     for row in rows:
+        # Two skips of equal length merge into one longer skip, as in a skew-binary list.
         if len(ladder) > 2 and depth - ladder[-2][1] == ladder[-2][1] - ladder[-3][1]:
             del ladder[-2:]
-        node_id, depth, count = node_id + 1, depth + 1, count + (row.kind in ROLES)
+        node_id += 1
+        depth += 1
+        if row.kind in ROLES:
+            count += 1
         skip = ladder[-1][0] if ladder else None
         nodes.append((node_id, head, skip, depth, count, row.key, row.intact, family))
         ladder.append((node_id, depth))
         head = node_id
-    _insert_nodes(db, nodes)
+    db.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", nodes)
     return head
 
 
-def _insert_nodes(db: Db, nodes: list[tuple[int | None, ...]]) -> None:
-    """Many to a statement, since starting one costs more than a row does."""
-    for start in range(0, len(nodes), _NODES_AT_A_TIME):
-        batch = nodes[start : start + _NODES_AT_A_TIME]
-        places = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(batch))
-        db.execute(f"INSERT OR FAIL INTO nodes VALUES {places}", [*chain.from_iterable(batch)])
-
-
 def _earliest(db: Db, head: Head, column: Literal["depth", "count"], least: int) -> Node | None:
-    """The first node of the chain at which `column` has reached `least`."""
+    """Returns the first node of the chain whose `column` is at least `least`."""
     if not head or least < 1 or getattr(node := get_node(db, head), column) < least:
         return None
     while True:
@@ -140,6 +139,7 @@ def at_depth(db: Db, head: Head, depth: int) -> Node | None:
 
 
 def at_index(db: Db, head: Head, index: int) -> Node | None:
+    """Returns the node of the message with this index, counting from 0."""
     return _earliest(db, head, "count", index + 1)
 
 
@@ -157,7 +157,7 @@ def with_id(db: Db, head: Head, message_id: str) -> Node | None:
 
 
 def _walk(columns: str, go_on: str = "1") -> str:
-    """A query over the chain of ?1 from its head upwards, while `go_on` holds for node `up`."""
+    """Builds a query that walks up from the head ?1, for as long as node `up` meets `go_on`."""
     return f"""
         WITH RECURSIVE up AS (
             SELECT id, parent, count, entry, intact FROM nodes WHERE id = ?1
@@ -168,12 +168,13 @@ def _walk(columns: str, go_on: str = "1") -> str:
 
 
 def last_where(db: Db, head: Head, condition: str) -> Node | None:
-    """The last node whose entry `e` meets an SQL condition."""
+    """Returns the last node whose entry `e` meets an SQL condition."""
     node_id = db.execute(f"{_walk('up.id')} WHERE {condition} LIMIT 1", (head,)).get
     return get_node(db, node_id) if node_id else None
 
 
 def last_typed(db: Db, head: Head) -> Node | None:
+    """Returns the last prompt that a user wrote."""
     return last_where(db, head, "e.kind = 'user' AND NOT e.synthetic")
 
 
@@ -183,30 +184,40 @@ def last_preview(db: Db, head: Head) -> str:
 
 
 def context_key(db: Db, head: Head) -> Head:
-    """Equal for two chains that differ only in trailing notes, and so give the same context."""
+    """Returns the last node that the model could get, so that trailing notes make no difference.
+
+    Two histories with the same context key give the same context.
+    """
     node = last_where(db, head, "e.kind NOT IN ('note', 'aside')")
     return node.id if node else None
 
 
-def _links(rows: Sequence[Any]) -> list[ChainEntry]:
+def _chain_entries(rows: Sequence[Any]) -> list[ChainEntry]:
     return [
-        ChainEntry(_decode_entry(body), bool(intact), count)
+        ChainEntry(_ENTRY.decode(body), bool(intact), count)
         for body, intact, count in reversed(rows)
     ]
 
 
 def entries_from(db: Db, head: Head, index: int) -> list[ChainEntry]:
-    """The chain from the message at `index` on. From 0, it is the whole chain."""
+    """Returns the chain from the message at `index` on. Index 0 gives the whole chain."""
     query = _walk("e.body, up.intact, up.count", "n.count > ?2 OR ?2 = 0")
-    return _links(db.execute(query, (head, index)).fetchall())
+    return _chain_entries(db.execute(query, (head, index)).fetchall())
 
 
 def entries_since_clear(db: Db, head: Head) -> list[ChainEntry]:
+    """Returns the chain from its last clear on, which is all that a context is derived from."""
     go_on = "(SELECT kind FROM entries WHERE id = up.entry) != 'clear'"
-    return _links(db.execute(_walk("e.body, up.intact, up.count", go_on), (head,)).fetchall())
+    return _chain_entries(
+        db.execute(_walk("e.body, up.intact, up.count", go_on), (head,)).fetchall()
+    )
 
 
 def outline(db: Db, head: Head, index: int = 0) -> list[Row]:
-    """As `entries_from`, without the bodies."""
+    """Returns the same places as `entries_from`, without reading the entries' bodies."""
     query = _walk("e.id, e.kind, e.tokens, e.calls, e.preview, up.intact", "n.count > ?2 OR ?2 = 0")
-    return list(starmap(Row, db.execute(query, (head, index))))[::-1]
+    found: list[Any] = db.execute(query, (head, index)).fetchall()
+    return [
+        Row(key=key, kind=kind, tokens=tokens, calls=calls, preview=preview, intact=intact)
+        for key, kind, tokens, calls, preview, intact in reversed(found)
+    ]

@@ -1,4 +1,4 @@
-"""Structs as the store keeps them. Nothing goes in that could not be read back."""
+"""Encoding structs for the store. Nothing goes in that could not be read back."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 
 class Codec(Generic[T]):
-    def __init__(self, shape: Any) -> None:
-        self._decode: Callable[[bytes], T] = msgspec.json.Decoder(shape).decode
+    def __init__(self, as_type: Any) -> None:
+        self._decode: Callable[[bytes], T] = msgspec.json.Decoder(as_type).decode
 
     def encode(self, value: T) -> bytes:
-        """A struct's fields are not checked as it is made, and may come from another program."""
+        """Checks by decoding again, since msgspec does not check a struct's fields as it is made."""
         for data in _free_form(value):
             _require_shallow(data)
         try:
@@ -37,6 +37,7 @@ class Codec(Generic[T]):
 
 
 def _free_form(value: object) -> Iterator[object]:
+    """Yields the values in an entry that may be any JSON."""
     if isinstance(value, Message):
         for part in value.parts:
             if isinstance(part, ToolCall):
@@ -49,7 +50,7 @@ def _free_form(value: object) -> Iterator[object]:
 
 
 def _require_shallow(data: object) -> None:
-    """How deep a parser can go depends on who calls it, so decoding once proves nothing."""
+    """Limits the nesting. How deep a parser can go depends on its caller's stack, so it may vary."""
     level = [data]
     for _ in range(limits.NESTING + 1):
         holders = [each for each in level if isinstance(each, dict | list | tuple)]

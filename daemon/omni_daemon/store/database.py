@@ -1,7 +1,7 @@
-"""The SQLite file, and the three ways to reach it.
+"""The SQLite file, which is reached through `write`, `read` or `reader`.
 
-Store functions are synchronous and take a connection. A whole operation runs in one thread hop,
-so a cancellation can never leave a transaction half done.
+Store functions are synchronous and take a connection. A whole operation runs in one call to a
+worker thread, so a cancellation can never leave a transaction half done.
 """
 
 import os
@@ -43,8 +43,8 @@ def _migrate(db: Db, found: int) -> None:
         db.pragma("user_version", len(schema.MIGRATIONS))
 
 
-def _copy(source: Db, path: str, must_be_sound: bool = False) -> None:
-    """The copy is private, and takes its name only once all of it is on the disk."""
+def _copy(source: Db, path: str, *, must_be_sound: bool = False) -> None:
+    """Writes a private copy, which takes its name only once all of it is on the disk."""
     target = Path(path)
     with (
         replacing(target, draft=target.with_name(f".{target.name}.unfinished")) as draft,
@@ -65,8 +65,8 @@ class Database:
         with self.explaining_errors():
             if not os.path.lexists(path):
                 self._create()
-            _unprotect_logs(path)
-            found = _format_found(path)
+            _make_logs_writable(path)
+            found = _read_format(path)
             shut_out_others(path)
             self._file = os.stat(path)
             self._writer = _connect(self.path, apsw.SQLITE_OPEN_READWRITE)
@@ -78,7 +78,7 @@ class Database:
                 _copy(self._writer, f"{path}.format-{found}.backup")
                 _migrate(self._writer, found)
             self.reader = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
-            """For reads that cost less than a thread hop. Only the event loop may use it."""
+            """This is for reads that are too quick for a thread. Only the event loop may use it."""
         self._one_writer = trio.CapacityLimiter(1)
 
     async def write(self, operation: Callable[[Db], T]) -> T:
@@ -92,7 +92,7 @@ class Database:
         return await trio.to_thread.run_sync(transact, limiter=self._one_writer)
 
     async def read(self, operation: Callable[[Db], T], is_short: bool = False) -> T:
-        """Runs a read on one snapshot, without delaying writes. A short one skips the thread."""
+        """Runs a read in one transaction, without delaying writes. A short one needs no thread."""
         if is_short:
             with self.explaining_errors():
                 return _atomically(self.reader, operation)
@@ -108,7 +108,7 @@ class Database:
         return await trio.to_thread.run_sync(transact)
 
     async def back_up(self, path: str) -> None:
-        """Copies one moment of the store, while writes go on."""
+        """Makes a consistent copy of the store while writes go on."""
 
         def copy(db: Db) -> None:
             try:
@@ -119,7 +119,7 @@ class Database:
         await self.read(copy)
 
     async def empty_log(self) -> bool:
-        """Erases the write-ahead log's copies of deleted rows. False if a reader holds them."""
+        """Erases the write-ahead log's copies of deleted rows. Returns False if a reader has them."""
 
         def checkpoint() -> bool:
             self._writer.set_busy_timeout(0)  # To wait for a reader would hold up every write.
@@ -136,7 +136,7 @@ class Database:
         self._writer.close()
 
     def _require_in_place(self) -> None:
-        """SQLite would go on writing to a file that has no name, and all of that would be lost."""
+        """SQLite would go on writing to a deleted file, and all that it wrote would be lost."""
         with suppress(FileNotFoundError):
             if os.path.samestat(os.stat(self.path), self._file):
                 return
@@ -144,7 +144,7 @@ class Database:
         raise OmniError("store", message, "Put it back, or run `omni daemon stop`.")
 
     def _create(self) -> None:
-        """It appears whole, so an empty file in its place is always damage."""
+        """The file appears atomically, so an empty file in its place is always damage."""
         if os.path.exists(log := f"{self.path}-wal") and os.path.getsize(log):
             message = f"{self.path} is missing, and {log} holds its latest changes."
             raise OmniError("store", message, "Put it back, or move both away to start afresh.")
@@ -159,7 +159,7 @@ class Database:
 def verify(path: str) -> None:
     """Reads a whole store without changing it, and raises `OmniError` if it is not sound."""
     with explaining_errors(path):
-        _format_found(path)
+        _read_format(path)
         with closing(_connect(path, apsw.SQLITE_OPEN_READONLY)) as db:
             if (verdict := db.execute("PRAGMA quick_check(1)").get) != "ok":
                 raise apsw.CorruptError(verdict.splitlines()[-1])
@@ -171,15 +171,15 @@ def _connect(path: str, flags: int) -> Db:
     return db
 
 
-def _unprotect_logs(path: str) -> None:
-    """SQLite gives them the store's mode, so they would stay read-only once it no longer is."""
+def _make_logs_writable(path: str) -> None:
+    """SQLite gives its logs the store's mode, so they stay read-only after the store is repaired."""
     for suffix in ("-wal", "-shm"):
         with suppress(OSError):
             os.chmod(path + suffix, 0o600)
 
 
-def _format_found(path: str) -> int:
-    """Looks without writing, so that a store that is refused stays as it is."""
+def _read_format(path: str) -> int:
+    """Opens the store read-only, so that one which is refused stays as it is."""
     if not os.path.getsize(path):
         raise apsw.CorruptError("it is empty")
     with closing(_connect(path, apsw.SQLITE_OPEN_READONLY)) as db:

@@ -1,3 +1,5 @@
+"""The text that a user has typed for a session and not sent yet."""
+
 from omni_daemon.store.database import Db
 
 

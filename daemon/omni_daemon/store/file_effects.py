@@ -1,4 +1,4 @@
-"""Which snapshots belong to which turns and messages. The snapshots are in workspace/."""
+"""What each turn did to the files, as snapshot ids. The snapshots themselves are in workspace/."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -10,7 +10,10 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 
 Moment = Literal["start", "middle", "end"]
-"""Where in its turn a message is. Only tool calls move it on, and the middle has no snapshot."""
+"""Where a message is in its turn: before, between or after the tool calls.
+
+There are snapshots only of the start and the end.
+"""
 
 
 class FileEffect(Struct, omit_defaults=True, kw_only=True):
@@ -18,7 +21,7 @@ class FileEffect(Struct, omit_defaults=True, kw_only=True):
 
     root: str
     steps: list[tuple[str, str]] | None
-    """Each from one snapshot to another. None if that is not known."""
+    """Each step goes from one snapshot to another. This is None if they are not known."""
     start: str | None = None
     """The snapshot at the start of a turn."""
     missing: str | None = None
@@ -29,7 +32,9 @@ class FileEffect(Struct, omit_defaults=True, kw_only=True):
 
     @property
     def end(self) -> str | None:
-        return None if self.steps is None else self.steps[-1][1] if self.steps else self.start
+        if self.steps is None:
+            return None
+        return self.steps[-1][1] if self.steps else self.start
 
 
 _decode = msgspec.json.Decoder(FileEffect).decode
@@ -66,7 +71,7 @@ def of_revision(db: Db, record: StoredSession, revision: int) -> FileEffect | No
 
 
 def of_family_since(db: Db, family: int, first: int) -> list[FileEffect]:
-    """Oldest first, from `first` on."""
+    """Returns the effects from the id `first` on, oldest first."""
     return _select(db, "WHERE family = ? AND id >= ? ORDER BY id", family, first)
 
 
@@ -77,6 +82,7 @@ def set_taken_back(db: Db, record: StoredSession, revision: int, value: bool) ->
 
 
 def sessions_within(db: Db, folder: str) -> list[str]:
+    """Lists the sessions whose directory is `folder` or lies below it."""
     # "0" is the character after "/".
     query = "SELECT id FROM sessions WHERE cwd = ?1 OR cwd > ?1 || '/' AND cwd < ?1 || '0'"
     rows: Iterable[Any] = db.execute(query, (folder,))
@@ -84,6 +90,7 @@ def sessions_within(db: Db, folder: str) -> list[str]:
 
 
 def wanted(db: Db) -> set[str]:
+    """Returns the snapshots that some session may still need."""
     return snapshots_in(_select(db, ""))
 
 
@@ -99,12 +106,12 @@ def restored(db: Db) -> dict[tuple[str, str], str]:
 
 
 def restored_in(effects: Iterable[FileEffect]) -> dict[tuple[str, str], str]:
-    """The steps that omni wrote and no turn did, each with its checkout."""
+    """Maps each step that an undo, redo or apply wrote to the root of its checkout."""
     return {step: each.root for each in effects if not each.start for step in each.steps or ()}
 
 
 def lost_with(db: Db, record: StoredSession) -> list[FileEffect]:
-    """The session's own effects and, if it is the last of its family, those of the others."""
+    """Returns the session's effects and, if it is the last of its family, the family's too."""
     is_last = "NOT EXISTS (SELECT 1 FROM sessions WHERE family = ?1 AND id != ?2)"
     rest = f"WHERE family = ?1 AND (session = ?2 OR {is_last})"
     return _select(db, rest, record.family, record.session.id)

@@ -1,4 +1,4 @@
-"""Keys of requests that sent a message, so that a repeat does not send it twice."""
+"""The idempotency keys of requests that were carried out, so that a repeat does nothing."""
 
 from omni_daemon.store.database import Db
 
@@ -8,6 +8,6 @@ def add(db: Db, key: str, session_id: str, message_id: str) -> None:
 
 
 def find(db: Db, key: str) -> tuple[str, str] | None:
-    """The ids of the session and the message."""
+    """Returns the ids of the session and of the message that the request made."""
     row = db.execute("SELECT session, message_id FROM receipts WHERE key = ?", (key,)).get
     return (row[0], row[1]) if row else None

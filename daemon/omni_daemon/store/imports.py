@@ -13,24 +13,26 @@ from omni_daemon.store.database import Db
 
 
 class EntryDigest(Struct, frozen=True, array_like=True, gc=False):
-    """Tells an entry again without holding its words."""
+    """Enough to recognise an entry when its file is read again, without holding its text."""
 
     id: str
     kind: str
     """The entry's type: message, compaction and so on."""
     size: int = 0
-    """Of a message's parts. It grows if a reply was read while it was still being written."""
+    """The size of a message's parts. It grows if a reply was read while it was being written."""
     checksum: int = 0
 
 
 class ImportRecord(Struct):
+    """What was taken from one conversation, so that the next import adds only what is new."""
+
     key: str
     session: str | None
-    """None once it has been removed."""
+    """This is None once the session has been removed."""
     context: Head
     """The context key of the history that agrees with the file."""
     digests: list[EntryDigest] = field(name="marks")
-    """All that was taken from the file."""
+    """There is one for each entry that was taken from the file."""
 
 
 class SeenFile(Struct):
@@ -47,13 +49,13 @@ def get(db: Db, key: str) -> ImportRecord | None:
     return ImportRecord(key, session, context, digests)
 
 
-def save(db: Db, origin: ImportRecord) -> None:
-    row = (origin.key, origin.session, origin.context, msgspec.msgpack.encode(origin.digests))
+def save(db: Db, record: ImportRecord) -> None:
+    row = (record.key, record.session, record.context, msgspec.msgpack.encode(record.digests))
     db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?)", row)
 
 
 def seen_file(db: Db, path: Path, stamp: str) -> SeenFile | None:
-    """None unless it was imported just as it is now."""
+    """Returns None unless the file has been imported and has not changed since."""
     row = db.execute(
         """SELECT origin IS NOT NULL, session FROM imported_files LEFT JOIN origins ON key = origin
            WHERE path = ? AND stamp = ?""",

@@ -1,4 +1,7 @@
-"""Sessions that are open in their engine's own interface."""
+"""Sessions that `omni open` has lent to their engine's own interface.
+
+The loan lasts from the protocol's `Lend` until its `TakeBack`.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,8 +17,9 @@ class Loan(Struct, kw_only=True):
     session: str
     engine_kind: str = field(name="kind")
     file: str
+    """The session file that omni wrote for the engine."""
     origin: ImportRecord
-    """What omni wrote there."""
+    """What omni wrote into the file, so that the new turns can be told from it."""
     is_back: bool = False
     """The new turns are in the store, and only the copy is left to erase."""
 

@@ -1,4 +1,4 @@
-"""From what a user calls a message to its place, and from there to a fork's boundary."""
+"""Finding the message that a user names, and the point at which a fork from it starts."""
 
 import re
 
@@ -7,11 +7,13 @@ from omni_daemon.store import chain
 from omni_daemon.store.chain import Head, Node
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 
 INDEX = re.compile(r"-?[0-9]{1,18}")
 
 
 def locate(db: Db, session_id: str, head: Head, reference: str) -> Node:
+    """`reference` is an index, a negative index, a message id or `last-user`."""
     count = chain.message_count(db, head)
     if INDEX.fullmatch(reference):
         index = int(reference)
@@ -23,12 +25,15 @@ def locate(db: Db, session_id: str, head: Head, reference: str) -> Node:
     if node is None:
         held = f"its messages are 0 to {count - 1}" if count else "it is empty"
         message = f"Session {session_id} has no message {reference}: {held}."
-        raise OmniError("not_found", message, f"`omni show {session_id}` lists them.")
+        raise OmniError("not_found", message, Hint(Suggestion("show", session_id), " lists them."))
     return node
 
 
 def boundary(db: Db, head: Head, anchor: Node) -> Head:
-    """What a fork at `anchor` carries. It never ends between a call and a result that exists."""
+    """Returns the head of the history that a fork at `anchor` starts with.
+
+    A prompt is left out, since the fork sends it again. A reply keeps its tool results.
+    """
     if chain.kind_of(db, anchor) == "user":
         return anchor.parent
     end, depth = anchor.id, anchor.depth

@@ -1,4 +1,4 @@
-"""What is not in a chain yet: queued messages, drafts and the reply that is streaming."""
+"""The messages that wait for a session's next turn."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,34 +17,39 @@ class QueuedMessage(Struct):
     position: int
     actor: str
     held: bool
+    """It does not start a turn until a user releases it."""
     message: Message
 
 
-def enqueue(db: Db, session_id: str, actor: str, message: Message, held: bool) -> None:
+def enqueue(db: Db, session_id: str, actor: str, message: Message, *, held: bool) -> None:
     row = (session_id, actor, held, _MESSAGE.encode(message))
     db.execute("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", row)
 
 
 def of_session(db: Db, session_id: str) -> list[QueuedMessage]:
+    """Returns the queue in the order in which it will be sent."""
     query = "SELECT position, actor, held, message FROM queue WHERE session = ? ORDER BY position"
     rows: Iterable[Any] = db.execute(query, (session_id,))
     return [
-        QueuedMessage(at, actor, bool(held), _MESSAGE.decode(body))
+        QueuedMessage(position=at, actor=actor, held=bool(held), message=_MESSAGE.decode(body))
         for at, actor, held, body in rows
     ]
 
 
 def shown(db: Db, session_id: str) -> list[Queued]:
-    return [Queued(w.message.id, w.message.own_text, w.held) for w in of_session(db, session_id)]
+    return [
+        Queued(each.message.id, each.message.own_text, each.held)
+        for each in of_session(db, session_id)
+    ]
 
 
-def dequeue(db: Db, waiting: QueuedMessage) -> None:
-    db.execute("DELETE FROM queue WHERE position = ?", (waiting.position,))
+def dequeue(db: Db, queued: QueuedMessage) -> None:
+    db.execute("DELETE FROM queue WHERE position = ?", (queued.position,))
 
 
-def update(db: Db, waiting: QueuedMessage) -> None:
+def update(db: Db, queued: QueuedMessage) -> None:
     query = "UPDATE queue SET message = ?, held = ? WHERE position = ?"
-    db.execute(query, (_MESSAGE.encode(waiting.message), waiting.held, waiting.position))
+    db.execute(query, (_MESSAGE.encode(queued.message), queued.held, queued.position))
 
 
 def set_held(db: Db, session_id: str, held: bool) -> None:

@@ -1,4 +1,4 @@
-"""The log of where each session's head has been. It only grows."""
+"""The revisions table: a log, which only grows, of where each session's head has been."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +20,7 @@ class StoredRevision(Struct, kw_only=True):
     actor: str
     time: float
     head: Head
+    """The session's history as this revision left it."""
     base: int | None
     """The revision that undo goes back to."""
     prompt: str | None
@@ -35,7 +36,7 @@ def add(db: Db, revision: StoredRevision) -> None:
 
 
 def set_head(db: Db, session_id: str, number: int, head: Head) -> None:
-    """A turn's revision takes in each message as it arrives."""
+    """Moves a revision's head, as a turn does for each message that arrives."""
     query = "UPDATE revisions SET head = ? WHERE session = ? AND number = ?"
     db.execute(query, (head, session_id, number))
 

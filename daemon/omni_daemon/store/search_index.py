@@ -1,8 +1,8 @@
-"""The search index: a cache beside the store, in one file for each run of entries.
+"""The search index: a cache beside the store, with one file, or shard, for each run of entries.
 
-A file says which entries may hold a text, by their trigrams, and knows how far it has got. Being
-apart from the store, it never makes a write there wait. To erase from it is to delete a file, which
-is then built again.
+A shard says which entries may hold a text, by their trigrams, and records how far it has indexed.
+It is not part of the store, so it never makes a write there wait. To erase something from it, the
+shard is deleted and built again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -22,9 +22,9 @@ from omni_protocol.messages import Message, Role
 ENTRIES_PER_FILE = 2**14
 
 _BATCH_BYTES = limits.MIB
-# Less is searched without an index in a few milliseconds.
+# A smaller batch is not worth indexing: searching it directly takes a few milliseconds.
 _LEAST_BATCH_BYTES = limits.MIB // 8
-# More would cost more than the false candidates that they rule out.
+# Matching more trigrams would cost more than checking the false candidates that they rule out.
 _MOST_TRIGRAMS = 8
 _SCHEMA = """
 CREATE VIRTUAL TABLE words USING fts5 (
@@ -43,7 +43,7 @@ Candidate = tuple[float, int]
 
 
 class Query:
-    """A folded text in FTS5's language, where it only ever stands inside quotes."""
+    """Turns a folded text into an FTS5 expression, in which the text is always quoted."""
 
     def __init__(self, needle: str) -> None:
         self._needle = _indexable(needle)
@@ -55,7 +55,7 @@ class Query:
             query = "SELECT term FROM trigrams WHERE term >= ? AND term <= ?"
             rows: Iterable[Any] = file.execute(query, (needle, needle + "\U0010ffff" * 2))
             return " OR ".join(_quoted(term) for (term,) in rows)
-        if not self._rarest:  # Any of them would do, so the first file decides for all.
+        if not self._rarest:  # Any choice is correct, so the first file decides for all.
             trigrams = sorted({needle[at : at + 3] for at in range(len(needle) - 2)})
             count = "SELECT doc FROM trigrams WHERE term = ?"
             trigrams.sort(key=lambda trigram: file.execute(count, (trigram,)).get or 0)
@@ -68,6 +68,8 @@ def _quoted(term: str) -> str:
 
 
 class Survey(Struct):
+    """What a search needs to know of one shard."""
+
     file: Db | None
     last: int
     """The entries after this one are not indexed yet."""
@@ -75,7 +77,10 @@ class Survey(Struct):
     """The time of the newest message that could be a hit."""
 
     def candidates(self, query: Query, families: str | None, role: Role | None) -> list[Candidate]:
-        """Oldest first. `families` is a JSON list. Raises `apsw.Error` if the file is damaged."""
+        """Returns the possible hits, oldest first. `families` is a JSON list.
+
+        Raises `apsw.Error` if the file is damaged.
+        """
         if not self.file or not (expression := query.expression(self.file)):
             return []
         rows: Iterable[Any] = self.file.execute(
@@ -89,14 +94,14 @@ class Survey(Struct):
 
 
 class Shard:
-    """One file of the index, as it agrees with one snapshot of the store."""
+    """One file of the index, checked against the store as one transaction sees it."""
 
     def __init__(self, db: Db, number: int) -> None:
         self._db = db
         self.path = _folder(db) / f"{number}.db"
         self.start = number * ENTRIES_PER_FILE - 1
         self.end = self.start + ENTRIES_PER_FILE
-        """It is for the entries after `start`, up to and including this one."""
+        """The shard covers the entries after `start`, up to and including `end`."""
 
     @contextmanager
     def _opened(self, flags: int = apsw.SQLITE_OPEN_READONLY) -> Iterator[Db]:
@@ -109,10 +114,10 @@ class Shard:
         query = "SELECT message_id IS ? FROM entries WHERE id = ?"
         return int(last) if self._db.execute(query, (message_id, last)).get else self.start
 
-    def survey(self, families: set[int] | None, keep: ExitStack) -> Survey:
-        """The file stays open with `keep`, so that erasing it meanwhile does no harm."""
+    def survey(self, families: set[int] | None, files: ExitStack) -> Survey:
+        """The file stays open until `files` closes, so deleting it meanwhile does no harm."""
         with suppress(apsw.Error):
-            file = keep.enter_context(self._opened())
+            file = files.enter_context(self._opened())
             if (last := self._progress(file)) > self.start:
                 if families is None:
                     return Survey(file, last, file.execute("SELECT max(newest) FROM families").get)
@@ -135,7 +140,7 @@ class Shard:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
         with self._opened(apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) as file:
             file.pragma("auto_vacuum", "full")
-            file.pragma("cache_spill", False)  # Or a search would wait for the whole batch.
+            file.pragma("cache_spill", False)  # A spill would lock searches out until the commit.
             with file:
                 if last == self.start:
                     file.execute(_SCHEMA)
@@ -165,7 +170,7 @@ class Shard:
 
 
 def readable(body: bytes) -> Message | None:
-    """One damaged message must not keep the rest from being found."""
+    """Returns None for a damaged message, which must not keep the rest from being found."""
     with suppress(apsw.CorruptError):
         return _MESSAGE.decode(body)
     return None
@@ -206,7 +211,7 @@ def shards(db: Db) -> list[Shard]:
 
 
 def catch_up(db: Db, first: int) -> int | None:
-    """Indexes one batch from shard `first` on, and returns its shard. None if there is no more."""
+    """Indexes one batch, from shard `first` on. Returns its shard, or None if all is indexed."""
     if db.execute("SELECT count(*) FROM staged_entries").get:
         return None  # An import is under way, and its entries have no family yet.
     current = shards(db)

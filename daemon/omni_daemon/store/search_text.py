@@ -1,4 +1,4 @@
-"""What a query is matched against, and how a match is shown."""
+"""The text of a message that searches are matched against."""
 
 from collections.abc import Iterator
 from unicodedata import normalize
@@ -28,5 +28,5 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def folded(text: str) -> str:
-    """Equal for two texts that differ only in case or in how their accents are encoded."""
+    """Gives the same result for texts that differ only in case or in how accents are encoded."""
     return normalize("NFC", text).casefold()

@@ -12,10 +12,14 @@ from omni_daemon.store.chain import Head
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.views import IN_A_TURN, Session, Status
 
 TurnState = Literal["idle", "running", "waiting", "stopped", "failed"]
 
+_SEE_THE_LIST = Hint(Suggestion("ls"), " lists them.")
+
+# A list of sessions is sorted by rank, so that those that need a person come first.
 _RANKS: dict[Status, int] = {
     "waiting": 0,
     "stopped": 1,
@@ -28,13 +32,16 @@ _RANKS: dict[Status, int] = {
 
 
 class StoredSession(Struct, omit_defaults=True, kw_only=True):
+    """A session as clients see it, with what only the daemon needs."""
+
     session: Session
     family: int
+    """A number that a session shares with its forks. Only they can share nodes."""
     head: Head = None
     state: TurnState = "idle"
     paused: bool = False
     lent: bool = False
-    """It is open in its engine's own interface. Until it is back, sends queue."""
+    """It is open in its engine's own interface. Messages are queued until it is back."""
     archived: bool = False
     system: str | None = None
     grants: list[str] = []
@@ -54,7 +61,9 @@ class StoredSession(Struct, omit_defaults=True, kw_only=True):
     def status(self) -> Status:
         if self.in_turn:
             return self.state
-        return "archived" if self.archived else "paused" if self.must_queue else self.state
+        if self.archived:
+            return "archived"
+        return "paused" if self.must_queue else self.state
 
     @property
     def must_queue(self) -> bool:
@@ -64,10 +73,16 @@ class StoredSession(Struct, omit_defaults=True, kw_only=True):
         own_id = self.session.id
         if self.lent:
             message = f"Session {own_id} is open in {self.session.engine}'s own interface."
-            hint = f"Quit that first. If it is gone, use `omni open {own_id} --take-back`."
-            raise OmniError("conflict", message, hint)
+            advice = f"Quit that first. If it is gone, use `omni open {own_id} --take-back`."
+            raise OmniError("conflict", message, advice)
         if self.in_turn:
-            hint = f"Use `omni wait {own_id}` or `omni interrupt {own_id}` first."
+            hint = Hint(
+                "Use ",
+                Suggestion("wait", own_id),
+                " or ",
+                Suggestion("interrupt", own_id),
+                " first.",
+            )
             raise OmniError("conflict", f"A turn is running in session {own_id}.", hint)
 
 
@@ -80,7 +95,9 @@ def _select(db: Db, rest: str, *values: Any) -> list[StoredSession]:
 
 
 def unused_id(db: Db) -> str:
-    """A letter, a digit, then hex: no prefix of it reads as an index, a message id or a word."""
+    """An id is a letter, a digit and hex, so no prefix of it reads as an index, a message id or a
+    word.
+    """
     while True:
         session_id = (
             f"{random.choice('ghjknpqrstuvwxyz')}{random.randrange(10)}{random.getrandbits(24):06x}"
@@ -108,7 +125,7 @@ def save(db: Db, record: StoredSession) -> None:
 def get(db: Db, session_id: str) -> StoredSession:
     for record in _select(db, "WHERE id = ?", session_id):
         return record
-    raise OmniError("not_found", f"There is no session {session_id}.", "`omni ls` lists them.")
+    raise OmniError("not_found", f"There is no session {session_id}.", _SEE_THE_LIST)
 
 
 def by_id_or_name(db: Db, id_or_name: str) -> StoredSession | None:
@@ -116,7 +133,7 @@ def by_id_or_name(db: Db, id_or_name: str) -> StoredSession | None:
 
 
 def find(db: Db, reference: str) -> StoredSession:
-    """By id, name, or unique prefix of an id."""
+    """Finds a session by its id, its name or a unique prefix of its id."""
     if record := by_id_or_name(db, reference):
         return record
     matches = (
@@ -133,7 +150,7 @@ def find(db: Db, reference: str) -> StoredSession:
     close = difflib.get_close_matches(
         reference[:100], [word for row in rows for word in row if word], 1
     )
-    hint = f"Did you mean {close[0]}?" if close else "`omni ls` lists them."
+    hint = f"Did you mean {close[0]}?" if close else _SEE_THE_LIST
     raise OmniError("not_found", f"There is no session {reference[:100]}.", hint)
 
 
@@ -145,9 +162,9 @@ def newest_in(db: Db, cwd: str) -> StoredSession | None:
 def listing(
     db: Db, archived: bool, cwd: str | None, limit: int | None, offset: int
 ) -> tuple[list[Session], int]:
-    """A page of sessions, and how many come after it."""
-    where = "WHERE rank < ?1 AND " + ("cwd = ?2" if cwd else "?2 IS NULL")
-    values = (_RANKS["archived"] + archived, cwd or None)
+    """Returns a page of sessions, and how many come after it."""
+    where = "WHERE rank <= ?1 AND " + ("cwd = ?2" if cwd else "?2 IS NULL")
+    values = (_RANKS["archived" if archived else "idle"], cwd or None)
     order = "ORDER BY rank, updated DESC LIMIT ?3 OFFSET ?4"
     page = _select(db, f"{where} {order}", *values, -1 if limit is None else limit, offset)
     more = 0
@@ -161,7 +178,7 @@ def in_family(db: Db, family: int) -> list[StoredSession]:
 
 
 def needing_recovery(db: Db) -> list[str]:
-    """Those that a daemon left in a turn, or with a queue that would start by itself."""
+    """Lists the sessions that a daemon left in a turn, or with a queue that would start by itself."""
     rows: Iterable[Any] = db.execute(
         """SELECT id FROM sessions WHERE rank IN (?, ?)
            UNION SELECT session FROM queue WHERE NOT held""",
@@ -171,6 +188,7 @@ def needing_recovery(db: Db) -> list[str]:
 
 
 def current(db: Db, terminal: str, cwd: str) -> StoredSession | None:
+    """Returns the session that a command in this terminal and directory means by default."""
     rest = "WHERE id = (SELECT session FROM current_sessions WHERE terminal = ? AND cwd = ?)"
     return next(iter(_select(db, rest, terminal, cwd)), None)
 

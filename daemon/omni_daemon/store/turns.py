@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from omni_daemon.history.pairing import INTERRUPTED, stand_in, unanswered
+from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
 from omni_daemon.store import chain, checkpoints, queues, revisions
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.sessions import TurnState
@@ -219,7 +219,7 @@ def end(
         last = chain.last_where(db, record.head, "e.kind IN ('user', 'assistant')")
         links = chain.entries_from(db, record.head, last.count - 1) if last else []
         for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
-            writer.append(stand_in(*call, INTERRUPTED))
+            writer.append(placeholder(*call, INTERRUPTED))
     if partial:
         writer.append(partial)
     if outcome.problem:

@@ -1,13 +1,18 @@
-"""Undo and redo: moving a head to where the log says it has been."""
+"""Undo and redo, which move a session's head back to where one of its revisions left it.
+
+Each is logged as a revision too, but is not itself a step that undo takes back.
+"""
 
 from omni_daemon.store import revisions
 from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.kinds import RevisionKind
 
 
 def to_undo(writer: Writer) -> StoredRevision:
+    """Returns the revision that an undo would take back."""
     current = revisions.get(writer.db, writer.id, writer.record.position)
     if current.base is None:
         hint = f"`omni log {writer.id}` lists its revisions."
@@ -16,8 +21,12 @@ def to_undo(writer: Writer) -> StoredRevision:
 
 
 def to_redo(writer: Writer) -> StoredRevision:
+    """Returns the revision that a redo would bring back."""
     if not writer.record.undone:
-        hint = f"`omni undo {writer.id} --to REV` reaches any revision in `omni log {writer.id}`."
+        hint = Hint(
+            Suggestion("undo", writer.id, ("--to", "REV")),
+            f" reaches any revision in `omni log {writer.id}`.",
+        )
         raise OmniError("conflict", f"Session {writer.id} has nothing to redo.", hint)
     return revisions.get(writer.db, writer.id, writer.record.undone[-1])
 
@@ -27,18 +36,18 @@ def undo(writer: Writer, actor: str) -> str:
     undone = to_undo(writer)
     assert undone.base is not None
     writer.record.undone.append(undone.number)
-    return _step(writer, revisions.get(writer.db, writer.id, undone.base), "undo", undone, actor)
+    return _move_to(writer, revisions.get(writer.db, writer.id, undone.base), "undo", undone, actor)
 
 
 def redo(writer: Writer, actor: str) -> str:
     writer.record.require_no_turn()
     redone = to_redo(writer)
     writer.record.undone.pop()
-    return _step(writer, redone, "redo", redone, actor)
+    return _move_to(writer, redone, "redo", redone, actor)
 
 
 def restore(writer: Writer, number: int, actor: str) -> str:
-    """Is itself a revision, so undo takes it back."""
+    """Goes to any revision. This is a step of its own, so undo takes it back."""
     writer.record.require_no_turn()
     target = revisions.get(writer.db, writer.id, number)
     summary = f"back to revision {number} ({_name(target)})"
@@ -51,7 +60,7 @@ def _name(revision: StoredRevision) -> str:
     return f"{revision.kind}: {revision.summary}"
 
 
-def _step(
+def _move_to(
     writer: Writer, target: StoredRevision, kind: RevisionKind, about: StoredRevision, actor: str
 ) -> str:
     summary = f"revision {about.number} ({_name(about)})"

@@ -20,7 +20,7 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
 
 class EngineConfig(_Table, frozen=True, kw_only=True):
     kind: str = ""
-    """Defaults to the table's name."""
+    """This defaults to the table's name."""
     command: Command | None = None
     model: str | None = None
     thinking: ThinkingLevel | None = None
@@ -47,7 +47,8 @@ class Config(_Table, frozen=True, kw_only=True):
     max_engines: Positive = 16
     start_ahead: bool = True
     engines: dict[str, Any] = {}
-    """Holds `EngineConfig`s, each converted apart so that an error can name its table."""
+    """The values are `EngineConfig`s. Each is converted alone, so that an error can name its table.
+    """
     control: ControlConfig = ControlConfig()
     files: FilesConfig = FilesConfig()
 
@@ -89,7 +90,9 @@ class ConfigFile:
         return self._config
 
     def last_good(self) -> Config:
-        """For work in the background, which a half-typed file must not stop."""
+        """Falls back to the last valid settings, so that a half-typed file stops no background
+        work.
+        """
         try:
             return self.get()
         except OmniError:

@@ -1,4 +1,4 @@
-"""From any exception to something that a user can be told, and keeping it from spreading."""
+"""Turning any exception into a problem that a user can be told, and containing failures."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
@@ -34,14 +34,14 @@ def problem_of(error: BaseException) -> Problem:
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    """Only the system's and the store's messages are logged. An engine's can quote a prompt."""
+    """Logs the message only of a system or store error, since an engine's can quote a prompt."""
     problem = problem_of(error)
     log.error("%s failed: %s", what, problem.message if problem.kind == "store" else problem.kind)
 
 
 @contextmanager
 def contained(what: str) -> Iterator[None]:
-    """For work whose failure nobody waits to hear of, and that must stop nothing else."""
+    """Logs and swallows an error, for background work whose failure must stop nothing else."""
     try:
         yield
     except Exception as error:
@@ -49,7 +49,7 @@ def contained(what: str) -> Iterator[None]:
 
 
 class TolerantNursery:
-    """One in which a task that fails ends alone, so that one session cannot end the rest."""
+    """A nursery in which a task that fails ends alone, so that one session cannot end the rest."""
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery

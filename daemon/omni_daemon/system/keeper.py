@@ -1,6 +1,6 @@
 """Runs one command so that nothing it starts outlives the daemon.
 
-    python -m omni_daemon.keeper LIFELINE COMMAND...
+    python keeper.py LIFELINE COMMAND...
 
 LIFELINE is a pipe that only the daemon can write to, so it closes even if the daemon is killed.
 The keeper adopts every orphan below it, which catches `setsid` and double forks.
@@ -13,10 +13,11 @@ import select
 import signal
 import sys
 import time
+from contextlib import suppress
 
 from omni_protocol import linux
 
-# Long enough for an engine to finish writing its own files.
+# This is long enough for an engine to finish writing its own files.
 GRACE_SECONDS = 0.5
 
 
@@ -28,7 +29,8 @@ class Keeper:
             signal.signal(number, self.on_signal)
 
     def on_signal(self, number: int, _frame: object) -> None:
-        self.stopping |= number != signal.SIGCHLD
+        if number != signal.SIGCHLD:
+            self.stopping = True
 
     def reap(self) -> bool:
         """Collects the children that have ended. Returns whether any are left."""
@@ -71,14 +73,13 @@ class Keeper:
                 send(pid, signal.SIGKILL)
             self.sleep(0.01)
         status = self.status or 0
+        # A shell reports death by a signal as 128 plus the signal's number.
         return status if status >= 0 else 128 - status
 
 
 def send(target: int, number: int) -> None:
-    try:  # noqa: SIM105 (importing contextlib would delay every engine's start)
+    with suppress(ProcessLookupError, PermissionError):
         os.kill(target, number)
-    except (ProcessLookupError, PermissionError):
-        pass
 
 
 def main() -> int:

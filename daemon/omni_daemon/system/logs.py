@@ -1,4 +1,4 @@
-"""The daemon's log: bounded in size, and free of anything that a user or an engine said."""
+"""The daemon's log. Its size is bounded, and it holds nothing that a user or an engine said."""
 
 import logging
 import os
@@ -9,19 +9,19 @@ from typing import Any
 from omni_protocol import limits
 
 
-class _Discreet(logging.Formatter):
+class _PrivateFormatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        return _places(ei[1])
+        return _traceback_of(ei[1])
 
 
-def _places(error: BaseException) -> str:
-    """Only types and places, because an exception's text can quote a prompt."""
+def _traceback_of(error: BaseException) -> str:
+    """Gives only the types and the stack, because an exception's text can quote a prompt."""
     own = f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__, -30))}"
-    return own + "".join(map(_places, getattr(error, "exceptions", ())))
+    return own + "".join(map(_traceback_of, getattr(error, "exceptions", ())))
 
 
-class _Bounded(logging.Handler):
-    """It opens the file for each record, so a full disk or a deleted log costs only that record."""
+class _RotatingHandler(logging.Handler):
+    """Opens the file for each record, so that a full disk or a deleted log costs only that record."""
 
     def __init__(self, path: str) -> None:
         super().__init__()
@@ -35,15 +35,16 @@ class _Bounded(logging.Handler):
 
 
 def to_file(path: str) -> None:
-    _add(_Bounded(path), with_times=True)
+    _add(_RotatingHandler(path), with_times=True)
 
 
-def to_standard_error(with_times: bool) -> None:
-    _add(logging.StreamHandler(), with_times)
+def to_standard_error(*, with_times: bool) -> None:
+    _add(logging.StreamHandler(), with_times=with_times)
 
 
-def _add(handler: logging.Handler, with_times: bool) -> None:
-    """To the root, so that it covers the libraries' loggers too."""
-    handler.setFormatter(_Discreet("%(asctime)s " * with_times + "%(levelname)s %(message)s"))
+def _add(handler: logging.Handler, *, with_times: bool) -> None:
+    """Adds the handler to the root logger, so that it covers the libraries' loggers too."""
+    time = "%(asctime)s " if with_times else ""
+    handler.setFormatter(_PrivateFormatter(f"{time}%(levelname)s %(message)s"))
     logging.getLogger().addHandler(handler)
     logging.getLogger("omni").setLevel(logging.INFO)

@@ -1,4 +1,4 @@
-"""Child processes, each under a keeper (keeper.py)."""
+"""Child processes. Each runs under a keeper (keeper.py), so that none outlives the daemon."""
 
 import os
 import subprocess
@@ -9,27 +9,41 @@ from contextvars import ContextVar
 
 import msgspec
 import trio
+from trio.lowlevel import RunVar
 
 from omni_daemon.system import keeper
+from omni_daemon.system.file_permissions import USER_UMASK
 from omni_daemon.system.lines import Lines
 from omni_protocol import linux
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 
 _STDERR_TAIL_BYTES = 2000
 
 OWNER: ContextVar[object] = ContextVar("owner", default="omni")
-"""What the children that this task starts belong to."""
+"""Whom the children that the current task starts belong to."""
 
-_owners: dict[int, object] = {}
+_OWNER_BY_PID: RunVar[dict[int, object]] = RunVar("owner_by_pid")
 
 
 def owner_above(pid: int | None) -> object | None:
-    """Of the keeper that a process descends from. None tells a person from an agent."""
-    while _owners and pid:
-        if pid in _owners:
-            return _owners[pid]
+    """Returns the owner of the child that a process descends from.
+
+    None means that the daemon did not start it, so it acts for a person and not for an agent.
+    """
+    owners = _owners()
+    while owners and pid:
+        if pid in owners:
+            return owners[pid]
         pid = linux.parent_of(pid)
     return None
+
+
+def _owners() -> dict[int, object]:
+    """Returns the owner of each keeper that is running. The table lasts as long as `trio.run`."""
+    owners = _OWNER_BY_PID.get({})
+    _OWNER_BY_PID.set(owners)
+    return owners
 
 
 class Child:
@@ -66,7 +80,7 @@ class Child:
         return self._stderr_bytes.decode(errors="replace").strip()
 
     async def exit_error(self) -> OmniError:
-        """The error to raise when the child's output ends."""
+        """Returns the error to raise when the child's output has ended."""
         with trio.move_on_after(2):
             await self.wait()
         status = self._process.returncode
@@ -84,13 +98,13 @@ class Child:
 async def open_child(
     command: Sequence[str], cwd: str, env: Mapping[str, str]
 ) -> AsyncIterator[Child]:
-    """Runs `command`, whose first word is a path. On leaving, it and all below it have ended."""
+    """Runs `command`, whose first word is a path. On leaving, it and its descendants have ended."""
     if not os.path.isdir(cwd):
         raise directory_gone(cwd)
     lifeline, held_end = os.pipe()
     try:
         process = await trio.lowlevel.open_process(
-            # -E and -P: neither the user's PYTHONPATH nor their project may stand in for ours.
+            # -E and -P keep the user's PYTHONPATH and project from shadowing our modules.
             [sys.executable, "-E", "-P", keeper.__file__, str(lifeline), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -99,14 +113,14 @@ async def open_child(
             env=env,
             pass_fds=[lifeline],
             start_new_session=True,
-            umask=user_umask,
+            umask=USER_UMASK.get(),
         )
     except BaseException:
         os.close(held_end)
         raise
     finally:
         os.close(lifeline)
-    _owners[process.pid] = OWNER.get()
+    _owners()[process.pid] = OWNER.get()
     child = Child(os.path.basename(command[0]), process)
     try:
         async with trio.open_nursery() as nursery:
@@ -123,7 +137,7 @@ async def open_child(
                 await stream.aclose()
             with trio.move_on_after(keeper.GRACE_SECONDS + 5):
                 await process.wait()
-        _owners.pop(process.pid, None)
+        _owners().pop(process.pid, None)
 
 
 async def run_child(
@@ -139,24 +153,19 @@ async def run_child(
 
 
 def directory_gone(cwd: str) -> OmniError:
-    hint = "Bring it back, or move the session with `omni set SESSION -C DIR`."
+    hint = Hint(
+        "Bring it back, or move the session with ", Suggestion("set", "SESSION", ("-C", "DIR")), "."
+    )
     return OmniError("directory_gone", f"The directory {cwd} is gone.", hint)
 
 
 def sole_cause(error: BaseException) -> BaseException:
-    """The `OmniError` or the only error inside nested groups, or else the group itself."""
+    """Unwraps exception groups to their one error or first `OmniError`. A mixed group stays as it
+    is.
+    """
     if not isinstance(error, BaseExceptionGroup):
         return error
     causes = [sole_cause(inner) for inner in error.exceptions]
     if all(isinstance(cause, OmniError) for cause in causes) or len(causes) == 1:
         return causes[0]
     return error
-
-
-user_umask = -1
-
-
-def make_own_files_private() -> None:
-    """Sets the daemon's umask. Children keep the old one: the files they make are the user's."""
-    global user_umask
-    user_umask = os.umask(0o077)

@@ -1,7 +1,8 @@
 """The private bare repository that holds one repository's snapshots, and reading from it.
 
-A snapshot is a ref to a commit with no parent. Its tree has the checkout under `files/`, and a
-`record` of what git cannot express. The archive borrows nothing, so no `git gc` elsewhere harms it.
+A snapshot is a ref to a commit with no parent. Its tree has the checkout under `files/`, and its
+manifest in the file `record`. The archive shares no objects with the user's repository, so no `git
+gc` there can harm it.
 """
 
 import os
@@ -39,7 +40,7 @@ unpackLimit = 0
 writeBitmaps = false
 updateServerInfo = false
 """
-# Overrides the .gitattributes inside a snapshot, which would convert bytes on the way out.
+# This overrides the .gitattributes inside a snapshot, which would convert bytes on the way out.
 _ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 
 
@@ -52,29 +53,32 @@ class Version(Struct, frozen=True):
 
     blob: str
     mode: int
-    """As `stat` gives it: the kind of file and its permissions."""
+    """The file's type and permissions, as `stat` gives them."""
 
 
 class Manifest(Struct, dict=True, kw_only=True):
+    """What a snapshot records beyond what git can express."""
+
     head: str | None
     """The commit that was checked out."""
     umask: int
-    """Gives most files their permissions."""
+    """Most files get their permissions from this."""
     permissions: dict[bytes, int]
-    """Those of the other files and folders."""
+    """The permissions of the files and folders that do not follow the umask."""
     ignored: list[bytes]
     left_out: list[bytes]
+    """The files that were too large or could not be read."""
     apart: list[bytes] = []
-    """Folders that were somebody else's work."""
+    """The folders that somebody else was working in, such as nested worktrees."""
     gone: list[str] = []
-    """At a turn's end: the ignored and oversized files that went missing in it."""
+    """At the end of a turn, this lists the ignored and oversized files that went missing in it."""
 
     @cached_property
     def _unseen(self) -> set[bytes]:
         return {*self.ignored, *self.left_out, *self.apart}
 
     def hides(self, path: bytes) -> bool:
-        """Whether `path` may have existed although the snapshot lacks it."""
+        """Says whether `path` may have existed although the snapshot lacks it."""
         return is_within(path, self._unseen)
 
     def version(self, path: bytes, git_mode: bytes, blob: bytes) -> Version | None:
@@ -128,7 +132,7 @@ class SnapshotArchive:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for copies of users' files, kept where erasing the archive reaches them."""
+        """Gives a temporary folder inside the archive, so that erasing the archive erases it too."""
         folder = self.folder / "scratch"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -138,7 +142,7 @@ class SnapshotArchive:
             shutil.rmtree(folder)
 
     def snapshots(self) -> list[str]:
-        """Oldest first. The refs are never packed, so each is a file."""
+        """Lists the ids, oldest first. The refs are never packed, so each is a file."""
         return sorted(ref.name for ref in (self.folder / REFS).glob("*") if not ref.suffix)
 
     def has(self, snapshot: str) -> bool:
@@ -176,7 +180,7 @@ class SnapshotArchive:
             now = after.version(path, new_mode, new_blob)
             if was != now:
                 unknown = (not was and before.hides(path)) or (not now and after.hides(path))
-                found.append(Difference(path, was, now, unknown))
+                found.append(Difference(path=path, old=was, new=now, unknown=unknown))
         return found
 
     def changes(self, old: str, new: str) -> list[FileChange]:
@@ -184,7 +188,7 @@ class SnapshotArchive:
         return [file_change(each.path, each.old, each.new) for each in known]
 
     def patch(self, old: str, new: str) -> str:
-        """A unified diff, cut off past the size of a message."""
+        """Returns a unified diff, cut off at the largest size that a message may have."""
         unknown = [each.path for each in self.differences(old, new) if each.unknown]
         with self.scratch() as folder:
             git = self.git.with_env(GIT_INDEX_FILE=bytes(folder / "index"))
@@ -211,7 +215,7 @@ class SnapshotArchive:
         return self.git.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
 
     def merge_lines(self, ours: str, base: str, theirs: str) -> str | None:
-        """The merged blob. None if the changes overlap, or the file is binary."""
+        """Returns the merged blob, or None if the changes overlap or the file is binary."""
         with self.scratch() as folder, self.blobs() as read:
             files = [folder / name for name in ("ours", "base", "theirs")]
             for file, blob in zip(files, (ours, base, theirs), strict=True):
@@ -225,7 +229,7 @@ class SnapshotArchive:
 
     @contextmanager
     def blobs(self) -> Iterator[Callable[[str], Iterator[bytes]]]:
-        """A function from a blob to its bytes, which must be read to the end."""
+        """Gives a function that reads a blob in chunks. Each blob must be read to its end."""
         with self.git.open("cat-file", "--batch") as (requests, output):
 
             def read(blob: str) -> Iterator[bytes]:
@@ -237,7 +241,7 @@ class SnapshotArchive:
 
 
 def object_chunks(output: IO[bytes], header: bytes) -> Iterator[bytes]:
-    """The body that follows `header` in the output of `git cat-file --batch`."""
+    """Yields the body that follows `header` in the output of `git cat-file --batch`."""
     damaged = OmniError("store", "A snapshot of the files is damaged.", "No file was changed.")
     size = header.rpartition(b" ")[2].strip()
     if not size.isdigit():

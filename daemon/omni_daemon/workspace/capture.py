@@ -1,4 +1,4 @@
-"""Taking a snapshot: only files whose status changed are read, into one `git fast-import`."""
+"""Taking a snapshot. Only files whose status changed are read, into one `git fast-import`."""
 
 import hashlib
 import os
@@ -28,7 +28,7 @@ _UNTRUSTED = 0
 
 class FileSnapshot(Struct, frozen=True):
     id: str
-    """Names the archive and the time. It stays the same while the checkout does."""
+    """The archive's name and the time. It stays the same while the checkout is unchanged."""
     manifest: Manifest
 
     @property
@@ -74,8 +74,8 @@ def take(
             del stamps[path], found.files[path]
     changed = [path for path in changed if path in stamps]
     removed = known.keys() - stamps.keys()
-    described = _record(found, gone)
-    record = msgspec.msgpack.encode(described)
+    manifest = _manifest(found, gone)
+    record = msgspec.msgpack.encode(manifest)
     snapshot = latest.snapshot
     reusable = bool(snapshot) and age_ns(snapshot) < _REUSE_FOR
     if changed or removed or record != latest.record or not reusable:
@@ -95,19 +95,23 @@ def take(
         if reusable and tree == latest.tree:
             (archive.folder / REFS / snapshot).unlink()
             snapshot = latest.snapshot
-        latest = _Latest(snapshot, tree, record, stamps)
+        latest = _Latest(snapshot=snapshot, tree=tree, record=record, stamps=stamps)
         save(cache_file(archive, checkout.root), latest, durable=False)
     archive.confirm(snapshot)
-    return FileSnapshot(snapshot, described)
+    return FileSnapshot(snapshot, manifest)
 
 
 def assume_copy(archive: SnapshotArchive, checkout: Checkout, found: Scan, snapshot: str) -> None:
-    """Spares the first snapshot of a checkout from reading what was just written from another."""
+    """Records that a new worktree equals `snapshot`, so that its first snapshot reads no file."""
     tree = archive.git.run("rev-parse", f"{REFS}{snapshot}^{{tree}}").strip()
     names = archive.git.run("ls-tree", "-r", "-z", "--name-only", archive.files_tree(snapshot))
     seen = _stamps(found, time.time_ns())
     stamps = {path: seen.get(path, _UNTRUSTED) for path in names.split(b"\0")[:-1]}
-    save(cache_file(archive, checkout.root), _Latest(snapshot, tree, b"", stamps), durable=False)
+    save(
+        cache_file(archive, checkout.root),
+        _Latest(snapshot=snapshot, tree=tree, stamps=stamps),
+        durable=False,
+    )
 
 
 def cache_file(archive: SnapshotArchive, root: str) -> Path:
@@ -122,10 +126,10 @@ def drop_stale_caches(archive: SnapshotArchive) -> None:
 
 
 def _stamps(found: Scan, scanned_at: int) -> dict[bytes, int]:
-    """A number for each file that changes whenever the file does.
+    """Gives each file a number that changes whenever the file does.
 
     A file that changed just before the scan could change again within the same tick of the file
-    system's clock. It gets no stamp, and is read again the next time.
+    system's clock. Its stamp is `_UNTRUSTED`, so it is read again the next time.
     """
     fine, coarse = scanned_at - _SECOND // 50, scanned_at - 2 * _SECOND
     return {
@@ -136,7 +140,7 @@ def _stamps(found: Scan, scanned_at: int) -> dict[bytes, int]:
     }
 
 
-def _record(found: Scan, gone: Sequence[str]) -> Manifest:
+def _manifest(found: Scan, gone: Sequence[str]) -> Manifest:
     modes = Counter(status.st_mode for status in found.files.values())
     commonest = max(filter(stat.S_ISREG, modes), key=modes.__getitem__, default=0o644)
     # Whoever may read a file may, as a rule, also run a program and enter a folder.

@@ -25,13 +25,13 @@ class Checkout:
 
 
 def find_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
-    """The working tree that `directory` is part of. `env` says where the user's settings are."""
+    """Finds the working tree that `directory` is part of. `env` locates the user's git settings."""
     checkout = enclosing_checkout(directory, env)
     return None if not checkout or _only_encloses(checkout, directory, env) else checkout
 
 
 def enclosing_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
-    """The one that git would use in `directory`, whether or not it is the work there."""
+    """Finds the working tree that git would use in `directory`, even one such as a home folder."""
     start = Path(os.path.realpath(directory))
     if not os.path.isdir(start):
         return None
@@ -43,7 +43,7 @@ def enclosing_checkout(directory: str, env: Mapping[str, str]) -> Checkout | Non
 
 
 def _only_encloses(checkout: Checkout, directory: str, env: Mapping[str, str]) -> bool:
-    """A repository of dotfiles lies around keys, logins and documents that are no part of it."""
+    """Recognises a dotfiles repository, whose folder also holds keys, logins and other documents."""
     if any(folder.is_relative_to(checkout.root) for folder in _personal_folders(env)):
         return True
     folder = os.path.relpath(os.path.realpath(directory), checkout.root)
@@ -91,7 +91,7 @@ def branch_of(checkout: Checkout) -> str | None:
 
 
 def sparse_paths(git: Git) -> set[bytes]:
-    """The tracked files that a sparse checkout leaves off the disk."""
+    """Returns the tracked files that a sparse checkout leaves off the disk."""
     return {line[2:] for line in fields(git.run("ls-files", "-z", "-t")) if line.startswith(b"S")}
 
 
@@ -104,7 +104,7 @@ def _first_line(file: Path) -> str:
 
 @dataclass
 class Scan:
-    """What a checkout holds now. The files of submodules and nested repositories count as its."""
+    """What a checkout holds now, including the files of submodules and nested repositories."""
 
     head: str | None = None
     files: dict[bytes, os.stat_result] = field(default_factory=dict)
@@ -112,9 +112,9 @@ class Scan:
     """The permissions of each folder that leads to a file."""
     ignored: set[bytes] = field(default_factory=set)
     left_out: set[bytes] = field(default_factory=set)
-    """Oversized or unreadable."""
+    """The files that are too large or cannot be read."""
     apart: set[bytes] = field(default_factory=set)
-    """Folders that are somebody else's work, such as nested worktrees."""
+    """The folders that somebody else is working in, such as nested worktrees."""
     repositories: set[bytes] = field(default_factory=set)
     """The submodules and nested repositories."""
 
@@ -123,9 +123,10 @@ class Scan:
 
 
 def scan(checkout: Checkout, own_folder: Path, others: Collection[str] = ()) -> Scan:
-    """`own_folder` is omni's data, which may lie inside the checkout and is no part of it.
+    """Lists a checkout's files.
 
-    Nor are `others`, the roots of nested repositories that someone else is working in.
+    It skips `own_folder`, which is omni's data and may lie inside the checkout. It also skips
+    `others`, the roots of nested repositories that someone else is working in.
     """
     root = os.fsencode(checkout.root)
     scanner = _Scanner(root, os.path.relpath(bytes(own_folder), root), others)

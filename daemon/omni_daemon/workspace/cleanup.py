@@ -1,19 +1,14 @@
 """Dropping snapshots: to bound an archive's size, and to erase a secret."""
 
-import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 
 import trio
 
-from omni_daemon.workspace.archive import REFS, SnapshotArchive, Transition, Version, object_chunks
+from omni_daemon.workspace.archive import REFS, SnapshotArchive, Transition, object_chunks
 from omni_daemon.workspace.capture import age_ns, drop_stale_caches
-from omni_daemon.workspace.checkout import enclosing_checkout
-from omni_daemon.workspace.commits import CommittedFiles
 from omni_daemon.workspace.last_copy import kept_folder
-from omni_daemon.workspace.versions import live_version
-from omni_protocol.errors import OmniError
+from omni_daemon.workspace.last_copy.before_expiry import taken_away
 from omni_protocol.limits import MIB
 
 ARCHIVE_BYTES = 4096 * MIB
@@ -32,10 +27,12 @@ def reclaim(
     pinned: Collection[str],
     restored: Mapping[Transition, str],
 ) -> None:
-    """Drops what is not `wanted`, then the oldest until within bounds. `pinned` ones all stay.
+    """Drops the snapshots that are not `wanted`, and then the oldest until the archive is in
+    bounds.
 
-    `restored` has the steps that omni itself has written, each with its checkout. The files that
-    they took away outlive the snapshots. It can be cancelled, and the next call goes on.
+    The `pinned` ones always stay. `restored` maps each step that omni itself wrote to its checkout;
+    the files that such a step replaced are copied out before their snapshot goes. If this is
+    cancelled, the next call finishes the work.
     """
 
     def expire(snapshots: Iterable[str]) -> None:
@@ -49,32 +46,15 @@ def reclaim(
             _forget(archive, snapshot)
         _repack(archive)
 
-    spare = [snapshot for snapshot in archive.snapshots() if snapshot not in pinned]
-    fresh = [each for each in spare if each in wanted and age_ns(each) < KEEP_DAYS * 86400e9]
+    unpinned = [snapshot for snapshot in archive.snapshots() if snapshot not in pinned]
+    fresh = [each for each in unpinned if each in wanted and age_ns(each) < KEEP_DAYS * 86400e9]
     staying = fresh[-ARCHIVE_SNAPSHOTS:]
-    if len(staying) < len(spare) or is_untidy(archive):
-        expire({*spare} - {*staying})
+    if len(staying) < len(unpinned) or is_untidy(archive):
+        expire({*unpinned} - {*staying})
     while staying and _size(archive) > ARCHIVE_BYTES:
         oldest = (len(staying) + 3) // 4
         expire(staying[:oldest])
         del staying[:oldest]
-
-
-def taken_away(archive: SnapshotArchive, step: Transition, root: str) -> dict[bytes, Version]:
-    """The files that the step replaced, unless the checkout or its last commit has them."""
-    if not all(map(archive.has, step)):
-        return {}
-    lost = {}
-    for difference in archive.differences(*step):
-        if difference.old and not difference.unknown:
-            versions = (difference.new, live_version(os.fsencode(root), difference.path))
-            if not any(each and each.blob == difference.old.blob for each in versions):
-                lost[difference.path] = difference.old
-    if lost and (checkout := enclosing_checkout(root, os.environ)):
-        with suppress(OmniError):  # A damaged repository holds nothing.
-            committed = CommittedFiles(checkout)
-            return {path: old for path, old in lost.items() if not committed.holds(path, old)}
-    return lost
 
 
 def is_untidy(archive: SnapshotArchive) -> bool:
@@ -88,7 +68,7 @@ def _size(archive: SnapshotArchive) -> int:
 
 
 def drop(archive: SnapshotArchive, snapshots: Iterable[str]) -> None:
-    """Afterwards the archive holds no object but those of the remaining snapshots."""
+    """Deletes these snapshots, and every object that no remaining snapshot holds."""
     for snapshot in snapshots:
         _forget(archive, snapshot)
     _repack(archive)
@@ -105,10 +85,10 @@ def _repack(archive: SnapshotArchive) -> None:
         return
     drop_stale_caches(archive)
     shutil.rmtree(archive.folder / "scratch", ignore_errors=True)
-    # What a killed git leaves behind. A .keep file would hold its pack back from the repacking.
+    # A killed git leaves these behind. A .keep file would hold its pack back from the repacking.
     for pattern in ("fast_import_crash_*", "objects/pack/*.keep", "objects/pack/*tmp*"):
-        for leftover in archive.folder.glob(pattern):
-            leftover.unlink()
+        for file in archive.folder.glob(pattern):
+            file.unlink()
     repack = ("repack", "-a", "-d", "--quiet", "--threads=1", "--window-memory=64m")
     archive.git.run_until_cancelled(*repack)
     archive.git.run_until_cancelled("prune", "--expire=now")
@@ -116,7 +96,7 @@ def _repack(archive: SnapshotArchive) -> None:
 
 
 def holders(archive: SnapshotArchive, secret: bytes) -> list[str]:
-    """The snapshots with `secret` in a file or in a file's name."""
+    """Lists the snapshots that have `secret` in a file or in a file's name."""
     if not archive.snapshots():
         return []
     tainted = set()

@@ -1,4 +1,4 @@
-"""What the user's repository holds, and so needs no other copy."""
+"""Reading the commits of the user's repository. A committed file needs no other copy."""
 
 import os
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from omni_daemon.workspace.paths import parents
 
 
 def first_commit(git: Git, *candidates: str | None) -> str | None:
-    """A snapshot's commit may since have been rewritten and pruned."""
+    """Returns the first candidate that exists. A snapshot's commit may since have been pruned."""
     for name in filter(None, candidates):
         words = ("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
         if commit := git.run(*words, accept=(0, 1)):
@@ -19,12 +19,12 @@ def first_commit(git: Git, *candidates: str | None) -> str | None:
 
 
 def is_in_history(git: Git, commit: str) -> bool:
-    """Whether HEAD is the commit or descends from it."""
+    """Says whether HEAD is the commit or descends from it."""
     return git.run("merge-base", commit, "HEAD", accept=(0, 1, 128)).decode().strip() == commit
 
 
 class CommittedFiles:
-    """The files of one commit. Each of the repositories `nested` in it adds those of its HEAD."""
+    """The files of one commit, and those at the HEAD of each repository that is `nested` in it."""
 
     def __init__(
         self, checkout: Checkout, commit: str | None = None, nested: Iterable[bytes] = ()

@@ -14,7 +14,8 @@ import trio
 
 from omni_protocol.errors import OmniError
 
-# What finds git and the user's configuration. GIT_DIR and its like would point it elsewhere.
+# Only these are passed on, to find git and the user's settings. Others, such as GIT_DIR, could
+# point git at another repository.
 _INHERITED = (
     "PATH",
     "HOME",
@@ -52,7 +53,7 @@ class Git:
             return output.read()
 
     def run_until_cancelled(self, *words: Word) -> None:
-        """For a long command. Cancelling the worker thread kills it and its children at once."""
+        """Runs a long command. Cancelling the worker thread kills it and its children at once."""
         with replace(self, has_own_group=True)._running(words, (0,)) as process:
             try:
                 while process.poll() is None:
@@ -66,7 +67,7 @@ class Git:
     def open(
         self, *words: Word, accept: Container[int] = (0,)
     ) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """A running command's input and output. On leaving, it has ended and succeeded."""
+        """Gives a running command's input and output. On leaving, it has ended and succeeded."""
         with self._running(words, accept) as process:
             assert process.stdin and process.stdout
             yield process.stdin, process.stdout
@@ -78,7 +79,7 @@ class Git:
         with tempfile.TemporaryFile() as errors:
             process = self._start(words, errors)
             try:
-                # A broken pipe means that git gave up; its status and last words say why.
+                # A broken pipe means that git gave up; its status and standard error say why.
                 with suppress(BrokenPipeError), process:
                     yield process
             finally:
@@ -108,5 +109,5 @@ class Git:
 
 
 def fields(output: bytes) -> list[bytes]:
-    """The items in the output of a command that was given `-z`."""
+    """Splits the output of a command that was given `-z`."""
     return output.split(b"\0")[:-1]

@@ -1,7 +1,8 @@
-"""Working out what carrying changes between snapshots over to a live checkout would do to it.
+"""Planning how to carry the changes between snapshots over to a live checkout.
 
-A file is only replaced if a snapshot holds it. Where that is not enough, because it holds the
-user's own work and not a turn's, it stays or the plan asks for a copy."""
+A file is replaced only if a snapshot holds it. If it has the user's own work, that is not enough:
+it stays, or the plan asks for a copy. See `last_copy`.
+"""
 
 import os
 import stat
@@ -21,6 +22,7 @@ from omni_daemon.workspace.checkout import Checkout, Scan
 from omni_daemon.workspace.commits import CommittedFiles
 from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.last_copy.before_apply import UncommittedWork
+from omni_daemon.workspace.last_copy.before_undo import MovedInFiles
 from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_daemon.workspace.versions import live_version
 from omni_protocol.views import FileChange
@@ -35,10 +37,11 @@ class Edit(Struct):
 class MergeResult(Struct, kw_only=True):
     changes: list[FileChange]
     conflicts: list[str]
-    """If there are any, nothing is changed."""
+    """If there are any conflicts, nothing is changed."""
     skipped: list[str]
     """Files that stay as they are, because a snapshot lacks them or they are ignored now."""
     spans_commits: bool
+    """A different commit was checked out at the two ends of some step."""
     spared: list[str]
     """Files in which the user's uncommitted work stays, although the attempt discarded it."""
     moved_in: list[str]
@@ -53,7 +56,7 @@ class Attempt(Struct):
 
     steps: Sequence[Transition]
     sparse: Container[bytes]
-    """Files that it lacks only because its checkout is sparse."""
+    """The files that the worktree lacks only because its checkout is sparse."""
 
 
 class MergePlan(Struct):
@@ -71,7 +74,9 @@ def plan(
     steps: Sequence[Transition],
     attempt: Attempt | None = None,
 ) -> MergePlan:
-    """Each step is merged, three ways, into what those before it left. The attempt's come last."""
+    """Merges each step, three ways, into the result of those before it. The attempt's steps come
+    last.
+    """
     merger = _Merger(archive, checkout, found)
     for old, new in steps:
         merger.step(old, new)
@@ -97,9 +102,9 @@ class _Merger:
 
     def step(self, old: str, new: str) -> None:
         differences = self._merge_step(old, new)
-        # A snapshot's name ends in its time.
+        # A snapshot's id ends in its time, so this step goes back.
         if new < old:
-            self._protect_arrivals(old, new, differences)
+            self._protect_moved_files(old, new, differences)
 
     def take(self, attempt: Attempt) -> None:
         earlier = {path: edit.after for path, edit in self._edits.items()}
@@ -125,7 +130,8 @@ class _Merger:
     def _merge_step(self, old: str, new: str) -> list[Difference]:
         """Returns the differences that it carried over."""
         source, target = self._archive.manifest(old), self._archive.manifest(new)
-        self._spans_commits |= source.head != target.head
+        if source.head != target.head:
+            self._spans_commits = True
         self._skipped |= {*source.left_out} ^ {*target.left_out}
         apart, carried = {*self._found.apart, *source.apart, *target.apart}, []
         for difference in self._archive.differences(old, new):
@@ -137,32 +143,18 @@ class _Merger:
                 carried.append(difference)
         return carried
 
-    def _protect_arrivals(self, old: str, new: str, differences: list[Difference]) -> None:
-        """Going back must not remove what a turn only moved in from where no snapshot sees.
-
-        There are two signs of that: the file is older than the turn, or something that the
-        snapshots lack went missing in it. With both the file stays, and with one it is copied.
-        """
-        later, earlier = self._archive.manifest(old), self._archive.manifest(new)
-        has_lost = bool(later.gone) or any(
-            not later.hides(path) and not os.path.lexists(os.path.join(self._root, path))
-            for path in (*earlier.ignored, *earlier.left_out)
-        )
-        began, held = self._archive.confirmed_at(new), None
+    def _protect_moved_files(self, old: str, new: str, differences: list[Difference]) -> None:
+        """Leaves a file in place if it was surely moved in, and copies it if it may have been."""
+        moved = MovedInFiles(self._archive, self._root, start=new, end=old)
         for difference in differences:
             path, arrived, edit = difference.path, difference.old, self._edits[difference.path]
             if not arrived or not edit.before or edit.after == edit.before:
                 continue
-            is_older = os.lstat(os.path.join(self._root, path)).st_mtime_ns < began
-            if not is_older and not has_lost:
-                continue
-            held = self._archive.blobs_of(new) if held is None else held
-            if arrived.blob in held:
-                continue
-            if is_older and has_lost and not difference.new and edit.before.blob == arrived.blob:
+            answer = moved.was_moved_in(path, arrived)
+            if answer == "yes" and not difference.new and edit.before.blob == arrived.blob:
                 edit.after = edit.before
                 self._moved_in.add(path)
-            else:
+            elif answer != "no":
                 self._copies[path] = arrived
 
     def _carry(self, difference: Difference, target: Manifest) -> None:
@@ -225,7 +217,7 @@ class _Merger:
         return MergePlan(edits=edits, folders=self._folders, outcome=outcome, copies=copies)
 
     def _in_way(self, path: bytes) -> Iterator[bytes]:
-        """The files that have to go before a new one can be at `path`."""
+        """Yields the files that have to go before a new one can be made at `path`."""
         for parent in reversed([*parents(path)]):
             place = os.path.join(self._root, parent)
             if os.path.islink(place) or (os.path.exists(place) and not os.path.isdir(place)):

@@ -1,16 +1,18 @@
-"""Paths inside a checkout, and omni's own small records on disk.
+"""Paths inside a checkout.
 
-A path is relative to the checkout's root and is kept as bytes, since a name need not be text."""
+A path is relative to the checkout's root. It is held as bytes, since a name need not be text.
+"""
 
 from collections.abc import Container, Iterator
 
 
 def shown(path: bytes) -> str:
+    """Returns the path as text for a user. Bytes that are not UTF-8 appear as escapes."""
     return path.decode(errors="backslashreplace")
 
 
 def parents(path: bytes) -> Iterator[bytes]:
-    """The folders above `path`, nearest first, without the root."""
+    """Yields the folders above `path`, nearest first, without the root."""
     while path := path.rpartition(b"/")[0]:
         yield path
 

@@ -30,7 +30,7 @@ class Journal(Struct, kw_only=True):
     folders: dict[bytes, int]
     folders_before: dict[bytes, int]
     stay: bytes
-    """A folder that is kept even if it ends up empty, because someone works in it."""
+    """A folder that is not removed even if it ends up empty, because someone works in it."""
 
 
 def pending(archive: SnapshotArchive) -> Journal | None:
@@ -47,7 +47,7 @@ def commit(archive: SnapshotArchive) -> None:
 
 
 def roll_back(archive: SnapshotArchive) -> None:
-    """A file that someone has changed since it was written stays as they left it."""
+    """Takes the journal's edits back, except in files that someone has changed since."""
     journal = pending(archive)
     if journal and os.path.isdir(journal.root):
         for folder in {os.path.dirname(edit.path) for edit in journal.edits}:
@@ -85,7 +85,7 @@ def _write(
                 os.unlink(os.path.join(root, edit.path))
     for folder in sorted({f for e in edits if not e.after for f in parents(e.path)}, reverse=True):
         if folder != journal.stay and not _is_behind_file(root, folder):
-            with suppress(OSError):  # it holds something else
+            with suppress(OSError):  # The folder is not empty.
                 os.rmdir(os.path.join(root, folder))
 
 

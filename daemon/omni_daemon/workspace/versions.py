@@ -1,3 +1,5 @@
+"""Comparing a file on the disk with the versions in snapshots."""
+
 import hashlib
 import os
 import stat
@@ -10,7 +12,9 @@ from omni_protocol.limits import MIB
 
 
 def live_version(root: bytes, path: bytes) -> Version | None:
-    """The file at `path` now. A folder is none, and no symlink is followed on the way to it."""
+    """Returns the version that is at `path` now, without following any symlink. A folder gives
+    None.
+    """
     if any(os.path.islink(os.path.join(root, parent)) for parent in parents(path)):
         return None
     file = os.path.join(root, path)

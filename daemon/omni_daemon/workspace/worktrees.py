@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from omni_daemon.system import processes
+from omni_daemon.system.file_permissions import USER_UMASK
 from omni_daemon.workspace.archive import SnapshotArchive, Transition
 from omni_daemon.workspace.checkout import Checkout, sparse_paths
 from omni_daemon.workspace.commits import first_commit
@@ -17,24 +17,28 @@ from omni_protocol.errors import OmniError
 
 
 class Worktree(Struct, frozen=True, kw_only=True):
+    """What omni records about a worktree that it made."""
+
     root: str
     origin: str
     """The root of the checkout that its changes are meant for."""
     repository: str
     base: str
-    """The snapshot since which its changes have not been applied."""
+    """The changes since this snapshot have not been applied."""
     inherited: list[Transition] = []
     """The unapplied changes of the worktree that it was made from."""
     next_effect: int | None = None
+    """The id of the first file effect that came after the worktree was made."""
     owner: str | None = None
-    """Kept for the caller: where in its log the worktree began, and whose it is."""
+    """The id of the session that it was made for."""
     branch: str | None = None
-    """The one that the origin was on."""
+    """The branch that the origin was on."""
     is_being_made: bool = False
     """Nobody has been told of it yet, so nothing in it is anyone's work."""
     prepared: frozenset[bytes] = frozenset()
+    """The ignored and oversized files that the `prepare_worktree` command made."""
     ready_at: int = 0
-    """The ignored and oversized files that preparing it made, and when that ended."""
+    """When that command ended, in nanoseconds."""
     skipped: list[str] = []
     """Files that `apply` could not bring along."""
     is_given_away: bool = False
@@ -45,11 +49,11 @@ class Worktree(Struct, frozen=True, kw_only=True):
 
 
 def create(archive: SnapshotArchive, origin: Checkout, snapshot: str, root: Path) -> None:
-    """The worktree is at the snapshot's commit, and whatever differed from that is uncommitted."""
-    record = archive.manifest(snapshot)
-    git = replace(origin.git, umask=processes.user_umask)
+    """Makes a worktree at the snapshot's commit, with the snapshot's other changes uncommitted."""
+    manifest = archive.manifest(snapshot)
+    git = replace(origin.git, umask=USER_UMASK.get())
     inside = replace(git, cwd=str(root))
-    if commit := first_commit(git, record.head, "HEAD"):
+    if commit := first_commit(git, manifest.head, "HEAD"):
         git.run("worktree", "add", "--quiet", "--detach", "--no-checkout", str(root), commit)
         inside.run("read-tree", "HEAD")
     else:
@@ -63,9 +67,9 @@ def create(archive: SnapshotArchive, origin: Checkout, snapshot: str, root: Path
             GIT_WORK_TREE=str(root), GIT_INDEX_FILE=bytes(folder / "index")
         )
         tree = archive.files_tree(snapshot)
-        replace(writer, umask=record.umask).run("read-tree", "--reset", "-u", tree)
-    for path, permissions in sorted(record.permissions.items(), reverse=True):
-        with suppress(FileNotFoundError):  # a folder that held no file
+        replace(writer, umask=manifest.umask).run("read-tree", "--reset", "-u", tree)
+    for path, permissions in sorted(manifest.permissions.items(), reverse=True):
+        with suppress(FileNotFoundError):  # git made no folder that held no file.
             os.chmod(os.path.join(bytes(root), path), permissions)
     # Without its folder, git would report a submodule that was never fetched as deleted.
     for line in inside.run("ls-files", "-z", "--stage").split(b"\0"):
@@ -76,7 +80,7 @@ def create(archive: SnapshotArchive, origin: Checkout, snapshot: str, root: Path
 
 
 def _stay_sparse(origin: Git, inside: Git, root: Path) -> None:
-    """Otherwise git would take the files that a sparse checkout lacks for deleted."""
+    """Marks the files that a sparse checkout lacks, which git would otherwise take for deleted."""
     if sparse := sparse_paths(origin):
         tracked = sparse.intersection(fields(inside.run("ls-files", "-z")))
         absent = (path for path in tracked if not os.path.lexists(bytes(root) + b"/" + path))

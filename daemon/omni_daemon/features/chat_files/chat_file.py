@@ -13,7 +13,7 @@ from omni_daemon.features.chat_files.patch import Original, revise
 from omni_daemon.features.chat_files.safe_write import replace_file, version_of
 from omni_daemon.formats.anthropic import ANTHROPIC, is_unknown_content
 from omni_daemon.formats.anthropic_blocks import parts_of
-from omni_daemon.formats.form import Form, Record, content_of
+from omni_daemon.formats.form import Form, JsonObject, content_of
 from omni_daemon.formats.openai import OPENAI
 from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol import limits
@@ -141,13 +141,13 @@ class ChatFile:
         index = self._list.items().index(source)
         return OmniError("usage", f"{self.path}, line {line}, messages[{index}]: {fault}.", hint)
 
-    def _checked(self, source: Source) -> Record:
+    def _checked(self, source: Source) -> JsonObject:
         if not isinstance(source.value, dict) or "role" not in source.value:
             raise self._fault(source, 'it is not an object with a "role"')
         if source.value["role"] not in _ROLES:
             fault = f"its role is {json.dumps(source.value['role'])[:40]}"
             raise self._fault(source, fault, 'Write "system", "user", "assistant" or "tool".')
-        record: Record = source.mended()
+        record: JsonObject = source.mended()
         if record["role"] in _SYSTEM_ROLES:
             try:
                 content_of(record)
@@ -176,7 +176,7 @@ class ChatFile:
         return OPENAI
 
     def _read_records(
-        self, sources: list[Source], records: list[Record], modified: float
+        self, sources: list[Source], records: list[JsonObject], modified: float
     ) -> list[Original]:
         originals = [Original(source, []) for source in sources]
         unanswered: list[str] = []
@@ -199,7 +199,7 @@ class ChatFile:
                 )
         return originals
 
-    def _system(self, records: list[Record]) -> str | None:
+    def _system(self, records: list[JsonObject]) -> str | None:
         given = self._fields["system"].mended() if "system" in self._fields else None
         if not isinstance(given, str | list | None):
             message = f'{self.path}: "system" is neither a string nor a list.'

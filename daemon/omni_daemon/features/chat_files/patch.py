@@ -45,7 +45,7 @@ def revise(
     edits = {new: known[old] for new, old in replaces.items() if old in known and new not in known}
     origins |= {new: origins[old.id] for new, old in edits.items()}
     whole = [_with_unknown_content(m, edits[m.id]) if m.id in edits else m for m in messages]
-    fitted = form.fit(_with_valid_additions(form, whole, origins), settled=known)
+    fitted = form.fit(_with_valid_additions(form, whole, origins), unchanged=known)
     groups = _grouped(form, fitted, origins)
 
     # A system message stays ahead of what followed it, and of all that is added at the end.

@@ -49,7 +49,7 @@ class Subject(Struct, kw_only=True):
                 "Edit it afresh. To force a saved plan, delete its `Made for history` line.",
             )
         parsed = plan.parse(text, self.rows[:known])
-        omissions.require_meant(parsed, messages_in(self.rows[:known]), was_offered)
+        omissions.refuse_accidental_drops(parsed, messages_in(self.rows[:known]), was_offered)
         if parsed.steps and (arrived := messages_in(self.rows[known:])):
             first = len(messages_in(self.rows[:known]))
             parsed.steps += [Step("pick", i, row.kind, 0) for i, row in enumerate(arrived, first)]

@@ -13,9 +13,9 @@ _MOST_IN_A_FOLDER = 500
 _MOST = 3000
 
 
-def list_outside_snapshot(root: str, record: Manifest) -> list[bytes]:
-    """What the snapshot lacks, and the first files in each such folder."""
-    top, paths = os.fsencode(root), [*record.ignored, *record.left_out]
+def list_outside_snapshot(root: str, manifest: Manifest) -> list[bytes]:
+    """Lists the ignored and oversized paths, and the first files in each that is a folder."""
+    top, paths = os.fsencode(root), [*manifest.ignored, *manifest.left_out]
     inside = (below for path in paths for below in islice(_below(top, path), _MOST_IN_A_FOLDER))
     return [*paths, *islice(inside, _MOST)]
 
@@ -31,7 +31,7 @@ def _below(root: bytes, path: bytes) -> Iterator[bytes]:
 
 
 def gone(root: str, paths: list[bytes]) -> list[str]:
-    """A folder that is gone stands for all that was in it."""
+    """Returns the paths that no longer exist. A missing folder stands for all that was in it."""
     top = os.fsencode(root) + b"/"
     missing = {path for path in paths if not os.path.lexists(top + path)}
     return sorted(shown(path) for path in missing if missing.isdisjoint(parents(path)))

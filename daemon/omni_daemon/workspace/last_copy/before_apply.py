@@ -17,18 +17,18 @@ class Verdict(Struct):
     version: Version | None
     """What the file should become."""
     needs_copy: bool = False
-    """Some of the user's work is not in it."""
+    """That version lacks some of the user's work, so the user's file must be copied first."""
 
 
 class UncommittedWork:
     def __init__(
         self, archive: SnapshotArchive, committed: CommittedFiles, arriving: Container[str]
     ) -> None:
-        """`arriving` are the blobs that the attempt writes, by which a renamed file is known."""
+        """`arriving` has the blobs that the attempt writes, by which a renamed file is recognised."""
         self._archive, self._committed, self._arriving = archive, committed, arriving
 
     def judge(self, path: bytes, mine: Version | None, theirs: Version | None) -> Verdict:
-        """`theirs` is about to replace `mine`."""
+        """Decides what a file becomes when the attempt's `theirs` would replace the user's `mine`."""
         head = self._committed.files.get(path)
         if not mine:
             is_revived = theirs and self._committed.holds(path, theirs)
@@ -64,5 +64,5 @@ class UncommittedWork:
 
 
 def _kind(version: Version) -> int:
-    """As much of the mode as a commit records."""
+    """Returns as much of the mode as a commit records."""
     return stat.S_IFMT(version.mode) | version.mode & stat.S_IXUSR

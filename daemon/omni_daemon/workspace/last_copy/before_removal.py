@@ -1,7 +1,7 @@
-"""What would be lost with a worktree. Nothing here writes.
+"""Finding what would be lost with a worktree.
 
-It starts from all that is on the disk and takes away what is safe elsewhere, so that a kind of
-file which nobody thought of is kept.
+The search starts from all that is on the disk and takes away what is safe elsewhere, so that a kind
+of file which nobody thought of is kept.
 """
 
 import os
@@ -14,6 +14,7 @@ from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
 from omni_daemon.workspace.commits import first_commit
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.versions import live_version
 from omni_daemon.workspace.worktrees import Worktree
@@ -25,7 +26,8 @@ class UnsavedWork(Struct):
     files: list[bytes] = []
     """Files and folders that no snapshot holds."""
     history: list[str] = []
-    """Commits, staged files and other repositories, in words. They cannot be moved as files."""
+    """Descriptions of commits, staged files and other repositories, which cannot be moved as files.
+    """
 
     @property
     def names(self) -> list[str]:
@@ -35,7 +37,7 @@ class UnsavedWork(Struct):
 def find(
     archive: SnapshotArchive, worktree: Worktree, checkout: Checkout, found: Scan, now: str
 ) -> UnsavedWork:
-    """`now` is the snapshot that was made of `found`."""
+    """Changes nothing. `now` is the snapshot that was made of `found`."""
     root = os.fsencode(checkout.root)
     changes = {path for path in map(os.fsencode, worktree.skipped) if path in found.files}
     for step in worktree.steps_to(now):
@@ -67,7 +69,7 @@ def find(
 
 
 def _worktrees_in(checkout: Checkout) -> set[bytes]:
-    """Git knows of those in ignored folders too."""
+    """Asks git's own records, which also know of worktrees in ignored folders."""
     links = Path(checkout.repository).glob("worktrees/*/gitdir")
     roots = (
         (link.parent / os.fsdecode(link.read_bytes().strip())).resolve().parent for link in links
@@ -91,7 +93,7 @@ def _outside_snapshots(root: bytes, folder: bytes, found: Scan) -> Iterator[byte
 
 
 def _changed_since(place: bytes, time_ns: int) -> bool:
-    """No program can set a ctime back, and moving a file in sets it too."""
+    """Uses ctime, which no program can set back and which moving a file in also sets."""
     if os.lstat(place).st_ctime_ns > time_ns:
         return True
     return not os.path.islink(place) and any(
@@ -102,7 +104,7 @@ def _changed_since(place: bytes, time_ns: int) -> bool:
 
 
 def _unheld_commits(checkout: Checkout, git_dir: Path) -> list[str]:
-    """Those that only this worktree's HEAD, reflog or private refs lead to, newest first."""
+    """Lists the commits that only this worktree's HEAD, reflog or private refs lead to."""
     git = checkout.git
     if not is_linked_worktree(Path(checkout.root)):
         return git.run("rev-list", "--all", "--reflog").decode().split()
@@ -126,7 +128,7 @@ def _unheld_commits(checkout: Checkout, git_dir: Path) -> list[str]:
 
 
 def _only_staged(checkout: Checkout) -> Iterator[bytes]:
-    """The files whose version in the index is neither in HEAD nor on the disk."""
+    """Yields the files whose staged version is neither in HEAD nor on the disk."""
     git, root = checkout.git, os.fsencode(checkout.root)
     empty_tree = git.run("hash-object", "-t", "tree", "--stdin").decode().strip()
     base = first_commit(git, "HEAD") or empty_tree
@@ -142,3 +144,14 @@ def _has_unpushed_commits(outer: Git, git_dir: Path) -> bool:
     # A submodule's settings name its folder, and git fails if that is gone.
     git = outer.with_env(GIT_DIR=bytes(git_dir), GIT_WORK_TREE=bytes(git_dir))
     return bool(git.run("rev-list", "-1", "--all", "--reflog", "--not", "--remotes"))
+
+
+def move_to_kept(worktree: Worktree, work: UnsavedWork, kept: Path) -> str | None:
+    """Moves the unsaved files into a new folder under `kept`, and returns it if there are any."""
+    root = os.fsencode(worktree.root)
+    changed = (path for path in work.changes if live_version(root, path))
+    if not (paths := {*changed, *work.files}):
+        return None
+    folder = kept_folder.new_folder(kept, worktree.root, paths)
+    kept_folder.move(worktree.root, paths, folder)
+    return str(folder)

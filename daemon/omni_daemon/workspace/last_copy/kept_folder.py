@@ -15,7 +15,7 @@ from omni_daemon.workspace.archive import SnapshotArchive, Version
 
 
 def new_folder(kept: Path, root: str, paths: Iterable[bytes]) -> Path:
-    """An unused name. It does not depend on the time, so that a preview can give it."""
+    """Picks an unused name. It does not depend on the time, so that a preview can show it."""
     digest = hashlib.sha256(b"\0".join(sorted(paths))).hexdigest()[:6]
     name = f"{os.path.basename(root)[:40]}-{digest}"
     folders = (kept / f"{name}-{number}" for number in itertools.count(1))

@@ -14,7 +14,7 @@ from omni_daemon.features.exchange.worker.write import write_export
 from omni_daemon.store.database import Db, explaining_errors
 from omni_daemon.system import logs
 from omni_daemon.system.errors import problem_of
-from omni_daemon.system.processes import make_own_files_private
+from omni_daemon.system.file_permissions import make_own_files_private
 from omni_protocol import paths
 
 

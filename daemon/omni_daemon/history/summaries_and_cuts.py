@@ -1,7 +1,7 @@
-"""Carrying summaries and cuts through a plan that only takes things away.
+"""Carrying summaries and cuts through a plan that only drops or trims messages.
 
-Each keeps old messages from the model. If it went whenever one of those was dropped or trimmed,
-the model would get all the others again.
+Both keep old messages from the model. If they were voided whenever one of those messages was
+dropped or trimmed, the model would get all the others again, and the context would grow.
 """
 
 import sys
@@ -17,12 +17,13 @@ from omni_daemon.history.tokens import total_tokens
 from omni_protocol.messages import Compaction, Cut, Entry, Message, Opaque
 
 Load = Callable[[Row], Entry]
+"""A function that reads the entry which a row describes."""
 Successors = Mapping[str, str | None]
-"""For the id of each changed message, the id of what took its place. None if it was dropped."""
+"""Maps the id of each changed message to that of its replacement, or to None if it was dropped."""
 
 
 def carried_compaction(compaction: Compaction, successors: Successors) -> Compaction:
-    """With the plan's drops and trims done to the messages that it keeps beside its summary."""
+    """Applies the plan's drops and trims to the messages that a compaction keeps."""
     kept: list[Message] = []
     is_changed = False
     for message in compaction.replacement:
@@ -38,7 +39,7 @@ def carried_compaction(compaction: Compaction, successors: Successors) -> Compac
 
 
 def carried_cut(cut: Cut, before: Sequence[Row], load: Load, successors: Successors) -> Cut:
-    """Starting at the first message that is left of those it let through."""
+    """Moves the cut to the first surviving message among those that it let through."""
     if cut.first not in successors:
         return cut
     sent = [message.id for message in _let_through(cut, before, load)]
@@ -47,6 +48,7 @@ def carried_cut(cut: Cut, before: Sequence[Row], load: Load, successors: Success
 
 
 def _let_through(cut: Cut, before: Sequence[Row], load: Load) -> list[Message]:
+    """Returns the messages from the cut's first one onwards. `before` are the rows before the cut."""
     newest_first: list[Message] = []
     for row in reversed(before):
         if row.kind == "clear":
@@ -66,15 +68,18 @@ def _let_through(cut: Cut, before: Sequence[Row], load: Load) -> list[Message]:
 
 
 def has_grown(old: Sequence[Row], new: Sequence[Row], load: Load) -> bool:
-    """Whether the engine that last spoke would get more. This reads every body since a clear."""
-    before, after = _links(old, load), _links(new, load)
-    entries = [link.entry for link in reversed(before)]
+    """Says whether the last engine to speak would get more tokens from `new` than from `old`.
+
+    This is slow, since it reads every entry after the last clear.
+    """
+    before, after = _since_clear(old, load), _since_clear(new, load)
+    entries = [item.entry for item in reversed(before)]
     engine = next((e.engine for e in entries if isinstance(e, Message) and e.engine), "")
     window = min((entry.window for entry in entries if isinstance(entry, Cut)), default=sys.maxsize)
-    was, now = (total_tokens(derive(links, engine, window).messages) for links in (before, after))
+    was, now = (total_tokens(derive(chain, engine, window).messages) for chain in (before, after))
     return now > was
 
 
-def _links(rows: Sequence[Row], load: Load) -> list[ChainEntry]:
+def _since_clear(rows: Sequence[Row], load: Load) -> list[ChainEntry]:
     recent = takewhile(lambda row: row.kind != "clear", reversed(rows))
     return [ChainEntry(load(row), bool(row.intact), 0) for row in recent][::-1]
