@@ -69,6 +69,7 @@ class Caller:
 
     def required_env(self, daemon: Daemon, session_id: str | None) -> Environment:
         if (env := self.env_for(daemon, session_id)) is None:
-            hint = "Do it on the daemon's machine. A program gives `env` in hello."
-            raise OmniError("usage", "This needs an environment to run in, and has none.", hint)
+            hint = "Run the command on the daemon's machine. A program must give `env` in hello."
+            message = "An engine needs environment variables, and this client sent none."
+            raise OmniError("usage", message, hint)
         return env

@@ -1,4 +1,4 @@
-"""One client on the Unix socket. docs/protocol.md states what it can rely on."""
+"""Serving one client on the Unix socket. docs/protocol.md states what it can rely on."""
 
 import os
 import select
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import trio
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Raw, UnsetType
 
 from omni_daemon.features.caller import Caller
 from omni_daemon.runtime.daemon import Daemon
@@ -24,7 +24,6 @@ from omni_protocol.requests import Request
 from omni_protocol.requests.daemon import Hello
 from omni_protocol.requests.watch import Subscribed
 
-_EVENT_START, _EVENT_END = framing.notification_line("event", None).split(b"null")
 _MOST_SLOW_REQUESTS = 64
 _HANG_UP_CHECK_SECONDS = 0.1
 
@@ -46,10 +45,10 @@ class _Connection:
         self._stream = stream
         self._caller = Caller("socket", listener=self, owner=owner)
         self._outbox = Outbox()
-        self._slow_places = trio.Semaphore(_MOST_SLOW_REQUESTS)
+        self._slow_slots = trio.Semaphore(_MOST_SLOW_REQUESTS)
         self._protocol: int | None = None
         self._held: list[tuple[str | None, bytes]] | None = None
-        """Events that wait for the answer in progress, so that a subscription's answer leads."""
+        """Events wait here while a request is answered, so a subscription's answer comes first."""
 
     def deliver(self, cursor: str | None, published: bytes) -> None:
         if self._held is None:
@@ -58,7 +57,7 @@ class _Connection:
             self._held.append((cursor, published))
 
     def _put_event(self, published: bytes) -> None:
-        self._outbox.put_event(_EVENT_START, published, _EVENT_END)
+        self._outbox.put_event(framing.notification_line("event", Raw(published)))
 
     async def run(self) -> None:
         async with trio.open_nursery() as writing:
@@ -110,7 +109,7 @@ class _Connection:
         if isinstance(request, Refusal):
             self._refuse(request_id, request.problem, request.code)
         elif request.slow:
-            await self._slow_places.acquire()
+            await self._slow_slots.acquire()
             slow_requests.start_soon(self._answer_slowly, request_id, request)
         else:
             self._held = []
@@ -124,7 +123,7 @@ class _Connection:
                 self._put_event(published)
 
     async def _notice_hang_up(self) -> None:
-        """Nothing is read while a request is answered in order, and some take minutes."""
+        """Cancels the caller's work if it hangs up while nothing is reading from its socket."""
         with suppress(trio.ClosedResourceError, OSError, ValueError):
             await trio.lowlevel.wait_readable(self._stream.socket)
         while not self._has_hung_up():
@@ -135,7 +134,7 @@ class _Connection:
         self, request_id: RequestId | UnsetType, request: Request[Any]
     ) -> None:
         await self._answer(request_id, request)
-        self._slow_places.release()
+        self._slow_slots.release()
 
     async def _answer(self, request_id: RequestId | UnsetType, request: Request[Any]) -> None:
         try:
@@ -150,7 +149,7 @@ class _Connection:
             self._refuse(request_id, problem_of(error), framing.FAILED)
 
     def _release_up_to(self, cursor: str) -> None:
-        """An earlier subscription's events that a snapshot covers would be repeats after it."""
+        """Sends the held events that a snapshot covers before it, or they would be repeats."""
         held, self._held = self._held or [], []
         for at, published in held:
             if at and position(at) <= position(cursor):

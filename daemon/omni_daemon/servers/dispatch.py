@@ -1,4 +1,4 @@
-"""The one door to the operations."""
+"""Running a request's operation, after the gate if the caller is an agent or uses HTTP."""
 
 import difflib
 import importlib
@@ -17,7 +17,7 @@ from omni_protocol.requests.daemon import Hello, Stop
 
 T = TypeVar("T")
 
-# A feature's operations are in the module that is named as their requests' module is.
+# Importing a module registers its operations. It has the same name as their requests' module.
 _VERBS = {module.name for module in pkgutil.iter_modules(requests.__path__)}
 for _module in pkgutil.walk_packages(features.__path__, f"{features.__name__}."):
     if _module.name.rpartition(".")[2] in _VERBS:
@@ -29,7 +29,7 @@ def request_type(method: str) -> type[Request[Any]]:
         close = difflib.get_close_matches(method[:100], OPERATIONS, 1)
         hint = f"Did you mean {close[0]}?" if close else None
         raise OmniError("version", f"This daemon has no method {method[:100]}.", hint)
-    return OPERATIONS[method][0]
+    return OPERATIONS[method].request_type
 
 
 async def dispatch(daemon: Daemon, caller: Caller, request: Request[T]) -> T:
@@ -43,7 +43,7 @@ async def dispatch(daemon: Daemon, caller: Caller, request: Request[T]) -> T:
         with daemon.database.explaining_errors():
             if is_change and (caller.is_agent or caller.is_http):
                 request = await gate.admit(daemon, caller, request)
-            result: T = await OPERATIONS[request.method][1](daemon, caller, request)
+            result: T = await OPERATIONS[request.method].run(daemon, caller, request)
     finally:
         if keeps_busy:
             daemon.changes_under_way -= 1

@@ -1,4 +1,4 @@
-"""Being the only daemon of a store, and owning its socket."""
+"""Making sure that a store has only one daemon, and listening on its socket."""
 
 import fcntl
 import os
@@ -16,29 +16,29 @@ from omni_protocol import framing, paths
 from omni_protocol.errors import Problem
 
 LISTEN_AGAIN = signal.SIGUSR1
-"""From a client that finds the lock held and the socket deleted."""
+"""A client sends this signal if it finds the lock held and the socket deleted."""
 
 
 def become_the_daemon() -> bool:
-    """Takes the lock for the life of this process. False if another daemon has it."""
+    """Takes the lock for the life of this process. Returns False if another daemon has it."""
     signal.signal(LISTEN_AGAIN, signal.SIG_IGN)
     lock = os.open(paths.lock_file(), os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
-    # In place, so that it needs no room on a full disk.
+    # The pid is overwritten in place, so that this works on a full disk.
     os.ftruncate(lock, os.write(lock, b"%d\n" % os.getpid()))
     return True
 
 
 class Listening:
-    """Only the lock's holder may have one, as it replaces whatever is at the socket's path."""
+    """The daemon's socket. It replaces whatever is at that path, so take the lock first."""
 
     def __init__(self, daemon: Daemon, http: HttpSwitch) -> None:
         self._daemon, self._http = daemon, http
         self._has_bound = False
-        # By its short name in the current folder: a socket's path stops at 107 bytes, and a
+        # The socket is bound by a relative name. A socket's path is limited to 107 bytes, and a
         # folder that was deleted and made again belongs to another daemon.
         folder, self._name = os.path.split(paths.socket_file())
         os.chdir(folder)
@@ -58,7 +58,7 @@ class Listening:
                 self._bind()
 
     def unbind(self) -> None:
-        """A socket that systemd made stays, to start the next daemon."""
+        """Removes the socket, unless systemd made it and needs it to start the next daemon."""
         if self._has_bound:
             self._unlink()
 
@@ -82,7 +82,7 @@ class Listening:
 
 
 def turn_away(listening: socket.socket, problem: Problem) -> None:
-    """Tells the clients that systemd started this daemon for why it cannot serve them."""
+    """Sends the problem to the clients that are waiting on systemd's socket."""
     listening.setblocking(False)
     with suppress(BlockingIOError):
         while True:

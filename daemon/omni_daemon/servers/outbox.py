@@ -1,4 +1,4 @@
-"""What waits to be written to one client, and how much of it may."""
+"""The bytes that wait to be written to one client, with backpressure."""
 
 import math
 
@@ -6,12 +6,12 @@ import trio
 
 from omni_protocol import limits
 
-# Answers are paced: past this, the client's next request is not read until it catches up.
+# Answers have backpressure: past this, the client's next request is not read until it catches up.
 _ANSWER_BYTES = limits.MIB
-# Events cannot be paced, so a client that stays this far behind is cut off, and can resume from
+# Events cannot wait, so a client that stays this far behind is cut off, and can resume from
 # its cursor. It gets a little time, because one large message puts any client behind.
 _EVENT_BYTES = 16 * limits.MIB
-_PATIENCE_SECONDS = 3
+_GRACE_SECONDS = 3
 
 
 class Outbox:
@@ -21,7 +21,7 @@ class Outbox:
         self._filled, self._emptied = trio.Event(), trio.Event()
         self._closed = False
         self.overflow = trio.CancelScope()
-        """Cancelled when the client has stopped reading its events."""
+        """This scope is cancelled when the client has stopped reading its events."""
 
     def put_answer(self, line: bytes) -> None:
         if not self._closed:
@@ -29,12 +29,12 @@ class Outbox:
             self._answer_bytes += len(line)
             self._filled.set()
 
-    def put_event(self, *chunks: bytes) -> None:
+    def put_event(self, data: bytes) -> None:
         if not self._closed:
-            self._waiting += chunks
-            self._event_bytes += sum(map(len, chunks))
+            self._waiting.append(data)
+            self._event_bytes += len(data)
             if self._event_bytes > _EVENT_BYTES and self.overflow.deadline == math.inf:
-                self.overflow.deadline = trio.current_time() + _PATIENCE_SECONDS
+                self.overflow.deadline = trio.current_time() + _GRACE_SECONDS
             self._filled.set()
 
     async def wait_for_room(self) -> None:
@@ -43,7 +43,7 @@ class Outbox:
             await self._emptied.wait()
 
     async def take(self) -> bytes:
-        """All that waits, as one write. Empty once it is closed."""
+        """Returns all that waits, for one write. It returns nothing once the outbox is closed."""
         if not self._waiting and not self._closed:
             self._filled = trio.Event()
             await self._filled.wait()
@@ -52,7 +52,7 @@ class Outbox:
         return data
 
     def close(self) -> None:
-        """What waits can still be taken."""
+        """Accepts no more. What already waits can still be taken."""
         self._closed = True
         self._filled.set()
 

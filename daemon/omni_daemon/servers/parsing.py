@@ -1,4 +1,4 @@
-"""From a line on the socket to a request, or to the reason why it is none."""
+"""Parsing a line from the socket into a request, or into the reason for refusing it."""
 
 from contextlib import suppress
 from typing import Any
@@ -35,7 +35,10 @@ class _Identified(Struct):
 def parse(
     line: bytes, protocol: int | None
 ) -> tuple[RequestId | UnsetType, Request[Any] | Refusal]:
-    """`protocol` is what the client said in its hello. An unset id wants no answer."""
+    """Returns the request's id, which is unset if it wants no answer, and the request.
+
+    `protocol` is the version that the client gave in its hello.
+    """
     try:
         frame = _decode_frame(line)
     except _UNREADABLE as error:
@@ -77,7 +80,7 @@ def _invalid(code: int, reason: object) -> Refusal:
 
 
 def _id_in(line: bytes) -> RequestId:
-    """Read leniently, so that the sender of half an emoji is not left waiting for its answer."""
+    """Finds the id leniently, so that the sender of an invalid line still gets an answer."""
     with suppress(ValueError):
         if len(line) <= limits.MIB:
             return decode_json(line, _Identified).id

@@ -1,4 +1,7 @@
-"""Every operation's parameters and result, by topic. omni_daemon.operations has the same topics."""
+"""The parameters and the result of every request, with one module for each command.
+
+The daemon answers the requests of VERB.py in omni_daemon/features/*/VERB.py.
+"""
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
@@ -12,9 +15,13 @@ class Request(Struct, Generic[Result], omit_defaults=True, forbid_unknown_fields
 
     method: ClassVar[str]
     effect: ClassVar[Literal["reads", "starts a turn", "changes"]] = "changes"
-    """Decides what happens when an agent, not a person, is asking."""
+    """Agents and HTTP callers may make a request that "reads".
+
+    If it "starts a turn", theirs needs a person's approval, and the daemon watches for a hang-up
+    while it answers. If it "changes" anything else, theirs is refused.
+    """
     slow: ClassVar[bool] = False
-    """Later requests on the same connection may overtake it. The rest are answered in order."""
+    """Later requests on the same connection may overtake a slow one. The rest keep their order."""
 
 
 def result_type(request: type[Request[Any]]) -> Any:

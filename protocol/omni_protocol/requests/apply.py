@@ -5,23 +5,23 @@ from omni_protocol.views import FileChange, Session
 
 
 class FileReport(Struct, kw_only=True):
-    """What an operation did to a checkout, or would do."""
+    """What an operation did to a checkout's files, or would do."""
 
     root: str
     changes: list[FileChange]
     skipped: list[str]
-    """Files that stay as they are, because they are ignored or in no snapshot."""
+    """These files stay as they are, because they are ignored or are in no snapshot."""
     spans_commits: bool
-    """Commits were made in between. They are neither undone nor copied."""
+    """Commits were made between the two snapshots. They are neither undone nor copied."""
     notices: list[str] = []
-    """What omni does to keep the last copy of a file, and where that is."""
+    """These say what omni does to keep the last copy of a file, and where that copy is."""
 
 
 class Merged(Struct):
     session: Session
     files: FileReport
     others: list[str]
-    """The attempts that were started with it and are still in worktrees."""
+    """The ids of the other attempts of the same race that still have worktrees."""
     notices: list[str] = []
 
 
@@ -36,5 +36,5 @@ class Apply(Request[Merged], kw_only=True):
 
     session: str | None = None
     replace: bool = False
-    """First take back what its source and the source's forks changed after it was forked."""
+    """First undo what the session's source, and the source's forks, changed after the fork."""
     dry_run: bool = False

@@ -3,7 +3,7 @@ from omni_protocol.views import Session
 
 
 class Archive(Request[Session], kw_only=True):
-    """Hides a session until something is sent to it."""
+    """Hides a session from the list until something is sent to it."""
 
     method = "session.archive"
 

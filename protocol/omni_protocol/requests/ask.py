@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 
 
 class Ask(Request[str], kw_only=True):
-    """An aside: answered from the context, read-only, and kept only as a note."""
+    """Asks a side question. A read-only engine answers it, and it is stored only as a note."""
 
     method = "ask"
     effect = "starts a turn"

@@ -8,7 +8,7 @@ from omni_protocol.views import ShownMessage
 
 
 class Preview(Request[Settled], kw_only=True):
-    """The session that the same `Send` would go to. One that it would start has an empty id."""
+    """Returns the session that a `Send` with these fields would go to. A new one has no id."""
 
     method = "session.preview"
     effect = "reads"
@@ -20,7 +20,7 @@ class Preview(Request[Settled], kw_only=True):
 
 
 class ListPrompts(Request[list[ShownMessage]], kw_only=True):
-    """The messages that the user typed, newest first. `text` leaves out attached files."""
+    """Lists the messages that the user typed, newest first. `text` leaves out attached files."""
 
     method = "session.prompts"
     effect = "reads"

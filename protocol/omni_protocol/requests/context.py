@@ -3,7 +3,7 @@ from omni_protocol.views import Transcript
 
 
 class GetContext(Request[Transcript], kw_only=True):
-    """What the model will get. The notes say what is left out, and why."""
+    """Returns what the model will get in the next turn. The notes say what is left out, and why."""
 
     method = "session.context"
     effect = "reads"

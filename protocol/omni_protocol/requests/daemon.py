@@ -8,29 +8,29 @@ class Greeting(Struct, kw_only=True):
     protocol: int
     version: str
     build: tuple[int, ...]
-    """Greater for a later installation."""
+    """This is greater for a later installation."""
     host: str
-    """The machine's name. A client elsewhere should give no `env`, which would not fit here."""
+    """The name of the daemon's machine. A client on another machine should give no `env`."""
     is_agent: bool
-    """The caller descends from an engine: it may only read and ask, and nobody is at its keys."""
+    """The caller was started by an engine. It may only read and ask for approval."""
 
 
 class Hello(Request[Greeting], forbid_unknown_fields=False, kw_only=True):
-    """The first request on a connection. It says who is asking, and from where."""
+    """Says who is asking, and from where. It must be the first request on a connection."""
 
     method = "hello"
     effect = "reads"
 
     protocol: int
     client: str = "socket"
-    """Named in the log of revisions."""
+    """The name under which this connection's changes appear in the log of revisions."""
     cwd: str | None = None
     env: dict[str, str] | None = None
     """The environment for the turns that this connection starts. It is never stored."""
     terminal: str | None = None
     """Connections with the same value share a current session in each directory."""
     session: str | None = None
-    """Overrides the current session."""
+    """This session takes the place of the current one, for this connection."""
 
 
 class DaemonState(Struct, kw_only=True):
@@ -44,7 +44,7 @@ class DaemonState(Struct, kw_only=True):
     turns: int
     engines: int
     http_problem: Problem | None = None
-    """Why there is no HTTP server, although one is configured."""
+    """Why the HTTP server is not running, although one is configured."""
 
 
 class GetStatus(Request[DaemonState], kw_only=True):
@@ -55,8 +55,9 @@ class GetStatus(Request[DaemonState], kw_only=True):
 
 
 class Stop(Request[bool], kw_only=True):
-    """Interrupts the running turns and exits. Returns whether it is doing so."""
+    """Interrupts the running turns and exits. Returns whether the daemon is stopping."""
 
     method = "daemon.stop"
 
     if_idle: bool = False
+    """Stop only if no turn or other work is under way."""

@@ -7,22 +7,22 @@ from omni_protocol.views import FileChange, Session, ShownMessage
 class Side(Struct):
     session: Session
     messages: list[ShownMessage]
-    """Those after the shared ones, in brief."""
+    """The messages that follow the shared ones, in brief."""
 
 
 class Comparison(Struct, kw_only=True):
     shared: int
-    """How many messages the two begin with in common."""
+    """How many messages the two sessions have in common at the start."""
     a: Side
     b: Side
     files: list[FileChange] | None
-    """From A to B. None if they cannot be compared, and `notices` says why."""
+    """The changes from A's files to B's. If this is None, `notices` says why."""
     patch: str = ""
     notices: list[str] = []
 
 
 class Compare(Request[Comparison], kw_only=True):
-    """Where two conversations part, and how their files differ.
+    """Shows where two conversations diverge, and how their files differ.
 
     A session's files are those in its worktree, or else those that its last turn left.
     """
@@ -32,6 +32,6 @@ class Compare(Request[Comparison], kw_only=True):
     slow = True
 
     a: str | None
-    """None for the session that B was forked from."""
+    """None means the session that B was forked from."""
     b: str | None = None
     patch: bool = True

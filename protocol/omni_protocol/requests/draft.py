@@ -2,7 +2,7 @@ from omni_protocol.requests import Request
 
 
 class GetDraft(Request[str], kw_only=True):
-    """The session's unsent text."""
+    """Returns the session's unsent text."""
 
     method = "draft.get"
     effect = "reads"

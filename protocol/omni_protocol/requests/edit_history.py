@@ -11,7 +11,7 @@ class Target(Struct, frozen=True, omit_defaults=True):
     session: str | None = None
     file: str | None = None
     version: str | None = None
-    """From `Plan.target`. The edit is refused if another has landed since."""
+    """Take this from `Plan.target`. The edit is refused if another has been applied since."""
 
 
 class Plan(Struct):
@@ -20,16 +20,16 @@ class Plan(Struct):
 
 
 class GetPlan(Request[Plan], kw_only=True):
-    """The plan that changes nothing, or that trims every large tool output."""
+    """Returns a plan that changes nothing, or one that trims every large tool output."""
 
     method = "plan.get"
     effect = "reads"
 
     target: Target = Target()
     trim_over: Annotated[int, Meta(ge=0)] | None = None
-    """In tokens."""
+    """Trim the tool outputs that have more than this many tokens."""
     fork: bool = False
-    """The result will go to a new session, so a running turn is no obstacle."""
+    """The result will go to a new session, so the plan can be made during a turn."""
 
 
 class Editable(Struct):
@@ -37,7 +37,7 @@ class Editable(Struct):
     role: str
     text: str
     previous: str
-    """The message before it, as context."""
+    """The message before this one, to show as context."""
 
 
 class Checked(Struct):
@@ -46,7 +46,7 @@ class Checked(Struct):
     """The plan holds no commands."""
     edits: list[Editable]
     squashes: list[list[int]]
-    """The indexes of each run that needs a summary."""
+    """For each squash, the indexes of the messages that need a summary."""
 
 
 class CheckPlan(Request[Checked], kw_only=True):
@@ -76,22 +76,22 @@ class Applied(Struct, kw_only=True):
     tokens_before: int
     tokens_after: int
     changes: list[str]
-    """One line for each message that is not simply kept. Only a dry run fills it."""
+    """A dry run gives one line for each message that the plan changes, moves or drops."""
     notices: list[str]
     backup: str | None = None
-    """Where a chat file's old version is."""
+    """The path of the backup of a chat file's old version."""
     unlisted: int = 0
     """How many messages were dropped because the plan has no line for them."""
 
 
 class ApplyPlan(Request[Applied], kw_only=True):
-    """Applies the whole plan as one revision, or nothing."""
+    """Applies the whole plan as one revision, or changes nothing."""
 
     method = "plan.apply"
 
     target: Target
     plan: str
     texts: dict[int, str] = {}
-    """By index: the new text of each edit, and the summary at the first index of each squash."""
+    """The new text of each edit by its index, and each squash's summary by its first index."""
     fork: bool = False
     dry_run: bool = False

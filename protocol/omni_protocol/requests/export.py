@@ -13,7 +13,7 @@ class Exported(Struct):
 
 
 class Export(Request[Exported], kw_only=True):
-    """Makes an export, which `ReadExport` then gives on this connection."""
+    """Makes an export, which this connection then reads with `ReadExport`."""
 
     method = "export.make"
     effect = "reads"
@@ -22,11 +22,11 @@ class Export(Request[Exported], kw_only=True):
     session: str | None = None
     format: Format = "omni"
     revisions: bool = False
-    """Add the old revisions, the draft and the queue. Only the omni format can."""
+    """Add the old revisions, the draft and the queue. Only the omni format can hold them."""
 
 
 class ReadExport(Request[bytes], kw_only=True):
-    """The next piece, in base64. An empty one is the last."""
+    """Returns the next piece of an export, in base64. An empty piece marks the end."""
 
     method = "export.read"
     effect = "reads"

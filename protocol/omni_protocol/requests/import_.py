@@ -8,18 +8,18 @@ from omni_protocol.settings import Settings
 
 
 class Imported(Struct, kw_only=True):
-    """What became of one file."""
+    """The outcome of importing one file."""
 
     file: str
     outcome: Literal["new", "updated", "unchanged", "removed", "own", "empty", "failed"]
     session: str | None = None
     added: int = 0
-    """How many messages."""
+    """How many messages were added."""
     skipped: dict[str, int] = {}
     """How many of the file's records were left out, by reason."""
     notices: list[str] = []
     problem: Problem | None = None
-    """Why there is no session."""
+    """Why the file has no session."""
 
 
 class Weight(Struct):
@@ -32,7 +32,7 @@ class Weight(Struct):
 class ImportReport(Struct):
     files: list[Imported]
     weight: Weight | None = None
-    """Of the session that became current."""
+    """The size of the session that became current, if one did."""
 
 
 class Import(Request[ImportReport], kw_only=True):
@@ -45,10 +45,10 @@ class Import(Request[ImportReport], kw_only=True):
     slow = True
 
     files: tuple[str, ...] = ()
-    """Paths, or the engines' own session ids."""
+    """Each item is a path, or an engine's own id for a session."""
     last: bool = False
     all: bool = False
     again: bool = False
-    """Make a new session even of what was imported or removed before."""
+    """Make a new session even if the file was imported before, or its session was removed."""
     settings: Settings = Settings()
-    """For new sessions."""
+    """These apply to the sessions that the import creates."""

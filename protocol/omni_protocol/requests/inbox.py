@@ -8,27 +8,27 @@ from omni_protocol.views import InboxItem
 
 
 class ListInbox(Request[list[InboxItem]], kw_only=True):
-    """All that waits for a person: what holds up a turn, then the approvals, oldest first."""
+    """Lists all that waits for a person: running turns' requests, then approvals, oldest first."""
 
     method = "inbox.list"
     effect = "reads"
 
 
 class Approval(Struct, kw_only=True):
-    """A request of an agent, or over HTTP, that needed a person's consent."""
+    """A request from an agent, or over HTTP, that needed a person's consent."""
 
     id: str
     status: Literal["pending", "approved", "denied"]
     session: str | None
-    """Where it ran, once approved."""
+    """The session in which the request ran, once it is approved."""
     reason: str | None
     """Why it was denied."""
     item: InboxItem | None
-    """While it is pending."""
+    """The request's row in the inbox, while it is pending."""
 
 
 class GetApproval(Request[Approval], kw_only=True):
-    """What became of the request that a `needs_approval` problem names."""
+    """Returns the status of the request that a `needs_approval` problem names."""
 
     method = "inbox.approval"
     effect = "reads"
@@ -39,12 +39,12 @@ class GetApproval(Request[Approval], kw_only=True):
 class Decided(Struct):
     item: InboxItem
     session: str | None
-    """The session that goes on."""
+    """The session that continues or starts because of the answer."""
     notices: list[str] = []
 
 
 class Decide(Request[Decided], kw_only=True):
-    """Approves, denies or answers. The first answer wins.
+    """Approves, denies or answers an item of the inbox. The first answer wins.
 
     A request that is approved runs in the environment of this connection.
     """

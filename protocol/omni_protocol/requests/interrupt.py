@@ -17,6 +17,6 @@ class Interrupt(Request[Interrupted], kw_only=True):
 
     session: str | None = None
     retract: bool = False
-    """Also take the turn back, and put its prompt in the draft."""
+    """Also undo the turn, and put its prompt in the draft."""
     turn: str | None = None
     """Stop only the turn with this id, and do nothing if it has ended."""

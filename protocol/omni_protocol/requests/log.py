@@ -3,7 +3,7 @@ from omni_protocol.views import Revision
 
 
 class Log(Request[list[Revision]], kw_only=True):
-    """Every revision, newest first."""
+    """Lists every revision of a session, newest first."""
 
     method = "log"
     effect = "reads"

@@ -9,17 +9,17 @@ from omni_protocol.views import Session
 class Listing(Struct):
     sessions: list[Session]
     more: int
-    """How many the limit left out."""
+    """How many further sessions the limit left out."""
 
 
 class ListSessions(Request[Listing], kw_only=True):
-    """Those that need their user first, then running ones, then the newest."""
+    """Lists sessions: those that need their user first, then running ones, then the newest."""
 
     method = "session.list"
     effect = "reads"
 
     archived: bool = False
-    """Include archived ones."""
+    """Include archived sessions."""
     cwd: str | None = None
     limit: Annotated[int, Meta(ge=0)] | None = None
     offset: Annotated[int, Meta(ge=0)] = 0
@@ -37,7 +37,7 @@ class GetSession(Request[Session], kw_only=True):
 
 
 class IsSession(Request[bool], kw_only=True):
-    """Whether a word is the full id or the name of a session."""
+    """Returns whether a word is the full id or the name of a session."""
 
     method = "session.exists"
     effect = "reads"

@@ -7,13 +7,15 @@ from omni_protocol.views import Session
 
 
 class Settled(Struct):
+    """A session with its settings resolved, and what to know before sending to it."""
+
     session: Session
     notices: list[str]
-    """Settings that had to give way, and the like."""
+    """These report, for example, an inherited setting that fell back to another value."""
     account: str | None = None
-    """Who pays for its turns, where the engine can tell."""
+    """The account that pays for the session's turns, if the engine can tell."""
     untrusted: Problem | None = None
-    """What a send would be refused with, until the folder is trusted."""
+    """The problem that a send would be refused with until the folder is trusted."""
 
 
 class New(Request[Settled], kw_only=True):

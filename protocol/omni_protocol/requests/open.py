@@ -4,19 +4,23 @@ from omni_protocol.requests import Request
 
 
 class Lent(Struct, kw_only=True):
+    """How to run the engine's own interface on a session."""
+
     session: str
     command: list[str]
     cwd: str
     file: str
-    """The engine's copy."""
+    """The engine's copy of the session."""
     lock: str
-    """A file to `flock` while the command runs. Once the connection has ended and the lock is
-    free, the daemon takes the session back unasked."""
+    """Hold this file with `flock` while the command runs.
+
+    Once the connection has ended and the lock is free, the daemon takes the session back by itself.
+    """
     notices: list[str]
 
 
 class Lend(Request[Lent], kw_only=True):
-    """Writes a session where its engine's own interface finds it. Until it is back, sends queue."""
+    """Hands a session over to its engine's own interface. Sends queue until it is taken back."""
 
     method = "session.lend"
     slow = True
@@ -27,7 +31,7 @@ class Lend(Request[Lent], kw_only=True):
 class Returned(Struct):
     session: str
     added: int
-    """How many messages."""
+    """How many messages were added."""
     notices: list[str]
 
 
@@ -39,4 +43,4 @@ class TakeBack(Request[Returned], kw_only=True):
 
     session: str | None = None
     file: str | None = None
-    """`Lent.file`, once its command has ended. Without it the copy may be in use, and is kept."""
+    """Give `Lent.file` once its command has ended. Otherwise the copy may be in use and stays."""

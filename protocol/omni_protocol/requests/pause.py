@@ -3,7 +3,7 @@ from omni_protocol.views import Session
 
 
 class Pause(Request[Session], kw_only=True):
-    """Lets a running turn finish, and queues whatever is sent."""
+    """Lets a running turn finish, and queues whatever is sent afterwards."""
 
     method = "session.pause"
 

@@ -3,7 +3,7 @@ from omni_protocol.views import Queued
 
 
 class GetQueue(Request[list[Queued]], kw_only=True):
-    """The messages that wait their turn, next first."""
+    """Lists the queued messages, in the order in which they will be sent."""
 
     method = "queue.get"
     effect = "reads"

@@ -16,7 +16,7 @@ class Race(Request[list[Accepted]], kw_only=True):
     slow = True
 
     attempts: list[Settings]
-    """They stand in for the settings of `rerun` or `send`, of which exactly one is given."""
+    """Each item replaces the settings of `rerun` or `send`. Give exactly one of those two."""
     rerun: Rerun | None = None
     send: Send | None = None
 

@@ -13,29 +13,29 @@ class Holder(Struct):
     session: str
     title: str
     places: dict[str, int]
-    """How many of each, such as {"message": 2, "draft": 1}."""
+    """How often each kind of place holds it, such as {"message": 2, "draft": 1}."""
     example: str = ""
-    """One line of a message, as it reads afterwards."""
+    """One line of a message that holds it, as it reads once redacted."""
 
 
 class Redacted(Struct):
-    """None of it quotes the secret."""
+    """Where the secret was found. No field quotes the secret."""
 
     sessions: list[Holder]
     elsewhere: dict[str, int]
-    """As `Holder.places`, for what belongs to no session."""
+    """The same counts as `Holder.places`, for places that belong to no session."""
     stopped: list[str]
     """The sessions whose turn or background work is stopped, because their engine holds it."""
     out_of_reach: list[str]
-    """Copies that omni cannot erase."""
+    """Each line names copies that omni cannot erase."""
 
 
 class Redact(Request[Redacted], kw_only=True):
-    """Finds a secret in all that omni keeps and, with `erase`, erases it for good."""
+    """Finds a secret in everything that omni stores and, with `erase`, erases it for good."""
 
     method = "redact"
     slow = True
 
     secret: str
-    """White space around it is ignored."""
+    """White space around the secret is ignored."""
     erase: bool = False

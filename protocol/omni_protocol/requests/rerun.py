@@ -8,10 +8,10 @@ from omni_protocol.views import ShownMessage
 
 
 class Rerun(Request[Accepted], kw_only=True):
-    """Forks at a message, sends `text` there, and makes the fork current.
+    """Forks a session at a message, sends `text` there, and makes the fork current.
 
-    A user message as anchor carries all before it, and hands on its attachments. A reply
-    carries itself too, and the results of its calls.
+    If the message is a prompt, the fork has all that came before it, and the new prompt keeps its
+    attachments. If it is a reply, the fork also has that reply and the results of its tool calls.
     """
 
     method = "rerun"
@@ -20,19 +20,20 @@ class Rerun(Request[Accepted], kw_only=True):
     session: str | None
     message: str
     text: str | None = None
-    """None sends a user message again as it was."""
+    """None sends the prompt at `message` again as it was."""
     literal: bool = False
     revision: int | None = None
     """Fork from the history of this revision instead of the current one."""
     settings: Settings = Settings()
     follow: bool = False
     key: str | None = None
+    """An idempotency key, as in `Send`."""
     worktree: bool = False
     """Run the fork in a new git worktree that holds the files as they were at the message."""
     current_files: bool = False
-    """With `worktree`: hold the files as they are now instead."""
+    """With `worktree`, start from the files as they are now instead."""
     files: bool = False
-    """Take the files back in place."""
+    """Restore the directory's files, in place, to how they were at the message."""
     share: bool = False
     """Share the directory even if the source is running there."""
     timeout: Seconds | None = None
@@ -43,11 +44,11 @@ class RerunCheck(Struct):
     collides: bool
     """The source is running in the fork's directory, so `Rerun` would refuse."""
     files: FileReport | None
-    """What `files` would do."""
+    """What the rerun would do to the files, if it has `files` set."""
 
 
 class CheckRerun(Request[RerunCheck], kw_only=True):
-    """What a rerun would mean for the files. It fails if the rerun's snapshots are missing."""
+    """Reports what a rerun would do to the files. It fails if a snapshot for that is missing."""
 
     method = "rerun.check"
     effect = "reads"
@@ -56,9 +57,9 @@ class CheckRerun(Request[RerunCheck], kw_only=True):
 
 
 class PrepareRerun(Request[ShownMessage], kw_only=True):
-    """Checks a rerun and returns its anchor, with the text to edit.
+    """Checks a rerun, and returns the message that it forks at, with the text to edit.
 
-    The fork's engine is started ahead, for as long as this connection lasts.
+    The fork's engine is started in advance, and waits for as long as this connection lasts.
     """
 
     method = "rerun.prepare"
@@ -68,4 +69,4 @@ class PrepareRerun(Request[ShownMessage], kw_only=True):
     message: str
     settings: Settings = Settings()
     start_engine: bool = True
-    """False if the fork will not work on the files as they are."""
+    """Set this to False if the fork will get a worktree or restored files."""

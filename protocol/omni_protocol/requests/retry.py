@@ -4,7 +4,7 @@ from omni_protocol.settings import Settings
 
 
 class Retry(Request[Accepted], kw_only=True):
-    """Goes on with a stopped or failed turn, then releases the held queue."""
+    """Resumes a stopped or failed turn, and then releases the held queue."""
 
     method = "retry"
     effect = "starts a turn"

@@ -15,15 +15,16 @@ class Remove(Request[list[str]], kw_only=True):
 
     session: str
     worktree: WorktreeFate = "if applied"
-    """By default it goes too, and the request is refused if anything would be lost with it.
+    """By default the session's worktree is removed too, unless that would lose anything.
 
-    With `set aside`, such files move to a folder that omni keeps. If it has commits, it stays.
+    In that case the request is refused. With `set aside`, such files move to a folder that omni
+    keeps, and a worktree with commits of its own stays.
     """
 
 
 class Losses(Struct):
     worktrees: dict[str, list[str]]
-    """By worktree, the files and commits that are nowhere else."""
+    """For each worktree, the files and commits that exist nowhere else."""
     snapshots: int
     """How many snapshots of files can no longer be reached through the session."""
     taken_away: list[str]
@@ -31,7 +32,7 @@ class Losses(Struct):
 
 
 class CheckRemoval(Request[Losses], kw_only=True):
-    """What removing a session would cost in files. It fails if the removal would be refused."""
+    """Reports which files a removal would lose. It fails if the removal would be refused."""
 
     method = "session.check_removal"
     effect = "reads"

@@ -11,7 +11,7 @@ MOST_HITS = 10_000
 
 class Hit(Struct, kw_only=True):
     session: str
-    """Of the sessions that share the message, the oldest that passes the filters."""
+    """If several sessions share the message, this is the oldest that passes the filters."""
     index: int
     role: Role
     snippet: str
@@ -19,10 +19,10 @@ class Hit(Struct, kw_only=True):
     match: tuple[int, int]
     """Where the match starts and ends in `snippet`, in code points."""
     message: str
-    """Its id."""
+    """The message's id."""
     time: float
     title: str
-    """Of the session."""
+    """The session's title."""
 
 
 class Hits(Struct):
@@ -31,7 +31,7 @@ class Hits(Struct):
 
 
 class Search(Request[Hits], kw_only=True):
-    """Finds the messages of current histories that hold `query` in any case, newest first."""
+    """Finds `query` in the sessions' current histories, ignoring case. The newest hit is first."""
 
     method = "search"
     effect = "reads"
@@ -39,9 +39,9 @@ class Search(Request[Hits], kw_only=True):
 
     query: str
     session: str | None = None
-    """Here, nothing stands for every session."""
+    """Search only this session. None means every session, not the current one."""
     cwd: str | None = None
-    """Only sessions in this directory or below it."""
+    """Search only the sessions in this directory or below it."""
     engine: str | None = None
     role: Role | None = None
     limit: Annotated[int, Meta(ge=1, le=MOST_HITS)] = 20

@@ -36,11 +36,11 @@ class Send(Request[Accepted], kw_only=True):
     now: bool = False
     """Interrupt a running turn first."""
     settings: Settings = Settings()
-    """They shape a new session, and must match an existing one."""
+    """A new session gets these settings. An existing one must have them already."""
     follow: bool = False
-    """Subscribe to the session, from just before the message."""
+    """Subscribe to the session's events, starting just before this message."""
     key: str | None = None
-    """A repeat with the same key gets the first answer and sends nothing."""
+    """An idempotency key. A repeat with the same key gets the first answer and sends nothing."""
     is_draft: bool = False
     """Empty the session's draft in the same step."""
     timeout: Seconds | None = None

@@ -22,7 +22,10 @@ class SendToFile(Request[Accepted], kw_only=True):
 
 
 class AwaitFile(Request[str | None], kw_only=True):
-    """Waits until the reply of a `SendToFile` is written. Returns where the old version is."""
+    """Waits until this connection's `SendToFile` has written its reply to the file.
+
+    Returns the path of the backup of the old version, if there was one.
+    """
 
     method = "file.await"
     effect = "reads"

@@ -7,17 +7,17 @@ from omni_protocol.settings import Permissions, Settings, ThinkingLevel
 
 class Choices(Struct, kw_only=True):
     engines: list[str]
-    """Those that are installed, and the session's own."""
+    """The engines that are installed, and the session's own."""
     models: list[str]
     """Aliases, and models that are configured or have answered. Others may work too."""
     default_model: str | None
-    """What an empty `model` stands for. None leaves the choice to the engine."""
+    """The model that an empty `model` stands for. None leaves the choice to the engine."""
     thinking: tuple[ThinkingLevel, ...]
     permissions: tuple[Permissions, ...]
 
 
 class GetChoices(Request[Choices], kw_only=True):
-    """What a menu can offer for a session's settings."""
+    """Returns the values that a menu can offer for a session's settings."""
 
     method = "session.choices"
     effect = "reads"
@@ -35,7 +35,7 @@ class Set(Request[Settled], kw_only=True):
 
 
 class ListEngines(Request[list[str]], kw_only=True):
-    """The names of the built-in and configured engines."""
+    """Lists the names of the built-in and configured engines."""
 
     method = "engine.list"
     effect = "reads"

@@ -9,7 +9,7 @@ Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Show(Request[Transcript], kw_only=True):
-    """The transcript's last messages, or one message."""
+    """Returns the last messages of a session's transcript, or one message."""
 
     method = "session.show"
     effect = "reads"
@@ -18,7 +18,7 @@ class Show(Request[Transcript], kw_only=True):
     message: str | None = None
     """An index, a negative index, `last-user` or a message id."""
     last: Count | None = 50
-    """None for all."""
+    """How many messages to return. None means all."""
     before: Count | None = None
     """End before this index."""
     brief: bool = False

@@ -10,4 +10,4 @@ class Use(Request[Session], kw_only=True):
 
     session: str
     mcp_servers: tuple[McpServer, ...] | None = None
-    """For its engine from now on. They may hold secrets, so they last only as the daemon does."""
+    """The session's engine gets these from now on. They may hold secrets, so are never stored."""

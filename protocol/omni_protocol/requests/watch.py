@@ -6,10 +6,13 @@ from omni_protocol.views import InboxItem, Queued, Transcript
 
 
 class Snapshot(Struct, kw_only=True):
+    """The state of a session at the moment that a subscription begins."""
+
     transcript: Transcript
     thinking: str
-    """Of the reply that is streaming, as is `text`."""
+    """The reasoning so far of the reply that is streaming."""
     text: str
+    """The text so far of the reply that is streaming."""
     inbox: list[InboxItem]
     queue: list[Queued]
     draft: str
@@ -20,7 +23,7 @@ class Subscribed(Struct):
     resumed: bool
     """The events since the given cursor follow. If false, start again from the snapshot."""
     snapshot: Snapshot | None
-    """None when resumed, and for a subscription to all sessions."""
+    """This is None for a resumed subscription, and for a subscription to all sessions."""
 
 
 class Subscribe(Request[Subscribed], kw_only=True):
@@ -31,10 +34,10 @@ class Subscribe(Request[Subscribed], kw_only=True):
 
     session: str | None = None
     all: bool = False
-    """Every session, future ones too."""
+    """Subscribe to every session, including those that are created later."""
     cursor: str | None = None
     last: Count | None = 50
-    """How many messages the snapshot holds. None for all."""
+    """How many messages the snapshot holds. None means all."""
 
 
 class Unsubscribe(Request[None], kw_only=True):

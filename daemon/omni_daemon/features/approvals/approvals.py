@@ -15,6 +15,7 @@ from omni_daemon.store.approvals import StoredRequest
 from omni_daemon.store.writer import Transaction
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.requests.inbox import Approval, Decided
 from omni_protocol.requests.send import Accepted
 from omni_protocol.settings import Answer
@@ -26,7 +27,11 @@ def _detail(asker: str, proposal: Proposal) -> str:
 
 
 async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
-    """A repeat with the same key gets the first one's row, whatever has become of it."""
+    """Adds a proposal to the inbox, and notifies the user.
+
+    A repeat with the same idempotency key gets the first one's approval, whatever its status is
+    now.
+    """
     request, detail = proposal.request, _detail(caller.client, proposal)
     texts = [*(p.text for p in proposal.prompts), *(s.system or "" for s in proposal.settings)]
     if sum(len(text.encode()) for text in texts) > limits.PROPOSAL_BYTES:
@@ -54,7 +59,7 @@ async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
         )
         key = f"approval {item.id}" if key is None else key
         if hasattr(proposal.task, "key"):
-            proposal.task.key = key  # Its receipt is what marks the row as approved.
+            proposal.task.key = key  # Storing this key marks the row as approved.
         params = msgspec.Raw(msgspec.json.encode(request))
         approvals.add(transaction, key, item, StoredRequest(caller.client, request.method, params))
         return Approval(id=item.id, status="pending", session=None, reason=None, item=item), True
@@ -68,14 +73,15 @@ async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
 
 
 def as_error(approval: Approval) -> OmniError:
-    """What a request is told when its row is all that came of it."""
+    """Returns the error for a request that was parked and not run."""
     if approval.item:
         hint = (
             f"Nothing has started. Tell your user, who can run `omni approve {approval.id}` or "
             f"`omni deny {approval.id}`. `omni inbox {approval.id}` shows what became of it."
         )
         return OmniError("needs_approval", approval.item.summary, hint, approval.id)
-    more = f"See `omni show {approval.session}`." if approval.session else approval.reason
+    show = Hint("See ", Suggestion("show", approval.session), ".")
+    more = show if approval.session else approval.reason
     return OmniError("conflict", f"{approval.id} was {approval.status} already.", more, approval.id)
 
 
@@ -110,16 +116,18 @@ async def decide(daemon: Daemon, caller: Caller, approval: Approval, answer: Ans
 
 
 async def _carry_out(daemon: Daemon, approver: Caller, item: InboxItem) -> Decided:
-    """If it fails, nothing has started and the row still waits."""
+    """Runs an approved request. If that fails, nothing has started and it still waits."""
     parked = approvals.request_of(daemon.database.reader, item.id)
     request_type, run = OPERATIONS[parked.method]
     request = msgspec.json.decode(parked.params, type=request_type)
     actor = f"{parked.asker}, approved by {approver.client}"
-    # With no terminal and no listener, so that it becomes nobody's current or followed session.
+    # With no terminal and no listener, the session is neither made current nor followed.
     caller = dataclasses.replace(approver, client=actor, terminal=None, listener=None)
     if _detail(parked.asker, propose(daemon, caller, request)) != item.detail:
         message = f"{item.id} would no longer do what it shows: its session or engine has changed."
-        raise OmniError("conflict", message, f"`omni deny {item.id}`, and have it asked again.")
+        raise OmniError(
+            "conflict", message, f"Run `omni deny {item.id}`. It can be requested again."
+        )
     result = await run(daemon, caller, request)
     started = [
         r for r in (result if isinstance(result, list) else [result]) if isinstance(r, Accepted)

@@ -1,4 +1,4 @@
-"""What an agent, or a program that speaks HTTP, may do beyond reading."""
+"""The gate, which decides what an agent or an HTTP caller may do beyond reading."""
 
 from typing import Any, TypeVar, cast, get_args
 
@@ -16,18 +16,21 @@ from omni_protocol.settings import Permissions
 T = TypeVar("T")
 
 _MODES = get_args(Permissions)
-"""From the strictest to the freest."""
+"""The permission modes, from the strictest to the most permissive."""
 
 
 async def admit(daemon: Daemon, caller: Caller, request: Request[T]) -> Request[T]:
-    """The request to run now. What cannot be shown to a person in full is never parked."""
+    """Returns the request to run now, or raises because it was refused or parked for approval.
+
+    A request that cannot be described to a person in full is refused, never parked.
+    """
     if type(request) not in PROPOSERS:
         raise _refusal(request)
     is_gate_on = daemon.config.get().control.require_approval_for_rerun
     proposal = propose(daemon, caller, request)
     if proposal.attempts:  # Nobody is asked to approve what would fail for want of a snapshot.
         await check_files(daemon, caller, proposal.attempts)
-    if is_gate_on or not _is_safe_unasked(daemon, caller, proposal):
+    if is_gate_on or not _is_safe_without_approval(daemon, caller, proposal):
         raise approvals.as_error(await approvals.park(daemon, caller, proposal))
     return cast(Request[T], proposal.request)
 
@@ -38,8 +41,8 @@ def _refusal(request: Request[Any]) -> OmniError:
     return OmniError("forbidden", message, hint)
 
 
-def _is_safe_unasked(daemon: Daemon, caller: Caller, proposal: Proposal) -> bool:
-    """With the gate off: a plain rerun that gives an agent nothing that it does not have."""
+def _is_safe_without_approval(daemon: Daemon, caller: Caller, proposal: Proposal) -> bool:
+    """Whether it is a plain rerun that gives an agent no power that it does not have already."""
     if not isinstance(proposal.request, Rerun) or proposal.options:
         return False
     if not caller.is_agent:
@@ -51,8 +54,8 @@ def _is_safe_unasked(daemon: Daemon, caller: Caller, proposal: Proposal) -> bool
         # An engine's own rules are part of what a mode allows.
         fork.engine == own.engine
         and _MODES.index(fork.permissions) <= _MODES.index(own.permissions)
-        # Not even below it: the engine would obey settings that the agent put there.
+        # A subfolder will not do, because the agent may have put engine settings in it.
         and fork.cwd == own.cwd
-        # Or a rerun of the prompt that asked for it would go on without end.
+        # A fork that an agent made may not fork again, or reruns could loop forever.
         and not revisions.get(daemon.database.reader, own_id, 0).actor.startswith(AGENT)
     )

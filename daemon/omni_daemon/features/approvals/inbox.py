@@ -1,3 +1,5 @@
+"""`omni inbox`, `omni approve` and `omni deny`: all that waits for a person's answer."""
+
 from omni_daemon.features.approvals import approvals
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
@@ -8,6 +10,7 @@ from omni_protocol.views import InboxItem
 
 
 def waiting_items(daemon: Daemon) -> list[InboxItem]:
+    """Returns the running turns' permission requests, and then the parked requests."""
     of_turns = [item for turn in daemon.turns for item in turn.requests]
     return of_turns + pending(daemon.database.reader)
 

@@ -1,4 +1,4 @@
-"""A request made fit to wait: checked, tied to what it means now, and put in words for a person."""
+"""Proposals: requests that are checked, frozen and described so that a person can approve them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -30,16 +30,16 @@ from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
 
-# The fields that a proposal's words account for. Any other that is set is shown as it came.
+# A proposal's description covers these fields. Any other that is set is shown as an option.
 _DESCRIBED = {"session", "message", "revision", "text", "attachments", "settings", "new"}
 _DESCRIBED |= {"literal", "follow", "key", "share", "timeout"}
 
 
 class Proposal(Struct, kw_only=True):
     request: Request[Any]
-    """It means the same whoever makes it, and wherever."""
+    """The request with every default filled in, so that it means the same whoever runs it."""
     session: str | None
-    """The session that it reads or goes to."""
+    """The session that the request reads or sends to."""
     settings: list[Resolved]
     """The settings of each turn that it would start."""
     action: str
@@ -50,7 +50,7 @@ class Proposal(Struct, kw_only=True):
 
     @property
     def task(self) -> Request[Any]:
-        """The request, or what a race does several times."""
+        """The request itself or, for a race, the rerun or send that it repeats."""
         request = self.request
         return (request.rerun or request.send or request) if isinstance(request, Race) else request
 
@@ -70,12 +70,12 @@ class Proposal(Struct, kw_only=True):
 
     @property
     def detail(self) -> str:
-        """Nothing that the asker wrote starts a line, so none of it can pass for omni's words."""
+        """The full description. No line starts with the asker's text, so none can forge a field."""
         lines = _listed(self.facts | {"options": " ".join(self.options)})
         for number, resolved in enumerate(self.settings, 1):
             session = resolved.session
             settings = {
-                "attempt": f"{number} of {len(self.settings)}" if self.settings[1:] else None,
+                "attempt": f"{number} of {len(self.settings)}" if len(self.settings) > 1 else None,
                 "engine": ":".join(filter(None, (session.engine, session.model))),
                 "thinking": session.thinking,
                 "permissions": session.permissions,

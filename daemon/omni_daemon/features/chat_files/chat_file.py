@@ -1,4 +1,4 @@
-"""A conversation in a JSON file of the user's, in OpenAI or Anthropic form. All of it blocks."""
+"""A chat file: a user's JSON file of OpenAI or Anthropic messages. All of this blocks."""
 
 import json
 import os
@@ -23,14 +23,14 @@ from omni_protocol.messages import Message, Opaque, Thinking, text_of
 
 _SYSTEM_ROLES = ("system", "developer")
 _ROLES = (*_SYSTEM_ROLES, "user", "assistant", "tool", "function")
-_SHAPE = (
+_FORMAT_HINT = (
     'A chat file is a JSON list of messages such as {"role": "user", "content": "Hi"}, '
     'or an object that has such a list under "messages".'
 )
 
 
 class ChatFile:
-    """A file as it was when it was read."""
+    """The contents of a chat file at the time that it was read."""
 
     @classmethod
     def read(cls, path: Path) -> "ChatFile":
@@ -38,7 +38,7 @@ class ChatFile:
         try:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):
-                raise OmniError("usage", f"{path} is not a regular file.", _SHAPE)
+                raise OmniError("usage", f"{path} is not a regular file.", _FORMAT_HINT)
             if status.st_size > limits.FILE_BYTES:
                 message = f"{path} is over {limits.FILE_BYTES // limits.MIB} MiB."
                 raise OmniError("too_large", message, "Split it, or remove its attachments.")
@@ -49,7 +49,7 @@ class ChatFile:
             message = f"Cannot read {path}: {error.strerror}."
             raise OmniError("usage", message, "Check the path and its permissions.") from None
         except RecursionError:
-            raise OmniError("usage", f"{path} is nested too deeply.", _SHAPE) from None
+            raise OmniError("usage", f"{path} is nested too deeply.", _FORMAT_HINT) from None
 
     def __init__(self, path: Path, data: bytes | None, modified: float) -> None:
         self.path = path
@@ -61,7 +61,7 @@ class ChatFile:
         self._fields = document.members() if isinstance(document.value, dict) else {}
         self._list = self._fields.get("messages", document)
         if not isinstance(self._list.value, list):
-            raise OmniError("usage", f"{path} holds no list of messages.", _SHAPE)
+            raise OmniError("usage", f"{path} holds no list of messages.", _FORMAT_HINT)
         sources = self._list.items()
         records = [self._checked(source) for source in sources]
         self.form = self._form_of(sources)
@@ -70,7 +70,7 @@ class ChatFile:
         self.system = self._system(records)
 
     def conversation(self) -> Conversation:
-        """For import."""
+        """Returns the file as `omni import` takes it."""
         return Conversation(
             entries=list(self.messages),
             title=self.path.stem,
@@ -79,7 +79,7 @@ class ChatFile:
         )
 
     def warnings(self) -> list[str]:
-        """What the file holds that not every engine will get."""
+        """Warns of content in the file that not every engine will get."""
         count = sum(is_unknown_content(part) for message in self.messages for part in message.parts)
         warning = (
             f"{self.path} has content that omni cannot show, such as images given by address or "
@@ -88,7 +88,7 @@ class ChatFile:
         return [warning] if count else []
 
     def require_writable(self) -> None:
-        """Call it before asking an editor or a model for something that could not be saved."""
+        """Call this first, so that no editor or model produces text that cannot be saved."""
         folder = self._target.parent
         if not folder.is_dir():
             raise OmniError("not_found", f"The folder {folder} does not exist.", "Create it first.")
@@ -103,10 +103,10 @@ class ChatFile:
         backup_folder: Path,
         replaces: Mapping[str, str] | None = None,
     ) -> Path | None:
-        """Returns where the old version is: None if there was none, or nothing changed.
+        """Saves `messages`. Returns the backup's path, or None if the file was new or is unchanged.
 
-        A message under an id of the file's is taken as untouched. `replaces` maps the id of an
-        edited message to its old one. The caller sees to it that each call has its result.
+        A message with an id from the file counts as untouched. `replaces` maps the id of an edited
+        message to its old id. The caller must make sure that each tool call has its result.
         """
         records = revise(self.form, self._originals, messages, replaces or {})
         sources = [entry.source for entry in self._originals]
@@ -114,7 +114,7 @@ class ChatFile:
             return None
         self.require_writable()
         text = ListEditor(self._list, sources).document(records)
-        data = text.encode(self._encoding, "backslashreplace")  # Half an emoji becomes its escape.
+        data = text.encode(self._encoding, "backslashreplace")  # This escapes a lone surrogate.
         try:
             return replace_file(self._target, self.version, data, backup_folder)
         except OSError as error:
@@ -133,10 +133,10 @@ class ChatFile:
             message = f"{place}: not valid JSON ({error.msg.removesuffix(' at')})."
             hint = "Correct it there. JSON takes double quotes, no comments and no trailing comma."
             raise OmniError(
-                "usage", message, _SHAPE if error.msg == "Extra data" else hint
+                "usage", message, _FORMAT_HINT if error.msg == "Extra data" else hint
             ) from None
 
-    def _fault(self, source: Source, fault: str, hint: str = _SHAPE) -> OmniError:
+    def _fault(self, source: Source, fault: str, hint: str = _FORMAT_HINT) -> OmniError:
         line = source.text.count("\n", 0, source.start) + 1
         index = self._list.items().index(source)
         return OmniError("usage", f"{self.path}, line {line}, messages[{index}]: {fault}.", hint)
@@ -147,7 +147,7 @@ class ChatFile:
         if source.value["role"] not in _ROLES:
             fault = f"its role is {json.dumps(source.value['role'])[:40]}"
             raise self._fault(source, fault, 'Write "system", "user", "assistant" or "tool".')
-        record: JsonObject = source.mended()
+        record: JsonObject = source.valid_value()
         if record["role"] in _SYSTEM_ROLES:
             try:
                 content_of(record)
@@ -180,7 +180,7 @@ class ChatFile:
     ) -> list[Original]:
         originals = [Original(source, []) for source in sources]
         unanswered: list[str] = []
-        # Each id stands for all before it, so a file that grew keeps the ids that it had.
+        # Each id is a hash of the messages up to it, so a file that grows keeps its old ids.
         last_id = str(self._target)
         for place, ((source, messages), record) in enumerate(zip(originals, records, strict=True)):
             if record["role"] in _SYSTEM_ROLES:
@@ -200,7 +200,7 @@ class ChatFile:
         return originals
 
     def _system(self, records: list[JsonObject]) -> str | None:
-        given = self._fields["system"].mended() if "system" in self._fields else None
+        given = self._fields["system"].valid_value() if "system" in self._fields else None
         if not isinstance(given, str | list | None):
             message = f'{self.path}: "system" is neither a string nor a list.'
             raise OmniError("usage", message, "Write the instructions as one string.")

@@ -1,4 +1,4 @@
-"""JSON that remembers its spelling, so that what a change leaves alone is written as it was."""
+"""JSON values that remember their source text, so that untouched ones are written as they were."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(parse_int=lambda word: int(word) if len(word) < 640 
 
 
 class Source(NamedTuple):
-    """A value, and where in `text` it stands."""
+    """A JSON value, and the span of `text` that it was parsed from."""
 
     text: str
     start: int
@@ -28,39 +28,39 @@ class Source(NamedTuple):
         return self.text[self.start : self.end]
 
     def items(self) -> list["Source"]:
-        """Of a list."""
+        """Returns the items of a JSON array."""
         return list(self._children())
 
     def members(self) -> dict[str, "Source"]:
-        """Of an object."""
+        """Returns the members of a JSON object."""
         children = self._children()
         return {key.value: next(children) for key in children}
 
     def _children(self) -> Iterator["Source"]:
-        place = _skip(self.text, self.start + 1)
-        while place < self.end - 1:
-            child = _source_at(self.text, place)
+        position = _skip(self.text, self.start + 1)
+        while position < self.end - 1:
+            child = _source_at(self.text, position)
             yield child
-            place = _skip(self.text, _skip(self.text, child.end) + 1)  # Over "," or ":".
+            position = _skip(self.text, _skip(self.text, child.end) + 1)  # Skips "," or ":".
 
-    def mended(self) -> Any:
-        """The value with no half emoji, which neither the store nor an engine would take."""
+    def valid_value(self) -> Any:
+        """Returns the value without lone surrogates, which the store and the engines refuse."""
         if _SURROGATE.search(self.text, self.start, self.end):
             return json.loads(without_half_pairs(json.dumps(self.value)))
         return self.value
 
 
 def parse(text: str) -> Source:
-    """Raises `json.JSONDecodeError`, or `RecursionError`."""
+    """Raises `json.JSONDecodeError` for invalid JSON, and `RecursionError` for deep nesting."""
     document = _source_at(text, _skip(text, 0))
     if (end := _skip(text, document.end)) < len(text):
         raise json.JSONDecodeError("Extra data", text, end)
     return document
 
 
-def _skip(text: str, place: int) -> int:
-    space = _SPACE.match(text, place)
-    return space.end() if space else place
+def _skip(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
 
 
 def _source_at(text: str, start: int) -> Source:
@@ -73,7 +73,7 @@ def plain(value: Any) -> Any:
 
 
 class ListEditor:
-    """Gives a document with other items in one of its lists, laid out as those that were there."""
+    """Replaces the items of one array in a document, and keeps the document's layout."""
 
     def __init__(self, whole: Source, items: list[Source]) -> None:
         text = whole.text
@@ -99,7 +99,7 @@ class ListEditor:
         self._between = next(iter(self._before.values()), "," + (self._opening or self._space))
 
     def document(self, items: list[Any]) -> str:
-        """An item is any JSON value, in which a `Source` may stand for its value."""
+        """Returns the new document. An item is any JSON value, and may contain a `Source`."""
         pieces = []
         for item in items:
             own = self._before.get(item.start) if isinstance(item, Source) else None
@@ -128,7 +128,7 @@ class ListEditor:
         return left + line + f",{line}".join(entries) + self._newline + margin + right
 
 
-def _margin(text: str, place: int) -> str:
-    """The indentation of the line that holds `place`."""
-    start = text.rfind("\n", 0, place) + 1
+def _margin(text: str, position: int) -> str:
+    """Returns the indentation of the line that holds `position`."""
+    start = text.rfind("\n", 0, position) + 1
     return text[start : _skip(text, start)]

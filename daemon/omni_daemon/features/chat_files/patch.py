@@ -1,4 +1,4 @@
-"""Turns a new list of messages into a chat file's records, changing as little as it can. No I/O."""
+"""Turning a new list of messages into a chat file's records, changing as little as possible."""
 
 from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from omni_daemon.formats.form import Form, type_of
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Message
 
-# Where OpenRouter and LiteLLM keep signed reasoning in the OpenAI form.
+# OpenRouter and LiteLLM keep signed reasoning in these fields of the OpenAI form.
 _SIGNED_FIELDS = {"reasoning_details", "thinking_blocks"}
-# What an API refuses once the message has another role.
+# An API refuses these fields once the message has another role.
 _FIELDS_OF_A_ROLE = {
     *("annotations", "audio", "function_call", "reasoning", "reasoning_content", "refusal"),
     *("tool_call_id", "tool_calls"),
@@ -28,7 +28,7 @@ class Original(NamedTuple):
 
 
 class _Group(NamedTuple):
-    """The messages of one new record, and the index of the one it stems from."""
+    """The messages of one new record, and the index of the old record that it replaces."""
 
     messages: list[Message]
     origin: int | None
@@ -40,6 +40,10 @@ def revise(
     messages: Sequence[Message],
     replaces: Mapping[str, str],
 ) -> list[Any]:
+    """Returns the file's new records. An untouched one is its original `Source`.
+
+    Signed reasoning is dropped from the first change on, because its signature no longer holds.
+    """
     origins = {old.id: index for index, entry in enumerate(originals) for old in entry.messages}
     known = {old.id: old for entry in originals for old in entry.messages}
     edits = {new: known[old] for new, old in replaces.items() if old in known and new not in known}
@@ -63,11 +67,11 @@ def revise(
 
     pairs = enumerate(zip(records, originals, strict=False))
     change = next((n for n, (new, old) in pairs if new is not old.source), len(originals))
-    return records[:change] + [kept for new in records[change:] if (kept := _unsigned(new))]
+    return records[:change] + [unsigned for new in records[change:] if (unsigned := _unsigned(new))]
 
 
 def _with_unknown_content(new: Message, old: Message) -> Message:
-    """An editor never showed it, so an edit cannot have meant to remove it."""
+    """Puts back content that the editor never showed, so that an edit does not remove it."""
     parts = list(new.parts)
     for place, part in enumerate(old.parts):
         if new.role == old.role and is_unknown_content(part) and part not in new.parts:
@@ -78,13 +82,13 @@ def _with_unknown_content(new: Message, old: Message) -> Message:
 def _with_valid_additions(
     form: Form, messages: list[Message], old: Container[str]
 ) -> list[Message]:
-    """Calls added at the end may come from an engine whose ids this form's API refuses."""
+    """Renames tool calls added at the end if this form's API would refuse their ids."""
     end = max((n + 1 for n, message in enumerate(messages) if message.id in old), default=0)
     taken, added = [message for message in messages[:end] if message.calls], messages[end:]
     calls = {call.id for message in added for call in message.calls}
     own = [message for message in added if not message.result or message.result.call_id in calls]
-    mended = {message.id: message for message in with_valid_tool_ids(taken + own, form.id_length)}
-    return messages[:end] + [mended.get(message.id, message) for message in added]
+    renamed = {message.id: message for message in with_valid_tool_ids(taken + own, form.id_length)}
+    return messages[:end] + [renamed.get(message.id, message) for message in added]
 
 
 def _grouped(form: Form, messages: Sequence[Message], origins: Mapping[str, int]) -> list[_Group]:
@@ -115,10 +119,10 @@ def _record(form: Form, messages: list[Message], original: Original | None) -> A
 
 
 def _merge(source: Source, before: Any, after: Any) -> Any:
-    """Does to `source` what turns `before` into `after`.
+    """Applies to `source` the change that turns `before` into `after`.
 
-    Those two are omni's own spelling of the old and the new value, so whatever omni does not
-    know is in neither, and is left alone.
+    Those two are the old and the new value as omni writes them. A field that omni does not know is
+    in neither, so it is left alone.
     """
     if before == after:
         return source
@@ -145,7 +149,7 @@ def _as_blocks(content: Any) -> list[Any]:
 def _merge_items(sources: list[Source], before: list[Any], after: list[Any]) -> list[Any]:
     pairs = []
     for old in before:
-        if source := next((s for s in sources if _is_spelled(old, s.value)), None):
+        if source := next((s for s in sources if _corresponds(old, s.value)), None):
             sources.remove(source)
             pairs.append((old, source))
     merged = []
@@ -158,8 +162,8 @@ def _merge_items(sources: list[Source], before: list[Any], after: list[Any]) -> 
     return merged
 
 
-def _is_spelled(ours: Any, theirs: Any) -> bool:
-    """Whether the first item of this kind in the file is the one that omni read as `ours`."""
+def _corresponds(ours: Any, theirs: Any) -> bool:
+    """Whether `theirs`, an item in the file, can be the one that omni read as `ours`."""
     match ours, theirs:
         case {"type": "text", "text": text}, {"text": other} | {"source": {"data": other}}:
             return bool(text == other)
@@ -180,21 +184,21 @@ def _is_edit(pair: tuple[Any, Source], new: Any) -> bool:
 
 
 def _unsigned(record: Any) -> Any:
-    """The record without signed reasoning, or None if it held nothing else."""
+    """Returns the record without signed reasoning, or None if it held nothing else."""
     fields = plain(record)
     blocks = plain(fields.get("content"))
     signed = isinstance(blocks, list) and any(map(_is_reasoning, blocks))
     if not signed and not any(plain(fields.get(key)) for key in _SIGNED_FIELDS):
         return record
     members = record.members() if isinstance(record, Source) else record
-    kept: dict[str, Any] = {key: members[key] for key in members if key not in _SIGNED_FIELDS}
+    unsigned: dict[str, Any] = {key: members[key] for key in members if key not in _SIGNED_FIELDS}
     if signed:
-        content = kept["content"]
+        content = unsigned["content"]
         items = content.items() if isinstance(content, Source) else content
-        kept["content"] = [item for item in items if not _is_reasoning(item)]
-        if not kept["content"]:
+        unsigned["content"] = [item for item in items if not _is_reasoning(item)]
+        if not unsigned["content"]:
             return None
-    return kept
+    return unsigned
 
 
 def _is_reasoning(block: Any) -> bool:

@@ -1,14 +1,14 @@
-"""Replaces a file of the user's: at once, recoverably, and only if it is still the one we read."""
+"""Replacing a user's file atomically, with a backup, and only if it has not changed meanwhile."""
 
 import fcntl
 import os
 import shutil
-import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import blake2b
 from pathlib import Path
 
+from omni_daemon.system.atomic_write import replacing, write_atomically
 from omni_protocol.errors import OmniError
 
 BACKUPS_PER_FILE = 20
@@ -20,27 +20,22 @@ def version_of(data: bytes | None) -> str:
 
 
 def replace_file(path: Path, version: str, data: bytes, backup_folder: Path) -> Path | None:
-    """`path` has its links resolved. Returns the backup, if there was a file. Raises OSError."""
+    """Returns the backup's path if there was a file. `path` must have its links resolved."""
     folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)  # Two of our own writers must not both pass the check.
-        old = _unchanged(path, version)
+        old = _require_unchanged(path, version)
         backup = None if old is None else _back_up(path, old, backup_folder)
-        draft = _draft(path.parent, data)
-        try:
+        with replacing(path, data, durable=True) as draft:
             if old is not None:
                 _copy_access(path, draft)
-            _unchanged(path, version)  # Again, since waiting for the disk takes a while.
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        os.fsync(folder)
+            _require_unchanged(path, version)  # It may have changed while the draft was written.
     finally:
         os.close(folder)
     return backup
 
 
-def _unchanged(path: Path, version: str) -> bytes | None:
+def _require_unchanged(path: Path, version: str) -> bytes | None:
     data = path.read_bytes() if path.exists() else None
     if version_of(data) != version:
         raise OmniError(
@@ -51,26 +46,12 @@ def _unchanged(path: Path, version: str) -> bytes | None:
     return data
 
 
-def _draft(folder: Path, data: bytes) -> Path:
-    """A new file that only its owner can read, safely on the disk."""
-    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".omni-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-    except OSError:
-        os.unlink(name)
-        raise
-    return Path(name)
-
-
 def _copy_access(path: Path, draft: Path) -> None:
     status = path.stat()
     for owner in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(PermissionError):
             os.chown(draft, *owner)
-    shutil.copystat(path, draft)  # Access lists too.
+    shutil.copystat(path, draft)  # This copies access control lists too.
     os.utime(draft)
 
 
@@ -78,7 +59,8 @@ def _back_up(path: Path, data: bytes, folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     tag = version_of(bytes(path))[:8]
     name = f"{datetime.now(UTC):%Y%m%d-%H%M%S.%f}Z-{tag}-{path.name[-48:]}"
-    backup = _draft(folder, data).replace(folder / name)
+    backup = folder / name
+    write_atomically(backup, data, durable=True)
     for pattern, most in ((f"*Z-{tag}-*", BACKUPS_PER_FILE), ("[0-9]*Z-*-*", BACKUPS_IN_ALL)):
         others = sorted(set(folder.glob(pattern)) - {backup}, reverse=True)
         for stale in others[most - 1 :]:

@@ -1,3 +1,5 @@
+"""`omni edit-history`: making a plan for a history, checking it, and applying it."""
+
 import re
 from pathlib import Path
 
@@ -44,8 +46,7 @@ _SUMMARISE = (
     "Summarise the conversation above so that the summary can take its place. Keep decisions, "
     "facts, file names and open questions. Use no tools, and reply with the summary alone."
 )
-# Gemini CLI does not say that a reply was cut short, so missing closing words must show it.
-_NEED_CLOSING_WORDS = ("gemini",)
+# Some engines do not report that a reply was cut short. Missing closing words then reveal it.
 _CLOSE = " Finish with the words END OF SUMMARY"
 _CLOSING_WORDS = re.compile(r"[\s*_#]{0,20}END OF SUMMARY\W{0,20}\Z", re.IGNORECASE)
 
@@ -90,16 +91,16 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
         messages = messages_in(subject.rows)
         if not all(0 <= index < len(messages) for index in request.indexes):
             raise OmniError("not_found", "An index is out of range.")
-        return _links_of(subject, request.indexes)
+        return _entries_to_summarise(subject, request.indexes)
 
-    links = await targets.inspect(daemon, caller, request.target, gather)
+    entries = await targets.inspect(daemon, caller, request.target, gather)
     source = None if request.target.file else find_session(daemon, caller, request.target.session)
     resolved = resolve_settings(daemon, caller, Settings(), source)
     env = caller.required_env(daemon, source.session.id if source else None)
     require_trust(daemon, caller, resolved.session, env)
     spec = spec_for(daemon.config.get(), resolved.session, None, env)
     spec = replace(spec, launch=replace(spec.launch, tools=False))
-    if (await trio.to_thread.run_sync(spec.context, links)).new_cut:
+    if (await trio.to_thread.run_sync(spec.context, entries)).new_cut:
         raise OmniError(
             "context_too_long",
             f"These messages are too large for the model (about {spec.window:,} tokens), so a "
@@ -107,17 +108,20 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
             "Squash them in parts, or shorten them first with `--trim-over`.",
         )
     payer = source.session.id if source else None
-    closing = _CLOSE if spec.adapter.kind in _NEED_CLOSING_WORDS else ""
+    closing = "" if spec.adapter.reports_cut_replies else _CLOSE
     with caller.while_connected():
-        summary = await daemon.ask_aside(spec, links, _SUMMARISE + closing, payer=payer)
+        summary = await daemon.ask_aside(spec, entries, _SUMMARISE + closing, payer=payer)
     if closing and not _CLOSING_WORDS.search(summary):
         hint = "Nothing was changed. Try again, or ask for less."
         raise OmniError("provider", "The summary was cut short before its closing words.", hint)
     return _CLOSING_WORDS.sub("", summary)
 
 
-def _links_of(subject: Subject, indexes: list[int]) -> list[ChainEntry]:
-    """Messages that a summary covers may not fit the model, so that summary stands in for them."""
+def _entries_to_summarise(subject: Subject, indexes: list[int]) -> list[ChainEntry]:
+    """Returns the messages to summarise, with any compaction that follows one of them.
+
+    The messages before a compaction may not fit the model, so its summary stands in for them.
+    """
     messages = messages_in(subject.rows)
     summary_after = {}
     index = -1
@@ -126,12 +130,12 @@ def _links_of(subject: Subject, indexes: list[int]) -> list[ChainEntry]:
             index += 1
         elif row.kind == "compaction":
             summary_after[index] = row
-    links = []
+    entries = []
     for index in indexes:
-        links.append(ChainEntry(subject.load(messages[index]), False, index + 1))
+        entries.append(ChainEntry(subject.load(messages[index]), False, index + 1))
         if index in summary_after:
-            links.append(ChainEntry(subject.load(summary_after[index]), False, index + 1))
-    return links
+            entries.append(ChainEntry(subject.load(summary_after[index]), False, index + 1))
+    return entries
 
 
 def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied]:
@@ -141,7 +145,7 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied
     result = rewrite(subject.rows, parsed, request.texts, subject.load)
     messages = messages_in(subject.rows)
     fates = result.fates.items() if request.dry_run else ()
-    notices = parsed.notices + result.notices + _about_files(subject, result)
+    notices = parsed.notices + result.notices + _file_notices(subject, result)
     if unlisted := len(omissions.unlisted(parsed, len(messages))):
         notices.insert(0, f"Messages dropped because they are not listed in the plan: {unlisted}.")
     return result, Applied(
@@ -156,8 +160,8 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied
     )
 
 
-def _about_files(subject: Subject, result: Rewritten) -> list[str]:
-    """The model forgets a dropped call, but what the call did is still on disk."""
+def _file_notices(subject: Subject, result: Rewritten) -> list[str]:
+    """Warns that dropping a tool call leaves the files that it changed as they are."""
     messages = messages_in(subject.rows)
     dropped = (messages[index] for index, fate in result.fates.items() if fate == "dropped")
     notices = []

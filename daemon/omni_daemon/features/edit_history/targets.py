@@ -25,20 +25,22 @@ T = TypeVar("T")
 
 
 class Subject(Struct, kw_only=True):
+    """A history that a plan can edit, whether it is a session's or a chat file's."""
+
     target: Target
-    """With the version as it is now."""
+    """It names the history, and holds its current version."""
     rows: list[Row]
     load: Callable[[Row], Entry]
     rows_at: Callable[[str], int | None]
-    """How many of the rows an earlier version had. None unless it has only grown since."""
+    """Gives how many rows a version had, or None if the history has done more than grow since."""
     changed_files: Callable[[Message], bool | None]
-    """Whether the turn of a message changed files. None if that is not known."""
+    """Tells whether a message's turn changed files, or None if that is not known."""
 
     def message(self, row: Row) -> Message:
         return message_of(row, self.load)
 
     def parse(self, text: str, version: str | None) -> Parsed:
-        """Messages that arrived after the plan was made are kept."""
+        """Parses a plan. Messages that arrived after the plan was made are kept."""
         was_offered = version is not None
         version = version or plan.version_in(text)
         known = self.rows_at(version) if version else len(self.rows)
@@ -102,7 +104,7 @@ async def existing_file(caller: Caller, name: str) -> ChatFile:
 async def inspect(
     daemon: Daemon, caller: Caller, target: Target, look: Callable[[Subject], T]
 ) -> T:
-    """Runs `look` in a thread."""
+    """Loads the target and runs `look` on it in a thread."""
     if target.file is not None:
         file = await existing_file(caller, target.file)
         return await trio.to_thread.run_sync(lambda: look(of_file(file)))

@@ -1,4 +1,4 @@
-"""What a file has that a session lacks, judged by marks of what was taken from it before."""
+"""Comparing a file's entries with the digests of what was imported from it before."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -25,48 +25,48 @@ def digests_of(entries: Iterable[Entry]) -> list[EntryDigest]:
 
 
 def as_seen(seen: Sequence[EntryDigest], digests: Sequence[EntryDigest]) -> list[EntryDigest]:
-    """`marks`, in which a known message counts as changed only if it has grown."""
+    """Returns `digests`, but a known message keeps its old digest unless it has grown."""
     known = {digest.id: digest for digest in seen}
     return [old if (old := known.get(new.id)) and old.size >= new.size else new for new in digests]
 
 
 class Merge(Struct):
-    """Its numbers are places in the file."""
+    """The changes that bring a session up to date. Its indexes are positions in the file."""
 
     added: Sequence[int] = ()
     gone: Sequence[EntryDigest] = ()
-    """The end of the history, which the file no longer has in that form."""
+    """These entries end the history, and the file no longer has them in that form."""
     grown: Sequence[int] = ()
-    """Messages that take the place of their earlier form, if the history still has that."""
+    """These messages replace their shorter forms, if the history still has those."""
     summaries_left_out: int = 0
 
 
 def follow(seen: Sequence[EntryDigest], digests: Sequence[EntryDigest]) -> Merge:
-    """For a session that is as the file was: it becomes as the file is."""
+    """Makes a session that was not changed in omni the same as the file."""
     if set(seen).issuperset(digests):  # An older copy of the file takes nothing away.
         return Merge()
     pairs = enumerate(zip(seen, digests, strict=False))
-    kept = next((place for place, (old, new) in pairs if old != new), len(seen))
+    kept = next((index for index, (old, new) in pairs if old != new), len(seen))
     return Merge(added=range(kept, len(digests)), gone=seen[kept:])
 
 
 def catch_up(seen: Sequence[EntryDigest], digests: Sequence[EntryDigest], has_ids: bool) -> Merge:
-    """For a session that was changed meanwhile: it keeps all it has, and gains what is new.
+    """Adds the file's new entries to a session that was changed in omni, and removes nothing.
 
-    In a file with no ids of its own, an edit gives all later messages new ones.
+    In a file without ids, an edit gives every later message a new id, so checksums identify them.
     """
     known, ids = set(seen), {digest.id for digest in seen}
     renamed = Counter([] if has_ids else [digest.checksum for digest in known.difference(digests)])
     added, grown, summaries = [], [], 0
-    for place, digest in enumerate(digests):
+    for index, digest in enumerate(digests):
         if digest in known:
             continue
         if digest.id in ids:
-            grown.append(place)
+            grown.append(index)
         elif renamed[digest.checksum]:
             renamed[digest.checksum] -= 1
         elif digest.kind == "compaction":
             summaries += 1  # It would bring back what was dropped, and hide what was added.
         else:
-            added.append(place)
+            added.append(index)
     return Merge(added, grown=grown, summaries_left_out=summaries)

@@ -1,4 +1,4 @@
-"""Which files an import means. All of it blocks."""
+"""Finding the files that an import should read. All of this blocks."""
 
 import os
 import re
@@ -19,11 +19,13 @@ _SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
 
 
 class Source(Struct):
+    """A file to import."""
+
     path: Path
     kind: str | None
-    """The engine in whose folder it was found."""
+    """The kind of engine in whose folder the file was found, if any."""
     stamp: str
-    """Changes whenever the file does."""
+    """This changes whenever the file does."""
     modified: float
 
     @property
@@ -41,17 +43,17 @@ def _source(path: Path, kind: str | None) -> Source:
 
 
 def engines_files(env: Environment, cwd: str | None = None) -> list[Source]:
-    """The newest first."""
+    """Returns the engines' own session files, newest first."""
     found = []
-    for kind in registry.VENDORS:
-        for path in registry.adapter_for(kind).session_files(env, cwd):
+    for adapter in registry.all_adapters():
+        for path in adapter.session_files(env, cwd):
             with suppress(OSError, OmniError):  # Engines delete old files as they run.
-                found.append(_source(path, kind))
+                found.append(_source(path, adapter.kind))
     return sorted(found, key=lambda source: -source.modified)
 
 
 def named(word: str, cwd: str | None, env: Environment) -> Source:
-    """A path, or else an engine's own session id or its first eight digits."""
+    """Finds a file by its path, or by an engine's session id or the first eight digits of one."""
     path = Path(os.path.join(cwd or "", word))
     if not path.is_absolute():
         raise OmniError("usage", f"{word} is a relative path.", "Give an absolute one.")
@@ -71,7 +73,7 @@ def named(word: str, cwd: str | None, env: Environment) -> Source:
 
 
 def is_omnis_own(db: Db, scratch_root: Path, path: Path) -> bool:
-    """Whether it is a running engine's cache, or a session that `open` has lent out."""
+    """Whether omni made the file itself, for a running engine or for `omni open`."""
     own = [scratch_root]
     own += (each for scratch in all_scratches(scratch_root) for each in scratch.owned())
     own += (Path(loan.file) for loan in loans.all_loans(db))

@@ -1,4 +1,4 @@
-"""A session's whole log of revisions, to and from the form that it has in an export."""
+"""Converting a session's log of revisions to and from the form that it has in an export."""
 
 from collections.abc import Sequence
 
@@ -14,16 +14,18 @@ from omni_daemon.store.writer import Writer
 
 
 def dump(db: Db, record: StoredSession) -> tuple[Log, list[int]]:
-    """The log, and the keys of the entries to which it refers."""
+    """Returns the log, and the keys of the entries that it refers to."""
     log = Log([], record.position, record.undone)
-    places: dict[int, int] = {}
+    indexes: dict[int, int] = {}
     first_seen: dict[Head, Shared | None] = {None: None}
     for logged in reversed(revisions.newest_first(db, record.session.id)):
         nodes, at = [], logged.head
         while at and at not in first_seen:
             nodes.append(node := chain.get_node(db, at))
             first_seen[at], at = Shared(logged.number, node.depth), node.parent
-        adds = [(places.setdefault(n.entry, len(places)), bool(n.intact)) for n in reversed(nodes)]
+        adds = [
+            (indexes.setdefault(n.entry, len(indexes)), bool(n.intact)) for n in reversed(nodes)
+        ]
         log.revisions.append(
             Revision(
                 kind=logged.kind,
@@ -36,18 +38,18 @@ def dump(db: Db, record: StoredSession) -> tuple[Log, list[int]]:
                 adds=adds,
             )
         )
-    return log, list(places)
+    return log, list(indexes)
 
 
 def restore(writer: Writer, log: Log, rows: Sequence[Row]) -> None:
-    """Makes `log` that of a session which was just created."""
+    """Gives a session that was just created the revisions of `log`."""
     db, record = writer.db, writer.record
     db.execute("DELETE FROM revisions WHERE session = ?", (writer.id,))
     heads: list[Head] = []
     for number, revision in enumerate(log.revisions):
         shares = revision.shares
         base = chain.at_depth(db, heads[shares.revision], shares.length) if shares else None
-        added = (replace(rows[place], intact=intact) for place, intact in revision.adds)
+        added = (replace(rows[index], intact=intact) for index, intact in revision.adds)
         heads.append(chain.extend(db, base.id if base else None, added, record.family))
         logged = revisions.StoredRevision(
             session=writer.id,

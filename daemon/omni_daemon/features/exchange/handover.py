@@ -1,7 +1,8 @@
-"""A session's stay in its engine's own interface.
+"""Handing a session over to its engine's own interface, and taking it back with the new turns.
 
-The loan is in the store and the new turns are in the engine's file, so neither the client nor the
-daemon has to live through it. Whoever runs the interface holds a lock file, as the interface does.
+The store records each session that is handed over as a `Loan`, and the new turns are in the
+engine's file. So the client and the daemon may both exit in the meantime. The client and the
+interface hold a lock file, which tells the daemon when both have ended.
 """
 
 import fcntl
@@ -43,6 +44,7 @@ def lock_file(daemon: Daemon, session_id: str) -> Path:
 
 
 async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
+    """Writes the session's context to a file of its engine's. Sends queue until it is back."""
     async with daemon.import_lock:  # No import may find the file before its loan is stored.
         record = daemon.record(session_id)
         record.require_no_turn()
@@ -103,7 +105,7 @@ def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str,
     handover = spec.adapter.hand_over(spec.launch, context)
     written = spec.adapter.read(handover.file) if context else Conversation(entries=[])
     assert written, "an engine reads what it hands over"
-    # What omni wrote stays as omni has it, even if the engine adds lines of its own to it.
+    # These messages can never count as grown, so the engine's additions to them are ignored.
     digests = [replace(digest, size=sys.maxsize) for digest in digests_of(written.entries)]
     return handover, key_of(written), digests
 
@@ -111,7 +113,10 @@ def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str,
 async def take_back(
     daemon: Daemon, session_id: str, ended: str | None, actor: str, env: Environment | None
 ) -> Returned:
-    """`ended` is the file whose interface has ended. No other is erased."""
+    """Adds the new turns to the session.
+
+    `ended` names the engine's file if its interface has ended. Only then is that file erased.
+    """
     async with daemon.import_lock:
         returned = Returned(session_id, 0, [])
         loan = loans.get(daemon.database.reader, session_id)
@@ -121,7 +126,7 @@ async def take_back(
         session, lock = daemon.record(session_id).session, lock_file(daemon, session_id)
         if not loan.is_back:
             async with open_worker(daemon.database.path) as worker:
-                await _bring_home(daemon, worker, loan, actor, returned)
+                await _add_new_turns(daemon, worker, loan, actor, returned)
         if loan.is_back and ended:
             launch = None
             if env is not None:
@@ -129,16 +134,16 @@ async def take_back(
                     launch = spec_for(daemon.config.get(), session, None, env).launch
             await registry.adapter_for(loan.engine_kind).erase(Path(loan.file), launch)
         elif loan.is_back:
-            returned.notices.append(f"`omni import {loan.file}` adds whatever is still said there.")
+            returned.notices.append(f"`omni import {loan.file}` imports any later messages.")
         await daemon.database.write(lambda db: loans.delete(db, session_id))
         lock.unlink(missing_ok=True)
         return returned
 
 
-async def _bring_home(
+async def _add_new_turns(
     daemon: Daemon, worker: Worker, loan: Loan, actor: str, returned: Returned
 ) -> None:
-    """Ends the session's pause. `loan.is_back` stays false if the file has to be kept."""
+    """Ends the handover. If the file cannot be read, `loan.is_back` stays false to keep it."""
     file = Path(loan.file)
     reading, fault = None, None
     try:
@@ -165,18 +170,18 @@ async def _bring_home(
             loan.origin.key = reading.key
         if not fault:
             loans.save(writer.db, loan)
-            imports.save(writer.db, loan.origin)  # For a copy that the engine has made of it.
-        staging.keep(writer.db)
+            imports.save(writer.db, loan.origin)  # The engine may have made a copy.
+        staging.confirm(writer.db)
         turns.start_next(writer)
 
-    async with staging.staged(daemon.database, worker, update.places) as rows:
+    async with staging.staged(daemon.database, worker, update.indexes) as rows:
         await daemon.update(loan.session, end)
 
 
-async def take_back_when_left(
+async def take_back_when_closed(
     daemon: Daemon, session_id: str, file: str, env: Environment | None
 ) -> None:
-    """For when the client is gone: waits until the interface is too."""
+    """Takes the session back once its interface has ended. Call it when the client has gone."""
     while (loan := loans.get(daemon.database.reader, session_id)) and loan.file == file:
         if _is_held(lock_file(daemon, session_id)):
             await trio.sleep(_POLL_SECONDS)
@@ -198,7 +203,7 @@ def _is_held(lock: Path) -> bool:
 
 
 async def recover(daemon: Daemon) -> None:
-    """Goes on with what an earlier daemon left half imported or lent out."""
-    await staging.sweep(daemon.database)
+    """Cleans up the imports, and watches the handovers, that an earlier daemon left unfinished."""
+    await staging.discard_unconfirmed(daemon.database)
     for loan in loans.all_loans(daemon.database.reader):
-        daemon.nursery.start_soon(take_back_when_left, daemon, loan.session, loan.file, None)
+        daemon.nursery.start_soon(take_back_when_closed, daemon, loan.session, loan.file, None)

@@ -1,3 +1,5 @@
+"""`omni import`: making sessions from other programs' files, and from exports."""
+
 import os
 import time
 from collections.abc import Callable
@@ -27,15 +29,24 @@ _PROGRESS_SECONDS = 0.1
 @operation
 async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportReport:
     _check(request)
-    daemon.config.get()  # A broken file is refused once, and not for each conversation.
+    daemon.config.get()  # A broken config.toml is refused once, not for each conversation.
     env = caller.required_env(daemon, None)
-    # With --all, the caller's directory has no more to do with a conversation than any other.
+    # A conversation that names no directory gets this one. With --all, that is the home folder.
     cwd = (env.get("HOME") if request.all else None) or caller.cwd or os.path.expanduser("~")
-    importer = Importer(daemon, caller.client, env, cwd, request.settings, request.again)
+    importer = Importer(
+        daemon=daemon,
+        actor=caller.client,
+        env=env,
+        cwd=cwd,
+        settings=request.settings,
+        again=request.again,
+    )
     with caller.while_connected():
         if request.all:
             sources = await trio.to_thread.run_sync(discovery.engines_files, env)
-            return ImportReport(await importer.run(sources, _teller(caller, len(sources))))
+            return ImportReport(
+                await importer.run(sources, _progress_reporter(caller, len(sources)))
+            )
         if request.last:
             files = [await _import_last(importer)]
         else:
@@ -44,11 +55,11 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
         return ImportReport(files)
     await daemon.update(session_id, partial(make_current, caller))
     head = daemon.record(session_id).head
-    return ImportReport(files, await daemon.database.read(lambda db: _weigh(db, head)))
+    return ImportReport(files, await daemon.database.read(lambda db: _context_size(db, head)))
 
 
 def _check(request: Import) -> None:
-    if bool(request.files) + request.last + request.all != 1:
+    if sum([bool(request.files), request.last, request.all]) != 1:
         hint = "--last is the newest session of this directory, and --all is every one."
         raise OmniError("usage", "Give files to import, or --last, or --all.", hint)
     if request.all and (request.again or request.settings != Settings()):
@@ -83,23 +94,23 @@ async def _import_named(
         except (OmniError, OSError, ValueError) as error:
             found.append(failed(word, error))
     sources = [each for each in found if isinstance(each, discovery.Source)]
-    results = iter(await importer.run(sources, _teller(caller, len(sources))))
+    results = iter(await importer.run(sources, _progress_reporter(caller, len(sources))))
     return [each if isinstance(each, Imported) else next(results) for each in found]
 
 
-def _teller(caller: Caller, total: int) -> Callable[[int], None]:
-    last_told = 0.0
+def _progress_reporter(caller: Caller, total: int) -> Callable[[int], None]:
+    last_report = 0.0
 
-    def tell(done: int) -> None:
-        nonlocal last_told
-        if caller.listener and total > 1 and time.monotonic() > last_told + _PROGRESS_SECONDS:
-            last_told = time.monotonic()
+    def report(done: int) -> None:
+        nonlocal last_report
+        if caller.listener and total > 1 and time.monotonic() > last_report + _PROGRESS_SECONDS:
+            last_report = time.monotonic()
             publish_to(caller.listener, Activity("", f"Importing file {done + 1:,} of {total:,}"))
 
-    return tell
+    return report
 
 
-def _weigh(db: Db, head: Head) -> Weight:
+def _context_size(db: Db, head: Head) -> Weight:
     rows, heaviest = chain.outline(db, head), 0
     for row in reversed(rows):
         if row.kind in ("clear", "compaction"):

@@ -1,4 +1,4 @@
-"""One import, file by file. A failure is that file's outcome, and stops no other."""
+"""Importing files one by one. A file that fails does not stop the others."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from omni_daemon.store.imports import ImportRecord
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError, Problem
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.requests.import_ import Imported
 from omni_protocol.settings import Settings
 
@@ -37,9 +38,8 @@ def _empty(name: str) -> Imported:
 
 def _omnis_own(name: str) -> Imported:
     message = f"{name} is omni's own copy of a session that it has already."
-    return Imported(
-        file=name, outcome="own", problem=Problem("usage", message, "`omni ls` lists them.")
-    )
+    problem = Problem("usage", message).with_hint(Hint(Suggestion("ls"), " lists them."))
+    return Imported(file=name, outcome="own", problem=problem)
 
 
 def _nothing_new(name: str, session_id: str | None) -> Imported:
@@ -51,34 +51,36 @@ def _nothing_new(name: str, session_id: str | None) -> Imported:
     )
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Importer:
     daemon: Daemon
     actor: str
     env: Environment
     cwd: str
-    """For a conversation that does not say where it took place."""
+    """The directory to use for a conversation that names none."""
     settings: Settings
     again: bool
 
-    async def run(self, sources: Sequence[Source], tell: Callable[[int], None]) -> list[Imported]:
-        """`tell` hears how many files are done."""
+    async def run(
+        self, sources: Sequence[Source], on_progress: Callable[[int], None]
+    ) -> list[Imported]:
+        """Returns each file's outcome. `on_progress` is told how many files are done."""
         known = await self.daemon.database.read(lambda db: [self._known(db, s) for s in sources])
-        results = {place: result for place, result in enumerate(known) if result}
-        waiting = [place for place in reversed(range(len(sources))) if place not in results]
+        results = {index: result for index, result in enumerate(known) if result}
+        waiting = [index for index in reversed(range(len(sources))) if index not in results]
         while waiting:
             async with open_worker(self.daemon.database.path) as worker:
-                while waiting and worker.is_sound and not self.daemon.stopping.is_set():
-                    tell(len(results))
-                    source = sources[place := waiting.pop()]
+                while waiting and worker.is_usable and not self.daemon.stopping.is_set():
+                    on_progress(len(results))
+                    source = sources[index := waiting.pop()]
                     try:
                         async with self.daemon.import_lock:
-                            results[place] = await self._import(worker, source)
+                            results[index] = await self._import(worker, source)
                     except Exception as error:
-                        results[place] = failed(source.name, error)
+                        results[index] = failed(source.name, error)
             if waiting and self.daemon.stopping.is_set():
                 raise OmniError("daemon", "The daemon is stopping.", "Import again for the rest.")
-        return [results[place] for place in range(len(sources))]
+        return [results[index] for index in range(len(sources))]
 
     def _known(self, db: Db, source: Source) -> Imported | None:
         if self.again or not (seen := imports.seen_file(db, source.path, source.stamp)):
@@ -110,13 +112,15 @@ class Importer:
 
     async def _create(self, worker: Worker, source: Source, reading: Reading) -> Imported:
         config = self.daemon.config.get()
-        resolved = new_session.shape_of(reading.about, self.settings, config, self.env, self.cwd)
+        resolved = new_session.settings_for(
+            reading.about, self.settings, config, self.env, self.cwd
+        )
 
         def create(transaction: Transaction) -> None:
             summary = f"imported from {source.name}"
             writer = new_session.create(transaction, resolved, reading, rows, self.actor, summary)
             context = chain.context_key(writer.db, writer.record.head)
-            _settle(
+            _record_import(
                 writer.db, source, ImportRecord(reading.key, writer.id, context, reading.digests)
             )
 
@@ -139,7 +143,7 @@ class Importer:
     ) -> Imported:
         database, result = self.daemon.database, _nothing_new(source.name, origin.session)
         if origin.session is None or reading.log:  # An export that differs has another key.
-            await database.write(lambda db: _settle(db, source, origin))
+            await database.write(lambda db: _record_import(db, source, origin))
             return result
         record, has_ids = self.daemon.record(origin.session), reading.has_ids
         update = await database.read(
@@ -154,16 +158,16 @@ class Importer:
                 result.notices = update.apply(writer, rows, "import", summary, self.actor)
                 result.outcome, result.added = "updated", update.message_count
                 writer.session.updated = updated
-            _settle(writer.db, source, origin)
+            _record_import(writer.db, source, origin)
 
-        if update.places:
+        if update.indexes:
             record.require_no_turn()
-        async with staging.staged(database, worker, update.places) as rows:
+        async with staging.staged(database, worker, update.indexes) as rows:
             await self.daemon.update(origin.session, apply)
         return result
 
 
-def _settle(db: Db, source: Source, origin: ImportRecord) -> None:
-    staging.keep(db)
+def _record_import(db: Db, source: Source, origin: ImportRecord) -> None:
+    staging.confirm(db)
     imports.save(db, origin)
     imports.note_file(db, source.path, source.stamp, origin.key)

@@ -1,4 +1,4 @@
-"""A new session for a conversation that was read from a file."""
+"""Creating the session for a conversation that was read from a file."""
 
 import os
 from collections.abc import Sequence
@@ -21,8 +21,10 @@ from omni_protocol.settings import Settings
 from omni_protocol.views import Session
 
 
-def shape_of(about: About, asked: Settings, config: Config, env: Environment, cwd: str) -> Resolved:
-    """The file's settings are inherited, so they may give way. It grants no permission."""
+def settings_for(
+    about: About, asked: Settings, config: Config, env: Environment, cwd: str
+) -> Resolved:
+    """Resolves the session's settings. The file's may fall back, and it grants no permission."""
     notices = []
     engine, mode = about.engine, about.permissions
     if engine not in (*registry.names(config), "demo"):

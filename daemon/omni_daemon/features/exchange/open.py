@@ -1,3 +1,5 @@
+"""`omni open`: continuing a session in its engine's own interface."""
+
 from functools import partial
 
 import trio
@@ -16,19 +18,19 @@ async def open(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
     session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id)
     require_trust(daemon, caller, daemon.record(session_id).session, env)
-    left = trio.Event()
-    caller.on_disconnect.callback(left.set)
-    lent = await handover.hand_over(daemon, session_id, env)
+    disconnected = trio.Event()
+    caller.on_disconnect.callback(disconnected.set)
+    handed_over = await handover.hand_over(daemon, session_id, env)
 
-    async def watch() -> None:
-        await left.wait()
-        await handover.take_back_when_left(daemon, session_id, lent.file, env)
+    async def take_back_later() -> None:
+        await disconnected.wait()
+        await handover.take_back_when_closed(daemon, session_id, handed_over.file, env)
 
-    daemon.nursery.start_soon(watch)
+    daemon.nursery.start_soon(take_back_later)
     await daemon.session(session_id).close_engine()
     await daemon.close_spares()
     await daemon.update(session_id, partial(make_current, caller))
-    return lent
+    return handed_over
 
 
 @operation

@@ -1,4 +1,8 @@
-"""Storing a file's entries in many short transactions, before one more chains them all."""
+"""Staging: storing a file's entries in many short transactions, before they are in any history.
+
+One long transaction would hold up every other session. A last, short one adds the staged entries to
+a session and confirms them. Entries that are never confirmed, as after a crash, are deleted.
+"""
 
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -17,25 +21,25 @@ _MOST_PER_BATCH = 500
 
 @asynccontextmanager
 async def staged(
-    database: Database, worker: Worker, places: Sequence[int]
+    database: Database, worker: Worker, indexes: Sequence[int]
 ) -> AsyncIterator[list[Row]]:
-    """Those entries of the file that was last read. They go again unless `keep` is committed."""
+    """Stages these entries of the file that was last read. The body must commit `confirm`."""
     try:
         rows: list[Row] = []
-        while len(rows) < len(places):
-            batch = await worker.fetch(list(places[len(rows) : len(rows) + _MOST_PER_BATCH]))
+        while len(rows) < len(indexes):
+            batch = await worker.fetch(list(indexes[len(rows) : len(rows) + _MOST_PER_BATCH]))
             rows += await database.write(partial(_stage, batch))
         yield rows
     finally:
         with trio.CancelScope(shield=True):
-            await sweep(database)
+            await discard_unconfirmed(database)
 
 
-def keep(db: Db) -> None:
+def confirm(db: Db) -> None:
     db.execute("DELETE FROM staged_entries")
 
 
-async def sweep(database: Database) -> None:
+async def discard_unconfirmed(database: Database) -> None:
     while first := database.reader.execute("SELECT min(first) FROM staged_entries").get:
         await database.write(partial(_discard, first))
 
@@ -43,7 +47,7 @@ async def sweep(database: Database) -> None:
 def _stage(batch: list[chain.Packed], db: Db) -> list[Row]:
     rows = [chain.add_packed(db, packed) for packed in batch]
     db.execute("INSERT INTO staged_entries VALUES (?, ?)", (rows[0].key, rows[-1].key))
-    # Only what chaining needs is held, since there may be a million of them.
+    # There may be a million rows, so each keeps only what is needed to add it to a history.
     return [
         Row(
             key=row.key,

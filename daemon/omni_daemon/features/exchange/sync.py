@@ -19,7 +19,7 @@ _NO_CONTEXT = 0  # No history has this key.
 
 
 class Update:
-    """Planned on a snapshot, and applied once the entries at `places` are stored."""
+    """An update that is planned in a read, and applied once the entries at `indexes` are staged."""
 
     def __init__(
         self,
@@ -32,23 +32,23 @@ class Update:
         self._origin = origin
         self._digests = digests = compare.as_seen(origin.digests, digests)
         self._context = chain.context_key(db, record.head)
-        self._agrees = self._context == origin.context
-        if self._agrees:
+        self._is_unchanged_in_omni = self._context == origin.context
+        if self._is_unchanged_in_omni:
             self._merge = compare.follow(origin.digests, digests)
         else:
             self._merge = compare.catch_up(origin.digests, digests, has_ids)
         nodes = {p: chain.with_id(db, record.head, digests[p].id) for p in self._merge.grown}
-        self._outgrown = {place: node for place, node in nodes.items() if node}
-        self.places = [*self._outgrown, *self._merge.added]
+        self._outgrown = {index: node for index, node in nodes.items() if node}
+        self.indexes = [*self._outgrown, *self._merge.added]
         added = {
-            digests[place].id for place in self._merge.added if digests[place].kind == "message"
+            digests[index].id for index in self._merge.added if digests[index].kind == "message"
         }
         self.message_count = len(added.difference(digest.id for digest in origin.digests))
 
     def apply(
         self, writer: Writer, rows: Sequence[Row], kind: RevisionKind, summary: str, actor: str
     ) -> list[str]:
-        """Makes one revision, brings the origin up to date, and returns the notices."""
+        """Makes one revision, updates the import record, and returns the notices."""
         db, head, origin = writer.db, writer.record.head, self._origin
         writer.record.require_no_turn()
         if chain.context_key(db, head) != self._context:
@@ -56,7 +56,7 @@ class Update:
         writer.begin_revision(kind, summary, actor)
         undo = f"`omni undo {writer.id}`"
         notices = []
-        if self._agrees:
+        if self._is_unchanged_in_omni:
             writer.rewrite(_without(db, head, self._merge.gone), rows, summary)
             ids = {digest.id for digest in self._digests}
             if lost := sum(m.kind == "message" and m.id not in ids for m in self._merge.gone):
@@ -82,7 +82,7 @@ class Update:
 
 
 def _without(db: Db, head: Head, gone: Sequence[EntryDigest]) -> Head:
-    """The chain before those marks. A summary or a stand-in among them may not be on it."""
+    """Returns the history before the `gone` entries, some of which may not be in it."""
     others = 0
     for digest in gone:
         if digest.kind != "message":
@@ -98,10 +98,10 @@ def _without(db: Db, head: Head, gone: Sequence[EntryDigest]) -> Head:
 def _with_replaced(
     db: Db, head: Head, nodes: list[Node], rows: Sequence[Row]
 ) -> tuple[Head, Sequence[Row]]:
-    """A base and what follows it: the first rows take the places of `nodes`, the rest go last."""
+    """Returns a base and the rows after it. The first `rows` replace `nodes`, the rest go last."""
     if not nodes:
         return head, rows
-    stand_ins = {node.entry: row for node, row in zip(nodes, rows, strict=False)}
+    replacements = {node.entry: row for node, row in zip(nodes, rows, strict=False)}
     first = min(nodes, key=lambda node: node.depth)
     old = chain.outline(db, head)[first.depth - 1 :]
-    return first.parent, [*(stand_ins.get(row.key, row) for row in old), *rows[len(nodes) :]]
+    return first.parent, [*(replacements.get(row.key, row) for row in old), *rows[len(nodes) :]]

@@ -1,4 +1,4 @@
-"""`apply` and `diff`."""
+"""`omni apply`: merging the changes in a session's worktree into the original checkout."""
 
 import os
 
@@ -9,7 +9,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
 from omni_daemon.features.files.restore import Restore, git_env, require_no_turn_in
-from omni_daemon.features.files.worktrees import move, only_its_own
+from omni_daemon.features.files.worktrees import move, owned_worktrees
 from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
@@ -24,6 +24,7 @@ from omni_daemon.workspace.commits import is_in_history
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.messages import Note
 from omni_protocol.requests.apply import Apply, FileReport, Merged
 from omni_protocol.views import Session, listed
@@ -36,7 +37,8 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     worktree = workspaces.worktree(record.session.cwd)
     if worktree is None:
         message = f"Session {own_id} has no worktree: it works in {record.session.cwd} itself."
-        raise OmniError("conflict", message, "`omni rerun --worktree` makes a fork that has one.")
+        hint = Hint(Suggestion("rerun", options=("--worktree",)), " makes a fork that has one.")
+        raise OmniError("conflict", message, hint)
     if not workspaces.has(worktree.base):
         message = "The snapshot that this attempt started from held a secret, and was redacted."
         raise OmniError("not_found", message, f"Its files are still in {worktree.root}.")
@@ -49,38 +51,42 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
         option = f"`omni apply {own_id} --replace` first takes back"
         notices = [f"{option} what the turns that this attempt replaces changed here."]
         instead = notices[0]
-    home = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
+    origin_cwd = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
     began_at = (await workspaces.manifest(worktree.steps_to(now.id)[0][0])).head
-    notices += await trio.to_thread.run_sync(_moved_on, origin, worktree, began_at)
+    notices += await trio.to_thread.run_sync(_branch_notices, origin, worktree, began_at)
     restore = Restore(
         daemon=daemon,
         checkout=origin,
         steps=superseded if request.replace else [],
-        cwd=home,
+        cwd=origin_cwd,
         on_conflict=instead,
         attempt=await workspaces.attempt(worktree, now.id, env),
     )
     others = _rivals_in_worktrees(daemon, record.session)
     if request.dry_run:
-        return Merged(record.session, await restore.preview(), others, notices)
+        return Merged(
+            session=record.session, files=await restore.preview(), others=others, notices=notices
+        )
 
     async with restore.carried_out() as restored:
-        if not os.path.isdir(home):
-            home = worktree.origin
+        if not os.path.isdir(origin_cwd):
+            origin_cwd = worktree.origin
 
-        def come_home(writer: Writer) -> Session:
+        def move_to_origin(writer: Writer) -> Session:
             writer.record.require_no_turn()
             restored.record(writer)
             move(writer.session, worktree.root, worktree.origin)
-            writer.session.cwd = os.path.realpath(home)
+            writer.session.cwd = os.path.realpath(origin_cwd)
             writer.record.grants, writer.record.archived = [], False
             writer.effects.append(EngineOutOfSync())
             writer.append(Note("files", f"Applied to {worktree.origin}, where it now works."))
             make_current(caller, writer)
             return writer.session
 
-        session = await daemon.update(own_id, come_home)
-    notices = await _leave(daemon, session, _applied(worktree, now, restored.report), env)
+        session = await daemon.update(own_id, move_to_origin)
+    notices = await _clean_up_worktree(
+        daemon, session, _applied(worktree, now, restored.report), env
+    )
     return Merged(session=session, files=restored.report, others=others, notices=notices)
 
 
@@ -94,8 +100,8 @@ def _origin_of(worktree: Worktree, env: Environment) -> Checkout:
     return origin
 
 
-def _moved_on(origin: Checkout, worktree: Worktree, began_at: str | None) -> list[str]:
-    """Says if the checkout is no longer on the line of work that the attempt was made for."""
+def _branch_notices(origin: Checkout, worktree: Worktree, began_at: str | None) -> list[str]:
+    """Warns if the checkout has left the branch or the commits that the attempt began on."""
     branch = branch_of(origin)
     now = f"the checkout is now on {branch or 'a detached HEAD'}. The changes go there."
     if worktree.branch and worktree.branch != branch:
@@ -108,6 +114,7 @@ def _moved_on(origin: Checkout, worktree: Worktree, began_at: str | None) -> lis
 def _superseded(
     daemon: Daemon, record: StoredSession, worktree: Worktree, strict: bool
 ) -> list[Transition]:
+    """Returns the steps that undo what the source and its forks changed after this fork began."""
     if worktree.next_effect is None:
         return []
     try:
@@ -130,10 +137,10 @@ def _applied(worktree: Worktree, now: FileSnapshot, report: FileReport) -> Workt
     return replace(worktree, base=now.id, inherited=[], skipped=skipped)
 
 
-async def _leave(
+async def _clean_up_worktree(
     daemon: Daemon, session: Session, worktree: Worktree, env: Environment
 ) -> list[str]:
-    """Removes the worktree unless something is only there. Returns the notices."""
+    """Removes the worktree unless it has the only copy of something. Returns the notices."""
     workspaces, stays = daemon.snapshots.workspaces, f"The worktree {worktree.root} stays"
     db = daemon.database.reader
     # An owner that no longer exists was removed with --keep-worktree.
@@ -143,7 +150,7 @@ async def _leave(
         workspaces.give_away(worktree)
         return [f"{stays}: it is yours."]
     workspaces.save(worktree := replace(worktree, owner=session.id))
-    if worktree not in only_its_own(daemon, session.id, session.cwd):
+    if worktree not in owned_worktrees(daemon, session.id, session.cwd):
         return [f"{stays}: another session works in it."]
     try:
         only_there = (await workspaces.remove_if_safe(worktree, env)).names

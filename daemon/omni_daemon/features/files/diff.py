@@ -1,3 +1,5 @@
+"""`omni diff`: comparing two sessions' conversations and files."""
+
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
@@ -41,12 +43,15 @@ def _conversations(db: Db, a: StoredSession, b: StoredSession) -> Comparison:
 
     def side(record: StoredSession, own: list[int]) -> Side:
         messages = enumerate((chain.get_message(db, key) for key in own[shared:]), shared)
-        return Side(record.session, [transcripts.shown_message(m, at, True) for at, m in messages])
+        return Side(
+            record.session, [transcripts.shown_message(m, at, brief=True) for at, m in messages]
+        )
 
     return Comparison(shared=shared, a=side(a, keys[0]), b=side(b, keys[1]), files=None)
 
 
 async def _files_of(daemon: Daemon, record: StoredSession, env: Environment) -> str:
+    """Returns the id of a snapshot of the session's files."""
     workspaces, session = daemon.snapshots.workspaces, record.session
     if worktree := workspaces.worktree(session.cwd):
         return (await workspaces.snapshot(checkout_at(worktree.root, env))).id

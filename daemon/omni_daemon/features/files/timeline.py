@@ -1,4 +1,4 @@
-"""From a place in a conversation to the snapshots that take the files there."""
+"""Finding the snapshots that take the files back to a message or a revision."""
 
 from collections.abc import Iterable, Sequence
 
@@ -23,7 +23,7 @@ class Point(Struct):
     snapshot: str
     root: str
     next_effect: int
-    """Effects from this one on came after it."""
+    """The id of the first change to the files that came after the message."""
 
 
 def _missing(what: str, why: str | None, hint: str) -> OmniError:
@@ -55,11 +55,12 @@ def point_at(db: Db, head: Head, index: int) -> Point:
     if snapshot is None:
         raise _missing(what, effect.missing, hint)
     assert effect.id is not None
-    return Point(snapshot, effect.root, effect.id + (moment != "start"))
+    next_effect = effect.id if moment == "start" else effect.id + 1
+    return Point(snapshot=snapshot, root=effect.root, next_effect=next_effect)
 
 
 def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) -> list[Transition]:
-    """Takes back all that the session and its relatives did in `root` after a message."""
+    """Returns the steps that undo what the session's family did in `root` after a message."""
     point = point_at(db, head, index)
     if point.root == root:
         return back_since(db, record, point.next_effect, root)
@@ -88,7 +89,7 @@ def _steps_of(effects: Iterable[FileEffect]) -> list[Transition]:
 
 
 def _backwards(steps: Sequence[Transition]) -> list[Transition]:
-    """A step and its undoing cancel out, so that neither can conflict with the user's edits."""
+    """Reverses the steps. A step and its undoing cancel out, so neither can cause a conflict."""
     result: list[Transition] = []
     for old, new in reversed(steps):
         if result and result[-1] == (old, new):
@@ -99,7 +100,7 @@ def _backwards(steps: Sequence[Transition]) -> list[Transition]:
 
 
 def between_revisions(db: Db, record: StoredSession, start: int, target: int) -> list[Transition]:
-    """Back from `start` to the revision that the two share, then forward to `target`."""
+    """Returns the steps back from `start` to the revision that both share, and on to `target`."""
     back: list[Transition] = []
     forward: list[Transition] = []
     here, there = (revisions.get(db, record.session.id, number) for number in (start, target))

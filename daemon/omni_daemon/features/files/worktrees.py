@@ -1,4 +1,4 @@
-"""Sessions in worktrees of their own."""
+"""Giving sessions worktrees of their own, and tracking which session owns each."""
 
 import os
 import shlex
@@ -24,14 +24,14 @@ from omni_protocol.views import Session
 
 
 def move(session: Session, old_root: str, new_root: str) -> None:
-    """To the same folder of another checkout."""
+    """Moves a session to the same folder in another checkout."""
     session.cwd = str(PurePath(new_root, os.path.relpath(session.cwd, old_root)))
-    kept = [folder for folder in session.former_folders if folder not in (old_root, new_root)]
-    session.former_folders = [*kept, old_root]
+    others = [folder for folder in session.former_folders if folder not in (old_root, new_root)]
+    session.former_folders = [*others, old_root]
 
 
 def worktree_notice(session: Session) -> str:
-    return f"It works in {session.cwd}. `omni apply {session.id}` brings its changes home."
+    return f"It works in {session.cwd}. `omni apply {session.id}` merges its changes back."
 
 
 @asynccontextmanager
@@ -42,9 +42,10 @@ async def in_new_worktrees(
     point: Point | None,
     env: Environment,
 ) -> AsyncIterator[None]:
-    """Moves sessions that the body will create, each to a worktree. If it fails, those go.
+    """Makes a worktree for each session that the body will create, and moves the session there.
 
-    With no `point`, they hold the files as they are now.
+    They hold the files of `point`, or with None the files as they are now. The worktree of a
+    session that the body does not create is removed.
     """
     workspaces = daemon.snapshots.workspaces
     cwd = sessions[0].cwd
@@ -54,13 +55,13 @@ async def in_new_worktrees(
     async def make(session: Session) -> None:
         worktree = await workspaces.add_worktree(checkout, snapshot)
         made.append((worktree, session))
-        worktree = _descended(daemon, worktree, point)
+        worktree = _with_origin(daemon, worktree, point)
         workspaces.save(worktree)
         move(session, checkout.root, worktree.root)
         await trio.Path(session.cwd).mkdir(parents=True, exist_ok=True)
         workspaces.save(replace(await _prepare(daemon, worktree, env), is_being_made=False))
 
-    def hand_over(worktree: Worktree, session: Session) -> None:
+    def set_owner(worktree: Worktree, session: Session) -> None:
         workspaces.save(replace(workspaces.worktree(worktree.root) or worktree, owner=session.id))
 
     try:
@@ -73,19 +74,22 @@ async def in_new_worktrees(
             for worktree, session in made:
                 # The body may have been cancelled just after it committed.
                 if file_effects.sessions_within(daemon.database.reader, worktree.root):
-                    hand_over(worktree, session)
+                    set_owner(worktree, session)
                 else:
                     await workspaces.remove_worktree(worktree)
         raise sole_cause(error) from None
     for worktree, session in made:
         if session.id:
-            hand_over(worktree, session)
+            set_owner(worktree, session)
         else:  # The request was a repeat, so the body created no session.
             await workspaces.remove_worktree(worktree)
 
 
-def _descended(daemon: Daemon, worktree: Worktree, point: Point | None) -> Worktree:
-    """A fork of an attempt is meant for the same checkout, and brings the attempt's work."""
+def _with_origin(daemon: Daemon, worktree: Worktree, point: Point | None) -> Worktree:
+    """Records where the worktree will be applied.
+
+    A fork of an attempt is meant for the attempt's original checkout, and inherits its changes.
+    """
     parent = daemon.snapshots.workspaces.worktree(worktree.origin)
     if parent is None:
         return replace(worktree, next_effect=point.next_effect if point else None)
@@ -98,6 +102,7 @@ def _descended(daemon: Daemon, worktree: Worktree, point: Point | None) -> Workt
 
 
 async def _prepare(daemon: Daemon, worktree: Worktree, env: Environment) -> Worktree:
+    """Runs the user's `prepare_worktree` command, if there is one."""
     command = daemon.config.get().files.prepare_worktree
     if command is None:
         return worktree
@@ -120,7 +125,7 @@ async def _prepare(daemon: Daemon, worktree: Worktree, env: Environment) -> Work
     return replace(worktree, base=base.id, prepared=prepared, ready_at=ready_at)
 
 
-def pass_on(daemon: Daemon, session_id: str) -> None:
+def reassign_worktrees(daemon: Daemon, session_id: str) -> None:
     """Gives each worktree of a removed session to another one that works in it."""
     workspaces = daemon.snapshots.workspaces
     for worktree in workspaces.worktrees():
@@ -129,11 +134,11 @@ def pass_on(daemon: Daemon, session_id: str) -> None:
             workspaces.save(replace(worktree, owner=heirs[0]))
 
 
-def only_its_own(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]:
-    """The worktrees that the session is or was in, and that nobody else has a claim to."""
+def owned_worktrees(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]:
+    """Returns the worktrees that the session is or was in, and that nobody else uses or owns."""
     db = daemon.database.reader
 
-    def is_its(worktree: Worktree) -> bool:
+    def is_owned(worktree: Worktree) -> bool:
         # It has no owner only if a daemon died just after making it.
         is_inside = PurePath(cwd).is_relative_to(worktree.root)
         return worktree.owner == session_id if worktree.owner else is_inside
@@ -141,6 +146,6 @@ def only_its_own(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]:
     return [
         worktree
         for worktree in daemon.snapshots.workspaces.worktrees()
-        if is_its(worktree) and not worktree.is_given_away
+        if is_owned(worktree) and not worktree.is_given_away
         if {*file_effects.sessions_within(db, worktree.root)} <= {session_id}
     ]

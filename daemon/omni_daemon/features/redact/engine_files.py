@@ -1,4 +1,4 @@
-"""Erasing what engines have left outside omni's folder."""
+"""The files that engines have saved outside omni's folder, such as long tool outputs."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +14,8 @@ from omni_protocol import limits
 _LARGEST_REWRITTEN = 128 * limits.MIB
 
 
-async def sweep(daemon: Daemon) -> None:
-    """Removes the files that no message names any more, such as those of a removed session."""
+async def delete_unreferenced(daemon: Daemon) -> None:
+    """Deletes the files that no message names any more, such as those of a removed session."""
     await daemon.wait_for_closing_engines()
     listings = all_listings(daemon.scratch_root)
     in_use = {scratch.leftovers.file for scratch in daemon.scratch_folders}
@@ -28,7 +28,7 @@ async def sweep(daemon: Daemon) -> None:
 
 
 def engine_files_holding(scratch_root: Path, secret: Secret, *, erase: bool) -> int:
-    """The rest of each file stays, since a session may need it."""
+    """Counts the files that hold the secret. Redacting keeps the rest, unless a file is huge."""
     roots = [path for listing in all_listings(scratch_root) for path in listing.paths()]
     holders = [path for path in files.files_under(*roots) if files.holds_whole(path, secret)]
     for path in holders if erase else ():

@@ -1,4 +1,4 @@
-"""Files beside the store that may hold its words: backups, kept texts, the log, engines' caches."""
+"""Redacting the files beside the store: its backups, saved texts and the log."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from omni_protocol import limits, paths
 
 
 def files_under(*roots: str | Path) -> Iterator[Path]:
-    """Regular files only. No link is followed."""
+    """Yields regular files only, and follows no link."""
     for root in roots:
         inner = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
         for path in (Path(root), *inner):
@@ -23,7 +23,7 @@ def files_under(*roots: str | Path) -> Iterator[Path]:
 
 
 def holds_whole(path: Path, secret: Secret) -> bool:
-    """For a file of any size and kind. It may be gone or unreadable."""
+    """Whether a file of any size holds the whole secret. A missing or unreadable one does not."""
     forms, tail = [form.encode() for form in secret.forms], b""
     with suppress(OSError), open(path, "rb") as file:
         while chunk := file.read(limits.MIB):
@@ -35,7 +35,7 @@ def holds_whole(path: Path, secret: Secret) -> bool:
 
 
 def texts_holding(secret: Secret, *, erase: bool) -> int:
-    """Of the text files that omni keeps. The rest of each stays, since a user may need it."""
+    """Counts omni's text files that hold the secret. Redacting keeps the rest of each."""
     count = 0
     logs = (paths.log_file(), f"{paths.log_file()}.1")
     for path in files_under(paths.kept_folder(), paths.backup_folder(), *logs):
@@ -48,7 +48,7 @@ def texts_holding(secret: Secret, *, erase: bool) -> int:
 
 
 def _backups(store: str) -> list[Path]:
-    """With any that a crash left unfinished."""
+    """Returns the store's backups from before upgrades, and any that a crash left unfinished."""
     return list(Path(store).parent.glob(f"*{Path(store).name}.format-*.backup*"))
 
 
@@ -58,7 +58,7 @@ def _opened(backup: Path) -> closing[Db]:
 
 
 def backups_holding(store: str, secret: Secret, *, erase: bool) -> int:
-    """Of the store's copies from before an upgrade. They are in older formats, so they go whole."""
+    """Counts the backups that hold the secret. Their formats are old, so redacting deletes them."""
     found = [each for each in _backups(store) if holds_whole(each, secret) or _has(each, secret)]
     for backup in found if erase else ():
         backup.unlink()
@@ -71,10 +71,10 @@ def _has(backup: Path, secret: Secret) -> bool:
     return False
 
 
-def is_in(db: Db, secret: Secret, but_for: str = "") -> bool:
-    """Whether any table has it. A search of the file would miss what is spread over two pages."""
+def is_in(db: Db, secret: Secret, except_table: str = "") -> bool:
+    """Whether any table holds the secret. A search of the file would miss one that spans pages."""
     query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name != ?"
-    for (table,) in db.execute(query, (but_for,)).fetchall():
+    for (table,) in db.execute(query, (except_table,)).fetchall():
         rows: Iterable[Any] = db.execute(f'SELECT * FROM "{table!s}"')
         for value in (value for row in rows for value in row if isinstance(value, str | bytes)):
             data = value.encode() if isinstance(value, str) else value

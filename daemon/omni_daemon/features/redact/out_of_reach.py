@@ -1,9 +1,10 @@
-"""The copies of a secret that `redact` cannot erase, as lines for the user."""
+"""Telling the user about the copies of a secret that omni cannot redact."""
 
 from collections.abc import Mapping, Sequence
 
 import trio
 
+from omni_daemon.engines import registry
 from omni_daemon.features.redact import files
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon
@@ -11,22 +12,13 @@ from omni_daemon.store import imports, loans
 from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
-_OWN_FILES = {
-    "claude": "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
-    "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
-    "search all of ~/.claude and $TMPDIR/claude-UID/.",
-    "codex": "After `omni open` or a turn under omni 0.1, Codex may have it in "
-    "~/.codex/logs_2.sqlite and ~/.codex/history.jsonl.",
-    "gemini": "If you typed it in `omni open`, Gemini has it in ~/.gemini/tmp/*/logs.json.",
-    "acp": "An ACP agent keeps its own record of each session.",
-}
-
 
 async def out_of_reach(
     daemon: Daemon,
     secret: Secret,
     sessions: Sequence[Session],
     elsewhere: Mapping[str, int],
+    *,
     is_erased: bool,
 ) -> list[str]:
     db, lines = daemon.database.reader, []
@@ -35,7 +27,11 @@ async def out_of_reach(
         lines.append("So may exports, chat files, copies made by `omni backup`, and scrollback.")
     tables = daemon.config.last_good().engines
     kinds = {tables[s.engine].kind if s.engine in tables else s.engine for s in sessions}
-    lines += [text for kind, text in _OWN_FILES.items() if kind in kinds]
+    lines += [
+        adapter.redact_warning
+        for adapter in registry.all_adapters()
+        if adapter.kind in kinds and adapter.redact_warning
+    ]
     if imported := [path for session in sessions for path in imports.files_of(db, session.id)]:
         lines.append(f"Files that were imported, which omni never changes: {listed(imported)}")
     ids = {session.id for session in sessions}

@@ -1,4 +1,4 @@
-"""The paths that stored messages name."""
+"""Finding the file paths that stored messages name."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,9 +10,9 @@ _PATH = rb"[\w./-]{1,4096}"
 
 
 def paths_from(db: Db, folder_names: Iterable[str]) -> set[str]:
-    """Those that pass through a folder with one of these names, each from that name on.
+    """Returns the paths that pass through a folder of one of these names, each from that name on.
 
-    What comes before is left out, since links give it several spellings. This reads every message.
+    The part before is left out, because links give it several spellings. This reads every message.
     """
     patterns = [re.compile(re.escape(f"/{name}/".encode()) + _PATH) for name in folder_names]
     rows: Iterable[Any] = db.execute("SELECT body FROM entries")

@@ -1,3 +1,5 @@
+"""`omni redact`: finding a secret wherever omni stores it, and redacting it for good."""
+
 from collections import Counter
 from functools import partial
 
@@ -10,7 +12,7 @@ from omni_daemon.features.redact.engine_files import engine_files_holding
 from omni_daemon.features.redact.out_of_reach import out_of_reach
 from omni_daemon.features.redact.secret import MARK, Secret, pieces_of
 from omni_daemon.features.redact.stale_copies import drop_stale_copies
-from omni_daemon.features.redact.tables import Findings, entries_holding
+from omni_daemon.features.redact.tables import Findings, Scan, entries_holding
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.session import LiveSession
@@ -36,13 +38,13 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
         async with daemon.import_lock:  # Every import from here on leaves it out.
             new = await database.read(lambda db: fingerprints.new_fingerprints(db, pieces))
             await database.write(lambda db: fingerprints.add(db, new))
-    earlier = await database.read(lambda db: entries_holding(db, secret))
-    cached = await trio.to_thread.run_sync(_caching, daemon.scratch_folders, secret)
+    scan = await database.read(lambda db: entries_holding(db, secret))
+    cached = await trio.to_thread.run_sync(_caches_holding, daemon.scratch_folders, secret)
     if erase:
-        found, stopped = await _erase(daemon, caller, secret, earlier, cached)
+        found, stopped = await _redact_sessions(daemon, caller, secret, scan, cached)
     else:
-        found = await database.read(lambda db: Findings(db, secret, earlier))
-        stopped = _at_work(_knowing(daemon, secret, found, cached))
+        found = await database.read(lambda db: Findings(db, secret, scan))
+        stopped = _busy_ids(_engines_holding(daemon, secret, found, cached))
     elsewhere = found.places.pop(None, Counter())
     elsewhere += Counter(
         {
@@ -56,7 +58,7 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
             "backup of the store": await trio.to_thread.run_sync(
                 partial(files.backups_holding, database.path, secret, erase=erase)
             ),
-            "snapshot of files": await _snapshots(daemon, pieces, erase),
+            "snapshot of files": await _snapshots_holding(daemon, pieces, erase=erase),
         }
     )
     if erase:
@@ -67,11 +69,18 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
         if key and (record := sessions.by_id_or_name(database.reader, key))
     }
     holders = [
-        Holder(key, secret.redacted(session.title), found.places[key], found.examples.get(key, ""))
+        Holder(
+            session=key,
+            title=secret.redacted(session.title),
+            places=found.places[key],
+            example=found.examples.get(key, ""),
+        )
         for key, session in holding.items()
     ]
-    left = await out_of_reach(daemon, secret, [*holding.values()], elsewhere, erase)
-    return Redacted(holders, elsewhere, stopped, secret.redacted(left))
+    left = await out_of_reach(daemon, secret, [*holding.values()], elsewhere, is_erased=erase)
+    return Redacted(
+        sessions=holders, elsewhere=elsewhere, stopped=stopped, out_of_reach=secret.redacted(left)
+    )
 
 
 def _checked(secret: str) -> str:
@@ -88,8 +97,8 @@ def _checked(secret: str) -> str:
     return secret
 
 
-def _caching(folders: list[Scratch], secret: Secret) -> list[Scratch]:
-    """An engine's files may hold it although no message does, as when a sub-agent said it."""
+def _caches_holding(folders: list[Scratch], secret: Secret) -> list[Scratch]:
+    """An engine's cache may hold a secret that no message does, as when a sub-agent said it."""
     return [
         scratch
         for scratch in folders
@@ -100,10 +109,10 @@ def _caching(folders: list[Scratch], secret: Secret) -> list[Scratch]:
     ]
 
 
-def _knowing(
+def _engines_holding(
     daemon: Daemon, secret: Secret, found: Findings, cached: list[Scratch]
 ) -> list[LiveSession]:
-    """Returns the sessions whose engine holds it, or is about to."""
+    """Returns the sessions whose engine holds the secret, or is about to."""
     return [
         live
         for live in daemon.live_sessions.values()
@@ -113,45 +122,48 @@ def _knowing(
     ]
 
 
-def _at_work(knowing: list[LiveSession]) -> list[str]:
-    return [live.id for live in knowing if live.turn or live.has_background_work]
+def _busy_ids(holding_it: list[LiveSession]) -> list[str]:
+    return [live.id for live in holding_it if live.turn or live.has_background_work]
 
 
-async def _erase(
+async def _redact_sessions(
     daemon: Daemon,
     caller: Caller,
     secret: Secret,
-    earlier: tuple[list[int], int],
+    scan: Scan,
     cached: list[Scratch],
 ) -> tuple[Findings, list[str]]:
-    """Erases and stops the engines that knew it, until none has had a last word to add."""
+    """Redacts the store and stops the engines that hold the secret. Returns whom it stopped too.
 
-    def erase(transaction: Transaction) -> Findings:
-        found = Findings(transaction.db, secret, earlier)
-        found.erase(transaction, caller.client)
+    It repeats while it stops any, because stopping a turn stores its partial reply.
+    """
+
+    def redact_tables(transaction: Transaction) -> Findings:
+        found = Findings(transaction.db, secret, scan)
+        found.redact(transaction, caller.client)
         return found
 
     rounds: list[Findings] = []
     stopped: list[str] = []
     while True:
         async with daemon.indexer.paused():
-            rounds.append(await daemon.transact(erase))
+            rounds.append(await daemon.transact(redact_tables))
         # No task runs from the commit until the engines are told, so none starts a turn on one.
-        knowing = _knowing(daemon, secret, rounds[-1], cached)
-        stopped += (at_work := _at_work(knowing))
+        holding_it = _engines_holding(daemon, secret, rounds[-1], cached)
+        stopped += (busy := _busy_ids(holding_it))
         # Spares and asides go too, since what they were given is not known.
-        await daemon.stop_engines({live.id for live in knowing}, _STOPPED)
-        if not at_work:
+        await daemon.stop_engines({live.id for live in holding_it}, _STOPPED)
+        if not busy:
             break
-        earlier, cached = ([], earlier[1]), []
+        scan, cached = Scan(keys=[], last_key=scan.last_key), []
     for later in rounds[1:]:
         for key, places in later.places.items():
             rounds[0].places[key] += places
     return rounds[0], list(dict.fromkeys(stopped))
 
 
-async def _snapshots(daemon: Daemon, pieces: list[str], erase: bool) -> int:
-    # Each is a pass over all snapshots. One line stands for a key in other layouts.
+async def _snapshots_holding(daemon: Daemon, pieces: list[str], *, erase: bool) -> int:
+    # Each piece costs a pass over all snapshots, so the longest line stands for the other lines.
     sought = {pieces[0], max(pieces[1:] or pieces, key=len)}
     counts = [await daemon.snapshots.redact(piece, erase=erase) for piece in sought]
     return sum(counts) if erase else max(counts)

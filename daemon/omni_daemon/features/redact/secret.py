@@ -1,4 +1,4 @@
-"""A secret in each form that a conversation may hold it in, and copies of things without it."""
+"""A secret in every form that a conversation may hold it in, and redacting it from values."""
 
 import json
 import re
@@ -19,15 +19,15 @@ _IN_PLACE_OF_A_FILE = Text(f"{MARK} (an attachment)")
 
 # A line of a key file, which turns up alone where the file is shown numbered or indented.
 _KEY_LINE = re.compile(r"^[ \t]*(\S{20,})[ \t]*$", re.MULTILINE)
-# Less than this beside a cut gives little away, and is as likely to be other text.
+# A shorter piece next to a truncation gives little away, and may well be other text.
 _LEAST_PIECE = 8
 _LEAST_PIECE_AT_THE_END = 16
-# How omni's previews and trims, and the engines' own, mark where they cut.
+# omni and the engines mark truncated text in these ways.
 _CUT_FOLLOWS = re.compile(r"\s{0,2}\[?(…|\.\.\.)")
 _CUT_PRECEDES = re.compile(r"(…|\.\.\.)\]?\s{0,2}\Z")
 
-# Fields that point to something or pick from a list. Every other field is searched.
-_NOT_WORDS = frozenset(
+# These fields hold ids, paths and enum values, which must stay. Every other field is searched.
+_STRUCTURAL_FIELDS = frozenset(
     {"id", "call_id", "about", "first", "prompt", "parent", "rivals", "approval"}
     | {"kind", "role", "status", "state", "permissions", "thinking", "media_type"}
     | {"engine", "model", "answered_by", "cwd", "former_folders"}
@@ -35,25 +35,25 @@ _NOT_WORDS = frozenset(
 
 
 def pieces_of(secret: str) -> list[str]:
-    """The secret, and those of its lines that are secrets by themselves."""
+    """Returns the secret, and those of its lines that are secrets by themselves."""
     secret = secret.replace("\r\n", "\n")
     return list(dict.fromkeys([secret, *_KEY_LINE.findall(secret)]))
 
 
 def spellings_of(piece: str) -> set[str]:
-    """As typed, with other line ends, on one line, in a URL, and in JSON up to twice over."""
+    """Returns it as typed, with CRLF, on one line, URL-encoded, and JSON-escaped up to twice."""
     found = {piece, piece.replace("\n", "\r\n"), " ".join(piece.split()), quote(piece, safe="")}
     for _ in range(2):
-        found |= {_in_json(each, is_ascii) for each in found for is_ascii in (False, True)}
-    return found | {each.replace("/", "\\/") for each in (piece, _in_json(piece, True))}
+        found |= {_in_json(each, is_ascii=flag) for each in found for flag in (False, True)}
+    return found | {each.replace("/", "\\/") for each in (piece, _in_json(piece, is_ascii=True))}
 
 
-def _in_json(text: str, is_ascii: bool = False) -> str:
+def _in_json(text: str, *, is_ascii: bool = False) -> str:
     return json.dumps(text, ensure_ascii=is_ascii)[1:-1]
 
 
 def _in_base64(piece: str) -> Iterator[str]:
-    """For each of its three alignments, the characters that its neighbours do not affect."""
+    """Yields, for each of three alignments, the characters that its neighbours do not affect."""
     for shift in range(3):
         data = bytes(shift) + piece.encode()
         yield b64encode(data).decode()[-(-shift * 4 // 3) : len(data) * 4 // 3]
@@ -71,14 +71,14 @@ class Secret:
         self._signs = {form.encode() for sign in signs for form in (sign, _in_json(sign))}
 
     def may_be_in(self, data: bytes) -> bool:
-        """A quick test of text or JSON, which is never wrong when it says no."""
+        """Tests text or JSON quickly. It can give a false positive, but never a false negative."""
         return any(sign in data for sign in self._signs)
 
     def is_in(self, value: object) -> bool:
         return self.redacted(value) != value
 
     def redacted(self, value: T) -> T:
-        """A copy of text, of JSON-like data or of a struct, with `MARK` in the secret's place."""
+        """Returns a copy of text, JSON-like data or a struct, with `MARK` for the secret."""
         return cast(T, self._redacted(value))
 
     def _redacted(self, value: Any) -> Any:
@@ -106,7 +106,9 @@ class Secret:
         return value
 
     def _redacted_fields(self, value: Struct) -> Struct:
-        fields = {name: getattr(value, name) for name in {*value.__struct_fields__} - _NOT_WORDS}
+        fields = {
+            name: getattr(value, name) for name in {*value.__struct_fields__} - _STRUCTURAL_FIELDS
+        }
         words = {name: each for name, each in fields.items() if not isinstance(each, int | float)}
         return replace(value, **{name: self._redacted(each) for name, each in words.items()})
 
@@ -124,38 +126,37 @@ class Secret:
 
 
 def _starts_before_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, int]]:
-    for start in _places(text, piece[:least]):
-        end = start + _shared(piece, text[start : start + len(piece)])
+    for start in _positions(text, piece[:least]):
+        end = start + _common_prefix_length(piece, text[start : start + len(piece)])
         was_interrupted = end == len(text) and end - start >= _LEAST_PIECE_AT_THE_END
         if was_interrupted or _CUT_FOLLOWS.match(text, end):
             yield start, end
 
 
 def _ends_after_cuts(text: str, piece: str, least: int) -> Iterator[tuple[int, int]]:
-    for place in _places(text, piece[-least:]):
-        end = place + least
+    for position in _positions(text, piece[-least:]):
+        end = position + least
         before = text[max(end - len(piece), 0) : end]
-        start = end - _shared(piece[::-1], before[::-1])
+        start = end - _common_prefix_length(piece[::-1], before[::-1])
         if _CUT_PRECEDES.search(text, max(start - 6, 0), start):
             yield start, end
 
 
-def _shared(one: str, other: str) -> int:
-    """How many characters they agree in from the start."""
+def _common_prefix_length(one: str, other: str) -> int:
     pairs = enumerate(zip(one, other, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
+    return next((position for position, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def _places(text: str, wanted: str) -> Iterator[int]:
-    place = -1
-    while (place := text.find(wanted, place + 1)) >= 0:
-        yield place
+def _positions(text: str, wanted: str) -> Iterator[int]:
+    position = -1
+    while (position := text.find(wanted, position + 1)) >= 0:
+        yield position
 
 
 def _marked(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    kept, done = [], 0
+    between, done = [], 0
     for start, end in spans:
         if start >= done:
-            kept.append(text[done:start])
+            between.append(text[done:start])
         done = max(done, end)
-    return MARK.join([*kept, text[done:]])
+    return MARK.join([*between, text[done:]])

@@ -1,20 +1,20 @@
-"""The last step of erasing: the copies left in memory, in engines' files and in the store's log."""
+"""The last step of `redact` and `rm`: dropping copies in memory, engines' files and the WAL."""
 
 import trio
 
-from omni_daemon.features.redact.engine_files import sweep
+from omni_daemon.features.redact.engine_files import delete_unreferenced
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol.errors import OmniError
 
-# Long enough for a search that has no index yet, or an export, to end.
-_PATIENCE_SECONDS = 30
+# This is long enough for an export, or a search without an index, to stop reading the store.
+_TIMEOUT_SECONDS = 30
 
 
 async def drop_stale_copies(daemon: Daemon, done: str) -> None:
-    """`done` tells the user what stands if this fails."""
+    """If this fails, the error begins with `done`, which says what has succeeded."""
     daemon.hub.forget()
-    await sweep(daemon)
-    with trio.move_on_after(_PATIENCE_SECONDS):
+    await delete_unreferenced(daemon)
+    with trio.move_on_after(_TIMEOUT_SECONDS):
         while not await daemon.database.empty_log():
             await trio.sleep(0.05)
         return

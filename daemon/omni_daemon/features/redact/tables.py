@@ -1,8 +1,8 @@
-"""Finding a secret in every table, and erasing it. This is the one place that changes an entry."""
+"""Finding a secret in every table, and redacting it. No other code changes a stored entry."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -26,34 +26,41 @@ PLAIN_COLUMNS: dict[str, tuple[str, type]] = {
     "drafts.text": ("draft", str),
     "approvals.reason": ("reason for a denial", str),
 }
-"""What users call each, and its type. A test holds that no column of the store is overlooked."""
+"""Each column's label for users, and its type. A test checks that no column is overlooked."""
 
 _SUMMARY = "a secret was erased"
 _KINDS = {"note": "note", "aside": "note", "compaction": "summary"}
 
 
-def entries_holding(db: Db, secret: Secret, after: int = 0) -> tuple[list[int], int]:
-    """Their keys, and the last key that was looked at. This is what takes long."""
+class Scan(NamedTuple):
+    """The keys of the entries that hold a secret, among all entries up to `last_key`."""
+
+    keys: list[int]
+    last_key: int
+
+
+def entries_holding(db: Db, secret: Secret, after: int = 0) -> Scan:
+    """Reads every entry after a key. This is slow, so most of it is done before the write."""
     keys, last = [], after
     rows: Iterable[Any] = db.execute("SELECT id, body FROM entries WHERE id > ?", (after,))
     for last, body in rows:
         if secret.may_be_in(body) and secret.is_in(chain.get_entry(db, last)):
             keys.append(last)
-    return keys, last
+    return Scan(keys, last)
 
 
 class Findings:
-    """Where a secret is in one snapshot, given what `entries_holding` said of an earlier one."""
+    """Where the store holds a secret. Only the entries added since the `earlier` scan are read."""
 
-    def __init__(self, db: Db, secret: Secret, earlier: tuple[list[int], int]) -> None:
+    def __init__(self, db: Db, secret: Secret, earlier: Scan) -> None:
         self._db, self._secret = db, secret
         self.places: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-        """By session."""
+        """The count of each kind of place, by session id. None stands for no session."""
         self.examples: dict[str, str] = {}
         self.in_context: set[str] = set()
-        """The sessions whose engine would be given it."""
-        self._keys = {*earlier[0], *entries_holding(db, secret, earlier[1])[0]}
-        self._spoiled: set[int] = set()
+        """The ids of the sessions whose context holds the secret."""
+        self._keys = {*earlier.keys, *entries_holding(db, secret, earlier.last_key).keys}
+        self._no_longer_intact: set[int] = set()
         self._cells: list[tuple[str, str | None, Any, Any]] = []
         self._parked: list[InboxItem] = []
         self._look_at_histories(self._look_at_sessions())
@@ -61,7 +68,7 @@ class Findings:
         self._look_at_approvals()
 
     def _look_at_sessions(self) -> dict[str, int]:
-        """Returns those whose system instructions hold it, with their families."""
+        """Returns the family of each session whose system prompt holds the secret, by its id."""
         instructed = {}
         rows: Iterable[Any] = self._db.execute("SELECT id, record FROM sessions")
         for session_id, body in rows:
@@ -83,9 +90,9 @@ class Findings:
         query = "SELECT family FROM nodes WHERE entry = ?"
         families = {row[0] for key in self._keys for row in self._db.execute(query, (key,))}
         for family in {*families, *instructed.values()}:
-            self._look_at_family(family, family in instructed.values())
+            self._look_at_family(family, is_in_system_prompt=family in instructed.values())
 
-    def _look_at_family(self, family: Any, has_other_instructions: bool) -> None:
+    def _look_at_family(self, family: Any, *, is_in_system_prompt: bool) -> None:
         db = self._db
         # For each node, the nearest one at or above it that holds the secret.
         nearest: dict[int | None, int | None] = {None: None}
@@ -103,7 +110,9 @@ class Findings:
             is_changed = key in self._keys and _KINDS.get(kind) != "note"
             if is_changed or (parent in after_a_change and kind != "clear"):
                 after_a_change.add(node)
-        self._spoiled |= {n for n in nearest if n} if has_other_instructions else after_a_change
+        self._no_longer_intact |= (
+            {n for n in nearest if n} if is_in_system_prompt else after_a_change
+        )
         for record in sessions.in_family(db, family):
             own_id, reached = record.session.id, set()
             if record.head in after_a_change:
@@ -126,38 +135,42 @@ class Findings:
         return shown[0] if shown else ""
 
     def _look_at_columns(self) -> None:
-        for name, (label, shape) in PLAIN_COLUMNS.items():
+        for name, (label, column_type) in PLAIN_COLUMNS.items():
             table, column = name.split(".")
             query = f"SELECT session, CAST({column} AS BLOB) FROM {table} WHERE {column} NOT NULL"
             rows: Iterable[Any] = self._db.execute(query)
             for session_id, data in rows:
                 if not self._secret.may_be_in(data):
                     continue
-                old: Any = data.decode() if shape is str else msgspec.json.decode(data, type=shape)
+                old: Any = (
+                    data.decode()
+                    if column_type is str
+                    else msgspec.json.decode(data, type=column_type)
+                )
                 if (new := self._secret.redacted(old)) != old:
-                    if shape is not str:
+                    if column_type is not str:
                         old, new = data, msgspec.json.encode(new)
                     self._cells.append((name, session_id, old, new))
-                    self.places[self._if_there(session_id)][label] += 1
+                    self.places[self._if_exists(session_id)][label] += 1
 
     def _look_at_approvals(self) -> None:
         for item in approvals.pending(self._db):
             parked = approvals.request_of(self._db, item.id)
             if self._secret.is_in((item, parked.asker, msgspec.json.decode(parked.params))):
                 self._parked.append(item)
-                self.places[self._if_there(item.session)]["request for approval"] += 1
+                self.places[self._if_exists(item.session)]["request for approval"] += 1
 
-    def _if_there(self, session_id: str | None) -> str | None:
+    def _if_exists(self, session_id: str | None) -> str | None:
         return session_id if session_id and sessions.by_id_or_name(self._db, session_id) else None
 
-    def erase(self, transaction: Transaction, actor: str) -> None:
+    def redact(self, transaction: Transaction, actor: str) -> None:
         db = self._db
         search_index.forget(db, self._keys)
         for key in self._keys:
             if db.execute("SELECT 1 FROM entries WHERE id = ?", (key,)).get:
                 _overwrite(db, key, self._secret.redacted(chain.get_entry(db, key)))
         # Signed or encrypted reasoning that followed the secret may hold it, and would be refused.
-        db.executemany("UPDATE nodes SET intact = 0 WHERE id = ?", zip(self._spoiled))
+        db.executemany("UPDATE nodes SET intact = 0 WHERE id = ?", zip(self._no_longer_intact))
         for name, session_id, old, new in self._cells:
             table, column = name.split(".")
             query = f"UPDATE {table} SET {column} = ? WHERE session IS ? AND {column} = ?"
@@ -166,10 +179,10 @@ class Findings:
             approvals.resolve(transaction, item, "withdrawn", reason="It held a redacted secret.")
         for session_id, places in self.places.items():
             if session_id:
-                self._erase_record(transaction, session_id)
+                self._redact_record(transaction, session_id)
                 _announce(transaction.open(session_id), places, self._secret.redacted(actor))
 
-    def _erase_record(self, transaction: Transaction, session_id: str) -> None:
+    def _redact_record(self, transaction: Transaction, session_id: str) -> None:
         record, secret = sessions.get(self._db, session_id), self._secret
         # With a mark in it, a name might not be unique, and a grant would allow something else.
         record.grants = [grant for grant in record.grants if not secret.is_in(grant)]

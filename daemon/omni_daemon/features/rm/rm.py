@@ -1,9 +1,11 @@
+"""`omni rm`: deleting a session, and deciding what happens to its worktrees."""
+
 from contextlib import suppress
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.restore import git_env
-from omni_daemon.features.files.worktrees import only_its_own, pass_on
+from omni_daemon.features.files.worktrees import owned_worktrees, reassign_worktrees
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.registry import operation
@@ -24,7 +26,7 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
     discarded = {}
-    for worktree in only_its_own(daemon, session.id, session.cwd):
+    for worktree in owned_worktrees(daemon, session.id, session.cwd):
         if request.worktree == "if applied":
             await _require_safe(daemon, session.id, worktree, env)
         elif request.worktree == "discard" and (names := await _only_in(daemon, worktree, env)):
@@ -42,16 +44,16 @@ async def rm(daemon: Daemon, caller: Caller, request: Remove) -> list[str]:
     record = find_session(daemon, caller, request.session)
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
-    worktrees = only_its_own(daemon, session.id, session.cwd)
+    worktrees = owned_worktrees(daemon, session.id, session.cwd)
     if request.worktree == "if applied":
         for worktree in worktrees:
             await _require_safe(daemon, session.id, worktree, env)
     if request.worktree == "keep":
-        # Also one that another session works in, which would otherwise go with that one.
+        # A worktree that another session shares is kept too, or it would be removed with that one.
         here = daemon.snapshots.workspaces.worktree(session.cwd)
         worktrees += [here] if here and here not in worktrees else []
     await remove_session(daemon, session.id)
-    pass_on(daemon, session.id)
+    reassign_worktrees(daemon, session.id)
     folders = [await _dispose(daemon, each, request.worktree, env) for each in worktrees]
     return [folder for folder in folders if folder]
 
@@ -65,7 +67,7 @@ async def _dispose(
         await workspaces.remove_worktree(worktree)
         return None
     if fate != "keep":
-        with suppress(OmniError):  # What cannot be checked stays.
+        with suppress(OmniError):  # A worktree that cannot be checked stays.
             return await workspaces.clear_away(worktree, env)
     return workspaces.give_away(worktree)
 
@@ -94,7 +96,7 @@ async def _require_safe(
     inside = file_effects.sessions_within(daemon.database.reader, worktree.root)
     if found.changes and session_id in inside:
         message = f"The worktree {worktree.root} has unapplied changes: {listed(found.names)}"
-        hint = f"`omni apply {session_id}` brings them home. {hint}"
+        hint = f"`omni apply {session_id}` merges them into the checkout. {hint}"
     raise OmniError("conflict", message, hint)
 
 

@@ -1,4 +1,4 @@
-"""Deleting a session, and whatever only it could reach."""
+"""Deleting a session from the store, with the entries that no other session shares."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ from omni_daemon.store.sessions import StoredSession
 
 
 def remove(db: Db, record: StoredSession) -> None:
-    """The indexer must be paused."""
+    """The indexer must be paused while this runs."""
     db.execute("DELETE FROM sessions WHERE id = ?", (record.session.id,))
     freed: Iterable[Any] = db.execute(
         """WITH RECURSIVE reached (id) AS (

@@ -1,4 +1,4 @@
-"""Finding text: candidates from the index and from what it lacks, each checked in the store."""
+"""Finding text. The index and a scan of unindexed entries give candidates, which are checked."""
 
 import heapq
 import json
@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 import apsw
-import msgspec
 
 from omni_daemon.features.search.snippet import snippet_of
 from omni_daemon.store import chain, search_index, sessions
@@ -19,12 +18,12 @@ from omni_daemon.store.search_text import folded, words_of
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.requests.search import Hit, Search
 
-# What JSON escapes, and the accents that would join the last letter of an escape.
+# JSON escapes these characters, and a combining accent would join the last letter of an escape.
 _OTHER_IN_JSON = re.compile(r'["\\\x00-\x1f\u0300-\u036f]')
 
 
 class Finder:
-    """`wanted.session` is a whole id, and `wanted.cwd` a real path."""
+    """One search. `wanted.session` must be a full id, and `wanted.cwd` a real path."""
 
     def __init__(self, db: Db, wanted: Search) -> None:
         self._db, self._wanted = db, wanted
@@ -38,7 +37,7 @@ class Finder:
         self._members = cache(self._members_of)
 
     def hits(self, limit: int) -> list[Hit]:
-        """Newest first."""
+        """Returns up to `limit` hits, newest first."""
         found: dict[tuple[str, str], Hit] = {}
         with ExitStack() as files:
             for key in self._candidates(files) if self._sessions != {} else ():
@@ -50,14 +49,13 @@ class Finder:
         return list(found.values())
 
     def _filtered_sessions(self) -> dict[str, int] | None:
-        """With their families. None stands for all."""
+        """Returns the family of each session that passes the filters, or None with no filter."""
         wanted = self._wanted
         conditions = {
             "id = :session": wanted.session,
             # "0" is the character after "/".
             "(cwd = :cwd OR cwd > :top || '/' AND cwd < :top || '0')": wanted.cwd,
-            # Far quicker than parsing each record, in which no other field has this name.
-            "instr(record, :engine)": wanted.engine,
+            "CAST(record AS TEXT) ->> '$.session.engine' = :engine": wanted.engine,
         }
         if not (where := " AND ".join(text for text, value in conditions.items() if value)):
             return None
@@ -65,13 +63,13 @@ class Finder:
             "session": wanted.session,
             "cwd": wanted.cwd,
             "top": wanted.cwd and wanted.cwd.rstrip("/"),
-            "engine": b'"engine":' + msgspec.json.encode(wanted.engine),
+            "engine": wanted.engine,
         }
         rows: Any = self._db.execute(f"SELECT id, family FROM sessions WHERE {where}", values)
         return dict(rows)
 
     def _candidates(self, files: ExitStack) -> Iterator[int]:
-        """A shard is asked only once nothing newer than all it has is left."""
+        """Yields entry keys, newest first. A shard is queried only when its entries are next."""
         unasked: list[tuple[float, int, Survey]] = []
         runs: list[list[Candidate]] = []  # Each has its newest last.
         for shard in search_index.shards(self._db):
@@ -100,13 +98,13 @@ class Finder:
             return self._scan(start, survey.last)
 
     def _may_match(self, body: bytes) -> bool:
-        """By a piece of the query that reads the same in JSON, which saves parsing."""
+        """Looks in the raw JSON for a piece of the query, to avoid parsing most entries."""
         if body.isascii():
             return self._piece_bytes in body.lower()
         return self._piece in folded(body.decode(errors="replace"))
 
     def _scan(self, after: int, last: int) -> list[Candidate]:
-        """Without the index."""
+        """Finds candidates without the index."""
         if after >= last:
             return []
         rows: Iterable[Any] = self._db.execute(

@@ -1,3 +1,5 @@
+"""`omni search`: finding text in the messages of all sessions."""
+
 import os
 
 from msgspec.structs import replace
@@ -28,5 +30,5 @@ async def search(daemon: Daemon, caller: Caller, request: Search) -> Hits:
     hits = await daemon.database.read(lambda db: Finder(db, wanted).hits(request.limit + 1))
     daemon.indexer.fill_gaps_soon()
     if not hits and request.engine:
-        registry.lookup(daemon.config.last_good(), request.engine)  # Names a misspelt one.
+        registry.lookup(daemon.config.last_good(), request.engine)  # Refuses a misspelt name.
     return Hits(hits[: request.limit], len(hits) > request.limit)

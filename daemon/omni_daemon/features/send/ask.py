@@ -1,3 +1,5 @@
+"""`omni ask`: a side question that is answered from the context and stored only as a note."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
@@ -7,27 +9,27 @@ from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import publish_to
 from omni_daemon.store import chain
 from omni_protocol.events import AsideDelta
-from omni_protocol.messages import Note
+from omni_protocol.messages import aside_note
 from omni_protocol.requests.ask import Ask
 
 
 @operation
 async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
-    make_prompt(request.text, (), literal=True)
+    make_prompt(request.text, literal=True)  # This refuses an empty or oversized question.
     record = find_session(daemon, caller, request.session)
     session_id = record.session.id
     env = caller.required_env(daemon, session_id)
     require_trust(daemon, caller, record.session, env)
     spec = daemon.session(session_id).spec(env)
-    links = await daemon.database.read(lambda db: chain.entries_since_clear(db, record.head))
+    entries = await daemon.database.read(lambda db: chain.entries_since_clear(db, record.head))
 
-    def pass_on(text: str) -> None:
+    def stream(text: str) -> None:
         if caller.listener:
             publish_to(caller.listener, AsideDelta(session_id, text))
 
     with caller.while_connected():
-        answer = await daemon.ask_aside(spec, links, request.text, pass_on, payer=session_id)
+        answer = await daemon.ask_aside(spec, entries, request.text, stream, payer=session_id)
 
-    note = Note("aside", f"{request.text}\n\n{answer}")
+    note = aside_note(request.text, answer)
     await daemon.update(session_id, lambda writer: writer.append(note))
     return answer

@@ -1,3 +1,5 @@
+"""`omni attach`: what the chat needs to know beyond the events of its subscription."""
+
 from itertools import islice
 
 from omni_daemon.features.caller import Caller

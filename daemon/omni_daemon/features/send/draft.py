@@ -1,3 +1,5 @@
+"""`omni draft`: the text that a user has begun to write for a session and not sent."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation

@@ -1,3 +1,5 @@
+"""`omni interrupt`: stopping a turn, and optionally moving its prompt back to the draft."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
@@ -5,6 +7,7 @@ from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, drafts, revisions, undo_redo
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.requests.interrupt import Interrupt, Interrupted
 
 
@@ -17,7 +20,7 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
         prompt_id = revisions.get(writer.db, session_id, writer.record.position).prompt
         node = chain.with_id(writer.db, writer.record.head, prompt_id or "")
         if node is None or writer.record.state not in ("stopped", "failed"):
-            hint = f"`omni undo {session_id}` takes back a finished one."
+            hint = Hint(Suggestion("undo", session_id), " takes back a finished one.")
             raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
         texts = (
             chain.get_message(writer.db, node.entry).own_text,
@@ -28,4 +31,4 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
 
     if request.retract and (was_running or request.turn is None):
         await daemon.update(session_id, retract)
-    return Interrupted(daemon.record(session_id).session, was_running)
+    return Interrupted(daemon.record(session_id).session, was_running=was_running)

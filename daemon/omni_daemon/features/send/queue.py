@@ -1,3 +1,5 @@
+"""`omni queue`: listing and changing the messages that wait for a session's turn to end."""
+
 from msgspec.structs import replace
 
 from omni_daemon.features.caller import Caller
@@ -9,6 +11,7 @@ from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import queues, turns
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.messages import is_attached
 from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.views import Queued
@@ -31,7 +34,8 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
         }
         if not by_id.keys() >= {*request.texts, *request.drop, *request.hold}:
             message = "That message has left the queue, so nothing was changed."
-            raise OmniError("conflict", message, f"`omni queue {session_id}` lists what waits.")
+            hint = Hint(Suggestion("queue", session_id), " lists what waits.")
+            raise OmniError("conflict", message, hint)
         for message_id, text in request.texts.items():
             old = by_id[message_id].message
             new = make_prompt(text, tuple(filter(is_attached, old.parts)), literal=old.literal)

@@ -1,3 +1,5 @@
+"""`omni retry`: resuming a stopped or failed turn, and releasing the queue."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
@@ -16,7 +18,7 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
     session_id = find_session(daemon, caller, request.session).session.id
     env = caller.required_env(daemon, session_id)
 
-    def go_on(transaction: Transaction) -> Accepted:
+    def resume(transaction: Transaction) -> Accepted:
         writer = transaction.open(session_id)
         turns.require_more_to_do(writer)
         is_unfinished = turns.is_unfinished(writer)
@@ -31,6 +33,6 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
         turns.limit_time(writer, prompt, request.timeout)
         turns.release(writer, env)
         make_current(caller, writer)
-        return Accepted(writer.session, prompt.id, False, notices)
+        return Accepted(session=writer.session, message=prompt.id, queued=False, notices=notices)
 
-    return await daemon.transact(go_on, follower=caller.listener if request.follow else None)
+    return await daemon.transact(resume, follower=caller.listener if request.follow else None)

@@ -1,3 +1,5 @@
+"""`omni archive`: hiding a session from the list, and releasing its engine."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation

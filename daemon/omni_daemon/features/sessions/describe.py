@@ -1,3 +1,5 @@
+"""The description of a session that `new`, `set` and `attach` answer with."""
+
 from contextlib import suppress
 
 from omni_daemon.features.caller import Caller
@@ -10,7 +12,7 @@ from omni_protocol.views import Session
 
 
 def describe(daemon: Daemon, caller: Caller, session: Session, notices: list[str]) -> Settled:
-    """With what a person should know before the first send: who pays, and what needs trust."""
+    """Adds what a person should know before the first send: who pays, and what needs trust."""
     grant_if_offered(caller, session.cwd)
     result = Settled(session, notices)
     if caller.env is not None:

@@ -1,3 +1,5 @@
+"""`omni new`: creating an empty session."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import make_current
 from omni_daemon.features.registry import operation

@@ -1,3 +1,5 @@
+"""`omni pause` and `omni unpause`: holding back a session's next turns, and releasing them."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation

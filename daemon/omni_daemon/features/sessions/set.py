@@ -1,3 +1,5 @@
+"""`omni set`: changing a session's settings, and listing the values that they can take."""
+
 from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, find_session_to_read
@@ -20,7 +22,9 @@ async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Ch
     env = caller.env_for(daemon, session.id) or {}
     adapter, table = registry.lookup(config, session.engine)
     engines = [name for name in registry.names(config) if registry.is_installed(config, name, env)]
-    recent, _ = sessions.listing(daemon.database.reader, False, None, _RECENT_SESSIONS, 0)
+    recent, _ = sessions.listing(
+        daemon.database.reader, archived=False, cwd=None, limit=_RECENT_SESSIONS, offset=0
+    )
     proven = {s.model for s in recent if s.engine == session.engine and s.answered_by and s.model}
     models = [table.model, *adapter.models, *sorted(proven), session.model]
     return Choices(

@@ -1,4 +1,4 @@
-"""Working out a session's settings from what was asked for and what it inherits."""
+"""Resolving a session's settings from those that were asked for and those that it inherits."""
 
 import os
 from typing import get_args
@@ -16,6 +16,7 @@ from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.config import Config
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.messages import Note
 from omni_protocol.settings import Permissions, Settings, ThinkingLevel
 from omni_protocol.views import Session
@@ -27,7 +28,7 @@ _NAME_LENGTH = 80
 
 class Resolved(Struct):
     session: Session
-    """With its settings filled in, and nothing else."""
+    """A session that is not stored yet. Only its settings are filled in."""
     system: str | None
     notices: list[str]
 
@@ -35,7 +36,10 @@ class Resolved(Struct):
 def resolve(
     config: Config, env: Environment, asked: Settings, base: StoredSession | None, cwd: str | None
 ) -> Resolved:
-    """What was asked for is honoured or refused. What is inherited may give way, with a notice."""
+    """A setting that was asked for is honoured or refused. An inherited one may fall back.
+
+    Settings are inherited from `base`, and each fallback adds a notice.
+    """
     old = base.session if base else None
     name = asked.engine or (old.engine if old else registry.default_name(config, env))
     adapter, table = registry.lookup(config, name)
@@ -43,7 +47,7 @@ def resolve(
 
     model = asked.model
     if model is None and old and old.model:
-        # Another server's models are its own, whatever they are called.
+        # A model's name says nothing about whether a custom server has that model.
         is_plausible = name == old.engine or adapter.kind in registry.VENDORS
         has_worked = name == old.engine and (old.answered_by or old.model == table.model)
         if has_worked or (is_plausible and adapter.can_run(old.model)):
@@ -88,6 +92,7 @@ def resolve(
 
 
 def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> None:
+    """Refuses settings that differ from those of an existing session."""
     session = record.session
     held = asdict(session) | {"system": record.system}
     for field, value in asdict(asked).items():
@@ -98,7 +103,11 @@ def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> Non
             raise OmniError(
                 "usage",
                 f"Session {session.id} has {field} {held[field] or 'unset'}, not {value}.",
-                f"Start another with --new, or change it with `omni set {session.id}`.",
+                Hint(
+                    "Start another with --new, or change it with ",
+                    Suggestion("set", session.id),
+                    ".",
+                ),
             )
 
 
@@ -131,7 +140,10 @@ def _checked_name(name: str | None) -> str | None:
         or not name.isprintable()
         or len(name) > _NAME_LENGTH
     ):
-        hint = f"Use up to {_NAME_LENGTH} printable characters that read as no index or option."
+        hint = (
+            f"Use up to {_NAME_LENGTH} printable characters. "
+            "A name must not look like a message index or an option."
+        )
         raise OmniError("usage", f"{name[:_NAME_LENGTH]!r} cannot be a name.", hint)
     return name or None
 
@@ -143,7 +155,7 @@ def resolve_settings(
 
 
 def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Settings) -> list[str]:
-    """Returns the notices."""
+    """Changes an existing session's settings, and returns the notices."""
     if asked == Settings():
         return []
     session = writer.session

@@ -1,3 +1,5 @@
+"""`--trust`: letting a folder's own hooks, MCP servers and settings run."""
+
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.registry import operation
@@ -18,7 +20,7 @@ async def trust(daemon: Daemon, caller: Caller, request: Trust) -> None:
 
 
 def grant_if_offered(caller: Caller, cwd: str) -> None:
-    """`--trust` is good for one folder, since a chat may later move to another."""
+    """Trusts `cwd` if the user gave `--trust`. That covers one folder, as a chat may move on."""
     if caller.trusts_next_folder:
         trusted_folders.grant(cwd)
         caller.trusts_next_folder = False
@@ -27,7 +29,7 @@ def grant_if_offered(caller: Caller, cwd: str) -> None:
 def require_trust(
     daemon: Daemon, caller: Caller, session: Session, env: Environment | None
 ) -> None:
-    """Refuses a request before it stores anything. The pool checks again as the engine starts."""
+    """Refuses an untrusted folder before anything is stored. The pool checks again later."""
     grant_if_offered(caller, session.cwd)
     if env is not None:
         spec_for(daemon.config.last_good(), session, None, env).require_trust()

@@ -1,3 +1,5 @@
+"""Making a session the terminal's current one, as the chat and editors do when they open it."""
+
 from functools import partial
 
 from omni_daemon.features.caller import Caller

@@ -1,3 +1,5 @@
+"""`omni context`: showing exactly what the model will get in the next turn."""
+
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read

@@ -1,3 +1,5 @@
+"""`omni show`: reading a session's transcript, or one message of it."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
@@ -8,8 +10,8 @@ from omni_protocol.requests.show import Show
 from omni_protocol.views import Transcript
 
 
-async def _page(
-    daemon: Daemon, record: StoredSession, last: int | None, before: int | None, brief: bool
+async def read_page(
+    daemon: Daemon, record: StoredSession, last: int | None, before: int | None, *, brief: bool
 ) -> Transcript:
     return await daemon.database.read(
         lambda db: transcripts.page(db, record, last, before, brief),
@@ -21,7 +23,7 @@ async def _page(
 async def show(daemon: Daemon, caller: Caller, request: Show) -> Transcript:
     record = find_session_to_read(daemon, caller, request.session)
     if request.message is None:
-        return await _page(daemon, record, request.last, request.before, request.brief)
+        return await read_page(daemon, record, request.last, request.before, brief=request.brief)
     db = daemon.database.reader
     node = message_refs.locate(db, record.session.id, record.head, request.message)
     return transcripts.one_message(db, record, node, request.brief)

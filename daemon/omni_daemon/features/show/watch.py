@@ -1,8 +1,10 @@
+"""`omni watch` and `omni wait`: subscribing to events, as every client that follows a turn does."""
+
 from omni_daemon.features.approvals.inbox import waiting_items
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
-from omni_daemon.features.show.show import _page
+from omni_daemon.features.show.show import read_page
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import drafts, queues
 from omni_protocol.errors import OmniError
@@ -20,10 +22,10 @@ async def watch(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribe
         session_id = record.session.id if record else None
         hub.subscribe(caller.listener, session_id)
         if request.cursor and hub.replay(caller.listener, session_id, request.cursor):
-            return Subscribed(request.cursor, True, None)
+            return Subscribed(cursor=request.cursor, resumed=True, snapshot=None)
         cursor = hub.cursor
         if record is None or session_id is None:
-            return Subscribed(cursor, False, None)
+            return Subscribed(cursor=cursor, resumed=False, snapshot=None)
         turn = daemon.turn_of(session_id)
         thinking, text = turn.streaming if turn else ("", "")
         snapshot = Snapshot(
@@ -34,9 +36,9 @@ async def watch(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribe
             queue=queues.shown(db, session_id),
             draft=drafts.get(db, session_id),
         )
-    # A chain never changes, so this is still the one that the cursor names.
-    snapshot.transcript = await _page(daemon, record, request.last, None, brief=True)
-    return Subscribed(cursor, False, snapshot)
+    # A history is immutable, so it can be read outside the lock and still match the cursor.
+    snapshot.transcript = await read_page(daemon, record, request.last, None, brief=True)
+    return Subscribed(cursor=cursor, resumed=False, snapshot=snapshot)
 
 
 @operation

@@ -1,3 +1,5 @@
+"""`omni log`: listing a session's revisions."""
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation

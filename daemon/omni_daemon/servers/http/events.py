@@ -1,4 +1,4 @@
-"""A subscription as server-sent events."""
+"""Sending a subscription as server-sent events."""
 
 import msgspec
 import trio
@@ -22,7 +22,7 @@ _decode_published = msgspec.json.Decoder(_Published).decode
 
 
 def _frame(cursor: str | None, data: bytes) -> bytes:
-    """JSON holds no line break, so one data line carries it all."""
+    """Encodes one event. JSON holds no line break, so one data line is enough."""
     return (b"id: %b\n" % cursor.encode() if cursor else b"") + b"data: %b\n\n" % data
 
 

@@ -1,4 +1,4 @@
-"""What every HTTP request must pass before it is routed, and how a refusal looks."""
+"""The checks that every HTTP request must pass before it is routed, and the error responses."""
 
 import hmac
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ def error_response(problem: Problem, status: int | None = None, headers: Extra =
 
 
 class Guard:
-    """Leaves the whole body in `scope["body"]`."""
+    """ASGI middleware that checks a request, and puts its whole body in `scope["body"]`."""
 
     def __init__(self, app: ASGIApp, port: int, token: str) -> None:
         self._app = app
@@ -72,7 +72,7 @@ class Guard:
         await (refusal or self._app)({**scope, "body": b"".join(body)}, receive, send)
 
     def _refusal(self, headers: Headers) -> Response | None:
-        # A web page can have its own name lead to this address, but not have it left out.
+        # This blocks DNS rebinding: a page that points its own name here still sends that name.
         if headers.get("host", "").lower() not in self._hosts:
             hint = f"Use http://{self._hosts[0]}."
             return error_response(Problem("forbidden", "The Host header is foreign.", hint))

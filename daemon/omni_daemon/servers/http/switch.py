@@ -1,4 +1,4 @@
-"""Keeping the HTTP server as the configuration wants it. Its libraries load only when it is on."""
+"""Starting and stopping the HTTP server as config.toml says. Its libraries load only if it runs."""
 
 import importlib
 import logging
@@ -28,7 +28,7 @@ class HttpSwitch:
         self._switching = trio.Lock()
 
     async def follow_config(self) -> None:
-        """Starts, moves or stops the server. What fails is tried again the next time."""
+        """Starts, moves or stops the server. A failure is retried at the next call."""
         daemon = self._daemon
         wanted = daemon.config.last_good().control.http_port
         if wanted is None and self._port is None:
@@ -90,7 +90,7 @@ def _listen(port: int) -> socket.socket:
 
 
 def _token(path: str) -> str:
-    """It outlasts the daemon, unless others could have read it."""
+    """Returns the stored bearer token. It is replaced if other users could have read it."""
     with open(path, "a+", encoding="utf-8-sig", errors="replace") as file:
         file.seek(0)
         token = file.read().strip()

@@ -1,4 +1,4 @@
-"""Conversations on their way in and out: import, export and open.
+"""The worker process, which parses and encodes conversations for import, export and open.
 
-Parsing and encoding hold the GIL, so they happen in a worker process, and no stream waits for them.
+That work holds the GIL, so in the daemon it would stall every streaming reply.
 """

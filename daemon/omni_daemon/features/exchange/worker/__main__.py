@@ -1,4 +1,4 @@
-"""The worker process. Its one argument is the store, which it never writes to."""
+"""The worker's main loop. Its one argument is the store's path, and it never writes there."""
 
 import gc
 import os
@@ -23,7 +23,7 @@ def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
         case jobs.Read():
             return reader.read(Path(os.fsdecode(job.path)), job.kind)
         case jobs.Fetch():
-            return reader.fetch(job.places)
+            return reader.fetch(job.indexes)
         case jobs.Write():
             with db, open(job.path, "wb") as file:
                 return write_export(db, job, file)
@@ -31,7 +31,7 @@ def _do(job: jobs.Job, db: Db, reader: Reader) -> object:
 
 
 def main(store: str) -> None:
-    gc.set_threshold(100_000)  # Nearly all that parsing makes lives on.
+    gc.set_threshold(100_000)  # Nearly all parsed objects stay alive, so collecting is wasted.
     make_own_files_private()
     logs.to_file(paths.log_file())
     db = apsw.Connection(store, flags=apsw.SQLITE_OPEN_READONLY)

@@ -1,4 +1,4 @@
-"""What the daemon and its worker say to each other, one JSON line at a time."""
+"""The jobs that the daemon gives its worker, and the replies. Each is one line of JSON."""
 
 from msgspec import Raw, Struct
 
@@ -9,10 +9,10 @@ from omni_protocol.requests.export import Format
 
 
 class Reading(Struct, kw_only=True):
-    """All that a file holds but its entries."""
+    """Everything that was read from a file, except the entries themselves."""
 
     key: str
-    """The same for every version and copy of one conversation."""
+    """This is the same for every version and copy of one conversation."""
     about: About
     digests: list[EntryDigest]
     has_ids: bool = True
@@ -22,21 +22,21 @@ class Reading(Struct, kw_only=True):
 
 
 class Read(Struct, tag=True):
-    """Gives a `Reading`, or null if the file has no conversation, and keeps the entries."""
+    """Returns a `Reading`, or null if there is no conversation. The worker keeps the entries."""
 
     path: bytes
     kind: str | None
-    """The engine that wrote it, if that is known."""
+    """The kind of engine that wrote the file, if that is known."""
 
 
 class Fetch(Struct, tag=True):
-    """Gives the first few of these entries as `Packed`."""
+    """Returns as many of these entries as fit in one batch, each as a `Packed`."""
 
-    places: list[int]
+    indexes: list[int]
 
 
 class Write(Struct, tag=True):
-    """Exports a session to a file, and gives the notices."""
+    """Exports a session to a file, and returns the notices."""
 
     session: str
     format: Format

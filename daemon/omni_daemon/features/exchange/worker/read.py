@@ -1,4 +1,4 @@
-"""In the worker: from a file of any format to entries that are ready to store."""
+"""Reading a file of any format into entries that are ready to store. This runs in the worker."""
 
 import time
 from collections.abc import Iterator, MutableSequence
@@ -35,12 +35,12 @@ class Reader:
         self._db = db
         self._entries: MutableSequence[Entry] = []
         self._intact = 0
-        self._is_loan = False
+        self._is_from_open = False
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
         self._entries = []
-        # Turns from `omni open` are kept as whole as those taken in omni, for the provider's cache.
-        self._is_loan = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
+        # Turns from `omni open` keep their instructions, so that the provider's cache still hits.
+        self._is_from_open = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
         if (found := _parse(path, kind)) is None:
             return None
         self._entries = found.entries
@@ -49,12 +49,12 @@ class Reader:
             self._intact = redact_imported(self._db, reading, self._entries)
         return reading
 
-    def fetch(self, places: list[int]) -> list[Packed]:
+    def fetch(self, indexes: list[int]) -> list[Packed]:
         batch, size = [], 0
-        for place in places:
-            entry = _as_data(self._entries[place])
-            batch.append(pack(entry if self._is_loan else without_instructions(entry)))
-            batch[-1].row.intact = int(place < self._intact)
+        for index in indexes:
+            entry = _as_literal(self._entries[index])
+            batch.append(pack(entry if self._is_from_open else without_instructions(entry)))
+            batch[-1].row.intact = int(index < self._intact)
             if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
                 break
         return batch
@@ -64,8 +64,8 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
     if path.stat().st_size > limits.FILE_BYTES:
         raise OmniError("too_large", f"{path} is over {limits.FILE_BYTES // limits.MIB} MiB.")
     # Claude Code's files are the least distinctive, so it is asked last.
-    for each in [kind] if kind else reversed(registry.VENDORS):
-        if conversation := registry.adapter_for(each).read(path):
+    for adapter in [registry.adapter_for(kind)] if kind else reversed(registry.all_adapters()):
+        if conversation := adapter.read(path):
             conversation.warnings += _undecodable(path)
             return conversation
     if kind:
@@ -80,7 +80,7 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
 
 
 def _undecodable(path: Path) -> list[str]:
-    """An engine's damaged file is read as the engine would read it, but with a warning."""
+    """Warns of invalid UTF-8 in an engine's file, which is still read as the engine would."""
     if path.suffix == ".zst":
         return []  # A checksum guards a compressed file.
     try:
@@ -97,7 +97,7 @@ def _messages(found: Conversation) -> Iterator[Message]:
 
 
 def key_of(found: Conversation) -> str:
-    # Not every file has an id, and some that tools make up share one.
+    # Some files have no id and some generated ones share an id, so the first message counts too.
     first = next((message.id for message in _messages(found)), None)
     return stable_id(found.engine, found.source_id, first)
 
@@ -129,7 +129,7 @@ def _of_conversation(found: Conversation) -> Reading | None:
 
 
 def _of_bundle(bundle: omni.Bundle) -> Reading:
-    """Leaves in the bundle only what can be seen, since anybody may have written it."""
+    """Reads an omni export. Anybody may have written it, so hidden content is dropped."""
     about, log, entries = bundle.session, bundle.log, bundle.entries
     digests = digests_of(entries)
     about.queue = [replace(message, role="user", literal=True) for message in about.queue]
@@ -138,9 +138,9 @@ def _of_bundle(bundle: omni.Bundle) -> Reading:
     mentioned = mentioned_in(entries)
     entries[:] = (visible(entry, mentioned) for entry in entries)
     # Reasoning has lost its signature, so it is shown and no longer sent.
-    reasoned = {place for place, entry in enumerate(entries) if _has_reasoning(entry)}
+    reasoned = {index for index, entry in enumerate(entries) if _has_reasoning(entry)}
     for revision in log.revisions:
-        revision.adds = [(place, was and place not in reasoned) for place, was in revision.adds]
+        revision.adds = [(index, was and index not in reasoned) for index, was in revision.adds]
     return Reading(key=key, about=about, digests=digests, log=log)
 
 
@@ -150,8 +150,8 @@ def _has_reasoning(entry: Entry) -> bool:
     return isinstance(entry, Message) and any(isinstance(part, Thinking) for part in entry.parts)
 
 
-def _as_data(entry: Entry) -> Entry:
-    """If it is sent again, a `/command` or an `@file` in it is not acted on."""
+def _as_literal(entry: Entry) -> Entry:
+    """Makes a prompt literal, so that resending it does not act on a `/command` or an `@file`."""
     if isinstance(entry, Message) and entry.role == "user" and not entry.literal:
         return replace(entry, literal=True)
     return entry

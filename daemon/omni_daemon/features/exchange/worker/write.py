@@ -1,4 +1,4 @@
-"""In the worker: from a session to an export, which holds only what a person can see."""
+"""Writing an export, which holds only what a person can see. This runs in the worker."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ from omni_protocol.messages import Entry
 
 
 def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
-    """Returns the notices."""
+    """Writes the session to `file`, and returns the notices."""
     record = sessions.get(db, job.session)
     if job.format in ("openai", "anthropic"):
         return _write_context(db, record, OPENAI if job.format == "openai" else ANTHROPIC, file)
@@ -48,7 +48,7 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
         summary="from an export",
         actor="omni",
         time=about.created,
-        adds=[(place, bool(row.intact)) for place, row in enumerate(rows)],
+        adds=[(index, bool(row.intact)) for index, row in enumerate(rows)],
     )
     omni.write(file, replace(about, draft="", queue=[]), omni.Log([start], 0), _visible(db, keys))
     notice = "Old revisions, the draft and the queue are left out. --revisions adds them."
@@ -60,7 +60,7 @@ def _entries(db: Db, keys: Iterable[int]) -> Iterator[Entry]:
 
 
 def _visible(db: Db, keys: list[int]) -> Iterator[Entry]:
-    """The entries are read twice, so that they need not all be in memory."""
+    """Reads the entries twice, so that they need not all be in memory at once."""
     mentioned = mentioned_in(_entries(db, keys))
     return (visible(entry, mentioned) for entry in _entries(db, keys))
 
