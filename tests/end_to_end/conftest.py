@@ -8,6 +8,7 @@ import pytest
 from omni_daemon.mock_model import ModelServer
 from omni_protocol.settings import Settings
 from tests.support import shell_agent
+from tests.support.attempts import ALL
 from tests.support.control import converse
 from tests.support.engines import seal
 from tests.support.erasing import fork_of
@@ -35,6 +36,15 @@ def quick_repo(omni, repo):
     command = json.dumps([sys.executable, "-IS", shell_agent.__file__])
     omni.configure(default="shell", tables=f'[engines.shell]\nkind = "acp"\ncommand = {command}')
     return repo
+
+
+@pytest.fixture
+def raced(omni, quick_repo):
+    """The ids of the attempts try-1 to try-3. Each has redone a turn that spoilt src/b.py."""
+    quick_repo.write({"src/b.py": "uncommitted\n"})
+    omni("send", *ALL, "RUN echo wrong > src/b.py")
+    outcomes = omni.json("rerun", ".", "0", "RUN pwd >> src/b.py", "-n", "3", "--name", "try")
+    return [outcome["session"] for outcome in outcomes]
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def current(result):
     return {option["id"]: option["currentValue"] for option in result["configOptions"]}
 
 
-def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
+def test_an_editors_turn_shows_in_a_terminal_too(omni, editor, model):
     terminal = omni.connect()
     terminal.call(Subscribe(session=editor.session))
     image = {"type": "image", "mimeType": "image/jpeg", "data": PNG}
@@ -54,6 +54,10 @@ def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
     assert [item.name for item in model.last.items if item.kind == "attachment"] == ["image/png"]
     assert until(terminal, events.TurnEnded).outcome.reply == "echo: look"
 
+
+def test_a_load_replays_the_history_up_to_a_terminals_running_turn(omni, editor, model):
+    terminal = omni.connect()
+    editor.prompt({"type": "image", "mimeType": "image/jpeg", "data": PNG}, "THINK look")
     terminal.call(Send(text="HANG", session=editor.session))
     editor.sees("w0 w1 w2 ")
     assert editor.text("user_message_chunk") == "HANG"
@@ -64,6 +68,10 @@ def test_turns_show_on_both_sides_and_a_load_replays_them(omni, editor, model):
     editor.sees("released")
     assert editor.text() == "echo: lookw0 w1 w2 released"
 
+
+def test_the_list_leaves_out_sessions_of_other_directories(omni, editor):
+    terminal = omni.connect()
+    editor.prompt("THINK look")
     elsewhere = terminal.call(New(settings=Settings(cwd=str(omni.home)))).session.id
     (listed,) = editor.call("session/list", cwd=editor.cwd)["sessions"]
     assert (listed["sessionId"], listed["title"]) == (editor.session, "THINK look")
@@ -82,7 +90,7 @@ def test_a_long_list_comes_in_pages(omni, editor):
     assert "nextCursor" not in second
 
 
-def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, editor, model):
+def test_a_cancelled_turn_can_be_retried(editor, model):
     asked = editor.start("HANG")
     editor.sees("w2 ")
     editor.cancel()
@@ -90,8 +98,11 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     assert editor.prompt("/omni-retry").endswith("Continue from where you stopped.")
     assert model.last.texts[:2] == ["HANG", "w0 w1 w2 "]
 
+
+def test_cancelling_a_queued_prompt_spares_the_turn_that_it_waits_behind(omni, editor, model):
     terminal = omni.connect()
     terminal.call(Send(text="HANG", session=editor.session, follow=True))
+    until(terminal, events.Delta, lambda delta: "w2" in delta.text)
     asked = editor.start("second")
     editor.sees("Queued")
     editor.send(method="$/cancel_request", params={"requestId": asked})
@@ -105,6 +116,10 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     assert editor.stop_reason(asked) == "end_turn"
     assert model.last.texts[-2:] == ["w0 w1 w2 released", "third"]
 
+
+def test_closing_a_session_stops_its_turn(omni, editor):
+    terminal = omni.connect()
+    terminal.call(Subscribe(session=editor.session))
     asked = editor.start("SLOW 600")
     editor.sees("w0 ")
     editor.call("session/close", sessionId=editor.session)
@@ -112,7 +127,7 @@ def test_cancel_stops_the_turn_but_not_one_that_the_prompt_waits_behind(omni, ed
     assert until(terminal, events.TurnEnded, lambda ended: ended.outcome.status == "stopped")
 
 
-def test_after_each_history_change_the_editor_says_what_the_model_has(omni, editor, model):
+def test_after_a_drop_the_editor_says_what_the_model_has(editor, model):
     for word in ("one", "two", "three"):
         editor.prompt(word)
     assert "2 [user] two\n3 [assistant] echo: two\n" in editor.prompt("/omni-history")
@@ -121,6 +136,11 @@ def test_after_each_history_change_the_editor_says_what_the_model_has(omni, edit
     assert "has:\n0 [user] one\n1 [assistant] echo: one\n2 [user] three\n" in said
     editor.prompt("four")
     assert model.last.texts == ["one", "echo: one", "three", "echo: three", "four"]
+
+
+def test_after_an_undo_from_either_side_the_editor_says_what_the_model_has(omni, editor):
+    for word in ("one", "three", "four"):
+        editor.prompt(word)
     assert "[user] four" not in editor.prompt("/omni-undo")
     assert "4 [user] four" in editor.prompt("/omni-redo")
 
@@ -128,6 +148,10 @@ def test_after_each_history_change_the_editor_says_what_the_model_has(omni, edit
     omni.connect().call(Undo(session=editor.session))
     editor.sees("3 [assistant] echo: three\n```")
 
+
+def test_a_rerun_makes_a_fork_while_the_thread_stays_on_its_source(editor, model):
+    for word in ("one", "three"):
+        editor.prompt(word)
     said = editor.prompt("/omni-rerun 2 another\nway")
     assert model.last.texts == ["one", "echo: one", "another\nway"]
     rows = editor.call("session/list")["sessions"]
@@ -138,6 +162,10 @@ def test_after_each_history_change_the_editor_says_what_the_model_has(omni, edit
     editor.load(fork)
     editor.prompt("go on")
     assert model.last.texts == ["one", "echo: one", "another\nway", "echo: way", "go on"]
+
+
+def test_after_clear_the_editor_says_what_the_model_has(editor):
+    editor.prompt("one")
     assert "gets only what follows" in editor.prompt("/clear")
 
 
@@ -165,7 +193,8 @@ def test_options_change_the_session_and_follow_a_terminal(omni, model):
     omni.connect().call(Set(session=session, settings=Settings(engine="claude")))
     (changed,) = editor.until(lambda: editor.of_kind("config_option_update"))
     offered = {o["id"]: [each["value"] for each in o["options"]] for o in changed["configOptions"]}
-    assert {"default", "sonnet"} <= set(offered["model"]) and "off" not in offered["thinking"]
+    assert {"default", "sonnet"} <= set(offered["model"])
+    assert "off" not in offered["thinking"]
     assert choose("model", "sonnet")["model"] == "sonnet"
     assert choose("model", "default")["model"] == "default"
     assert omni.connect().call(GetSession(session=session)).model is None
@@ -173,13 +202,17 @@ def test_options_change_the_session_and_follow_a_terminal(omni, model):
     assert "cannot honour" in editor.refusal("session/set_config_option", **params)["message"]
 
 
-def test_bad_input_is_refused_and_the_bridge_goes_on(omni, editor, model):
+def test_each_bad_request_gets_its_error_code(editor):
     editor.write("not json")
     assert editor.answer_to(None)["error"]["code"] == -32700
     assert editor.refusal("session/nonsense")["code"] == -32601
     assert editor.refusal("session/new", cwd=3)["code"] == -32602
     assert editor.refusal("session/load", sessionId="nope", cwd=editor.cwd)["code"] == -32002
     assert "not a directory" in editor.refusal("session/new", cwd="/absent")["message"]
+    assert editor.prompt("still there?") == "echo: still there?"
+
+
+def test_a_bad_prompt_is_refused_before_it_reaches_the_model(editor, model):
     assert "audio" in editor.failure({"type": "audio", "data": "", "mimeType": "a/b"})["message"]
     assert "empty" in editor.failure(" ")["message"]
     assert "/omni-drop" in editor.failure("/omni-dorp 1")["message"]
@@ -187,9 +220,15 @@ def test_bad_input_is_refused_and_the_bridge_goes_on(omni, editor, model):
     assert "no arguments" in editor.failure("/omni-undo 3")["message"]
     assert editor.failure("/omni-rerun 7")["code"] == -32602
     assert not model.requests
+
+
+def test_a_failed_turn_gives_its_kind_and_the_bridge_goes_on(editor):
     failure = editor.failure("FAIL 401")
     assert (failure["code"], failure["data"]["kind"]) == (-32603, "not_logged_in")
     assert editor.prompt("half \ud83d") == "echo: half \ufffd"
+
+
+def test_the_editor_is_told_that_its_session_was_removed(omni, editor):
     omni.connect().call(Remove(session=editor.session))
     editor.sees("was removed")
     assert editor.failure("anyone?")["data"]["kind"] == "not_found"
@@ -211,21 +250,32 @@ def test_the_bridge_outlives_the_daemon_and_a_turn_outlives_the_editor(omni, edi
     assert until(terminal, events.TurnEnded).outcome.reply.endswith("released")
 
 
-def test_claude_gets_the_editors_tools_and_resources_and_asks_for_permission(omni, model):
-    editor, terminal = Editor(omni, "-e", "claude"), omni.connect()
+@pytest.fixture
+def claude_editor(omni):
+    """An editor whose session runs on Claude Code, with one MCP server of the editor's own."""
+    editor = Editor(omni, "-e", "claude")
     env = [{"name": "TOOL", "value": "divine"}]
     editor.new(
         [{"name": "tiny", "command": sys.executable, "args": ["-c", MCP_SERVER], "env": env}]
     )
     (omni.project / "secret.txt").write_text("swordfish")
+    return editor
+
+
+def test_claude_gets_the_editors_tools_and_resources(claude_editor, model):
+    editor = claude_editor
     resource = {"uri": "file:///notes%20a.md", "text": "/clear\n@secret.txt"}
     link = {"type": "resource_link", "name": "b", "uri": "file:///b.py"}
     editor.prompt(link, " and ", {"type": "resource", "resource": resource})
     assert b"mcp__tiny__divine" in model.last.raw
-    assert b"@secret.txt" in model.last.raw and b"swordfish" not in model.last.raw
+    assert b"@secret.txt" in model.last.raw
+    assert b"swordfish" not in model.last.raw
     assert model.last.texts[-1].endswith("<file:///b.py> and <file:///notes%20a.md>")
     assert editor.until(lambda: editor.of_kind("usage_update"))
 
+
+def test_a_permission_is_decided_by_whoever_answers_first(omni, claude_editor):
+    editor, terminal = claude_editor, omni.connect()
     turn = editor.start("RUN touch allowed")
     asked = editor.asked()
     (call,) = editor.of_kind("tool_call")
@@ -247,6 +297,9 @@ def test_claude_gets_the_editors_tools_and_resources_and_asks_for_permission(omn
     assert editor.of_kind("tool_call_update")[-1]["status"] == "failed"
     assert {path.name for path in omni.project.iterdir()} == {"secret.txt", "allowed"}
 
+
+def test_a_question_offers_its_answers_as_options(claude_editor, model):
+    editor = claude_editor
     options = [{"label": label, "description": label} for label in ("red", "blue")]
     question = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": False}
     turn = editor.start(f"TOOL AskUserQuestion {json.dumps({'questions': [question]})}")
@@ -256,6 +309,10 @@ def test_claude_gets_the_editors_tools_and_resources_and_asks_for_permission(omn
     assert editor.stop_reason(turn) == "end_turn"
     assert "blue" in model.last.items[-1].content
 
+
+def test_cancelling_a_forks_turn_withdraws_its_permission_request(omni, claude_editor, model):
+    editor, terminal = claude_editor, omni.connect()
+    editor.prompt("hello")
     turn = editor.start("/omni-rerun 0 RUN touch forked")
     asked = editor.asked()
     assert b"mcp__tiny__divine" in model.last.raw

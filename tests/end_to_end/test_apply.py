@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from inline_snapshot import snapshot
 
-from tests.support.attempts import ALL, GIT, attempt, kept_folder
+from tests.support.attempts import ALL, GIT, attempt, kept_folder, place_of, worktree_count
 from tests.support.output import output_of
 
 
@@ -23,9 +23,8 @@ def test_apply_keeps_uncommitted_work_that_the_attempt_discarded(omni, quick_rep
     mine = quick_repo.files()
     session, _ = attempt(omni, quick_repo, f"{command}; echo new > new")
     assert "Your uncommitted work is kept" in omni.run("apply", session, "--yes").stderr
-    assert (
-        quick_repo.files().keys() == {*mine, "new"} and mine.items() <= quick_repo.files().items()
-    )
+    assert quick_repo.files().keys() == {*mine, "new"}
+    assert mine.items() <= quick_repo.files().items()
 
 
 def test_apply_says_that_the_checkout_is_on_another_branch(omni, quick_repo):
@@ -63,3 +62,22 @@ This changes 2 files in /project:
   added     made
   modified  src/b.py
 """)
+
+
+def test_the_winner_of_a_race_replaces_the_work_of_the_source(omni, repo, raced):
+    repo.write({"a.txt": "the user's own"})
+    mine, winner = repo.files(), place_of(omni, repo, "try-2").read("src/b.py")
+    refused = omni.fails("apply", "try-2", "--yes")
+    assert "conflict: src/b.py" in refused
+    assert "--replace" in refused
+    assert repo.files() == mine
+    applied = omni.run("apply", "try-2", "--replace", "--yes")
+    assert (repo.read("src/b.py"), repo.read("a.txt")) == (winner, "the user's own")
+    assert f"omni rm --force {raced[0]} {raced[2]}" in applied.stderr
+    assert omni.transcript().session.name == "try-2"
+    assert worktree_count(repo) == 2
+    omni("send", "RUN pwd > where")
+    assert repo.read("where") == f"{repo.root}\n"
+    omni("undo", "--to", "0", "--files", "--yes")
+    assert repo.read("src/b.py") == "uncommitted\n"
+    assert "where" not in repo.files()

@@ -14,7 +14,8 @@ def test_an_aside_is_shown_but_never_in_the_context_even_during_a_turn(omni, mod
     omni("daemon", "stop")
     omni("send", "two")
     assert b"sideways" not in model.last.raw
-    assert "aside: sideways" in omni("show") and len(omni.texts()) == 6
+    assert "aside: sideways" in omni("show")
+    assert len(omni.texts()) == 6
 
 
 @pytest.mark.parametrize("engine", ["chat", "claude"])

@@ -71,7 +71,8 @@ def test_two_terminals_see_one_session_and_a_latecomer_gets_the_reply_once(omni,
             "> next 日本語",
             "echo: next 日本語",
         ]
-        assert each.screen.bells and "chat:rehearsal · context" in each.text
+        assert each.screen.bells
+        assert "chat:rehearsal · context" in each.text
 
     narrow.type("FAST 2000", ENTER)
     for each, columns in ((narrow, 80), (wide, 200)):
@@ -124,7 +125,8 @@ def test_tab_finds_a_file_by_part_of_its_name_and_shift_tab_allows_edits(omni, m
     subprocess.run(["git", "init", "-q"], cwd=omni.project, env=omni.env, check=True)
     opened.type(TAB)
     opened.see("▸ src/deep/parser.py")
-    assert "pyc" not in opened.text and "lexer" not in opened.text
+    assert "pyc" not in opened.text
+    assert "lexer" not in opened.text
     opened.type(ENTER, " now", ENTER)
     opened.see("echo: see @src/deep/parser.py now")
     opened.see_no(WORKING)
@@ -136,7 +138,8 @@ def test_tab_finds_a_file_by_part_of_its_name_and_shift_tab_allows_edits(omni, m
     opened.see_no(WORKING)
     opened.type(SHIFT_TAB, f"WRITE {omni.project}/asked text", ENTER)
     opened.see("Allow?")
-    assert (omni.project / "made").exists() and not (omni.project / "asked").exists()
+    assert (omni.project / "made").exists()
+    assert not (omni.project / "asked").exists()
 
 
 def test_interrupt_queue_retry_aside_and_leaving(omni, model, chat):
@@ -177,7 +180,8 @@ def test_rerun_parent_switch_plan_undo_and_pager(omni, model, chat):
     other = session_with(daemon, name="elsewhere")
     editor = omni.editor("text = text.replace('pick 1 ', 'drop 1 ')")
     opened = chat(source, env=editor | {"PAGER": "head -n 2"})
-    assert "4 earlier messages" in opened.text and "> step 0" not in opened.text
+    assert "4 earlier messages" in opened.text
+    assert "> step 0" not in opened.text
     opened.type(PAGE_UP)
     opened.see("0 [user]\nstep 0")
     opened.see(READY)
@@ -260,7 +264,8 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
     eventually(lambda: daemon.call(GetDraft(session="kept")) == "first half and more")
 
     refused = terminal("attach", "kept", "-e", "claude")
-    assert refused.wait() == 2 and "has engine chat" in refused.text
+    assert refused.wait() == 2
+    assert "has engine chat" in refused.text
     assert "needs a terminal" in omni.fails("attach", status=2)
 
 
@@ -312,11 +317,14 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     first.see("queued: yes please")
     bystander.see("work needs you")
     second.see("Allow?")
-    assert "+old" in second.text and second.screen.bells and not path.exists()
+    assert "+old" in second.text
+    assert second.screen.bells
+    assert not path.exists()
     second.type("n not that", ENTER)
     first.see("Denied elsewhere.")
     first.see("echo: yes please")
-    assert "not that" in model.last.raw.decode() and not path.exists()
+    assert "not that" in model.last.raw.decode()
+    assert not path.exists()
 
     first.see_no(WORKING)
     first.type(f"WRITE {path} old", ENTER, "a draft")
@@ -343,7 +351,8 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     first.type("/cost", ENTER)
     first.see("Total duration")
     first.see_no(WORKING)
-    assert first.text.count("> /cost") == 1 and "$" in first.text.splitlines()[-1]
+    assert first.text.count("> /cost") == 1
+    assert "$" in first.text.splitlines()[-1]
 
 
 def test_the_chat_asks_before_redo_changes_files(omni, repo, terminal):

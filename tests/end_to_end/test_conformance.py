@@ -58,7 +58,8 @@ def tool_processes(omni, engine):
 
 
 @pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
-def test_reruns_edits_undo_clear_and_restart(omni, engine):
+def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engine):
+    """The steps share one conversation, because some engines take seconds to start."""
     talk = Talk(omni, engine)
     words = ("alfa", "bravo", "charlie", "delta")
     for word in words[:3]:
@@ -103,9 +104,11 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
     talk.say(asking_to_run(engine, "touch refused"), Answer(allow=False, reason="not today"))
     assert "touch refused" in talk.asked[0].detail
-    assert not (omni.project / "refused").exists() and talk.heard("not today")
+    assert not (omni.project / "refused").exists()
+    assert talk.heard("not today")
     talk.say(asking_to_run(engine, "touch made && echo done-$((6*7))"))
-    assert (omni.project / "made").exists() and talk.heard("done-42")
+    assert (omni.project / "made").exists()
+    assert talk.heard("done-42")
 
     call = [message.index for message in talk.shown().messages if message.role == "tool"][-1] - 1
     source = talk.id
@@ -124,15 +127,18 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
 def test_each_permission_mode_is_honoured(omni, engine):
     talk = Talk(omni, engine, permissions="read-only")
     talk.say(f"RUN touch shell ;; WRITE {omni.project}/edit text")
-    assert os.listdir(omni.project) == [] and talk.asked == []
+    assert os.listdir(omni.project) == []
+    assert talk.asked == []
 
     talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="edits")))
     talk.say(f"WRITE {omni.project}/edit text")
-    assert os.listdir(omni.project) == ["edit"] and talk.asked == []
+    assert os.listdir(omni.project) == ["edit"]
+    assert talk.asked == []
 
     talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="all")))
     talk.say(f"RUN touch {omni.sealed.home}/outside")
-    assert (omni.sealed.home / "outside").exists() and talk.asked == []
+    assert (omni.sealed.home / "outside").exists()
+    assert talk.asked == []
 
     talk.daemon.call(Ask(text="RUN touch aside", session=talk.id))
     assert os.listdir(omni.project) == ["edit"]
@@ -241,7 +247,8 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     talk.model.recover()
     talk.model.fail_next(429, times=99)
     problem = retry().problem
-    assert problem.kind == "rate_limit" and f"omni retry {talk.id} -e " in problem.hint
+    assert problem.kind == "rate_limit"
+    assert f"omni retry {talk.id} -e " in problem.hint
     talk.model.recover()
     working = talk.shown().session.answered_by
     assert retry(model="no-such-model").problem.kind == "unknown_model"
@@ -249,7 +256,8 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     assert talk.model.last.texts == ["alfa", "echo: alfa", "bravo"]
     talk.model.fail_next(400, TOO_LONG, times=99)
     problem = talk.say("charlie", status="failed").problem
-    assert problem.kind == "context_too_long" and "omni edit-history" in problem.hint
+    assert problem.kind == "context_too_long"
+    assert "omni edit-history" in problem.hint
 
 
 @pytest.mark.parametrize("engine", [*AGENTS, "acp"])
@@ -323,7 +331,8 @@ def test_a_huge_result_and_a_leading_slash_survive_a_rebuild(omni, engine):
 def test_settings_and_attachments_reach_the_model_and_usage_comes_back(omni, engine):
     talk = Talk(omni, engine, thinking=None if engine == "gemini" else "low")
     outcome = talk.say("USAGE 1234", attachments=(PIXEL,))
-    assert outcome.usage.input_tokens >= 1234 and talk.heard(PIXEL.data[:40])
+    assert outcome.usage.input_tokens >= 1234
+    assert talk.heard(PIXEL.data[:40])
     assert talk.shown().session.answered_by == talk.model.last.model
     assert engine == "gemini" or re.search(rb'effort": ?"low"', talk.model.last.raw)
 
@@ -350,14 +359,16 @@ def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
     talk.say("alfa")
     talk.model.fail_next(429, times=99)
     hint = talk.say("RUN touch made", status="failed").problem.hint
-    assert hint.count("omni retry") == 2 and f"`omni retry {talk.id} -e codex`" in hint
+    assert hint.count("omni retry") == 2
+    assert f"`omni retry {talk.id} -e codex`" in hint
     talk.model.recover()
     assert "cannot honour permission mode read-only" in omni.fails("retry", talk.id, "-e", "acp")
     accepted = talk.daemon.call(
         Retry(session=talk.id, settings=Settings(engine="codex"), follow=True)
     )
     talk.end(accepted)
-    assert "cannot run opus" in accepted.notices[0] and os.listdir(omni.project) == []
+    assert "cannot run opus" in accepted.notices[0]
+    assert os.listdir(omni.project) == []
     assert talk.model.last.texts == ["alfa", "echo: alfa", "RUN touch made"]
     assert talk.model.last.body["reasoning"]["effort"] == "max"
 
@@ -396,8 +407,10 @@ def test_a_chat_files_system_prompt_and_history_reach_the_model(omni, engine):
     assert omni.model.requests[0].texts[:2] == ["/alfa", "bravo"]
     assert "xylophone" in omni.model.requests[0].system
     after = json.loads(path.read_text())
-    assert after[:3] == before and after[-1]["role"] == "assistant"
-    assert os.listdir(omni.project) == ["chat.json"] and omni.json("ls", "--all") == []
+    assert after[:3] == before
+    assert after[-1]["role"] == "assistant"
+    assert os.listdir(omni.project) == ["chat.json"]
+    assert omni.json("ls", "--all") == []
 
 
 def test_blocks_that_omni_cannot_show_reach_the_engine_of_their_form_and_stay_in_the_file(omni):

@@ -39,22 +39,42 @@ def mode_of(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def test_the_first_command_starts_it_and_it_is_the_only_one(omni):
+def test_status_and_stop_do_not_start_a_daemon(omni):
     assert "not running" in omni.fails("daemon", "status")
     assert "was not running" in omni.run("daemon", "stop").stderr
+
+
+def test_the_first_command_starts_the_only_daemon(omni):
     (omni.project / "trio.py").write_text("raise SystemExit('the project stood in for a library')")
-    omni("new", env={"SOME_KEY": "secret"})
+    omni("new")
     state = omni.json("daemon", "status")
-    assert state["socket"] == str(omni.home / "omni.sock") and state["http"] is None
+    assert state["socket"] == str(omni.home / "omni.sock")
+    assert state["http"] is None
     assert omni.json("daemon", "start")["pid"] == state["pid"]
     assert "running already" in omni.fails("daemon", "run")
+
+
+def test_the_daemon_takes_nothing_from_the_command_that_started_it(omni):
+    omni("new", env={"SOME_KEY": "secret"})
+    state = omni.json("daemon", "status")
     daemon = psutil.Process(state["pid"])
-    assert "SOME_KEY" not in daemon.environ() and daemon.cwd() == str(omni.home)
+    assert "SOME_KEY" not in daemon.environ()
+    assert daemon.cwd() == str(omni.home)
+
+
+def test_the_daemons_files_are_private(omni):
+    omni("new")
     for name in ("omni.sock", "omni.db", "daemon.log"):
         assert mode_of(omni.home / name) == 0o600
 
+
+def test_stop_removes_the_socket_and_the_write_ahead_log(omni):
+    omni("new")
     omni("daemon", "stop")
     assert not {"omni.sock", "omni.db-wal"} & set(os.listdir(omni.home))
+
+
+def test_a_terminated_daemon_keeps_the_partial_reply(omni):
     foreground = omni.start("daemon", "run")
     assert "is listening" in foreground.stderr.readline()
     _, session = hang(omni)
@@ -170,7 +190,8 @@ def test_its_files_follow_xdg_or_a_very_long_omni_home(omni):
         assert (started["socket"], started["store"], started["config"]) == tuple(
             map(str, (data / "omni.sock", data / "omni.db", config / "config.toml"))
         )
-        assert mode_of(data) == 0o700 and (state / "daemon.log").read_text().endswith("stopped\n")
+        assert mode_of(data) == 0o700
+        assert (state / "daemon.log").read_text().endswith("stopped\n")
     assert "too long" in omni.fails("daemon", "install", env={"OMNI_HOME": str(long)})
 
 

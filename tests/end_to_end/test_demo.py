@@ -10,4 +10,5 @@ def test_the_demo_needs_no_engine_and_leaves_nothing_behind(omni):
     assert (
         'prompts: "We will use SQLite."; "Count to a thousand."; "What was the password?"' in tour
     )
-    assert not list(scratch.iterdir()) and not (omni.home / "omni.db").exists()
+    assert not list(scratch.iterdir())
+    assert not (omni.home / "omni.db").exists()

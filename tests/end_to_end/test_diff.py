@@ -2,7 +2,7 @@
 
 from inline_snapshot import snapshot
 
-from tests.support.attempts import attempt
+from tests.support.attempts import attempt, place_of
 from tests.support.output import output_of
 
 
@@ -10,7 +10,8 @@ def test_diff_stat_shows_no_messages(omni, quick_repo):
     session, _ = attempt(omni, quick_repo, "echo x > new")
     shown = omni("diff", session, "--stat")
     assert "part at message 0" in shown and "added     new" in shown
-    assert "hello" not in shown and "RUN" not in shown
+    assert "hello" not in shown
+    assert "RUN" not in shown
 
 
 def test_diff_shows_the_messages_and_files_in_which_a_fork_differs(omni, quick_repo):
@@ -50,3 +51,9 @@ index 6178079..3e75765 100644
 -b
 +new
 """)
+
+
+def test_diff_compares_an_attempt_with_another_or_with_its_source(omni, repo, raced):
+    compared = omni("diff", "try-1", "try-2")
+    assert "part at message 0" in compared and f"+{place_of(omni, repo, 'try-2').root}" in compared
+    assert "-wrong\n+uncommitted" in omni("diff", "try-1")

@@ -36,7 +36,8 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
     for name in ("claude", "codex", "gemini"):
         assert checks[name]["version"] == checks[name]["tested_version"]
         assert checks[name]["path"] == str(omni.sealed.bin / name)
-    assert checks["claude"]["logged_in"] and checks["gemini"]["logged_in"]
+    assert checks["claude"]["logged_in"]
+    assert checks["gemini"]["logged_in"]
     passed = [subject for subject, check in checks.items() if check["status"] == "ok"]
     engines = ["claude", "codex", "gemini", "acp"]
     assert passed == [
@@ -50,9 +51,12 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
     assert checks["other deep"]["status"] == "skipped"
 
     given = dict(line.split("=", 1) for line in seen.read_text().splitlines())
-    assert given["OPENAI_API_KEY"] == KEY and "MINE" not in given
-    assert "omni-doctor-" in given["HOME"] and not list(omni.sealed.home.glob("tmp/omni-doctor-*"))
-    assert not model.everything and omni.json("ls", "--all") == []
+    assert given["OPENAI_API_KEY"] == KEY
+    assert "MINE" not in given
+    assert "omni-doctor-" in given["HOME"]
+    assert not list(omni.sealed.home.glob("tmp/omni-doctor-*"))
+    assert not model.everything
+    assert omni.json("ls", "--all") == []
 
 
 def test_deep_fails_for_an_engine_that_loses_history(omni):
@@ -88,8 +92,10 @@ def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):
     placeholder(omni, "claude", """[ $1 = auth ] && echo '{"loggedIn": true}' || echo 9.9.9""")
     placeholder(omni, "codex", "echo broken library >&2; exit 7")
     checks = doctor(omni)
-    assert "9.9.9 (tested with" in checks["claude"]["text"] and "--deep" in checks["claude"]["fix"]
-    assert "broken library" in checks["codex"]["text"] and "npm install" in checks["codex"]["fix"]
+    assert "9.9.9 (tested with" in checks["claude"]["text"]
+    assert "--deep" in checks["claude"]["fix"]
+    assert "broken library" in checks["codex"]["text"]
+    assert "npm install" in checks["codex"]["fix"]
 
     (omni.sealed.bin / "claude").unlink()
     assert "npm install" in doctor(omni, status=1)["gemini"]["fix"]
@@ -100,7 +106,8 @@ def test_it_explains_a_broken_configuration_store_and_daemon(omni):
     config, store = omni.home / "config.toml", omni.home / "omni.db"
     config.write_text('default_engine = "codx"\n[engines.local]\nkind = "chat"')
     checks = doctor(omni, status=1)
-    assert "codex" in checks["config"]["fix"] and checks["local"]["status"] == "failed"
+    assert "codex" in checks["config"]["fix"]
+    assert checks["local"]["status"] == "failed"
     assert "base_url" in json.dumps(checks["local"])
 
     omni("daemon", "stop")
@@ -108,8 +115,10 @@ def test_it_explains_a_broken_configuration_store_and_daemon(omni):
     sound = store.read_bytes()
     store.write_bytes(sound[:-4096] + b"\xff" * 4096)
     checks = doctor(omni, status=1)
-    assert str(config) in checks["config"]["text"] and checks["codex"]["status"] == "ok"
-    assert "is damaged" in checks["store"]["text"] and checks["store"]["fix"]
+    assert str(config) in checks["config"]["text"]
+    assert checks["codex"]["status"] == "ok"
+    assert "is damaged" in checks["store"]["text"]
+    assert checks["store"]["fix"]
 
     omni.run("daemon", "stop")
     store.write_bytes(damaged := b"no database" * 1000)
@@ -121,7 +130,8 @@ def test_it_explains_a_broken_configuration_store_and_daemon(omni):
 def test_it_names_the_account_that_pays_and_shows_no_key(omni):
     keep_only(omni, "claude")
     said = omni("doctor")
-    assert "uses the API key in ANTHROPIC_API_KEY" in said and KEY not in said
+    assert "uses the API key in ANTHROPIC_API_KEY" in said
+    assert KEY not in said
 
 
 def test_it_says_which_engine_a_hook_would_have_refused(omni):
@@ -131,7 +141,8 @@ def test_it_says_which_engine_a_hook_would_have_refused(omni):
     hooks = {".claude": {"PreToolUse": logger}, ".gemini": {"BeforeTool": logger}}
     write_files(omni.sealed.home, {f"{k}/settings.json": {"hooks": v} for k, v in hooks.items()})
     checks = doctor(omni)
-    assert checks["gemini hooks"]["status"] == "warning" and "claude hooks" not in checks
+    assert checks["gemini hooks"]["status"] == "warning"
+    assert "claude hooks" not in checks
     assert "refused in every mode" in checks["gemini hooks"]["text"]
     assert "skip_tool_hooks" in checks["gemini hooks"]["fix"]
 

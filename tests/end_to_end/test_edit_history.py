@@ -113,16 +113,34 @@ def test_all_errors_come_at_once_and_the_plan_is_kept(omni):
     assert len(omni.texts()) == 4
 
 
-def test_cancelling_typing_over_dry_runs_and_forks_leave_the_session_alone(omni):
+def test_an_empty_plan_or_a_failed_editor_changes_nothing(omni):
     session = converse(omni, "one", "two")
     before = omni.json("show")
     assert "Cancelled" in omni.run("edit-history", env=omni.editor("text = '# nothing'")).stderr
     assert "exited with status 1" in omni.fails("edit-history")
+    assert omni.json("show", session) == before
+
+
+def test_text_typed_over_a_plans_preview_changes_nothing(omni):
+    session = converse(omni, "one", "two")
+    before = omni.json("show")
     typed = omni.run("edit-history", env=omni.editor("text = text.replace('] two', '] new words')"))
     assert "line 3" in typed.stderr and "`edit`" in typed.stderr
+    assert omni.json("show", session) == before
+
+
+def test_a_dry_run_changes_nothing(omni):
+    session = converse(omni, "one", "two")
+    before = omni.json("show")
     assert "dropped 3 [assistant] echo: two" in omni(
         "edit-history", "--plan", "-", "--dry-run", stdin="p 0-2"
     )
+    assert omni.json("show", session) == before
+
+
+def test_a_plan_with_fork_leaves_the_source_alone(omni):
+    session = converse(omni, "one", "two")
+    before = omni.json("show")
     fork = omni("edit-history", "--plan", "-", "--fork", stdin="pick 2-3")
     assert omni.texts(fork) == ["two", "echo: two"]
     assert omni.json("show", session) == before
@@ -198,7 +216,7 @@ def test_signed_thinking_goes_after_an_edit_and_returns_with_undo(omni, model):
     assert signed in model.last.items
 
 
-def test_trim_and_squash_slim_a_history(omni, model):
+def test_trim_shortens_results_and_removes_attachments(omni):
     calls = [{"id": "c1", "type": "function", "function": {"name": "read", "arguments": "{}"}}]
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     path = omni.project / "chat.json"
@@ -214,8 +232,11 @@ def test_trim_and_squash_slim_a_history(omni, model):
     assert re.fullmatch(r"start x+\n\[… \d+ characters trimmed …\]\nx+ end", slim[2]["content"])
     assert (slim[:2], slim[3]) == (messages[:2], messages[3])
     omni("-F", path, "-b", env=omni.editor("text = text.replace('pick 0', 'trim 0')"))
-    assert "AAAA" not in path.read_text() and "look" in path.read_text()
+    assert "AAAA" not in path.read_text()
+    assert "look" in path.read_text()
 
+
+def test_squash_replaces_messages_with_an_edited_summary(omni, model):
     converse(omni, "one", "two", "three")
     editor = omni.editor(
         "text = 's 0-3\\np 4-5' if name == 'omni-plan.txt' else text + 'and my note'"
@@ -223,7 +244,8 @@ def test_trim_and_squash_slim_a_history(omni, model):
     omni("edit-history", env=editor)
     assert model.last.texts[:-1] == ["one", "echo: one", "two", "echo: two"]
     summary, *rest = omni.texts()
-    assert "echo: Summarise" in summary and summary.endswith("and my note")
+    assert "echo: Summarise" in summary
+    assert summary.endswith("and my note")
     assert rest == ["three", "echo: three"]
     context = flatten(omni.transcript(command="context").messages)
     omni("send", "next")
@@ -278,7 +300,8 @@ def test_only_a_whole_summary_is_applied_and_each_is_counted(omni, model, engine
     omni(*squash, stdin="squash 0-1")
     assert omni.transcript().session.usage.output_tokens > refused.session.usage.output_tokens
     (summary,) = omni.texts()
-    assert "echo: Summarise" in summary and "END OF SUMMARY" not in summary
+    assert "echo: Summarise" in summary
+    assert "END OF SUMMARY" not in summary
 
 
 def test_a_squash_that_the_model_cannot_read_whole_is_refused_unpaid(omni, model):

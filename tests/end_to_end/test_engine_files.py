@@ -72,7 +72,8 @@ async def test_the_transcript_that_claude_begins_under_a_new_id_goes_with_the_en
     async with drive(CLAUDE, sealed) as driver:
         for prompt in ("hello", "/clear", SECRET):
             await driver.turn(prompt)
-    assert SECRET in model.last.texts and files_holding(sealed.home, SECRET) == []
+    assert SECRET in model.last.texts
+    assert files_holding(sealed.home, SECRET) == []
 
 
 def test_rm_spares_the_output_of_another_session_in_a_linked_folder(omni):
@@ -84,4 +85,5 @@ def test_rm_spares_the_output_of_another_session_in_a_linked_folder(omni):
     omni("daemon", "stop")
     saved = files_holding(omni.sealed.home, SECRET)
     omni("rm", omni("new"), "--yes")
-    assert saved and files_holding(omni.sealed.home, SECRET) == saved
+    assert saved
+    assert files_holding(omni.sealed.home, SECRET) == saved

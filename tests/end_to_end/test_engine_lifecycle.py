@@ -25,12 +25,15 @@ def test_a_turn_runs_in_its_senders_environment_which_is_never_stored(omni, mode
     assert (model.last.key, keepers(omni)) == ("dummy-of-first", warm)
 
     omni("send", "three")
-    assert model.last.key == KEY and model.last.texts[::2] == ["one", "two", "three"]
+    assert model.last.key == KEY
+    assert model.last.texts[::2] == ["one", "two", "three"]
     below = for_each_below(omni.pid, psutil.Process.environ)
-    assert below and not any("ONLY_FIRST" in each for each in below)
+    assert below
+    assert not any("ONLY_FIRST" in each for each in below)
     assert "ONLY_FIRST" not in psutil.Process(omni.pid).environ()
     stored = b"".join(path.read_bytes() for path in omni.home.rglob("*") if path.is_file())
-    assert b"dummy-of-first" not in stored and b"zebra-value" not in stored
+    assert b"dummy-of-first" not in stored
+    assert b"zebra-value" not in stored
     assert "three" not in omni.log()
 
 
@@ -42,7 +45,8 @@ def test_reasoning_from_another_login_is_left_out_once_and_said(omni, model):
         if value == KEY and "GEMINI" not in name and "ANTHROPIC" not in name
     )
     result = omni.run("send", "two", env={name: "dummy-of-another"})
-    assert result.stdout == "echo: two\n" and "change of login" in result.stderr
+    assert result.stdout == "echo: two\n"
+    assert "change of login" in result.stderr
     assert model.last.texts == ["THINK one", "echo: one", "two"]
     omni.assert_request_is_context()
 
@@ -52,7 +56,8 @@ def test_an_idle_engine_is_released_and_comes_back_without_its_files(omni, model
     omni("send", "-e", "claude", "one")
     daemon = omni.connect()
     eventually(lambda: daemon.call(GetStatus()).engines == 0, "the release")
-    assert not keepers(omni) and not list((omni.home / "engines").iterdir())
+    assert not keepers(omni)
+    assert not list((omni.home / "engines").iterdir())
     shutil.rmtree(omni.sealed.home / ".claude", ignore_errors=True)
     assert omni("send", "two") == "echo: two"
     assert model.last.texts == ["one", "echo: one", "two"]
@@ -77,10 +82,12 @@ def test_background_work_keeps_its_engine_and_starts_a_turn_by_itself(omni, mode
 def test_usage_cost_and_automatic_compaction_are_shown(omni, model):
     omni("send", "-e", "claude", "alfa")
     session = omni.json("show")["session"]
-    assert session["answered_by"] == model.last.model and session["usage"]["cost"] > 0
+    assert session["answered_by"] == model.last.model
+    assert session["usage"]["cost"] > 0
     omni("send", "USAGE 990000")
     omni("send", "bravo")
-    assert SUMMARY in omni("context") and b"echo: alfa" not in model.last.raw
+    assert SUMMARY in omni("context")
+    assert b"echo: alfa" not in model.last.raw
     omni.assert_request_is_context()
     assert omni.texts()[0] == "alfa"
 

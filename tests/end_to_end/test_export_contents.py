@@ -117,7 +117,8 @@ def test_a_plain_export_imports_as_a_session_that_goes_on(omni, model, engine):
     omni("send", "-e", engine, "--permissions", "all", "THINK RUN echo marker")
     said = omni.texts()
     exported = omni("export")
-    assert "signature" not in exported and "opaque" not in exported
+    assert "signature" not in exported
+    assert "opaque" not in exported
     omni("import", "-", stdin=exported)
     omni("send", "more")
     assert omni.texts() == [*said, "more", "echo: more"]

@@ -64,4 +64,5 @@ def test_from_another_machine_a_turn_runs_in_the_environment_that_its_session_ho
         assert "daemon's machine" in omni.fails("queue", session, "--release", env=near, status=2)
         omni("queue", session, "--release")
         assert omni("wait", session, env=near) == "echo: three"
-    assert b"three" in sent and b"key-of-the" not in sent
+    assert b"three" in sent
+    assert b"key-of-the" not in sent

@@ -25,7 +25,7 @@ def session_count(omni):
     return len(omni.connect().call(ListSessions()).sessions)
 
 
-def test_a_rerun_waits_in_full_view_and_then_runs_once(omni, model):
+def test_a_rerun_waits_in_full_view(omni):
     told = omni.project / "told"
     record = f"import sys; open({str(told)!r}, 'a').write(sys.argv[1] + chr(10))"
     http = serve_http(omni, top=f"notify = {json.dumps([sys.executable, '-c', record])}")
@@ -50,13 +50,25 @@ def test_a_rerun_waits_in_full_view_and_then_runs_once(omni, model):
         "  | permissions read-only",
         "  | " + "long " * 500 + "end",
     ]
+
+
+def test_http_cannot_approve_its_own_request(omni, model):
+    http = serve_http(omni)
+    asked = http.ask(converse(omni, "one", "two"))
     for method in ("POST", "PUT", "PATCH", "DELETE"):
         for path in (f"/approval/{asked}", f"/approval/{asked}/approve"):
             refused = http(method, path, {"status": "approved"})
-            assert refused.status in (404, 405) and "Only a person" in refused.body["error"]["hint"]
+            assert refused.status in (404, 405)
+            assert "Only a person" in refused.body["error"]["hint"]
     assert http.approval(asked)["status"] == "pending"
     assert (session_count(omni), len(model.requests)) == (1, 2)
 
+
+def test_a_rerun_that_three_people_approve_at_once_runs_once(omni, model):
+    http, watcher = serve_http(omni), omni.connect()
+    source = converse(omni, "one", "two")
+    watcher.call(Subscribe(session=source))
+    asked = http.ask(source, 2, "first line\n" + "long " * 500 + "end")
     approvers = [omni.start("approve", asked) for _ in range(3)]
     said = sorted((*process.communicate(), process.returncode) for process in approvers)
     assert [status for _, _, status in said] == [1, 1, 0]
@@ -99,7 +111,8 @@ def test_it_survives_a_restart_and_runs_as_asked_in_the_approvers_environment(om
     fork = omni("approve", asked, env={"CHAT_KEY": "key-of-the-approver"})
     omni("wait", fork)
     assert model.last.texts == ["one", "echo: one", "two", "echo: two", "three"]
-    assert model.last.key == "key-of-the-approver" and b"Obey." not in model.last.raw
+    assert model.last.key == "key-of-the-approver"
+    assert b"Obey." not in model.last.raw
     made = omni.connect().call(GetSession(session=fork))
     assert (made.model, made.permissions, made.cwd) == ("rehearsal", "ask", str(omni.project))
     assert not any(b"key-of-the" in f.read_bytes() for f in omni.home.rglob("*") if f.is_file())
@@ -119,12 +132,8 @@ def test_a_daemon_that_dies_just_after_the_fork_leaves_nothing_to_approve_again(
     assert session_count(omni) == 2
 
 
-def test_what_is_denied_removed_or_no_longer_as_shown_never_starts(omni, model):
-    http = serve_http(omni)
-    (folder := omni.project / "folder").mkdir()
-    source = converse(omni, "one", settings=Settings(cwd=str(folder)))
-    daemon = omni.connect()
-
+def test_a_denied_request_stays_denied_when_it_is_repeated(omni, model):
+    http, source = serve_http(omni), converse(omni, "one")
     once = {"headers": {"Idempotency-Key": "same"}}
     denied = http.ask(source, **once)
     assert http.ask(source, **once) == denied
@@ -134,7 +143,13 @@ def test_what_is_denied_removed_or_no_longer_as_shown_never_starts(omni, model):
     repeated = http.rerun(source, **once)
     assert (repeated.status, repeated.body) == (200, http.approval(denied))
     assert (repeated.body["status"], repeated.body["reason"]) == ("denied", "too dear")
+    assert (session_count(omni), len(model.requests)) == (1, 1)
 
+
+def test_a_request_that_would_no_longer_do_what_it_shows_is_refused(omni, model):
+    http, daemon = serve_http(omni), omni.connect()
+    (folder := omni.project / "folder").mkdir()
+    source = converse(omni, "one", settings=Settings(cwd=str(folder)))
     waiting = http.ask(source, 0, "a private thought")
     folder.rmdir()
     assert http.rerun(source).status == 409
@@ -144,11 +159,20 @@ def test_what_is_denied_removed_or_no_longer_as_shown_never_starts(omni, model):
     daemon.call(Set(session=source, settings=Settings(thinking="high")))
     with pytest.raises(OmniError, match="no longer do what it shows"):
         daemon.call(Decide(id=waiting, answer=YES))
+    assert (session_count(omni), len(model.requests)) == (1, 1)
 
-    for _ in range(limits.PENDING_APPROVALS - 1):
+
+def test_only_so_many_requests_can_wait(omni):
+    http, source = serve_http(omni), converse(omni, "one")
+    for _ in range(limits.PENDING_APPROVALS):
         http.ask(source)
     assert "wait for approval already" in http.rerun(source).complaint
 
+
+def test_removing_a_session_denies_and_erases_its_waiting_requests(omni, model):
+    http, daemon, source = serve_http(omni), omni.connect(), converse(omni, "one")
+    waiting = http.ask(source, 0, "a private thought")
+    http.ask(source)
     daemon.call(Remove(session=source))
     assert daemon.call(ListInbox()) == []
     assert http.approval(waiting).items() >= {"status": "denied", "sessionId": None}.items()

@@ -62,17 +62,21 @@ def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
     shown, *parked, invalid = results()[:7]
 
     assert json.loads(shown[1])["session"]["id"] == own
-    assert invalid[0] == 1 and "has no message 99" in invalid[1]
+    assert invalid[0] == 1
+    assert "has no message 99" in invalid[1]
     for status, said in results()[7:]:
-        assert status == 1 and "An agent may not use" in said
+        assert status == 1
+        assert "An agent may not use" in said
     daemon = omni.connect()
     items = daemon.call(ListInbox())
     assert [item.kind for item in items] == ["rerun", "send", "send", "ask", "retry"]
     for item, (status, said) in zip(items, parked, strict=True):
-        assert status == 3 and f"omni approve {item.id}" in said
+        assert status == 3
+        assert f"omni approve {item.id}" in said
         assert item.detail.startswith(f"asked by    agent in {own}\n")
     assert re.search(r"engine +claude\npermissions all\n", items[0].detail)
-    assert len(daemon.call(ListSessions()).sessions) == 3 and len(model.requests) == 4
+    assert len(daemon.call(ListSessions()).sessions) == 3
+    assert len(model.requests) == 4
 
     texts = ["from the agent", "/clear", "fresh", "aside", "try again"]
     for item, text in zip(items, texts, strict=True):
@@ -89,7 +93,8 @@ def test_the_other_engines_meet_the_same_gate_and_are_asked_nothing(omni, engine
     command = f"RUN {PROGRAM} rerun . 0; {PROGRAM} rerun . 0 again"
     done = omni.json("send", "-e", engine, "--permissions", "all", command)
     [row] = omni.json("inbox")
-    assert row["session"] == done["session"] and f"omni approve {row['id']}" in done["reply"]
+    assert row["session"] == done["session"]
+    assert f"omni approve {row['id']}" in done["reply"]
     assert "An agent has no editor" in done["reply"]
 
 

@@ -52,12 +52,14 @@ def test_plain_output_counts_only_where_claude_passes_it_on(omni):
 
     assert "named with @" not in omni("context")
     omni("send", "see @notes.txt")
-    assert b"mentioned" in omni.model.last.raw and "named with @" in omni("context")
+    assert b"mentioned" in omni.model.last.raw
+    assert "named with @" in omni("context")
 
 
 def test_the_last_five_texts_are_quoted_and_the_rest_counted():
     first, *quoted = hook_notes("aabcdefg")
-    assert "2 more" in first and [note[-1] for note in quoted] == list("cdefg")
+    assert "2 more" in first
+    assert [note[-1] for note in quoted] == list("cdefg")
 
 
 GUARD = "echo forbidden here >&2; exit 2"
@@ -67,14 +69,16 @@ GUARD = "echo forbidden here >&2; exit 2"
 def test_a_guard_stops_a_tool_even_when_all_is_allowed(omni, engine):
     install(omni.sealed, engine, {"PreToolUse": GUARD})
     omni("send", "-e", engine, "--permissions", "all", "RUN touch made")
-    assert b"forbidden here" in omni.model.last.raw and not (omni.project / "made").exists()
+    assert b"forbidden here" in omni.model.last.raw
+    assert not (omni.project / "made").exists()
 
 
 def test_a_guard_stops_codex_from_reading_in_an_aside(omni, model):
     install(omni.sealed, "codex", {"PreToolUse": GUARD}, matcher="Bash")
     (omni.project / ".env").write_text("zebra")
     omni("send", "-e", "codex", "hello")
-    assert "forbidden here" in omni("ask", "RUN cat .env") and b"zebra" not in model.last.raw
+    assert "forbidden here" in omni("ask", "RUN cat .env")
+    assert b"zebra" not in model.last.raw
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
@@ -89,7 +93,8 @@ def test_a_deny_rule_holds_in_read_only(omni, model, engine):
     for name in ("open.txt", "shut.txt"):
         reading = f"TOOL Read {json.dumps({'file_path': str(omni.project / name)})}"
         omni("send", reading if engine == "claude" else f"RUN cat {name}")
-    assert b"xylophone" in model.last.raw and b"zebra" not in model.last.raw
+    assert b"xylophone" in model.last.raw
+    assert b"zebra" not in model.last.raw
 
 
 @pytest.mark.parametrize("engine", ["claude", "gemini"])
@@ -111,7 +116,9 @@ def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
     others = {event: adding(event) for event in ("SessionStart", "AfterTool")}
     install(omni.sealed, "gemini", {"BeforeTool": GUARD, **others})
     said = omni.fails("send", "-e", "gemini", "--permissions", "all", "RUN touch made")
-    assert ".gemini/settings.json" in said and "skip_tool_hooks" in said and not model.requests
+    assert ".gemini/settings.json" in said
+    assert "skip_tool_hooks" in said
+    assert not model.requests
 
     # If this file is no longer made, Gemini has learnt to run them, and the refusal can go.
     omni.configure(tables="[engines.gemini]\nskip_tool_hooks = true")
@@ -125,7 +132,8 @@ def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
         'decision = "deny"\npriority = 500'
     )
     omni("send", "--new", "-e", "gemini", "--permissions", "all", "RUN touch denied")
-    assert "policy" in model.last.items[-1].content and not (omni.project / "denied").exists()
+    assert "policy" in model.last.items[-1].content
+    assert not (omni.project / "denied").exists()
 
 
 @pytest.mark.parametrize(

@@ -39,10 +39,14 @@ def up_to(stream, kind):
     return heard
 
 
-def test_the_server_follows_the_configuration_and_a_busy_port_stops_nothing_else(omni):
+def test_no_port_is_open_by_default(omni):
     started = omni.run("daemon", "start", "--json")
-    assert json.loads(started.stdout)["http"] is None and ports_of(omni) == []
+    assert json.loads(started.stdout)["http"] is None
+    assert ports_of(omni) == []
 
+
+def test_a_busy_port_stops_nothing_else_and_is_taken_once_it_is_free(omni):
+    omni("daemon", "start")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         omni.configure(tables=f"[control]\nhttp_port = {port}")
@@ -58,8 +62,17 @@ def test_the_server_follows_the_configuration_and_a_busy_port_stops_nothing_else
     assert stat.S_IMODE(http.token_file.stat().st_mode) == 0o600
     assert len(http("GET", "/sessions").body) == 1
 
+
+def test_the_server_stops_when_it_is_configured_off(omni):
+    serve_http(omni)
     omni.configure()
     assert omni.connect().call(GetStatus()).http is None
+
+
+def test_a_token_that_others_could_read_is_replaced(omni):
+    http = serve_http(omni)
+    omni.configure()
+    omni.connect().call(GetStatus())
     http.token_file.chmod(0o644)
     assert serve_http(omni).token != http.token
     assert len(ports_of(omni)) == 1
@@ -115,7 +128,8 @@ def test_what_is_not_allowed_in_is_refused_and_starts_nothing(omni, model):
         (403, "Origin", {"Origin": "null"}),
     ]:
         for reply in http.rerun(session, headers=headers), http("GET", "/x", headers=headers):
-            assert reply.status == status and word in reply.complaint, headers
+            assert reply.status == status, headers
+            assert word in reply.complaint, headers
     assert http("GET", "/x", headers={"Authorization": None}).headers["WWW-Authenticate"]
 
     chunked = (b" " * limits.MIB for _ in range(8))
@@ -132,7 +146,8 @@ def test_what_is_not_allowed_in_is_refused_and_starts_nothing(omni, model):
         ({"messageId": 0, "editedText": "x", "permissions": "all"}, "permissions"),
     ]:
         reply = http("POST", path, body)
-        assert reply.status == 400 and word in reply.complaint, reply
+        assert reply.status == 400, reply
+        assert word in reply.complaint, reply
 
     for reply in (
         http.rerun("absent"),
@@ -202,7 +217,8 @@ def test_with_the_gate_off_a_rerun_starts_at_once_or_waits_for_an_environment(om
     after_restart = Http(omni)
     assert after_restart.token == http.token
     held = after_restart.rerun(session).body
-    assert held["held"] and "--release" in held["notices"][0]
+    assert held["held"]
+    assert "--release" in held["notices"][0]
     assert len(model.requests) == 3
     omni("queue", held["sessionId"], "--release")
     assert omni("wait", held["sessionId"]) == "echo: edited"

@@ -90,7 +90,7 @@ def test_half_an_emoji_parallel_results_and_a_broken_chain_lose_nothing(omni, mo
     assert model.last.texts == ["The summary.", "run both", "done", "next"]
 
 
-def test_all_goes_past_a_bad_file_keeps_times_and_only_reads(omni, sealed, claude_file):
+def test_all_goes_past_a_damaged_file_and_changes_none(omni, sealed, claude_file):
     named, gone = (
         claude_file("first", "reply"),
         claude_file("second", "x", cwd=sealed.root / "gone"),
@@ -116,6 +116,10 @@ def test_all_goes_past_a_bad_file_keeps_times_and_only_reads(omni, sealed, claud
     assert (again.stdout, "2 unchanged" in again.stderr) == ("", True)
     assert files_below(sealed.home) == before
 
+
+def test_a_session_whose_directory_is_gone_goes_on_in_another(omni, sealed, claude_file):
+    gone = claude_file("second", "x", cwd=sealed.root / "gone")
+    omni("import", "--all")
     assert "-C DIR" in omni.run("import", gone.id).stderr
     assert omni.texts() == ["second", "x"]
     assert "is gone" in omni.fails("send", "hello")
@@ -233,7 +237,8 @@ def test_an_import_that_fails_or_is_cut_off_leaves_nothing(omni, claude_file):
     importing.wait()
     # On a quick machine it may have finished after all.
     counts = [each["message_count"] for each in omni.json("ls")]
-    assert stored_entries(omni) == sum(counts) and sum(counts) in (0, 12_000)
+    assert stored_entries(omni) == sum(counts)
+    assert sum(counts) in (0, 12_000)
     omni("import", file.path)
     assert stored_entries(omni) == omni.transcript().session.message_count == 12_000
 

@@ -5,7 +5,7 @@ from inline_snapshot import snapshot
 from tests.support.output import output_of
 
 
-def test_retract_puts_the_prompt_in_the_draft_and_send_now_cuts_in(omni, model):
+def test_retract_moves_the_prompt_to_a_draft_that_survives_a_crash(omni):
     omni("send", "one")
     omni("send", "--no-wait", "HANG")
     omni("draft", "--set", "half typed")
@@ -13,13 +13,6 @@ def test_retract_puts_the_prompt_in_the_draft_and_send_now_cuts_in(omni, model):
     assert omni.texts() == ["one", "echo: one"]
     omni.kill_daemon()
     assert omni("draft") == "HANG\n\nhalf typed"
-    assert omni("draft", "--edit", "--send", env=omni.editor("text = 'whole'")) == "echo: whole"
-    assert omni("draft") == ""
-
-    sender = omni.start("send", "HANG")
-    sender.stdout.read(9)
-    assert omni("send", "--now", "urgent") == "echo: urgent"
-    assert sender.wait() == 130
 
 
 def test_interrupt_without_a_turn_says_so(example):

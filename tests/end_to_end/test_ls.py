@@ -12,7 +12,9 @@ def test_ls_puts_those_that_need_you_first_and_draws_forks(omni):
     assert [session["id"] for session in omni.json("ls")] == [failed, fork, source]
     lines = omni("ls", "--tree").splitlines()
     assert [line.split()[0] for line in lines] == ["ID", failed, source, f"└─{fork}"]
-    assert "Needs you / Failed" in lines[1] and "main: one" in lines[2] and "echo: two" in lines[3]
+    assert "Needs you / Failed" in lines[1]
+    assert "main: one" in lines[2]
+    assert "echo: two" in lines[3]
 
 
 def test_ls_prints_a_table(example):

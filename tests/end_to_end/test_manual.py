@@ -41,8 +41,10 @@ def test_the_readme(omni, model):
 
 def test_the_tutorial(omni, model):
     follow(omni, ROOT / "docs/tutorial.md")
-    assert b"JSON." in model.last.raw and not any("XML" in text for text in model.last.texts)
-    assert omni.texts()[0].endswith("JSON.") and omni.texts()[-1].endswith("Shorter, please.")
+    assert b"JSON." in model.last.raw
+    assert not any("XML" in text for text in model.last.texts)
+    assert omni.texts()[0].endswith("JSON.")
+    assert omni.texts()[-1].endswith("Shorter, please.")
 
 
 @pytest.mark.parametrize("path", MANUAL, ids=lambda path: path.name)

@@ -60,7 +60,8 @@ class Script:
         request = line(method, request_id := next(self._ids), **params)
         validate(json.loads(request), schema())
         answer = self.exchange(request)
-        assert answer["id"] == request_id and "result" in answer, answer
+        assert answer["id"] == request_id, answer
+        assert "result" in answer, answer
         validate(answer["result"], METHODS[method]["x-result"])
         return answer["result"]
 

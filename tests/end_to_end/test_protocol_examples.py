@@ -44,7 +44,8 @@ def test_the_python_example_prints_the_reply_or_the_failure(omni):
     done = run(omni, *command, "hello")
     assert (done.returncode, done.stdout) == (0, "echo: hello\n"), done.stderr
     failed = run(omni, *command, "FAIL 400 no such luck")
-    assert failed.returncode == 1 and "no such luck" in failed.stderr
+    assert failed.returncode == 1
+    assert "no such luck" in failed.stderr
 
 
 def test_the_neovim_example_sends_a_selection_and_reruns_it(omni, model):
@@ -60,4 +61,5 @@ def test_the_neovim_example_sends_a_selection_and_reruns_it(omni, model):
         f"{selection}\n\nreview it",
     ]
     assert "2 [user] more\n\necho: more\n" in done.stdout
-    assert done.stdout.count("== session") == 2 and "echo: review it" in done.stdout
+    assert done.stdout.count("== session") == 2
+    assert "echo: review it" in done.stdout

@@ -10,13 +10,14 @@ from tests.support.omni import PATIENCE, eventually
 ENGINES = ("-e", "claude", "-e", "codex", "-e", "gemini")
 
 
-def test_three_engines_race_from_the_files_as_they_were_and_the_winner_comes_home(omni, repo):
+def test_three_engines_race_from_the_files_as_they_were(omni, repo):
     repo.write({"src/b.py": "uncommitted\n"})
     then = repo.files()
     source = omni.json("send", *ALL, "RUN echo wrong > src/b.py")["session"]
     omni.model.requests.clear()
     raced = omni.run("rerun", ".", "0", "RUN pwd >> src/b.py", *ENGINES, "--name", "try")
-    assert "3 attempts" in raced.stderr and omni.transcript().session.id == source
+    assert "3 attempts" in raced.stderr
+    assert omni.transcript().session.id == source
     header, *rows = (line.split() for line in raced.stdout.splitlines())
     assert header == ["SESSION", "ENGINE", "RESULT", "FILES", "TIME", "TOKENS", "COST", "REPLY"]
     assert [(row[1].split(":")[0], *row[2:4]) for row in rows] == [
@@ -29,29 +30,6 @@ def test_three_engines_race_from_the_files_as_they_were_and_the_winner_comes_hom
         told = f"your working directory is now {place.root}"
         assert any(told.encode() in request.raw for request in omni.model.requests)
     assert repo.read("src/b.py") == "wrong\n"
-
-    compared = omni("diff", "try-1", "try-2")
-    assert "part at message 0" in compared and f"+{place_of(omni, repo, 'try-2').root}" in compared
-    assert "-wrong\n+uncommitted" in omni("diff", "try-1")
-
-    repo.write({"a.txt": "the user's own"})
-    mine, winner = repo.files(), place_of(omni, repo, "try-2").read("src/b.py")
-    refused = omni.fails("apply", "try-2", "--yes")
-    assert "conflict: src/b.py" in refused and "--replace" in refused and repo.files() == mine
-    applied = omni.run("apply", "try-2", "--replace", "--yes")
-    assert (repo.read("src/b.py"), repo.read("a.txt")) == (winner, "the user's own")
-    assert f"omni rm --force {rows[0][0]} {rows[2][0]}" in applied.stderr
-    assert omni.transcript().session.name == "try-2" and worktree_count(repo) == 2
-    omni("send", "RUN pwd > where")
-    assert repo.read("where") == f"{repo.root}\n"
-    omni("undo", "--to", "0", "--files", "--yes")
-    assert repo.read("src/b.py") == "uncommitted\n" and "where" not in repo.files()
-
-    assert "unapplied changes: src/b.py" in omni.fails("rm", "try-1", "--yes")
-    omni("rm", "try-1", "--yes", "--force")
-    kept = place_of(omni, repo, "try-3")
-    omni("rm", "try-3", "--yes", "--keep-worktree")
-    assert worktree_count(repo) == 1 and kept.read("src/b.py").startswith("uncommitted")
 
 
 def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, answering):
@@ -73,21 +51,25 @@ def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, a
 def test_an_attempt_that_needs_an_answer_waits_while_the_others_finish(omni, repo):
     words = ("send", "--new", "-e", "claude", "-e", "chat", "WRITE made text")
     waiting, other = omni.json(*words, status=3)
-    assert waiting["status"] == "waiting" and other["status"] != "waiting"
+    assert waiting["status"] == "waiting"
+    assert other["status"] != "waiting"
     assert "A turn is running" in omni.fails("apply", waiting["session"], "--yes")
 
 
-def test_outside_a_repository_only_read_only_attempts_race_and_ctrl_c_stops_all(omni):
+def test_a_race_that_cannot_run_is_refused_before_anything_is_stored(omni):
     assert "no git repository" in omni.fails("send", "--new", "-n", "2", "x", status=2)
     assert "--new" in omni.fails("send", "-n", "2", "x", status=2)
     assert "1 to 16" in omni.fails("send", "--new", "-n", "17", "x", status=2)
     assert omni.json("ls") == []
 
+
+def test_ctrl_c_stops_every_attempt_of_a_read_only_race_outside_a_repository(omni):
     racing = omni.start("send", "--new", "-n", "3", "--permissions", "read-only", "HANG", "--json")
     eventually(lambda: len(omni.model.requests) == 3)
     racing.send_signal(signal.SIGINT)
     outcomes = json.loads(racing.communicate(timeout=PATIENCE)[0])
-    assert racing.returncode == 130 and [each["status"] for each in outcomes] == ["stopped"] * 3
+    assert racing.returncode == 130
+    assert [each["status"] for each in outcomes] == ["stopped"] * 3
     assert "no git repository" in omni.fails(
         "rerun", outcomes[0]["session"], "0", "x", "--worktree"
     )

@@ -64,7 +64,9 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     cursor = watcher.call(Subscribe(session=edited)).cursor
 
     refused = omni.fails("redact", stdin=SECRET, status=2)
-    assert "--yes" in refused and "old [redacted]" in refused and SECRET in texts(daemon, fork)[0]
+    assert "--yes" in refused
+    assert "old [redacted]" in refused
+    assert SECRET in texts(daemon, fork)[0]
     done = omni.run("redact", "--yes", stdin=f"\ufeff{SECRET}\r\n")
 
     assert files_holding(omni.home, *HALVES, picture.data) == []
@@ -83,7 +85,8 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     daemon.call(Undo(session=edited))
     assert texts(daemon, edited)[0] == "old [redacted]"
     converse(omni, "go on", session=source)
-    assert SECRET.encode() not in model.last.raw and "Never say [redacted]." in model.last.system
+    assert SECRET.encode() not in model.last.raw
+    assert "Never say [redacted]." in model.last.system
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
@@ -93,14 +96,17 @@ def test_the_next_request_lacks_it_and_the_reasoning_that_followed_it(omni, mode
     turn = f"RUN cat key.txt THEN THINK RUN echo {SECRET}"
     session = converse(omni, turn, settings=shape)
     before = model.last
-    assert SECRET.encode() in before.raw and THOUGHT in str(omni.json("show", session))
+    assert SECRET.encode() in before.raw
+    assert THOUGHT in str(omni.json("show", session))
     (repo.root / "key.txt").unlink()
 
     done = omni.connect().call(Redact(secret=SECRET, erase=True))
-    assert done.elsewhere["snapshot of files"] and "checkouts" in str(done.out_of_reach)
+    assert done.elsewhere["snapshot of files"]
+    assert "checkouts" in str(done.out_of_reach)
     assert files_holding(omni.home, SECRET) == []
     converse(omni, "and now?", session=session)
-    assert SECRET.encode() not in model.last.raw and b"[redacted]" in model.last.raw
+    assert SECRET.encode() not in model.last.raw
+    assert b"[redacted]" in model.last.raw
     assert model.last.signature(THOUGHT).encode() not in model.last.raw
     assert engine == "gemini" or before.signature(THOUGHT).encode() in before.raw
     omni.assert_request_is_context(session)
@@ -145,7 +151,8 @@ def test_the_prompt_hides_it_takes_a_whole_paste_and_asks_first(omni, terminal):
         screen.type(key.replace("\n", ENTER))
         screen.see("[y/N]")
         screen.type(answer, ENTER)
-        assert screen.wait() == status and SECRET.encode() not in screen.output
+        assert screen.wait() == status
+        assert SECRET.encode() not in screen.output
         assert left in texts(omni.connect(), session)[0]
 
 
@@ -157,7 +164,8 @@ def test_what_cannot_be_erased_is_refused_or_named(omni):
             daemon.call(Redact(secret=secret, erase=True))
     omni.configure(top=f"# {SECRET}")
     *_, config, path = daemon.call(Redact(secret=SECRET, erase=True)).out_of_reach
-    assert "config.toml" in config and "in a path" in path
+    assert "config.toml" in config
+    assert "in a path" in path
     converse(omni, "It still works.", session=session)
 
 
@@ -171,4 +179,5 @@ def test_it_waits_for_a_reader_that_holds_the_write_ahead_log(omni):
         eventually(lambda: texts(daemon, session)[0] == "[redacted]", "the erasing")
         converse(omni, "Other work goes on.")
         assert redacting.poll() is None
-    assert redacting.wait() == 0 and files_holding(omni.home, SECRET) == []
+    assert redacting.wait() == 0
+    assert files_holding(omni.home, SECRET) == []

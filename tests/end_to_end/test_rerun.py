@@ -27,7 +27,8 @@ def test_the_editor_is_filled_for_a_prompt_and_empty_for_a_reply(omni, model):
         ("text", "stare"),
     ]
     shown = omni.json("show")
-    assert shown["session"]["id"] == fork["session"] and shown["session"]["thinking"] == "low"
+    assert shown["session"]["id"] == fork["session"]
+    assert shown["session"]["thinking"] == "low"
     assert shown["session"]["parent"] == {"session": source, "message": before["messages"][0]["id"]}
     assert shown["notes"] == [{"kind": "spawned", "text": f"Spawned by {source}", "after": None}]
 
@@ -61,7 +62,8 @@ def test_a_history_too_large_is_cut_to_recent_turns_and_the_cut_stays_put(omni, 
     omni.configure(chat="context_tokens = 500")
     assert "only the recent part" in omni.run("rerun", ".", "-1", "next").stderr
     first = model.last.texts[0]
-    assert first.startswith("turn-5") and len(omni.texts()) == 18
+    assert first.startswith("turn-5")
+    assert len(omni.texts()) == 18
     omni.assert_request_is_context()
     omni("daemon", "stop")
     omni("send", "more")

@@ -12,13 +12,15 @@ def test_the_queue_is_held_after_an_interrupt_until_retry(omni, model):
     waiting = omni.start("send", "queued")
     eventually(lambda: omni.json("queue"))
     assert "on hold: 1" in omni.run("interrupt").stderr
-    assert waiting.wait() == 1 and "held" in waiting.stderr.read()
+    assert waiting.wait() == 1
+    assert "held" in waiting.stderr.read()
     assert "on hold: 1" in omni.run("send", "FAIL 400", status=1).stderr
     assert "queued" not in omni.texts()
     omni("undo")
     omni("retry")
     omni("wait")
-    assert model.last.texts.count("HANG") == 1 and model.last.texts[-1] == "queued"
+    assert model.last.texts.count("HANG") == 1
+    assert model.last.texts[-1] == "queued"
 
 
 def test_a_failed_turn_keeps_its_prompt_and_retry_does_not_repeat_it(omni, model):

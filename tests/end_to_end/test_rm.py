@@ -2,7 +2,7 @@
 
 from inline_snapshot import snapshot
 
-from tests.support.attempts import ALL, COMMIT, attempt
+from tests.support.attempts import ALL, COMMIT, attempt, place_of, worktree_count
 from tests.support.control import converse
 from tests.support.output import output_of
 
@@ -29,7 +29,8 @@ def test_rm_refuses_a_file_that_apply_had_to_skip(omni, quick_repo):
     quick_repo.write({".env": "mine"})
     session, place = attempt(omni, quick_repo, "echo theirs > .env; : > .gitignore")
     omni("apply", session, "--yes")
-    assert ".env" in omni.fails("rm", session, "--yes") and place.read(".env") == "theirs\n"
+    assert ".env" in omni.fails("rm", session, "--yes")
+    assert place.read(".env") == "theirs\n"
 
 
 def test_rm_names_the_undone_files_that_only_its_snapshots_hold(omni, quick_repo):
@@ -75,3 +76,13 @@ def test_rm_says_what_it_removed(omni):
 --- stderr
 Removed session1.
 """)
+
+
+def test_an_attempts_changes_go_only_by_force_or_stay_in_its_worktree(omni, repo, raced):
+    omni("apply", "try-2", "--replace", "--yes")
+    assert "unapplied changes: src/b.py" in omni.fails("rm", "try-1", "--yes")
+    omni("rm", "try-1", "--yes", "--force")
+    kept = place_of(omni, repo, "try-3")
+    omni("rm", "try-3", "--yes", "--keep-worktree")
+    assert worktree_count(repo) == 1
+    assert kept.read("src/b.py").startswith("uncommitted")

@@ -40,14 +40,17 @@ def test_a_hit_names_the_session_and_index_that_rerun_takes(omni, terminal):
     )
     [hit] = omni.json("search", "httphead")
     assert (hit["session"], hit["index"], hit["role"]) == (session, 2, "user")
-    assert hit["snippet"].startswith("…") and "Call parseHttpHeader" in hit["snippet"]
+    assert hit["snippet"].startswith("…")
+    assert "Call parseHttpHeader" in hit["snippet"]
     omni("rerun", *omni("search", "call", "PARSEhttp").split()[:2], "Another way")
     assert omni.model.last.texts == [*omni.texts(session)[:2], "Another way"]
 
     screen = terminal("search", "httphead", columns=70)
     assert screen.wait() == 0
-    assert b"parse\x1b[1;31mHttpHead\x1b[0mer" in screen.output and b"\x1b[2J" not in screen.output
-    assert screen.text.splitlines()[0] == "First things first." and screen.text.count("\n") == 1
+    assert b"parse\x1b[1;31mHttpHead\x1b[0mer" in screen.output
+    assert b"\x1b[2J" not in screen.output
+    assert screen.text.splitlines()[0] == "First things first."
+    assert screen.text.count("\n") == 1
     assert "There are more" in omni.run("search", "-n", "1", "first").stderr
     nothing = omni.run("search", "--", "--nowhere")
     assert (nothing.stdout, nothing.stderr) == ("", "note: No message holds that text.\n")
@@ -62,11 +65,13 @@ def test_only_current_histories_count_and_a_shared_message_is_listed_once(omni):
     assert places(daemon, "apple", session=fork) == [(fork, 0)]
     assert places(daemon, "pear", session=fork) == []
     daemon.call(ApplyPlan(target=Target(source), plan="drop 0-1\npick 2-3\n"))
-    assert places(daemon, "apple") == [(fork, 0)] and places(daemon, "pear") == [(source, 0)]
+    assert places(daemon, "apple") == [(fork, 0)]
+    assert places(daemon, "pear") == [(source, 0)]
     daemon.call(Undo(session=fork))
     assert places(daemon, "plum") == []
     daemon.call(Remove(session=source))
-    assert places(daemon, "apple") == [(fork, 0)] and places(daemon, "pear") == []
+    assert places(daemon, "apple") == [(fork, 0)]
+    assert places(daemon, "pear") == []
 
 
 def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
@@ -121,7 +126,8 @@ def test_the_index_catches_up_by_itself_and_rm_erases_from_it_what_no_fork_share
     with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
         db.execute("VACUUM INTO ?", (str(omni.home / "omni.db.format-1.backup"),))
     omni("rm", "--yes", source)
-    assert not is_indexed("qzj") and files_holding(omni.home, "private-qzj") == []
+    assert not is_indexed("qzj")
+    assert files_holding(omni.home, "private-qzj") == []
     assert places(daemon, "shared-apple") == [(fork, 1), (fork, 0)]
 
 

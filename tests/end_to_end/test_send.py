@@ -72,7 +72,8 @@ def test_another_terminal_never_redirects_this_one(omni):
 
     assert mine in elsewhere("show").stdout
     refused = elsewhere("undo")
-    assert refused.returncode == 2 and mine in refused.stderr
+    assert refused.returncode == 2
+    assert mine in refused.stderr
     assert mine not in elsewhere("send theirs").stderr
     assert omni.json("send", "more")["session"] == mine
     assert omni.json("send", "-c", "x")["session"] == mine
@@ -99,8 +100,11 @@ def test_a_signal_interrupts_the_turn(omni, model, number):
     assert model.last.texts == ["HANG", "w0 w1 w2 ", "go on"]
 
 
-def test_a_timeout_interrupts_and_a_closed_terminal_does_not(omni, model):
+def test_a_timeout_interrupts_the_turn(omni):
     assert omni.json("send", "HANG", "--timeout", "0.2", status=130)["status"] == "stopped"
+
+
+def test_a_closed_terminal_leaves_the_turn_running(omni, model):
     sender = omni.start("send", "HANG")
     sender.stdout.read(9)
     sender.send_signal(signal.SIGHUP)
@@ -133,7 +137,8 @@ def test_send_asks_for_permission_in_its_terminal(omni, model, terminal):
     opened = terminal("send", session, " THEN ".join(f"RUN touch {name}" for name in names))
     opened.type("y", ENTER)
     opened.see("Allow?")
-    assert "touch once" in opened.text and opened.screen.bells
+    assert "touch once" in opened.text
+    assert opened.screen.bells
     opened.type("maybe", ENTER)
     opened.see("Allow?", times=2)
     assert not (omni.project / "once").exists()
@@ -199,3 +204,11 @@ error: There are too many arguments.
 hint: Put the message in quotes.
 --- exit 2
 """)
+
+
+def test_send_now_interrupts_the_running_turn(omni):
+    omni("new")
+    sender = omni.start("send", "HANG")
+    sender.stdout.read(9)
+    assert omni("send", "--now", "urgent") == "echo: urgent"
+    assert sender.wait() == 130

@@ -88,7 +88,8 @@ def test_ctrl_c_ends_the_wait_for_a_snapshot(omni, quick_repo, hold_git):
     sending = omni.start("send", *ALL, "RUN echo agent > a.txt")
     eventually(waiting.exists)
     sending.send_signal(signal.SIGINT)
-    assert sending.wait(PATIENCE) == 130 and omni.status() == "stopped"
+    assert sending.wait(PATIENCE) == 130
+    assert omni.status() == "stopped"
     assert quick_repo.git("status", "--short") == ""
 
 

@@ -189,7 +189,8 @@ def test_at_the_limit_a_spare_takes_the_place_of_the_longest_unused_engine(omni,
     spare = engines.next()
     eventually(lambda: not is_alive(serving[0]), "the oldest engine to end")
     start_afresh(talk, "codex", "bravo")
-    assert engines.serving(talk) == spare and all(map(is_alive, serving[2:]))
+    assert engines.serving(talk) == spare
+    assert all(map(is_alive, serving[2:]))
 
 
 def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engines):
@@ -216,5 +217,6 @@ def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engine
     talk.say("bravo")
     eventually(lambda: count() == 2, "the blank spare")
     eventually(lambda: count() == 0, "the release")
-    assert not engines.alive() and not list((omni.home / "engines").iterdir())
+    assert not engines.alive()
+    assert not list((omni.home / "engines").iterdir())
     assert len(omni.model.requests) == 2

@@ -24,7 +24,8 @@ def verify(omni, folder):
         folder / systemd.SERVICE,
     ]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and "omni." not in done.stderr, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "omni." not in done.stderr, done.stderr
 
 
 def unit_folder(omni):
@@ -61,11 +62,13 @@ def test_an_activated_daemon_says_it_is_ready_and_runs_engines_with_no_path_of_i
             inode = (omni.home / "omni.sock").stat().st_ino
             reply = omni("send", "-e", "claude", "--permissions", "all", "RUN env")
             assert f"HOME={omni.sealed.home}" in reply
-            assert "LISTEN_" not in reply and "NOTIFY_SOCKET" not in reply
+            assert "LISTEN_" not in reply
+            assert "NOTIFY_SOCKET" not in reply
             assert (omni.pid, manager.recv(100)) == (service.pid, b"READY=1")
             service.terminate()
             assert (manager.recv(100), service.wait()) == (b"STOPPING=1", 0)
-            assert "is listening on" in service.stderr.read() and "is listening on" in omni.log()
+            assert "is listening on" in service.stderr.read()
+            assert "is listening on" in omni.log()
     assert (omni.home / "omni.sock").stat().st_ino == inode
 
 
@@ -112,9 +115,11 @@ def test_under_a_real_manager(omni, model):
         _, session = hang(omni)
         systemctl("stop", systemd.SERVICE)
         assert systemctl("show", "--value", "-p", "Result", systemd.SERVICE) == "success"
-        assert "not running" in omni.fails("daemon", "status") and service_pid() == 0
+        assert "not running" in omni.fails("daemon", "status")
+        assert service_pid() == 0
         stopped = omni.transcript(session)
-        assert stopped.session.status == "stopped" and stopped.messages[-1].text.startswith("w0")
+        assert stopped.session.status == "stopped"
+        assert stopped.messages[-1].text.startswith("w0")
         assert "shut down" in stopped.notes[-1].text
         assert omni("send", "--new", "-e", "claude", "hello") == "echo: hello"
 
@@ -132,4 +137,5 @@ def test_under_a_real_manager(omni, model):
 
         omni("daemon", "uninstall")
         assert not list(unit_folder(omni).rglob("omni.*"))
-        assert omni.json("daemon", "start")["pid"] and service_pid() == 0
+        assert omni.json("daemon", "start")["pid"]
+        assert service_pid() == 0

@@ -21,11 +21,14 @@ def test_content_cannot_control_the_terminal_long_output_is_paged_and_rm_asks(om
     assert [each.wait() for each in (listed, shown, paged, short, kept)] == [0, 0, 0, 0, 1]
     for each in (listed, shown, paged, kept):
         assert "^[]0;title^G^[[2J<U+009B>1m<U+202E>" in each.text
-        assert not each.screen.title and not each.screen.bells
+        assert not each.screen.title
+        assert not each.screen.bells
     assert "paged line" in paged.text
-    assert "echo: ^[[31mend" in short.text and "paged" not in short.text
+    assert "echo: ^[[31mend" in short.text
+    assert "paged" not in short.text
 
     removing = terminal("rm", session)
     removing.see("N]")
     removing.type("y", ENTER)
-    assert removing.wait() == 0 and not daemon.call(ListSessions()).sessions
+    assert removing.wait() == 0
+    assert not daemon.call(ListSessions()).sessions

@@ -32,19 +32,28 @@ def test_undo_and_redo_keep_every_kind_of_work_of_the_users(omni, repo, answerin
     after = repo.files()
 
     refused = omni.fails("undo", "work", "--files", status=2)
-    assert "deleted   src/new" in refused and "--yes" in refused and repo.files() == after
+    assert "deleted   src/new" in refused
+    assert "--yes" in refused
+    assert repo.files() == after
     answering(["undo", "work", "--files"], ("[y/N]", "y"))
-    assert repo.files() == before and omni.texts("work") == []
+    assert repo.files() == before
+    assert omni.texts("work") == []
     untouched = {name: file for name, file in repo.git_files().items() if "index" not in name}
     assert untouched.items() <= git_before.items()
     assert repo.git("diff", "--cached", "--name-only") == "staged\n"
     omni("redo", "work")
-    assert repo.files() == after and len(omni.texts("work")) == 4
+    assert repo.files() == after
+    assert len(omni.texts("work")) == 4
 
+
+def test_undo_merges_around_the_users_later_edits_and_refuses_a_conflict(omni, quick_repo):
+    repo = quick_repo
+    omni("send", "--name", "work", *ALL, "RUN sed -i s/^line.1$/agent/ a.txt; echo x > src/new")
     repo.write({"a.txt": repo.read("a.txt").replace("line 9", "user"), "src/new": "improved"})
     edited = repo.files()
     assert "conflict: src/new" in omni.fails("undo", "work", "--files", "--yes")
-    assert repo.files() == edited and len(omni.texts("work")) == 4
+    assert repo.files() == edited
+    assert len(omni.texts("work")) == 4
     repo.write({"src/new": "x\n"})
     omni("undo", "work", "--files", "--yes")
     assert "line 1\n" in repo.read("a.txt") and "user\n" in repo.read("a.txt")
@@ -58,29 +67,33 @@ def test_several_turns_a_commit_and_a_gc(omni, repo):
     third, head = repo.files(), repo.git("rev-parse", "HEAD")
     repo.git("gc", "--prune=now")
 
-    assert "--files" in omni.run("undo").stderr and repo.files() == third
+    assert "--files" in omni.run("undo").stderr
+    assert repo.files() == third
     omni("redo")
     assert "Commits are neither" in omni.run("undo", "--to", "0", "--files", "--yes").stderr
-    assert repo.files() == first and repo.git("rev-parse", "HEAD") == head
+    assert repo.files() == first
+    assert repo.git("rev-parse", "HEAD") == head
     omni("undo", "--files", "--yes")
     assert repo.files() == third
 
     assert "between two tool calls" in omni.fails("rerun", source, "6", "x", "--files", "--yes")
     shared = omni.run("rerun", source, "4", "x", "-e", "chat").stderr
-    assert "Files have changed since message 4" in shared and repo.files() == third
+    assert "Files have changed since message 4" in shared
+    assert repo.files() == third
     assert "have changed" not in omni.run("rerun", source, "-1", "x", "-e", "chat").stderr
 
     repo.write({"mine": "mine"})
     omni("rerun", source, "4", "RUN echo fork > fork", "--files", "--yes")
-    assert repo.files().keys() == {*second, "mine", "fork"} and repo.read("one") == "one\n"
+    assert repo.files().keys() == {*second, "mine", "fork"}
+    assert repo.read("one") == "one\n"
     # The first fork's work is no edit of the user's, so it goes too.
     omni("rerun", source, "-1", "x", "-e", "chat", "--files", "--yes")
     repo.write({"mine": None})
     assert repo.files() == third
 
 
-def test_a_turn_without_tools_changed_nothing_and_a_missing_snapshot_is_an_error(omni, repo):
-    session = omni("send", "-e", "chat", "--no-wait", "HANG")
+def test_undo_spares_what_the_user_typed_during_a_turn_without_tools(omni, repo):
+    omni("send", "-e", "chat", "--no-wait", "HANG")
     eventually(lambda: omni.model.requests)
     repo.write({"a.txt": "typed during the turn"})
     omni("interrupt")
@@ -88,11 +101,17 @@ def test_a_turn_without_tools_changed_nothing_and_a_missing_snapshot_is_an_error
     omni("undo", "--files")
     assert repo.files() == before
 
+
+def test_a_missing_snapshot_is_an_error(omni, repo):
+    repo.write({"a.txt": "typed before the turn"})
+    before = repo.files()
     omni.configure(tables="[files]\nsnapshots = false")
-    omni("send", "unrecorded")
+    session = omni.json("send", "unrecorded")["session"]
     for words in (["undo", "--files"], ["rerun", session, "0", "x", "--worktree"]):
         assert "is missing" in omni.fails(*words, "--yes")
-    assert repo.files() == before and len(omni.json("ls")) == 1 and len(omni.texts()) == 2
+    assert repo.files() == before
+    assert len(omni.json("ls")) == 1
+    assert len(omni.texts()) == 2
     omni("rerun", session, "0", "x", "--worktree", "--current-files")
     assert (omni.home / omni.transcript().session.cwd / "a.txt").read_text().startswith("typed")
 
@@ -113,7 +132,8 @@ def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo
     trap.touch()
     assert "connection to the daemon was lost" in omni.fails("undo", "--files", "--yes")
     assert repo.files() not in (before, after)
-    assert len(omni.texts()) == 4 and repo.files() == after
+    assert len(omni.texts()) == 4
+    assert repo.files() == after
     omni.connect().call(Undo(session=omni.transcript().session.id, files=True))
     assert repo.files() == before
 
@@ -134,7 +154,8 @@ def test_undo_leaves_a_file_that_was_moved_out_of_hiding(omni, quick_repo, name,
     quick_repo.write({name: content})
     omni("send", *ALL, f"RUN mv {name} src/moved; git add src/moved; echo x > new")
     assert "only copy" in omni.run("undo", "--files", "--yes").stderr
-    assert quick_repo.read("src/moved") == content and "new" not in quick_repo.files()
+    assert quick_repo.read("src/moved") == content
+    assert "new" not in quick_repo.files()
 
 
 def test_undo_keeps_a_copy_of_a_file_that_was_moved_in_from_outside(omni, quick_repo):
@@ -163,7 +184,8 @@ def test_undo_leaves_what_another_session_did_in_a_nested_checkout(omni, quick_r
     gate.touch()
     omni("wait", outer)
     omni("undo", outer, "--files", "--yes")
-    assert quick_repo.read("inner/by-b") == "b\n" and "by-a" not in quick_repo.files()
+    assert quick_repo.read("inner/by-b") == "b\n"
+    assert "by-a" not in quick_repo.files()
 
 
 def test_undo_says_what_it_took_back(omni):

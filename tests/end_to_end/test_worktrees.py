@@ -14,7 +14,8 @@ def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
     omni.configure(tables='[files]\nprepare_worktree = ["sh", "-c", "echo no way >&2; exit 4"]')
     refused = omni.fails("rerun", source, "0", "x", "--worktree")
     assert "status 4" in refused and "no way" in refused
-    assert worktree_count(repo) == 0 and len(omni.json("ls")) == 1
+    assert worktree_count(repo) == 0
+    assert len(omni.json("ls")) == 1
 
     prepare = json.dumps(["sh", "-c", 'cp "$OMNI_ORIGIN/.env" . && touch prepared'])
     omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
@@ -28,7 +29,8 @@ def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
     second = omni.json("rerun", first, "-1", "x", "--worktree", "-e", "chat")["session"]
     assert place_of(omni, repo, second).root.name == "src"
     omni("apply", second, "--yes")
-    assert repo.git("status", "--short") == "?? src/copy\n" and repo.read("src/copy") == "KEY=1"
+    assert repo.git("status", "--short") == "?? src/copy\n"
+    assert repo.read("src/copy") == "KEY=1"
     assert omni.transcript(second).session.cwd == str(repo.root / "src")
     assert "only it has commit" in omni.run("apply", first).stderr
     assert worktree_count(repo) == 1
@@ -70,4 +72,5 @@ def test_a_worktree_of_a_sparse_checkout_shows_no_deletions(omni, quick_repo):
     quick_repo.commit()
     quick_repo.git("sparse-checkout", "set", "src")
     _, place = attempt(omni, quick_repo, "true")
-    assert place.git("status", "--short") == "" and place.files() == quick_repo.files()
+    assert place.git("status", "--short") == ""
+    assert place.files() == quick_repo.files()

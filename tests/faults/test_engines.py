@@ -47,8 +47,10 @@ def test_a_program_that_is_no_engine_gets_a_clear_error(omni, bystander, kind):
         install(omni, kind, "sh", "-c", script)
         session = send(daemon, "keep me")
         outcome = until(daemon, events.TurnEnded).outcome
-        assert outcome.status == "failed" and complaint in outcome.problem.message
-        assert omni.texts(session) == ["keep me"] and not programs_below(omni)
+        assert outcome.status == "failed"
+        assert complaint in outcome.problem.message
+        assert omni.texts(session) == ["keep me"]
+        assert not programs_below(omni)
     assert psutil.Process(omni.pid).memory_info().rss < limits.FRAME_BYTES
 
 
@@ -109,7 +111,8 @@ def test_an_unreachable_provider_fails_the_turn_and_retry_goes_on(omni, bystande
         omni.configure(tables=table + 'model = "any"' * (engine == "chat"))
         env = {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_MAX_RETRIES": "1"}
         said = omni.fails("send", "--new", "-e", "odd", "hello", env=env)
-    assert "connect" in said.lower() and "omni retry" in said
+    assert "connect" in said.lower()
+    assert "omni retry" in said
     assert omni("retry", "-e", engine) == "echo: hello"
 
 

@@ -32,7 +32,8 @@ def test_files_are_private_whatever_the_umask_and_the_log_holds_no_words(omni):
     shared = [path.name for path in made if path.lstat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)]
     assert shared == ["config.toml"], "only the user's own file may keep its mode"
     assert stat.S_IMODE((omni.project / "b.txt").stat().st_mode) == 0o666
-    assert "is listening" in omni.log() and _SECRET not in omni.log()
+    assert "is listening" in omni.log()
+    assert _SECRET not in omni.log()
 
 
 def test_a_repository_cannot_configure_omni(omni):

@@ -19,13 +19,15 @@ def test_endless_and_huge_input_is_refused_under_a_cap_on_memory_and_time(omni):
         file.truncate(limits.FILE_BYTES + 1)
     with open("/dev/zero") as endless:
         sender = omni.start("send", stdin=endless, **capped)
-        assert "over 16 MiB" in sender.communicate()[1] and sender.returncode == 1
+        assert "over 16 MiB" in sender.communicate()[1]
+        assert sender.returncode == 1
     assert "over 32 MiB" in omni.fails("send", "-a", "/dev/zero", "look", **capped)
     assert "over 16 MiB" in omni.fails("edit-history", "--plan", "/dev/zero", **capped)
     for words in (["import", huge], ["-F", huge, "-m", "hello"]):
         assert "over 1024 MiB" in omni.fails(*words, **capped).replace("1,024", "1024")
     daemon = psutil.Process(omni.pid)
-    assert daemon.memory_info().rss < 100 * limits.MIB and sum(daemon.cpu_times()[:4]) < 10
+    assert daemon.memory_info().rss < 100 * limits.MIB
+    assert sum(daemon.cpu_times()[:4]) < 10
     assert omni.texts(session) == []
 
 

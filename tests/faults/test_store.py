@@ -43,7 +43,8 @@ def test_a_read_only_store_is_named_and_left_alone(omni):
     (store := omni.home / "omni.db").chmod(0o400)
     before = store.read_bytes()
     said = omni.fails("send", session, "two", preexec_fn=obey_file_modes)
-    assert f"Cannot write {store}" in said and store.read_bytes() == before
+    assert f"Cannot write {store}" in said
+    assert store.read_bytes() == before
     omni("daemon", "stop")
     store.chmod(0o600)
     assert omni("send", session, "two", preexec_fn=obey_file_modes) == "echo: two"

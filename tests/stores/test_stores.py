@@ -54,4 +54,5 @@ def test_a_released_stores_imports_no_longer_send_their_instructions(omni, model
             db.execute("UPDATE origins SET session = NULL")
     omni("set", "imported", "-C", omni.project)
     omni("send", "imported", "onward")
-    assert b"newer" in model.last.raw and b"HIDDEN" not in model.last.raw
+    assert b"newer" in model.last.raw
+    assert b"HIDDEN" not in model.last.raw
