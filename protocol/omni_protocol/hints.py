@@ -48,10 +48,16 @@ class Hint:
 
 
 def reworded(
-    hint: str, suggestions: tuple[Suggestion, ...], wording: Callable[[Suggestion], str | None]
+    hint: str,
+    suggestions: tuple[Suggestion, ...],
+    session_id: str,
+    wording: Callable[[Suggestion], str | None],
 ) -> str:
-    """Where `wording` gives None, the command line's form stays."""
+    """Puts a front end's own commands into a hint, for the session that it has on screen.
+
+    A command keeps its form if it names another session, or if `wording` returns None for it.
+    """
     for suggestion in suggestions:
-        if own := wording(suggestion):
+        if suggestion.session in (None, session_id) and (own := wording(suggestion)):
             hint = hint.replace(str(suggestion), own)
     return hint

@@ -76,7 +76,7 @@ def test_usual_command_lines_take_the_quick_way():
 def test_a_command_imports_nothing_heavy(name):
     code = f"import sys, omni_client.launcher as l; l.commands.find({name!r}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert f"omni_client.commands.{name}" in loaded
+    assert f"omni_client.cli.commands.{name}" in loaded
     assert not loaded & {"typer", "rich", "trio", "prompt_toolkit", "subprocess", "omni_daemon"}
 
 

@@ -16,7 +16,8 @@ from omni_client.acp.content import message_in
 from omni_client.acp.rpc import NOT_FOUND, Editor
 from omni_client.acp.thread import CLIENT, Thread
 from omni_client.acp.trust import ask_to_trust
-from omni_client.sdk.connection import connect, dial, greet
+from omni_client.sdk.connection import connect
+from omni_client.sdk.reconnect import Reconnector
 from omni_protocol import acp, framing, version
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError, Problem
@@ -39,13 +40,13 @@ _INTRODUCTION = {
     },
 }
 _PAGE = 100
-_REDIAL_SECONDS = 1
 
 
 class Agent:
     def __init__(self, settings: Settings, trust: bool) -> None:
         self._settings, self._trust = settings, trust
         self._editor = Editor()
+        self._reconnector = Reconnector(CLIENT)
         self._threads: dict[str, Thread] = {}
         # A handler returns its result, or None if it sees to the answer itself.
         self._requests: dict[str, tuple[type, Callable[[RequestId, Any], Json | None]]] = {
@@ -65,11 +66,17 @@ class Agent:
         while not self._editor.has_left:
             threads = self._threads.values()
             for thread in list(threads):
-                self._redial(thread)
-                for link in thread.links():
-                    link.catch_up(also=(keys,))
-            sockets = [link.daemon.socket.fileno() for t in threads for link in t.links()]
-            timeout = None if all(thread.is_open for thread in threads) else _REDIAL_SECONDS
+                self._reconnect(thread)
+                for subscription in thread.subscriptions():
+                    subscription.catch_up(also=(keys,))
+            sockets = [
+                subscription.daemon.socket.fileno()
+                for t in threads
+                for subscription in t.subscriptions()
+            ]
+            if is_connected := all(thread.is_open for thread in threads):
+                self._reconnector.reset()
+            timeout = None if is_connected else self._reconnector.pause
             if keys in select.select([keys, *sockets], [], [], timeout)[0]:
                 for incoming in self._editor.receive():
                     if incoming.id is UNSET:
@@ -77,15 +84,12 @@ class Agent:
                     else:
                         self._asked(incoming.id, incoming)
 
-    def _redial(self, thread: Thread) -> None:
-        """Starts no daemon: its user may have stopped it on purpose."""
-        if thread.is_open or not (daemon := dial()):
+    def _reconnect(self, thread: Thread) -> None:
+        if thread.is_open or not (daemon := self._reconnector.attempt()):
             return
         try:
-            greet(daemon, CLIENT)
             thread.reconnect(daemon)
         except OmniError as error:
-            daemon.close()
             if error.problem.kind == "not_found":
                 self._forget(thread.display.id)
 
@@ -110,14 +114,22 @@ class Agent:
         with suppress(msgspec.ValidationError, OmniError):  # A notification has no answer.
             if incoming.method == "session/cancel":
                 session_id = msgspec.convert(incoming.params, params.InSession).session_id
-                links = self._threads[session_id].links() if session_id in self._threads else []
-                for link in [link for link in links if link.prompts] or links:
-                    link.cancel()
+                subscriptions = (
+                    self._threads[session_id].subscriptions() if session_id in self._threads else []
+                )
+                for subscription in [
+                    subscription for subscription in subscriptions if subscription.prompts
+                ] or subscriptions:
+                    subscription.cancel()
             elif incoming.method == "$/cancel_request":
                 wanted = msgspec.convert(incoming.params, params.CancelRequest).request_id
-                for link in (link for t in self._threads.values() for link in t.links()):
-                    if any(prompt.request_id == wanted for prompt in link.prompts.values()):
-                        link.cancel()
+                for subscription in (
+                    subscription
+                    for t in self._threads.values()
+                    for subscription in t.subscriptions()
+                ):
+                    if any(prompt.request_id == wanted for prompt in subscription.prompts.values()):
+                        subscription.cancel()
 
     def _thread(self, request: params.InSession) -> Thread:
         if (thread := self._threads.get(request.session_id)) is None:
@@ -159,16 +171,16 @@ class Agent:
     def _close(self, request_id: RequestId, request: params.InSession) -> Json:
         """Stops the editor's own turns, and leaves a terminal's running."""
         thread = self._threads.get(request.session_id)
-        for link in thread.links() if thread else ():
-            if link.prompts:
-                link.cancel()
+        for subscription in thread.subscriptions() if thread else ():
+            if subscription.prompts:
+                subscription.cancel()
         self._forget(request.session_id)
         return {}
 
     def _forget(self, session_id: str) -> None:
         if thread := self._threads.pop(session_id, None):
-            for link in thread.links():
-                link.close()
+            for subscription in thread.subscriptions():
+                subscription.close()
 
     def _prompt(self, request_id: RequestId, request: params.Prompt) -> None:
         thread = self._thread(request)
@@ -176,7 +188,7 @@ class Agent:
         try:
             if not slash.carry_out(thread, text, attachments, request_id):
                 accepted = thread.call(Send(text=text, session=thread.id, attachments=attachments))
-                thread.await_turn(accepted, request_id, is_on_show=True)
+                thread.await_turn(accepted, request_id, is_drawn=True)
         except OmniError as error:
             if (folder := error.problem.folder) is None:
                 raise

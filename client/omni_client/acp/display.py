@@ -22,18 +22,9 @@ from omni_protocol.messages import (
 )
 from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.show import Show
-from omni_protocol.views import ShownMessage, ShownNote, Transcript
+from omni_protocol.views import CallSummary, ShownMessage, ShownNote, Transcript
 
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
-# Editors choose an icon by these. The names are those of the engines' own tools, in lower case.
-_TOOLS_OF_KIND = {
-    "read": "read read_file read_many_files view_image",
-    "edit": "edit write notebookedit apply_patch replace write_file",
-    "search": "grep glob grep_search list_directory",
-    "execute": "bash shell shell_command exec_command run_shell_command",
-    "fetch": "webfetch websearch web_fetch web_search google_web_search",
-}
-_KINDS = {tool: kind for kind, tools in _TOOLS_OF_KIND.items() for tool in tools.split()}
 _CONTEXT_LINES = 20
 
 
@@ -132,7 +123,7 @@ class Display:
                     if part.text and kind not in self._streamed:
                         self._chunk(_CHUNKS[kind], text_block(part.text), message.id)
                 case ToolCall():
-                    kind = _KINDS.get(part.name.lower(), "other")
+                    kind = message.call_summaries.get(part.id, CallSummary()).kind
                     self.call(part.id, describe_call(part), kind=kind, rawInput=part.input)
                 case ToolResult():
                     self.end_call(part.call_id, part.is_error, content=tool_content(message.text))

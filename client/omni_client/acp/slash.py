@@ -15,7 +15,6 @@ from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Redo, Undo
-from omni_protocol.views import IN_A_TURN
 
 _COMMAND = re.compile(r"\s*/(omni-\S*)\s*(.*)", re.DOTALL)
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -34,13 +33,16 @@ def _history(thread: Thread, count: str, request_id: RequestId) -> None:
 
 def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
     anchor, *text = words.split(maxsplit=1) or ["last-user"]
-    if thread.session.status in IN_A_TURN:
-        hint = f"Stop it first, or use `omni rerun {thread.id} {anchor} --worktree`."
-        raise OmniError("conflict", "A turn is running in this directory.", hint)
-    thread.rerun(
-        Rerun(session=thread.id, message=anchor, text=text[0] if text else None, follow=True),
-        request_id,
-    )
+    request = Rerun(session=thread.id, message=anchor, text=text[0] if text else None, follow=True)
+    try:
+        thread.rerun(request, request_id)
+    except OmniError as error:
+        if any(suggestion.verb == "interrupt" for suggestion in error.problem.suggestions):
+            # The daemon's hint names options that /omni-rerun does not take.
+            hint = f"Stop it first, or use `omni rerun {thread.id} {anchor} --worktree`."
+            error.problem = error.problem.with_hint(hint)
+        error.problem = thread.reworded(error.problem)
+        raise
 
 
 def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
@@ -67,7 +69,7 @@ def _redo(thread: Thread, words: str, request_id: RequestId) -> None:
 
 
 def _retry(thread: Thread, words: str, request_id: RequestId) -> None:
-    thread.await_turn(thread.call(Retry(session=thread.id)), request_id, is_on_show=False)
+    thread.await_turn(thread.call(Retry(session=thread.id)), request_id, is_drawn=False)
 
 
 def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) -> None:

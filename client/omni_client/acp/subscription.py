@@ -1,70 +1,71 @@
-"""One session, followed on a connection of its own, and the editor's prompts that wait on it."""
+"""Follows one session on its own connection, and answers the editor's prompts to it."""
 
-from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
 from omni_client.acp.display import Display
+from omni_client.acp.hints import in_editor_words
 from omni_client.acp.permissions import Permissions
 from omni_client.acp.rpc import explained
 from omni_client.sdk.connection import Connection
+from omni_client.sdk.follow import Tracker
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
 from omni_protocol.requests import Request
 from omni_protocol.requests.interrupt import Interrupt
-from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import Outcome, Queued, held_notice
+from omni_protocol.views import Outcome, held_notice
 
 T = TypeVar("T")
 
 
-class Prompt(Struct, kw_only=True):
+class PendingPrompt(Struct, kw_only=True):
+    """A `session/prompt` request, which is answered when its turn ends."""
+
     request_id: RequestId
-    is_on_show: bool
-    """The editor drew the message itself."""
-    was_in_queue: bool = False
-    has_started: bool = False
-    is_cancelled: bool = False
+    tracker: Tracker
+    is_drawn: bool
+    """Whether the editor has drawn the message itself."""
 
 
-class Link:
+class Subscription:
     def __init__(self, daemon: Connection, display: Display, session_id: str) -> None:
         self.daemon, self.display, self.id = daemon, display, session_id
         self.is_open = True
         self.permissions = Permissions(display, self.call)
-        self.prompts: dict[str, Prompt] = {}
-        """By the id of their message."""
+        self.prompts: dict[str, PendingPrompt] = {}
+        """The keys are message ids."""
 
     def call(self, request: Request[T]) -> T:
-        return self.daemon.call(request)
+        try:
+            return self.daemon.call(request)
+        except OmniError as error:
+            error.problem = self.reworded(error.problem)
+            raise
 
-    def await_turn(self, accepted: Accepted, request_id: RequestId, is_on_show: bool) -> None:
-        self.prompts[accepted.message] = Prompt(request_id=request_id, is_on_show=is_on_show)
+    def reworded(self, problem: Problem) -> Problem:
+        return in_editor_words(problem, self.id)
+
+    def await_turn(self, accepted: Accepted, request_id: RequestId, *, is_drawn: bool) -> None:
+        self.prompts[accepted.message] = PendingPrompt(
+            request_id=request_id, tracker=Tracker(self, accepted), is_drawn=is_drawn
+        )
         if accepted.queued:
             self.display.remark(f"Queued, as the session is {accepted.session.status}.")
         for notice in accepted.notices:
             self.display.remark(notice)
 
     def cancel(self) -> None:
-        for prompt in self.prompts.values():
-            prompt.is_cancelled = True
-        is_ours = not self.prompts
-        self.catch_up()
-        for message, prompt in self.prompts.items():
-            is_ours |= prompt.has_started or not self._hold(message)
-        # A prompt that only waited behind a terminal's turn is no reason to stop that turn.
-        if is_ours:
+        """Stops the editor's own prompts or, if it has none, the turn that it is watching."""
+        if not self.prompts:
             self.call(Interrupt(session=self.id))
-            self.catch_up()
-
-    def _hold(self, message: str) -> bool:
-        with suppress(OmniError):  # Its turn has begun.
-            self.call(ChangeQueue(session=self.id, hold=(message,)))
-            return True
-        return False
+        # The newest goes first, so that none of them starts when an earlier one stops.
+        for prompt in reversed(self.prompts.values()):
+            prompt.tracker.stop()
+        self.catch_up()
+        self._answer_unsent()
 
     def catch_up(self, also: tuple[int, ...] = ()) -> None:
         """Shows the events that have come, or stops early once a descriptor is readable."""
@@ -76,16 +77,16 @@ class Link:
 
     def hear(self, event: events.Event) -> None:
         display = self.display
+        for pending in self.prompts.values():
+            pending.tracker.hear(event)
         match event:
-            case events.TurnStarted(prompt=str(message)) if message in self.prompts:
-                self.prompts[message].has_started = True
             case events.Delta():
                 display.delta(event.kind, event.text)
             case events.Activity():
                 display.activity(event.text)
             case events.MessageAdded(message=shown):
                 prompt = self.prompts.get(shown.id)
-                if not (prompt and prompt.is_on_show):
+                if not (prompt and prompt.is_drawn):
                     display.message(self.daemon, self.id, shown)
             case events.NoteAdded(note=note) if note.kind != "error":
                 display.note(note)
@@ -96,39 +97,40 @@ class Link:
             case events.InboxResolved():
                 self.permissions.resolved(event)
             case events.QueueChanged():
-                self._queue_changed(event.queue)
+                self._answer_unsent()
             case events.TurnEnded():
-                self.turn_ended(event.prompt, event.outcome)
+                self.turn_ended(event.outcome)
             case events.SessionRemoved():
                 display.remark(f"Session {self.id} was removed.")
                 self.close()
 
-    def turn_ended(self, message: str | None, outcome: Outcome) -> None:
+    def turn_ended(self, outcome: Outcome) -> None:
         self.display.end_reply()
         if outcome.held and outcome.status != "idle":
             self.display.remark(held_notice(self.id, outcome.held))
-        if message in self.prompts:
-            self._finish(message, outcome.problem, outcome.status == "stopped")
-        elif outcome.problem:
-            self.display.remark("The turn failed.", explained(outcome.problem))
+        problem = outcome.problem and self.reworded(outcome.problem)
+        ended = [key for key, prompt in self.prompts.items() if prompt.tracker.state == "ended"]
+        for message in ended:
+            self._finish(message, problem, was_stopped=outcome.status == "stopped")
+        if problem and not ended:
+            self.display.remark("The turn failed.", explained(problem))
 
-    def _queue_changed(self, queue: list[Queued]) -> None:
-        is_held = {item.id: item.held for item in queue}
+    def _answer_unsent(self) -> None:
+        reasons = {
+            "held": f"It is on hold, and `omni queue {self.id} --release` sends it.",
+            "removed": "It was taken out of the queue.",
+        }
         for message, prompt in list(self.prompts.items()):
-            # An event from before the message was sent does not hold it either.
-            prompt.was_in_queue |= message in is_held
-            if prompt.was_in_queue and not prompt.has_started and is_held.get(message, True):
-                held = f"It is on hold, and `omni queue {self.id} --release` sends it."
-                why = held if message in is_held else "It was taken out of the queue."
+            if why := reasons.get(prompt.tracker.state):
                 self.display.remark(f"The model did not get your message. {why}")
                 self._finish(message, None, was_stopped=True)
 
-    def _finish(self, message: str, problem: Problem | None, was_stopped: bool) -> None:
+    def _finish(self, message: str, problem: Problem | None, *, was_stopped: bool) -> None:
         prompt, editor = self.prompts.pop(message), self.display.editor
-        if problem and not prompt.is_cancelled:
+        if problem and not prompt.tracker.is_stopping:
             editor.refuse(prompt.request_id, problem)
         else:
-            reason = "cancelled" if was_stopped or prompt.is_cancelled else "end_turn"
+            reason = "cancelled" if was_stopped or prompt.tracker.is_stopping else "end_turn"
             editor.answer(prompt.request_id, {"stopReason": reason})
 
     def close(self, problem: Problem | None = None) -> None:

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from omni_client.acp import config_options, params
 from omni_client.acp.display import Display
 from omni_client.acp.rpc import Editor
-from omni_client.acp.subscription import Link
+from omni_client.acp.subscription import Subscription
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol import events
 from omni_protocol.acp import Json
+from omni_protocol.errors import Problem
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.set import GetChoices, Set
@@ -23,7 +24,7 @@ CLIENT = "acp"
 
 
 @contextmanager
-def _kept_if_all_goes_well(daemon: Connection) -> Iterator[Connection]:
+def _closed_on_error(daemon: Connection) -> Iterator[Connection]:
     try:
         yield daemon
     except BaseException:
@@ -31,11 +32,11 @@ def _kept_if_all_goes_well(daemon: Connection) -> Iterator[Connection]:
         raise
 
 
-class Thread(Link):
+class Thread(Subscription):
     def __init__(self, editor: Editor, opening: params.OpenSession) -> None:
         self._opening = opening
-        self.forks: list[Link] = []
-        with _kept_if_all_goes_well(connect(CLIENT)) as daemon:
+        self.forks: list[Subscription] = []
+        with _closed_on_error(connect(CLIENT)) as daemon:
             self._snapshot = self._subscribe(daemon, opening.session_id, last=None)
             self.session = self._snapshot.transcript.session
             super().__init__(daemon, Display(editor, opening.session_id), self.session.id)
@@ -71,7 +72,7 @@ class Thread(Link):
 
     def reconnect(self, daemon: Connection) -> None:
         """After a restart of the daemon, which has forgotten the MCP servers too."""
-        with _kept_if_all_goes_well(daemon):
+        with _closed_on_error(daemon):
             self._snapshot = self._subscribe(daemon, self.id, last=0)
             self.daemon, session = daemon, self._snapshot.transcript.session
             if session.updated != self.session.updated:
@@ -97,14 +98,14 @@ class Thread(Link):
         self._changed(settled.session)
 
     def rerun(self, request: Rerun, request_id: RequestId) -> None:
-        with _kept_if_all_goes_well(connect(CLIENT)) as daemon:
+        with _closed_on_error(connect(CLIENT)) as daemon:
             accepted = daemon.call(request)
         fork = _Fork(daemon, self.display, accepted.session.id)
         self.forks.append(fork)
         self.display.remark(f"In fork {fork.id}:")
-        fork.await_turn(accepted, request_id, is_on_show=True)
+        fork.await_turn(accepted, request_id, is_drawn=True)
 
-    def links(self) -> list[Link]:
+    def subscriptions(self) -> list[Subscription]:
         self.forks = [fork for fork in self.forks if fork.is_open]
         return [self, *self.forks] if self.is_open else self.forks
 
@@ -127,14 +128,18 @@ class Thread(Link):
             self.display.update("usage_update", **usage)
 
 
-class _Fork(Link):
+class _Fork(Subscription):
     """The first turn of a rerun, shown in its source's thread."""
 
-    def turn_ended(self, message: str | None, outcome: Outcome) -> None:
+    def reworded(self, problem: Problem) -> Problem:
+        """The editor's commands would act on the source, so the fork's hints stay as they are."""
+        return problem
+
+    def turn_ended(self, outcome: Outcome) -> None:
         self.display.remark(
             f"**That was fork {self.id}. This thread is still session {self.display.id}, which is "
             "unchanged and knows nothing of it.** To go on in the fork, open it from the editor's "
             f"list of sessions, or run `omni attach {self.id}`."
         )
-        super().turn_ended(message, outcome)
+        super().turn_ended(outcome)
         self.close()

@@ -90,7 +90,7 @@ def send(chat: Chat, text: str) -> None:
 
 def interrupt(chat: Chat) -> None:
     chat.activity = "Stopping"
-    _in_background(chat, call_apart(Interrupt(session=existing(chat))))
+    _in_background(chat, call_apart(Interrupt(session=existing(chat), turn=chat.session.turn)))
 
 
 def retract(chat: Chat) -> None:

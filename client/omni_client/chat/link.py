@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from omni_client.sdk.connection import Connection, connect, dial, greet
+from omni_client.sdk.connection import Connection, connect
+from omni_client.sdk.reconnect import Reconnector
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Event
 from omni_protocol.requests import Request
@@ -17,7 +18,6 @@ T = TypeVar("T")
 CLIENT = "chat"
 # Keys and frames get their turn between batches.
 _BATCH = 500
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
 
 
 class Link:
@@ -36,7 +36,8 @@ class Link:
         self._hear, self._on_change = hear, on_change
         self._loop = asyncio.get_running_loop()
         self._daemon: Connection | None = None
-        self._redial = self._loop.call_soon(self._try_again, _FIRST_PAUSE_SECONDS)
+        self._reconnector = Reconnector(CLIENT)
+        self._redial = self._loop.call_soon(self._try_again)
         if daemon:
             self._adopt(daemon)
 
@@ -78,6 +79,7 @@ class Link:
 
     def _adopt(self, daemon: Connection) -> None:
         self._redial.cancel()
+        self._reconnector.reset()
         self._daemon = daemon
         self._loop.add_reader(daemon.socket, self._read)
 
@@ -87,7 +89,7 @@ class Link:
                 event = self._daemon.next_event(0) if self._daemon else None
             except OmniError:
                 self.close()
-                self._redial = self._loop.call_soon(self._try_again, _FIRST_PAUSE_SECONDS)
+                self._redial = self._loop.call_soon(self._try_again)
                 self._on_change()
                 return
             if event is None:
@@ -95,17 +97,11 @@ class Link:
             self._hear(event)
         self._loop.call_soon(self._read)
 
-    def _try_again(self, pause: float) -> None:
-        longer = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-        self._redial = self._loop.call_later(pause, self._try_again, longer)
-        if daemon := dial():
-            try:
-                greet(daemon, CLIENT)
-            except OmniError:
-                daemon.close()
-            else:
-                self._adopt(daemon)
-                self._on_change()
+    def _try_again(self) -> None:
+        self._redial = self._loop.call_later(self._reconnector.pause, self._try_again)
+        if daemon := self._reconnector.attempt():
+            self._adopt(daemon)
+            self._on_change()
 
 
 async def call_apart(request: Request[T], hear: Callable[[Event], None] | None = None) -> T:

@@ -22,9 +22,11 @@ from omni_protocol.messages import (
     ToolResult,
     first_line,
     is_attached,
+    split_aside,
+    split_command,
     text_of,
 )
-from omni_protocol.views import InboxItem, Session, ShownMessage, ShownNote, Transcript
+from omni_protocol.views import CallSummary, InboxItem, Session, ShownMessage, ShownNote, Transcript
 
 _PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
 _PROMPT_CHARACTERS, _BACKLOG_CHARACTERS = 5000, 100_000
@@ -46,7 +48,7 @@ class Scrollback:
         self._cwd = cwd
         self._shown: list[tuple[int | None, str] | None] = []
         """The index and id of each message so far, and None for each note."""
-        self._calls: dict[str, ToolCall] = {}
+        self._calls: dict[str, tool_calls.Call] = {}
         self._requests: dict[str, InboxItem] = {}
         self._last_prompt = ""
         self._forget_reply()
@@ -140,7 +142,8 @@ class Scrollback:
         places = {item.id: at for at, item in enumerate(items) if isinstance(item, ShownMessage)}
         notes = 0
         while self._shown and not ((last := self._shown[-1]) and last[1] in places):
-            notes += self._shown.pop() is None
+            if self._shown.pop() is None:
+                notes += 1
         start = places[last[1]] + 1 if self._shown and last else 0
         self._shown += [None] * notes
         for item in items[start:]:
@@ -206,7 +209,7 @@ class Scrollback:
             self._prompt(item)
         for part in item.parts:
             if isinstance(part, ToolResult):
-                self._result(part)
+                self._result(part, list(item.result_summary))
 
     def _prompt(self, message: ShownMessage) -> None:
         self._last_prompt = text_of(tuple(p for p in message.parts if not is_attached(p)))
@@ -230,13 +233,20 @@ class Scrollback:
             self.remark(f"Not kept in the history: this reply's last {lost}.", "yellow")
         if message.text:
             self._last_block = ""
-        self._calls |= {part.id: part for part in message.parts if isinstance(part, ToolCall)}
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                summary = message.call_summaries.get(part.id, CallSummary())
+                self._calls[part.id] = tool_calls.Call(part.id, part.name, summary)
 
-    def _result(self, result: ToolResult) -> None:
-        call = self._calls.pop(result.call_id, ToolCall(result.call_id, "(earlier call)", {}))
-        # Then its diff has just been shown.
-        asked = any(request.call == call.id for request in self._requests.values())
-        self.add(tool_calls.finished(call, result, self._cwd, with_diff=not asked), "tool")
+    def _result(self, result: ToolResult, output: list[str]) -> None:
+        unknown = tool_calls.Call(result.call_id, "(earlier call)", CallSummary())
+        call = self._calls.pop(result.call_id, unknown)
+        if result.is_error:
+            self.add(tool_calls.failed(call, output, self._cwd), "tool")
+            return
+        # A permission request has just shown the diff.
+        was_asked = any(request.call == call.id for request in self._requests.values())
+        self.add(tool_calls.finished(call, output, self._cwd, with_diff=not was_asked), "tool")
 
     def _note(self, note: ShownNote) -> None:
         if note.kind in ("interrupted", "error") and self._reply:
@@ -244,13 +254,13 @@ class Scrollback:
             self.remark("This reply was not kept in the history.", "yellow")
         match note.kind:
             case "aside":
-                question, _, answer = note.text.partition("\n\n")
+                question, answer = split_aside(note.text)
                 markdown = MarkdownStream()
                 rows = wrapped(question, "magenta", mark="┌ aside: ")
                 rows += markdown.feed(answer) + markdown.finish()
                 self.add([*rows, row(("└ not in the context", "magenta"))])
             case "command":
-                typed, _, output = note.text.partition("\n")
+                typed, output = split_command(note.text)
                 is_shown = typed.strip() == self._last_prompt.partition("\n")[0].strip()
                 rows = [] if is_shown else wrapped(typed, "bold", "cyan", mark="> ")
                 self.add(rows + (wrapped(output, mark="  ") if output else []))

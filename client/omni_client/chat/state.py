@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 
 from omni_client.chat.composer import Composer
 from omni_client.chat.fields import Field
+from omni_client.chat.hints import in_chat_words
 from omni_client.chat.link import Link
 from omni_client.chat.other_sessions import Others
 from omni_client.chat.permission_prompt import Asking
 from omni_client.chat.scrollback import Scrollback
 from omni_client.sdk.connection import Connection
 from omni_protocol import events
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests.attach import ListPrompts, Preview
 from omni_protocol.requests.draft import GetDraft, SetDraft
 from omni_protocol.requests.inbox import Decide
@@ -83,13 +84,17 @@ class Chat:
             yield
         except OmniError as error:
             if error.problem.hint or len(error.problem.message) > 70:
-                self.scrollback.problem(error.problem)
+                self.scrollback.problem(in_chat_words(error.problem, self.session.id))
             else:
                 self.tip = error.problem.message
         finally:
             self.redraw()
 
-    # Coming and going
+    def _show_hint(self, problem: Problem | None) -> None:
+        if problem and (hint := in_chat_words(problem, self.session.id).hint):
+            self.scrollback.remark(hint)
+
+    # Opening and leaving sessions
 
     def open(self, reference: str) -> None:
         session = self.link.call(GetSession(session=reference))
@@ -99,8 +104,7 @@ class Chat:
         self.session = self.link.call(Use(session=session.id))
         self._show_afresh()
         self.announce(self.link.call(Preview(session=session.id)))
-        if self.session.problem and self.session.problem.hint:
-            self.scrollback.remark(self.session.problem.hint)
+        self._show_hint(self.session.problem)
 
     def open_new(self, settled: Settled) -> None:
         self.link.call(Unsubscribe())
@@ -176,7 +180,7 @@ class Chat:
                 return
             raise
         self.asking.remove(item.id)
-        always = " for this session" * answer.for_session
+        always = " for this session" if answer.for_session else ""
         verdict = f"Allowed{always}." if answer.allow else "Denied."
         self.scrollback.remark("; ".join(answer.replies) or verdict)
         if decided.session not in (None, self.session.id):
@@ -294,8 +298,7 @@ class Chat:
                 self.activity = text
             case events.TurnEnded(outcome=outcome):
                 self.scrollback.end_turn()
-                if outcome.problem and outcome.problem.hint:
-                    self.scrollback.remark(outcome.problem.hint)
+                self._show_hint(outcome.problem)
                 self.owes_bell |= outcome.status != "stopped"
             case events.HistoryChanged(summary=""):
                 self._catch_up(may_have_changed=False)

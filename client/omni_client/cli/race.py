@@ -1,4 +1,4 @@
-"""Starting several attempts at once, and staying with them until all have ended."""
+"""Starts several attempts at once, and shows them until all have ended."""
 
 import time
 
@@ -7,32 +7,37 @@ from msgspec.structs import replace
 
 from omni_client import terminal
 from omni_client.answering import Asker
-from omni_client.cli.follow import StopRequests, conclude, left_waiting, stay_with
+from omni_client.cli.event_loop import Deadline, StopRequests, listen
+from omni_client.cli.follow import conclude, follow_accepted, left_waiting
 from omni_client.render import words
 from omni_client.render.progress import Progress
 from omni_client.render.table import Cell, table
 from omni_client.sdk.connection import Connection
+from omni_client.sdk.follow import Tracker
 from omni_client.terminal import Style, err, out
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import ToolCall, describe_call, first_line
 from omni_protocol.requests.race import InterruptAll, Race
 from omni_protocol.settings import Settings
-from omni_protocol.views import Outcome, Session
+from omni_protocol.views import InboxItem, Outcome, Session
 
-# Far above what the daemon accepts. It only spares building a huge request.
+# The daemon's own limit is far lower. This one only avoids building a huge request.
 _MOST_ATTEMPTS = 1000
 
 
 class _Attempt(Struct):
     session: Session
-    outcome: Outcome | None = None
-    """A `waiting` one gives way again if someone answers elsewhere."""
+    tracker: Tracker
+    unanswered: InboxItem | None = None
+    """A request that cannot be answered here. Someone may still answer it elsewhere."""
     seconds: float = 0
 
     @property
-    def has_ended(self) -> bool:
-        return self.outcome is not None and self.outcome.status != "waiting"
+    def outcome(self) -> Outcome | None:
+        if self.unanswered and self.tracker.state == "waiting":
+            return left_waiting(self.unanswered)
+        return self.tracker.outcome
 
 
 def attempts_for(engines: list[Settings], count: int) -> list[Settings]:
@@ -45,7 +50,7 @@ def attempts_for(engines: list[Settings], count: int) -> list[Settings]:
 
 
 def race(
-    daemon: Connection, request: Race, wait: bool, as_json: bool, timeout: float | None
+    daemon: Connection, request: Race, *, wait: bool, as_json: bool, timeout: float | None
 ) -> int:
     if len(request.attempts) > 1:
         err.line(f"Starting {len(request.attempts)} attempts.")
@@ -53,11 +58,13 @@ def race(
     accepted = daemon.call(request)
     stop = StopRequests(timeout)
     if len(accepted) == 1:
-        return conclude(stay_with(daemon, accepted[0], stop, wait, as_json), as_json)
+        return conclude(
+            follow_accepted(daemon, accepted[0], stop, wait=wait, as_json=as_json), as_json
+        )
     for each in accepted:
         err.line(f"session {each.session.id} ({each.session.engine}) in {each.session.cwd}", "dim")
         terminal.notice(*each.notices)
-    attempts = [_Attempt(each.session) for each in accepted]
+    attempts = [_Attempt(each.session, Tracker(daemon, each)) for each in accepted]
     if wait:
         _Watcher(daemon, attempts, stop).run()
     outcomes = [
@@ -78,7 +85,9 @@ def race(
         terminal.notice("`omni diff A B` compares two attempts; `omni apply SESSION` keeps one.")
     if "stopped" in statuses and (stop.is_due or "idle" not in statuses):
         return 130
-    return 3 if "waiting" in statuses else 1 if statuses == {"failed"} else 0
+    if "waiting" in statuses:
+        return 3
+    return 1 if statuses == {"failed"} else 0
 
 
 class _Watcher:
@@ -89,27 +98,23 @@ class _Watcher:
         self._started = time.monotonic()
 
     def run(self) -> None:
-        has_stopped = False
+        happenings = listen(self._daemon, self._asker, self._stop)
         while not all(attempt.outcome for attempt in self._attempts.values()):
-            if self._stop.is_due and not has_stopped:
-                has_stopped = True
-                self._stop_all()
-            if has_stopped:
-                event = self._daemon.next_event()
-            else:
-                others = [self._stop.descriptor, *self._asker.descriptors]
-                event = self._daemon.next_event(self._stop.seconds_left, others)
-            if event is None and (unanswered := self._asker.read()):
-                # The input has ended, so nobody here can answer this or any later question.
-                self._attempts[unanswered.session or ""].outcome = left_waiting(unanswered)
-                self._asker.resolved(events.InboxResolved("", unanswered.id, "withdrawn"))
-            elif event and not self._attempts[event.session].has_ended:
-                self._hear(self._attempts[event.session], event)
+            match next(happenings):
+                case Deadline():
+                    self._stop_all()
+                case InboxItem() as item:
+                    # The input has ended, so nobody here can answer this or any later question.
+                    self._attempts[item.session or ""].unanswered = item
+                    self._asker.resolved(events.InboxResolved("", item.id, "withdrawn"))
+                case event if not self._attempts[event.session].tracker.outcome:
+                    self._hear(self._attempts[event.session], event)
 
     def _stop_all(self) -> None:
-        running = [each for each in self._attempts.values() if not each.has_ended]
+        """Uses one request, so that no attempt goes on while another is being stopped."""
+        running = [each for each in self._attempts.values() if not each.tracker.outcome]
         for attempt in running:
-            attempt.outcome = None
+            attempt.unanswered = None
         self._daemon.call(InterruptAll(sessions=[attempt.session.id for attempt in running]))
 
     def _hear(self, attempt: _Attempt, event: events.Event) -> None:
@@ -118,6 +123,7 @@ class _Watcher:
             err.write(f"{err.text(label, 'cyan')}  {err.text(text, style)}\n")
 
         attempt.seconds = time.monotonic() - self._started
+        attempt.tracker.hear(event)
         match event:
             case events.SessionChanged(state=state):
                 attempt.session = state
@@ -134,12 +140,10 @@ class _Watcher:
             case events.InboxAdded(item=item) if item.is_of_a_turn:
                 say("needs you", "yellow")
                 if not self._asker.add(item):
-                    attempt.outcome = left_waiting(item)
+                    attempt.unanswered = item
             case events.InboxResolved():
-                attempt.outcome = None
-                self._asker.resolved(event)
+                attempt.unanswered = None
             case events.TurnEnded(outcome=outcome):
-                attempt.outcome = outcome
                 label, style = _result(outcome)
                 say(f"{label} after {attempt.seconds:.1f}s", style)
 

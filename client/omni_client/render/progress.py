@@ -2,7 +2,7 @@
 
 from omni_client.terminal import Screen, Style, err, out
 from omni_protocol import events
-from omni_protocol.messages import ToolCall, ToolResult, describe_call, first_line
+from omni_protocol.messages import ToolCall, ToolResult, describe_call, first_line, split_command
 from omni_protocol.views import ShownMessage
 
 
@@ -26,7 +26,7 @@ class Progress:
                 self.remark(text, "dim")
             case events.NoteAdded(note=note) if note.kind == "command" and "\n" in note.text:
                 if self._show_reply:
-                    self.reply(note.text.partition("\n")[2])
+                    self.reply(split_command(note.text)[1])
             case events.NoteAdded(note=note) if note.kind not in (
                 "error",
                 "aside",

@@ -1,15 +1,14 @@
 import pytest
 
 from omni_client.chat.scrollback import Scrollback
-from omni_protocol.messages import Text, ToolCall, ToolResult
+from omni_daemon.store.transcripts import shown_message
+from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.views import Session, ShownMessage, ShownNote, Transcript
 
 
 def message(index, role, *parts, key=None):
-    text = "".join(part.text for part in parts if isinstance(part, Text))
-    return ShownMessage(
-        id=key or f"m{index}", index=index, role=role, text=text, parts=parts, tokens=0, time=0
-    )
+    stored = Message(id=key or f"m{index}", role=role, parts=parts, time=0)
+    return shown_message(stored, index, brief=True)
 
 
 def transcript(*items):

@@ -40,7 +40,7 @@ def run(
         from omni_client.cli.follow import conclude, follow
 
         request = Send(text=text, session=session, follow=True, is_draft=True)
-        return conclude(follow(daemon, request, True, as_json, None), as_json)
+        return conclude(follow(daemon, request, wait=True, as_json=as_json, timeout=None), as_json)
     if as_json:
         terminal.print_json({"session": session, "text": text})
     elif text and not is_change:

@@ -2,7 +2,8 @@ from typing import Annotated
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.follow import StopRequests, conclude, follow, stay_with
+from omni_client.cli.event_loop import StopRequests
+from omni_client.cli.follow import conclude, follow, follow_accepted
 from omni_client.cli.options import (
     Count,
     Json,
@@ -85,15 +86,19 @@ def run(
             from omni_protocol.requests.race import Race
 
             several = Race(attempts=attempts_for(engines, count), rerun=request)
-            return race(daemon, several, not no_wait, as_json, timeout)
+            return race(daemon, several, wait=not no_wait, as_json=as_json, timeout=timeout)
         if files or (terminal.err.is_terminal and not worktree and not yes):
             _ask_about_files(daemon, request, yes)
         if request.worktree:
             # Ctrl-C while the worktree is being prepared hangs up, and then nothing starts.
             accepted = daemon.call(request)
-            outcome = stay_with(daemon, accepted, StopRequests(timeout), not no_wait, as_json)
+            outcome = follow_accepted(
+                daemon, accepted, StopRequests(timeout), wait=not no_wait, as_json=as_json
+            )
             return conclude(outcome, as_json)
-        return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
+        return conclude(
+            follow(daemon, request, wait=not no_wait, as_json=as_json, timeout=timeout), as_json
+        )
 
     if text is not None or no_edit:
         return rerun(anchor, text)

@@ -26,4 +26,7 @@ def run(
     request = Retry(
         session=which.reference, settings=settings.one(), follow=not no_wait, timeout=timeout
     )
-    return conclude(follow(connect(trust=trust), request, not no_wait, as_json, timeout), as_json)
+    return conclude(
+        follow(connect(trust=trust), request, wait=not no_wait, as_json=as_json, timeout=timeout),
+        as_json,
+    )

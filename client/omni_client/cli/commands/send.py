@@ -92,10 +92,12 @@ def run(
             hint = "Import it first, or leave out --worktree, -n and the second -e."
             raise OmniError("usage", "A chat file takes one attempt, in this directory.", hint)
         several = Race(attempts=attempts_for(settings.each(), count), send=request)
-        return race(daemon, several, not no_wait, as_json, timeout)
+        return race(daemon, several, wait=not no_wait, as_json=as_json, timeout=timeout)
     if file is None:
         request.settings = settings.one()
-        return conclude(follow(daemon, request, not no_wait, as_json, timeout), as_json)
+        return conclude(
+            follow(daemon, request, wait=not no_wait, as_json=as_json, timeout=timeout), as_json
+        )
 
     from omni_protocol.requests.send_to_file import AwaitFile, SendToFile
 
@@ -109,7 +111,7 @@ def run(
         follow=not no_wait,
         timeout=timeout,
     )
-    outcome = follow(daemon, to_file, not no_wait, as_json, timeout)
+    outcome = follow(daemon, to_file, wait=not no_wait, as_json=as_json, timeout=timeout)
     if outcome.status == "idle":
         backup = daemon.call(AwaitFile(session=outcome.session))
         terminal.err.line(

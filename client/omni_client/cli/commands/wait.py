@@ -1,10 +1,10 @@
-import time
 from itertools import takewhile
 from typing import Annotated
 
 from omni_client import terminal
 from omni_client.answering import Asker
 from omni_client.cli import commands
+from omni_client.cli.event_loop import Deadline, listen
 from omni_client.cli.follow import conclude, left_waiting
 from omni_client.cli.options import Json, Which
 from omni_client.cli.parameters import Option
@@ -14,7 +14,7 @@ from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.watch import Subscribe
-from omni_protocol.views import IN_A_TURN, Outcome, Session
+from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session
 
 GROUP = commands.TALK
 
@@ -38,27 +38,26 @@ def run(
 
 
 def _wait(daemon: Connection, reference: str | None, timeout: float | None) -> Outcome:
+    """Waits for the session and not for one message, so queued turns are waited for too."""
     snapshot = daemon.call(Subscribe(session=reference, last=0)).snapshot
     assert snapshot
     session, asker = snapshot.transcript.session, Asker(daemon, Progress())
-    deadline = None if timeout is None else time.monotonic() + timeout
+    happenings = listen(daemon, asker, Deadline(timeout))
     for item in snapshot.inbox:
         if item.is_of_a_turn and not asker.add(item):
             return left_waiting(item)
     while session.status in IN_A_TURN:
-        left = None if deadline is None else deadline - time.monotonic()
-        if left is not None and left <= 0:
-            raise OmniError("conflict", f"Session {session.id} is still working.", "Wait again.")
-        match daemon.next_event(left, asker.descriptors):
+        match next(happenings):
+            case Deadline():
+                message = f"Session {session.id} is still working."
+                raise OmniError("conflict", message, "Wait again.")
             case events.SessionChanged(state=state):
                 session = state
             case events.InboxAdded(item=item) if item.is_of_a_turn and not asker.add(item):
                 return left_waiting(item)
-            case events.InboxResolved() as event:
-                asker.resolved(event)
             case events.TurnEnded(outcome=outcome) if outcome.status != "idle":
                 return outcome
-            case None if unanswered := asker.read():
+            case InboxItem() as unanswered:
                 return left_waiting(unanswered)
     return _last_outcome(daemon, session)
 
