@@ -1,7 +1,7 @@
 """The `omni` command.
 
 Importing typer takes three times as long as all the rest, so a plain command line calls its
-command directly. Help, errors and anything unusual go to typer, in cli.py.
+command directly. Help, errors and anything unusual go to typer, in cli/app.py.
 """
 
 import gc
@@ -20,7 +20,7 @@ _EXIT_STATUS = {"usage": 2, "needs_approval": 3}
 
 
 def spelled_out(words: list[str]) -> list[str]:
-    """The command line with its command first. Bare `omni` is `attach`."""
+    """Returns the command line with its command first. Bare `omni` is `attach`."""
     if not words:
         return ["attach"] if os.isatty(0) and os.isatty(1) else ["--help"]
     if words[0] in commands.names():

@@ -30,7 +30,7 @@ def _json_escape(match: re.Match[str]) -> str:
 
 
 def visible(text: str) -> str:
-    """Control sequences are shown, not obeyed."""
+    """Spells out control characters, so that a terminal shows them and does not obey them."""
     return _UNSAFE.sub(_spelled, text.replace("\r\n", "\n"))
 
 
@@ -43,7 +43,7 @@ class Screen:
         self.has_colour = self.is_terminal and not no_colour
 
     def text(self, text: str, *styles: Style) -> str:
-        """Content made ready to write here. A pipe gets it exactly as it is."""
+        """Escapes and styles text for this screen. A pipe gets it unchanged."""
         if self.is_terminal:
             text = visible(text)
         if not (styles and text and self.has_colour):
@@ -70,7 +70,7 @@ err = Screen(sys.stderr)
 
 
 def leave_unattended() -> None:
-    """For an agent, whose shell tool may be a terminal in which no question is ever answered."""
+    """Turns off questions and colour, since nobody answers in an agent's terminal."""
     for screen in (out, err):
         screen.is_terminal = screen.has_colour = screen.is_attended = False
 
@@ -113,7 +113,7 @@ def report(problem: Problem) -> None:
 
 
 def keyboard() -> TextIO | None:
-    """The terminal to ask in, even when standard input is a pipe. None if nobody is looking."""
+    """Returns the terminal to ask in, even if input is piped, or None if there is none."""
     if not err.is_terminal:
         return None
     try:
@@ -123,7 +123,7 @@ def keyboard() -> TextIO | None:
 
 
 def ask_to_trust(problem: Problem) -> bool:
-    """Shows what a folder would run, and asks. False if there is no terminal to ask in."""
+    """Shows what a folder would run, and asks. Returns False if there is no terminal."""
     if (keys := keyboard()) is None:
         return False
     import signal

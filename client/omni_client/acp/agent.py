@@ -1,4 +1,4 @@
-"""omni as an agent of the Agent Client Protocol, version 1. All that lasts is the daemon's."""
+"""omni as an agent of the Agent Client Protocol, version 1. The daemon holds all state."""
 
 import os
 import select
@@ -35,7 +35,7 @@ _INTRODUCTION = {
     "agentCapabilities": {
         "loadSession": True,
         "promptCapabilities": {"image": True, "embeddedContext": True},
-        # No resume, with which an editor would show its own copy of a history that has changed.
+        # With "resume", an editor would show its own stale copy of an edited history.
         "sessionCapabilities": {"list": {}, "close": {}},
     },
 }
@@ -61,7 +61,7 @@ class Agent:
         }
 
     def serve(self) -> None:
-        """Until the editor leaves. A turn that is running then goes on."""
+        """Serves until the editor disconnects. A turn that is running then goes on."""
         keys = self._editor.descriptor
         while not self._editor.has_left:
             threads = self._threads.values()
@@ -106,7 +106,7 @@ class Agent:
         except msgspec.ValidationError as error:
             self._editor.refuse(request_id, Problem("usage", f"The request is not valid: {error}"))
         except OmniError as error:
-            # At this code editors start afresh, so a mere wrong index must not have it.
+            # This code makes editors start a new session, so only an unknown session gets it.
             is_unknown = shape is params.OpenSession and error.problem.kind == "not_found"
             self._editor.refuse(request_id, error.problem, NOT_FOUND if is_unknown else None)
 

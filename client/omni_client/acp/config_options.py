@@ -1,4 +1,4 @@
-"""A session's settings as an editor's menus, and its other facts as the editor's fields."""
+"""Converts a session's settings, title and usage to what an editor shows."""
 
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from omni_protocol.settings import Permissions, Settings
 from omni_protocol.views import Session
 
 _DEFAULT = "default"
-# By the name of the setting: the menu's name and its category.
+# Each setting has a menu, with a name and a category.
 _MENUS = {
     "engine": ("Engine", "_engine"),
     "model": ("Model", "model"),
@@ -56,7 +56,7 @@ def options(session: Session, choices: Choices) -> list[Json]:
 
 
 def modes(session: Session, choices: Choices) -> Json:
-    """The permission mode again, for editors that know no options."""
+    """Repeats the permission mode, for editors that do not support config options."""
     available = [{"id": m, "name": m, "description": _MODES[m]} for m in choices.permissions]
     return {"currentModeId": session.permissions, "availableModes": available}
 
@@ -74,7 +74,7 @@ def change(session: Session, setting: str, value: str) -> Settings:
 
 
 def title(session: Session) -> str | None:
-    """A fork begins as its source does, so a list must tell the two apart."""
+    """Marks a fork's title, which would otherwise be the same as its source's."""
     words = session.name or session.title
     return f"{words} (fork {session.id})".lstrip() if session.parent else words or None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from omni_client.acp import params
-from omni_client.inputs import attachment_of
+from omni_client.interact.inputs import attachment_of
 from omni_client.terminal import visible
 from omni_protocol.markdown import fenced
 from omni_protocol.messages import Attachment, Text

@@ -1,4 +1,4 @@
-"""A session's messages as the updates that an editor draws."""
+"""Converts a session's messages to the updates that an editor draws."""
 
 from contextlib import suppress
 
@@ -29,7 +29,7 @@ _CONTEXT_LINES = 20
 
 
 class Display:
-    """One thread in the editor. It can only be added to."""
+    """Writes to one thread in the editor, which is append-only."""
 
     def __init__(self, editor: Editor, thread_id: str) -> None:
         self.editor, self.id = editor, thread_id
@@ -41,7 +41,7 @@ class Display:
         self.editor.update(self.id, kind, **fields)
 
     def remark(self, text: str, verbatim: str = "") -> None:
-        """omni's own words. The blank lines are for editors that run all chunks together."""
+        """Shows a message from omni. The blank lines are for editors that join all chunks."""
         body = f"\n\n{code_block(verbatim)}" if verbatim else ""
         self._chunk("agent_message_chunk", text_block(f"\n\n※ {text}{body}\n\n"), new_message_id())
 
@@ -51,7 +51,7 @@ class Display:
             self._chunk(_CHUNKS[kind], text_block(text), self._reply_id)
 
     def activity(self, text: str) -> None:
-        """As a thought, which editors fold away."""
+        """Shows progress as a thought, which editors collapse."""
         self._chunk("agent_thought_chunk", text_block(f"※ {text}\n\n"), self._reply_id)
 
     def end_reply(self) -> None:
@@ -140,7 +140,7 @@ def tool_content(text: str) -> list[Json]:
 
 
 def outline(transcript: Transcript) -> str:
-    """A line for each message, with the index that commands take."""
+    """Returns one line for each message, with the index that commands take."""
     lines = []
     for item in in_order(transcript):
         if isinstance(item, ShownNote):

@@ -1,4 +1,4 @@
-"""What a turn waits for, put to the editor's user. Anyone else may answer first."""
+"""Asks the editor's user a turn's permission requests. Another client may answer first."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +19,7 @@ class Permissions:
     def __init__(self, display: Display, decide: Callable[[Decide], object]) -> None:
         self._display, self._decide = display, decide
         self._open: dict[str, tuple[str, int | None]] = {}
-        """By inbox id: the call that it is shown on, and the request that the editor has."""
+        """Maps an inbox id to the tool call that shows it and the id of the editor's dialog."""
 
     def add(self, item: InboxItem) -> None:
         if not item.is_of_a_turn:

@@ -1,4 +1,4 @@
-"""The editor, at the other end of standard input and output: JSON-RPC 2.0 in lines."""
+"""Speaks JSON-RPC with the editor over standard input and output."""
 
 import os
 import sys

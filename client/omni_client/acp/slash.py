@@ -81,7 +81,7 @@ def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) ->
     thread.display.editor.answer(request_id, {"stopReason": "end_turn"})
 
 
-# By name: what it does, its arguments and its description.
+# Each command has an action, a hint for its arguments and a description.
 _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-history": (_history, "[COUNT]", "List the last messages, with their indexes"),
     "omni-rerun": (_rerun, "[INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
@@ -103,7 +103,7 @@ def available() -> list[Json]:
 
 
 def carry_out(thread: Thread, text: str, attachments: Attachments, request_id: RequestId) -> bool:
-    """False if the text is a message. Otherwise the request is answered, now or after a turn."""
+    """Runs a slash command and sees to its answer. Returns False for an ordinary message."""
     if not (match := _COMMAND.match(text)):
         return False
     name, words = match[1], match[2].rstrip()

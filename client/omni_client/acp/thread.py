@@ -55,7 +55,7 @@ class Thread(Subscription):
         return snapshot
 
     def begin(self) -> None:
-        """Once the editor knows of the thread: what it should be warned of, and the live turn."""
+        """Shows warnings and the running turn. Call it once the editor knows of the thread."""
         if os.path.realpath(self._opening.cwd) != self.session.cwd:
             self.display.remark("This session works in another directory:", self.session.cwd)
         if skipped := [server.name for server in self._opening.mcp_servers if not server.command]:
@@ -71,7 +71,7 @@ class Thread(Subscription):
             self.permissions.add(item)
 
     def reconnect(self, daemon: Connection) -> None:
-        """After a restart of the daemon, which has forgotten the MCP servers too."""
+        """Subscribes again after the daemon restarted, and gives it the MCP servers again."""
         with _closed_on_error(daemon):
             self._snapshot = self._subscribe(daemon, self.id, last=0)
             self.daemon, session = daemon, self._snapshot.transcript.session

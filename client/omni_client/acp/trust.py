@@ -1,4 +1,4 @@
-"""Asking the editor's user whether a folder's own hooks, servers and settings may run."""
+"""Asks the editor's user whether a folder's own hooks, servers and settings may run."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What the user can do to the session. Slash commands are the engines', so these begin with `:`."""
+"""The chat's commands. They begin with `:`, because slash commands belong to the engines."""
 
 import asyncio
 import os
@@ -15,13 +15,13 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from prompt_toolkit.application import get_app
 
-from omni_client import inputs
 from omni_client.chat import external, pickers
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
 from omni_client.chat.link import call_apart
 from omni_client.chat.rows import row
 from omni_client.chat.state import COMMAND_PREFIX, Chat
+from omni_client.interact import inputs
 from omni_client.render.words import counted, parse_engine
 from omni_protocol import events
 from omni_protocol.errors import OmniError
@@ -74,7 +74,7 @@ def submit(chat: Chat, text: str) -> None:
 
 def send(chat: Chat, text: str) -> None:
     session, composer = chat.stored_id(), chat.composer
-    # If the answer is lost with the connection, Enter again does not send it twice.
+    # With this idempotency key, Enter after a lost connection does not send the message twice.
     key = sha256(f"{composer.nonce}{session}{text}".encode(errors="replace")).hexdigest()
     chat.link.call(
         Send(
@@ -199,7 +199,7 @@ def undo(chat: Chat) -> None:
 
 
 def redo(chat: Chat) -> None:
-    """As `omni redo`, it lists the files that would change and asks."""
+    """Lists the files that would change and asks first, as `omni redo` does."""
     planned = chat.link.call(Redo(session=existing(chat), dry_run=True))
     carry_out = partial(_step, chat, Redo(session=planned.session.id, latest=planned.latest))
     if not (planned.files and planned.files.changes):
@@ -224,7 +224,7 @@ class Command(Struct, kw_only=True):
     run: Callable[..., object]
     help: str
     argument: str = ""
-    """In brackets if it may be left out."""
+    """The argument's name is in brackets if it is optional."""
     keys: tuple[str, ...] = ()
     key_name: str = ""
 

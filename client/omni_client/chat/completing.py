@@ -15,7 +15,7 @@ def command_names(typed: str) -> list[str]:
 
 
 def completions(typed: str, cwd: str) -> tuple[str, list[str]]:
-    """The end of `typed` that can be completed, and all that it could become."""
+    """Returns the end of `typed` that can be completed, and the candidates for it."""
     if names := command_names(typed):
         return typed, [f"{COMMAND_PREFIX}{name} " for name in names]
     if not (match := _PATH.search(typed)):
@@ -23,6 +23,8 @@ def completions(typed: str, cwd: str) -> tuple[str, list[str]]:
     start = match[1] or match[2] or ""
     expanded = os.path.expanduser(start)
     return start, [
-        start + path.removeprefix(expanded) + "/" * os.path.isdir(os.path.join(cwd, path))
+        start
+        + path.removeprefix(expanded)
+        + ("/" if os.path.isdir(os.path.join(cwd, path)) else "")
         for path in sorted(glob.glob(glob.escape(expanded) + "*", root_dir=cwd))
     ]

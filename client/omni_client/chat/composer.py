@@ -24,19 +24,19 @@ class Composer(Field):
         self.attachments: list[Attachment | Text] = []
         self._save, self._earlier_prompts = save_soon, earlier_prompts
         self.nonce = uuid4()
-        """Tells this message from an earlier one with the same text."""
+        """This makes the idempotency key differ from that of an earlier, equal message."""
         self._stored = ""
         self._echoes: deque[str] = deque()
         """Drafts that this terminal stored, and that the daemon has yet to announce."""
         self._timer: asyncio.TimerHandle | None = None
         self._recalled: list[str] = []
-        """While browsing: the draft, then earlier prompts."""
+        """While the user browses with the arrows, this holds the draft and earlier prompts."""
         self._at = 0
         self.buffer.on_text_changed += self._changed
 
     @property
     def draft(self) -> str:
-        """Looking at an earlier prompt does not replace it. Editing that prompt does."""
+        """Viewing an earlier prompt does not replace the draft, but editing that prompt does."""
         text = self.buffer.text
         return self._recalled[0] if self._at and text == self._recalled[self._at] else text
 
@@ -49,14 +49,14 @@ class Composer(Field):
         self._echoes.append(text)
 
     def hear(self, text: str) -> None:
-        """The stored draft has changed. What is being typed here wins over it."""
+        """Takes a change of the stored draft, unless the user is typing here."""
         if not self._echoes:
             self._adopt(text)
         elif text == self._echoes[0]:
             self._echoes.popleft()
 
     def resume(self, text: str) -> None:
-        """With a new subscription, which announces nothing from before it."""
+        """Starts over from a new subscription's draft. Earlier saves will not be announced."""
         self._echoes.clear()
         self._adopt(text)
 

@@ -31,7 +31,7 @@ def with_trust(chat: Chat, action: Callable[[], object]) -> None:
 
 
 def ask_to_trust(chat: Chat, error: OmniError, then: Callable[[], object]) -> None:
-    """Raises any error that trust would not cure."""
+    """Asks whether to trust the folder. Raises `error` again if it is about something else."""
     if (folder := error.problem.folder) is None:
         raise error
 

@@ -1,4 +1,4 @@
-"""Lending the terminal to the user's editor or pager."""
+"""Hands the terminal over to the user's editor or pager."""
 
 import signal
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from contextlib import closing, suppress
 
 from prompt_toolkit.application import run_in_terminal
 
-from omni_client import editor, plan_editor, terminal
+from omni_client import terminal
 from omni_client.chat.link import CLIENT
 from omni_client.chat.state import Chat
+from omni_client.interact import editor, plan_editor
 from omni_client.render.transcript import transcript_blocks
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
@@ -22,8 +23,8 @@ def existing(chat: Chat) -> str:
     return chat.session.id
 
 
-def _lend(chat: Chat, work: Callable[[], None]) -> None:
-    """Events wait meanwhile, and Ctrl-C ends `work` rather than the chat."""
+def _hand_over(chat: Chat, work: Callable[[], None]) -> None:
+    """Gives `work` the terminal. Events wait meanwhile, and Ctrl-C ends only `work`."""
 
     def run() -> None:
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -37,7 +38,7 @@ def _lend(chat: Chat, work: Callable[[], None]) -> None:
 
 def edit_input(chat: Chat) -> None:
     field = chat.field
-    _lend(chat, lambda: field.replace(editor.edit_text(field.buffer.text)))
+    _hand_over(chat, lambda: field.replace(editor.edit_text(field.buffer.text)))
 
 
 def edit_history(chat: Chat) -> None:
@@ -53,7 +54,7 @@ def edit_history(chat: Chat) -> None:
         for text in (plan_editor.describe(applied), *applied.notices):
             chat.scrollback.remark(text)
 
-    _lend(chat, edit)
+    _hand_over(chat, edit)
 
 
 def _page(chat: Chat, request: Show) -> None:
@@ -61,7 +62,7 @@ def _page(chat: Chat, request: Show) -> None:
         blocks = transcript_blocks(chat.link.call(request), in_full=not request.brief)
         terminal.page("\n".join(blocks), from_end=True)
 
-    _lend(chat, show)
+    _hand_over(chat, show)
 
 
 def page_history(chat: Chat) -> None:

@@ -1,4 +1,4 @@
-"""What the line at the bottom is asking for. The keyboard belongs to one field at a time."""
+"""The input fields at the bottom of the chat. The keyboard belongs to one field at a time."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -41,7 +41,7 @@ class Choice(Struct):
 
 
 def _distance(word: str, text: str) -> int | None:
-    """0 if `text` holds the word, else how far its letters are spread. None if any is missing."""
+    """Returns how far apart the word's letters are in `text`, or None if one is missing."""
     if word in text:
         return 0
     letters = map(re.escape, word)
@@ -50,7 +50,7 @@ def _distance(word: str, text: str) -> int | None:
 
 
 def matching(choices: Sequence[Choice], query: str) -> list[Choice]:
-    """Closest first, and otherwise in their given order."""
+    """Returns the closest matches first. Ties keep their order."""
     scored = []
     for choice in choices:
         distances = [_distance(word, choice.searched.lower()) for word in query.lower().split()]

@@ -37,7 +37,7 @@ class FramedOutput(Vt100_Output):
         self._is_in_frame = False
         self._title = ""
         self._widths: list[int] = []
-        """Of the rows that are drawn, down to the cursor."""
+        """These are the widths of the rows that are drawn, down to the cursor."""
 
     def begin_frame(self) -> None:
         self._is_in_frame = True

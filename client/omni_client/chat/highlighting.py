@@ -1,4 +1,4 @@
-"""Colouring code that arrives a few lines at a time."""
+"""Colours code that arrives a few lines at a time."""
 
 from pygments.lexers import get_lexer_by_name  # type: ignore[import-untyped]
 from pygments.token import Comment, String, Whitespace  # type: ignore[import-untyped]

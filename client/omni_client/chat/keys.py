@@ -1,4 +1,4 @@
-"""The keys. Those for editing text are prompt_toolkit's, as in readline."""
+"""The chat's key bindings. Text is edited with prompt_toolkit's, which follow readline."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The chat's connections to the daemon, on the event loop. They come back by themselves."""
+"""The chat's connections to the daemon, on the event loop. They reconnect by themselves."""
 
 import asyncio
 import socket
@@ -54,7 +54,7 @@ class Link:
         return self._daemon
 
     def call(self, request: Request[T], meanwhile: Callable[[Event], None] | None = None) -> T:
-        """For requests that are answered at once."""
+        """Blocks the event loop, so use `call_apart` for a slow request."""
         daemon = self.ensure()
         self._loop.call_soon(self._read)  # Events may come in with the answer.
         return daemon.call(request, meanwhile)
@@ -105,7 +105,7 @@ class Link:
 
 
 async def call_apart(request: Request[T], hear: Callable[[Event], None] | None = None) -> T:
-    """A slow request, on a connection of its own. Cancelling it hangs up."""
+    """Makes a slow request on a connection of its own. Cancelling it disconnects."""
     loop, daemon = asyncio.get_running_loop(), connect(CLIENT)
 
     def pass_on(event: Event) -> None:

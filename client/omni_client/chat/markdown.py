@@ -1,4 +1,4 @@
-"""Markdown that is still arriving, as rows that never need to be drawn again.
+"""Renders streaming Markdown as rows that never need to be drawn again.
 
 rich's own renderer needs the whole document each time, and drops text such as `Vec<T>`. This one
 goes line by line, and through a long line piece by piece, so its work grows only with the text.
@@ -26,7 +26,7 @@ _LIST_ITEM = re.compile(r" *([-*+]|\d+[.)]) ")
 _TABLE_RULE = re.compile(r"[\s|:]*-[\s|:-]*")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"(?<=\S)(?= )|(?<=[。，、])")
-# A long line is settled in pieces between these sizes, cut where no markup is open.
+# A long line is finalised in pieces between these sizes, cut where no markup is open.
 _PIECE, _LONGEST_PIECE = 240, 1200
 _MOST_TABLE_ROWS = 100
 
@@ -52,7 +52,7 @@ def inline(source: str, base: str = "") -> Text:
 
 
 def _cut(line: str, start: int) -> int | None:
-    """Where the piece from `start` ends, or None if that depends on what is yet to come."""
+    """Returns where the piece from `start` ends, or None if more text is needed to tell."""
     if len(line) < start + _PIECE:
         return None
     for match in _BREAK.finditer(line, start + _PIECE, start + _LONGEST_PIECE):
@@ -71,7 +71,7 @@ class _Prose:
         assert match
         indent, quotes, heading, bullet = match.groups("")
         self.done = match.end()
-        """How much of the source is in `_last` or in rows that were handed out."""
+        """This many characters of the source are in `_last` or in rows already returned."""
         margin = indent + "│ " * quotes.count(">")
         mark = "• " if bullet in ("-", "*", "+") else bullet and f"{bullet} "
         if heading and not out.has_colour:
@@ -138,7 +138,7 @@ class MarkdownStream:
     def __init__(self) -> None:
         self._unfinished = ""
         self._prose: _Prose | None = None
-        """Set once part of the unfinished line has been handed out."""
+        """This is set once part of the unfinished line has been returned."""
         self._fence = ""
         self._highlighter: Highlighter | None = None
         self._code: list[str] = []
@@ -146,7 +146,7 @@ class MarkdownStream:
         self._has_begun = self._owes_gap = self._is_in_list = False
 
     def feed(self, text: str) -> list[str]:
-        """The rows that are now final."""
+        """Takes more text, and returns the rows that are now final."""
         *lines, self._unfinished = (self._unfinished + text).split("\n")
         rows = [row for line in lines for row in self._line(visible(line.removesuffix("\r")))]
         rows += self._code_rows()
@@ -159,7 +159,7 @@ class MarkdownStream:
         return rows
 
     def preview(self) -> list[str]:
-        """How the rest looks for now."""
+        """Returns the rows that are not final yet."""
         rows, line = _table(self._table) if self._table else [], self._tail()
         rows += [""] * (self._owes_gap and bool(line))
         if self._prose:
@@ -211,7 +211,7 @@ class MarkdownStream:
         return is_indented and not self._is_in_list
 
     def _gap(self) -> list[str]:
-        """Blank lines count only between others, and only once."""
+        """Collapses blank lines to one, and drops those at the start and the end."""
         rows = [""] * self._owes_gap
         self._has_begun, self._owes_gap = True, False
         return rows
@@ -224,7 +224,7 @@ class MarkdownStream:
             self._highlighter = Highlighter(language)
 
     def _code_rows(self) -> list[str]:
-        """The terminal wraps these itself, so that they can be copied as they are."""
+        """Leaves code for the terminal to wrap, so that it can be copied unchanged."""
         lines, self._code = self._code, []
         return self._highlighter.rows(lines) if self._highlighter and lines else lines
 

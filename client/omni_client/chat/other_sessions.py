@@ -1,4 +1,4 @@
-"""The sessions that are not on this screen, as far as they need their user."""
+"""Watches the sessions that are not on screen, to say when one needs its user."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,11 +19,11 @@ class Others:
         self._on_change = on_change
         self._busy: dict[str, Session] = {}
         self._ended: dict[str, Session] = {}
-        """Finished or failed since this chat was opened, and not looked at since."""
+        """These have finished or failed since the chat opened, and have not been viewed."""
         self.link = Link(self._hear, self._subscribe)
 
     def news(self, here: str) -> list[Session]:
-        """The most pressing first."""
+        """Returns the sessions that need attention, the most urgent first."""
         self._ended.pop(here, None)
         waiting = [s for s in self._busy.values() if s.status == "waiting" and s.id != here]
         ended = reversed(self._ended.values())

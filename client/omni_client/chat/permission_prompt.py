@@ -1,4 +1,4 @@
-"""Permission requests and questions, one at a time.
+"""Asks permission requests and questions in the chat, one at a time.
 
 An answer has a field of its own, which gets the keyboard only when the request has been on the
 screen for a moment with no key pressed. So nothing that was typed ahead can answer it.
@@ -7,9 +7,9 @@ screen for a moment with no key pressed. So nothing that was typed ahead can ans
 import asyncio
 from collections.abc import Callable
 
-from omni_client.answering import Dialogue
 from omni_client.chat.fields import Field
 from omni_client.chat.rows import fitted, width
+from omni_client.interact.answering import Dialogue
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem

@@ -1,4 +1,4 @@
-"""Choosing a session, an earlier message or a file."""
+"""Lets the user pick a session, an earlier message or a file."""
 
 import subprocess
 from contextlib import suppress

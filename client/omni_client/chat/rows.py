@@ -11,12 +11,12 @@ console = Console(color_system="standard", force_terminal=True, tab_size=4)
 
 
 def width() -> int:
-    """One short of the terminal's, whose last column behaves differently in each."""
+    """Leaves out the last column, which terminals treat in different ways."""
     return max(out.size.columns - 1, 10)
 
 
 def paint(text: Text) -> str:
-    """`text` must hold nothing that `visible` would change."""
+    """Converts styles to escape codes. `text` must already have gone through `visible`."""
     if not out.has_colour or not (text.spans or text.style):
         return text.plain
     if not text.spans:
@@ -28,13 +28,13 @@ def paint(text: Text) -> str:
 
 
 def fitted(text: str, room: int) -> str:
-    """One line of at most `room` cells."""
+    """Returns the text as one line of at most `room` cells."""
     line = visible(text[: max(room, 0) * 4]).replace("\n", " ").replace("\t", " ")
     return clipped(line, room)
 
 
 def row(*pieces: str | tuple[str, Style]) -> str:
-    """Styled pieces on one line, cut off at the terminal's edge."""
+    """Joins styled pieces into one line, cut off at the terminal's edge."""
     painted, room = "", width()
     for piece in pieces:
         text, styles = (piece, ()) if isinstance(piece, str) else (piece[0], piece[1:])
@@ -46,7 +46,7 @@ def row(*pieces: str | tuple[str, Style]) -> str:
 
 
 def wrapped(text: str, *styles: Style, mark: str = "") -> list[str]:
-    """All of a plain text, hanging from `mark`."""
+    """Wraps plain text, with `mark` before the first row and a hanging indent after it."""
     indent = width_of(mark)
     lines = Text(visible(text).strip("\n")).wrap(console, width() - indent)
     return [

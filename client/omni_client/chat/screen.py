@@ -13,10 +13,10 @@ from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
 from prompt_toolkit.output import ColorDepth
 
-from omni_client import editor
 from omni_client.chat import actions, keys, status
 from omni_client.chat.frames import FramedOutput
 from omni_client.chat.state import Chat
+from omni_client.interact import editor
 from omni_client.render.words import width_of
 from omni_client.sdk.connection import Connection
 from omni_client.terminal import ask_to_trust, out
@@ -100,7 +100,7 @@ class _Screen:
         self._below = status.below(chat)
         # A region as tall as the terminal would scroll, and leave copies of itself behind.
         room = max(1, out.size.lines - 1 - len(self._below) - self._input_rows)
-        self._above = (chat.scrollback.unsettled() + status.above(chat))[-room:]
+        self._above = (chat.scrollback.provisional_rows() + status.above(chat))[-room:]
 
     def _after_frame(self, sender: object) -> None:
         self._output.end_frame(

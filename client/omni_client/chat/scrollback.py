@@ -33,7 +33,7 @@ _PROMPT_CHARACTERS, _BACKLOG_CHARACTERS = 5000, 100_000
 
 
 def _recent(messages: list[ShownMessage]) -> list[ShownMessage]:
-    """The last one, and as many before it as can be drawn at once."""
+    """Returns the last message, and as many before it as can be drawn quickly."""
     sizes = accumulate(len(message.text) for message in reversed(messages))
     return messages[-max(1, sum(size <= _BACKLOG_CHARACTERS for size in sizes)) :]
 
@@ -59,7 +59,7 @@ class Scrollback:
         self._pieces_fed = 0
         self._thinking = ""
 
-    # Rows on their way out
+    # Rows that wait to be written
 
     def take(self) -> list[str]:
         self._feed()
@@ -67,7 +67,7 @@ class Scrollback:
         return rows
 
     def add(self, rows: list[str], block: str = "") -> None:
-        """A blank row parts blocks, unless they have the same name."""
+        """Adds rows after a blank one, unless they continue the block of the same name."""
         self._feed()
         self._append(rows, block)
 
@@ -77,13 +77,13 @@ class Scrollback:
             self._last_block = block
 
     def _feed(self) -> None:
-        """Once a frame, not once a delta."""
+        """Renders the new text of the reply. It runs once for each frame, not for each delta."""
         if fresh := "".join(self._reply[self._pieces_fed :]):
             self._pieces_fed = len(self._reply)
             self._append(self._markdown.feed(fresh), "reply")
 
-    def unsettled(self) -> list[str]:
-        """What belongs under the rows that were taken, and may still change."""
+    def provisional_rows(self) -> list[str]:
+        """Returns the rows that may still change, which go under those from `take`."""
         rows = self._markdown.preview()
         if rows and self._last_block != "reply":
             rows.insert(0, "")
@@ -96,7 +96,7 @@ class Scrollback:
         return rows + [row(("○ ", "yellow"), tool_calls.title(call, self._cwd)) for call in running]
 
     def ends_with(self, request: InboxItem) -> bool:
-        """Whether its heading is in sight just above the input, with no other call between."""
+        """Whether the request's heading is visible above the input, with no call between."""
         is_short = request.detail.count("\n") < _SHORT_REQUEST_LINES
         return self._last_block == request.id and is_short and len(self._calls) <= 1
 
@@ -156,7 +156,7 @@ class Scrollback:
 
     def stream(self, text: str) -> None:
         if text and not self._reply:
-            self._settle_thinking()
+            self._finish_thinking()
         self._reply += [text] if text else []
 
     def think(self, text: str) -> None:
@@ -171,7 +171,7 @@ class Scrollback:
     def end_reply(self) -> None:
         self._feed()
         if not self._reply:
-            self._settle_thinking()
+            self._finish_thinking()
         self._append(self._markdown.finish(), "reply")
         self._forget_reply()
 
@@ -181,14 +181,14 @@ class Scrollback:
             self.add([row(("○ ", "dim"), tool_calls.title(call, self._cwd))], "tool")
         self._calls.clear()
 
-    def _settle_thinking(self) -> None:
+    def _finish_thinking(self) -> None:
         if self._thinking.strip():
             self.add([row((f"∴ {first_line(self._thinking, width())}", "dim"))])
 
     # Single items
 
     def request(self, item: InboxItem) -> None:
-        """In full: the terminal wraps it, and nothing is cut."""
+        """Shows a request in full. The terminal wraps it, and nothing is cut."""
         if item.id not in self._requests:
             self._requests[item.id] = item
             _, *details = item_block(out, item).rstrip("\n").split("\n")

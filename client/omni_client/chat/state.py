@@ -46,7 +46,7 @@ class Chat:
         self.session = session
         """Its id is empty until there is something to store."""
         self.settings = settings
-        """For a session that this chat starts."""
+        """A session that this chat starts gets these settings."""
         self.redraw = redraw
         self.scrollback = Scrollback()
         self.link = Link(self._hear, self._connection_changed, daemon)
@@ -58,13 +58,13 @@ class Chat:
         self.activity = ""
         self.turn_started = time.time()
         self.tip = ""
-        """Shown until the next key."""
+        """This is shown until the next key is pressed."""
         self.aside: asyncio.Task[None] | None = None
         self.aside_text = ""
         self.owes_bell = False
         self._started_here: str | None = None
         self._account: str | None = None
-        """The last that was named, so that only a change is told."""
+        """The account that was last announced, so that only a change is announced again."""
 
     @property
     def field(self) -> Field:
@@ -125,7 +125,7 @@ class Chat:
         return self.link.call(Preview(new=True, settings=settings))
 
     def stored_id(self) -> str:
-        """Starts the session if need be."""
+        """Returns the session's id, and first creates the session if it is not stored yet."""
         self.link.ensure()
         if not self.session.id:
             self.session = self.link.call(New(settings=self.settings)).session
@@ -163,7 +163,7 @@ class Chat:
         self.redraw()
 
     def prompts(self) -> list[str]:
-        """This session's, then those of the last few in its directory. Newest first."""
+        """Returns the prompts of this session and of recent ones nearby, newest first."""
         nearby = self.link.call(ListSessions(cwd=self.session.cwd, limit=200)).sessions
         recent = sorted(nearby, key=lambda session: -session.updated)[:_SESSIONS_RECALLED]
         ids = dict.fromkeys(session.id for session in (self.session, *recent) if session.id)
@@ -188,7 +188,7 @@ class Chat:
         self._show_request()
 
     def _show_request(self) -> None:
-        """Only the one that an answer would go to, so that it is the last thing on the screen."""
+        """Shows only the request that an answer would go to, so that it is last on screen."""
         if self.asking.waiting:
             self.scrollback.request(self.asking.waiting[0].item)
 

@@ -33,7 +33,7 @@ def _tokens(count: int) -> str:
 
 
 def _context(session: Session) -> tuple[str, str]:
-    """How much is used, and of what."""
+    """Returns the words for how much context is used, and for the window's size."""
     used, window = session.context_tokens, session.window
     if used and window:
         return f"context {used / window:.0%}", f" of {_tokens(window)}"

@@ -42,12 +42,12 @@ Invoke = Callable[[Command, dict[str, Any]], int]
 
 class _Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Arguments as they are declared, since a metavar says for itself what is optional."""
+        """Lists arguments as declared, because each metavar already shows if it is optional."""
         arguments = (param for param in self.params if isinstance(param, TyperArgument))
         return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Typer would put Python's types beside the arguments."""
+        """Formats the help without the Python types that typer would add."""
         arguments = [param for param in self.params if isinstance(param, TyperArgument)]
         options = [param for param in self.get_params(ctx) if param not in arguments]
         if arguments:

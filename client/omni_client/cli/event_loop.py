@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator
 
-from omni_client.answering import Asker
+from omni_client.interact.answering import Asker
 from omni_client.sdk.connection import Connection
 from omni_protocol import events
 from omni_protocol.views import InboxItem

@@ -3,8 +3,8 @@
 import time
 
 from omni_client import terminal
-from omni_client.answering import Asker
 from omni_client.cli.event_loop import Deadline, StopRequests, listen
+from omni_client.interact.answering import Asker
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection
 from omni_client.sdk.follow import Tracker, stop_without_events

@@ -27,7 +27,7 @@ class Argument(Struct, frozen=True):
 
 class Option(Struct, frozen=True):
     flags: str
-    """With spaces between: "-e --engine"."""
+    """The flags are separated by spaces, as in "-e --engine"."""
     help: str
     metavar: str | None = None
     completes: Completes = None
@@ -89,7 +89,7 @@ def _store(parameter: Parameter, word: str, values: dict[str, Any]) -> None:
 
 
 def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
-    """The values of a plain command line: whole flags, their values, and arguments. Else None."""
+    """Parses whole flags, their values and arguments. Returns None for anything unusual."""
     declared = list(parameters_of(command))
     values = {parameter.name: parameter.default for parameter in declared}
     options = {

@@ -6,9 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_client import terminal
-from omni_client.answering import Asker
 from omni_client.cli.event_loop import Deadline, StopRequests, listen
 from omni_client.cli.follow import conclude, follow_accepted, left_waiting
+from omni_client.interact.answering import Asker
 from omni_client.render import words
 from omni_client.render.progress import Progress
 from omni_client.render.table import Cell, table

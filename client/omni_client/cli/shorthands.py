@@ -56,7 +56,7 @@ class _Line(Struct):
     options: list[list[str]] = []
     """The words of each option as they were typed."""
     values: dict[str, str] = {}
-    """By flag. One that takes no value has an empty one."""
+    """Maps each flag to its value, which is empty for a flag that takes none."""
     arguments: list[str] = []
 
     def has(self, *flags: str) -> bool:
@@ -102,7 +102,7 @@ def _no_command(words: list[str]) -> OmniError:
 
 
 def _flags(command: parameters.Command) -> dict[str, bool]:
-    """Whether each flag of the command takes a value."""
+    """Maps each flag of the command to whether it takes a value."""
     return {
         flag: parameter.value_type is not bool
         for parameter in parameters.parameters_of(command)
@@ -154,7 +154,7 @@ def _from_options(words: list[str], is_piped: bool) -> list[str]:
         raise _no_command(arguments)
     if is_piped or line.values.keys() - {*_flags(attach.run), *_RESUME, *_OWN_FLAGS}:
         return ["send", *options]
-    # Settings shape a new session, and the current one would refuse those that differ.
+    # Settings imply a new session, because the current one would refuse any that differ.
     has_settings = line.values.keys() - {"--trust"}
     return ["attach", *options, *(["--new"] if has_settings and not names_session else [])]
 

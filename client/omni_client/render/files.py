@@ -1,4 +1,4 @@
-"""Changes to files."""
+"""Shows changes to files, and asks before they are made."""
 
 from omni_client import terminal
 from omni_client.render.words import counted
@@ -34,8 +34,8 @@ def preview(report: FileReport) -> None:
         terminal.notice("Commits are neither undone nor copied: these changes will be uncommitted.")
 
 
-def tell_news(done: FileReport | None, planned: FileReport | None) -> None:
-    """The files may have changed while the user was being asked."""
+def show_new_notices(done: FileReport | None, planned: FileReport | None) -> None:
+    """Shows the notices that are new since the preview, as files may have changed meanwhile."""
     if done and planned:
         terminal.notice(*(notice for notice in done.notices if notice not in planned.notices))
 

@@ -29,7 +29,7 @@ _OUTCOMES = {
 
 @contextmanager
 def progress() -> Iterator[Callable[[Event], None]]:
-    """One line that is rewritten on a terminal, and an occasional one elsewhere."""
+    """Shows progress on one line that is rewritten or, without a terminal, now and then."""
     next_line = 0.0
 
     def show(event: Event) -> None:

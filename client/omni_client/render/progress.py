@@ -47,7 +47,7 @@ class Progress:
         err.line(text, style)
 
     def make_room(self) -> None:
-        """For a line on standard error. A reply that goes to a pipe is not in its way."""
+        """Ends the open line before one goes to standard error, unless it is in a pipe."""
         if self._open_line is err or out.is_terminal:
             self.end_line()
 

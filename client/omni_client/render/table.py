@@ -1,4 +1,4 @@
-"""Aligned columns."""
+"""Lays out rows in aligned columns."""
 
 from collections.abc import Sequence
 

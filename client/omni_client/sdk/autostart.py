@@ -1,4 +1,4 @@
-"""Finding the daemon, and starting it."""
+"""Finds the daemon, and starts it."""
 
 import fcntl
 import os
@@ -50,7 +50,7 @@ def wait_for_exit(pid: int) -> None:
 
 
 def reach_daemon(dial: Callable[[], T | None]) -> T | None:
-    """None if no daemon runs. One that has lost its socket is asked for another."""
+    """Returns None if no daemon runs. One whose socket was deleted is asked for a new one."""
     for _ in _patiently("The daemon does not answer."):
         if daemon := dial():
             return daemon

@@ -24,8 +24,8 @@ from omni_protocol.requests.trust import Trust
 T = TypeVar("T")
 
 _LONGEST_SOCKET_PATH = 100
-# How often a silent daemon is looked at, and how long it may take to answer a hello.
-_LOOK_SECONDS, _HELLO_SECONDS = 2, 60
+# How often to check whether a silent daemon is suspended, and the timeout of a hello.
+_POLL_SECONDS, _HELLO_SECONDS = 2, 60
 
 
 class Unresponsive(OmniError):
@@ -45,9 +45,9 @@ class Connection:
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         self.cursor: str | None = None
-        """Of the last event that `next_event` returned."""
+        """This is the cursor of the last event that `next_event` returned."""
         self.asks_to_trust = False
-        """Whether a folder that needs trust is put to the person at this terminal."""
+        """Whether to ask the person at this terminal when a folder needs their trust."""
         self._buffer = LineBuffer()
         self._events: deque[Frame] = deque()
         self._last_id = 0
@@ -94,7 +94,7 @@ class Connection:
                 return result
 
     def next_event(self, timeout: float | None = None, also: Sequence[int] = ()) -> Event | None:
-        """None if nothing came in time, or if one of the descriptors in `also` is readable."""
+        """Returns None on a timeout, or if one of the descriptors in `also` is readable."""
         while True:
             frame = self._events.popleft() if self._events else self._buffered_frame()
             if frame is None:
@@ -110,8 +110,8 @@ class Connection:
         while True:
             left = max(0, deadline - time.monotonic())
             descriptors = [self.socket.fileno(), *also]
-            ready = select.select(descriptors, [], [], min(left, _LOOK_SECONDS))[0]
-            if ready or left <= _LOOK_SECONDS:
+            ready = select.select(descriptors, [], [], min(left, _POLL_SECONDS))[0]
+            if ready or left <= _POLL_SECONDS:
                 return ready == descriptors[:1]
             _require_not_suspended()
 
@@ -156,7 +156,7 @@ def _require_not_suspended() -> None:
 
 
 def dial() -> Connection | None:
-    """None if no daemon listens."""
+    """Connects to the daemon's socket. Returns None if no daemon listens."""
     path = os.environ.get("OMNI_SOCKET") or paths.socket_file()
     connected = socket.socket(socket.AF_UNIX)
     try:
@@ -175,7 +175,7 @@ def dial() -> Connection | None:
 
 
 def terminal_id() -> str:
-    """The same for all commands of one terminal or script, and for no other."""
+    """Returns an id that all commands of one terminal or script share."""
     leader = os.getsid(0)
     if leader == os.getpid():
         leader = os.getppid()  # A program started each command in a session of its own.
@@ -213,7 +213,7 @@ def greet(daemon: Connection, client: str = "cli") -> Greeting:
 
 
 def greet_unless_stopping(daemon: Connection, client: str = "cli") -> Greeting | None:
-    """None, once it has gone, for a daemon that was on its way out."""
+    """Says hello. If the daemon is stopping, waits until it has exited and returns None."""
     try:
         return greet(daemon, client)
     except OmniError as error:

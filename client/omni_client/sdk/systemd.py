@@ -22,7 +22,7 @@ def folder() -> str:
 
 
 def _quoted(words: Sequence[str]) -> str:
-    """As systemd.syntax(7) and systemd.unit(5) want them."""
+    """Quotes words as systemd.syntax(7) and systemd.unit(5) require."""
     escaped = (re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%") for word in words)
     return " ".join(f'"{word}"' for word in escaped)
 
@@ -57,14 +57,14 @@ def _lines(path: str) -> list[str]:
 
 
 def are_installed() -> bool:
-    """For this store. With another OMNI_HOME, the client starts a daemon by itself."""
+    """Whether units exist for this store. With another OMNI_HOME the client starts the daemon."""
     home = os.path.expanduser("~")
     lines = _lines(os.path.join(folder(), SOCKET))
     return _listen_line() in [line.replace("=%h/", f"={home}/") for line in lines]
 
 
 def start_another(command: Sequence[str]) -> bool:
-    """Whether they were installed for a program other than `command`."""
+    """Whether the units start a program other than `command`."""
     lines = _lines(os.path.join(folder(), SERVICE))
     return any(line.startswith("ExecStart=:") and line != _start_line(command) for line in lines)
 

@@ -26,4 +26,5 @@ def names() -> list[str]:
 def find(name: str) -> ModuleType | None:
     if name not in names():
         return None
-    return import_module(f"{__name__}.{name.replace('-', '_')}{'_' * keyword.iskeyword(name)}")
+    module = f"{name}_" if keyword.iskeyword(name) else name.replace("-", "_")
+    return import_module(f"{__name__}.{module}")

@@ -12,7 +12,7 @@ def run(*, settings: SettingsOptions, trust: Trust = False) -> None:
     """Be an editor's agent, over the Agent Client Protocol.
 
     The editor starts this itself, and reaches the same sessions as terminals.
-    The options shape the sessions that it creates.
+    The options apply to the sessions that it creates.
 
     Examples:
       omni acp

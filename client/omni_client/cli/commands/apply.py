@@ -4,7 +4,7 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Which, Yes
 from omni_client.cli.parameters import Option
-from omni_client.render.files import confirm_changes, list_losses, preview, tell_news
+from omni_client.render.files import confirm_changes, list_losses, preview, show_new_notices
 from omni_client.render.words import counted
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
@@ -19,10 +19,10 @@ def run(
     which: Which,
     *,
     replace: Annotated[
-        bool, Option("--replace", "First take back what the turns that it replaces changed.")
+        bool, Option("--replace", "First reverse the file changes of the turns that you reran.")
     ] = False,
     remove_others: Annotated[
-        bool, Option("--remove-others", "Delete the other attempts, and set their work aside.")
+        bool, Option("--remove-others", "Delete the other attempts, and save their changed files.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Only show which files would change.")] = False,
     yes: Yes = False,
@@ -48,7 +48,7 @@ def run(
     else:
         session, size = applied.session, counted(len(applied.files.changes), "file")
         terminal.out.line(f"Applied {session.id} ({size}). It is now current, in {session.cwd}.")
-    tell_news(applied.files, planned.files)
+    show_new_notices(applied.files, planned.files)
     terminal.notice(*applied.notices)
     if applied.others:
         _offer_removal(daemon, applied.others, remove_others, may_ask=not yes)

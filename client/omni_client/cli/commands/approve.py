@@ -1,10 +1,10 @@
 from typing import Annotated
 
 from omni_client import terminal
-from omni_client.answering import chosen
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Trust
 from omni_client.cli.parameters import Argument, Option
+from omni_client.interact.answering import chosen
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.inbox import Decide, ListInbox
 from omni_protocol.settings import Answer

@@ -1,9 +1,10 @@
 from typing import Annotated
 
-from omni_client import inputs, terminal
+from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, SessionOption, Trust, session_and_rest
 from omni_client.cli.parameters import Argument
+from omni_client.interact import inputs
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.ask import Ask
@@ -21,7 +22,7 @@ def run(
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Ask an aside: answered from the context, read-only, and never part of it.
+    """Ask a side question. A read-only copy answers, and the context does not change.
 
     It works while a turn runs.
 

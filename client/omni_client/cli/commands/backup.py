@@ -9,7 +9,7 @@ from omni_protocol.requests.backup import BackUp
 GROUP = commands.SET_UP
 
 
-def run(file: Annotated[str, Argument("FILE", "A new file, for your eyes only.")]) -> None:
+def run(file: Annotated[str, Argument("FILE", "A new file, readable only by you.")]) -> None:
     """Copy the store, with every session in it, while turns go on.
 
     The copy is checked for damage before it gets its name. To restore it, run `omni daemon stop`,

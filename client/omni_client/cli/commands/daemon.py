@@ -55,7 +55,7 @@ def _run_here() -> None:
 
 
 def _running() -> Connection | None:
-    """The lock is looked at first, because a knock at systemd's socket would start one."""
+    """Checks the lock first, because connecting to systemd's socket would start a daemon."""
     if (
         not os.environ.get("OMNI_SOCKET")
         and systemd.are_installed()
@@ -67,7 +67,7 @@ def _running() -> Connection | None:
 
 
 def _stop(if_idle: bool) -> bool:
-    """Returns once the store is free. False if no daemon was running."""
+    """Waits until the store is unlocked. Returns False if no daemon was running."""
     if (daemon := _running()) is None:
         return False
     pid = autostart.lock_holder()

@@ -30,7 +30,7 @@ def run(
     session = daemon.call(GetSession(session=which.reference, strict=is_change or send)).id
     text = "" if clear else daemon.call(GetDraft(session=session)) if new_text is None else new_text
     if is_change:
-        from omni_client import editor
+        from omni_client.interact import editor
 
         with editor.keeping_on_failure() as written:
             if edit:

@@ -5,7 +5,7 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Trust, Which
 from omni_client.cli.parameters import Option
-from omni_client.plan_editor import describe, edit_history
+from omni_client.interact.plan_editor import describe, edit_history
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import Target
@@ -54,7 +54,7 @@ def run(
         terminal.page(
             "".join(
                 terminal.out.text(line) + "\n"
-                for line in [*applied.changes, describe(applied, True)]
+                for line in [*applied.changes, describe(applied, dry_run=True)]
             )
         )
     else:

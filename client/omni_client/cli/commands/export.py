@@ -23,7 +23,7 @@ def run(
         Format | None, Option("--format", "The default is omni, or markdown for -o FILE.md.")
     ] = None,
     output: Annotated[
-        str | None, Option("-o --output", "Write this file, for your eyes only.", "FILE")
+        str | None, Option("-o --output", "Write this file, readable only by you.", "FILE")
     ] = None,
     revisions: Annotated[
         bool, Option("--revisions", "Add what was dropped or edited, the draft and the queue.")

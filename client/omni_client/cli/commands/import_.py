@@ -26,7 +26,7 @@ def run(
     ] = None,
     *,
     last: Annotated[
-        bool, Option("--last", "The engines' newest session in this directory.")
+        bool, Option("--last", "The newest session that any engine has for this directory.")
     ] = False,
     every: Annotated[bool, Option("--all", "Every session in the engines' folders.")] = False,
     again: Annotated[
@@ -68,7 +68,7 @@ def run(
 
 
 def _readable(name: str, stack: ExitStack) -> str:
-    """A name under which the daemon finds what this process would. A pipe gets a file."""
+    """Returns a path at which the daemon can read the same data. A pipe is copied to a file."""
     is_private = name == "-" or name.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/"))
     with suppress(OSError):
         is_private = is_private or stat.S_ISFIFO(os.stat(name).st_mode)

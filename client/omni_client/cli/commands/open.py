@@ -50,7 +50,7 @@ def run(
 
 
 def _run_interface(lent: Lent, lock: int) -> int:
-    """It inherits the lock, so that the daemon leaves its file alone even if we are killed."""
+    """The engine inherits the lock, so the daemon leaves its file alone even if omni dies."""
     for number in (signal.SIGINT, signal.SIGQUIT):  # These keys are the interface's.
         signal.signal(number, lambda *_: None)
     try:

@@ -8,5 +8,5 @@ GROUP = commands.SESSIONS
 
 
 def run(which: Which, *, as_json: Json = False) -> None:
-    """Hold a session: a running turn finishes, and whatever is sent then queues."""
+    """Pause a session: a running turn finishes, and whatever is sent then queues."""
     announce(connect().call(Pause(session=which.reference)), as_json)

@@ -58,7 +58,7 @@ def run(
 
 
 def _edit(daemon: Connection, session: str, queue: list[Queued]) -> list[Queued]:
-    from omni_client import editor
+    from omni_client.interact import editor
 
     with editor.keeping_on_failure() as written:
         texts = {}

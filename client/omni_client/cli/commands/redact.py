@@ -1,9 +1,10 @@
 import sys
 from collections.abc import Mapping
 
-from omni_client import inputs, terminal
+from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Yes
+from omni_client.interact import inputs
 from omni_client.sdk.connection import connect
 from omni_client.terminal import Screen, err, out, visible
 from omni_protocol.decoding import decode_text
@@ -59,7 +60,7 @@ def _ask_hidden() -> str:
 
 
 def _counts(places: Mapping[str, int]) -> str:
-    return ", ".join(name + f" ({count:,})" * (count > 1) for name, count in places.items())
+    return ", ".join(f"{name} ({count:,})" if count > 1 else name for name, count in places.items())
 
 
 def _show(found: Redacted) -> None:

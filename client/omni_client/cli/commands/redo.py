@@ -4,7 +4,7 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Which, Yes
 from omni_client.cli.parameters import Option
-from omni_client.render.files import confirm_changes, tell_news
+from omni_client.render.files import confirm_changes, show_new_notices
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.undo import Redo
 
@@ -18,7 +18,7 @@ def run(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Take back the last undo. If that took files back, they return too."""
+    """Take back the last undo. If the undo restored files, redo changes them back."""
     daemon = connect()
     planned = daemon.call(Redo(session=which.reference, files=not no_files, dry_run=True))
     if planned.files:
@@ -31,4 +31,4 @@ def run(
         terminal.print_json(stepped)
     else:
         terminal.out.line(f"Redid {stepped.summary}.")
-    tell_news(stepped.files, planned.files)
+    show_new_notices(stepped.files, planned.files)

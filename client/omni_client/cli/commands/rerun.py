@@ -52,8 +52,9 @@ def run(
 
     At one of your messages, TEXT takes its place. At a reply, TEXT follows it.
     Without TEXT the editor opens; leaving it empty or unchanged cancels.
-    The fork shares the directory as it is. With --worktree or --files, and in
-    each of several attempts, it gets the files as they were at that message.
+    By default the fork works in the source's directory, with the files as they
+    are now. With --worktree or --files, and in each of several attempts, it
+    gets the files as they were at that message.
     Agents: rerun only when your user asks. It waits for their approval (exit status 3).
 
     Examples:
@@ -103,7 +104,7 @@ def run(
     if text is not None or no_edit:
         return rerun(anchor, text)
 
-    from omni_client import editor
+    from omni_client.interact import editor
 
     shares_files = not (is_race or worktree or files)
     if not is_race and not shares_files:

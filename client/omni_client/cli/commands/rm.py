@@ -28,7 +28,8 @@ def run(
 ) -> None:
     """Delete sessions for good. Their forks keep the history that they share.
 
-    Its snapshots and its worktree go with it. If a file or a commit is only there, rm refuses.
+    Its snapshots and its worktree go with it. If the worktree has the only copy of a file or
+    a commit, rm refuses.
     """
     if force and keep_worktree:
         raise OmniError("usage", "--force and --keep-worktree exclude each other.", "Give one.")

@@ -16,7 +16,7 @@ GROUP = commands.READ
 
 
 def run(
-    words: Annotated[list[str], Argument("QUERY", "Text, in any case. It has no special signs.")],
+    words: Annotated[list[str], Argument("QUERY", "A literal string. Case does not matter.")],
     *,
     session: Annotated[
         str | None, Option("-s --session", "Only in this session.", "SESSION", "session")
@@ -62,7 +62,7 @@ def _lines(hits: list[Hit]) -> str:
     for hit in hits:
         if out.is_terminal and hit.session != previous:
             title = clipped(visible(hit.title or "untitled"), out.size.columns)
-            lines.append("\n" * bool(lines) + out.text(title, "bold"))
+            lines.append(("\n" if lines else "") + out.text(title, "bold"))
         previous = hit.session
         place = f"{hit.session} {hit.index:<{digits}}"
         about = f"  {hit.role:<9} {age(hit.time):>4}  "

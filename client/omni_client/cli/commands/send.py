@@ -1,7 +1,7 @@
 import os
 from typing import Annotated
 
-from omni_client import inputs, terminal
+from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.follow import conclude, follow
 from omni_client.cli.options import (
@@ -16,6 +16,7 @@ from omni_client.cli.options import (
     session_and_rest,
 )
 from omni_client.cli.parameters import Argument, Option
+from omni_client.interact import inputs
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.ls import IsSession

@@ -4,7 +4,7 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Which, Yes
 from omni_client.cli.parameters import Option
-from omni_client.render.files import confirm_changes, tell_news
+from omni_client.render.files import confirm_changes, show_new_notices
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.undo import Undo
 
@@ -40,5 +40,5 @@ def run(
         )
     else:
         terminal.out.line(f"Went {stepped.summary}.")
-    tell_news(stepped.files, preview)
+    show_new_notices(stepped.files, preview)
     terminal.notice(*stepped.notices)

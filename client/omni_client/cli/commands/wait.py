@@ -2,12 +2,12 @@ from itertools import takewhile
 from typing import Annotated
 
 from omni_client import terminal
-from omni_client.answering import Asker
 from omni_client.cli import commands
 from omni_client.cli.event_loop import Deadline, listen
 from omni_client.cli.follow import conclude, left_waiting
 from omni_client.cli.options import Json, Which
 from omni_client.cli.parameters import Option
+from omni_client.interact.answering import Asker
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol import events

@@ -1,6 +1,7 @@
 """The client's side of edit-history: the plan, then each text, then one atomic change."""
 
-from omni_client import editor, inputs, terminal
+from omni_client import terminal
+from omni_client.interact import editor, inputs
 from omni_client.sdk.connection import Connection
 from omni_protocol.requests.edit_history import (
     Applied,
@@ -22,7 +23,7 @@ def edit_history(
     fork: bool = False,
     dry_run: bool = False,
 ) -> Applied | None:
-    """None if the user cancelled."""
+    """Lets the user edit the plan, and applies it. Returns None if they cancel."""
     with editor.keeping_on_failure() as written:
         if plan_file is not None:
             plan = inputs.text_file(plan_file)
@@ -57,8 +58,8 @@ def edit_history(
         )
 
 
-def describe(applied: Applied, dry_run: bool = False) -> str:
-    """One line: what changed, the tokens before and after, and how to undo it."""
+def describe(applied: Applied, *, dry_run: bool = False) -> str:
+    """Says in one line what changed, the tokens before and after, and how to undo it."""
     if not applied.changed:
         return "Nothing changed."
     sizes = f"~{applied.tokens_before:,} → ~{applied.tokens_after:,} tokens"

@@ -1,4 +1,4 @@
-"""Turning what a person types into the answer to a permission request or a question."""
+"""Turns what a person types into the answer to a permission request or a question."""
 
 import os
 import select
@@ -18,7 +18,7 @@ from omni_protocol.views import InboxItem
 
 
 def chosen(question: Question, typed: str) -> str:
-    """A number picks that option."""
+    """Returns the option with the number that was typed, or else the text itself."""
     numbered = {str(number): option for number, option in enumerate(question.options, 1)}
     return numbered.get(typed.strip(), typed)
 
@@ -56,7 +56,7 @@ class Dialogue:
 
 
 class Asker:
-    """Puts a turn's requests to the person at this terminal, one at a time."""
+    """Asks the person at this terminal a turn's requests, one at a time."""
 
     def __init__(self, daemon: Connection, progress: Progress) -> None:
         self._daemon, self._progress = daemon, progress
@@ -68,7 +68,7 @@ class Asker:
         return [self._keys.fileno()] if self._keys and self._waiting else []
 
     def add(self, item: InboxItem) -> bool:
-        """False if there is no terminal to ask in."""
+        """Queues the request. Returns False if there is no terminal to ask in."""
         self._keys = self._keys or terminal.keyboard()
         if self._keys:
             self._waiting.append(Dialogue(item))

@@ -13,7 +13,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text
 
 _PATIENCE_SECONDS = 1
-# By content, because a provider refuses an image whose stated type is wrong.
+# Types are detected by content, because a provider refuses an image whose stated type is wrong.
 _MEDIA_TYPES = (
     (0, b"\x89PNG\r\n\x1a\n", "image/png"),
     (0, b"\xff\xd8\xff", "image/jpeg"),

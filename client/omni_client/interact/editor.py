@@ -33,7 +33,7 @@ def _run_editor(path: str) -> None:
             with suppress(OSError):
                 keys = screen = os.open("/dev/tty", os.O_RDWR)
                 stack.callback(os.close, screen)
-        with suppress(ValueError):  # Only the main thread has signals to pass over.
+        with suppress(ValueError):  # Only the main thread can set signal handlers.
             stack.callback(
                 signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, lambda *_: None)
             )

@@ -1,0 +1,1 @@
+"""Input from the user that commands and the chat share: answers, files and their editor."""
