@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from omni_daemon.mock_model import ModelServer
 from omni_protocol.settings import Settings
 from tests.support import shell_agent
 from tests.support.attempts import ALL
 from tests.support.control import converse
 from tests.support.engines import seal
 from tests.support.erasing import fork_of
+from tests.support.model import ControlledModel
 from tests.support.omni import running_omni
 from tests.support.repository import Repository
 
@@ -53,7 +53,7 @@ def example():
 
     They share it, because starting a daemon takes longer than such a test does.
     """
-    with ModelServer() as model, seal(model.url) as place, running_omni(place, model) as omni:
+    with ControlledModel() as model, seal(model.url) as place, running_omni(place, model) as omni:
         prompts = ("Write a parser.", "Add tests for it.")
         source = converse(omni, *prompts, settings=Settings(name="parser"))
         fork_of(omni, source, 2, "Document it.")
