@@ -324,7 +324,7 @@ def test_cancelling_a_forks_turn_withdraws_its_permission_request(omni, claude_e
 
 
 def acpx(omni, *words):
-    """The updates that it heard. Each message in either direction is validated."""
+    """Runs acpx and returns its updates. Each message in either direction is validated."""
     command = ["acpx", "--agent", "omni acp", "--format", "json", "--json-strict", *words]
     done = subprocess.run(
         command,

@@ -26,26 +26,26 @@ from tests.support.talk import AGENTS, Talk
 
 WITH_HISTORY = [*AGENTS, "chat"]
 SLOW_TO_START = ["gemini", "acp"]
-"""They skip the steps that differ from another only in the context that omni derives."""
+"""These engines skip the steps that test only omni's own part, the deriving of the context."""
 OPENCODE = 'command = ["opencode", "acp"]'
 
 
 @pytest.fixture(autouse=True)
 def careful_opencode(sealed):
-    """`ask` leaves it to an engine's own rules, and by default opencode's allow everything."""
+    """The mode `ask` follows an engine's own rules, and opencode's default is to allow all."""
     path = sealed.home / ".config/opencode/opencode.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"permission": {"bash": "ask"}}))
 
 
 def asking_to_run(engine, command):
-    """Codex asks reliably only if its model does: by itself, only about a quick sandbox failure."""
+    """Returns a prompt that leads to a permission request. For Codex, the model must ask."""
     if engine != "codex":
         return f"RUN {command}"
     return f"TOOL exec text((await tools.exec_command({escalation(command)})).output)"
 
 
 def tool_processes(omni, engine):
-    """A command that leaves two sleepers, one in a session of its own. It needs to write."""
+    """Returns a prompt that starts two processes, one detached, and a function to find them."""
     script = "set -e; touch started; setsid sleep 300 & sleep 300"
     (omni.project / "tool.sh").write_text(script)
 

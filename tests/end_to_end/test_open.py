@@ -39,7 +39,7 @@ def skip_first_run_questions(sealed):
 
 
 def holders(folder, word):
-    """The files that hold a word. Of a database, only its rows count."""
+    """Returns the files that hold a word. In a database, only the rows are searched."""
 
     def holds(path):
         if path.suffix != ".sqlite":

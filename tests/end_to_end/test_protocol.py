@@ -30,7 +30,7 @@ def line(method, request_id=1, **params):
 
 
 class Script:
-    """It holds every answer and event to the published schema."""
+    """A raw client, which validates every answer and event against the published schema."""
 
     def __init__(self, omni, greet=True):
         self.socket = socket.socket(socket.AF_UNIX)
@@ -268,7 +268,7 @@ def test_odd_params_and_damaged_lines_never_reach_a_bug(omni, connect):
                 return {chance.choice(words): value(values)}
         return chance.choice(odd.get(described.get("type"), [None]))
 
-    # Slow methods may wait for good, and the rest of these would end the test's own footing.
+    # Slow methods may never answer, and the others would remove what the test needs.
     spared = ("hello", "daemon.stop")
     methods = [name for name, m in METHODS.items() if not m["x-slow"] and name not in spared]
     bugs = {}

@@ -75,9 +75,9 @@ class World:
         self.sessions, self.story, self.objects = [], [], {}
         self.deleted_by_agents = set()
         self.copied = set()
-        """What omni copied into new worktrees."""
+        """This is what omni copied into new worktrees."""
         self.taken_away = set()
-        """What omni has left nowhere but in snapshots."""
+        """This is what omni has left only in snapshots."""
 
     # What exists
 
@@ -96,7 +96,7 @@ class World:
         return set().union(*(self.objects[name] for name in names))
 
     def in_folder(self, top):
-        """The lines of its files, and the lines and commits that its repositories still hold."""
+        """Returns the lines of its files, and the lines and commits that git still holds."""
         found = set()
         for folder, subfolders, files in os.walk(top):
             if ".git" in subfolders:
@@ -108,7 +108,7 @@ class World:
         return found
 
     def in_files(self, top):
-        """Those that git would list."""
+        """Returns the lines of the files that git would list."""
         names = self.repo.at(top).git("ls-files", "--cached", "--others", "--exclude-standard")
         files = (Path(top, name) for name in names.split())
         return set().union(*(lines_in(file.read_bytes()) for file in files if file.is_file()))
@@ -118,7 +118,7 @@ class World:
         return set().union(*map(self.in_folder, places))
 
     def in_snapshots(self):
-        """Only those that the store refers to, since clean-up may take the others at any time."""
+        """Reads only the snapshots that the store refers to, as clean-up may take the rest."""
         found = set()
         refs = [f"refs/snapshots/{name}" for name in self.stored(file_effects.wanted)]
         for archive in self.omni.home.glob("snapshots/*"):

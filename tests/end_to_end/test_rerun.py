@@ -4,6 +4,7 @@ import signal
 
 from inline_snapshot import snapshot
 
+from tests.support.attempts import ALL, GIT
 from tests.support.omni import eventually
 from tests.support.output import output_of
 from tests.support.repository import Repository
@@ -126,3 +127,25 @@ error: Session session1 has no message 9: its messages are 0 to 3.
 hint: `omni show session1` lists them.
 --- exit 1
 """)
+
+
+def test_rerun_takes_the_files_back_to_a_message_only_when_asked(omni, repo):
+    omni("send", *ALL, f"RUN echo one > one && git add one && {GIT} commit -qm work")
+    source, second = omni.transcript().session.id, repo.files()
+    omni("send", "RUN echo two > one THEN RUN echo two > two")
+    third = repo.files()
+    repo.git("gc", "--prune=now")
+    assert "between two tool calls" in omni.fails("rerun", source, "6", "x", "--files", "--yes")
+    shared = omni.run("rerun", source, "4", "x", "-e", "chat").stderr
+    assert "Files have changed since message 4" in shared
+    assert repo.files() == third
+    assert "have changed" not in omni.run("rerun", source, "-1", "x", "-e", "chat").stderr
+
+    repo.write({"mine": "mine"})
+    omni("rerun", source, "4", "RUN echo fork > fork", "--files", "--yes")
+    assert repo.files().keys() == {*second, "mine", "fork"}
+    assert repo.read("one") == "one\n"
+    # The first fork's work is no edit of the user's, so it goes too.
+    omni("rerun", source, "-1", "x", "-e", "chat", "--files", "--yes")
+    repo.write({"mine": None})
+    assert repo.files() == third

@@ -15,7 +15,7 @@ from tests.support.repository import Repository
 
 @pytest.fixture
 def hold_git(omni):
-    """Makes one git command wait while a file exists. Returns that, and one that shows it waits."""
+    """Makes a git command wait while the file `gate` exists. It touches `waiting` meanwhile."""
 
     def hold(command):
         gate, waiting = omni.sealed.root / "gate", omni.sealed.root / "waiting"

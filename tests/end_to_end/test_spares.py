@@ -22,7 +22,7 @@ INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.m
 
 
 class Engines:
-    """Each is named by the process id of its keeper."""
+    """Tracks the daemon's engines, each by the process id of its keeper."""
 
     def __init__(self, omni):
         self.omni, self.known = omni, set()
@@ -37,7 +37,7 @@ class Engines:
         return new
 
     def serving(self, talk):
-        """The one in which the session runs its tools."""
+        """Returns the engine in which the session runs its tools."""
         talk.say(f"RUN sh {self.omni.sealed.root}/lineage.sh")
         return self.alive() & set(map(int, (self.omni.sealed.root / "lineage").read_text().split()))
 
@@ -61,7 +61,7 @@ def start_afresh(talk, engine, text):
 
 
 def with_blank_spare(omni, engines, engine):
-    """A session of one turn, and the spare that followed it."""
+    """Returns a session of one turn, and the spare that was started after it."""
     talk = Talk(omni, engine, permissions="all")
     talk.say("alfa")
     engines.known |= engines.serving(talk)
@@ -124,7 +124,7 @@ def test_gemini_gets_no_blank_spare_if_that_would_start_a_server(sealed):
 
 
 def wait_until_parked(keepers):
-    """Until the engine has used the processor, and then none for fifty looks in a row."""
+    """Waits until the engine has used the processor and then is idle for fifty polls."""
     (keeper,), seen = map(psutil.Process, keepers), []
 
     def is_quiet():

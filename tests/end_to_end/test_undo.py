@@ -59,10 +59,9 @@ def test_undo_merges_around_the_users_later_edits_and_refuses_a_conflict(omni, q
     assert "line 1\n" in repo.read("a.txt") and "user\n" in repo.read("a.txt")
 
 
-def test_several_turns_a_commit_and_a_gc(omni, repo):
+def test_undo_goes_back_over_several_turns_a_commit_and_a_gc(omni, repo):
     first = repo.files()
     omni("send", *ALL, f"RUN echo one > one && git add one && {GIT} commit -qm work")
-    source, second = omni.transcript().session.id, repo.files()
     omni("send", "RUN echo two > one THEN RUN echo two > two")
     third, head = repo.files(), repo.git("rev-parse", "HEAD")
     repo.git("gc", "--prune=now")
@@ -74,21 +73,6 @@ def test_several_turns_a_commit_and_a_gc(omni, repo):
     assert repo.files() == first
     assert repo.git("rev-parse", "HEAD") == head
     omni("undo", "--files", "--yes")
-    assert repo.files() == third
-
-    assert "between two tool calls" in omni.fails("rerun", source, "6", "x", "--files", "--yes")
-    shared = omni.run("rerun", source, "4", "x", "-e", "chat").stderr
-    assert "Files have changed since message 4" in shared
-    assert repo.files() == third
-    assert "have changed" not in omni.run("rerun", source, "-1", "x", "-e", "chat").stderr
-
-    repo.write({"mine": "mine"})
-    omni("rerun", source, "4", "RUN echo fork > fork", "--files", "--yes")
-    assert repo.files().keys() == {*second, "mine", "fork"}
-    assert repo.read("one") == "one\n"
-    # The first fork's work is no edit of the user's, so it goes too.
-    omni("rerun", source, "-1", "x", "-e", "chat", "--files", "--yes")
-    repo.write({"mine": None})
     assert repo.files() == third
 
 

@@ -7,8 +7,7 @@ from tests.support.attempts import ALL, COMMIT, attempt, place_of, worktree_coun
 from tests.support.omni import eventually
 
 
-def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
-    repo.write({".env": "KEY=1"})
+def test_a_failed_preparation_leaves_no_worktree(omni, repo):
     subfolder = {"cwd": repo.root / "src"}
     source = omni.json("send", "-e", "chat", "hello", **subfolder)["session"]
     omni.configure(tables='[files]\nprepare_worktree = ["sh", "-c", "echo no way >&2; exit 4"]')
@@ -17,6 +16,10 @@ def test_a_worktree_is_prepared_and_keeps_what_only_it_has(omni, repo):
     assert worktree_count(repo) == 0
     assert len(omni.json("ls")) == 1
 
+
+def test_a_prepared_worktree_stays_only_while_it_has_work_of_its_own(omni, repo):
+    repo.write({".env": "KEY=1"})
+    source = omni.json("send", "-e", "chat", "hello", cwd=repo.root / "src")["session"]
     prepare = json.dumps(["sh", "-c", 'cp "$OMNI_ORIGIN/.env" . && touch prepared'])
     omni.configure(tables=f"[files]\nprepare_worktree = {prepare}")
     idle = omni.json("rerun", source, "0", "x", "--worktree")["session"]

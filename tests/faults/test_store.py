@@ -14,7 +14,7 @@ _PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
 
 
 def obey_file_modes():
-    """Even as root. For anyone else it fails, and is not needed."""
+    """Makes root obey file modes. For other users the call fails, and is not needed."""
     ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, 0, 0, 0)
 
 

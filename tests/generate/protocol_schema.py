@@ -39,7 +39,7 @@ def requests():
 
 
 def _field_docs(shape):
-    """Python keeps no string that follows a field, so they come from the source."""
+    """Reads the fields' docstrings from the source, because Python does not keep them."""
     docs = {}
     for owner in reversed([base for base in shape.__mro__ if base in _structs()]):
         for field, after in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):

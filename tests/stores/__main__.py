@@ -18,7 +18,7 @@ from tests.support.transcripts import ClaudeFile
 
 
 def fill(omni):
-    """Something in every table that outlasts a turn."""
+    """Puts something in every table that outlasts a turn."""
     Repository(omni.project, omni.sealed.home).init({"a.txt": "one\n"})
     (picture := omni.sealed.root / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     omni("send", "--name", "chat", "-a", picture, "one 数据")
@@ -57,7 +57,7 @@ def main():
         found = json.dumps(contents(omni.connect()), indent=1, ensure_ascii=False)
         omni("backup", copy := sealed.root / "copy.db")
         apsw.Connection(str(copy)).execute("VACUUM INTO ?", (str(small := sealed.root / "small"),))
-        # Of the same length, so that the store stays valid.
+        # The replacement has the same length, so that the store stays valid.
         root = re.compile(re.escape(bytes(sealed.root)).replace(b"/", b"[/-]"))
         neutral = b"/example".ljust(len(bytes(sealed.root)), b"_")
         for suffix, data in (".db", small.read_bytes()), (".json", f"{found}\n".encode()):

@@ -10,7 +10,7 @@ from tests.stores import FOLDER, contents
 
 
 def as_far_as(then, now):
-    """`now` without the fields that later releases added."""
+    """Returns `now` without the fields that later releases added."""
     if isinstance(then, dict) and isinstance(now, dict):
         return {key: as_far_as(then[key], now[key]) for key in then if key in now}
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):

@@ -4,16 +4,12 @@ import re
 from pathlib import Path
 
 ALL = ("--permissions", "all")
-
-
 GIT = "git -c user.name=Agent -c user.email=agent@example.com -c protocol.file.allow=always"
-
-
 COMMIT = f"{GIT} commit -q --allow-empty -m work"
 
 
 def attempt(omni, repo, command):
-    """A session that has run the command in a worktree, and that worktree."""
+    """Runs the command in a fork with a worktree. Returns the fork and the worktree."""
     session = omni.json("send", "--new", *ALL, "hello")["session"]
     fork = omni.json("rerun", session, "0", f"RUN {command}", "--worktree")["session"]
     return fork, repo.at(omni.transcript(fork).session.cwd)

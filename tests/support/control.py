@@ -34,7 +34,7 @@ class Http:
         self.token = self.token_file.read_text()
 
     def open(self, method, path, body=None, headers=None):
-        """The response, unread. A header that is None is left out."""
+        """Returns the response without reading it. A header that is None is left out."""
         headers = {"Authorization": f"Bearer {self.token}", "Connection": "close"} | (headers or {})
         connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
         body = json.dumps(body) if isinstance(body, dict) else body
@@ -51,7 +51,7 @@ class Http:
         return self("POST", f"/session/{session}/rerun-from-message", body, **options)
 
     def ask(self, *rerun, **options):
-        """The id of a rerun that now waits."""
+        """Asks for a rerun, and returns the id under which it waits for approval."""
         reply = self.rerun(*rerun, **options)
         assert (reply.status, reply.body.get("status")) == (202, "pending"), reply
         return reply.body["approvalId"]
@@ -61,7 +61,7 @@ class Http:
 
 
 def converse(omni, *texts, session=None, **fields):
-    """Has the turns, in a new session unless one is given, and returns its id."""
+    """Sends each text, to a new session unless one is given, and returns the session's id."""
     daemon = omni.connect()
     for text in texts:
         request = Send(text=text, session=session, new=session is None, follow=True, **fields)
@@ -71,7 +71,7 @@ def converse(omni, *texts, session=None, **fields):
 
 
 def hang(omni):
-    """A connection that follows a turn which goes on until the model is released."""
+    """Starts a turn that lasts until `model.release()`. Returns its follower and its session."""
     daemon = omni.connect()
     session = daemon.call(Send(text="HANG", new=True, follow=True)).session.id
     until(daemon, events.Delta, lambda delta: "w2" in delta.text)

@@ -1,4 +1,4 @@
-"""An editor's end of `omni acp`, which holds all that it hears to the official schema."""
+"""An editor's end of `omni acp`, which validates each message against the official schema."""
 
 import json
 import queue
@@ -21,7 +21,7 @@ def _definitions():
 
 @cache
 def _validator(method, is_answer):
-    """For the method's own definition, since the schema's root accepts nonsense."""
+    """Uses the method's own definition, since the schema's root accepts nonsense."""
     (name,) = (
         (
             name
@@ -54,7 +54,7 @@ class Editor:
         self.process = omni.start("acp", *options, stdin=subprocess.PIPE, encoding="utf-8")
         self.cwd = str(omni.project)
         self.updates = []
-        """Those since the last `prompt` or `load`."""
+        """These are the updates since the last `prompt` or `load`."""
         self._ids, self._methods, self._answers = count(1), {}, {}
         self._requests, self._lines = [], queue.SimpleQueue()
         threading.Thread(target=self._pump, daemon=True).start()
@@ -105,7 +105,7 @@ class Editor:
         return self.answer_to(self.request(method, **params))["error"]
 
     def asked(self, method="session/request_permission"):
-        """The agent's next request or notification, other than an update."""
+        """Returns the agent's next request or notification, other than an update."""
         self.until(lambda: self._requests)
         assert self._requests[0]["method"] == method
         return self._requests.pop(0)
@@ -133,7 +133,7 @@ class Editor:
         return answer["result"]["stopReason"]
 
     def prompt(self, *blocks):
-        """What the agent said in the turn."""
+        """Returns what the agent said in the turn."""
         assert self.stop_reason(self.start(*blocks)) == "end_turn"
         return self.text()
 

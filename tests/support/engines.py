@@ -14,19 +14,19 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 NODE_MODULES = TOOLS / "node_modules"
 WHEELS = TOOLS / "wheels"
-"""All that `pip install --no-index --find-links` needs to build and install omni."""
+"""This has all that `pip install --no-index --find-links` needs to build and install omni."""
 ENGINES = ("claude", "codex", "gemini", "opencode")
 
 
 def pinned(name):
-    """The path of a program in engines.json."""
+    """Returns the path of a program that engines.json pins."""
     if found := shutil.which(name, path=NODE_MODULES / ".bin"):
         return Path(found)
     raise FileNotFoundError(f"{name} is not installed. Run `make setup`.")
 
 
 def nvim():
-    """None without one that is recent enough. `make nvim` looks in the same way."""
+    """Returns a recent enough Neovim, or None. `make nvim` looks in the same way."""
     found = shutil.which("nvim", path=f"{TOOLS}/nvim/bin:{os.environ['PATH']}")
     check = [found, "--clean", "--headless", '+execute "cquit" !has("nvim-0.10")']
     env = {"NVIM_LOG_FILE": os.devnull}
@@ -36,17 +36,17 @@ def nvim():
 @dataclass
 class Sealed:
     root: Path
-    """Short, so that a socket below it has a valid path."""
+    """The path is short, because that of a socket below it has a length limit."""
     home: Path
     project: Path
     bin: Path
-    """First on PATH. Removing an engine's link from it uninstalls that engine."""
+    """This comes first on PATH. Removing an engine's link from it uninstalls that engine."""
     env: dict[str, str]
 
 
 @contextmanager
 def seal(url):
-    """A new home and project whose engines know only the model server at `url`."""
+    """Yields a new home and project whose engines know only the model server at `url`."""
     with tempfile.TemporaryDirectory(prefix="omni-", dir="/tmp", ignore_cleanup_errors=True) as top:
         root = Path(top).resolve()
         home, project, programs = root / "home", root / "project", root / "bin"
@@ -62,7 +62,7 @@ def seal(url):
 
 
 def _system_folders(root):
-    """The system's programs. A folder that holds an engine gives way to links to all the rest."""
+    """Yields the folders of the system's programs, with any installed engine left out."""
     for number, folder in enumerate(map(Path, ["/usr/bin", "/bin"])):
         if not any((folder / name).exists() for name in ENGINES):
             yield folder

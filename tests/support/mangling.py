@@ -20,7 +20,7 @@ def _slots(value):
 
 
 def mangled(line, dice):
-    """With one value removed, replaced by an odd one or by another of its own, or cut in two."""
+    """Returns the line with one value removed or replaced, or cut in two."""
     slots = list(_slots(whole := json.loads(line)))
     if not slots or (roll := dice.random()) < 0.1:
         at = dice.randrange(len(line) - 1)

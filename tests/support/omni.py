@@ -22,11 +22,11 @@ from omni_protocol.views import Transcript
 
 PROGRAM = Path(sys.executable).with_name("omni")
 PATIENCE = 120
-"""Seconds. `doctor --deep` takes about fifty on a crowded machine."""
+"""Tests wait this many seconds at most. `doctor --deep` takes about fifty on a crowded machine."""
 
 
 def eventually(condition, what="the condition"):
-    """The first true value of `condition()`."""
+    """Waits until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -37,13 +37,13 @@ def eventually(condition, what="the condition"):
 def is_alive(pid):
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
-        # It is called a zombie while its other threads still hold its sockets.
+        # A process can be a zombie while its other threads still hold its sockets.
         return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     return False
 
 
 def for_each_below(pid, act):
-    """What `act` returns for each descendant. Engines start helpers, which may end meanwhile."""
+    """Returns the result of `act` for each descendant process that has not ended meanwhile."""
     results = []
     for process in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
@@ -52,7 +52,7 @@ def for_each_below(pid, act):
 
 
 class Omni:
-    """The default engine is `chat`, which needs no process; `acp` is opencode."""
+    """Runs commands. The default engine is `chat`, which needs no process; `acp` is opencode."""
 
     def __init__(self, sealed, model, program=PROGRAM):
         self.sealed, self.model, self.program = sealed, model, program
@@ -102,11 +102,11 @@ class Omni:
         return json.loads(self(*words, "--json", **options))
 
     def fails(self, *words, status=1, **options):
-        """What a command that must fail says."""
+        """Runs a command that must fail, and returns its stderr."""
         return self.run(*words, status=status, **options).stderr
 
     def editor(self, code):
-        """An environment whose editor runs Python `code`, which changes `text` (of `name`)."""
+        """Returns an environment whose editor runs `code` on the `text` of the file `name`."""
         script = (
             "import os, sys; path = sys.argv[1]; name = os.path.basename(path)\n"
             f"text = open(path, newline='', encoding='utf-8').read()\n{code}\n"
@@ -115,7 +115,7 @@ class Omni:
         return {"OMNI_EDITOR": shlex.join([sys.executable, "-c", script])}
 
     def connect(self, **hello):
-        """A connection for protocol requests, which is far quicker than a command."""
+        """Opens a connection for protocol requests, which is far quicker than a command."""
         connected = socket.socket(socket.AF_UNIX)
         if connected.connect_ex(str(self.home / "omni.sock")):
             self("daemon", "start")
@@ -137,7 +137,7 @@ class Omni:
         return self.transcript(*words).session.status
 
     def assert_request_is_context(self, session="."):
-        """After a turn: the model's last request is `omni context` up to its last reply."""
+        """Checks that the model's last request equals `omni context` without its last reply."""
         messages = self.transcript(session, command="context").messages
         assert messages[-1].role == "assistant"
         assert self.model.last.items == flatten(messages[:-1])
@@ -170,7 +170,7 @@ class Omni:
 
 
 def until(daemon, kind, condition=lambda event: True):
-    """The next event of that type, on a connection that has subscribed."""
+    """Returns the next event of that type, on a connection that has subscribed."""
     while True:
         event = daemon.next_event(PATIENCE)
         assert event, f"no {kind.__name__} came"

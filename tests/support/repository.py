@@ -61,7 +61,7 @@ class Repository:
         return (self.root / name).read_text()
 
     def files(self):
-        """Every file outside .git, as its mode and its bytes."""
+        """Returns the mode and the bytes of every file outside .git."""
         return _contents(self.root, skip=".git")
 
     def git_files(self):
