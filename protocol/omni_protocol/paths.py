@@ -33,7 +33,7 @@ def trust_file() -> str:
 
 
 def kept_folder() -> str:
-    """It holds what omni must not lose: a file's last copy, or editor text that could not be used."""
+    """It holds what must not be lost: a file's last copy, or editor text that was not used."""
     return os.path.join(data_folder(), "kept")
 
 

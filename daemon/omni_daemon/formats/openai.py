@@ -69,7 +69,7 @@ class OpenAI(Form):
         return record
 
     def fit(self, messages: Sequence[Message], unchanged: Container[str] = ()) -> list[Message]:
-        """A tool message holds only text, so its attachments move to a user message that follows."""
+        """A tool message holds only text, so its attachments move to a user message after it."""
         fitted: list[Message] = []
         for _, run in groupby(super().fit(messages, unchanged), lambda message: message.role):
             moved: list[Part] = []

@@ -35,5 +35,5 @@ def title_from(entries: Iterable[Entry]) -> str:
 
 
 def stable_id(*identity: object) -> str:
-    """Makes a message id that depends only on `identity`, so that a second import finds it again."""
+    """Makes a message id from `identity` alone, so that a second import finds it again."""
     return "m" + blake2b(repr(identity).encode(), digest_size=8).hexdigest()

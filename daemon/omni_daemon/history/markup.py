@@ -17,7 +17,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def plain_words(text: str) -> str:
-    """Returns a command as it was typed, or its output as it was printed. Other text is unchanged."""
+    """Returns a command as it was typed, or its output as it was printed, or else `text`."""
     if not text.startswith((*COMMAND, *LOCAL, *_SHELL)):
         return text
     elements = {tag: content.strip() for tag, content in _ELEMENT.findall(text)}

@@ -88,7 +88,7 @@ def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> s
 
 
 def version_in(text: str) -> str | None:
-    """Returns the history that a saved plan was made for, so that later messages are not dropped."""
+    """Returns the history that a saved plan is for, so that later messages are not dropped."""
     match = _VERSION.search(text)
     return match[1] if match else None
 

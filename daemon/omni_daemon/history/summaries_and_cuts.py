@@ -48,7 +48,7 @@ def carried_cut(cut: Cut, before: Sequence[Row], load: Load, successors: Success
 
 
 def _let_through(cut: Cut, before: Sequence[Row], load: Load) -> list[Message]:
-    """Returns the messages from the cut's first one onwards. `before` are the rows before the cut."""
+    """Returns the messages from the cut's first one on. `before` has the rows up to the cut."""
     newest_first: list[Message] = []
     for row in reversed(before):
         if row.kind == "clear":

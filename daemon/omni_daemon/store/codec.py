@@ -18,7 +18,7 @@ class Codec(Generic[T]):
         self._decode: Callable[[bytes], T] = msgspec.json.Decoder(as_type).decode
 
     def encode(self, value: T) -> bytes:
-        """Checks by decoding again, since msgspec does not check a struct's fields as it is made."""
+        """Checks by decoding again, since msgspec does not check the fields of a new struct."""
         for data in _free_form(value):
             _require_shallow(data)
         try:
@@ -50,7 +50,7 @@ def _free_form(value: object) -> Iterator[object]:
 
 
 def _require_shallow(data: object) -> None:
-    """Limits the nesting. How deep a parser can go depends on its caller's stack, so it may vary."""
+    """Decoding once is no proof, since how deep a parser can go depends on its caller's stack."""
     level = [data]
     for _ in range(limits.NESTING + 1):
         holders = [each for each in level if isinstance(each, dict | list | tuple)]

@@ -119,7 +119,7 @@ class Database:
         await self.read(copy)
 
     async def empty_log(self) -> bool:
-        """Erases the write-ahead log's copies of deleted rows. Returns False if a reader has them."""
+        """Erases deleted rows from the write-ahead log. Returns False if a reader holds them."""
 
         def checkpoint() -> bool:
             self._writer.set_busy_timeout(0)  # To wait for a reader would hold up every write.
@@ -172,7 +172,7 @@ def _connect(path: str, flags: int) -> Db:
 
 
 def _make_logs_writable(path: str) -> None:
-    """SQLite gives its logs the store's mode, so they stay read-only after the store is repaired."""
+    """SQLite gives its logs the store's mode, so they stay read-only when it no longer is."""
     for suffix in ("-wal", "-shm"):
         with suppress(OSError):
             os.chmod(path + suffix, 0o600)

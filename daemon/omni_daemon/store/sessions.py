@@ -178,7 +178,7 @@ def in_family(db: Db, family: int) -> list[StoredSession]:
 
 
 def needing_recovery(db: Db) -> list[str]:
-    """Lists the sessions that a daemon left in a turn, or with a queue that would start by itself."""
+    """Lists the sessions that were left in a turn, or with a queue that would start by itself."""
     rows: Iterable[Any] = db.execute(
         """SELECT id FROM sessions WHERE rank IN (?, ?)
            UNION SELECT session FROM queue WHERE NOT held""",

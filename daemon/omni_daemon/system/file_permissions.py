@@ -18,7 +18,7 @@ def make_own_files_private() -> None:
 
 
 def claim_folder(path: str) -> None:
-    """Makes a private folder. Anyone who could write in it could replace the socket or the store."""
+    """Makes a private folder. Anyone who could write in it could replace the socket or store."""
     os.makedirs(path, mode=0o700, exist_ok=True)
     found = os.stat(path)
     if found.st_uid != os.geteuid() or found.st_mode & stat.S_ISVTX:

@@ -21,7 +21,7 @@ def _traceback_of(error: BaseException) -> str:
 
 
 class _RotatingHandler(logging.Handler):
-    """Opens the file for each record, so that a full disk or a deleted log costs only that record."""
+    """Opens the file for each record, so a full disk or a deleted log costs only that record."""
 
     def __init__(self, path: str) -> None:
         super().__init__()

@@ -132,7 +132,7 @@ class SnapshotArchive:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """Gives a temporary folder inside the archive, so that erasing the archive erases it too."""
+        """Gives a temporary folder inside the archive, where a redaction will reach it."""
         folder = self.folder / "scratch"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()

@@ -43,7 +43,7 @@ def enclosing_checkout(directory: str, env: Mapping[str, str]) -> Checkout | Non
 
 
 def _only_encloses(checkout: Checkout, directory: str, env: Mapping[str, str]) -> bool:
-    """Recognises a dotfiles repository, whose folder also holds keys, logins and other documents."""
+    """Recognises a dotfiles repository, whose folder also holds keys, logins and documents."""
     if any(folder.is_relative_to(checkout.root) for folder in _personal_folders(env)):
         return True
     folder = os.path.relpath(os.path.realpath(directory), checkout.root)

@@ -200,7 +200,7 @@ class Workspaces:
             return found
 
     async def clear_away(self, worktree: Worktree, env: Mapping[str, str]) -> str | None:
-        """Removes as much of the worktree as is safe. Returns the folder that has the rest, if any."""
+        """Removes as much of the worktree as is safe. Returns the folder that has the rest."""
         async with self._removing:
             found = await self.unsaved_work(worktree, env)
             if found.history:

@@ -28,7 +28,7 @@ class Worktree(Struct, frozen=True, kw_only=True):
     inherited: list[Transition] = []
     """The unapplied changes of the worktree that it was made from."""
     next_effect: int | None = None
-    """The id of the first file effect that came after the worktree was made."""
+    """The id of the first file effect in the origin that the worktree's files do not include."""
     owner: str | None = None
     """The id of the session that it was made for."""
     branch: str | None = None

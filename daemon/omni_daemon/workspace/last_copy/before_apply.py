@@ -24,11 +24,11 @@ class UncommittedWork:
     def __init__(
         self, archive: SnapshotArchive, committed: CommittedFiles, arriving: Container[str]
     ) -> None:
-        """`arriving` has the blobs that the attempt writes, by which a renamed file is recognised."""
+        """`arriving` has the blobs that the attempt writes, which reveal a renamed file."""
         self._archive, self._committed, self._arriving = archive, committed, arriving
 
     def judge(self, path: bytes, mine: Version | None, theirs: Version | None) -> Verdict:
-        """Decides what a file becomes when the attempt's `theirs` would replace the user's `mine`."""
+        """Decides the outcome when the attempt's `theirs` would replace the user's `mine`."""
         head = self._committed.files.get(path)
         if not mine:
             is_revived = theirs and self._committed.holds(path, theirs)
