@@ -1,11 +1,13 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from inline_snapshot import snapshot
 
 from omni_daemon.history import plan
 from omni_daemon.history.outline import row_of
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Clear, Message, Text
+from omni_protocol.messages import Clear, Compaction, Message, Text
+from tests.support.messages import call, outline, prompt, reply, result
 
 
 def rows_of(*texts):
@@ -72,3 +74,88 @@ def test_any_text_parses_or_is_refused(pieces):
         assert "line " in str(error)
     else:
         assert len(set(indexes)) == len(indexes) and set(indexes) <= {0, 1, 2}
+
+
+TURN = outline(prompt("Read it"), call("c"), result("c", "x" * 60), reply("Done"))
+
+
+def errors(text, rows=TURN):
+    with pytest.raises(OmniError) as raised:
+        plan.parse(text, rows)
+    return raised.value.problem.message
+
+
+def test_the_plan_that_a_user_edits():
+    rows = [*outline(prompt("Hello"), Clear(), prompt("Hi"), Compaction((prompt("sum"),))), *TURN]
+    assert plan.render(rows, "v1", trim_over=10) == snapshot("""\
+pick 0 [user] Hello  (~2)
+# ---- /clear: the model gets only what follows ----
+pick 1 [user] Hi  (~1)
+# ---- compacted: a summary stands in for the above, unless you edit it ----
+pick 2 [user] Read it  (~2)
+pick 3 [assistant] → read  (~3)
+trim 4 [tool] xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx  (~15)
+pick 5 [assistant] Done  (~1)
+
+# 6 messages, about 22 tokens in the context.
+#
+# p, pick    keep the message
+# e, edit    change its text in the editor; a new [role] here changes its role
+# d, drop    remove it; so does removing its line
+# t, trim    keep only the two ends of a tool output, and remove attachments
+# s, squash  replace a run of messages with a summary
+#
+# Lines can be reordered, and an index can be a range: drop 4-19
+# The text after the role is only for reading. A plan with no commands cancels.
+# Made for history v1
+""")
+
+
+def test_a_saved_plan_names_its_history():
+    assert plan.version_in(plan.render(TURN, "v1")) == "v1"
+
+
+def test_all_mistakes_are_listed_at_once():
+    lines = ["keep 0", "pick", "pick 3-2", "drop 9", "edit 1 [robot]", "trim 0", "edit 2 [tool]"]
+    assert errors("\n".join(lines)) == snapshot("""\
+The plan has errors, and nothing was changed:
+  line 1: unknown command 'keep'; use pick, edit, drop, trim or squash
+  line 2: pick needs an index, such as 3, or a range, such as 4-19
+  line 3: the range runs backwards
+  line 4: index 9 is out of range (0 to 3)
+  line 5: unknown role 'robot'; use user or assistant
+  line 6: message 0 is already on line 1\
+""")
+
+
+def test_only_edit_changes_a_role():
+    assert errors("pick 0 [assistant]\nedit 3 [tool]") == snapshot("""\
+The plan has errors, and nothing was changed:
+  line 1: the role of message 0 is user; use edit to change it
+  line 2: only the result of a call can have the role tool\
+""")
+
+
+def test_a_result_cannot_be_moved_away_from_its_call():
+    assert errors("pick 0-1\npick 3\npick 2") == snapshot("""\
+The plan has errors, and nothing was changed:
+  line 3: result 2 must directly follow its call, message 1\
+""")
+
+
+def test_a_call_can_be_moved_with_its_result():
+    assert [step.index for step in plan.parse("p 0\np 3\np 1-2", TURN).steps] == [0, 3, 1, 2]
+
+
+def test_the_wrong_file_gives_a_bounded_list_of_errors():
+    assert errors("import os\n" * 5000).count("\n") == 100
+
+
+def test_text_typed_over_a_preview_gets_a_notice():
+    assert plan.parse("pick 0 [user] Write it", TURN).notices == snapshot(
+        ["Text typed in the plan is ignored (line 1). Use `edit` to change a message."]
+    )
+
+
+def test_each_run_of_squash_lines_is_one_summary():
+    assert plan.parse("s 0\np 1\ns 2\ns 3", TURN).squashes() == [[0], [2, 3]]

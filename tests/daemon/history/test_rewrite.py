@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from inline_snapshot import snapshot
 
 from omni_daemon.history import plan
 from omni_daemon.history.context import ChainEntry, derive
@@ -14,6 +15,7 @@ from omni_protocol.messages import (
     Compaction,
     Cut,
     Message,
+    Note,
     Opaque,
     Text,
     Thinking,
@@ -163,3 +165,83 @@ def test_no_plan_of_trims_takes_a_message_out_of_the_context():
         count = sum(isinstance(entry, Message) for entry in entries)
         context, _ = apply(entries, f"trim 0-{count - 1}")
         assert [m.text[:20] for m in context] == [m.text[:20] for m in context_of(entries)]
+
+
+def rewritten(entries, text, texts=None):
+    rows = [row_of(entry, key) for key, entry in enumerate(entries)]
+    return rewrite(rows, plan.parse(text, rows), texts or {}, lambda row: entries[row.key])
+
+
+def test_a_plan_that_keeps_everything_changes_nothing():
+    done = rewritten(turn("a"), "pick 0-3")
+    assert (done.shared, done.made, done.summary) == (4, {}, "nothing changed")
+
+
+def test_an_edit_to_the_same_text_changes_nothing():
+    assert rewritten([said("a")], "edit 0", {0: "a"}).summary == "nothing changed"
+
+
+def test_the_summary_counts_each_kind_of_change():
+    done = rewritten([*turn("a"), said("b"), said("c")], "e 0\np 1\nt 2\nd 3\np 5\np 4", {0: "new"})
+    assert done.summary == snapshot("edited 1, trimmed 1, dropped 1, moved 1")
+
+
+def test_rows_after_a_change_are_no_longer_intact():
+    done = rewritten([said("a"), said("b"), said("c")], "pick 0\npick 2")
+    assert [bool(row.intact) for row in done.rows] == [True, False]
+
+
+def test_rows_after_a_clear_stay_intact():
+    done = rewritten([said("a"), said("b"), Clear(), said("c")], "pick 1-2")
+    assert [bool(row.intact) for row in done.rows] == [False, True, True]
+
+
+def test_an_edited_message_gets_a_new_id():
+    old = said("a")
+    done = rewritten([old], "edit 0", {0: "b"})
+    [new] = done.made.values()
+    assert new.id != old.id
+    assert done.replaces == {new.id: old.id}
+
+
+def test_a_dropped_call_takes_its_result_with_it():
+    done = rewritten(turn("a"), "pick 0\ndrop 1\npick 2-3")
+    assert done.fates == {1: "dropped", 2: "dropped"}
+    assert done.notices == snapshot(["Tool results dropped along with their calls: 1."])
+
+
+def test_a_dropped_result_leaves_its_call():
+    done = rewritten(turn("a"), "pick 0-1\ndrop 2\npick 3")
+    assert done.fates == {2: "dropped"}
+    assert done.notices == snapshot(["Tool calls that get a placeholder for their result: 1."])
+
+
+def test_a_note_goes_with_its_message_but_an_aside_stays():
+    entries = [said("a"), Note("error", "failed"), Note("aside", "q"), said("b")]
+    assert [row.kind for row in rewritten(entries, "pick 1").rows] == ["aside", "user"]
+
+
+def test_a_squash_becomes_one_prompt():
+    context, _ = apply(turn("a"), "squash 0-3", {0: "It was read."})
+    assert [(message.role, message.text) for message in context] == snapshot(
+        [
+            (
+                "user",
+                """\
+Summary of part of this conversation:
+
+It was read.\
+""",
+            )
+        ]
+    )
+
+
+def test_an_edit_cannot_leave_a_message_empty():
+    with pytest.raises(OmniError, match="Message 0 would be empty"):
+        rewritten([said("a")], "edit 0", {0: " "})
+
+
+def test_a_squash_needs_a_summary():
+    with pytest.raises(OmniError, match="The squash at message 0 has no summary"):
+        rewritten(turn("a"), "squash 0-3")
