@@ -3,7 +3,7 @@ import pytest
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.instructions import LEFT_OUT, without_instructions
 from omni_daemon.history.markup import plain_words
-from omni_daemon.history.visible import visible
+from omni_daemon.history.visible import mentioned_in, visible
 from omni_protocol.messages import Compaction, Message, Note, Opaque, Text, Thinking, ToolResult
 
 REMINDER = "<system-reminder>\nRules.\n</system-reminder>"
@@ -72,3 +72,26 @@ def test_an_encrypted_summary_gives_way_to_a_note():
 )
 def test_claudes_markup_reads_as_what_was_typed_or_printed(text, words):
     assert plain_words(text) == words
+
+
+def test_a_file_that_a_prompt_named_is_shown_with_that_prompt():
+    question = Message("user", (Text("Read @a.txt"),))
+    file = {"type": "file", "displayPath": "a.txt", "content": {"file": {"content": "hello"}}}
+    answer = Message("assistant", (Opaque({"line": {"attachment": file}}, about=question.id),))
+    shown = visible(question, mentioned_in([question, answer]))
+    assert shown.parts == (Text("Attached file a.txt:\n\nhello", "a.txt"), Text("Read @a.txt"))
+
+
+def test_claudes_record_of_its_instructions_is_left_out():
+    memory = Opaque({"line": {"attachment": {"type": "nested_memory"}}})
+    assert without_instructions(Message("assistant", (memory, Text("a")))).parts == (Text("a"),)
+
+
+def test_content_of_an_unknown_type_stays_but_encrypted_reasoning_does_not():
+    image, secret = Opaque({"type": "image"}), Opaque({"type": "redacted_thinking"})
+    assert visible(Message("assistant", (secret, image), engine="claude"), {}).parts == (image,)
+
+
+def test_a_readable_summary_stays():
+    summary = Compaction((Message("user", (Text("sum"),), synthetic=True),))
+    assert visible(summary, {}) == summary
