@@ -298,32 +298,28 @@ COMMANDS = {
     "history": Command(
         run=external.page_history,
         help="page through all messages",
-        argument="",
         keys=("pageup",),
         key_name="PgUp",
     ),
     "details": Command(
         run=external.page_details,
         help="recent messages in full",
-        argument="",
         keys=("c-o",),
         key_name="Ctrl-O",
     ),
     "recall": Command(
         run=pickers.recall,
         help="search earlier prompts",
-        argument="",
         keys=("c-r",),
         key_name="Ctrl-R",
     ),
     "edit": Command(
         run=external.edit_input,
         help="write in your editor",
-        argument="",
         keys=("c-g",),
         key_name="Ctrl-G",
     ),
-    "help": Command(run=show_help, help="this list", argument="", keys=("f1",), key_name="?, F1"),
+    "help": Command(run=show_help, help="this list", keys=("f1",), key_name="?, F1"),
     "quit": Command(
         run=lambda chat: get_app().exit(), help="leave; the turn goes on", key_name="Ctrl-D"
     ),

@@ -1,6 +1,6 @@
 """A blocking connection to the daemon. Commands need no event loop, and start faster without."""
 
-import _socket as socket  # The `socket` module adds only enums, which take 2 ms to make.
+import _socket as socket  # `socket` only adds enums, which cost a command about 5%.
 import os
 import select
 import time
