@@ -228,6 +228,10 @@ def test_a_failed_turn_gives_its_kind_and_the_bridge_goes_on(editor):
     assert editor.prompt("half \ud83d") == "echo: half \ufffd"
 
 
+def test_a_hint_names_the_editors_own_command(editor):
+    assert "`/omni-retry` goes on" in editor.failure("FAIL 401")["message"]
+
+
 def test_the_editor_is_told_that_its_session_was_removed(omni, editor):
     omni.connect().call(Remove(session=editor.session))
     editor.sees("was removed")

@@ -372,3 +372,9 @@ def test_the_chat_asks_before_redo_changes_files(omni, repo, terminal):
     chat.type("y", ENTER)
     chat.see("The history changed")
     assert made.read_text() == "new\n"
+
+
+def test_a_hint_names_the_chats_own_command(chat):
+    opened = chat()
+    opened.type("FAIL 401", ENTER)
+    opened.see("`:retry`")
