@@ -8,4 +8,4 @@ def test_the_title_is_the_first_line_of_the_first_prompt_that_a_user_wrote():
 
 
 def test_a_stable_id_is_the_one_that_earlier_imports_stored():
-    assert stable_id("claude", "line-1") == ""
+    assert stable_id("claude", "line-1") == "mae8d356a2d9db235"
