@@ -51,7 +51,7 @@ def _is_safe_without_approval(daemon: Daemon, caller: Caller, proposal: Proposal
         return False
     own, fork = daemon.record(own_id).session, proposal.settings[0].session
     return (
-        # An engine's own rules are part of what a mode allows.
+        # The same permission mode may allow more in another engine.
         fork.engine == own.engine
         and _MODES.index(fork.permissions) <= _MODES.index(own.permissions)
         # A subfolder will not do, because the agent may have put engine settings in it.

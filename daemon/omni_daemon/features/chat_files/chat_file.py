@@ -166,7 +166,7 @@ class ChatFile:
                     found = form
         if found or any(source.value["role"] in _SYSTEM_ROLES for source in sources):
             return found or OPENAI
-        # Plain text reads the same in both, but tool calls may be added to it.
+        # Plain text is the same in both forms, but the form matters once tool calls are added.
         settings: dict[str, Any] = {key: field.value for key, field in self._fields.items()}
         match settings:
             case {"system": _} | {"anthropic_version": _} | {"tools": [{"input_schema": _}, *_]}:

@@ -66,7 +66,7 @@ def catch_up(seen: Sequence[EntryDigest], digests: Sequence[EntryDigest], has_id
         elif renamed[digest.checksum]:
             renamed[digest.checksum] -= 1
         elif digest.kind == "compaction":
-            summaries += 1  # It would bring back what was dropped, and hide what was added.
+            summaries += 1  # This summary does not know of the changes made in omni.
         else:
             added.append(index)
     return Merge(added, grown=grown, summaries_left_out=summaries)

@@ -45,7 +45,7 @@ def lock_file(daemon: Daemon, session_id: str) -> Path:
 
 async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
     """Writes the session's context to a file of its engine's. Sends queue until it is back."""
-    async with daemon.import_lock:  # No import may find the file before its loan is stored.
+    async with daemon.import_lock:  # No import may see the file before it is known as omni's.
         record = daemon.record(session_id)
         record.require_no_turn()
         if not os.path.isdir(record.session.cwd):
@@ -130,7 +130,7 @@ async def take_back(
         if loan.is_back and ended:
             launch = None
             if env is not None:
-                with suppress(OmniError):  # The files can go without the engine's help.
+                with suppress(OmniError):  # The files can be erased without the engine.
                     launch = spec_for(daemon.config.get(), session, None, env).launch
             await registry.adapter_for(loan.engine_kind).erase(Path(loan.file), launch)
         elif loan.is_back:

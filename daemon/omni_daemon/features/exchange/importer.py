@@ -142,7 +142,8 @@ class Importer:
         self, worker: Worker, source: Source, reading: Reading, origin: ImportRecord
     ) -> Imported:
         database, result = self.daemon.database, _nothing_new(source.name, origin.session)
-        if origin.session is None or reading.log:  # An export that differs has another key.
+        # An export never brings anything new, because one that has changed has another key.
+        if origin.session is None or reading.log:
             await database.write(lambda db: _record_import(db, source, origin))
             return result
         record, has_ids = self.daemon.record(origin.session), reading.has_ids

@@ -64,7 +64,7 @@ def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) ->
     point = point_at(db, head, index)
     if point.root == root:
         return back_since(db, record, point.next_effect, root)
-    # The session has moved since, and the turns in its history came with it.
+    # The session has moved to another checkout since, and its turns' changes moved with it.
     later: dict[int | None, FileEffect] = {}
     for link in chain.entries_from(db, head, index):
         if isinstance(link.entry, Message) and (

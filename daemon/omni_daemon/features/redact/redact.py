@@ -151,7 +151,7 @@ async def _redact_sessions(
         # No task runs from the commit until the engines are told, so none starts a turn on one.
         holding_it = _engines_holding(daemon, secret, rounds[-1], cached)
         stopped += (busy := _busy_ids(holding_it))
-        # Spares and asides go too, since what they were given is not known.
+        # Spare engines and asides are stopped too, because what they were given is not known.
         await daemon.stop_engines({live.id for live in holding_it}, _STOPPED)
         if not busy:
             break

@@ -71,7 +71,7 @@ class Finder:
     def _candidates(self, files: ExitStack) -> Iterator[int]:
         """Yields entry keys, newest first. A shard is queried only when its entries are next."""
         unasked: list[tuple[float, int, Survey]] = []
-        runs: list[list[Candidate]] = []  # Each has its newest last.
+        runs: list[list[Candidate]] = []  # Each run is sorted, with the newest last.
         for shard in search_index.shards(self._db):
             survey = shard.survey(self._families, files)
             runs.append(self._scan(survey.last, shard.end))
