@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -10,7 +11,6 @@ from omni_protocol.errors import OmniError
 
 T = TypeVar("T")
 
-_SURROGATE = re.compile(r"\\u[dD]")
 # Group 1 is half of a surrogate pair. An escaped backslash and a whole pair are matched too, so
 # that the search steps over them.
 _ESCAPES = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
@@ -35,8 +35,11 @@ def decode_json(data: bytes, as_type: type[T]) -> T:
     Bytes that are not UTF-8 become U+FFFD, as they do when an engine reads its own output. A
     user's file must go through `decode_text` first, which refuses them.
     """
-    text = without_half_pairs(data.decode("utf-8-sig", "replace"))
     try:
+        # Nearly every line is sound, and repairing them all would slow an import by a sixth.
+        with suppress(ValueError):
+            return msgspec.json.decode(data, type=as_type)
+        text = without_half_pairs(data.decode("utf-8-sig", "replace"))
         return msgspec.json.decode(text, type=as_type)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
@@ -48,6 +51,4 @@ def without_half_pairs(json_text: str) -> str:
     JavaScript writes such a half when it cuts a string inside an emoji, and msgspec would reject
     the whole document for it.
     """
-    if not _SURROGATE.search(json_text):  # This is several times quicker than the search below.
-        return json_text
     return _ESCAPES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], json_text)

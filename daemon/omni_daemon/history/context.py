@@ -46,6 +46,12 @@ class Context(Struct):
     """
 
 
+def _cleared(count: int) -> str:
+    if count == 1:
+        return "The message before /clear is left out."
+    return f"The {count} messages before /clear are left out."
+
+
 def derive(
     chain: Iterable[ChainEntry], engine: str, window: int, prompt: Message | None = None
 ) -> Context:
@@ -66,7 +72,7 @@ def derive(
                 )
             case Clear():
                 messages, as_made = [], True
-                notes = {"clear": f"The {item.count} messages before /clear are left out."}
+                notes = {"clear": _cleared(item.count)}
             case Compaction() if _can_read(engine if item.intact else "", entry):
                 keep = item.intact and as_made
                 messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]

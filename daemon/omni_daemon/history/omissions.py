@@ -9,6 +9,8 @@ from omni_protocol.errors import OmniError
 
 # A plan of a few lines that loses this many messages was written for a part of the history.
 _MANY = 10
+# Leaving out the last prompt and its reply is a common way to take them back.
+_EXCHANGE = 2
 _MOST_LINES = 20
 
 
@@ -56,6 +58,11 @@ def _reason_for_doubt(
         return "lacks its end"
     if "drop" in verbs and not was_offered:
         return "drops some messages by name and says nothing of others"
+    if not was_offered and not plan.commented_changes.isdisjoint(missing):
+        return "has a command that is commented out"
+    unlisted_at_end = count - 1 - max(step.index for step in plan.steps)
+    if verbs != {"pick"} and not was_offered and min(unlisted_at_end, len(missing)) > _EXCHANGE:
+        return "changes some messages and stops before the end of the history"
     indexes = [step.index for step in plan.steps]
     is_selection = verbs == {"pick"} and indexes == sorted(indexes)
     if not is_selection and is_mostly_missing and len(missing) >= _MANY:

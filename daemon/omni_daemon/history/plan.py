@@ -54,7 +54,9 @@ class Parsed(Struct, kw_only=True):
     steps: list[Step]
     notices: list[str]
     commented: set[int] = set()
-    """The messages whose lines are commented out."""
+    """The messages whose `pick` lines are commented out, which is a way to drop them."""
+    commented_changes: set[int] = set()
+    """The messages for which another command is commented out."""
     is_copied: bool = False
     """At least one line still has the preview that `render` gave it."""
     has_legend: bool = False
@@ -109,7 +111,9 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
         if not match:
             continue
         if match[1].startswith("#"):
-            parsed.commented.update(_commented_out(line, len(messages)))
+            commented_verb, span = _commented_out(line, len(messages))
+            commented = parsed.commented if commented_verb == "pick" else parsed.commented_changes
+            commented.update(span)
             continue
         word, first, last, role, label = match.groups()
         verb, role = _VERBS.get(word.lower()), role and role.strip().lower()
@@ -146,12 +150,12 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
     return parsed
 
 
-def _commented_out(line: str, count: int) -> range:
-    """Returns the indexes of a commented-out `pick`, whose messages are meant to be dropped."""
+def _commented_out(line: str, count: int) -> tuple[str | None, range]:
+    """Returns the verb and the indexes of a command that is commented out."""
     match = _LINE.match(line.strip().lstrip("#").strip())
-    if not match or not match[2] or _VERBS.get(match[1].lower()) != "pick":
-        return range(0)
-    return range(int(match[2]), min(int(match[3] or match[2]) + 1, count))
+    if not match or not match[2] or not (verb := _VERBS.get(match[1].lower())):
+        return None, range(0)
+    return verb, range(int(match[2]), min(int(match[3] or match[2]) + 1, count))
 
 
 def _line_errors(

@@ -66,7 +66,7 @@ class Snapshots:
             self.reclaim_soon()
 
     async def redact(self, secret: str, *, erase: bool) -> int:
-        """Counts the snapshots that hold `secret`. With `erase`, they and all stray copies are gone.
+        """Counts the snapshots that hold `secret`. `erase` removes them, and any stray copy.
 
         The user's own files and worktrees are not changed, so a later snapshot may hold it again.
         """

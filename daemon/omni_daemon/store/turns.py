@@ -13,7 +13,7 @@ from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Clear, Message, Note, Text, first_line
+from omni_protocol.messages import Clear, Message, Note, Text, command_note, first_line
 from omni_protocol.views import Outcome
 
 # /new and /reset are Claude Code's and Codex's other names for it.
@@ -185,7 +185,7 @@ def turn_into_note(writer: Writer, prompt: Message, output: str) -> None:
     if node := chain.with_id(writer.db, writer.record.head, prompt.id):
         rows = chain.outline(writer.db, writer.record.head, node.count - 1)
         writer.rechain(node.parent, (row for row in rows if row.key != node.entry), "")
-    writer.append(Note("command", f"{prompt.text}\n{output}".rstrip()))
+    writer.append(command_note(prompt.text, output))
 
 
 def drop_reasoning(writer: Writer) -> tuple[Message, chain.Head]:

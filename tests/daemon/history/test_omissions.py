@@ -52,6 +52,13 @@ def test_a_prepared_plan_that_lacks_its_end_is_refused(text):
     assert "-599" in refusal(text).hint
 
 
+@pytest.mark.parametrize(
+    "text", ["pick 0\ntrim 1-400", "pick 0-1\nsquash 2-590", "pick 0-3\n# drop 4-5\npick 6-599"]
+)
+def test_a_prepared_plan_cannot_drop_by_an_oversight(text):
+    assert refusal(text).kind == "usage"
+
+
 def test_the_refusal_has_the_plan_that_was_meant():
     meant, _ = refusal("drop 250-269").hint.split("To drop them")
     lines = re.findall(r"^  (.*)", meant, re.MULTILINE)

@@ -156,7 +156,7 @@ class TurnFiles:
         except Exception as error:
             if not self._is_over:
                 effect.missing = _reason(error)
-        # It is stored now, so that a fork of the running turn finds it, and so that a crash keeps it.
+        # It is stored now, so that a fork of the running turn finds it and a crash keeps it.
         with suppress(OmniError):  # The turn's end tries again.
             async with self._resources.transactions.lock:
                 if not self._is_over:
