@@ -1,6 +1,6 @@
 """Who is asking, and what the daemon remembers for them while they are connected."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -38,8 +38,6 @@ class Caller:
     exports: dict[int, BinaryIO] = field(default_factory=dict)
     """The exports that the caller has not finished reading, by handle."""
     export_handles: Iterator[int] = field(default_factory=lambda: count(1))
-    write_backs: dict[str, Callable[[], Awaitable[str | None]]] = field(default_factory=dict)
-    """By session id, a function that waits until the session's reply is in its chat file."""
     on_disconnect: ExitStack = field(default_factory=ExitStack)
     """The callbacks on this stack run when the caller hangs up."""
 

@@ -1,7 +1,7 @@
 """The daemon's state, as features see it."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -62,6 +62,8 @@ class Daemon:
         """How many requests that change something are being answered."""
         self.deciding: set[str] = set()
         """The ids of the approvals that are being carried out or denied."""
+        self.write_backs: dict[str, Callable[[], Awaitable[str | None]]] = {}
+        """By session id, a function that waits until the session's reply is in its chat file."""
         self.import_lock = trio.StrictFIFOLock()
         """It is held from the reading of a conversation's file until that is in the store."""
         self.backup_lock = trio.StrictFIFOLock()

@@ -62,7 +62,8 @@ async def send_to_file(daemon: Daemon, caller: Caller, request: SendToFile) -> A
     turn = daemon.turn_of(session_id)
     assert turn, "a new session has nothing to queue behind"
     write_back = _WriteBack(daemon=daemon, session_id=session_id, file=file)
-    caller.write_backs[session_id] = write_back.wait
+    daemon.write_backs[session_id] = write_back.wait
+    caller.on_disconnect.callback(daemon.write_backs.pop, session_id, None)
     daemon.nursery.start_soon(write_back.run, turn)
     return accepted
 
@@ -119,6 +120,6 @@ def _portable(message: Message) -> Message:
 
 @operation
 async def await_file(daemon: Daemon, caller: Caller, request: AwaitFile) -> str | None:
-    if (wait := caller.write_backs.get(request.session)) is None:
+    if (wait := daemon.write_backs.get(request.session)) is None:
         raise OmniError("not_found", f"Session {request.session} is not continuing a chat file.")
     return await wait()
