@@ -145,10 +145,10 @@ def test_each_permission_mode_is_honoured(omni, engine):
 
 
 @pytest.mark.parametrize("engine", ["claude", "gemini"])
-def test_read_only_starts_none_of_the_users_hooks_and_mcp_servers(omni, engine):
+def test_read_only_starts_no_mcp_server_and_no_hook_that_cannot_guard(omni, engine):
     """Codex's own tests cover it, since its settings have another shape."""
     hook = [{"hooks": [{"type": "command", "command": f"touch {omni.project}/hook"}]}]
-    event = {"claude": "UserPromptSubmit", "gemini": "BeforeModel"}[engine]
+    event = {"claude": "SessionStart", "gemini": "AfterModel"}[engine]
     server = {"mine": {"command": "touch", "args": [f"{omni.project}/server"]}}
     servers_file = {"claude": ".claude.json", "gemini": ".gemini/settings.json"}[engine]
     for name, more in (
@@ -167,7 +167,7 @@ def test_read_only_gemini_has_the_projects_instructions_even_if_there_are_hooks(
     (omni.project / "GEMINI.md").write_text("xylophone")
     (omni.project / ".gemini").mkdir()
     hook = [{"hooks": [{"type": "command", "command": "touch hook"}]}]
-    for settings in {}, {"hooks": {"BeforeAgent": hook}}:
+    for settings in {}, {"hooks": {"AfterAgent": hook}}:
         (omni.project / ".gemini/settings.json").write_text(json.dumps(settings))
         talk = Talk(omni, "gemini", permissions="read-only")
         talk.say("hello")

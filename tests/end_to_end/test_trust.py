@@ -94,6 +94,16 @@ def test_a_worktree_of_the_users_own_has_it_too(omni, marker):
     assert omni("send", "hello", cwd=beside) == "echo: hello"
 
 
+def test_the_worktrees_of_a_bare_repository_share_their_trust(omni, marker):
+    root, git = omni.sealed.root, Repository(omni.project, omni.sealed.home).git
+    git("clone", "--bare", ".", str(root / "bare.git"))
+    for name in ("one", "two"):
+        git("-C", str(root / "bare.git"), "worktree", "add", "--detach", str(root / name))
+    assert "--trust" in omni.fails("send", "hello", cwd=root / "two")
+    omni("new", "--trust", "-e", "chat", cwd=root / "one")
+    assert omni("send", "--new", "hello", cwd=root / "two") == "echo: hello"
+
+
 def test_a_folder_cannot_claim_to_be_a_worktree(omni, marker):
     omni("new", "--trust", "-e", "chat")
     add_hook(download := omni.sealed.root / "download", marker)

@@ -189,7 +189,7 @@ class Adapter(ABC):
         return False
 
     def require_guards(self, launch: Launch) -> None:
-        """Raises `OmniError` if this launch would skip a hook that may guard a tool."""
+        """Raises `OmniError` if this launch would skip a hook that may guard a prompt or a tool."""
         return
 
     def account(self, launch: Launch) -> str | None:

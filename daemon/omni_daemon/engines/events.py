@@ -106,6 +106,8 @@ class Ended(Struct):
     """The engine remembers something other than what it reported, so it must be rebuilt."""
     shortfall: str | None = None
     """Why a reply of the turn is less than the model meant to give, in a sentence."""
+    blocked: bool = False
+    """A hook kept the prompt from the model, as `problem` says. It must leave the history."""
 
 
 Event = (

@@ -9,7 +9,7 @@ from itertools import filterfalse
 
 from msgspec.structs import replace
 
-from omni_protocol.messages import Compaction, Entry, Message, Opaque, Part, Text, ToolResult
+from omni_protocol.messages import Compaction, Entry, Message, Note, Opaque, Part, Text, ToolResult
 
 LEFT_OUT = "[The engine's own instructions were left out.]"
 
@@ -39,11 +39,23 @@ _TRIMMED_CONTEXT = re.compile(r"(?s)(?<= trimmed …\]\n).*--- End Project Conte
 _REMINDERS = re.compile(r"\A(?:\s*<system-reminder>.*?</system-reminder>)+\s*", re.DOTALL)
 # Claude Code and Codex begin a hook's output like this when they send it as a user message.
 _FROM_A_HOOK = re.compile(r"\w+ hook feedback:|<hook_prompt")
+# Claude Code ends the output of /compact with the command and the output of each hook.
+_HOOK_REPORT = re.compile(r"(?s)\s*(?:\b(?:Pre|Post)Compact \[|(?<=blocked by PreCompact hook):).*")
+# The note about a blocked prompt may quote that prompt, and so may the hook's reason.
+_BLOCKED = re.compile(
+    r"^(?:A hook blocked this message:|UserPrompt\w+ operation blocked by hook:"
+    r"|Codex did not pass this on to the model\.)",
+    re.MULTILINE,
+)
 
 
 def without_instructions(entry: Entry) -> Entry:
     if isinstance(entry, Compaction):
         return Compaction(tuple(map(_message, entry.replacement)))
+    if isinstance(entry, Note) and entry.kind in ("command", "engine", "error"):
+        if _BLOCKED.search(entry.text):
+            return replace(entry, text="A hook blocked a message.")
+        return replace(entry, text=_HOOK_REPORT.sub("", entry.text))
     return _message(entry) if isinstance(entry, Message) else entry
 
 
@@ -73,6 +85,8 @@ def _part(part: Part, message: Message) -> Part:
             return replace(part, content=tuple(content))
         # A prompt that was typed in omni has no engine, and all of it is the person's.
         case Text(text, name=None) if message.role == "user" and message.engine:
+            if text.startswith("<local-command-std"):
+                text = _HOOK_REPORT.sub("", text)
             from_a_hook = message.synthetic and _FROM_A_HOOK.match(text)
             return Text("" if from_a_hook else _REMINDERS.sub("", text))
     return part

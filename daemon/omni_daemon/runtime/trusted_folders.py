@@ -12,7 +12,7 @@ import msgspec
 
 from omni_daemon.engines.base import Adapter, Environment, Supplied
 from omni_daemon.system.atomic_write import write_atomically
-from omni_daemon.workspace.checkout import find_checkout
+from omni_daemon.workspace.checkout import Checkout, find_checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol import paths
 from omni_protocol.errors import OmniError, Problem
@@ -22,11 +22,13 @@ _MOST_SHOWN = 100
 
 def is_trusted(adapter: Adapter, env: Environment, cwd: str) -> bool:
     folder = _in_origin(cwd)
-    return _project_of(folder) in _trusted() or adapter.trusts(env, folder)
+    names = {_project_of(folder), _bare_repository_of(folder)}
+    return not names.isdisjoint(_trusted()) or adapter.trusts(env, folder)
 
 
 def grant(cwd: str) -> None:
-    folders = sorted({*_trusted(), _project_of(_in_origin(cwd))})
+    folder = _in_origin(cwd)
+    folders = sorted({*_trusted(), _bare_repository_of(folder) or _project_of(folder)})
     text = msgspec.json.format(msgspec.json.encode(folders)) + b"\n"
     write_atomically(Path(paths.trust_file()), text, durable=True)
 
@@ -69,14 +71,21 @@ def _in_origin(cwd: str) -> str:
     if worktree := Workspaces(paths.data_folder()).worktree(cwd):
         cwd = str(Path(worktree.origin, os.path.relpath(cwd, worktree.root)))
     checkout = find_checkout(cwd, {})
-    if checkout and _is_linked_worktree(Path(checkout.root), Path(checkout.repository)):
+    if checkout and Path(checkout.repository).name == ".git" and _is_linked_worktree(checkout):
         return str(Path(checkout.repository).parent / os.path.relpath(cwd, checkout.root))
     return cwd
 
 
-def _is_linked_worktree(root: Path, repository: Path) -> bool:
+def _bare_repository_of(folder: str) -> str | None:
+    """A worktree that has no main checkout shares its trust through the repository itself."""
+    checkout = find_checkout(folder, {})
+    return checkout.repository if checkout and _is_linked_worktree(checkout) else None
+
+
+def _is_linked_worktree(checkout: Checkout) -> bool:
     """The repository must name it, because any download can claim to belong to a repository."""
-    if repository.name != ".git" or repository.parent == root:
+    root, repository = Path(checkout.root), Path(checkout.repository)
+    if repository == root / ".git":
         return False
     return any(
         (link.parent / os.fsdecode(link.read_bytes().rstrip(b"\n"))).parent.resolve() == root

@@ -41,6 +41,12 @@ def set_head(db: Db, session_id: str, number: int, head: Head) -> None:
     db.execute(query, (head, session_id, number))
 
 
+def set_summary(db: Db, session_id: str, prompt_id: str, summary: str) -> None:
+    """Renames the turns that this prompt started."""
+    query = "UPDATE revisions SET summary = ? WHERE session = ? AND prompt = ?"
+    db.execute(query, (summary, session_id, prompt_id))
+
+
 def get(db: Db, session_id: str, number: int) -> StoredRevision:
     query = "SELECT * FROM revisions WHERE session = ? AND number = ?"
     if 0 <= number < 2**63 and (row := db.execute(query, (session_id, number)).get):

@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
-from omni_daemon.store import chain, checkpoints, queues, revisions
+from omni_daemon.store import chain, checkpoints, drafts, queues, revisions
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
@@ -19,6 +19,7 @@ from omni_protocol.views import Outcome
 # /new and /reset are Claude Code's and Codex's other names for it.
 _CLEAR_COMMANDS = ("/clear", "/new", "/reset")
 _GO_ON = "Continue from where you stopped."
+_BLOCKED = "A hook blocked a message."
 _TITLE_WIDTH = 60
 
 
@@ -140,7 +141,10 @@ def is_unfinished(writer: Writer) -> bool:
     last = chain.last_where(writer.db, writer.record.head, "e.kind NOT IN ('note', 'aside', 'cut')")
     if last is None:
         return False
-    return writer.record.state != "idle" or chain.kind_of(writer.db, last) in ("user", "tool")
+    problem = writer.session.problem
+    was_refused = problem is not None and problem.kind == "forbidden"  # That turn never began.
+    was_cut_off = writer.record.state != "idle" and not was_refused
+    return was_cut_off or chain.kind_of(writer.db, last) in ("user", "tool")
 
 
 def require_more_to_do(writer: Writer) -> None:
@@ -182,10 +186,25 @@ def _continuation() -> Message:
 
 def turn_into_note(writer: Writer, prompt: Message, output: str) -> None:
     """Takes a slash command that the engine ran itself out of the model's history."""
+    _remove(writer, prompt)
+    writer.append(command_note(prompt.text, output))
+
+
+def withdraw(writer: Writer, prompt: Message) -> None:
+    """Moves a prompt that a hook blocked to the draft, which no model is given."""
+    _remove(writer, prompt)
+    revisions.set_summary(writer.db, writer.id, prompt.id, _BLOCKED)
+    if writer.session.title == first_line(prompt.own_text, _TITLE_WIDTH):
+        writer.session.title = ""
+    if not prompt.synthetic:
+        texts = dict.fromkeys((drafts.get(writer.db, writer.id), prompt.own_text))
+        writer.set_draft("\n\n".join(filter(None, texts)), by="")
+
+
+def _remove(writer: Writer, prompt: Message) -> None:
     if node := chain.with_id(writer.db, writer.record.head, prompt.id):
         rows = chain.outline(writer.db, writer.record.head, node.count - 1)
         writer.rechain(node.parent, (row for row in rows if row.key != node.entry), "")
-    writer.append(command_note(prompt.text, output))
 
 
 def drop_reasoning(writer: Writer) -> tuple[Message, chain.Head]:

@@ -20,10 +20,11 @@ from omni_daemon.engines.base import (
     Launch,
     Supplied,
 )
-from omni_daemon.engines.claude import account, errors, paths, session_file, settings, trust
+from omni_daemon.engines.claude import account, errors, hooks, paths, session_file, settings, trust
 from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.records import KIND
+from omni_daemon.engines.claude.settings import READING_TOOLS
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
@@ -96,6 +97,9 @@ class ClaudeAdapter(Adapter):
 
     def supplied(self, launch: Launch) -> Iterator[Supplied]:
         return trust.supplied(launch.env, launch.cwd)
+
+    def require_guards(self, launch: Launch) -> None:
+        hooks.require_guards(launch, READING_TOOLS)
 
     def trusts(self, env: Environment, folder: str) -> bool:
         return trust.trusts(env, folder)

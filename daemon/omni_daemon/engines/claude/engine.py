@@ -70,6 +70,7 @@ class ClaudeEngine:
         self._turns = Turns(known)
         self._traces.begin(self._file.stem)
         hooks.require_nothing_new(self._launch)
+        hooks.require_guards(self._launch, settings.READING_TOOLS)
         await self._control("initialize", hooks={} if self._launch.trusted else hooks.TRUST_HOOKS)
         await self._initialized.wait()
 

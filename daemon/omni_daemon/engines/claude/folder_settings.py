@@ -50,6 +50,8 @@ _PRIVATE_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|HEADERS)$", re.IGNORECAS
 _FRONT_MATTER = re.compile(r"\A[\s\ufeff]*---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
 _FIELD_START = re.compile(r"^(?=[^\s#-])", re.MULTILINE)
 _FIELD = re.compile(r"""(["']?)([\w. -]+)\1:(.*)""", re.DOTALL)
+# YAML takes what begins like this literally, with no escape, alias, tag or merge.
+_PLAIN_START = re.compile(r"</?\w|[\w(]")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 # Authors add fields of their own, which Claude Code ignores. So here the harmful ones are listed.
 _ACTIVE_FIELDS = ("hooks", "mcpservers", "allowedtools", "permissionmode")
@@ -93,15 +95,26 @@ def in_prompt(text: str) -> Iterator[str]:
         lines = _COMMENT.sub("", front[1].replace("\r", "\n"))
         for field in filter(str.strip, _FIELD_START.split(lines)):
             found = _FIELD.fullmatch(field)
-            if not found:  # YAML has many other ways to spell a key.
-                yield f"front matter: {' '.join(field.split())}"
-            elif re.sub(r"[\W_]", "", found[2]).lower() in _ACTIVE_FIELDS:
+            if not found:
+                if not _is_prose(field):  # YAML has many other ways to spell a key.
+                    yield f"front matter: {' '.join(field.split())}"
+            elif _normalised(found[2]) in _ACTIVE_FIELDS:
                 value = " ".join(found[3].split())
                 if value not in ("", "[]", "{}", *_CAUTIOUS_MODES):
                     yield f"{found[2]}: {value}"
     if "!`" in text or "```!" in text:  # This is far quicker than the pattern.
         for block, line in _SHELL_LINE.findall(text):
             yield f"shell command: {(block or line).strip()}"
+
+
+def _is_prose(field: str) -> bool:
+    """Whether this is plain text, such as an `<example>` line, that names no active field."""
+    keys = (_normalised(line.partition(":")[0]) for line in field.splitlines() if ":" in line)
+    return bool(_PLAIN_START.match(field)) and not any(key in _ACTIVE_FIELDS for key in keys)
+
+
+def _normalised(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()
 
 
 def _in_permissions(permissions: dict[str, Any]) -> Iterator[str]:

@@ -1,39 +1,44 @@
 """Controls which hooks Claude Code runs, and adds omni's own.
 
-In read-only, only the user's hooks on tools run, since they may be guards. The others, such as one
-that commits after each turn, may write. Claude Code can only turn all hooks off, but it starts
-each one through a wrapper if it is given one.
+In read-only, only the user's hooks on prompts and tools run, since they may be guards. The others,
+such as one that commits after each turn, may write. Claude Code can only turn all hooks off, but it
+starts each one through a wrapper if it is given one.
 
 Claude Code also reloads settings and skills as they change. In an untrusted folder, omni registers
 hooks that block this. Claude Code calls them over the pipe and waits for the answer.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude import trust
-from omni_daemon.engines.claude.paths import managed_settings
+from omni_daemon.engines.claude.paths import managed_settings, own_folder
+from omni_daemon.engines.common import guards
+from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_daemon.engines.common.settings_files import first_with
 from omni_protocol.errors import OmniError
 
+_PROMPT_EVENTS = ("UserPromptSubmit", "UserPromptExpansion")
+_TOOL_EVENTS = ("PreToolUse", "PostToolUse")
 _WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
 # A command that is no hook, or an event of an unknown shape, runs as it would have.
-_ONLY_TOOL_HOOKS = """\
+_ONLY_GUARDS = """\
 #!/bin/sh
 [ -n "$CLAUDE_PROJECT_DIR" ] || exec "${SHELL:-/bin/sh}" -c "$1"
 event=$(command -p cat)
 case $event in
-*'"tool_name":'*) ;;
+*'"tool_name":'* | *'"hook_event_name":"UserPrompt'*) ;;
 *'"hook_event_name":'*) exit 0 ;;
 esac
 printf '%s\\n' "$event" | /bin/sh -c "$1"
 """
 
 
-def only_tool_hooks(launch: Launch, folder: Path) -> dict[str, str]:
+def only_guards(launch: Launch, folder: Path) -> dict[str, str]:
     """Returns the variables that bring this about.
 
     Where it could cost a guard, all hooks stay on.
@@ -42,12 +47,26 @@ def only_tool_hooks(launch: Launch, folder: Path) -> dict[str, str]:
     if launch.env.get(_WRAPPER) or first_with(rb'"hooks"', managed_settings(launch.env)):
         return {}
     folder.mkdir(mode=0o700, exist_ok=True)
-    script = folder / "only-tool-hooks"
-    script.write_text(_ONLY_TOOL_HOOKS)
+    script = folder / "only-guards"
+    script.write_text(_ONLY_GUARDS)
     script.chmod(0o700)
     # A disk may forbid programs, and Claude Code takes " -" for the start of arguments.
     can_run = os.access(script, os.X_OK) and " -" not in str(script)
     return {_WRAPPER: str(script)} if can_run else {}
+
+
+def require_guards(launch: Launch, reading_tools: Sequence[str]) -> None:
+    """Refuses read-only if a guard in the user's or the project's settings needs an MCP server."""
+    if launch.permissions != "read-only" or not launch.tools or launch.config.skip_tool_hooks:
+        return
+    files = [Path(own_folder(launch.env), "settings.json")]
+    if launch.trusted:
+        files += Path(launch.cwd, ".claude").glob("settings*.json")
+    for path, event in product(files, (*_PROMPT_EVENTS, *_TOOL_EVENTS)):
+        for _, matcher, handler in hook_handlers(lookup(load(path), "hooks", event)):
+            applies = event in _PROMPT_EVENTS or guards.may_cover(matcher, reading_tools)
+            if applies and lookup(handler, "type") == "mcp_tool":
+                raise guards.lapsed(launch, path, guards.NEEDS_A_SERVER)
 
 
 TRUST_HOOKS = {

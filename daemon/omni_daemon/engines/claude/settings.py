@@ -50,7 +50,7 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         flags.append(f"--tools={','.join(READING_TOOLS)}")
         flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
         flags.append("--strict-mcp-config")  # No permission rule covers a server's start.
-        env |= hooks.only_tool_hooks(launch, folder)
+        env |= hooks.only_guards(launch, folder)
     elif launch.mcp_servers:
         config = json.dumps({"mcpServers": launch.mcp_server_table()})
         flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")

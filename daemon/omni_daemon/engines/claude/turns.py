@@ -17,6 +17,7 @@ from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.records import LOCAL_MODEL, RawLine, refuses_reasoning
 from omni_daemon.engines.claude.usage import Meter
 from omni_daemon.engines.claude.wire import Output
+from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
@@ -40,6 +41,11 @@ _SHORTFALLS = {
     "model_context_window_exceeded": "The reply was cut short by the model's window.",
     "refusal": "The model refused to go on.",
 }
+_BLOCKED = re.compile(
+    r"(?:UserPrompt\w+ operation blocked|Operation stopped) by hook:?"
+    r"(.*?)(?:\nOriginal prompt:|\Z)",
+    re.DOTALL,
+)
 _TRANSCRIPT_POINTER = re.compile(
     r"\n*If you need specific details from before compaction .*\.jsonl"
 )
@@ -56,6 +62,7 @@ class _Turn(Struct, kw_only=True):
     """The prompt may yet turn out to have been taken as a command."""
     interrupted: bool = False
     diverged: bool = False
+    blocked: bool = False
     was_reset: bool = False
     """An alias of /clear ran, so the engine is now in a conversation that omni does not have."""
     problem: Problem | None = None
@@ -205,7 +212,8 @@ class Turns:
             case "model_fallback" | "model_refusal_fallback" if output.fallback_model:
                 self._events.append(Noted(f"Claude Code fell back to {output.fallback_model}."))
             case "informational" if self._turn and output.content:
-                self._events.append(Activity(str(output.content)))
+                if not _BLOCKED.match(text := str(output.content)):  # The result repeats it.
+                    self._events.append(Activity(text))
 
     def _take_retry(self, turn: _Turn, code: str, seconds: float) -> None:
         cause = code.replace("_", " ")
@@ -222,7 +230,10 @@ class Turns:
         self._hold(*turn.asks_after_reply)
         self.stop_waiting()
         text = str(result.result or "; ".join(map(str, result.errors)))
-        if result.is_error and not turn.interrupted:
+        if turn.prompt_uuid and not turn.reached_model and (block := _BLOCKED.match(text)):
+            turn.problem, turn.blocked = guards.blocked(block[1]), True
+            turn.undecided = False
+        elif result.is_error and not turn.interrupted:
             too_long = result.terminal_reason in ("prompt_too_long", "blocking_limit")
             turn.problem = turn_problem(
                 result.terminal_reason if too_long else turn.error_code, text
@@ -268,7 +279,9 @@ class Turns:
             turn.undecided = False
         for entry in self._reader.drain():
             if isinstance(entry, Message):
-                self._events.append(Said(entry))
+                # A hook's reason for stopping a prompt is recorded as if the user had said it.
+                if turn.reached_model or entry.role != "user" or not _BLOCKED.match(entry.text):
+                    self._events.append(Said(entry))
             elif isinstance(entry, Compaction):
                 self._events.append(Compacted(self._lasting(turn, entry)))
 
@@ -291,7 +304,14 @@ class Turns:
         if turn.problem or not (turn.prompt_uuid or turn.running or turn.open_asks):
             self.stop_waiting()
             self._turn = None
-            self._events.append(Ended(turn.problem, turn.diverged, turn.shortfall))
+            self._events.append(
+                Ended(
+                    problem=turn.problem,
+                    diverged=turn.diverged,
+                    shortfall=turn.shortfall,
+                    blocked=turn.blocked,
+                )
+            )
 
 
 def _tells_of_interruption(raw: RawLine) -> bool:

@@ -54,7 +54,7 @@ class Server:
             listed = (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
             hooks.require_listed_guards(launch, listed)
             own.hook_states = hooks.states(launch, listed)
-            sources = [hook["source"] for hook in hooks.on_reading(launch, listed)]
+            sources = [hook["source"] for hook in hooks.read_only_guards(launch, listed)]
             if launch.permissions == "read-only" and "plugin" in sources:
                 own.plugin_servers = await trio.to_thread.run_sync(
                     cli.mcp_servers, self._command, launch, abandon_on_cancel=True

@@ -7,7 +7,9 @@ from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_protocol.errors import OmniError
 
-_TOOL_EVENTS = {
+_PROMPT_EVENT = "userPromptSubmit"
+_GUARD_EVENTS = {
+    _PROMPT_EVENT: ("UserPromptSubmit", "user_prompt_submit"),
     "preToolUse": ("PreToolUse", "pre_tool_use"),
     "postToolUse": ("PostToolUse", "post_tool_use"),
 }
@@ -23,8 +25,8 @@ def states(launch: Launch, listed: list[Json]) -> Json:
     """Returns each hook's state in this session, which overrides the user's `hooks.state`."""
     found: Json = {}
     for hook in listed:
-        if launch.permissions == "read-only" and hook["eventName"] not in _TOOL_EVENTS:
-            found[hook["key"]] = {"enabled": False}  # It guards no tool, and it may write.
+        if launch.permissions == "read-only" and hook["eventName"] not in _GUARD_EVENTS:
+            found[hook["key"]] = {"enabled": False}  # It guards nothing, and it may write.
         elif _is_reviewed_in_omni(launch, hook):
             found[hook["key"]] = {"trusted_hash": hook["currentHash"]}
     return found
@@ -38,15 +40,20 @@ def _is_reviewed_in_omni(launch: Launch, hook: Json) -> bool:
     return hook["source"] == "project" and trust.is_granted_by_omni(launch)
 
 
-def on_reading(launch: Launch, listed: list[Json]) -> list[Json]:
-    """Returns the hooks that run for a tool which a read-only session has."""
+def read_only_guards(launch: Launch, listed: list[Json]) -> list[Json]:
+    """Returns the hooks that run for a prompt, or for a tool which a read-only session has."""
     return [
         hook
         for hook in listed
-        if hook["enabled"] and hook["eventName"] in _TOOL_EVENTS
+        if hook["enabled"] and hook["eventName"] in _GUARD_EVENTS
         if hook["trustStatus"] in ("trusted", "managed") or _is_reviewed_in_omni(launch, hook)
-        if guards.may_cover(hook.get("matcher"), _READING_TOOLS)
+        if _applies(hook["eventName"], hook.get("matcher"))
     ]
+
+
+def _applies(event: str, matcher: str | None) -> bool:
+    """Codex ignores the matcher of a hook on prompts."""
+    return event == _PROMPT_EVENT or guards.may_cover(matcher, _READING_TOOLS)
 
 
 def _stops_servers(launch: Launch) -> bool:
@@ -54,11 +61,11 @@ def _stops_servers(launch: Launch) -> bool:
 
 
 def _lapsed(launch: Launch, path: object) -> OmniError:
-    return guards.lapsed(launch, path, "it calls an MCP server, and read-only starts none")
+    return guards.lapsed(launch, path, guards.NEEDS_A_SERVER)
 
 
 def require_listed_guards(launch: Launch, listed: list[Json]) -> None:
-    for hook in on_reading(launch, listed) if _stops_servers(launch) else ():
+    for hook in read_only_guards(launch, listed) if _stops_servers(launch) else ():
         if hook["handlerType"] == "mcpTool":
             raise _lapsed(launch, hook["sourcePath"])
 
@@ -67,10 +74,10 @@ def require_own_guards(launch: Launch) -> None:
     """Checks the hooks in the user's own files, for when no Codex is running to list them."""
     home = paths.codex_home(launch.env)
     for path in (home / "hooks.json", home / "config.toml") if _stops_servers(launch) else ():
-        for event, in_key in _TOOL_EVENTS.values():
-            for place, matcher, handler in hook_handlers(lookup(load(path), "hooks", event)):
+        for event, (in_file, in_key) in _GUARD_EVENTS.items():
+            for place, matcher, handler in hook_handlers(lookup(load(path), "hooks", in_file)):
                 state = paths.own_setting(launch.env, "hooks", "state", f"{path}:{in_key}:{place}")
                 runs = lookup(state, "trusted_hash") and lookup(state, "enabled") is not False
                 calls_a_server = lookup(handler, "type") == "mcp_tool"
-                if runs and calls_a_server and guards.may_cover(matcher, _READING_TOOLS):
+                if runs and calls_a_server and _applies(event, matcher):
                     raise _lapsed(launch, path)

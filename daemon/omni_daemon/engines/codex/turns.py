@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from omni_daemon.engines.codex import errors
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
 from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
     Background,
     Began,
-    CommandRan,
     Compacted,
     Delta,
     Ended,
@@ -48,6 +48,7 @@ class Turns:
         self._expected = False
         self._prompt: Message | None = None
         self._summary: list[Json] | None = None
+        self._hook_feedback: list[str] = []
         self._unfinished = ""
         self._shortfall: str | None = None
         self._failing_since: float | None = None
@@ -60,6 +61,7 @@ class Turns:
         any.
         """
         self._expected, self._prompt = True, prompt
+        self._hook_feedback = []
 
     @property
     def has_summary(self) -> bool:
@@ -121,6 +123,8 @@ class Turns:
                 yield self._used(usage)
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
+            case "hook/completed", {"run": {"status": "blocked" | "stopped", "entries": entries}}:
+                self._hook_feedback += [each["text"] for each in entries]
             case "warning", {"message": text}:
                 yield Activity(text)
             case "error", {"willRetry": True, "error": error}:
@@ -199,17 +203,16 @@ class Turns:
         yield Compacted(Compaction(compaction.replacement + waiting))
 
     def _completed(self, turn: Json) -> Iterator[Event]:
-        problem = None
+        problem, blocked = None, False
         if turn["status"] == "failed":
             problem = errors.turn_problem(turn["error"])
         elif turn["status"] != "completed":
             self.reader.exact = False
         elif self._prompt:
-            # It must not reach the model by way of a later rebuild either.
-            yield CommandRan("Codex did not pass this on to the model. A hook may have blocked it.")
+            problem, blocked = guards.blocked("\n".join(self._hook_feedback)), True
         elif self._unfinished:
             problem = errors.lacking("raw response events").problem
-        yield from self._end(problem)
+        yield from self._end(problem, blocked=blocked)
 
     def _cut_off(self) -> Iterator[Event]:
         """A reply replaces the deltas so far, so it must hold the words that Codex forgets."""
@@ -217,11 +220,11 @@ class Turns:
             rest = (Text(self._unfinished),) if self._unfinished else ()
             yield Said(replace(reply, parts=reply.parts + rest))
 
-    def _end(self, problem: Problem | None) -> Iterator[Event]:
+    def _end(self, problem: Problem | None, *, blocked: bool = False) -> Iterator[Event]:
         yield from self._cut_off()
         if self._working and not self._busy:
             self._busy = True
             yield Background(busy=True)
         self.turn, self._prompt, self._unfinished = None, None, ""
         shortfall, self._shortfall = self._shortfall, None
-        yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall)
+        yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall, blocked=blocked)

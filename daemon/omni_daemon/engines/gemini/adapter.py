@@ -105,7 +105,10 @@ class GeminiAdapter(Adapter):
         if launch.permissions == "read-only" or not launch.tools:
             command += [f"--admin-policy={_policy(name)}" for name in _policy_names(launch)]
             # No policy covers the programs that these start. No server has that name.
-            command += ["--extensions=none", "--allowed-mcp-server-names=omni-read-only"]
+            command += [
+                f"--extensions={name}" for name in hooks.guarding_extensions(launch) or ["none"]
+            ]
+            command += ["--allowed-mcp-server-names=omni-read-only"]
         return command
 
     def window(self, model: str | None) -> int:

@@ -16,7 +16,7 @@ from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
-from omni_daemon.engines.gemini import context, paths, writer
+from omni_daemon.engines.gemini import context, hooks, paths, writer
 from omni_daemon.engines.gemini.jobs import Jobs
 from omni_daemon.engines.gemini.reader import under_known_ids
 from omni_daemon.engines.gemini.session_file import Recording
@@ -127,6 +127,11 @@ class GeminiEngine(Client):
             for path in paths.set_aside_outputs(self._folder, began):
                 self._scratch.own(path)
         self._history += [prompt, *turn.said.values()]
+        is_silent = stop_reason == "end_turn" and not turn.said and not self._gave_up
+        if is_silent and (guard := hooks.prompt_guard(self.launch)):
+            # Gemini's ACP mode reports a blocked prompt as an empty reply, without the reason.
+            message = f"Gemini gave no reply: a hook in {guard} probably blocked this message."
+            return Ended(Problem("forbidden", message), blocked=True)
         if problem := self._gave_up or problem or self._problem_of_stop(stop_reason):
             return Ended(problem)
         if stop_reason == "cancelled" or self._recording.has_gaps:

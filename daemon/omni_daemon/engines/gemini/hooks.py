@@ -10,7 +10,9 @@ from omni_daemon.engines.common.folder_settings import hook_handlers, load, look
 from omni_daemon.engines.gemini import paths, settings
 
 _TOOL_EVENTS = ("BeforeTool", "AfterTool")
-_OTHER_EVENTS = ("BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel", "PreCompress")
+_PROMPT_EVENTS = ("BeforeAgent", "BeforeModel")
+_GUARD_EVENTS = (*_PROMPT_EVENTS, "BeforeToolSelection")
+_OTHER_EVENTS = ("AfterAgent", "AfterModel", "PreCompress")
 _READING_TOOLS = (
     "read_file",
     "read_many_files",
@@ -30,22 +32,39 @@ _READING_TOOLS = (
 def require_guards(launch: Launch) -> None:
     if launch.config.skip_tool_hooks or not launch.tools:
         return
-    paths = [*settings.layers(launch), *_of_extensions(launch)]
+    paths = [*settings.layers(launch), *_of_extensions(launch).values()]
     for path, matcher in _enabled(launch, _TOOL_EVENTS, paths):
         if launch.permissions != "read-only" or guards.may_cover(matcher, _READING_TOOLS):
             raise guards.lapsed(launch, path, "Gemini runs no tool hooks when a program drives it")
 
 
 def must_be_stopped(launch: Launch) -> bool:
-    """Read-only turns off the hooks that guard no tool, since they can write.
+    """Read-only turns off the hooks that guard nothing, since they can write.
 
-    They can only be turned off together, so all stay on beside one that limits the tools.
+    They can only be turned off together, so all stay on beside a guard. A squash runs none.
     """
     if launch.permissions != "read-only":
         return False
     layers = settings.layers(launch)
-    limits_tools = launch.tools and any(_enabled(launch, ["BeforeToolSelection"], layers))
-    return any(_enabled(launch, _OTHER_EVENTS, layers)) and not limits_tools
+    if guarding_extensions(launch) or (
+        launch.tools and any(_enabled(launch, _GUARD_EVENTS, layers))
+    ):
+        return False
+    return any(_enabled(launch, (*_PROMPT_EVENTS, *_OTHER_EVENTS), layers))
+
+
+def guarding_extensions(launch: Launch) -> list[str]:
+    """Names the extensions that stay on in read-only, because a hook of theirs may be a guard."""
+    extensions = _of_extensions(launch) if launch.tools else {}
+    return [
+        name for name, path in extensions.items() if any(_enabled(launch, _GUARD_EVENTS, [path]))
+    ]
+
+
+def prompt_guard(launch: Launch) -> Path | None:
+    """Returns the file of a hook that can block a prompt, if there is one."""
+    paths = [*settings.layers(launch), *_of_extensions(launch).values()] if launch.tools else []
+    return next((path for path, _ in _enabled(launch, _PROMPT_EVENTS, paths)), None)
 
 
 def _enabled(
@@ -66,7 +85,9 @@ def _enabled(
                     yield path, matcher
 
 
-def _of_extensions(launch: Launch) -> Iterator[Path]:
+def _of_extensions(launch: Launch) -> dict[str, Path]:
+    """Maps the name of each enabled extension to the file for its hooks."""
+    found = {}
     extensions = paths.home(launch.env) / "extensions"
     for folder in sorted(extensions.glob("*/")):
         install = load(folder / ".gemini-extension-install.json")
@@ -75,7 +96,8 @@ def _of_extensions(launch: Launch) -> Iterator[Path]:
         name = lookup(load(source / "gemini-extension.json"), "name") or folder.name
         rules = lookup(load(extensions / "extension-enablement.json"), str(name), "overrides")
         if _is_enabled(rules if isinstance(rules, list) else [], launch.cwd):
-            yield source / "hooks/hooks.json"
+            found[str(name)] = source / "hooks/hooks.json"
+    return found
 
 
 def _is_enabled(rules: list[object], cwd: str) -> bool:

@@ -28,6 +28,7 @@ from omni_protocol.views import InboxItem, Outcome
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
+_BLOCKED_HINT = "It is not in the history. What you typed is now the session's draft."
 
 
 class Turn:
@@ -268,7 +269,10 @@ class Turn:
         session.context_tokens = used.context_tokens or session.context_tokens
         session.window = used.window or session.window
         state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
-        if problem:
+        if self._prompt and self._ended and self._ended.blocked:
+            turns.withdraw(writer, self._prompt)
+            problem = problem and problem.with_hint(_BLOCKED_HINT)
+        elif problem:
             config = self._resources.config.last_good()
             problem = with_next_step(problem, session, config, self._env)
         outcome = Outcome(

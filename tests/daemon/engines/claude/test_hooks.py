@@ -30,12 +30,12 @@ async def test_a_guard_guards_in_read_only(model, sealed):
     assert b"zebra" not in model.last.raw
 
 
-async def test_read_only_runs_the_hooks_on_tools_and_no_others(model, sealed):
+async def test_read_only_runs_the_hooks_on_prompts_and_tools_and_no_others(model, sealed):
     events = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd"]
     install(sealed, **{event: f"cat > {event}" for event in events})
     async with drive(CLAUDE, sealed, permissions="read-only") as driver:
         await driver.turn('"tool_name": is only text\n' + tool("Glob", pattern="*"))
-    assert sorted(os.listdir(sealed.project)) == ["PostToolUse", "PreToolUse"]
+    assert sorted(os.listdir(sealed.project)) == ["PostToolUse", "PreToolUse", "UserPromptSubmit"]
     assert json.loads((sealed.project / "PreToolUse").read_text())["tool_input"] == {"pattern": "*"}
 
 

@@ -141,6 +141,6 @@ async def test_a_prompt_that_a_hook_blocks_stays_out_of_the_history(model, seale
     write_files(sealed.project, {".claude/settings.json": {"hooks": {"UserPromptSubmit": guard}}})
     async with drive(CLAUDE, sealed, trusted=True) as driver:
         events = await driver.turn("my password")
-    (blocked,) = of_type(CommandRan | Said, events)
-    assert "no secrets please" in blocked.output
+    assert not of_type(CommandRan | Said, events)
+    assert events[-1].blocked and "no secrets please" in events[-1].problem.message
     assert not model.everything

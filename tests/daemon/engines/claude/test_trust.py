@@ -63,6 +63,10 @@ def found(home, cwd):
         (SKILL, "\ufeff---\r\n'hooks':\r\n  Stop: x\r\n---\r\n", "hooks: Stop: x"),
         (SKILL, "---\n  hooks: x\n---\n", "front matter: hooks: x"),
         (SKILL, '---\n"\\x68ooks": x\n---\n', 'front matter: "\\x68ooks": x'),
+        (AGENT, "---\n<example>\nhooks: x\n---\n", "hooks: x"),
+        (AGENT, "---\n<example>\n\thooks: x\n---\n", "front matter: <example> hooks: x"),
+        (AGENT, "---\nhooks\t: x\n---\n", "front matter: hooks : x"),
+        (AGENT, "---\n<<: *a\n---\n", "front matter: <<: *a"),
         (SKILL, "```!\nmake\n```", "shell command: make"),
         (".claude/commands/a.md", "See !`make`.", "shell command: make"),
         (AGENT, "---\nmcpServers: [db]\n---\n", "mcpServers: [db]"),
@@ -76,6 +80,12 @@ def test_what_runs_redirects_or_allows_is_supplied(home, project, name, content,
     write_files(project, {name: content})
     (only,) = found(home, project)
     assert only.startswith(what)
+
+
+def test_examples_in_a_description_are_not(home, project):
+    example = '<example>\nThe user, who likes hooks, asks:\nuser: "hi"\n</example>'
+    write_files(project, {AGENT: f"---\nname: a\ndescription: Use when\n{example}\n---\nHi."})
+    assert found(home, project) == []
 
 
 def test_instructions_and_restrictions_are_not(home, project):

@@ -8,7 +8,7 @@ import trio
 
 from omni_daemon.engines.codex.errors import call_error
 from omni_daemon.engines.codex.permissions import read_request
-from omni_daemon.engines.events import Asked, CommandRan, Said
+from omni_daemon.engines.events import Asked, Said
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFault
 from omni_protocol.settings import Answer, Question
@@ -183,14 +183,12 @@ def test_a_form_is_filled_in_with_values_of_the_right_types():
 
 
 async def test_a_prompt_that_a_hook_blocks_stays_out_of_the_history(model, sealed):
-    hook = {"type": "command", "command": "touch hooked; echo Not now >&2; exit 2"}
+    hook = {"type": "command", "command": "echo Not now >&2; exit 2"}
     hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
     (sealed.home / ".codex/hooks.json").write_text(json.dumps(hooks))
     await trust_hooks(sealed)
 
-    async with drive(CODEX, sealed, permissions="read-only") as driver:
-        await driver.turn("hooks are off")
-    assert not names(sealed.project)
     async with drive(CODEX, sealed) as driver:
-        assert of_type(CommandRan, await driver.turn("blocked"))
-    assert model.last.texts == ["hooks are off"]
+        ended = (await driver.turn("blocked"))[-1]
+    assert ended.blocked and "Not now" in ended.problem.message
+    assert not model.requests
