@@ -1,5 +1,6 @@
 """`omni apply`."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,20 @@ def test_the_winner_of_a_race_replaces_the_work_of_the_source(omni, repo, raced)
     omni("undo", "--to", "0", "--files", "--yes")
     assert repo.read("src/b.py") == "uncommitted\n"
     assert "where" not in repo.files()
+
+
+@pytest.mark.parametrize("verb", ["apply", "rm"])
+def test_inherited_work_that_the_checkout_has_lost_is_kept_and_named(omni, quick_repo, verb):
+    quick_repo.write({"notes.md": "mine\n"})
+    session, place = attempt(omni, quick_repo, "echo hi")
+    quick_repo.git("clean", "-fd")
+    said = omni.run(verb, session, "--yes").stderr
+    assert "notes.md" in said and not place.root.exists()
+    assert (kept_folder(said) / "notes.md").read_text() == "mine\n"
+
+
+def test_apply_and_rm_warn_that_they_end_a_background_job(omni, repo):
+    call = json.dumps({"command": "sleep 20", "run_in_background": True})
+    omni("send", "--new", "--worktree", "-e", "claude", *ALL, f"TOOL Bash {call}")
+    assert "running in the background" in omni.run("apply", "--dry-run").stderr
+    assert "running in the background" in omni.fails("rm", status=2)

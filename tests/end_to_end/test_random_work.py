@@ -42,8 +42,15 @@ WRITES = (
     "mkdir -p out; echo {line} > out/r.csv; echo {line}x > .env",
     f"echo {{line}} > big; truncate -s {UNTRACKED_FILE_BYTES + 1} big",
 )
+CLEAN = "git checkout -- . && git clean -fd"
+BACKUPS = (
+    "cp .env {b} && echo {line} > .env",
+    "cp out/r.csv {b} && echo {line} > out/r.csv",
+)
 COMMANDS = (
     *WRITES,
+    *BACKUPS,
+    "cp .env {b}",
     *["mkdir -p $(dirname {b}); mv {a} {b}"] * 3,
     "rm -rf {a}",
     "rm -rf {a}; echo {line} > {a}",
@@ -53,7 +60,7 @@ COMMANDS = (
     "{git} commit --amend --allow-empty -m {line}",
     "{git} stash -u",
     "{git} stash pop",
-    "git checkout -- . && git clean -fd",
+    CLEAN,
     "git reset --hard HEAD~",
     "git checkout -b {line}",
     "git checkout --detach",
@@ -74,8 +81,6 @@ class World:
         self.daemon = omni.connect()
         self.sessions, self.story, self.objects = [], [], {}
         self.deleted_by_agents = set()
-        self.copied = set()
-        """This is what omni copied into new worktrees."""
         self.taken_away = set()
         """This is what omni has left only in snapshots."""
 
@@ -147,9 +152,9 @@ class World:
         self.story.append(f"user in {folder}: {command}")
         subprocess.run(["sh", "-c", command], cwd=folder, env=self.repo.env, capture_output=True)
 
-    def agent_works(self):
+    def agent_works(self, choices=COMMANDS):
         session = self.pick() if self.sessions else None
-        command = "; ".join(f"({self.command('agent', COMMANDS)})" for _ in range(2))
+        command = "; ".join(f"({self.command('agent', choices)})" for _ in range(2))
         self.story.append(f"agent in {session}: {command}")
         settings = Settings() if session else Settings(permissions="all")
         folder = self.folder_of(session) if session else self.repo.root
@@ -165,6 +170,18 @@ class World:
         )
         self.deleted_by_agents |= before - self.in_files(folder)
 
+    def backup_is_undone(self):
+        self.agent_works(BACKUPS)
+        self.check(Undo(session=self.sessions[-1], files=True))
+
+    def checkout_is_cleaned_behind_a_worktree(self):
+        self.story.append("user writes notes, and cleans the checkout after the fork")
+        self.repo.write({"notes": f"user-{len(self.story)}-wrote\n"})
+        fork = {"message": "-1", "text": "hello", "follow": True}
+        self.check(Rerun(session=self.pick(), worktree=True, current_files=True, **fork))
+        subprocess.run(["sh", "-c", CLEAN], cwd=self.repo.root, env=self.repo.env)
+        self.check(self.dice.choice([Remove, Apply])(session=self.sessions[-1]))
+
     def folder_of(self, session):
         return self.daemon.call(GetSession(session=session)).cwd
 
@@ -176,8 +193,6 @@ class World:
         assert until(self.daemon, events.TurnEnded).outcome.status == "idle"
         if session not in self.sessions:
             self.sessions.append(session)
-            if isinstance(request, Rerun) and request.worktree:
-                self.copied |= self.in_folder(self.folder_of(session))
 
     def omni_acts(self):
         session, dice = self.pick(), self.dice
@@ -223,11 +238,10 @@ class World:
         repeated = set() if isinstance(request, Apply) else self.deleted_by_agents
         assert mine - repeated <= is_open, self.told()
         if isinstance(request, Remove):
+            assert was_open <= is_open, self.told()
             self.taken_away &= is_stored
         else:
-            # A worktree's copy of what someone has since deleted at home is only an old version.
-            old_versions = self.copied - at_home if isinstance(request, Apply) else set()
-            self.taken_away |= was_open - is_open - old_versions
+            self.taken_away |= was_open - is_open
         self.taken_away -= is_open
 
     def let_snapshots_expire(self):
@@ -248,6 +262,9 @@ def test_no_command_of_omnis_loses_a_line_or_a_commit(omni, quick_repo, monkeypa
     quick_repo.write({".env": "user-901-wrote\n", "out/r.csv": "user-902-wrote\n"})
     quick_repo.write({"b.txt": "user-903-wrote\n"})
     world = World(omni, quick_repo, seed)
+    # Chance alone would seldom line these steps up.
+    world.backup_is_undone()
+    world.checkout_is_cleaned_behind_a_worktree()
     for _ in range(STEPS):
         acts = [world.user_works, world.agent_works, world.agent_works]
         world.dice.choice(acts + [world.omni_acts] * 3 if world.sessions else acts)()

@@ -209,3 +209,33 @@ error: Session session1 has nothing to redo.
 hint: `omni undo session1 --to REV` reaches any revision in `omni log session1`.
 --- exit 1
 """)
+
+
+def test_undo_keeps_the_backup_of_an_ignored_file_that_was_overwritten(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": ".env\n", ".env": "key\n"})
+    omni("send", *ALL, "RUN cp .env backup && echo placeholder > .env")
+    said = omni.run("undo", "--files", "--yes").stderr
+    assert (kept_folder(said) / "backup").read_text() == "key\n"
+
+
+def test_undo_keeps_the_backup_of_an_ignored_file_that_a_later_turn_removed(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": ".env\n", ".env": "key\n"})
+    omni("send", *ALL, "RUN cp .env backup")
+    omni("send", "RUN rm .env")
+    omni("undo", "--files", "--yes")
+    said = omni.run("undo", "--files", "--yes").stderr
+    assert (kept_folder(said) / "backup").read_text() == "key\n"
+
+
+def test_a_turn_names_an_ignored_file_that_it_overwrote_but_not_build_output(omni, quick_repo):
+    quick_repo.write({".git/info/exclude": ".env\nbuild/\n", ".env": "key", "build/app": "old"})
+    omni("send", *ALL, "RUN echo new | tee .env build/app")
+    assert "Changed, and in no snapshot, as ignored or too large: .env\n" in omni("show") + "\n"
+
+
+def test_a_turn_that_reverts_the_ignore_rules_exposes_no_file(omni, quick_repo):
+    quick_repo.write({".gitignore": "secrets.yml\n", "secrets.yml": "private-words"})
+    omni("send", *ALL, "RUN echo > .gitignore")
+    [archive] = omni.home.glob("snapshots/*")
+    objects = quick_repo.git(f"--git-dir={archive}", "rev-list", "--objects", "--all")
+    assert "a.txt" in objects and "secrets.yml" not in objects

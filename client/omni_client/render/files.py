@@ -44,6 +44,7 @@ def list_losses(session: str, losses: Losses) -> None:
     for root, names in losses.worktrees.items():
         err.line(f"This discards what only the worktree {root} has:")
         err.write("".join(f"  {_name(name)}\n" for name in names))
+    terminal.notice(*losses.notices)
     if losses.snapshots:
         size = counted(losses.snapshots, "snapshot")
         terminal.notice(

@@ -203,9 +203,19 @@ class SnapshotArchive:
         tree = self.git.run("rev-parse", "--quiet", "--verify", name, accept=(0, 1))
         return (tree or self.git.run("mktree")).strip()
 
+    def files_of(self, snapshot: str) -> dict[bytes, Version]:
+        """Returns each file with the mode that git records, not its exact permissions."""
+        files = {}
+        for line in fields(self.git.run("ls-tree", "-r", "-z", REFS + snapshot, "--", FILES)):
+            mode, _, blob, path = line.replace(b"\t", b" ", 1).split(b" ", 3)
+            files[path.removeprefix(FILES)] = Version(blob.decode(), int(mode, 8))
+        return files
+
     def blobs_of(self, snapshot: str) -> set[str]:
-        lines = fields(self.git.run("ls-tree", "-r", "-z", REFS + snapshot, "--", FILES))
-        return {line.split()[2].decode() for line in lines}
+        return {version.blob for version in self.files_of(snapshot).values()}
+
+    def read(self, blob: str) -> bytes:
+        return self.git.run("cat-file", "blob", blob)
 
     def store(self, file: bytes) -> str:
         """Adds a blob that no snapshot holds. It lasts until the next clean-up."""

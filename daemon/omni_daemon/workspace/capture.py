@@ -49,8 +49,12 @@ def archive_name(snapshot: str) -> str:
     return snapshot.partition("-")[0]
 
 
+def taken_at(snapshot: str) -> int:
+    return int(snapshot.partition("-")[2])
+
+
 def age_ns(snapshot: str) -> int:
-    return time.time_ns() - int(snapshot.partition("-")[2])
+    return time.time_ns() - taken_at(snapshot)
 
 
 def take(

@@ -1,7 +1,6 @@
 """A working tree of the user's, and the files that it holds. Nothing here writes."""
 
 import os
-import pwd
 import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 import trio
 
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.logins import PRIVATE_FOLDERS, homes, logins_within
 from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
@@ -22,6 +22,8 @@ class Checkout:
     repository: str
     """The git directory that all worktrees of one repository share."""
     git: Git
+    logins: frozenset[bytes]
+    """The engines' login files that lie inside it. They count as ignored."""
 
 
 def find_checkout(directory: str, env: Mapping[str, str]) -> Checkout | None:
@@ -38,7 +40,12 @@ def enclosing_checkout(directory: str, env: Mapping[str, str]) -> Checkout | Non
     for root in (start, *start.parents):
         if git_dir := git_dir_at(root):
             repository = os.path.realpath(git_dir / _first_line(git_dir / "commondir"))
-            return Checkout(str(root), repository, Git.as_user(str(root), env))
+            return Checkout(
+                root=str(root),
+                repository=repository,
+                git=Git.as_user(str(root), env),
+                logins=logins_within(root, env),
+            )
     return None
 
 
@@ -47,19 +54,22 @@ def _only_encloses(checkout: Checkout, directory: str, env: Mapping[str, str]) -
     if any(folder.is_relative_to(checkout.root) for folder in _personal_folders(env)):
         return True
     folder = os.path.relpath(os.path.realpath(directory), checkout.root)
-    if folder == "." or not _hides_untracked_files(checkout):
+    if folder == "." or not (_is_dot_folder(checkout, env) or _hides_untracked_files(checkout)):
         return False
-    # Large projects hide them too, for speed, but those track the folders that people work in.
+    # A project can show either sign too, but it tracks the folders that people work in.
     with suppress(OmniError):
         return not checkout.git.run("ls-files", "--", folder)
     return True
 
 
+def _is_dot_folder(checkout: Checkout, env: Mapping[str, str]) -> bool:
+    root = Path(checkout.root)
+    return root.name.startswith(".") and root.parent in homes(env)
+
+
 def _personal_folders(env: Mapping[str, str]) -> list[Path]:
-    homes = [env.get("HOME"), os.environ.get("HOME")]
-    with suppress(KeyError):  # A container's user may have no entry.
-        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
-    names = [f"{home}/{name}" for home in homes if home for name in ("", ".config", ".local/share")]
+    inside = ("", ".config", ".local/share", *PRIVATE_FOLDERS)
+    names = [f"{home}/{name}" for home in homes(env) for name in inside]
     names += ["/", env.get("XDG_CONFIG_HOME", "")]
     return [Path(os.path.realpath(name)) for name in names if os.path.isabs(name)]
 
@@ -122,14 +132,22 @@ class Scan:
         return any(is_within(path, each) for each in (self.ignored, self.left_out, self.apart))
 
 
-def scan(checkout: Checkout, own_folder: Path, others: Collection[str] = ()) -> Scan:
+def scan(
+    checkout: Checkout,
+    own_folder: Path,
+    others: Collection[str] = (),
+    ignored: Collection[bytes] = (),
+) -> Scan:
     """Lists a checkout's files.
 
     It skips `own_folder`, which is omni's data and may lie inside the checkout. It also skips
-    `others`, the roots of nested repositories that someone else is working in.
+    `others`, the roots of nested repositories that someone else is working in. Untracked files
+    within `ignored` count as ignored.
     """
     root = os.fsencode(checkout.root)
-    scanner = _Scanner(root, os.path.relpath(bytes(own_folder), root), others)
+    scanner = _Scanner(
+        root, os.path.relpath(bytes(own_folder), root), others, {*ignored, *checkout.logins}
+    )
     head = ("rev-parse", "--quiet", "--verify", "HEAD")
     with checkout.git.open(*head, accept=(0, 1)) as (_, output):
         scanner.visit(checkout.git, b"")
@@ -138,11 +156,14 @@ def scan(checkout: Checkout, own_folder: Path, others: Collection[str] = ()) -> 
 
 
 class _Scanner:
-    def __init__(self, root: bytes, own_folder: bytes, others: Collection[str]) -> None:
+    def __init__(
+        self, root: bytes, own_folder: bytes, others: Collection[str], ignored: set[bytes]
+    ) -> None:
         self.found = Scan()
         self._root = root + b"/"
         self._own_folder = own_folder
         self._others = others
+        self._ignored = ignored
         self._enterable = {b"": True}
 
     def visit(self, git: Git, prefix: bytes) -> None:
@@ -173,6 +194,9 @@ class _Scanner:
         inner = []
         for name in names:
             path = prefix + name.removesuffix(b"/")
+            if not tracked and (hidden := self._ignored.intersection([path, *parents(path)])):
+                self.found.ignored |= hidden
+                continue
             try:
                 if not self._can_enter(path.rpartition(b"/")[0]):
                     continue

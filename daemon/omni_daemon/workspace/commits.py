@@ -23,6 +23,13 @@ def is_in_history(git: Git, commit: str) -> bool:
     return git.run("merge-base", commit, "HEAD", accept=(0, 1, 128)).decode().strip() == commit
 
 
+def objects_since(git: Git, commit: str | None) -> set[str]:
+    """Returns the objects that the refs, stashes and reflogs hold beyond the commit's history."""
+    words = ("rev-list", "--objects", "--no-object-names", "--ignore-missing", "--all", "--reflog")
+    older = [f"^{commit}"] if commit else []
+    return {*git.run(*words, *older).decode().split()}
+
+
 class CommittedFiles:
     """The files of one commit, and those at the HEAD of each repository that is `nested` in it."""
 

@@ -24,7 +24,7 @@ from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.last_copy.before_apply import UncommittedWork
 from omni_daemon.workspace.last_copy.before_undo import MovedInFiles
 from omni_daemon.workspace.paths import is_within, parents, shown
-from omni_daemon.workspace.versions import live_version
+from omni_daemon.workspace.versions import has_only_grown, live_version
 from omni_protocol.views import FileChange
 
 
@@ -44,6 +44,10 @@ class MergeResult(Struct, kw_only=True):
     """A different commit was checked out at the two ends of some step."""
     spared: list[str]
     """Files in which the user's uncommitted work stays, although the attempt discarded it."""
+    revived: list[str]
+    """Files that the user had deleted, and that come back because the attempt changed them."""
+    growing: list[str]
+    """Files that stay, because something has only ever appended to them, as to a log."""
     moved_in: list[str]
     """Files that stay, because they seem to be ignored or oversized ones under a new name."""
     copied: list[str]
@@ -96,12 +100,14 @@ class _Merger:
         self._conflicts: set[bytes] = set()
         self._skipped: set[bytes] = set()
         self._spared: set[bytes] = set()
+        self._revived: set[bytes] = set()
+        self._growing: set[bytes] = set()
         self._moved_in: set[bytes] = set()
         self._copies: dict[bytes, Version] = {}
         self._spans_commits = False
 
     def step(self, old: str, new: str) -> None:
-        differences = self._merge_step(old, new)
+        differences = self._merge_step(old, new, leave_growing=True)
         # A snapshot's id ends in its time, so this step goes back.
         if new < old:
             self._protect_moved_files(old, new, differences)
@@ -124,10 +130,12 @@ class _Merger:
             if verdict.version != edit.after:
                 edit.after = verdict.version
                 self._spared.add(path)
+            if verdict.is_revived:
+                self._revived.add(path)
             if verdict.needs_copy and mine:
                 self._copies[path] = mine
 
-    def _merge_step(self, old: str, new: str) -> list[Difference]:
+    def _merge_step(self, old: str, new: str, *, leave_growing: bool = False) -> list[Difference]:
         """Returns the differences that it carried over."""
         source, target = self._archive.manifest(old), self._archive.manifest(new)
         if source.head != target.head:
@@ -138,10 +146,28 @@ class _Merger:
             if difference.unknown or is_within(difference.path, self._found.apart):
                 above = (folder for folder in parents(difference.path) if folder in apart)
                 self._skipped.add(next(above, difference.path))
+            elif leave_growing and self._is_growing(difference):
+                self._growing.add(difference.path)
             else:
                 self._carry(difference, target)
                 carried.append(difference)
         return carried
+
+    def _is_growing(self, difference: Difference) -> bool:
+        """Recognises a file that was only appended to, both between the snapshots and since."""
+        edit, old, new = self._edit_of(difference.path), difference.old, difference.new
+        live = edit.before
+        if not (old and new and live and stat.S_ISREG(live.mode)):
+            return False
+        if edit.after != live or live.blob in (old.blob, new.blob):
+            return False
+        return has_only_grown(self._archive, os.path.join(self._root, edit.path), (old, new))
+
+    def _edit_of(self, path: bytes) -> Edit:
+        if path not in self._edits:
+            live = live_version(self._root, path)
+            self._edits[path] = Edit(path, live, live)
+        return self._edits[path]
 
     def _protect_moved_files(self, old: str, new: str, differences: list[Difference]) -> None:
         """Leaves a file in place if it was surely moved in, and copies it if it may have been."""
@@ -155,14 +181,11 @@ class _Merger:
                 edit.after = edit.before
                 self._moved_in.add(path)
             elif answer != "no":
-                self._copies[path] = arrived
+                self._copies.setdefault(path, arrived)
 
     def _carry(self, difference: Difference, target: Manifest) -> None:
         path, base, theirs = difference.path, difference.old, difference.new
-        if path not in self._edits:
-            live = live_version(self._root, path)
-            self._edits[path] = Edit(path, live, live)
-        edit = self._edits[path]
+        edit = self._edit_of(path)
         ours = edit.after
         if ours == theirs:
             return
@@ -210,6 +233,8 @@ class _Merger:
             skipped=sorted(map(shown, self._skipped)),
             spans_commits=self._spans_commits,
             spared=sorted(map(shown, self._spared)),
+            revived=sorted(map(shown, self._revived)),
+            growing=sorted(map(shown, self._growing)),
             moved_in=sorted(map(shown, self._moved_in)),
             copied=[*map(shown, copies)],
             copies=str(kept_folder.new_folder(self._archive.kept, self._checkout.root, copies)),

@@ -52,14 +52,16 @@ class Workspaces:
         cwd: str | None = None,
         others: Collection[str] = (),
         gone: Sequence[str] = (),
+        ignored: Collection[bytes] = (),
     ) -> FileSnapshot:
         """Takes a snapshot for work in `cwd`, leaving out the nested checkouts in `others`.
 
-        `gone` is recorded as `Manifest.gone`.
+        `gone` is recorded as `Manifest.gone`. The paths in `ignored` count as ignored, whatever
+        git says of them now.
         """
         async with self._archives.lock(self._archive_name(checkout)) as archive:
             taken = await in_thread(
-                self._take, archive, checkout, cwd or checkout.root, others, gone
+                self._take, archive, checkout, cwd or checkout.root, others, gone, ignored
             )
             self._handed_out[taken.id] = time.time_ns()
             return taken
@@ -196,6 +198,8 @@ class Workspaces:
         async with self._removing:
             found = await self.unsaved_work(worktree, env)
             if not found.names:
+                move = before_removal.move_to_kept
+                found.kept_in = await in_thread(move, worktree, found, self.kept)
                 await self.remove_worktree(worktree)
             return found
 
@@ -289,9 +293,10 @@ class Workspaces:
         cwd: str,
         others: Collection[str],
         gone: Sequence[str],
+        ignored: Collection[bytes],
     ) -> FileSnapshot:
         scanned_at = time.time_ns()
-        found = scan(checkout, self._data, others)
+        found = scan(checkout, self._data, others, ignored)
         if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
             hint = "After `git init` there, omni keeps snapshots of it."
             raise OmniError("conflict", "git ignores the session's directory.", hint)

@@ -36,7 +36,7 @@ class Worktree(Struct, frozen=True, kw_only=True):
     is_being_made: bool = False
     """Nobody has been told of it yet, so nothing in it is anyone's work."""
     prepared: frozenset[bytes] = frozenset()
-    """The ignored and oversized files that the `prepare_worktree` command made."""
+    """The files that the `prepare_worktree` command made."""
     ready_at: int = 0
     """When that command ended, in nanoseconds."""
     skipped: list[str] = []

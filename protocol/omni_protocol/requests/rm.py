@@ -29,6 +29,8 @@ class Losses(Struct):
     """How many snapshots of files can no longer be reached through the session."""
     taken_away: list[str]
     """Files that an undo, a rerun or an apply replaced, and that only those snapshots hold."""
+    notices: list[str] = []
+    """These say what else the removal does, such as ending a background job."""
 
 
 class CheckRemoval(Request[Losses], kw_only=True):

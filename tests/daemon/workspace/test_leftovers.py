@@ -1,5 +1,7 @@
 """What keeps a worktree from being removed."""
 
+from pathlib import Path
+
 import pytest
 
 GIT = "git -c user.name=Agent -c user.email=agent@example.com -c protocol.file.allow=always"
@@ -75,3 +77,30 @@ async def test_a_commit_keeps_the_worktree_of_a_repository_that_has_none(bare_be
 async def test_a_file_that_only_the_origin_ignores_keeps_it(bench):
     bench.repo.write({".env": "mine"})
     assert ".env" in await left_after(bench, ": > .gitignore; echo theirs > .env")
+
+
+async def kept_after(bench, command):
+    """Removes a worktree that inherited uncommitted work, after a command in the checkout."""
+    bench.repo.sh("echo mine > notes; echo mine >> a.txt")
+    worktree, attempt = await bench.worktree(await bench.snap())
+    bench.repo.sh(command)
+    await bench.spaces.remove_if_safe(worktree, attempt.env)
+    assert not attempt.root.exists()
+    return {file.name: file.read_text() for file in Path(bench.spaces.kept).glob("*/*")}
+
+
+async def test_inherited_work_that_the_checkout_has_lost_is_moved_to_kept(bench):
+    kept = await kept_after(bench, "git checkout .; git clean -fd")
+    assert kept == {"notes": "mine\n", "a.txt": bench.repo.read("a.txt") + "mine\n"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo more | tee -a notes a.txt",
+        f"{GIT} stash -u",
+        f"git add .; {COMMIT}; git rm -q notes a.txt; {COMMIT}",
+    ],
+)
+async def test_inherited_work_that_the_checkout_or_a_commit_has_needs_no_copy(bench, command):
+    assert await kept_after(bench, command) == {}

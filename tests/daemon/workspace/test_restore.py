@@ -287,3 +287,25 @@ async def test_any_snapshot_can_be_reached_from_any_other(bare_bench):
         target, files = dice.choice(states)
         assert (await bench.apply((now, target))).conflicts == []
         assert bench.repo.files() == files
+
+
+async def test_a_log_that_keeps_growing_is_left_and_the_rest_is_restored(bench):
+    start = await bench.snap({"log": "1\n"})
+    end = await bench.snap({"log": "1\n2\n", "new": "new"})
+    bench.repo.write({"log": "1\n2\n3\n"})
+    outcome = await bench.apply((end, start))
+    assert "new" not in bench.repo.files()
+    assert (bench.repo.read("log"), outcome.growing) == ("1\n2\n3\n", ["log"])
+
+
+async def test_a_file_that_the_turn_rewrote_and_i_appended_to_is_a_conflict(bench):
+    start = await bench.snap({"log": "1\n"})
+    end = await bench.snap({"log": "2\n"})
+    bench.repo.write({"log": "2\n3\n"})
+    assert (await bench.apply((end, start))).conflicts == ["log"]
+
+
+async def test_a_rewritten_cache_is_no_reason_to_copy_anything(bench):
+    start = await bench.snap({".gitignore": "__pycache__\n", "__pycache__/a.pyc": "old"})
+    end = await bench.snap({"__pycache__/a.pyc": "new", "new": "new"})
+    assert (await bench.apply((end, start))).copied == []

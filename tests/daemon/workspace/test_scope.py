@@ -51,3 +51,24 @@ async def test_a_nested_worktree_that_an_older_snapshot_holds_is_not_touched(ben
     before = bench.repo.files()
     outcome = await bench.apply((end, start))
     assert (outcome.conflicts, outcome.skipped) == ([], ["inner"]) and bench.repo.files() == before
+
+
+@pytest.mark.parametrize("name", [".codex", ".claude", ".gemini", ".ssh", ".gnupg", ".aws"])
+def test_a_repository_of_keys_or_logins_is_not_the_work(tmp_path, name):
+    around = Repository(tmp_path / name, tmp_path).init({"config": "x"})
+    assert find_checkout(str(around.root), around.env) is None
+
+
+def test_another_dot_folder_at_home_is_the_work_only_where_it_tracks_files(tmp_path):
+    around = Repository(tmp_path / ".tool", tmp_path).init({"src/a": "a"})
+    around.write({"scratch/b": "b"})
+    assert find_checkout(str(around.root / "scratch"), around.env) is None
+    assert find_checkout(str(around.root / "src"), around.env).root == str(around.root)
+
+
+async def test_an_engines_login_inside_a_project_is_in_no_snapshot(bench):
+    env = {**bench.repo.env, "CODEX_HOME": str(bench.repo.root / "codex")}
+    bench.repo.write({"codex/auth.json": "login-token", "locales/auth.json": "Sign in"})
+    await bench.spaces.snapshot(find_checkout(str(bench.repo.root), env))
+    assert await bench.spaces.holding(b"Sign in")
+    assert not await bench.spaces.holding(b"login-token")

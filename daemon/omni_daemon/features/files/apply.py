@@ -9,7 +9,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
 from omni_daemon.features.files.restore import Restore, git_env, require_no_turn_in
-from omni_daemon.features.files.worktrees import move, owned_worktrees
+from omni_daemon.features.files.worktrees import background_notices, move, owned_worktrees
 from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
@@ -21,6 +21,7 @@ from omni_daemon.workspace.archive import Transition
 from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, branch_of, find_checkout
 from omni_daemon.workspace.commits import is_in_history
+from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.workspaces import checkout_at
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -54,6 +55,7 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     origin_cwd = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
     began_at = (await workspaces.manifest(worktree.steps_to(now.id)[0][0])).head
     notices += await trio.to_thread.run_sync(_branch_notices, origin, worktree, began_at)
+    notices += background_notices(daemon, own_id)
     restore = Restore(
         daemon=daemon,
         checkout=origin,
@@ -153,7 +155,10 @@ async def _clean_up_worktree(
     if worktree not in owned_worktrees(daemon, session.id, session.cwd):
         return [f"{stays}: another session works in it."]
     try:
-        only_there = (await workspaces.remove_if_safe(worktree, env)).names
+        found = await workspaces.remove_if_safe(worktree, env)
     except OmniError as error:
         return [f"{stays}. {error.problem.message}"]
-    return [f"{stays}, as only it has {listed(only_there)}."] if only_there else []
+    if found.kept_in:
+        names = listed([*map(shown, found.inherited)])
+        return [f"Only the worktree had your uncommitted {names}. It is kept in {found.kept_in}"]
+    return [f"{stays}, as only it has {listed(found.names)}."] if found.names else []

@@ -114,6 +114,10 @@ class Restore:
 def _notices(outcome: MergeResult) -> Iterator[str]:
     if names := listed(outcome.spared):
         yield f"Your uncommitted work is kept, although the attempt discarded it: {names}"
+    if names := listed(outcome.revived):
+        yield f"Brought back although you had deleted it, as the attempt changed it: {names}"
+    if names := listed(outcome.growing):
+        yield f"Left as it is, as it was only appended to, in the turn and since: {names}"
     if names := listed(outcome.moved_in):
         yield f"Not removed, as it may be the only copy of an ignored or oversized file: {names}"
     if names := listed(outcome.copied):

@@ -34,6 +34,14 @@ def worktree_notice(session: Session) -> str:
     return f"It works in {session.cwd}. `omni apply {session.id}` merges its changes back."
 
 
+def background_notices(daemon: Daemon, session_id: str) -> list[str]:
+    """Warns before a command that stops the session's engine, and with it the engine's jobs."""
+    live = daemon.live_sessions.get(session_id)
+    if live and live.has_background_work:
+        return [f"This ends the job that {session_id} is still running in the background."]
+    return []
+
+
 @asynccontextmanager
 async def in_new_worktrees(
     daemon: Daemon,
@@ -121,7 +129,9 @@ async def _prepare(daemon: Daemon, worktree: Worktree, env: Environment) -> Work
     # What the command wrote is not the attempt's work.
     ready_at = time.time_ns()
     base = await daemon.snapshots.workspaces.snapshot(checkout_at(worktree.root, env))
-    prepared = frozenset([*base.manifest.ignored, *base.manifest.left_out])
+    changes = await daemon.snapshots.workspaces.changes(worktree.base, base.id)
+    added = (os.fsencode(change.path) for change in changes if change.kind == "added")
+    prepared = frozenset([*base.manifest.ignored, *base.manifest.left_out, *added])
     return replace(worktree, base=base.id, prepared=prepared, ready_at=ready_at)
 
 

@@ -5,7 +5,11 @@ from contextlib import suppress
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.restore import git_env
-from omni_daemon.features.files.worktrees import owned_worktrees, reassign_worktrees
+from omni_daemon.features.files.worktrees import (
+    background_notices,
+    owned_worktrees,
+    reassign_worktrees,
+)
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.registry import operation
@@ -13,6 +17,8 @@ from omni_daemon.features.rm import tables
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import approvals, file_effects
 from omni_daemon.store.writer import Transaction
+from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
+from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
 from omni_protocol.events import SessionRemoved
@@ -25,10 +31,13 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
     record, workspaces = find_session(daemon, caller, request.session), daemon.snapshots.workspaces
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
-    discarded = {}
+    discarded, notices = {}, background_notices(daemon, session.id)
     for worktree in owned_worktrees(daemon, session.id, session.cwd):
         if request.worktree == "if applied":
-            await _require_safe(daemon, session.id, worktree, env)
+            found = await _require_safe(daemon, session.id, worktree, env)
+            if inherited := listed([*map(shown, found.inherited)]):
+                kept = f"Uncommitted work that only the worktree has moves to {workspaces.kept}"
+                notices.append(f"{kept}: {inherited}")
         elif request.worktree == "discard" and (names := await _only_in(daemon, worktree, env)):
             discarded[worktree.root] = names
     effects = file_effects.lost_with(daemon.database.reader, record)
@@ -36,6 +45,7 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
         worktrees=discarded,
         snapshots=len([*filter(workspaces.has, file_effects.snapshots_in(effects))]),
         taken_away=await workspaces.taken_away(file_effects.restored_in(effects)),
+        notices=notices,
     )
 
 
@@ -74,14 +84,15 @@ async def _dispose(
 
 async def _only_in(daemon: Daemon, worktree: Worktree, env: Environment) -> list[str]:
     try:
-        return (await daemon.snapshots.workspaces.unsaved_work(worktree, env)).names
+        found = await daemon.snapshots.workspaces.unsaved_work(worktree, env)
     except OmniError as error:
         return [f"all its files, which omni cannot check ({error.problem.message})"]
+    return [*found.names, *map(shown, found.inherited)]
 
 
 async def _require_safe(
     daemon: Daemon, session_id: str, worktree: Worktree, env: Environment
-) -> None:
+) -> UnsavedWork:
     hint = "`--force` deletes it all the same, and `--keep-worktree` leaves it where it is."
     try:
         found = await daemon.snapshots.workspaces.unsaved_work(worktree, env)
@@ -89,7 +100,7 @@ async def _require_safe(
         message = f"The worktree {worktree.root} may hold unapplied work. {error.problem.message}"
         raise OmniError("conflict", message, hint) from None
     if not found.names:
-        return
+        return found
     if found.history:
         hint = f"`git branch NAME COMMIT` keeps a commit. {hint}"
     message = f"Only the worktree {worktree.root} has {listed(found.names)}."

@@ -4,6 +4,7 @@ The first is taken while the engine starts, and the prompt waits for it however 
 """
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -41,7 +42,9 @@ class TurnFiles:
         self._start_is_over = trio.Event()
         self._was_sent = self._has_used_tools = self._is_over = False
         self._unsaved: list[bytes] = []
+        self._listed_at = 0
         self._gone: list[str] = []
+        self._overwritten: list[str] = []
         self._changes: list[FileChange] = []
         self._left_out: list[str] = []
 
@@ -104,6 +107,9 @@ class TurnFiles:
         if self._gone:
             text = f"Gone, and in no snapshot, as ignored or too large: {listed(self._gone)}"
             writer.append(Note("files", text))
+        if names := listed(self._overwritten):
+            text = f"Changed, and in no snapshot, as ignored or too large: {names}"
+            writer.append(Note("files", text))
         if self._left_out:
             text = f"Not in the snapshots, as too large or unreadable: {listed(self._left_out)}"
             writer.append(Note("files", text))
@@ -148,6 +154,7 @@ class TurnFiles:
             if self._has_used_tools:
                 raise OmniError("conflict", "a tool ran before it was complete")
             if taken.manifest.ignored or taken.manifest.left_out:
+                self._listed_at = time.time_ns()
                 self._unsaved = await trio.to_thread.run_sync(
                     after_turn.list_outside_snapshot, checkout.root, taken.manifest
                 )
@@ -180,7 +187,13 @@ class TurnFiles:
             self._gone = await trio.to_thread.run_sync(
                 after_turn.gone, checkout.root, self._unsaved
             )
-        end = await self._workspaces.snapshot(checkout, others=others, gone=self._gone)
+            self._overwritten = await trio.to_thread.run_sync(
+                after_turn.overwritten, checkout.root, self._unsaved, self._listed_at
+            )
+        # A turn that reverts .gitignore must not expose the files that it hid.
+        end = await self._workspaces.snapshot(
+            checkout, others=others, gone=self._gone, ignored=start.manifest.ignored
+        )
         self._changes = await self._workspaces.changes(start.id, end.id)
         self._effect.steps = [(start.id, end.id)] if start.id != end.id else []
         self._effect.missing = None

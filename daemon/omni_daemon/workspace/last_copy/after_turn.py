@@ -1,11 +1,13 @@
-"""Noticing that a turn removed a file which no snapshot can bring back."""
+"""Noticing that a turn removed or changed a file which no snapshot can bring back."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from omni_daemon.workspace.archive import Manifest
+from omni_daemon.workspace.last_copy.generated import is_generated
 from omni_daemon.workspace.paths import parents, shown
 
 # Every prompt waits for the listing, so a folder such as node_modules is only sampled.
@@ -35,3 +37,14 @@ def gone(root: str, paths: list[bytes]) -> list[str]:
     top = os.fsencode(root) + b"/"
     missing = {path for path in paths if not os.path.lexists(top + path)}
     return sorted(shown(path) for path in missing if missing.isdisjoint(parents(path)))
+
+
+def overwritten(root: str, paths: list[bytes], since_ns: int) -> list[str]:
+    """Returns the files that have changed, other than caches, logs and build output."""
+    top, changed = os.fsencode(root) + b"/", []
+    for path in paths:
+        with suppress(OSError):
+            status = os.lstat(top + path)
+            if status.st_ctime_ns > since_ns and not stat.S_ISDIR(status.st_mode):
+                changed.append(path)
+    return sorted(shown(path) for path in changed if not is_generated(path))

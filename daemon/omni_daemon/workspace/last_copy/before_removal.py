@@ -14,9 +14,9 @@ from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
 from omni_daemon.workspace.commits import first_commit
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.last_copy import kept_folder
+from omni_daemon.workspace.last_copy import inherited_work, kept_folder
 from omni_daemon.workspace.paths import shown
-from omni_daemon.workspace.versions import live_version
+from omni_daemon.workspace.versions import changed_since, live_version
 from omni_daemon.workspace.worktrees import Worktree
 
 
@@ -28,9 +28,14 @@ class UnsavedWork(Struct):
     history: list[str] = []
     """Descriptions of commits, staged files and other repositories, which cannot be moved as files.
     """
+    inherited: list[bytes] = []
+    """Uncommitted files that came from the origin, which has since lost or rewritten them."""
+    kept_in: str | None = None
+    """The folder that the files were moved to, once the worktree has been removed."""
 
     @property
     def names(self) -> list[str]:
+        """Names what stops a removal. Inherited files do not, as they can be moved to `kept/`."""
         return [*map(shown, sorted({*self.changes, *self.files})), *self.history]
 
 
@@ -55,7 +60,7 @@ def find(
             continue
         if name == b".git" and (inner := git_dir_at(Path(os.fsdecode(root + b"/" + folder)))):
             repositories[inner.resolve()] = shown(folder)
-        elif path not in worktree.prepared or _changed_since(root + b"/" + path, worktree.ready_at):
+        elif path not in worktree.prepared or changed_since(root + b"/" + path, worktree.ready_at):
             files.append(path)
     history = [f"the worktree {shown(path)}" for path in sorted(nested)]
     history += [f"commit {commit[:12]}" for commit in _unheld_commits(checkout, own)]
@@ -65,7 +70,15 @@ def find(
         for git_dir, name in repositories.items()
         if _has_unpushed_commits(checkout.git, git_dir)
     ]
-    return UnsavedWork(changes=sorted(changes), files=sorted(files), history=history)
+    given = {
+        path: version
+        for path, version in archive.files_of(now).items()
+        if path not in changes and path not in worktree.prepared
+    }
+    inherited = inherited_work.missing_from_origin(archive, checkout, given, worktree.origin)
+    return UnsavedWork(
+        changes=sorted(changes), files=sorted(files), history=history, inherited=inherited
+    )
 
 
 def _worktrees_in(checkout: Checkout) -> set[bytes]:
@@ -90,17 +103,6 @@ def _outside_snapshots(root: bytes, folder: bytes, found: Scan) -> Iterator[byte
             yield path
         else:
             yield from _outside_snapshots(root, path, found)
-
-
-def _changed_since(place: bytes, time_ns: int) -> bool:
-    """Uses ctime, which no program can set back and which moving a file in also sets."""
-    if os.lstat(place).st_ctime_ns > time_ns:
-        return True
-    return not os.path.islink(place) and any(
-        os.lstat(os.path.join(folder, name)).st_ctime_ns > time_ns
-        for folder, subfolders, files in os.walk(place)
-        for name in subfolders + files
-    )
 
 
 def _unheld_commits(checkout: Checkout, git_dir: Path) -> list[str]:
@@ -150,7 +152,7 @@ def move_to_kept(worktree: Worktree, work: UnsavedWork, kept: Path) -> str | Non
     """Moves the unsaved files into a new folder under `kept`, and returns it if there are any."""
     root = os.fsencode(worktree.root)
     changed = (path for path in work.changes if live_version(root, path))
-    if not (paths := {*changed, *work.files}):
+    if not (paths := {*changed, *work.files, *work.inherited}):
         return None
     folder = kept_folder.new_folder(kept, worktree.root, paths)
     kept_folder.move(worktree.root, paths, folder)
