@@ -112,7 +112,7 @@ class Codex(Peer):
     labels = "`codex exec`", "`codex exec resume`", "`codex exec fork`"
 
     def seed(self, messages):
-        launch = launch_for(CodexAdapter, self.place.sealed)
+        launch = launch_for(CodexAdapter(), self.place.sealed)
         return writer.hand_over([], launch, messages, "rehearsal").command[1]
 
     def start(self, *words):
