@@ -14,7 +14,6 @@ from itertools import count
 from uuid import uuid4
 
 from omni_daemon.engines.claude.adapter import ClaudeAdapter
-from omni_daemon.engines.codex import writer
 from omni_daemon.engines.codex.adapter import CodexAdapter
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
 from omni_protocol.settings import Settings
@@ -112,8 +111,8 @@ class Codex(Peer):
     labels = "`codex exec`", "`codex exec resume`", "`codex exec fork`"
 
     def seed(self, messages):
-        launch = launch_for(CodexAdapter(), self.place.sealed)
-        return writer.hand_over([], launch, messages, "rehearsal").command[1]
+        adapter = CodexAdapter()
+        return adapter.hand_over(launch_for(adapter, self.place.sealed), messages).command[2]
 
     def start(self, *words):
         self.place.execute("codex", "exec", "--skip-git-repo-check", *words, PROMPT)
