@@ -16,6 +16,7 @@ _NoteKind = Literal[
     "error",  # Why a turn failed.
     "files",  # What happened to the files.
     "interrupted",
+    "job",  # A background job ended, or was lost.
     "settings",
     # These describe an entry that is not a message.
     "clear",

@@ -52,6 +52,8 @@ class Session(Struct, kw_only=True):
     context_tokens: int | None = None
     """The size of the last request, as the engine reported it."""
     window: int | None = None
+    jobs: int = 0
+    """How many background commands, sub-agents and timers it has."""
     queued: int = 0
     held: int = 0
     """How many of the queued messages wait to be released."""
@@ -131,6 +133,14 @@ class Queued(Struct):
     """The message's id, which it keeps when it is sent."""
     text: str
     held: bool
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """Work that goes on in the background, between turns too."""
+
+    id: str
+    kind: Literal["command", "agent", "timer"]
+    description: str
 
 
 class InboxItem(Struct, kw_only=True):

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from omni_daemon.engines import registry
-from omni_daemon.engines.base import Adapter
+from omni_daemon.engines.base import Adapter, Engine
 from omni_daemon.engines.events import Delta, Ended, Said
 from omni_daemon.features.caller import Caller
 from omni_daemon.history.pairing import INTERRUPTED, REMOVED
@@ -70,8 +70,8 @@ class Recorder(Adapter):
     async def open(self, launch, scratch, emit):
         adapter, memory = self, []
 
-        class Engine:
-            async def load(self, context):
+        class Recording(Engine):
+            async def load(self, context, cache_key):
                 memory.extend(context)
 
             async def send(self, prompt):
@@ -90,10 +90,13 @@ class Recorder(Adapter):
                 if not adapter.stalls:
                     await emit(Ended())
 
+            async def answer(self, asked_id, answer):
+                raise AssertionError("it asks nothing")
+
             async def interrupt(self):
                 await emit(Ended())
 
-        yield Engine()
+        yield Recording()
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Driver:
 
     async def load(self, context):
         self.context = list(self.adapter.adapt(context).messages)
-        await self.engine.load(tuple(self.context))
+        await self.engine.load(tuple(self.context), "0123456789ab")
 
     async def send(self, prompt):
         """Takes a message or its text."""

@@ -4,13 +4,16 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from omni_daemon.engines.base import Adapter
-from omni_daemon.engines.events import Ended, Said
+from omni_daemon.engines.base import Adapter, Engine
+from omni_daemon.engines.events import Ended, Jobs, Said
 from omni_daemon.features.caller import Caller
 from omni_daemon.servers.dispatch import dispatch
 from omni_protocol.messages import Message, Text
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
+from omni_protocol.views import Job
+
+JOB = Job(id="j1", kind="command", description="sleep 600")
 
 
 async def eventually(condition):
@@ -20,21 +23,43 @@ async def eventually(condition):
     return value
 
 
-class FakeEngine:
-    def __init__(self, launch, emit):
+class FakeEngine(Engine):
+    def __init__(self, launch, emit, controls):
         self.launch, self.emit = launch, emit
         self.memory, self.prompts = [], []
         self.is_open = True
+        self.controls = controls
+        """The names of the live controls that work."""
 
-    async def load(self, context):
+    async def load(self, context, cache_key):
         self.memory += [message.text for message in context]
 
     async def send(self, prompt):
         self.memory.append(prompt.text)
         self.prompts.append(prompt.text)
 
+    async def answer(self, asked_id, answer):
+        raise AssertionError("it asks nothing")
+
     async def interrupt(self):
-        await self.emit(Ended())
+        await self.emit(Ended(sound="interrupt" in self.controls))
+
+    async def configure(self, launch):
+        if "configure" in self.controls:
+            self.launch = launch
+        return "configure" in self.controls
+
+    async def reload(self, context):
+        if "reload" in self.controls:
+            self.memory = [message.text for message in context]
+        return "reload" in self.controls
+
+    async def retire(self):
+        return "retire" in self.controls
+
+    async def stop_job(self, job_id):
+        await self.emit(Jobs(()))
+        return True
 
     async def reply(self, text):
         self.memory.append(text)
@@ -46,7 +71,7 @@ class FakeAdapter(Adapter):
     kind = "demo"
 
     def __init__(self):
-        self.engines = []
+        self.engines, self.controls = [], set()
 
     def window(self, model):
         return 10**9
@@ -56,7 +81,7 @@ class FakeAdapter(Adapter):
 
     @asynccontextmanager
     async def open(self, launch, scratch, emit):
-        self.engines.append(engine := FakeEngine(launch, emit))
+        self.engines.append(engine := FakeEngine(launch, emit, self.controls))
         try:
             yield engine
         finally:
@@ -66,6 +91,7 @@ class FakeAdapter(Adapter):
 class InProcess:
     def __init__(self, daemon, adapter, folder):
         self.daemon, self.engines, self._folder = daemon, adapter.engines, folder
+        self.controls = adapter.controls
         self.id = None
         """The session of the last send."""
 

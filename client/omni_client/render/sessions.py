@@ -42,11 +42,12 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
         queue = (
             f" +{session.queued} {'held' if session.held else 'queued'}" if session.queued else ""
         )
+        jobs = f" +{words.counted(session.jobs, 'job')}" if session.jobs else ""
         title = ": ".join(filter(None, (session.name, session.title)))
         rows.append(
             [
                 (branch + session.id, "cyan"),
-                (label + queue, style),
+                (label + queue + jobs, style),
                 session.engine,
                 words.age(session.updated),
                 words.cost(session.usage.cost),

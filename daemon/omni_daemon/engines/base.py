@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -25,7 +25,7 @@ Emit = Callable[[Event], Awaitable[None]]
 
 
 class Launch(Struct, frozen=True, kw_only=True):
-    """All that is fixed for the life of an engine. If any of it changes, another is started."""
+    """What an engine is started with. Only `Engine.configure` can change any of it later."""
 
     name: str
     """The engine's name in the configuration."""
@@ -50,24 +50,62 @@ class Launch(Struct, frozen=True, kw_only=True):
         }
 
 
-class Engine(Protocol):
-    """One running engine with one conversation. Each method may raise `OmniError`."""
+class Engine(ABC):
+    """One running engine with one conversation. Each method may raise `OmniError`.
 
-    async def load(self, context: Sequence[Message]) -> None:
+    The methods that return a bool are live controls. An engine that lacks one, or cannot use it
+    exactly this time, returns False, and is then replaced by a new engine.
+    """
+
+    @abstractmethod
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         """Takes on a history, which may be empty, without calling the model.
 
         Called once, before any `send`, and perhaps long after the start. The context has been
         through `Adapter.adapt`, and each call in it is followed by exactly one result.
+        `cache_key` is the same for a session and its forks, for a provider that routes by one.
         """
 
+    @abstractmethod
     async def send(self, prompt: Message) -> None:
         """Starts a turn and returns. The turn's last event is `Ended`."""
 
+    @abstractmethod
     async def answer(self, asked_id: str, answer: Answer) -> None:
         """Answers for this once. The session keeps grants, so that they outlive the engine."""
 
+    @abstractmethod
     async def interrupt(self) -> None:
-        """Asks the turn to report what it has and end. It is closed soon after, either way."""
+        """Asks the turn to report what it has and end. See `Ended.sound` for what follows."""
+
+    async def configure(self, launch: Launch) -> bool:
+        """Takes on the model, thinking level and permission mode of `launch`, between turns."""
+        return False
+
+    async def reload(self, context: Sequence[Message]) -> bool:
+        """Makes its history exactly `context`, between turns and without calling the model.
+
+        It follows every turn that did not end cleanly, and every change of the history. The
+        context is as for `load`, and a message with a known id may have other parts now. Jobs
+        must live through it. It reports no message.
+        """
+        return False
+
+    async def retire(self) -> bool:
+        """Gives up its conversation for good, and from now on only keeps its jobs running.
+
+        It never calls the model for that conversation again, and reports nothing but `Jobs`. A job
+        that it cannot keep, such as a timer, must be gone from the last `Jobs` before it returns.
+        """
+        return False
+
+    async def stop_job(self, job_id: str) -> bool:
+        """Ends one job. A `Jobs` event without it follows."""
+        return False
+
+    async def job_output(self, job_id: str) -> str | None:
+        """Returns the end of what a job has printed, or None if that is not known."""
+        return None
 
 
 class Adapted(Struct):

@@ -25,13 +25,13 @@ def _reply_to(context: Sequence[Message]) -> str:
     return f"(scripted) My context has these prompts: {quoted}"
 
 
-class _DemoEngine:
+class _DemoEngine(Engine):
     def __init__(self, nursery: trio.Nursery, emit: Emit) -> None:
         self._nursery = nursery
         self._emit = emit
         self._context: list[Message] = []
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         self._context = list(context)
 
     async def send(self, prompt: Message) -> None:

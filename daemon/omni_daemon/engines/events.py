@@ -7,6 +7,7 @@ from msgspec import Struct
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message
 from omni_protocol.settings import Question, Usage
+from omni_protocol.views import Job
 
 
 class Began(Struct):
@@ -92,22 +93,27 @@ class Used(Struct):
     window: int | None = None
 
 
-class Background(Struct):
-    """Whether work goes on between turns, during which the engine must not be released."""
+class Jobs(Struct):
+    """All its background work, whenever that changes. While it has any, it is not released."""
 
-    busy: bool
+    running: tuple[Job, ...]
 
 
 class Ended(Struct):
-    """The turn is over. After a problem or an interrupt the engine is always closed."""
+    """The turn is over."""
 
     problem: Problem | None = None
     diverged: bool = False
-    """The engine remembers something other than what it reported, so it must be rebuilt."""
+    """The engine remembers something other than what it reported, so it must be reloaded."""
     shortfall: str | None = None
     """Why a reply of the turn is less than the model meant to give, in a sentence."""
     blocked: bool = False
     """A hook kept the prompt from the model, as `problem` says. It must leave the history."""
+    sound: bool = False
+    """It can go on after this interrupt or problem, and no foreground command is left running.
+
+    It is then reloaded. Otherwise it is closed, and its jobs end with it.
+    """
 
 
 Event = (
@@ -122,6 +128,6 @@ Event = (
     | Noted
     | Hooked
     | Used
-    | Background
+    | Jobs
     | Ended
 )

@@ -136,7 +136,7 @@ class Daemon:
     async def forget(self, session_id: str) -> None:
         """Ends every engine that may remember a session which has been removed."""
         if session := self._sessions.pop(session_id, None):
-            await session.close_engine()
+            await session.close()
         await self.close_spares()
 
     def turn_of(self, session_id: str) -> RunningTurn | None:
@@ -170,6 +170,7 @@ class Daemon:
 
     def prepare_fork(self, spec: EngineSpec, source_id: str, history: Head) -> Callable[[], None]:
         """Starts an engine for a fork that is about to be made. The result gives it up again."""
+        spec = spec.of_family(self.record(source_id).family)
         spare = self._pool.prepare(spec, Purpose("fork", source_id), history)
         return spare.release_if_spare if spare else lambda: None
 

@@ -14,9 +14,19 @@ _OF_THE_TERMINAL = re.compile(
       |STARSHIP|ATUIN|P9K|_P9K)_\w+""",
     re.VERBOSE,
 )
+_OF_THE_LOGIN = re.compile(
+    r"SSH_(AUTH_SOCK|AGENT_PID)|(WAYLAND_)?DISPLAY|XAUTHORITY|DBUS_SESSION_BUS_ADDRESS|XDG_SESSION_\w+"
+)
 
 
 def interchangeable(one: Environment, other: Environment) -> bool:
-    return one is other or all(
-        _OF_THE_TERMINAL.fullmatch(name) for name, _ in one.items() ^ other.items()
-    )
+    return one is other or not _differences(one, other)
+
+
+def of_one_account(one: Environment, other: Environment) -> bool:
+    """Whether they differ only in which login they come from, which is not worth a job."""
+    return all(_OF_THE_LOGIN.fullmatch(name) for name in _differences(one, other))
+
+
+def _differences(one: Environment, other: Environment) -> set[str]:
+    return {name for name, _ in one.items() ^ other.items() if not _OF_THE_TERMINAL.fullmatch(name)}

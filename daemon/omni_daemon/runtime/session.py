@@ -9,11 +9,12 @@ import trio
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.scratch import Scratch
+from omni_daemon.runtime.jobs import SessionJobs
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.runtime.turn.turn import Turn
-from omni_daemon.store import chain, turns
+from omni_daemon.store import chain, jobs, turns
 from omni_daemon.store.chain import Head
 from omni_daemon.store.effects import (
     Effect,
@@ -28,7 +29,7 @@ from omni_daemon.system.errors import contained
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Note
 from omni_protocol.settings import Answer, McpServer
-from omni_protocol.views import InboxItem, Outcome
+from omni_protocol.views import InboxItem, Job, Outcome
 
 T = TypeVar("T")
 
@@ -70,6 +71,8 @@ class LiveSession:
         self._resources = resources
         self._turn: Turn | None = None
         self._engine: EngineProcess | None = None
+        self._changing_engine = trio.StrictFIFOLock()
+        self._jobs = SessionJobs(resources.nursery, self.update)
         self._senders: dict[str, Environment] = {}
         """By message id, the environment that each queued message will run in."""
         self._timers: dict[str, trio.CancelScope] = {}
@@ -87,25 +90,43 @@ class LiveSession:
 
     @property
     def has_background_work(self) -> bool:
-        return bool(self._engine and self._engine.has_background_work)
+        return bool(self._jobs.running)
 
     @property
-    def scratch_folder(self) -> Scratch | None:
-        return self._engine.scratch if self._engine else None
+    def jobs(self) -> list[Job]:
+        return self._jobs.running
+
+    async def stop_job(self, job_id: str) -> None:
+        await self._jobs.stop(job_id)
+
+    async def stop_jobs(self) -> None:
+        await self._jobs.stop_all()
+
+    async def job_output(self, job_id: str) -> str:
+        return await self._jobs.output(job_id)
+
+    @property
+    def _engines(self) -> list[EngineProcess]:
+        return list(dict.fromkeys(filter(None, [self._engine, *self._jobs.hosts])))
+
+    @property
+    def scratch_folders(self) -> list[Scratch]:
+        return [engine.scratch for engine in self._engines if engine.scratch]
 
     @property
     def is_unused(self) -> bool:
         """Whether it holds nothing that the session's next sender will not bring again."""
-        has_engine = self.engine_state is not EngineState.GONE
+        has_engine = any(engine.state is not EngineState.GONE for engine in self._engines)
         return not (self._turn or has_engine or self._senders or self._timers or self.mcp_servers)
 
     def owns(self, engine: object) -> bool:
-        return engine is not None and engine is self._engine
+        return engine in self._engines
 
     def spec(self, env: Environment) -> EngineSpec:
         """Returns what its engine would be started with now."""
         config, record = self._resources.config.last_good(), self._resources.record(self.id)
-        return spec_for(config, record.session, record.system, env, self.mcp_servers)
+        spec = spec_for(config, record.session, record.system, env, self.mcp_servers)
+        return spec.of_family(record.family)
 
     def hook_texts(self) -> list[str]:
         """Returns what hooks gave the model, if the next turn will find the same engine."""
@@ -161,8 +182,7 @@ class LiveSession:
         if start:
             self._start_turn(start)  # The turn brings the engine in line by itself.
         elif is_out_of_sync and self._engine:
-            self._engine.release()
-            self.prepare_engine()
+            self._resources.nursery.start_soon(self._align_ahead)
         if self._senders:
             with contained("Reading a queue"):
                 if not self._resources.record(self.id).session.queued:
@@ -213,28 +233,62 @@ class LiveSession:
     ) -> EngineProcess:
         """Returns an engine that remembers exactly `history`, and has room for the prompt.
 
-        It keeps the present engine if that will do. If not, it replaces it, with a spare if one
-        was prepared. With no prompt, the present engine is the one that began the turn.
+        It keeps the present engine if that can be brought in line. If not, it replaces it, with a
+        spare if one was prepared. With no prompt, the present engine began the turn.
         """
         if prompt is None:
             assert self._engine
             return self._engine
         pool, spec = self._resources.pool, self.spec(env)
         spec.require_trust()  # A turn may have brought hooks since this one was accepted.
-        if not (self._engine and self._engine.can_serve(spec, history)):
-            await self.close_engine()
+        async with self._changing_engine:
+            if engine := await self._aligned(spec, history, prompt):
+                return engine
+            # Replacing an engine can cost something, which the model must know in this turn.
+            if jobs.has_untold(self._resources.database.reader, self.id):
+                history = await self.update(lambda writer: turns.tell_before(writer, prompt))
             self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
-        if self._engine:
-            self._engine.work()
-            await self._engine.ready()  # Only then is its size known.
-            if self._engine.has_room_for(prompt, spec.window):
-                return self._engine
-        await self.close_engine()
-        if pool.is_all_busy:
-            await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
-        self._engine = await pool.start(spec, self._hear)
-        await pool.load(self._engine, history, prompt)
-        return self._engine
+            if engine := await self._aligned(spec, history, prompt):
+                return engine
+            if pool.is_all_busy:
+                await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
+            self._engine = await pool.start(spec, self._hear)
+            await pool.load(self._engine, history, prompt)
+            return self._engine
+
+    async def _aligned(
+        self, spec: EngineSpec, history: Head, prompt: Message
+    ) -> EngineProcess | None:
+        """Returns the present engine, ready for the prompt, or else lets it go."""
+        if (engine := self._engine) and not engine.is_closing:
+            engine.work()
+            await engine.ready()
+            if await self._resources.pool.align(engine, spec, history, prompt):
+                return engine
+        await self._let_engine_go()
+        return None
+
+    async def _align_ahead(self) -> None:
+        """Gets ready for the next turn after a change, so that the send does not wait for that."""
+        resources = self._resources
+        async with self._changing_engine:
+            if self._turn and not self._turn.has_finished:
+                return  # A turn brings the engine in line by itself.
+            if (engine := self._engine) is None or self.env is None:
+                return
+            with suppress(OmniError):  # The next turn reports whatever is wrong with the settings.
+                record, spec = resources.record(self.id), self.spec(self.env)
+                history = chain.context_key(resources.database.reader, record.head)
+                is_wanted = engine.jobs or not record.archived
+                may_go_on = is_wanted and engine.is_loaded and not spec.untrusted()
+                if may_go_on and await resources.pool.align(engine, spec, history):
+                    return
+            self._engine = None
+            if not engine.has_background_work:
+                engine.release()
+            if not self._turn:
+                self.prepare_engine()
+            await self._jobs.retire(engine)
 
     def prepare_engine(self) -> None:
         """Starts a spare for the next turn, unless the present engine is still running."""
@@ -248,14 +302,28 @@ class LiveSession:
                 history = chain.context_key(resources.database.reader, record.head)
                 resources.pool.prepare(self.spec(self.env), Purpose("next turn", self.id), history)
 
-    async def stop_engine(self) -> None:
+    async def stop_engine(self, unless_loaded: bool = False) -> None:
         """Ends the engine's processes. The session still counts as in use, so it gets a spare."""
-        if self._engine:
+        if self._engine and not (unless_loaded and self._engine.is_loaded):
             await self._engine.close()
 
-    async def close_engine(self) -> None:
-        await self.stop_engine()
-        self._engine = None
+    async def release_engine(self) -> None:
+        """Gives up the engine. Its jobs go on."""
+        async with self._changing_engine:
+            await self._let_engine_go()
+
+    async def _let_engine_go(self) -> None:
+        if engine := self._engine:
+            self._engine = None
+            with trio.CancelScope(shield=True):
+                await self._jobs.retire(engine)
+
+    async def close(self) -> None:
+        """Ends every process of the session."""
+        engines, self._engine = self._engines, None
+        self._jobs.hosts.clear()
+        for engine in engines:
+            await engine.close()
 
     def _claim_fork_spare(self, env: Environment, history: Head) -> None:
         """It is claimed at once, because it is released when the client that prepared it leaves."""
@@ -267,9 +335,11 @@ class LiveSession:
 
     async def _hear(self, event: heard.Event) -> None:
         """Passes an engine's event to the turn that it belongs to."""
-        if isinstance(event, heard.Background):
-            if self._engine and not self._turn:
-                self._resources.pool.rest(self._engine)
+        if isinstance(event, heard.Jobs):
+            if engine := self._engine:
+                if not self._turn:
+                    self._resources.pool.rest(engine)
+                await self._jobs.changed(engine)
             return
         if self._turn and self._turn.has_last_event:
             await self._turn.wait()
@@ -293,3 +363,5 @@ class LiveSession:
 
         engine.work()
         await self.update(begin)
+        if not self._turn:
+            self._resources.pool.rest(engine)

@@ -25,6 +25,25 @@ class EngineSpec(Struct, frozen=True):
     launch: Launch
     window: int
     """How many tokens of history the model can take."""
+    cache_key: str = ""
+    """See `Engine.load`."""
+
+    def of_family(self, family: int) -> "EngineSpec":
+        return replace(self, cache_key=f"{family:012x}")
+
+    def with_live_settings_of(self, other: "EngineSpec") -> "EngineSpec":
+        """Returns it with those settings of `other` that `Engine.configure` may change."""
+        wanted = other.launch
+        launch = replace(
+            self.launch,
+            model=wanted.model,
+            thinking=wanted.thinking,
+            permissions=wanted.permissions,
+        )
+        return replace(self, launch=launch, window=other.window)
+
+    def with_env(self, env: Environment) -> "EngineSpec":
+        return replace(self, launch=replace(self.launch, env=env))
 
     def can_stand_in_for(self, other: "EngineSpec") -> bool:
         same_but_env = replace(self.launch, env=other.launch.env) == other.launch

@@ -179,5 +179,21 @@ UPDATE nodes SET intact = 0 WHERE family IN families
 AND (SELECT instr(body, CAST('"engine":"claude"' AS BLOB)) FROM entries WHERE id = entry);
 """
 
+_JOBS = """
+-- Background work that is running. What a dead daemon leaves here was lost with it.
+CREATE TABLE jobs (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    job BLOB NOT NULL
+);
+CREATE INDEX jobs_by_session ON jobs (session);
+
+-- What the model must be told before its next prompt.
+CREATE TABLE untold (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    text TEXT NOT NULL
+);
+CREATE INDEX untold_by_session ON untold (session);
+"""
+
 # Step N takes a store from format N to format N + 1.
-MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS]
+MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS]

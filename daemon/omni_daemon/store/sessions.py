@@ -178,10 +178,11 @@ def in_family(db: Db, family: int) -> list[StoredSession]:
 
 
 def needing_recovery(db: Db) -> list[str]:
-    """Lists the sessions that were left in a turn, or with a queue that would start by itself."""
+    """Lists the sessions that were left with a turn, a job, or a queue that would start."""
     rows: Iterable[Any] = db.execute(
         """SELECT id FROM sessions WHERE rank IN (?, ?)
-           UNION SELECT session FROM queue WHERE NOT held""",
+           UNION SELECT session FROM queue WHERE NOT held
+           UNION SELECT session FROM jobs""",
         (_RANKS["waiting"], _RANKS["running"]),
     )
     return [session_id for (session_id,) in rows]

@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
-from omni_daemon.store import chain, checkpoints, drafts, queues, revisions
+from omni_daemon.store import chain, checkpoints, drafts, jobs, queues, revisions
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
@@ -96,8 +96,10 @@ def _start(writer: Writer, prompt: Message, actor: str) -> None:
     if not prompt.literal and len(prompt.parts) == 1 and text.strip() in _CLEAR_COMMANDS:
         _clear(writer, prompt, actor)
         return
-    history = chain.context_key(writer.db, writer.record.head)
     writer.begin_revision("turn", first_line(text, _TITLE_WIDTH), actor, prompt.id)
+    if notice := jobs.take_untold(writer):
+        writer.append(notice)
+    history = chain.context_key(writer.db, writer.record.head)
     _mark_running(writer, prompt, history)
     writer.append(prompt)
     if not writer.session.title or writer.session.title.startswith("/"):
@@ -201,6 +203,23 @@ def withdraw(writer: Writer, prompt: Message) -> None:
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
 
 
+def tell_before(writer: Writer, prompt: Message) -> chain.Head:
+    """Puts what the model has not been told before a running turn's prompt.
+
+    Returns the context key of what then comes before the prompt.
+    """
+    db = writer.db
+    node = chain.with_id(db, writer.record.head, prompt.id)
+    assert node, "a running turn's prompt is in its history"
+    if notice := jobs.take_untold(writer):
+        rows = chain.outline(db, writer.record.head, node.count - 1)
+        from_prompt = rows[[row.key for row in rows].index(node.entry) :]
+        rows = [chain.add_entry(db, notice), *from_prompt]
+        writer.rechain(node.parent, rows, "a notice for the model was added")
+        node = chain.with_id(db, writer.record.head, prompt.id) or node
+    return chain.context_key(db, node.parent)
+
+
 def _remove(writer: Writer, prompt: Message) -> None:
     if node := chain.with_id(writer.db, writer.record.head, prompt.id):
         rows = chain.outline(writer.db, writer.record.head, node.count - 1)
@@ -254,10 +273,11 @@ def end(
 
 
 def recover(writer: Writer) -> None:
-    """Settles what an earlier daemon left. Nothing is sent again unasked."""
+    """Ends what an earlier daemon left running. Nothing is sent again unasked."""
     if writer.record.in_turn:
         partial = checkpoints.get(writer.db, writer.id)
         outcome = Outcome(session=writer.id, status="stopped", reply="")
         end(writer, None, outcome, partial, "Stopped: the daemon ended during this turn.")
     else:
         hold(writer)
+    jobs.lose_all(writer)

@@ -28,6 +28,7 @@ class EngineConfig(_Table, frozen=True, kw_only=True):
     base_url: str | None = None
     api_key_env: str | None = None
     skip_tool_hooks: bool = False
+    live_controls: bool = True
 
 
 class ControlConfig(_Table, frozen=True):

@@ -10,7 +10,7 @@ class Interrupted(Struct):
 
 
 class Interrupt(Request[Interrupted], kw_only=True):
-    """Stops the turn, and answers when its processes have ended."""
+    """Stops the turn, and answers when its foreground command has ended. Jobs go on."""
 
     method = "interrupt"
     slow = True
@@ -18,5 +18,7 @@ class Interrupt(Request[Interrupted], kw_only=True):
     session: str | None = None
     retract: bool = False
     """Also undo the turn, and put its prompt in the draft."""
+    jobs: bool = False
+    """Also end the session's background jobs."""
     turn: str | None = None
     """Stop only the turn with this id, and do nothing if it has ended."""

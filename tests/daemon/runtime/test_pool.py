@@ -1,10 +1,10 @@
 import pytest
 
-from omni_daemon.engines.events import Background
+from omni_daemon.engines.events import Jobs
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_protocol.requests.new import New
 from omni_protocol.settings import Settings
-from tests.support.in_process import eventually
+from tests.support.in_process import JOB, eventually
 
 PURPOSE = Purpose("next turn", "s")
 
@@ -40,10 +40,10 @@ async def test_a_full_pool_releases_the_engine_that_has_been_idle_longest(run):
 async def test_a_turn_waits_for_an_engine_with_background_work(run):
     run.configure("max_engines = 1")
     busy = await run.turn("one")
-    await busy.emit(Background(busy=True))
+    await busy.emit(Jobs((JOB,)))
     await run.send("two", new=True)
     assert run.engines == [busy]
-    await busy.emit(Background(busy=False))
+    await busy.emit(Jobs(()))
     assert await run.prompted("two") is not busy
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from omni_daemon.engines.events import Background, Began, Ended
+from omni_daemon.engines.events import Began, Ended, Jobs
 from omni_daemon.runtime.pool.process import EngineState
 from omni_daemon.store import turns
 from omni_protocol.errors import OmniError, Problem
@@ -8,7 +8,7 @@ from omni_protocol.messages import Message, Text
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.undo import Undo
-from tests.support.in_process import eventually
+from tests.support.in_process import JOB, eventually
 
 
 async def test_the_engine_works_during_a_turn(run):
@@ -34,9 +34,9 @@ async def test_an_idle_engine_is_released_when_its_time_is_up(run):
 
 async def test_background_work_keeps_it_until_the_work_ends(run):
     engine = await run.turn("one")
-    await engine.emit(Background(busy=True))
+    await engine.emit(Jobs((JOB,)))
     assert run.live.engine_state is EngineState.BACKGROUND
-    await engine.emit(Background(busy=False))
+    await engine.emit(Jobs(()))
     assert run.live.engine_state is EngineState.IDLE
 
 

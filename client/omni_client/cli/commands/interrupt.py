@@ -18,18 +18,22 @@ def run(
     retract: Annotated[
         bool, Option("--retract", "Also take the turn back, and put its prompt in the draft.")
     ] = False,
+    jobs: Annotated[bool, Option("--jobs", "Also end the session's background jobs.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Stop the turn and its processes.
+    """Stop the turn and the command that it is running.
 
     The prompt and the partial reply stay in the context. Queued messages are held.
+    Background jobs go on.
     """
-    result = connect().call(Interrupt(session=which.reference, retract=retract))
+    result = connect().call(Interrupt(session=which.reference, retract=retract, jobs=jobs))
     session = result.session
     announce(session, as_json)
     if retract:
         terminal.notice(f"The prompt is in the draft: `omni draft {session.id} --edit`.")
-    elif not result.was_running:
+    elif not result.was_running and not jobs:
         terminal.notice("No turn was running.")
+    if session.jobs:
+        terminal.notice(f"Its background jobs go on. `omni jobs {session.id}` lists them.")
     if session.held:
         terminal.notice(held_notice(session.id, session.held))

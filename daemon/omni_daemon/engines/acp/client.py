@@ -1,8 +1,8 @@
 """A conversation with an ACP agent: what Gemini CLI and every other one have in common."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ import trio
 
 from omni_daemon.engines.acp import permissions, wire
 from omni_daemon.engines.acp.errors import problem_of
-from omni_daemon.engines.base import Emit, Health, Launch
+from omni_daemon.engines.base import Emit, Engine, Health, Launch
 from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Ended, Event, Withdrawn
 from omni_protocol import acp
@@ -27,8 +27,8 @@ T = TypeVar("T")
 _START_SECONDS = 60
 
 
-class Client(ABC):
-    """Implements `Engine`. A subclass supplies the history and turns updates into events."""
+class Client(Engine):
+    """An ACP agent. A subclass supplies the history and turns updates into events."""
 
     login_hint = "Log in with the agent's own program."
 
@@ -40,9 +40,6 @@ class Client(ABC):
         self.prompting = False
         self._open_requests: dict[str, tuple[int | str, wire.PermissionRequest]] = {}
         nursery.start_soon(peer.serve, self._handle)
-
-    @abstractmethod
-    async def load(self, context: Sequence[Message]) -> None: ...
 
     @abstractmethod
     async def run_turn(self, prompt: Message) -> Ended:

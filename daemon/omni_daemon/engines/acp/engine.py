@@ -79,7 +79,7 @@ class AcpEngine(Client):
         )
         self._options = answer.config_options or self._options
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         if context:
             with_images = self._capabilities.prompt_capabilities.image
             self._history = await trio.to_thread.run_sync(transcript, context, with_images)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import trio
 
-from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.chat.reader import Reply
 from omni_daemon.engines.events import CommandRan, Ended, Noted, Said, Used
 from omni_daemon.formats.openai import OPENAI
@@ -23,7 +23,7 @@ _CHARACTERS_PER_TOKEN_IF_CUT = 12
 _CHARACTERS_THAT_ALWAYS_FIT = 8000
 
 
-class ChatEngine:
+class ChatEngine(Engine):
     def __init__(self, launch: Launch, server: "Server", nursery: trio.Nursery, emit: Emit) -> None:
         self._launch = launch
         self._server = server
@@ -33,7 +33,7 @@ class ChatEngine:
         self._streaming = trio.CancelScope()
         self._warned_of_cut = False
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         self._history = list(context)
 
     async def send(self, prompt: Message) -> None:

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import trio
 
-from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.claude import context, errors, hooks, permissions, settings
 from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.turns import Turns
@@ -47,7 +47,7 @@ async def open_engine(
         nursery.cancel_scope.cancel()
 
 
-class ClaudeEngine:
+class ClaudeEngine(Engine):
     def __init__(
         self, child: Child, launch: Launch, file: Path, leaf: str, traces: Traces, emit: Emit
     ) -> None:
@@ -63,7 +63,7 @@ class ClaudeEngine:
         self._reporting = trio.StrictFIFOLock()
         self._nudge, self._nudges = trio.open_memory_channel[None](math.inf)
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         known = await trio.to_thread.run_sync(
             write_session, self._file, context, self._launch.cwd, self._leaf
         )

@@ -22,19 +22,20 @@ from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
     Asked,
-    Background,
     Began,
     CommandRan,
     Compacted,
     Delta,
     Ended,
     Event,
+    Jobs,
     Noted,
     Said,
     Withdrawn,
 )
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text
+from omni_protocol.views import Job
 
 _SHORTFALLS = {
     "max_tokens": "The reply was cut short by the limit on tokens.",
@@ -206,7 +207,13 @@ class Turns:
                 self._take_retry(self._turn, str(output.error), output.retry_delay_ms / 1000)
             case "background_tasks_changed" if bool(output.tasks) != self._busy:
                 self._busy = not self._busy
-                self._events.append(Background(self._busy))
+                self._events.append(
+                    Jobs(
+                        (Job(id="work", kind="command", description="background work"),)
+                        if self._busy
+                        else ()
+                    )
+                )
             case "task_progress" if self._turn and output.description:
                 self._events.append(Activity(f"subagent: {output.description}"))
             case "model_fallback" | "model_refusal_fallback" if output.fallback_model:

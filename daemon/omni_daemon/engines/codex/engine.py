@@ -9,7 +9,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.codex import cli, compaction, errors, paths, truncation
 from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
@@ -44,7 +44,7 @@ def _output_limit(context: Sequence[Message]) -> int:
     return truncation.limit_for(max(costs, default=0))
 
 
-class CodexEngine:
+class CodexEngine(Engine):
     _turns: Turns
     _own: UserSetup
 
@@ -82,7 +82,7 @@ class CodexEngine:
     async def _call(self, method: str, **params: object) -> Json:
         return dict(await self._server.call(method, threadId=self._turns.thread, **params))
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         """The thread starts only now, and with it the user's hooks and MCP servers."""
         # One limit, fixed at a thread's start, cuts both old results and new ones.
         usual = self._own.settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT

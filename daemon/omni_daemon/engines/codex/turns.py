@@ -12,13 +12,13 @@ from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
     Activity,
-    Background,
     Began,
     Compacted,
     Delta,
     Ended,
     Event,
     Hooked,
+    Jobs,
     Noted,
     Said,
     Used,
@@ -26,6 +26,7 @@ from omni_daemon.engines.events import (
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text, new_message_id
 from omni_protocol.settings import Usage
+from omni_protocol.views import Job
 
 _ABORTED = re.compile(r"(Wall time: .*\n)?aborted by user.*")
 
@@ -80,7 +81,11 @@ class Turns:
                 yield from self._in_turn(method, params, now)
         if not self.turn and self._busy != bool(self._working):
             self._busy = not self._busy
-            yield Background(self._busy)
+            yield Jobs(
+                (Job(id="work", kind="command", description="background work"),)
+                if self._busy
+                else ()
+            )
 
     def _track_work(self, method: str, params: Json) -> None:
         """Commands and sub-agents may outlast the turn that started them."""
@@ -224,7 +229,11 @@ class Turns:
         yield from self._cut_off()
         if self._working and not self._busy:
             self._busy = True
-            yield Background(busy=True)
+            yield Jobs(
+                (Job(id="work", kind="command", description="background work"),)
+                if self._busy
+                else ()
+            )
         self.turn, self._prompt, self._unfinished = None, None, ""
         shortfall, self._shortfall = self._shortfall, None
         yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall, blocked=blocked)

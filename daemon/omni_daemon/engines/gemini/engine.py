@@ -69,7 +69,7 @@ class GeminiEngine(Client):
         session = await self.request("session/new", self.place | {"mcpServers": []}, wire.Session)
         await self.discard(session.session_id)
 
-    async def load(self, context: Sequence[Message]) -> None:
+    async def load(self, context: Sequence[Message], cache_key: str) -> None:
         await self.check_login()
         self._history = list(context)
         await trio.to_thread.run_sync(self._write_session)

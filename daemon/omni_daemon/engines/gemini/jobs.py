@@ -10,10 +10,11 @@ import trio
 
 from omni_daemon.engines.base import Emit, Environment
 from omni_daemon.engines.common.settings_files import contents
-from omni_daemon.engines.events import Background
+from omni_daemon.engines.events import Jobs as JobsEvent
 from omni_daemon.engines.gemini import paths
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message
+from omni_protocol.views import Job
 
 _STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d+)")
 _POLL_SECONDS = 1
@@ -36,7 +37,13 @@ class Jobs:
         if result and result.call_id in self._requested and (job := _STARTED.search(message.text)):
             self._scratch.own(paths.job_log(self._env, int(job[1])))
             self.running += 1
-            await self._emit(Background(busy=True))
+            await self._emit(
+                JobsEvent(
+                    (Job(id="work", kind="command", description="background work"),)
+                    if self.running
+                    else ()
+                )
+            )
             self._nursery.start_soon(self._watch, int(job[1]))
 
     def own_logs_of_subagents(self, records: Path) -> None:
@@ -55,4 +62,10 @@ class Jobs:
                 os.kill(pid, 0)
                 await trio.sleep(_POLL_SECONDS)
         self.running -= 1
-        await self._emit(Background(busy=self.running > 0))
+        await self._emit(
+            JobsEvent(
+                (Job(id="work", kind="command", description="background work"),)
+                if self.running
+                else ()
+            )
+        )

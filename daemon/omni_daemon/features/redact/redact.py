@@ -117,7 +117,7 @@ def _engines_holding(
         live
         for live in daemon.live_sessions.values()
         if live.id in found.in_context
-        or live.scratch_folder in cached
+        or any(folder in cached for folder in live.scratch_folders)
         or (live.turn and secret.is_in((live.turn.streaming, live.turn.requests)))
     ]
 

@@ -15,7 +15,7 @@ from omni_daemon.store.search_text import words_of
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.events import HistoryChanged
 from omni_protocol.messages import Entry, Message
-from omni_protocol.views import InboxItem
+from omni_protocol.views import InboxItem, Job
 
 PLAIN_COLUMNS: dict[str, tuple[str, type]] = {
     "revisions.summary": ("log line", str),
@@ -23,6 +23,8 @@ PLAIN_COLUMNS: dict[str, tuple[str, type]] = {
     "queue.message": ("queued message", Message),
     "queue.actor": ("queued message", str),
     "checkpoints.message": ("unfinished reply", Message),
+    "jobs.job": ("background job", Job),
+    "untold.text": ("note", str),
     "drafts.text": ("draft", str),
     "approvals.reason": ("reason for a denial", str),
 }

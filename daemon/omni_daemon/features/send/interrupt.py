@@ -15,6 +15,8 @@ from omni_protocol.requests.interrupt import Interrupt, Interrupted
 async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Interrupted:
     session_id = find_session(daemon, caller, request.session).session.id
     was_running = await daemon.session(session_id).interrupt(turn_id=request.turn)
+    if request.jobs:
+        await daemon.session(session_id).stop_jobs()
 
     def retract(writer: Writer) -> None:
         prompt_id = revisions.get(writer.db, session_id, writer.record.position).prompt

@@ -10,6 +10,8 @@ import trio
 
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.scratch import all_scratches
+from omni_daemon.history.context import Context
+from omni_daemon.runtime.environments import of_one_account
 from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.spec import EngineSpec
@@ -44,9 +46,9 @@ class Pool:
 
     @property
     def is_full(self) -> bool:
-        """Engines that are closing do not count: they take half a second, and no more work."""
-        live = [engine for engine in self.engines if not engine.is_closing]
-        return len(live) >= self._config.last_good().max_engines
+        """Engines that are closing or retired do not count, since they take no more turns."""
+        done = self._in(EngineState.RETIRED, EngineState.CLOSING, EngineState.GONE)
+        return len(self.engines) - len(done) >= self._config.last_good().max_engines
 
     @property
     def is_all_busy(self) -> bool:
@@ -54,7 +56,7 @@ class Pool:
 
     @property
     def is_working(self) -> bool:
-        return bool(self._in(EngineState.WORKING, EngineState.BACKGROUND))
+        return bool(self._in(EngineState.WORKING, EngineState.BACKGROUND, EngineState.RETIRED))
 
     async def start(self, spec: EngineSpec, owner: Emit) -> EngineProcess:
         """Returns an engine with no history, once there is room. The caller must release it."""
@@ -76,10 +78,37 @@ class Pool:
     ) -> None:
         """Gives an engine its history, which is read while the engine starts."""
         engine.remembers(history)
-        engine.load(
-            await self._database.read(
-                lambda db: engine.spec.context(chain.entries_since_clear(db, history), prompt)
-            )
+        engine.load(await self._context(engine.spec, history, prompt))
+
+    async def align(
+        self, engine: EngineProcess, spec: EngineSpec, history: Head, prompt: Message | None = None
+    ) -> bool:
+        """Brings a running engine in line with the store. If that fails, it must be replaced.
+
+        It is left alone if it agrees already. Otherwise its live controls change its settings, and
+        then its history.
+        """
+        if engine.is_closing:
+            return False
+        own_env = engine.spec.launch.env
+        if engine.has_background_work and of_one_account(own_env, spec.launch.env):
+            spec = spec.with_env(own_env)
+        may_control = spec.launch.config.live_controls
+        if not engine.spec.can_stand_in_for(spec):
+            changed = engine.spec.with_live_settings_of(spec)
+            if not (may_control and changed.can_stand_in_for(spec)):
+                return False
+            if not await engine.configure(changed):
+                return False
+        if engine.history == history and (not prompt or engine.has_room_for(prompt, spec.window)):
+            return True
+        if not may_control:
+            return False
+        return await engine.reload(await self._context(spec, history, prompt), history)
+
+    async def _context(self, spec: EngineSpec, history: Head, prompt: Message | None) -> Context:
+        return await self._database.read(
+            lambda db: spec.context(chain.entries_since_clear(db, history), prompt)
         )
 
     def claim(

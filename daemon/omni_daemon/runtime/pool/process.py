@@ -1,7 +1,7 @@
 """One engine's process, from its start to its end."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -17,13 +17,18 @@ from omni_daemon.history.tokens import tokens_of, total_tokens
 from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.chain import Head
-from omni_daemon.system.errors import problem_of
+from omni_daemon.system.errors import contained, problem_of
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Cut, Message
+from omni_protocol.views import Job
 
 # This is generous, because MCP servers start in this time too.
 _START_SECONDS = 120
+# A live control that takes longer than this has failed, and the engine is replaced.
+_CONTROL_SECONDS = 10
+# No node has this id, so it is the context key of no history.
+_UNKNOWN: Head = -1
 
 
 class EngineState(Enum):
@@ -34,6 +39,7 @@ class EngineState(Enum):
     WORKING = "in a turn or an aside"
     BACKGROUND = "between turns, with background work that must not be ended"
     IDLE = "between turns, until its time is up or its place is needed"
+    RETIRED = "replaced, and kept only for its jobs"
     CLOSING = "told to end"
     GONE = "ended, with every process that it started"
 
@@ -42,9 +48,10 @@ class EngineState(Enum):
 _NEXT = {
     EngineState.BLANK: {EngineState.PREPARED, EngineState.WORKING},
     EngineState.PREPARED: {EngineState.WORKING},
-    EngineState.WORKING: {EngineState.BACKGROUND, EngineState.IDLE},
-    EngineState.BACKGROUND: {EngineState.WORKING, EngineState.IDLE},
-    EngineState.IDLE: {EngineState.WORKING, EngineState.BACKGROUND},
+    EngineState.WORKING: {EngineState.BACKGROUND, EngineState.IDLE, EngineState.RETIRED},
+    EngineState.BACKGROUND: {EngineState.WORKING, EngineState.IDLE, EngineState.RETIRED},
+    EngineState.IDLE: {EngineState.WORKING, EngineState.BACKGROUND, EngineState.RETIRED},
+    EngineState.RETIRED: set(),
 }
 
 
@@ -65,12 +72,12 @@ class EngineProcess:
         """The context key of the history that the engine remembers."""
         self.purpose: Purpose | None = None
         self.hook_texts: list[str] = []
+        self.jobs: tuple[Job, ...] = ()
         self.scratch: Scratch | None = None
         self._stamp = stamp
         self._state = EngineState.BLANK
         self._tokens = 0
         self._new_cut: Cut | None = None
-        self._has_jobs = False
         self._problem: Problem | None = None
         self._owner: Emit | None = None
         self._unheard: list[heard.Event] = []
@@ -97,7 +104,11 @@ class EngineProcess:
 
     @property
     def has_background_work(self) -> bool:
-        return self._has_jobs and not self.is_closing
+        return bool(self.jobs) and not self.is_closing
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._engine is not None and not self.is_closing
 
     @property
     def deadline(self) -> float:
@@ -125,7 +136,7 @@ class EngineProcess:
         self._enter(EngineState.WORKING)
 
     def rest(self, deadline: float) -> None:
-        if self._has_jobs:
+        if self.jobs:
             self._enter(EngineState.BACKGROUND)
         else:
             self._enter(EngineState.IDLE, deadline)
@@ -189,6 +200,56 @@ class EngineProcess:
         self._tokens += tokens_of(prompt)
         await engine.send(prompt)
 
+    def begin_turn(self) -> None:
+        """What it remembers is not known until the turn has ended cleanly."""
+        self.history = _UNKNOWN
+
+    # Live controls. Each returns whether it worked, and `Engine` explains them.
+
+    async def configure(self, spec: EngineSpec) -> bool:
+        if is_done := await self._control(lambda engine: engine.configure(spec.launch)):
+            self.spec = spec
+        return is_done
+
+    async def reload(self, context: Context, history: Head) -> bool:
+        self.history = _UNKNOWN
+        if is_done := await self._control(lambda engine: engine.reload(context.messages)):
+            self.history = history
+            self._tokens, self._new_cut = total_tokens(context.messages), context.new_cut
+        return is_done
+
+    async def retire(self, owner: Emit) -> bool:
+        self._owner = owner
+        if is_done := await self._control(lambda engine: engine.retire()):
+            self._enter(EngineState.RETIRED)
+        return is_done
+
+    async def stop_job(self, job_id: str) -> bool:
+        return await self._control(lambda engine: engine.stop_job(job_id))
+
+    async def job_output(self, job_id: str) -> str | None:
+        with trio.move_on_after(_CONTROL_SECONDS):
+            return await self._engine.job_output(job_id) if self._engine else None
+        return None
+
+    async def _control(self, action: Callable[[Engine], Awaitable[bool]]) -> bool:
+        """It is shielded, since one that is cut short leaves the engine in no known state."""
+        engine, is_done = self._engine, False
+        if engine is None or self.is_closing:
+            return False
+
+        async def give_up_at_death(scope: trio.CancelScope) -> None:
+            await self._gone.wait()
+            scope.cancel()
+
+        with trio.move_on_after(_CONTROL_SECONDS, shield=True) as scope:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(give_up_at_death, scope)
+                with contained("A live control of an engine"):
+                    is_done = await action(engine)
+                nursery.cancel_scope.cancel()
+        return is_done
+
     # Running
 
     async def run(self, scratch_root: Path, when_gone: Callable[["EngineProcess"], None]) -> None:
@@ -197,7 +258,8 @@ class EngineProcess:
         try:
             with self._scope, new_scratch(scratch_root) as self.scratch:
                 async with adapter.open(launch, self.scratch, self._emit) as engine:
-                    await engine.load((await self._next_context.receive()).messages)
+                    context = await self._next_context.receive()
+                    await engine.load(context.messages, self.spec.cache_key)
                     self._engine = engine
                     self._loaded_or_gone.set()
                     await trio.sleep_forever()
@@ -219,8 +281,8 @@ class EngineProcess:
                 self._tokens = total_tokens(event.compaction.replacement)
             case heard.Hooked():
                 self.hook_texts.append(event.text)
-            case heard.Background():
-                self._has_jobs = event.busy
+            case heard.Jobs():
+                self.jobs = event.running
         if self._owner:
             await self._owner(event)
         else:

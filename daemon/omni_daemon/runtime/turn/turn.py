@@ -47,6 +47,7 @@ class Turn:
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
         self._stop_note: str | None = None
+        self._has_begun = self._has_live_controls = False
         self._ended: heard.Ended | None = None
         self._outcome: Outcome | None = None
         self._prompted, self._finished = trio.Event(), trio.Event()
@@ -135,7 +136,9 @@ class Turn:
             # A turn that is stopped by now costs nothing.
             await trio.lowlevel.checkpoint_if_cancelled()
         assert self._nursery
-        self._engine = engine
+        self._engine, self._has_begun = engine, True
+        self._has_live_controls = process.spec.launch.config.live_controls
+        process.begin_turn()
         self._nursery.start_soon(self._watchdog.run, self._show_activity)
         if self._prompt:
             self._prompted.set()
@@ -232,7 +235,9 @@ class Turn:
         self._permissions.withdraw_all()
         ended = self._ended = self._ended or heard.Ended()
         problem = None if self._stop_note else ended.problem
-        if self._stop_note or problem or ended.diverged:
+        if not self._has_begun:
+            await self._session.stop_engine(unless_loaded=self._prompt is not None)
+        elif (self._stop_note or problem) and not (ended.sound and self._has_live_controls):
             await self._session.stop_engine()  # This also ends a running tool.
         with contained("The snapshot at a turn's end"):
             await self._files.finish(problem)
@@ -286,9 +291,10 @@ class Turn:
         unfinished = self._reply.as_message()
         turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
         self._files.store(writer)
-        if stop_note or (self._ended and self._ended.diverged):
+        ended = self._ended or heard.Ended()
+        if stop_note or ended.diverged or (problem and ended.sound):
             writer.effects.append(EngineOutOfSync())
-        elif not unfinished:
+        elif not (problem or unfinished):
             writer.effects.append(EngineInSync(chain.context_key(writer.db, writer.record.head)))
         if self._resources.stopping.is_set():
             turns.hold(writer)

@@ -1,0 +1,113 @@
+"""A session's background jobs, which outlive the engine's part in the conversation."""
+
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+
+import trio
+
+from omni_daemon.engines import events as heard
+from omni_daemon.runtime.pool.process import EngineProcess, EngineState
+from omni_daemon.store import jobs
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.errors import TolerantNursery, contained
+from omni_protocol.errors import OmniError
+from omni_protocol.views import Job
+
+Update = Callable[[Callable[[Writer], None]], Awaitable[None]]
+
+_LOST = "was ended with the engine that ran it"
+_STOP_SECONDS, _POLL_SECONDS = 10, 0.02
+
+
+class SessionJobs:
+    def __init__(self, nursery: TolerantNursery, update: Update) -> None:
+        self._nursery, self._update = nursery, update
+        self.hosts: list[EngineProcess] = []
+        """The running engines that have had a job: the session's own, and retired ones."""
+
+    @property
+    def running(self) -> list[Job]:
+        return [job for host in self.hosts for job in host.jobs]
+
+    async def changed(self, host: EngineProcess) -> None:
+        """Stores the jobs after the session's own engine has reported them."""
+        if host.jobs and host not in self.hosts:
+            self.hosts.append(host)
+            self._nursery.start_soon(self._notice_end, host)
+        await self._save()
+
+    async def retire(self, engine: EngineProcess) -> None:
+        """Ends an engine that is being replaced, or keeps it for as long as its jobs run."""
+        before = engine.jobs
+
+        async def hear(event: heard.Event) -> None:
+            nonlocal before
+            if isinstance(event, heard.Jobs):
+                is_retired = engine.state is EngineState.RETIRED
+                ended, before = before, event.running
+                await self._save(ended, "has ended" if is_retired else _LOST)
+                if is_retired and not engine.jobs:
+                    engine.release()
+
+        if engine.has_background_work and await engine.retire(hear) and engine.jobs:
+            with contained("Storing a session's jobs"):
+                await self._update(partial(_tell_of_handover, engine.jobs))
+        else:
+            await self._close(engine, _LOST)
+
+    async def stop(self, job_id: str) -> None:
+        if await self._host_of(job_id).stop_job(job_id):
+            with trio.move_on_after(_STOP_SECONDS):
+                while any(job.id == job_id for job in self.running):
+                    await trio.sleep(_POLL_SECONDS)
+                await self._save()
+                return
+        hint = "`omni interrupt --jobs` ends all of the session's jobs."
+        raise OmniError("unsupported", f"The engine could not stop job {job_id}.", hint)
+
+    async def stop_all(self) -> None:
+        for host in [host for host in self.hosts if host.jobs]:
+            await self._close(host, "was stopped by the user")
+
+    async def output(self, job_id: str) -> str:
+        if (text := await self._host_of(job_id).job_output(job_id)) is None:
+            raise OmniError("unsupported", f"The engine has no output for job {job_id}.")
+        return text
+
+    def _host_of(self, job_id: str) -> EngineProcess:
+        for host in self.hosts:
+            if any(job.id == job_id for job in host.jobs):
+                return host
+        raise OmniError(
+            "not_found", f"No job {job_id[:100]} is running.", "`omni jobs` lists them."
+        )
+
+    async def _close(self, engine: EngineProcess, why: str) -> None:
+        was_host = engine in self.hosts
+        if was_host:
+            self.hosts.remove(engine)
+        engine.release()
+        if was_host:
+            await self._save(engine.jobs, why)
+        await engine.close()
+
+    async def _notice_end(self, host: EngineProcess) -> None:
+        await host.death()
+        if host in self.hosts:
+            await self._close(host, _LOST)
+
+    async def _save(self, lost: Collection[Job] = (), why: str = "") -> None:
+        ids = {job.id for job in lost}
+        # The list is read under the store's lock, so that an older one never lands last.
+        with contained("Storing a session's jobs"):
+            await self._update(lambda writer: jobs.save(writer, self.running, ids, why))
+
+
+def _tell_of_handover(kept: Collection[Job], writer: Writer) -> None:
+    for job in kept:
+        jobs.tell(
+            writer,
+            f"{jobs.describe(job)} is still running, but the engine was restarted, so the agent's "
+            f"own tools no longer know it. `omni jobs {writer.id} --output {job.id}` shows its "
+            "output.",
+        )

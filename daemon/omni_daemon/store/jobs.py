@@ -1,0 +1,67 @@
+"""A session's background jobs, and what its user and its model are told of them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from omni_daemon.store.codec import Codec
+from omni_daemon.store.database import Db
+from omni_daemon.store.writer import Writer
+from omni_protocol.messages import Message, Note, Text, first_line
+from omni_protocol.views import Job
+
+_JOB = Codec[Job](Job)
+_NOUNS = {"command": "Background command", "agent": "Sub-agent", "timer": "Timer"}
+
+
+def of_session(db: Db, session_id: str) -> list[Job]:
+    query = "SELECT job FROM jobs WHERE session = ? ORDER BY rowid"
+    rows: Iterable[Any] = db.execute(query, (session_id,))
+    return [_JOB.decode(job) for (job,) in rows]
+
+
+def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why: str = "") -> None:
+    """Records the jobs that run now, and notes the end of each of the others.
+
+    The model is also told of those whose ids are in `lost`, since no engine will tell it.
+    """
+    ids = {job.id for job in running}
+    for job in of_session(writer.db, writer.id):
+        if job.id in ids:
+            continue
+        if job.id in lost:
+            tell(writer, f"{describe(job)} {why}.")
+        else:
+            writer.append(Note("job", f"{describe(job)} has ended."))
+    writer.db.execute("DELETE FROM jobs WHERE session = ?", (writer.id,))
+    rows = [(writer.id, _JOB.encode(job)) for job in running]
+    writer.db.executemany("INSERT INTO jobs VALUES (?, ?)", rows)
+    writer.session.jobs = len(running)
+
+
+def lose_all(writer: Writer) -> None:
+    ids = [job.id for job in of_session(writer.db, writer.id)]
+    save(writer, (), lost=ids, why="was ended when omni's daemon stopped")
+
+
+def describe(job: Job) -> str:
+    return f"{_NOUNS[job.kind]} {job.id} ({first_line(job.description)})"
+
+
+def tell(writer: Writer, text: str) -> None:
+    """Tells the user now, in a note, and the model before its next prompt."""
+    writer.append(Note("job", text))
+    writer.db.execute("INSERT INTO untold VALUES (?, ?)", (writer.id, text))
+
+
+def has_untold(db: Db, session_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM untold WHERE session = ? LIMIT 1", (session_id,)).get)
+
+
+def take_untold(writer: Writer) -> Message | None:
+    """Returns, once, a message with all that the model has not been told."""
+    rows: Iterable[Any] = writer.db.execute(
+        "DELETE FROM untold WHERE session = ? RETURNING rowid, text", (writer.id,)
+    )
+    if not (texts := [text for _, text in sorted(rows)]):
+        return None
+    return Message("user", (Text("\n".join(["[Notice from omni]", *texts])),), synthetic=True)

@@ -1,0 +1,32 @@
+from omni_protocol.requests import Request
+from omni_protocol.views import Job
+
+
+class ListJobs(Request[list[Job]], kw_only=True):
+    """Lists the session's background commands, sub-agents and timers."""
+
+    method = "jobs.list"
+    effect = "reads"
+
+    session: str | None = None
+
+
+class GetJobOutput(Request[str], kw_only=True):
+    """Returns the end of what a running job has printed."""
+
+    method = "jobs.output"
+    effect = "reads"
+    slow = True
+
+    session: str | None = None
+    id: str
+
+
+class StopJob(Request[None], kw_only=True):
+    """Ends one job, and answers when it has ended."""
+
+    method = "jobs.stop"
+    slow = True
+
+    session: str | None = None
+    id: str
