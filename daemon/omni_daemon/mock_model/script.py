@@ -4,6 +4,7 @@
     FAST n            the same at once
     HANG              three deltas, then nothing until the client hangs up or `release` is called
     RUN command       a call to the engine's shell tool
+    JOB command       the same, in the background
     WRITE path text   a call to the engine's tool for writing a file
     TOOL name input   a call to any tool, with a JSON object or free text
     THINK [rest]      signed reasoning, then whatever the rest asks for
@@ -75,6 +76,7 @@ class Tools(Protocol):
     """The calls that the engines behind one API understand."""
 
     def run(self, request: Request, command: str) -> Call: ...
+    def start_job(self, request: Request, command: str) -> Call: ...
     def write(self, request: Request, path: str, text: str) -> Call: ...
 
 
@@ -107,6 +109,8 @@ def reply_to(request: Request, tools: Tools, pause: Pause) -> Reply:
             yield Say(_hanging(pause))
         elif word == "RUN" and rest:
             yield tools.run(request, rest)
+        elif word == "JOB" and rest:
+            yield tools.start_job(request, rest)
         elif word == "WRITE" and rest:
             yield tools.write(request, first, others)
         elif word == "TOOL" and rest:

@@ -26,6 +26,10 @@ def run(request: Request, command: str) -> Call:
     return Call("Bash", {"command": command})
 
 
+def start_job(request: Request, command: str) -> Call:
+    return Call("Bash", {"command": command, "run_in_background": True})
+
+
 def write(request: Request, path: str, text: str) -> Call:
     return Call("Write", {"file_path": path, "content": text})
 

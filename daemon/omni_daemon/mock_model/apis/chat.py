@@ -23,6 +23,10 @@ def run(request: Request, command: str) -> Call:
     return Call("bash", {"command": command, "description": "Runs a command"})
 
 
+def start_job(request: Request, command: str) -> Call:
+    return run(request, f"({command}) >/dev/null 2>&1 &")
+
+
 def write(request: Request, path: str, text: str) -> Call:
     return Call("write", {"filePath": path, "content": text})
 

@@ -25,6 +25,10 @@ def run(request: Request, command: str) -> Call:
     return Call("run_shell_command", {"command": command})
 
 
+def start_job(request: Request, command: str) -> Call:
+    return Call("run_shell_command", {"command": command, "is_background": True})
+
+
 def write(request: Request, path: str, text: str) -> Call:
     return Call("write_file", {"file_path": path, "content": text})
 

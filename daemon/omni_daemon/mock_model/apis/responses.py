@@ -34,7 +34,14 @@ def _in_code_mode(request: Request) -> bool:
 
 
 def run(request: Request, command: str) -> Call:
-    call: Json = {"cmd": command}
+    return _exec(request, {"cmd": command})
+
+
+def start_job(request: Request, command: str) -> Call:
+    return _exec(request, {"cmd": command, "yield_time_ms": 250})
+
+
+def _exec(request: Request, call: Json) -> Call:
     if _in_code_mode(request):
         return Call("exec", f"text((await tools.exec_command({json.dumps(call)})).output)")
     return Call("exec_command", call)
