@@ -25,7 +25,8 @@ def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why
     The model is also told of those whose ids are in `lost`, since no engine will tell it.
     """
     ids = {job.id for job in running}
-    for job in of_session(writer.db, writer.id):
+    stored = {job.id: job for job in of_session(writer.db, writer.id)}
+    for job in stored.values():
         if job.id in ids:
             continue
         if job.id in lost:
@@ -33,7 +34,8 @@ def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why
         else:
             writer.append(Note("job", f"{describe(job)} has ended."))
     writer.db.execute("DELETE FROM jobs WHERE session = ?", (writer.id,))
-    rows = [(writer.id, _JOB.encode(job)) for job in running]
+    # A job that is known keeps its stored description, from which a secret may have been redacted.
+    rows = [(writer.id, _JOB.encode(stored.get(job.id, job))) for job in running]
     writer.db.executemany("INSERT INTO jobs VALUES (?, ?)", rows)
     writer.session.jobs = len(running)
 

@@ -5,9 +5,10 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Yes
 from omni_client.interact import inputs
-from omni_client.sdk.connection import connect
+from omni_client.sdk.connection import Connection, connect
 from omni_client.terminal import Screen, err, out, visible
 from omni_protocol.decoding import decode_text
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.redact import Redact, Redacted
 from omni_protocol.views import listed
 
@@ -33,7 +34,7 @@ def run(*, yes: Yes = False, as_json: Json = False) -> None:
     if as_json:
         terminal.print_json(done)
     else:
-        _report(done, out)
+        _report(done, out, daemon)
 
 
 def _ask_hidden() -> str:
@@ -80,7 +81,7 @@ def _show(found: Redacted) -> None:
         terminal.notice(f"This stops the work that is running in {listed(found.stopped)}.")
 
 
-def _report(done: Redacted, screen: Screen) -> None:
+def _report(done: Redacted, screen: Screen, daemon: Connection) -> None:
     if done.sessions:
         screen.line(f"Erased from {listed([holder.session for holder in done.sessions])}.")
     elif done.elsewhere:
@@ -88,7 +89,10 @@ def _report(done: Redacted, screen: Screen) -> None:
     else:
         screen.line("omni holds no copy of that text (case matters). Imports will leave it out.")
     for session_id in done.stopped:
-        screen.line(f"Stopped {session_id}. `omni retry {session_id}` goes on.")
+        if daemon.call(GetSession(session=session_id)).status == "stopped":
+            screen.line(f"Stopped {session_id}. `omni retry {session_id}` goes on.")
+        else:
+            screen.line(f"Stopped the background jobs of {session_id}.")
     if done.out_of_reach:
         screen.line("Out of omni's reach:", "bold")
     for line in done.out_of_reach:

@@ -5,17 +5,16 @@ from functools import partial
 
 import trio
 
-from omni_daemon.engines.scratch import Scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.redact import files, fingerprints
 from omni_daemon.features.redact.engine_files import engine_files_holding
+from omni_daemon.features.redact.engines import Traces, busy_ids, find_traces, sessions_holding
 from omni_daemon.features.redact.out_of_reach import out_of_reach
 from omni_daemon.features.redact.secret import MARK, Secret, pieces_of
 from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.redact.tables import Findings, Scan, entries_holding
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.session import LiveSession
 from omni_daemon.store import sessions
 from omni_daemon.store.writer import Transaction
 from omni_protocol.errors import OmniError
@@ -39,16 +38,16 @@ async def redact(daemon: Daemon, caller: Caller, request: Redact) -> Redacted:
             new = await database.read(lambda db: fingerprints.new_fingerprints(db, pieces))
             await database.write(lambda db: fingerprints.add(db, new))
     scan = await database.read(lambda db: entries_holding(db, secret))
-    cached = await trio.to_thread.run_sync(_caches_holding, daemon.scratch_folders, secret)
+    traces = await find_traces(daemon, secret)
     if erase:
-        found, stopped = await _redact_sessions(daemon, caller, secret, scan, cached)
+        found, stopped = await _redact_sessions(daemon, caller, secret, scan, traces)
     else:
         found = await database.read(lambda db: Findings(db, secret, scan))
-        stopped = _busy_ids(_engines_holding(daemon, secret, found, cached))
+        stopped = busy_ids(sessions_holding(daemon, secret, found, traces))
     elsewhere = found.places.pop(None, Counter())
     elsewhere += Counter(
         {
-            "engine cache": len(cached),
+            "engine cache": traces.caches,
             "engine file": await trio.to_thread.run_sync(
                 partial(engine_files_holding, daemon.scratch_root, secret, erase=erase)
             ),
@@ -97,41 +96,12 @@ def _checked(secret: str) -> str:
     return secret
 
 
-def _caches_holding(folders: list[Scratch], secret: Secret) -> list[Scratch]:
-    """An engine's cache may hold a secret that no message does, as when a sub-agent said it."""
-    return [
-        scratch
-        for scratch in folders
-        if any(
-            files.holds_whole(path, secret)
-            for path in files.files_under(scratch.folder, *scratch.owned())
-        )
-    ]
-
-
-def _engines_holding(
-    daemon: Daemon, secret: Secret, found: Findings, cached: list[Scratch]
-) -> list[LiveSession]:
-    """Returns the sessions whose engine holds the secret, or is about to."""
-    return [
-        live
-        for live in daemon.live_sessions.values()
-        if live.id in found.in_context
-        or any(folder in cached for folder in live.scratch_folders)
-        or (live.turn and secret.is_in((live.turn.streaming, live.turn.requests)))
-    ]
-
-
-def _busy_ids(holding_it: list[LiveSession]) -> list[str]:
-    return [live.id for live in holding_it if live.turn or live.has_background_work]
-
-
 async def _redact_sessions(
     daemon: Daemon,
     caller: Caller,
     secret: Secret,
     scan: Scan,
-    cached: list[Scratch],
+    traces: Traces,
 ) -> tuple[Findings, list[str]]:
     """Redacts the store and stops the engines that hold the secret. Returns whom it stopped too.
 
@@ -149,13 +119,13 @@ async def _redact_sessions(
         async with daemon.indexer.paused():
             rounds.append(await daemon.transact(redact_tables))
         # No task runs from the commit until the engines are told, so none starts a turn on one.
-        holding_it = _engines_holding(daemon, secret, rounds[-1], cached)
-        stopped += (busy := _busy_ids(holding_it))
+        holding_it = sessions_holding(daemon, secret, rounds[-1], traces)
+        stopped += (busy := busy_ids(holding_it))
         # Spare engines and asides are stopped too, because what they were given is not known.
         await daemon.stop_engines({live.id for live in holding_it}, _STOPPED)
         if not busy:
             break
-        scan, cached = Scan(keys=[], last_key=scan.last_key), []
+        scan, traces = Scan(keys=[], last_key=scan.last_key), Traces()
     for later in rounds[1:]:
         for key, places in later.places.items():
             rounds[0].places[key] += places
