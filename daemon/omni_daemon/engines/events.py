@@ -99,6 +99,13 @@ class Jobs(Struct):
     running: tuple[Job, ...]
 
 
+class Renewed(Struct):
+    """It began its conversation anew to reload it, so what hooks gave the model is gone."""
+
+    out_of_reach: tuple[Job, ...] = ()
+    """The jobs that go on, but that the model's own tools no longer know."""
+
+
 class Ended(Struct):
     """The turn is over."""
 
@@ -129,5 +136,6 @@ Event = (
     | Hooked
     | Used
     | Jobs
+    | Renewed
     | Ended
 )

@@ -50,10 +50,15 @@ class SessionJobs:
                     engine.release()
 
         if engine.has_background_work and await engine.retire(hear) and engine.jobs:
-            with contained("Storing a session's jobs"):
-                await self._update(partial(_tell_of_handover, engine.jobs))
+            await self.tell_out_of_reach(engine.jobs)
         else:
             await self._close(engine, _LOST)
+
+    async def tell_out_of_reach(self, kept: Collection[Job]) -> None:
+        """Says that these jobs go on, although the model's own tools no longer know them."""
+        if kept:
+            with contained("Storing a session's jobs"):
+                await self._update(partial(_tell_out_of_reach, kept))
 
     async def stop(self, job_id: str) -> None:
         if await self._host_of(job_id).stop_job(job_id):
@@ -103,7 +108,7 @@ class SessionJobs:
             await self._update(lambda writer: jobs.save(writer, self.running, ids, why))
 
 
-def _tell_of_handover(kept: Collection[Job], writer: Writer) -> None:
+def _tell_out_of_reach(kept: Collection[Job], writer: Writer) -> None:
     for job in kept:
         jobs.tell(
             writer,

@@ -242,11 +242,13 @@ class LiveSession:
         pool, spec = self._resources.pool, self.spec(env)
         spec.require_trust()  # A turn may have brought hooks since this one was accepted.
         async with self._changing_engine:
-            if engine := await self._aligned(spec, history, prompt):
-                return engine
-            # Replacing an engine can cost something, which the model must know in this turn.
+            engine = await self._aligned(spec, history, prompt)
+            # That may have cost a job, which the model must know in this turn.
             if jobs.has_untold(self._resources.database.reader, self.id):
                 history = await self.update(lambda writer: turns.tell_before(writer, prompt))
+                engine = await self._aligned(spec, history, prompt)
+            if engine:
+                return engine
             self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
             if engine := await self._aligned(spec, history, prompt):
                 return engine
@@ -340,6 +342,9 @@ class LiveSession:
                 if not self._turn:
                     self._resources.pool.rest(engine)
                 await self._jobs.changed(engine)
+            return
+        if isinstance(event, heard.Renewed):
+            await self._jobs.tell_out_of_reach(event.out_of_reach)
             return
         if self._turn and self._turn.has_last_event:
             await self._turn.wait()

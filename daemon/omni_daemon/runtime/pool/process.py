@@ -281,6 +281,8 @@ class EngineProcess:
                 self._tokens = total_tokens(event.compaction.replacement)
             case heard.Hooked():
                 self.hook_texts.append(event.text)
+            case heard.Renewed():
+                self.hook_texts.clear()
             case heard.Jobs():
                 self.jobs = event.running
         if self._owner:
