@@ -22,6 +22,7 @@ _STOP_SECONDS, _POLL_SECONDS = 10, 0.02
 class SessionJobs:
     def __init__(self, nursery: TolerantNursery, update: Update) -> None:
         self._nursery, self._update = nursery, update
+        self._lost: dict[str, str] = {}
         self.hosts: list[EngineProcess] = []
         """The running engines that have had a job: the session's own, and retired ones."""
 
@@ -102,10 +103,14 @@ class SessionJobs:
             await self._close(host, _LOST)
 
     async def _save(self, lost: Collection[Job] = (), why: str = "") -> None:
-        ids = {job.id for job in lost}
+        # Whichever transaction first finds a job gone must know why.
+        reasons = {job.id: why for job in lost if job not in self.running}
+        self._lost |= reasons
         # The list is read under the store's lock, so that an older one never lands last.
         with contained("Storing a session's jobs"):
-            await self._update(lambda writer: jobs.save(writer, self.running, ids, why))
+            await self._update(lambda writer: jobs.save(writer, self.running, self._lost))
+        for job_id in reasons:
+            self._lost.pop(job_id, None)
 
 
 def _tell_out_of_reach(kept: Collection[Job], writer: Writer) -> None:

@@ -359,7 +359,7 @@ class LiveSession:
 
     async def _begin_unprompted(self, engine: EngineProcess) -> None:
         def begin(writer: Writer) -> None:
-            if writer.record.in_turn:
+            if writer.record.in_turn or writer.record.lent:
                 return
             if engine.history == chain.context_key(writer.db, writer.record.head):
                 turns.start_unprompted(writer)

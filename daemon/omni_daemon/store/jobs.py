@@ -1,6 +1,6 @@
 """A session's background jobs, and what its user and its model are told of them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from omni_daemon.store.codec import Codec
@@ -19,10 +19,10 @@ def of_session(db: Db, session_id: str) -> list[Job]:
     return [_JOB.decode(job) for (job,) in rows]
 
 
-def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why: str = "") -> None:
+def save(writer: Writer, running: Sequence[Job], lost: Mapping[str, str]) -> None:
     """Records the jobs that run now, and notes the end of each of the others.
 
-    The model is also told of those whose ids are in `lost`, since no engine will tell it.
+    `lost` says, by id, what became of those that no engine will tell the model of.
     """
     ids = {job.id for job in running}
     stored = {job.id: job for job in of_session(writer.db, writer.id)}
@@ -30,7 +30,7 @@ def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why
         if job.id in ids:
             continue
         if job.id in lost:
-            tell(writer, f"{describe(job)} {why}.")
+            tell(writer, f"{describe(job)} {lost[job.id]}.")
         else:
             writer.append(Note("job", f"{describe(job)} has ended."))
     writer.db.execute("DELETE FROM jobs WHERE session = ?", (writer.id,))
@@ -41,8 +41,8 @@ def save(writer: Writer, running: Sequence[Job], lost: Collection[str] = (), why
 
 
 def lose_all(writer: Writer) -> None:
-    ids = [job.id for job in of_session(writer.db, writer.id)]
-    save(writer, (), lost=ids, why="was ended when omni's daemon stopped")
+    why = "was ended when omni's daemon stopped"
+    save(writer, (), {job.id: why for job in of_session(writer.db, writer.id)})
 
 
 def describe(job: Job) -> str:
