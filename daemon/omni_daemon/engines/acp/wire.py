@@ -15,6 +15,7 @@ _WORD_JOINER = "\u2060"
 
 
 class _AgentInfo(Camel):
+    name: str | None = None
     version: str | None = None
 
 
@@ -52,9 +53,14 @@ class Option(Camel):
         return [choice.value for choice in choices if choice.value is not None]
 
 
+class _Models(Camel):
+    current_model_id: str = ""
+
+
 class Session(Camel):
     session_id: str = ""
     config_options: list[Option] | None = None
+    models: _Models | None = None
 
 
 class Block(Camel):

@@ -44,6 +44,10 @@ def is_by_key(launch: Launch) -> bool:
     return _way(launch) in (_KEY, None)
 
 
+def is_by_google_login(launch: Launch) -> bool:
+    return _way(launch) not in (_KEY, "vertex-ai", "gateway", None)
+
+
 def account(launch: Launch) -> str | None:
     if (way := _way(launch)) == _KEY:
         is_exported = launch.env.get("GEMINI_API_KEY")

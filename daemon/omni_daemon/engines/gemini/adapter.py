@@ -24,9 +24,10 @@ from omni_daemon.engines.base import (
 )
 from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.common.settings_files import first_with
-from omni_daemon.engines.gemini import account, context, hooks, paths, settings, trust
+from omni_daemon.engines.gemini import account, context, hooks, modes, paths, settings, trust
 from omni_daemon.engines.gemini.context import adapt
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
+from omni_daemon.engines.gemini.live_files import responses_path
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.gemini.writer import session_lines
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
@@ -39,6 +40,7 @@ SYSTEM_POLICIES = settings.SYSTEM / "policies"
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
 _STARTS_PROGRAMS = rb'"(mcpServers|hooks|\w+Command)"'
+_USAGE = re.compile(r"Unknown argument|--help\b")
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
 _OWN_PROMPT_TOKENS = 40_000
@@ -64,17 +66,30 @@ class GeminiAdapter(Adapter):
             launch = replace(launch, system="\n\n".join(texts))
         if launch.system:
             launch = await self._with_instructions(launch, scratch, emit)
+        # Only this record has the thought signatures. With a Google login it would hide the
+        # account's quota and the administrator's rules from Gemini.
+        if not account.is_by_google_login(launch):
+            flag, has_started = f"--record-responses={responses_path(scratch)}", False
+            try:
+                async with self._start(launch, scratch, emit, flag) as (engine, _):
+                    has_started = True
+                    yield engine
+                return
+            except OmniError as error:
+                # The flag is undocumented. A Gemini without it prints its usage and exits.
+                if has_started or not _USAGE.search(error.problem.message):
+                    raise
         async with self._start(launch, scratch, emit) as (engine, _):
             yield engine
 
     @asynccontextmanager
     async def _start(
-        self, launch: Launch, scratch: Scratch, emit: Emit
+        self, launch: Launch, scratch: Scratch, emit: Emit, *flags: str
     ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
         hooks.require_guards(launch)
         # The process files an empty session of its own, which this id lets us remove.
         own_id = paths.new_session_id()
-        command = [*self._command_line(launch), "--acp", "--session-id", own_id]
+        command = [*self._command_line(launch), "--acp", "--session-id", own_id, *flags]
         launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
             engine = GeminiEngine(peer, nursery, launch, emit, scratch)
@@ -97,8 +112,7 @@ class GeminiAdapter(Adapter):
         return replace(launch, env={**launch.env, "GEMINI_SYSTEM_MD": str(path)})
 
     def _command_line(self, launch: Launch) -> list[str]:
-        # `auto_edit` would also let web requests through, so omni itself approves edits.
-        mode = "yolo" if launch.permissions == "all" else "default"
+        mode = modes.at_start(launch)
         command = [*self.command(launch.config, launch.env), f"--approval-mode={mode}"]
         if launch.model:
             command.append(f"--model={launch.model}")

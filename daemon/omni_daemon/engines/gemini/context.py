@@ -13,6 +13,7 @@ from omni_daemon.engines.gemini.records import (
     KIND,
     bare_id,
 )
+from omni_daemon.engines.gemini.signatures import is_signature
 from omni_daemon.history.conversation import stable_id
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
@@ -46,6 +47,7 @@ def adapt(context: Sequence[Message]) -> Adapted:
     messages = list(_closed_exchanges([message for message in mended if message.parts], notes))
     if any(one.role == other.role != "tool" for one, other in pairwise(messages)):
         notes.append("Gemini sends neighbouring messages of one role as parts of one message.")
+    notes += _prefix_changes(messages)
     notes += _forecast(messages)
     return Adapted(messages, list(dict.fromkeys(notes)))
 
@@ -66,8 +68,12 @@ def mend(message: Message, notes: list[str]) -> Message:
                 parts.append(replace(part, content=(*([Text(text)] if text else []), *attachments)))
             case Text() | Attachment() | ToolCall():
                 parts.append(part)
+            case _ if is_signature(part):
+                parts.append(part)
             case _:
                 notes.append("Gemini does not send the model's thoughts back to it.")
+    if all(map(is_signature, parts)):
+        parts.clear()
     message = replace(message, parts=tuple(parts))
     if not parts:
         notes.append("A message with nothing to send is left out.")
@@ -133,6 +139,20 @@ def _attachments(context: Sequence[Message]) -> Iterator[Attachment]:
     for message in context:
         parts = message.result.content if message.result else message.parts
         yield from (part for part in parts if isinstance(part, Attachment))
+
+
+def _prefix_changes(messages: Sequence[Message]) -> Iterator[str]:
+    own = [message for message in messages if message.engine == KIND and message.calls]
+    if not all(any(map(is_signature, message.parts)) for message in own):
+        yield (
+            "Some of Gemini's calls have no thought signature, because the history before them "
+            "has changed or Gemini did not record it. A reloaded Gemini sends a placeholder."
+        )
+    if own:
+        yield (
+            "A restarted Gemini opens the history with the present date, list of files and "
+            "GEMINI.md. If one of them has changed, the provider's cache misses once."
+        )
 
 
 def _forecast(messages: Sequence[Message]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import trio
 from msgspec.structs import replace
@@ -16,10 +16,10 @@ from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
-from omni_daemon.engines.gemini import context, hooks, paths, writer
+from omni_daemon.engines.gemini import context, hooks, mcp, modes, paths
 from omni_daemon.engines.gemini.jobs import Jobs
+from omni_daemon.engines.gemini.live_files import LiveFiles
 from omni_daemon.engines.gemini.reader import under_known_ids
-from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.turns import Turn
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError, Problem
@@ -30,6 +30,10 @@ TESTED_VERSION = "0.72.0"
 
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
+_MODE_UPDATE = "[MODE_UPDATE] "
+_BAD_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
+# The user mends these in files that Gemini reads only as it starts.
+_NEED_A_RESTART = ("not_logged_in", "unknown_model")
 _HARMLESS_COMMANDS = ("about", "help")
 # A result is filed just after the update that says so, and no further update may follow for long.
 _RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
@@ -46,12 +50,15 @@ class GeminiEngine(Client):
         self.session_id = paths.new_session_id()
         self._scratch = scratch
         self._jobs = Jobs(launch.env, scratch, nursery, emit)
-        self._recording = Recording()
+        self._servers = mcp.relayed(launch, scratch.folder)
+        self._flags_model = launch.model
+        self._model = ""
+        """The model that Gemini says it has."""
+        self._is_planning = self._needs_restart = False
         self._history: list[Message] = []
         """What omni has been told that the model holds."""
         self._spared: set[str] = set()
         """The ids of the messages that were written in a form which Gemini does not cut."""
-        self._turn_so_far = Turn(self._recording)
         self._reporting = trio.Lock()
         self._command_output: list[str] | None = None
         self._seconds_waited = 0
@@ -66,52 +73,121 @@ class GeminiEngine(Client):
 
         Loading a session does not, and a prompt would search for credentials.
         """
-        session = await self.request("session/new", self.place | {"mcpServers": []}, wire.Session)
+        place = self.place | {"mcpServers": wire.mcp_servers(mcp.switched_off(self.launch))}
+        session = await self.request("session/new", place, wire.Session)
         await self.discard(session.session_id)
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
         await self.check_login()
-        self._history = list(context)
-        await trio.to_thread.run_sync(self._write_session)
+        self._files = files = await trio.to_thread.run_sync(
+            LiveFiles, self.launch, self.session_id, self._scratch
+        )
+        self.open_files.callback(files.close)
+        self.open_files.callback(self._jobs.own_logs_of_subagents, files.subagent_records)
+        await trio.to_thread.run_sync(files.bring_plans, context)
         try:
-            await self.request("session/load", self.place | {"sessionId": self.session_id}, object)
+            await self._take_on(context, modes.is_planning(context))
         except OmniError as error:
             if error.problem.kind != "provider":
                 raise
             hint = f"It could not load the history. omni is tested with version {TESTED_VERSION}."
             raise OmniError("unsupported", error.problem.message, hint) from None
-        await trio.to_thread.run_sync(self._read_on)
 
-    def _write_session(self) -> None:
-        self._folder = paths.project_folder(self.launch.env, self.launch.cwd)
-        for trace in paths.traces(self._folder, self.session_id):
-            self._scratch.own(trace)
-        path = paths.session_path(self._folder, self.session_id)
-        paths.write(path, writer.session_lines(self.session_id, self._history, self.launch.model))
-        if context.is_large(self._history):
-            self._spared = {message.id for message in self._history}
-        self._file = paths.Follower(path)
-        self.open_files.callback(self._file.close)
-        records = paths.subagent_records(self._folder, self.session_id)
-        self.open_files.callback(self._jobs.own_logs_of_subagents, records)
+    async def reload(self, context: Sequence[Message]) -> bool:
+        if self._needs_restart:
+            return False
+        # A summary may have replaced the call that began plan mode.
+        is_unexplained = self._is_planning and not modes.is_planning(self._history)
+        is_planning = modes.is_planning(context) or (is_unexplained and bool(context))
+        try:
+            await self._take_on(context, is_planning)
+        except OmniError:
+            return False
+        return not self._files.recording.has_gaps
 
-    def _read_on(self) -> None:
-        for line in self._file.new_lines():
-            if record := self._recording.feed(line):
-                self._turn_so_far.add(record)
+    async def _take_on(self, history: Sequence[Message], is_planning: bool) -> None:
+        """Under the same id, Gemini's tools still know the jobs of earlier turns."""
+        self._history = list(history)
+        self._spared = {each.id for each in history} if context.is_large(history) else set()
+        params = {"sessionId": self.session_id, "mcpServers": wire.mcp_servers(self._servers)}
+        async with self._reporting:
+            await trio.to_thread.run_sync(self._files.write, self.launch, history)
+            with self._files.outputs_set_aside():
+                loaded = await self.request("session/load", self.place | params, wire.Session)
+            self._turn_so_far = Turn(self._files.recording)
+            await trio.to_thread.run_sync(self._files.read_on, self._turn_so_far)
+        # A load goes back to the model and the mode of the command line.
+        self._model = loaded.models.current_model_id if loaded.models else ""
+        if self.launch.model and self.launch.model != self._flags_model:
+            await self._set_model(self.launch.model)
+        await self._set_mode(self.launch, is_planning)
+
+    async def _set_model(self, model: str) -> None:
+        params = {"sessionId": self.session_id, "modelId": model}
+        await self.request("session/set_model", params, object)
+        self._model = model
+
+    async def _set_mode(self, launch: Launch, is_planning: bool) -> None:
+        """Takes the first mode that Gemini allows."""
+        for mode in modes.candidates(launch, is_planning):
+            with suppress(OmniError):
+                params = {"sessionId": self.session_id, "modeId": mode}
+                await self.request("session/set_mode", params, object)
+                self._is_planning = mode == modes.PLAN
+                return
+        message = f"{launch.name} refused its default approval mode."
+        raise OmniError("unsupported", message, f"omni is tested with version {TESTED_VERSION}.")
+
+    async def configure(self, launch: Launch) -> bool:
+        changed = replace(self.launch, model=launch.model, permissions=launch.permissions)
+        if self._needs_restart or not modes.can_change(self.launch, changed, self._model):
+            return False
+        try:
+            if changed.model and changed.model != self.launch.model:
+                await self._set_model(changed.model)
+            await self._set_mode(changed, self._is_planning)
+        except OmniError:
+            return False
+        self.launch = changed
+        return True
+
+    async def retire(self) -> bool:
+        """Gemini never starts a turn by itself. Its MCP servers make way for its successor's."""
+        await mcp.end_relayed(self._scratch.folder)
+        return True
+
+    async def stop_job(self, job_id: str) -> bool:
+        return await self._jobs.stop(job_id)
+
+    async def job_output(self, job_id: str) -> str | None:
+        return await self._jobs.output(job_id)
+
+    async def interrupt(self) -> None:
+        self.interrupted = True
+        if self.prompting and self._turn_so_far.awaits_results:
+            await self._jobs.note_foreground()
+        await super().interrupt()
 
     async def _report(self, over: bool = False) -> None:
         async with self._reporting:
-            await trio.to_thread.run_sync(self._read_on)
+            await trio.to_thread.run_sync(self._files.read_on, self._turn_so_far)
             for event in self._turn_so_far.news(over):
                 await self.emit(event)
                 if isinstance(event, Said):
-                    await self._jobs.notice(event.message)
+                    await self._jobs.notice([event.message])
 
     async def run_turn(self, prompt: Message) -> Ended:
-        prompt = context.mend(prompt, notes=[])
+        ended = await self._converse(context.mend(prompt, notes=[]))
+        if problem := ended.problem:
+            self._needs_restart |= problem.kind in _NEED_A_RESTART
+            if problem.kind == "provider" and _BAD_SIGNATURE.search(problem.message):
+                ended = replace(ended, problem=Problem("reasoning_refused", problem.message))
+        has_died = problem is not None and problem.kind == "engine_died"
+        return replace(ended, sound=await self._jobs.end_foreground() and not has_died)
+
+    async def _converse(self, prompt: Message) -> Ended:
         async with self._reporting:
-            turn = self._turn_so_far = Turn(self._recording)
+            turn = self._turn_so_far = Turn(self._files.recording)
         self._seconds_waited, self._gave_up = 0, None
         if context.local_command(prompt) or (_COMPACT.match(prompt.text) and not prompt.literal):
             return Ended(await self._run_command(prompt))
@@ -123,8 +199,10 @@ class GeminiEngine(Client):
             stop_reason, problem = "error", error.problem
         turn.end_reply()
         await self._report(over=True)
+        if any(message.calls for message in turn.said.values()):
+            await self._jobs.notice_subagents(self._files.subagent_records, began)
         if turn.rewritten:
-            for path in paths.set_aside_outputs(self._folder, began):
+            for path in paths.set_aside_outputs(self._files.folder, began):
                 self._scratch.own(path)
         self._history += [prompt, *turn.said.values()]
         is_silent = stop_reason == "end_turn" and not turn.said and not self._gave_up
@@ -134,13 +212,13 @@ class GeminiEngine(Client):
             return Ended(Problem("forbidden", message), blocked=True)
         if problem := self._gave_up or problem or self._problem_of_stop(stop_reason):
             return Ended(problem)
-        if stop_reason == "cancelled" or self._recording.has_gaps:
+        if stop_reason == "cancelled" or self._files.recording.has_gaps:
             return Ended(diverged=True)
         if turn.rewritten:
             await self._report_rewrite()
         # Before the next prompt Gemini would add a reply, which only `adapt` makes visible,
         # or cut results, which only a new file prevents.
-        at_risk = not self._jobs.running and context.would_cut(self._history, self._spared)
+        at_risk = context.would_cut(self._history, self._spared)
         return Ended(diverged=at_risk or self._history[-1].role == "tool")
 
     async def refuse(
@@ -167,7 +245,7 @@ class GeminiEngine(Client):
 
     async def _report_rewrite(self) -> None:
         held = await trio.to_thread.run_sync(
-            lambda: under_known_ids(self._recording.context(), self._history)
+            lambda: under_known_ids(self._files.recording.context(), self._history)
         )
         if [message.id for message in held] != [message.id for message in self._history]:
             self._history = list(held)
@@ -200,7 +278,9 @@ class GeminiEngine(Client):
         elif thought and chunk.meta and chunk.meta.get("retry"):
             turn.streamed.clear()
             await self.emit(Activity("the reply broke off, starting it again"))
-        elif not text.startswith("[MODE_UPDATE] "):
+        elif text.startswith(_MODE_UPDATE):
+            self._is_planning = text.removeprefix(_MODE_UPDATE) == modes.PLAN
+        else:
             self._seconds_waited = 0
             if turn.awaits_results:
                 await self._report()

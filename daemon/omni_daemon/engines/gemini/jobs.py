@@ -1,23 +1,32 @@
-"""Commands that Gemini runs in the background, of which only a tool result tells."""
+"""Gemini's shell commands. ACP has no method for them, so omni watches their processes itself."""
 
 import os
 import re
+import signal
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import trio
 
+from omni_daemon.engines import events
 from omni_daemon.engines.base import Emit, Environment
 from omni_daemon.engines.common.settings_files import contents
-from omni_daemon.engines.events import Jobs as JobsEvent
 from omni_daemon.engines.gemini import paths
+from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.scratch import Scratch
-from omni_protocol.messages import Message
+from omni_daemon.system.process_tree import Process, Tree, have_ended, kill
+from omni_daemon.system.processes import OWNER, owner_above
+from omni_protocol import linux
+from omni_protocol.messages import Message, ToolCall, first_line
 from omni_protocol.views import Job
 
-_STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d+)")
-_POLL_SECONDS = 1
+_STARTED = re.compile(r"Command (?:moved to|is running in) background[ .(]+PID: (\d{1,9})")
+_LEFT_RUNNING = re.compile(r"^Background PIDs: (\d{1,9}(?:, \d{1,9})*)$", re.MULTILINE)
+_POLL_SECONDS = 0.5
+_GRACE_SECONDS = 1
+_OUTPUT_BYTES = 8192
 
 
 class Jobs:
@@ -25,47 +34,131 @@ class Jobs:
         self, env: Environment, scratch: Scratch, nursery: trio.Nursery, emit: Emit
     ) -> None:
         self._env, self._scratch, self._nursery, self._emit = env, scratch, nursery, emit
-        self._requested: set[str] = set()
+        self._owner = OWNER.get()
         self._began = time.time()
-        self.running = 0
+        self._calls: dict[str, ToolCall] = {}
+        self._running: dict[str, tuple[Process, Job]] = {}
+        self._interrupted: dict[int, set[Process]] = {}
+        """By the id of its shell, the processes of each command that ran at the interrupt."""
 
-    async def notice(self, message: Message) -> None:
-        for call in message.calls:
-            if isinstance(call.input, dict) and call.input.get("is_background"):
-                self._requested.add(call.id)
-        result = message.result
-        if result and result.call_id in self._requested and (job := _STARTED.search(message.text)):
-            self._scratch.own(paths.job_log(self._env, int(job[1])))
-            self.running += 1
-            await self._emit(
-                JobsEvent(
-                    (Job(id="work", kind="command", description="background work"),)
-                    if self.running
-                    else ()
-                )
-            )
-            self._nursery.start_soon(self._watch, int(job[1]))
+    async def notice(self, messages: Iterable[Message]) -> None:
+        """Finds the jobs that these messages of the engine started."""
+        for process, command in self._started_by(messages):
+            if (job_id := str(process.pid)) not in self._running and process.is_running:
+                job = Job(id=job_id, kind="command", description=first_line(command))
+                self._running[job_id] = process, job
+                await self._report()
+                self._nursery.start_soon(self._watch, job_id)
+
+    async def notice_subagents(self, records: Path, since: float) -> None:
+        """Only the sub-agents' own records mention their commands."""
+        await self.notice(await trio.to_thread.run_sync(_messages_in, records, since))
 
     def own_logs_of_subagents(self, records: Path) -> None:
-        """Claims the logs of subagents' jobs, which only the subagents' own records mention."""
+        """Claims the logs of a turn that ends with the engine."""
         for _, data in contents(records.rglob("*.jsonl")):
             for pid in set(_STARTED.findall(data.decode(errors="replace"))):
-                log = paths.job_log(self._env, int(pid))
-                with suppress(OSError):
-                    # An older log is another session's, of which a sub-agent has only read.
-                    if log.stat().st_mtime >= self._began:
-                        self._scratch.own(log)
+                self._own_log(int(pid))
 
-    async def _watch(self, pid: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            while True:
-                os.kill(pid, 0)
-                await trio.sleep(_POLL_SECONDS)
-        self.running -= 1
-        await self._emit(
-            JobsEvent(
-                (Job(id="work", kind="command", description="background work"),)
-                if self.running
-                else ()
-            )
-        )
+    def _started_by(self, messages: Iterable[Message]) -> Iterator[tuple[Process, str]]:
+        for message in messages:
+            self._calls |= {each.id: each for each in message.calls}
+            match message.result and self._calls.pop(message.result.call_id, None):
+                case ToolCall(_, "run_shell_command", {"command": str(command), **rest}):
+                    found = self._named_in(message.text, bool(rest.get("is_background")))
+                    yield from ((process, command) for process in found)
+
+    def _named_in(self, result: str, is_background: bool) -> list[Process]:
+        """A command can print any id, so each is checked."""
+        if is_background and (started := _STARTED.search(result)):
+            process = Process.of(int(started[1]))
+            # Without /proc there is no start time, and the log is the only proof.
+            is_proven = self._own_log(process.pid) and not process.started
+            return [process] if is_proven or self._is_command(process) else []
+        pids = (int(pid) for line in _LEFT_RUNNING.findall(result) for pid in line.split(", "))
+        return [each for each in map(Process.of, pids) if self._is_command(each)]
+
+    def _own_log(self, pid: int) -> bool:
+        log = paths.job_log(self._env, pid)
+        with suppress(OSError):
+            # An older log is another session's, of which the model has only read.
+            if log.stat().st_mtime >= self._began:
+                self._scratch.own(log)
+                return True
+        return False
+
+    def _is_command(self, process: Process) -> bool:
+        """Each command has a session of its own. Gemini itself is in that of its keeper."""
+        session = process.session
+        is_below = process.is_running and owner_above(process.pid) is self._owner
+        return is_below and session is not None and linux.parent_of(session) != os.getpid()
+
+    async def _watch(self, job_id: str) -> None:
+        while (running := self._running.get(job_id)) and running[0].is_running:
+            await trio.sleep(_POLL_SECONDS)
+        await self._forget(job_id)
+
+    async def _forget(self, job_id: str) -> None:
+        if self._running.pop(job_id, None):
+            await self._report()
+
+    async def _report(self) -> None:
+        await self._emit(events.Jobs(tuple(job for _, job in self._running.values())))
+
+    async def stop(self, job_id: str) -> bool:
+        if not (running := self._running.get(job_id)):
+            return False
+        if self._is_command(process := running[0]):
+            family = (await Tree.of(self._owner)).family(process.pid)
+            for each in family:
+                each.send(signal.SIGTERM)
+            await have_ended(family, _GRACE_SECONDS)
+            await kill(family | (await Tree.of(self._owner)).family(process.pid))
+        if process.is_running:
+            return False
+        await self._forget(job_id)
+        return True
+
+    async def output(self, job_id: str) -> str | None:
+        """Gemini logs nothing for a process that a command left behind with `&`."""
+        if running := self._running.get(job_id):
+            return await trio.to_thread.run_sync(_tail, paths.job_log(self._env, running[0].pid))
+        return None
+
+    async def note_foreground(self) -> None:
+        """Comes before an interrupt, since that makes orphans of a command's processes."""
+        tree = await Tree.of(self._owner)
+        # Gemini wraps each command in a script that names a file in its temporary folder.
+        mark = os.fsencode(self._scratch.folder / "tmp" / "gemini-shell-")
+        for each in tree.processes:
+            is_shell = each.pid == each.session and mark in each.command_line
+            if is_shell and str(each.pid) not in self._running:
+                self._interrupted[each.pid] = tree.family(each.pid)
+
+    async def end_foreground(self) -> bool:
+        """Gemini spares what ignores SIGTERM, if the shell obeys it. Returns whether all ended."""
+        commands, self._interrupted = self._interrupted, {}
+        if not (shells := [pid for pid in commands if not self._own_log(pid)]):
+            return True
+        tree = await Tree.of(self._owner)
+        return await kill({each for pid in shells for each in commands[pid] | tree.family(pid)})
+
+
+def _messages_in(records: Path, since: float) -> list[Message]:
+    messages: list[Message] = []
+    recent = (path for path in records.rglob("*.jsonl") if path.stat().st_mtime >= since)
+    for _, data in contents(recent):
+        recording = Recording()
+        # An interrupt takes a turn out of the history again, and leaves its jobs running.
+        filed = {
+            record.id: record for record in filter(None, map(recording.feed, data.split(b"\n")))
+        }
+        messages += recording.reading().messages(filed.values())
+    return messages
+
+
+def _tail(log: Path) -> str | None:
+    with suppress(OSError), open(log, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+        return file.read(_OUTPUT_BYTES).decode(errors="replace")
+    return None

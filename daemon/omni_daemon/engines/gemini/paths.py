@@ -99,17 +99,21 @@ def subagent_records(folder: Path, session_id: str) -> Path:
     return folder / "chats" / session_id
 
 
+def records(folder: Path, session_id: str) -> list[Path]:
+    """Returns where a session's conversation may be written."""
+    path = session_path(folder, session_id)
+    log = folder / "logs" / f"session-{session_id}.jsonl"
+    return [path, _draft(path), subagent_records(folder, session_id), log]
+
+
+def outputs(folder: Path, session_id: str) -> list[Path]:
+    """Returns the folders for a session's long results and plans, which its history may name."""
+    return [folder / "tool-outputs" / f"session-{session_id}", folder / session_id]
+
+
 def traces(folder: Path, session_id: str) -> list[Path]:
     """Returns all that may be written under a session's id."""
-    path = session_path(folder, session_id)
-    return [
-        path,
-        _draft(path),
-        subagent_records(folder, session_id),
-        folder / "logs" / f"session-{session_id}.jsonl",
-        folder / "tool-outputs" / f"session-{session_id}",
-        folder / session_id,
-    ]
+    return records(folder, session_id) + outputs(folder, session_id)
 
 
 def job_log(env: Environment, pid: int) -> Path:

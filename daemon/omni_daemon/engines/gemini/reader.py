@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from omni_daemon.engines.common.timestamps import parse_time
+from omni_daemon.engines.gemini import signatures
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
     INTERRUPTED,
@@ -100,7 +101,8 @@ class Reader:
         said = _parts(self._pieces(record))
         if not any(isinstance(part, ToolCall) for part in said):
             said += map(_call, record.tool_calls or ())
-        reply = self._message(record, 0, "assistant", [*parts, *said])
+        signed = signatures.as_parts(pieces(record.content)) if said else []
+        reply = self._message(record, 0, "assistant", [*parts, *said, *signed])
         yield reply
         early = {bare_id(call.id, call.name): call.result for call in record.tool_calls or ()}
         for place, call in enumerate(reply.calls, 1):

@@ -33,8 +33,10 @@ class Call(_Camel):
 
 
 class Response(_Camel):
-    name: str = ""
+    """The fields are in Gemini's order, which it keeps in a request."""
+
     id: str = ""
+    name: str = ""
     response: Any = None
     parts: list["Piece"] = []
 
@@ -42,6 +44,7 @@ class Response(_Camel):
 class Piece(_Camel, kw_only=True):
     text: str | None = None
     thought: bool = False
+    thought_signature: str | None = None
     inline_data: Blob | None = None
     function_call: Call | None = None
     function_response: Response | None = None

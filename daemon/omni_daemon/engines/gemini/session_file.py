@@ -18,6 +18,8 @@ class Recording:
         self.session_id = ""
         self.rewrites = 0
         """How often Gemini has changed what it had already filed."""
+        self.opening: Record | None = None
+        """What Gemini last put in front of the history."""
         self._start_time = ""
         self._title: str | None = None
         self._cwd: str | None = None
@@ -88,8 +90,14 @@ class Recording:
 
     def _add(self, record: Record) -> None:
         self._records[record.id] = record
-        if (text := _text(record)).startswith(OPENING) and (found := _DIRECTORY.search(text)):
-            self._cwd = found[1]
+        if record.type != "user" or record.omni is not None:
+            return
+        text = next((piece.text for piece in pieces(record.content) if piece.text), "")
+        if text.startswith(OPENING):
+            if self.opening is None or self.opening.id == record.id:
+                self.opening = Record(id=record.id, type="user", content=text)
+            if found := _DIRECTORY.search(text):
+                self._cwd = found[1]
 
     def _patch(self, patch: Patch) -> None:
         self.rewrites += 1

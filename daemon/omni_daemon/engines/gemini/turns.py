@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.events import Hooked, Said, Used
 from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results, hook_texts
 from omni_daemon.engines.gemini.session_file import Recording
+from omni_daemon.engines.gemini.signatures import Responses
 from omni_protocol.messages import Message, Text, ToolCall
 from omni_protocol.settings import Usage
 
@@ -23,6 +24,7 @@ class Turn:
         self.window: int | None = None
         self.streamed: list[str] = []
         """The text of the reply that is arriving."""
+        self.responses = Responses()
         self._recording = recording
         self._rewrites = recording.rewrites
         self._prompts = 0
@@ -81,7 +83,7 @@ class Turn:
             elif not over and message.result.call_id != awaited.pop(0):
                 break  # A denied call's result is filed only after those of the later calls.
             if message.id not in self.said:
-                self.said[message.id] = self._as_streamed(message)
+                self.said[message.id] = self._as_streamed(self.responses.signed(message))
                 yield Said(self.said[message.id])
         for record in replies:
             if (tokens := record.tokens) and record.id not in self._counted:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
@@ -15,7 +16,9 @@ from omni_daemon.engines.gemini.records import (
     Piece,
     Record,
     Response,
+    pieces,
 )
+from omni_daemon.engines.gemini.signatures import is_signature, sign
 from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
 
 # On loading, Gemini drops a user message that is blank or starts like this.
@@ -30,13 +33,21 @@ _PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
 
 
 def session_lines(
-    session_id: str, context: Sequence[Message], model: str | None, preface: str | None = None
+    session_id: str,
+    context: Sequence[Message],
+    model: str | None,
+    preface: str | None = None,
+    opening: Record | None = None,
 ) -> bytes:
-    """Takes an adapted context. `preface` reaches the model, and is no part of the conversation."""
+    """Takes an adapted context. `preface` reaches the model, and is no part of the conversation.
+
+    Gemini makes no new opening for a history that begins with one.
+    """
     header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
     # Every start of the CLI deletes the files that hold no message, live ones included.
     anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
-    return msgspec.json.Encoder().encode_lines([header, anchor, *_records(context, model)])
+    first = [replace(opening, content=[_SHIELD, *pieces(opening.content)])] if opening else []
+    return msgspec.json.Encoder().encode_lines([header, *first, anchor, *_records(context, model)])
 
 
 def _records(context: Sequence[Message], model: str | None) -> list[Record]:
@@ -57,7 +68,9 @@ def _records(context: Sequence[Message], model: str | None) -> list[Record]:
             continue
         names = {call.id: call.name for call in message.calls}
         origins, results = [origin], []
-        content: list[str | Piece] = [_piece(part) for part in message.parts]
+        said = [_piece(part) for part in message.parts if not is_signature(part)]
+        sign(said, message)
+        content: list[str | Piece] = [*said]
         if message.role == "user" and _DROPPED.match(message.text):
             content.insert(0, _SHIELD)
         kind = "user" if message.role == "user" else "gemini"
@@ -88,4 +101,5 @@ def _result_pieces(
     if keep_whole and (len(text) > _SHORT_RESULT or images):
         body |= _NOT_MASKED
     nested, beside = (images, []) if nest_images else ([], images)
-    return [Piece(function_response=Response(name, result.call_id, body, nested)), *beside]
+    response = Response(id=result.call_id, name=name, response=body, parts=nested)
+    return [Piece(function_response=response), *beside]

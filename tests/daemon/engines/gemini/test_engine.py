@@ -10,16 +10,17 @@ import trio
 from omni_daemon.engines.events import (
     Activity,
     Asked,
-    Background,
     CommandRan,
     Compacted,
     Delta,
+    Jobs,
     Said,
     Used,
     Withdrawn,
 )
 from omni_daemon.engines.gemini import engine
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
+from omni_daemon.engines.leftovers import all_listings
 from omni_daemon.mock_model import flatten
 from omni_daemon.mock_model.script import SUMMARY, THOUGHT
 from omni_protocol.errors import OmniError
@@ -149,9 +150,10 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
             "is_background": True,
         }
         events = await driver.turn(f"TOOL run_shell_command {json.dumps(job)}", allow=True)
-        assert of_type(Background, events) == [Background(busy=True)]
+        ((started,),) = (event.running for event in of_type(Jobs, events))
+        assert started.description == job["command"]
         (sealed.project / "stop").touch()
-        assert await driver.until(Background) == [Background(busy=False)]
+        assert await driver.until(Jobs) == [Jobs(())]
 
         await driver.send("RUN true THEN HANG")
         while not driver.context[-1].result:
@@ -228,7 +230,11 @@ async def test_output_that_gemini_masks_during_a_turn_is_reported(model, sealed)
         assert len(of_type(Said, events)[1].message.text) > 100_000
         assert not events[-1].diverged
     assert not files_holding(sealed, "Full output available")
-    assert files_holding(sealed, "a" * 70) == [sealed.project / "a"]
+    # The history names the file with the whole output, so that stays until `rm` or `redact`.
+    (listing,) = all_listings(sealed.root / "scratch")
+    saved = [path for folder in listing.paths() for path in folder.iterdir()]
+    assert any(str(path) in driver.context[2].text for path in saved)
+    assert set(files_holding(sealed, "a" * 70)) - set(saved) == {sealed.project / "a"}
 
 
 async def test_the_log_of_a_subagents_background_job_goes_with_the_engine(sealed):
