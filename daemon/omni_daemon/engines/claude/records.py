@@ -71,7 +71,11 @@ _CIRCUMSTANCES = frozenset(
 
 
 def portable(raw: RawLine) -> RawLine:
-    return {key: value for key, value in raw.items() if key not in _CIRCUMSTANCES}
+    line = {key: value for key, value in raw.items() if key not in _CIRCUMSTANCES}
+    match raw:
+        case {"attachment": {"type": "file"}, "timestamp": str(time)}:
+            line["timestamp"] = time  # It shows whether the file has changed since it was read.
+    return line
 
 
 def refuses_reasoning(raw: RawLine | None) -> bool:

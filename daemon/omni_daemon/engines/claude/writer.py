@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from uuid import uuid4
 
 import msgspec
 
+from omni_daemon.engines.claude.read_files import result_time, virtual_reads
 from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
@@ -29,11 +30,12 @@ def write_session(
     path: Path, context: Sequence[Message], cwd: str, leaf: str, *, interactive: bool = False
 ) -> dict[str, Message]:
     """Writes a file named for the session's id, and returns each message by its lines' uuids."""
-    # The interactive interface would complain of the unknown name.
-    lines = _lines(context, None if interactive else _UNKNOWN_MODEL)
+    # The interactive interface would complain of the unknown name, and show the virtual lines.
+    model = None if interactive else _UNKNOWN_MODEL
+    lines = _lines(context, model, {} if interactive else virtual_reads(context, model))
     lines.append(({"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}, None))
     now = format_time(time.time())
-    common = {"sessionId": path.stem, "cwd": cwd, "timestamp": now, "isSidechain": False}
+    common = {"sessionId": path.stem, "cwd": cwd, "isSidechain": False}
     known: dict[str, Message] = {}
     parent = None
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -42,12 +44,14 @@ def write_session(
             if message:
                 known[uuid] = message
             links = {"parentUuid": parent, "uuid": uuid}
-            file.write(msgspec.json.encode(line | common | links) + b"\n")
+            file.write(msgspec.json.encode({"timestamp": now} | line | common | links) + b"\n")
             parent = uuid
     return known
 
 
-def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine, Message | None]]:
+def _lines(
+    context: Sequence[Message], model: str | None, reads: Mapping[str, list[RawLine]] = {}
+) -> list[tuple[RawLine, Message | None]]:
     """Returns each line with its message, or with None if Claude Code added it."""
     forms = {
         part.about: form
@@ -57,6 +61,7 @@ def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine,
     }
     lines: list[tuple[RawLine, Message | None]] = []
     prompt_at = 0
+    unwritten_reads: list[RawLine] = []
     for message in context:
         written = False
         for part in message.parts:
@@ -67,15 +72,20 @@ def _lines(context: Sequence[Message], model: str | None) -> list[tuple[RawLine,
                 written = True
                 if message.role == "user" and not message.synthetic:
                     prompt_at = len(lines)
+                if message.role == "assistant":  # Elsewhere they would split a user's turn.
+                    lines += [(read, None) for read in unwritten_reads]
+                    unwritten_reads = []
                 own = [forms[message.id]] if message.id in forms else _own_lines(message, model)
                 lines += [(line | {"omni": Metadata.of(message)}, message) for line in own]
-    return lines
+        unwritten_reads += reads.get(message.id, ())
+    return lines + [(read, None) for read in unwritten_reads]
 
 
 def _own_lines(message: Message, model: str | None) -> Iterator[RawLine]:
     blocks = _blocks(message)
     if message.role != "assistant":
-        yield {"type": "user", "message": {"role": "user", "content": blocks}}
+        line = {"type": "user", "message": {"role": "user", "content": blocks}}
+        yield line | {"timestamp": result_time(message)} if message.role == "tool" else line
         return
     for block in blocks:
         # Thinking is dropped unless its line names the running model.
