@@ -20,10 +20,22 @@ class _Tagged(Struct, frozen=True, omit_defaults=True):
     pass
 
 
+class Expansion(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Marks a part that an engine added to a prompt, such as an `@file` or a skill's text."""
+
+    engine: str
+    """The kind of engine that added it. Any other gets the part as an ordinary attachment."""
+    before: bool = False
+    """The model gets it before the person's words, and not after them."""
+    record: Any = None
+    """The form in which that engine is given it again. Clients are not sent this."""
+
+
 class Text(_Tagged, frozen=True, tag="text"):
     text: str
     name: str | None = None
-    """This is set if the text is an attached file."""
+    """This is set if the text is an attached file, or an expansion."""
+    expansion: Expansion | None = None
 
 
 class Thinking(_Tagged, frozen=True, tag="thinking"):
@@ -43,6 +55,7 @@ class Attachment(_Tagged, frozen=True, tag="attachment"):
     data: str
     """The file's bytes in base64."""
     name: str | None = None
+    expansion: Expansion | None = None
 
 
 class ToolCall(_Tagged, frozen=True, tag="tool_call"):
@@ -109,6 +122,10 @@ class Message(_Tagged, frozen=True, tag="message"):
 
 def is_attached(part: Part) -> bool:
     return isinstance(part, Attachment) or (isinstance(part, Text) and part.name is not None)
+
+
+def expansion_of(part: Part) -> Expansion | None:
+    return part.expansion if isinstance(part, Text | Attachment) else None
 
 
 def first_line(text: str, width: int = 100) -> str:

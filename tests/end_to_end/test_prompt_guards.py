@@ -107,4 +107,4 @@ def test_an_export_holds_nothing_of_a_hook_on_compaction(omni):
     ],
 )
 def test_what_a_note_quotes_of_a_hook_is_not_exported(text):
-    assert "zebra" not in visible(Note("command", text), {}).text
+    assert "zebra" not in visible(Note("command", text)).text

@@ -11,8 +11,9 @@ from contextlib import asynccontextmanager
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.events import Asked, Compacted, Ended, Said
+from omni_daemon.engines.events import Asked, Compacted, Ended, Expanded, Said
 from omni_daemon.engines.scratch import new_scratch
+from omni_daemon.history.expansions import with_expansions
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.messages import Message, Text
 from omni_protocol.settings import Answer
@@ -77,6 +78,11 @@ class Driver:
                 self.events.append(event)
                 if isinstance(event, Said):
                     self.context.append(event.message)
+                elif isinstance(event, Expanded):
+                    self.context = [
+                        with_expansions(each, event.parts) if each.id == event.prompt_id else each
+                        for each in self.context
+                    ]
                 elif isinstance(event, Compacted):
                     self.context = list(event.compaction.replacement)
                 if isinstance(event, kind):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from omni_protocol.errors import Problem
-from omni_protocol.messages import Compaction, Message
+from omni_protocol.messages import Attachment, Compaction, Message, Text
 from omni_protocol.settings import Question, Usage
 from omni_protocol.views import Job
 
@@ -31,6 +31,13 @@ class Said(Struct):
     """
 
     message: Message
+
+
+class Expanded(Struct):
+    """The engine added these parts to a prompt. Each has an `expansion`."""
+
+    prompt_id: str
+    parts: tuple[Text | Attachment, ...]
 
 
 class Activity(Struct):
@@ -127,6 +134,7 @@ Event = (
     Began
     | Delta
     | Said
+    | Expanded
     | Activity
     | Asked
     | Withdrawn

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.history.changes import unbound
+from omni_daemon.history.expansions import as_attachment
 from omni_daemon.history.fitting import after_cut, cut_to_fit
 from omni_daemon.history.pairing import paired
 from omni_protocol.kinds import NoteKind
@@ -20,6 +21,7 @@ from omni_protocol.messages import (
     Part,
     Text,
     Thinking,
+    expansion_of,
 )
 
 _Notes = dict[NoteKind, str]
@@ -139,11 +141,13 @@ def _for_engine(
                 return maker == engine and part.about in present
         return True
 
+    def as_sent(part: Part) -> Part:
+        expansion = expansion_of(part)
+        return as_attachment(part) if expansion and expansion.engine != engine else part
+
     kept = []
     for message in messages:
-        parts = tuple(part for part in message.parts if is_sent(part, message.engine))
+        parts = tuple(as_sent(part) for part in message.parts if is_sent(part, message.engine))
         if not all(isinstance(part, Thinking) for part in parts):
-            kept.append(
-                message if len(parts) == len(message.parts) else replace(message, parts=parts)
-            )
+            kept.append(message if parts == message.parts else replace(message, parts=parts))
     return kept

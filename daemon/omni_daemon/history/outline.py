@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from omni_daemon.history.expansions import expansions_in
 from omni_daemon.history.tokens import tokens_of, total_tokens
 from omni_protocol.messages import (
     Attachment,
@@ -13,6 +14,7 @@ from omni_protocol.messages import (
     Entry,
     Message,
     Note,
+    Text,
     describe_call,
     first_line,
 )
@@ -62,6 +64,7 @@ def _preview(message: Message) -> str:
         first_line(message.own_text or message.text),
         *(f"→ {describe_call(call)}" for call in message.calls),
         *(f"({part.name or part.media_type})" for part in held if isinstance(part, Attachment)),
+        *(f"({part.name})" for part in expansions_in(message) if isinstance(part, Text)),
     ]
     # Control characters would reach the terminal through the editor.
     line = first_line(" ".join(pieces))

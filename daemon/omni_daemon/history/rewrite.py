@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from omni_daemon.history import summaries_and_cuts
 from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed
+from omni_daemon.history.expansions import with_attachments, with_expansions
 from omni_daemon.history.outline import (
     ROLES,
     Row,
@@ -107,6 +108,7 @@ def _carry_out(
                 new = trimmed(old, TRIM_CHARACTERS)
             elif (text, step.role) != (old.own_text, old.role):
                 new = edited(old, text, cast(Role, step.role))
+                new = with_expansions(new, ()) if new.role == "user" else with_attachments(new)
                 if not new.parts:
                     hint = "Give it some text, or use `drop`."
                     raise OmniError("usage", f"Message {step.index} would be empty.", hint)

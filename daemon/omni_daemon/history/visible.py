@@ -1,16 +1,13 @@
 """The part of a history that a person can see. Only this part is exported or imported."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from omni_daemon.history.instructions import MENTIONS, without_instructions
+from omni_daemon.history.expansions import as_attachment
+from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.markup import plain_words
 from omni_protocol.messages import (
-    Attachment,
     Compaction,
     Entry,
     Message,
@@ -21,38 +18,11 @@ from omni_protocol.messages import (
     Thinking,
 )
 
-Mentioned = Mapping[str, Iterable[Text | Attachment]]
-"""Maps a prompt's id to the files that it named with `@`."""
-
 _ENCRYPTED_SUMMARY = Note(
     "compaction", "An encrypted summary was left out, so the model gets the messages above."
 )
 # The first two are encrypted, and the last repeats a result that is shown already.
 _UNSEEN_BLOCKS = ("thinking", "redacted_thinking", "tool_result")
-
-
-def mentioned_in(entries: Iterable[Entry]) -> Mentioned:
-    """Collects the `@` files, which Claude Code records with the reply and not with the prompt."""
-    found: defaultdict[str, dict[Text | Attachment, None]] = defaultdict(dict)
-    for entry in entries:
-        for part in entry.parts if isinstance(entry, Message) else ():
-            match part:
-                case Opaque({"line": {"attachment": {"type": str(kind)} as named}}, str(prompt)):
-                    if kind in MENTIONS:
-                        found[prompt][_attached(named)] = None
-    return dict(found)
-
-
-def _attached(named: dict[str, Any]) -> Text | Attachment:
-    name = str(named.get("displayPath") or named.get("filename") or named["type"])
-    match named.get("content"):
-        case {"type": "pdf", "file": {"base64": str(data)}}:
-            return Attachment("application/pdf", data, name)
-        case {"file": {"base64": str(data), "type": str(media_type)}}:
-            return Attachment(media_type, data, name)
-        case str(text) | {"file": {"content": str(text)}}:
-            return Text(f"Attached file {name}:\n\n{text}", name)
-    return Text(f"Attached {name}:\n\n{json.dumps(named, ensure_ascii=False)}", name)
 
 
 def foreign_blocks(message: Message) -> Iterator[Opaque]:
@@ -76,15 +46,15 @@ def in_plain_words(message: Message) -> Message:
     return replace(message, parts=tuple(parts))
 
 
-def visible(entry: Entry, mentioned: Mentioned, *, signed: bool = False) -> Entry:
+def visible(entry: Entry, *, signed: bool = False) -> Entry:
     """Removes all that is hidden from an entry. With `signed`, readable reasoning keeps its
     signature.
     """
     match entry := without_instructions(entry):
         case Message():
-            return visible_message(entry, mentioned, signed=signed)
+            return visible_message(entry, signed=signed)
         case Compaction(replacement):
-            messages = [visible_message(each, mentioned, signed=signed) for each in replacement]
+            messages = [visible_message(each, signed=signed) for each in replacement]
             # The summary is the one message that was not said before.
             if any(each.synthetic and not each.parts for each in messages):
                 return _ENCRYPTED_SUMMARY
@@ -92,13 +62,13 @@ def visible(entry: Entry, mentioned: Mentioned, *, signed: bool = False) -> Entr
     return entry
 
 
-def visible_message(message: Message, mentioned: Mentioned, *, signed: bool = False) -> Message:
-    parts: list[Part] = [*mentioned.get(message.id, ())] if message.role == "user" else []
+def visible_message(message: Message, *, signed: bool = False) -> Message:
+    parts: list[Part] = []
     blocks = list(foreign_blocks(message))
     for part in in_plain_words(message).parts:
         if isinstance(part, Thinking):
             if part.text:
                 parts.append(part if signed else Thinking(part.text))
         elif not isinstance(part, Opaque) or part in blocks:
-            parts.append(part)
+            parts.append(as_attachment(part))
     return replace(message, parts=tuple(parts))

@@ -8,7 +8,16 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from omni_daemon.history import markup
-from omni_protocol.messages import Attachment, Part, Role, Text, Thinking, ToolCall, ToolResult
+from omni_protocol.messages import (
+    Attachment,
+    Expansion,
+    Part,
+    Role,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 
 # Claude Code puts these inside prompts and tool results, some of them in its transcript too.
 _REMINDER = re.compile(r"\n*<system-reminder>.*?</system-reminder>\n*", re.DOTALL)
@@ -53,6 +62,8 @@ def recounts(got: Iterable[Item], expected: Iterable[Item]) -> bool:
 
 def items(role: Role, part: Part) -> Iterator[Item]:
     match part:
+        case Text(expansion=Expansion(engine="claude", before=True)):
+            pass  # Claude Code sends what a prompt named with @ in reminders, which are left out.
         case Text() if text := _plain(part.text):
             yield Item(role, "text", text)
         case Thinking():

@@ -8,7 +8,7 @@ import msgspec
 
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Compaction, Message, Opaque, ToolCall
+from omni_protocol.messages import Compaction, Message, Opaque, ToolCall, expansion_of
 
 T = TypeVar("T")
 
@@ -44,6 +44,8 @@ def _free_form(value: object) -> Iterator[object]:
                 yield part.input
             elif isinstance(part, Opaque):
                 yield part.data
+            elif expansion := expansion_of(part):
+                yield expansion.record
     elif isinstance(value, Compaction):
         for message in value.replacement:
             yield from _free_form(message)

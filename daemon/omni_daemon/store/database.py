@@ -37,8 +37,10 @@ def _no_room(path: str, error: apsw.Error) -> OmniError:
 
 def _migrate(db: Db, found: int) -> None:
     with db:
-        for step in schema.MIGRATIONS[found:]:
+        for number, step in enumerate(schema.MIGRATIONS[found:], found):
             db.execute(step)
+            if function := schema.FUNCTIONS.get(number):
+                function(db)
         db.pragma("application_id", schema.APPLICATION_ID)
         db.pragma("user_version", len(schema.MIGRATIONS))
 

@@ -1,5 +1,7 @@
 """The store's format. A released step is never edited: a change is a new step at the end."""
 
+from omni_daemon.store.move_mentions import move_mentions
+
 APPLICATION_ID = 0x6F6D6E69  # "omni"
 
 _FIRST = """
@@ -197,3 +199,5 @@ CREATE INDEX untold_by_session ON untold (session);
 
 # Step N takes a store from format N to format N + 1.
 MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS]
+# What SQL cannot do of step N is done by a function, after it.
+FUNCTIONS = {1: move_mentions}

@@ -26,7 +26,10 @@ _BATCH_BYTES = limits.MIB
 _LEAST_BATCH_BYTES = limits.MIB // 8
 # Matching more trigrams would cost more than checking the false candidates that they rule out.
 _MOST_TRIGRAMS = 8
-_SCHEMA = """
+# A shard of another version is built again. It goes up when the text of stored entries changes.
+_VERSION = 1
+_SCHEMA = f"""
+PRAGMA user_version = {_VERSION};
 CREATE VIRTUAL TABLE words USING fts5 (
     text, content = '', detail = none, columnsize = 0, tokenize = 'trigram case_sensitive 1');
 CREATE VIRTUAL TABLE trigrams USING fts5vocab (words, row);
@@ -110,6 +113,8 @@ class Shard:
             yield file
 
     def _progress(self, file: Db) -> int:
+        if file.pragma("user_version") != _VERSION:
+            return self.start
         last, message_id = file.execute("SELECT * FROM progress").get
         query = "SELECT message_id IS ? FROM entries WHERE id = ?"
         return int(last) if self._db.execute(query, (message_id, last)).get else self.start

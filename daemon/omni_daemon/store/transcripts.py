@@ -8,13 +8,7 @@ from omni_daemon.engines.tool_summaries import summarise_call, summarise_result
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import ChainEntry, describe_cut
 from omni_daemon.history.tokens import tokens_of
-from omni_daemon.history.visible import (
-    Mentioned,
-    foreign_blocks,
-    in_plain_words,
-    mentioned_in,
-    visible_message,
-)
+from omni_daemon.history.visible import foreign_blocks, in_plain_words, visible_message
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Node
 from omni_daemon.store.database import Db
@@ -31,6 +25,7 @@ from omni_protocol.messages import (
     Text,
     ToolCall,
     ToolResult,
+    expansion_of,
     text_of,
 )
 from omni_protocol.views import ShownMessage, ShownNote, Transcript
@@ -52,14 +47,20 @@ def _brief(part: Part) -> Part:
     return part
 
 
+def _without_record(part: Part) -> Part:
+    if isinstance(part, Text | Attachment) and part.expansion:
+        return replace(part, expansion=replace(part.expansion, record=None))
+    return part
+
+
 def shown_message(message: Message, index: int | None, brief: bool) -> ShownMessage:
-    visible = [part for part in message.parts if not isinstance(part, Opaque)]
+    visible = [_without_record(part) for part in message.parts if not isinstance(part, Opaque)]
     parts = tuple(map(_brief, visible) if brief else visible)
     shown = ShownMessage(
         id=message.id,
         index=index,
         role=message.role,
-        text=text_of(parts),
+        text=text_of(tuple(part for part in parts if not expansion_of(part))),
         parts=parts,
         tokens=tokens_of(message),
         time=message.time,
@@ -88,14 +89,11 @@ def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
             return ShownNote(entry.kind, entry.text, after)
 
 
-def _as_said(
-    message: Message, index: int | None, mentioned: Mentioned, brief: bool
-) -> ShownMessage:
+def _as_said(message: Message, index: int | None, brief: bool) -> ShownMessage:
     """Shows all that an export holds of a message. What was not typed is in `parts` only."""
     shown = shown_message(in_plain_words(message), index, brief)
     blocks = (Text(json.dumps(each.data), each.data["type"]) for each in foreign_blocks(message))
-    attached = [*mentioned.get(message.id, ()), *blocks]
-    shown.parts += tuple(map(_brief, attached) if brief else attached)
+    shown.parts += tuple(map(_brief, blocks) if brief else blocks)
     return shown
 
 
@@ -105,31 +103,27 @@ def _transcript(
     transcript = Transcript(record.session, [], [], record.system)
     if parent := record.session.parent:
         transcript.notes.append(ShownNote("spawned", f"Spawned by {parent.session}", None))
-    mentioned = mentioned_in(link.entry for link in links)
     above: dict[str, Message] = {}
 
     def is_new(message: Message) -> bool:
         said = above.get(message.id)
-        return said is None or visible_message(said, {}) != visible_message(message, {})
+        return said is None or visible_message(said) != visible_message(message)
 
     for link in links:
         if isinstance(entry := link.entry, Message):
-            transcript.messages.append(_as_said(entry, link.count - 1, mentioned, brief))
+            transcript.messages.append(_as_said(entry, link.count - 1, brief))
             above[entry.id] = entry
             continue
         transcript.notes.append(note := shown_note(entry, link.count))
         if is_whole and isinstance(entry, Compaction):
             new = filter(is_new, entry.replacement)
-            note.messages = tuple(_as_said(each, None, mentioned, brief) for each in new)
+            note.messages = tuple(_as_said(each, None, brief) for each in new)
     return transcript
 
 
 def one_message(db: Db, record: StoredSession, node: Node, brief: bool) -> Transcript:
     message = chain.get_message(db, node.entry)
-    # What a prompt named with @ is visible with the message after it.
-    following = chain.at_index(db, record.head, node.count) if message.role == "user" else None
-    mentioned = mentioned_in([chain.get_entry(db, following.entry)] if following else [])
-    return Transcript(record.session, [_as_said(message, node.count - 1, mentioned, brief)], [])
+    return Transcript(record.session, [_as_said(message, node.count - 1, brief)], [])
 
 
 def page(

@@ -1,11 +1,13 @@
 """How a turn starts and ends in the store. Every step is inside the caller's transaction."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
 from msgspec.structs import replace
 
+from omni_daemon.history.expansions import with_expansions
+from omni_daemon.history.outline import Row
 from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
 from omni_daemon.store import chain, checkpoints, drafts, jobs, queues, revisions
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
@@ -13,7 +15,16 @@ from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Clear, Message, Note, Text, command_note, first_line
+from omni_protocol.messages import (
+    Clear,
+    Compaction,
+    Message,
+    Note,
+    Part,
+    Text,
+    command_note,
+    first_line,
+)
 from omni_protocol.views import Outcome
 
 # /new and /reset are Claude Code's and Codex's other names for it.
@@ -218,6 +229,33 @@ def tell_before(writer: Writer, prompt: Message) -> chain.Head:
         writer.rechain(node.parent, rows, "a notice for the model was added")
         node = chain.with_id(db, writer.record.head, prompt.id) or node
     return chain.context_key(db, node.parent)
+
+
+def expand(writer: Writer, prompt_id: str, parts: Sequence[Part]) -> None:
+    """Adds to a running turn's prompt what the engine has made of its `@file` or its command."""
+    change_prompt(writer, prompt_id, lambda prompt: with_expansions(prompt, parts))
+
+
+def change_prompt(writer: Writer, prompt_id: str, change: Callable[[Message], Message]) -> None:
+    """Puts a changed copy, with the same id, in the place of a prompt that has no reply yet."""
+    db, head = writer.db, writer.record.head
+    if (node := chain.with_id(db, head, prompt_id)) is None:
+        return
+
+    def changed(message: Message) -> Message:
+        return change(message) if message.id == prompt_id else message
+
+    def successor(row: Row) -> Row:
+        new = old = chain.get_entry(db, row.key)
+        if isinstance(old, Message):
+            new = changed(old)
+        elif isinstance(old, Compaction):  # One at the start of a turn keeps the prompt.
+            new = Compaction(tuple(map(changed, old.replacement)))
+        return row if new == old else replace(chain.add_entry(db, new), intact=row.intact)
+
+    rows = chain.outline(db, head, node.count - 1)
+    from_prompt = rows[[row.key for row in rows].index(node.entry) :]
+    writer.rechain(node.parent, [successor(row) for row in from_prompt], "")
 
 
 def _remove(writer: Writer, prompt: Message) -> None:

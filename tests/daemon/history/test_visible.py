@@ -3,8 +3,17 @@ import pytest
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.instructions import LEFT_OUT, without_instructions
 from omni_daemon.history.markup import plain_words
-from omni_daemon.history.visible import mentioned_in, visible
-from omni_protocol.messages import Compaction, Message, Note, Opaque, Text, Thinking, ToolResult
+from omni_daemon.history.visible import visible
+from omni_protocol.messages import (
+    Compaction,
+    Expansion,
+    Message,
+    Note,
+    Opaque,
+    Text,
+    Thinking,
+    ToolResult,
+)
 
 REMINDER = "<system-reminder>\nRules.\n</system-reminder>"
 CONTEXT = "\n\n--- Newly Discovered Project Context ---\nRules.\n--- End Project Context ---"
@@ -50,12 +59,12 @@ def test_a_prompt_typed_in_omni_is_never_taken_for_instructions():
 def test_reasoning_that_cannot_be_read_is_left_out_even_where_signatures_stay():
     encrypted = (Thinking("", "signed"), Opaque({"type": "redacted_thinking", "data": "x"}))
     reply = Message("assistant", (*encrypted, Thinking("hm", "signed")), engine="claude")
-    assert visible(reply, {}, signed=True).parts == (Thinking("hm", "signed"),)
+    assert visible(reply, signed=True).parts == (Thinking("hm", "signed"),)
 
 
 def test_an_encrypted_summary_gives_way_to_a_note():
     summary = Message("user", (Opaque({"item": {}}, "m1"),), engine="codex", synthetic=True)
-    assert isinstance(visible(Compaction((Message("user", (Text("kept"),)), summary)), {}), Note)
+    assert isinstance(visible(Compaction((Message("user", (Text("kept"),)), summary))), Note)
 
 
 @pytest.mark.parametrize(
@@ -74,12 +83,10 @@ def test_claudes_markup_reads_as_what_was_typed_or_printed(text, words):
     assert plain_words(text) == words
 
 
-def test_a_file_that_a_prompt_named_is_shown_with_that_prompt():
-    question = Message("user", (Text("Read @a.txt"),))
-    file = {"type": "file", "displayPath": "a.txt", "content": {"file": {"content": "hello"}}}
-    answer = Message("assistant", (Opaque({"line": {"attachment": file}}, about=question.id),))
-    shown = visible(question, mentioned_in([question, answer]))
-    assert shown.parts == (Text("Attached file a.txt:\n\nhello", "a.txt"), Text("Read @a.txt"))
+def test_a_file_that_a_prompt_named_stays_without_the_engines_record_of_it():
+    file = Text("hello", "a.txt", Expansion(engine="claude", record={"unseen": "words"}))
+    shown = visible(Message("user", (file, Text("Read @a.txt"))))
+    assert shown.parts == (Text("hello", "a.txt"), Text("Read @a.txt"))
 
 
 def test_claudes_record_of_its_instructions_is_left_out():
@@ -89,9 +96,9 @@ def test_claudes_record_of_its_instructions_is_left_out():
 
 def test_content_of_an_unknown_type_stays_but_encrypted_reasoning_does_not():
     image, secret = Opaque({"type": "image"}), Opaque({"type": "redacted_thinking"})
-    assert visible(Message("assistant", (secret, image), engine="claude"), {}).parts == (image,)
+    assert visible(Message("assistant", (secret, image), engine="claude")).parts == (image,)
 
 
 def test_a_readable_summary_stays():
     summary = Compaction((Message("user", (Text("sum"),), synthetic=True),))
-    assert visible(summary, {}) == summary
+    assert visible(summary) == summary

@@ -6,6 +6,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved
+from omni_daemon.history.expansions import as_typed, still_wanted, with_expansions
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, message_refs, revisions
 from omni_daemon.store.chain import Head
@@ -33,8 +34,11 @@ class Anchor(Struct, kw_only=True):
         """
         is_prompt = self.message.role == "user"
         if text is not None:
-            attached = tuple(filter(is_attached, self.message.parts)) if is_prompt else ()
-            return make_prompt(text, attached, literal=literal)
+            if not is_prompt:
+                return make_prompt(text, literal=literal)
+            attached = tuple(filter(is_attached, as_typed(self.message).parts))
+            prompt = make_prompt(text, attached, literal=literal)
+            return with_expansions(prompt, still_wanted(self.message, text))
         if not is_prompt:
             message = f"Message {self.index} is not a prompt, so there is nothing to resend."
             raise OmniError("usage", message, "Give the text to send after it.")

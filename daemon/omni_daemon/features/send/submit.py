@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.history.expansions import as_attachment
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import idempotency_keys, queues, sessions, turns
 from omni_daemon.store.database import Db
@@ -38,7 +39,8 @@ def make_prompt(text: str, attached: Sequence[Part] = (), *, literal: bool) -> M
             literal = True
         elif isinstance(part, Attachment):
             _require_valid(part)
-    return Message("user", (*attached, Text(text)), literal=literal)
+    # Only an engine may say that it added a part, since its record is sent without being shown.
+    return Message("user", (*map(as_attachment, attached), Text(text)), literal=literal)
 
 
 def _require_valid(attachment: Attachment) -> None:

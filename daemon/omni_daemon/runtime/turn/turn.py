@@ -6,6 +6,7 @@ import trio
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Engine, Environment
+from omni_daemon.history.expansions import expansions_in, to_send_again
 from omni_daemon.runtime.notify import notify
 from omni_daemon.runtime.pool.process import EngineProcess
 from omni_daemon.runtime.resources import Resources
@@ -132,6 +133,8 @@ class Turn:
         if self._prompt:
             if cut := process.take_new_cut():
                 await self._append(cut)
+            if expansions_in(self._prompt):
+                await self._replace_prompt(to_send_again(self._prompt, process.spec.adapter.kind))
             await self._files.before_prompt()
             # A turn that is stopped by now costs nothing.
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -143,6 +146,12 @@ class Turn:
         if self._prompt:
             self._prompted.set()
             await process.send(engine, self._prompt)
+
+    async def _replace_prompt(self, prompt: Message) -> None:
+        await self._session.update(
+            lambda writer: turns.change_prompt(writer, prompt.id, lambda _: prompt)
+        )
+        self._prompt = prompt
 
     def _answer(self, asked_id: str, answer: Answer) -> None:
         if self._engine and self._nursery:
@@ -171,6 +180,8 @@ class Turn:
                 self._reply.add(event)
             case heard.Said():
                 await self._store_message(event.message)
+            case heard.Expanded(prompt_id, parts):
+                await self._session.update(lambda writer: turns.expand(writer, prompt_id, parts))
             case heard.Activity():
                 self._show_activity(event.text)
             case heard.Asked():

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from omni_daemon.engines import registry
+from omni_daemon.engines.claude.expansions import move_mentions_in
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.worker.jobs import Reading
@@ -14,7 +15,7 @@ from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
-from omni_daemon.history.visible import mentioned_in, visible, visible_message
+from omni_daemon.history.visible import visible, visible_message
 from omni_daemon.store import loans
 from omni_daemon.store.chain import Packed, pack
 from omni_daemon.store.database import Db
@@ -134,9 +135,9 @@ def _of_bundle(bundle: omni.Bundle) -> Reading:
     digests = digests_of(entries)
     about.queue = [replace(message, role="user", literal=True) for message in about.queue]
     key = stable_id(about, log, digests)
-    about.queue = [visible_message(message, {}) for message in about.queue]
-    mentioned = mentioned_in(entries)
-    entries[:] = (visible(entry, mentioned) for entry in entries)
+    about.queue = [visible_message(message) for message in about.queue]
+    move_mentions_in(entries)
+    entries[:] = map(visible, entries)
     # Reasoning has lost its signature, so it is shown and no longer sent.
     reasoned = {index for index, entry in enumerate(entries) if _has_reasoning(entry)}
     for revision in log.revisions:

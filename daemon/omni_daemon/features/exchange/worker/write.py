@@ -16,7 +16,7 @@ from omni_daemon.formats.openai import OPENAI
 from omni_daemon.history.context import derive
 from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
-from omni_daemon.history.visible import mentioned_in, visible
+from omni_daemon.history.visible import visible
 from omni_daemon.store import chain, drafts, queues, sessions
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
@@ -60,16 +60,13 @@ def _entries(db: Db, keys: Iterable[int]) -> Iterator[Entry]:
 
 
 def _visible(db: Db, keys: list[int]) -> Iterator[Entry]:
-    """Reads the entries twice, so that they need not all be in memory at once."""
-    mentioned = mentioned_in(_entries(db, keys))
-    return (visible(entry, mentioned) for entry in _entries(db, keys))
+    return map(visible, _entries(db, keys))
 
 
 def _write_context(db: Db, record: StoredSession, form: Form, file: BinaryIO) -> list[str]:
     links = chain.entries_since_clear(db, record.head)
-    mentioned = mentioned_in(link.entry for link in links)
     # Anthropic's form has no reasoning without a signature.
-    seen = (replace(link, entry=visible(link.entry, mentioned, signed=True)) for link in links)
+    seen = (replace(link, entry=visible(link.entry, signed=True)) for link in links)
     context = derive(seen, form.engine, window=sys.maxsize)
     encoded = msgspec.json.encode(form.export(context.messages, record.system))
     file.writelines((msgspec.json.format(encoded), b"\n"))
