@@ -16,6 +16,8 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         """Private to this engine."""
+        self.home = folder.parent.parent
+        """omni's own folder, which holds that of all scratch folders."""
         self.leftovers = listing_of(folder)
         self._patterns = Listing(folder / "patterns")
 

@@ -25,7 +25,14 @@ def is_bound(part: Part) -> bool:
 
     A provider accepts such a part only after exactly the messages that it was made after.
     """
-    return isinstance(part, Thinking) or (isinstance(part, Opaque) and part.about is None)
+    if isinstance(part, Opaque):
+        return part.about is None and not is_state(part)
+    return isinstance(part, Thinking)
+
+
+def is_state(part: Part) -> bool:
+    """Says whether the part holds an engine's state, such as its mode, which no model gets."""
+    return isinstance(part, Opaque) and isinstance(part.data, dict) and [*part.data] == ["state"]
 
 
 def unbound(message: Message) -> Message:
@@ -50,7 +57,7 @@ def edited(message: Message, text: str, role: Role) -> Message:
         parts = (*attached, *words)
     elif role == message.role:
         kept = unbound(message).parts
-        opaque = (part for part in kept if isinstance(part, Opaque))
+        opaque = (part for part in kept if isinstance(part, Opaque) and not is_state(part))
         parts = (
             *opaque,
             *words,
@@ -59,7 +66,8 @@ def edited(message: Message, text: str, role: Role) -> Message:
     else:
         parts = (*(part for part in attached if isinstance(part, Text)), *words)
     if role == message.role:
-        return replace(message, parts=parts)
+        state = (part for part in message.parts if is_state(part))
+        return replace(message, parts=(*state, *parts) if parts else ())
     return Message(role, parts, id=message.id, time=message.time, literal=True)
 
 

@@ -17,6 +17,7 @@ from omni_daemon.engines.claude.records import (
     layout_of,
     portable,
 )
+from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
 from omni_daemon.history import markup
@@ -51,7 +52,10 @@ class Reader:
     stays open, as a compaction does, until a later line or `flush` shows that it is whole.
     """
 
-    def __init__(self, known: dict[str, Message] | None = None) -> None:
+    def __init__(
+        self, known: dict[str, Message] | None = None, tracker: Tracker | None = None
+    ) -> None:
+        self.tracker = tracker or Tracker({m.id: m for m in (known or {}).values()}.values())
         self.skipped: Counter[str] = Counter()
         self.prompt_became: str | None = None
         """Once the expected prompt's line has come: "message" or "command"."""
@@ -91,8 +95,11 @@ class Reader:
         except msgspec.ValidationError:
             self.skipped["damaged line"] += 1
             return
+        if line.is_virtual:  # The model never got it.
+            return
+        self.tracker.take(raw)
         if line.type == "assistant" and line.message:
-            self._take_reply(line)
+            self._take_reply(line, raw)
         elif line.type == "user" and line.message:
             self._take_user(line, raw, line.message.content)
         elif line.type == "attachment" and line.attachment:
@@ -124,7 +131,7 @@ class Reader:
         self._open_calls.clear()
         self._release()
 
-    def _take_reply(self, line: Line) -> None:
+    def _take_reply(self, line: Line, raw: RawLine) -> None:
         assert line.message
         if line.is_api_error_message or line.message.model == LOCAL_MODEL:
             if line.is_api_error_message:
@@ -136,6 +143,7 @@ class Reader:
             self.flush()
             self._open_calls.clear()
             self._release()
+            self.tracker.take_effort(raw)
             self._reply_added = self._take_added()
         self._reply.append(line)
         self.prompt_was_overtaken |= bool(self._expected and not self.prompt_became)
@@ -200,6 +208,7 @@ class Reader:
         self.prompt_was_overtaken |= bool(self._done)
         self._context[line.uuid] = prompt
         self._last_prompt = prompt.id
+        self.tracker.restate_place()
         self._added = [replace(part, data=part.data | {"early": True}) for part in self._added]
         if _files(parts) != _files(prompt.parts):  # A large image was scaled down.
             self._added.append(Opaque({"instead": portable(raw)}, prompt.id))
@@ -227,6 +236,8 @@ class Reader:
         wanted = set(uuids)
 
         def stays(part: Part) -> bool:
+            if held(part, "state"):  # The summary comes first, and carries a newer one.
+                return False
             return (line := held(part, "line")) is None or line.get("uuid") in wanted
 
         kept = {
@@ -236,6 +247,7 @@ class Reader:
         self._context = {uuid: self._context[uuid] for uuid in uuids if uuid in self._context}
         self._summary, self._last_prompt = [], None
         self._added_after_kept = list(filter(stays, added))
+        self.tracker.restate_all()
 
     def _preserved(self, metadata: CompactMetadata) -> list[str]:
         if metadata.preserved_messages:
@@ -259,7 +271,7 @@ class Reader:
 
     def _take_added(self) -> list[Opaque]:
         added, self._added = self._added, []
-        return added
+        return [*added, *self.tracker.changes()]
 
     def _say(self, message: Message) -> None:
         if self._summary is not None and message.synthetic:
@@ -271,6 +283,7 @@ class Reader:
         if message.role == "user" and not message.synthetic:
             self.flush()
             self._last_prompt = message.id
+            self.tracker.restate_place()
         elif self._summary is not None:
             self.flush()
         elif not self._reply:

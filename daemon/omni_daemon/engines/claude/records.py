@@ -6,6 +6,7 @@ Beside the content blocks that omni has no type for, an `Opaque` part holds one 
     {"line": LINE, "early": true}   the same, but it came before the prompt that this one answers
     {"instead": LINE}               the form in which Claude Code sends the message it is `about`
     {"layout": [...]}               the key order and extra keys of the message's blocks
+    {"state": {...}}                what has changed in Claude Code's state: see state.py
 """
 
 from typing import Any
@@ -60,6 +61,7 @@ class Line(Struct, rename="camel", kw_only=True):
     is_meta: bool | None = None
     is_compact_summary: bool | None = None
     is_api_error_message: bool | None = None
+    is_virtual: bool | None = None
     omni: Metadata | None = None
 
 
@@ -107,13 +109,15 @@ def held(part: Part, key: str) -> Any:
         # Other lines can change settings, and the part may come from somebody's export.
         case "line" | "instead", {"type": "attachment" | "user", "uuid": str()} as line:
             return line
+        case "state", dict(changes):
+            return changes
         case "early" | "layout", value:
             return value
     return None
 
 
 def is_content(part: Part) -> bool:
-    return not any(held(part, key) for key in ("line", "instead", "layout"))
+    return not any(held(part, key) for key in ("line", "instead", "layout", "state"))
 
 
 def layout_of(original: Any, rebuilt: Any) -> Any:

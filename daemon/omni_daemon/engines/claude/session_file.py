@@ -11,6 +11,7 @@ from msgspec import Struct
 from omni_daemon.engines.claude.branch import Link, live_branch
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.records import KIND
+from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation
 from omni_protocol import limits
@@ -60,10 +61,11 @@ def read(path: Path) -> Conversation | None:
             return None
         file.seek(0)
         conversation = Conversation(entries=entries_for(path), engine=KIND)
-        links = _survey(file, conversation)
+        links, worktree_records = _survey(file, conversation)
         last_boundary = max((link.number for link in links if link.is_boundary), default=-1)
-        reader = Reader()
-        for link in live_branch(links, conversation):
+        reader = Reader(tracker=Tracker(subagents=path.absolute().with_suffix("") / "subagents"))
+        branch = [*live_branch(links, conversation), *worktree_records]
+        for link in sorted(branch, key=lambda link: link.number):
             file.seek(link.offset)
             text = file.readline(limits.FRAME_BYTES)
             try:
@@ -119,8 +121,12 @@ def _is_transcript(file: BinaryIO) -> bool:
     return False
 
 
-def _survey(file: BinaryIO, conversation: Conversation) -> list[Link]:
-    """Fills in what the file says about the session, and returns the lines that form its tree."""
+def _survey(file: BinaryIO, conversation: Conversation) -> tuple[list[Link], list[Link]]:
+    """Fills in what the file says about the session.
+
+    Returns the lines that form its tree, and those beside it that enter or leave a worktree.
+    """
+    worktree_records: list[Link] = []
     main: list[Link] = []
     side: list[Link] = []
     custom_title = ai_title = None
@@ -132,7 +138,9 @@ def _survey(file: BinaryIO, conversation: Conversation) -> list[Link]:
         custom_title, ai_title = head.custom_title or custom_title, head.ai_title or ai_title
         if head.summary:
             summaries[head.leaf_uuid] = head.summary
-        if head.is_message or head.uuid:
+        if head.type == "worktree-state":
+            worktree_records.append(_link(head, number, offset))
+        elif head.is_message or head.uuid:
             (side if head.is_sidechain else main).append(_link(head, number, offset))
             conversation.source_id = head.session_id or conversation.source_id
             conversation.cwd = conversation.cwd or head.cwd
@@ -143,7 +151,7 @@ def _survey(file: BinaryIO, conversation: Conversation) -> list[Link]:
     # Old versions put the summaries of other sessions at the top of a file.
     own = [summaries[link.uuid] for link in main if link.uuid in summaries]
     conversation.title = custom_title or ai_title or (own[-1] if own else None)
-    return main
+    return main, worktree_records
 
 
 def _link(head: _Head, number: int, offset: int) -> Link:

@@ -10,6 +10,8 @@ import msgspec
 
 from omni_daemon.engines.claude.read_files import result_time, virtual_reads
 from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
+from omni_daemon.engines.claude.restore import worktree_lines
+from omni_daemon.engines.claude.state import State, state_after, state_of
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.anthropic_blocks import Block, blocks_of
@@ -36,6 +38,9 @@ def write_session(
     lines.append(({"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}, None))
     now = format_time(time.time())
     common = {"sessionId": path.stem, "cwd": cwd, "isSidechain": False}
+    state = state_of(context)
+    if state.plan_name:
+        common["slug"] = state.plan_name
     known: dict[str, Message] = {}
     parent = None
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -46,6 +51,8 @@ def write_session(
             links = {"parentUuid": parent, "uuid": uuid}
             file.write(msgspec.json.encode({"timestamp": now} | line | common | links) + b"\n")
             parent = uuid
+        for line in worktree_lines(state, cwd, path.stem):
+            file.write(msgspec.json.encode(line) + b"\n")
     return known
 
 
@@ -62,8 +69,9 @@ def _lines(
     lines: list[tuple[RawLine, Message | None]] = []
     prompt_at = 0
     unwritten_reads: list[RawLine] = []
+    state = State()
     for message in context:
-        written = False
+        written, state = False, state_after(state, message)
         for part in message.parts:
             if line := held(part, "line"):
                 lines.insert(prompt_at if held(part, "early") else len(lines), (line, None))
@@ -76,7 +84,8 @@ def _lines(
                     lines += [(read, None) for read in unwritten_reads]
                     unwritten_reads = []
                 own = [forms[message.id]] if message.id in forms else _own_lines(message, model)
-                lines += [(line | {"omni": Metadata.of(message)}, message) for line in own]
+                effort = state.effort if message.role == "assistant" else {}
+                lines += [(line | effort | {"omni": Metadata.of(message)}, message) for line in own]
         unwritten_reads += reads.get(message.id, ())
     return lines + [(read, None) for read in unwritten_reads]
 

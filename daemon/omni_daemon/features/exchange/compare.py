@@ -7,6 +7,7 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
+from omni_daemon.history.changes import is_state
 from omni_daemon.history.conversation import stable_id
 from omni_daemon.store.imports import EntryDigest
 from omni_protocol.messages import Entry, Message
@@ -17,7 +18,7 @@ def digests_of(entries: Iterable[Entry]) -> list[EntryDigest]:
     for entry in entries:
         kind = type(entry).__name__.lower()
         if isinstance(entry, Message):
-            parts = msgspec.json.encode(entry.parts)
+            parts = msgspec.json.encode([part for part in entry.parts if not is_state(part)])
             digests.append(EntryDigest(entry.id, kind, len(parts), crc32(parts)))
         else:
             digests.append(EntryDigest(stable_id(kind, digests[-1].id if digests else ""), kind))

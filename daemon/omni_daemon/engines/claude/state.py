@@ -1,0 +1,144 @@
+"""What Claude Code holds beside its messages, and how that travels with a history.
+
+A message carries the fields that changed since the one before. So the state follows undo and
+forks, and goes with `rm` and `redact`. Jobs, timers and grants are no part of it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from omni_daemon.engines.claude.records import RawLine, held
+from omni_daemon.engines.claude.task_list import TaskList, after_call
+from omni_protocol.messages import Message, Opaque
+
+SUBAGENTS = "engine-subagents"
+"""The folder in omni's home where sub-agents' transcripts outlive their engine."""
+PLAIN_NAME = re.compile(r"[\w-]+")
+_PLACE = ("worktree", "planning", "plan_name")
+
+
+class State(Struct, frozen=True, kw_only=True):
+    worktree: dict[str, Any] | None = None
+    """Claude Code's record of the worktree that the model has entered."""
+    planning: bool = False
+    plan_name: str | None = None
+    effort: dict[str, str] = {}
+    """The fields of a reply's line from which Claude Code replays each change of effort."""
+    tasks: TaskList = TaskList()
+    subagent_files: tuple[str, ...] = ()
+    """The paths are absolute or start in omni's home. A message carries only the new ones."""
+
+
+def state_of(context: Iterable[Message]) -> State:
+    state = State()
+    for message in context:
+        state = state_after(state, message)
+    return state
+
+
+def state_after(state: State, message: Message) -> State:
+    for part in message.parts:
+        if changes := held(part, "state"):
+            with suppress(msgspec.ValidationError):  # `redact` may have changed any of its words.
+                carried = msgspec.convert(changes, State)
+                new = {name: value for name, value in asdict(carried).items() if name in changes}
+                new["subagent_files"] = (*state.subagent_files, *carried.subagent_files)
+                state = replace(state, **new)
+        elif line := held(part, "line"):  # Older stores have only these to tell of plan mode.
+            state = _after_attachment(state, line.get("attachment"))
+    return state
+
+
+def subagent_files(folder: PurePath, agent_id: str) -> list[PurePath]:
+    """Returns a sub-agent's transcript and description, or nothing for an id that is no name."""
+    endings = (".jsonl", ".meta.json") if PLAIN_NAME.fullmatch(agent_id) else ()
+    return [folder / f"agent-{agent_id}{ending}" for ending in endings]
+
+
+class Tracker:
+    """Follows the state through Claude Code's lines, and puts each change on the next message."""
+
+    def __init__(self, context: Iterable[Message] = (), subagents: PurePath | None = None) -> None:
+        """`subagents` is where their transcripts are, if the lines come from a file."""
+        self.state = self._carried = state_of(context)
+        self._restated: set[str] = set()
+        self._subagents = subagents
+        self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def rewind(self, context: Iterable[Message]) -> None:
+        """Goes on from another history in the same process, which keeps the state that it has."""
+        self._carried = state_of(context)
+
+    def take(self, raw: RawLine) -> None:
+        state = _after_attachment(self.state, raw.get("attachment"))
+        if isinstance(name := raw.get("slug"), str) and PLAIN_NAME.fullmatch(name):
+            state = replace(state, plan_name=name)
+        match raw:
+            case {"type": "worktree-state", "worktreeSession": None | dict() as worktree}:
+                own = worktree and {k: v for k, v in worktree.items() if k != "sessionId"}
+                state = replace(state, worktree=own)
+            case {"type": "user", "permissionMode": str(mode)}:
+                state = replace(state, planning=mode == "plan")
+            case {"type": "assistant", "message": {"content": list(blocks)}}:
+                self._calls.update(_task_calls(blocks))
+            case {"toolUseResult": dict(outcome), "message": {"content": [{**block}]}}:
+                if call := self._calls.pop(str(block.get("tool_use_id")), None):
+                    state = replace(state, tasks=after_call(state.tasks, *call, outcome))
+                state = self._with_subagent(state, outcome, str(raw.get("sessionId")))
+        self.state = state
+
+    def take_effort(self, raw: RawLine) -> None:
+        keys = [key for key in ("effort", "perTurnEffort") if isinstance(raw.get(key), str)]
+        self.state = replace(self.state, effort={key: raw[key] for key in keys})
+
+    def restate_place(self) -> None:
+        """Has the next message repeat where the model works, since a cut may lose earlier ones."""
+        self._restated = {name for name in _PLACE if getattr(self.state, name)}
+
+    def restate_all(self) -> None:
+        """Has the next message carry everything, since it starts a new context."""
+        self._carried = State()
+
+    def changes(self) -> list[Opaque]:
+        """Returns the part for the next message, if it needs one."""
+        if self.state == self._carried and not self._restated:
+            return []
+        old, new = asdict(self._carried), asdict(self.state)
+        changed = {k: value for k, value in new.items() if value != old[k] or k in self._restated}
+        self._carried, self._restated = self.state, set()
+        if files := changed.get("subagent_files"):
+            changed["subagent_files"] = [f for f in files if f not in old["subagent_files"]]
+        return [Opaque({"state": msgspec.json.decode(msgspec.json.encode(changed))})]
+
+    def _with_subagent(self, state: State, outcome: dict[str, Any], session_id: str) -> State:
+        agent_id = outcome.get("agentId") or outcome.get("resumedAgentId")
+        if not (isinstance(agent_id, str) and PLAIN_NAME.fullmatch(session_id)):
+            return state
+        # `rm` spares a file whose folder a message names after a slash.
+        files = subagent_files(self._subagents or PurePath(SUBAGENTS, session_id), agent_id)
+        paths = [str(file) if file.is_absolute() else f"./{file}" for file in files]
+        return replace(state, subagent_files=tuple(dict.fromkeys([*state.subagent_files, *paths])))
+
+
+def _task_calls(blocks: list[Any]) -> Iterator[tuple[str, tuple[str, dict[str, Any]]]]:
+    for block in blocks:
+        match block:
+            case {"id": str(id), "name": "TaskCreate" | "TaskUpdate" as name, "input": dict(given)}:
+                yield id, (name, given)
+
+
+def _after_attachment(state: State, attachment: object) -> State:
+    match attachment:
+        case {"type": "plan_mode", "planFilePath": str(path)}:
+            found = PLAIN_NAME.fullmatch(PurePath(path).stem)
+            return replace(state, planning=True, plan_name=found[0] if found else None)
+        case {"type": "plan_mode_exit"}:
+            return replace(state, planning=False)
+    return state
