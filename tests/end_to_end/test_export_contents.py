@@ -217,7 +217,8 @@ def test_a_custom_command_and_a_compaction_are_shown_without_markup(omni):
     write_files(omni.sealed.home, {".claude/commands/greet.md": "Greet $ARGUMENTS"})
     omni("send", "-e", "claude", "hello")
     omni("send", "/greet Ada")
-    assert omni.texts()[2:] == ["/greet Ada", "Greet Ada", "echo: Greet Ada"]
+    assert omni.texts()[2:] == ["/greet Ada", "echo: Greet Ada"]
+    assert "Greet Ada" in omni("show", "2")
     omni.assert_request_is_context()
     omni("send", "/compact")
     assert "command-" not in omni("show", "--all") + omni("context")

@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.claude.expansions import as_delivered
 from omni_daemon.engines.claude.records import held, hook_text, is_content, refuses_reasoning
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.history.tool_ids import with_valid_tool_ids
@@ -27,6 +28,7 @@ _IMAGE_BASE64_BYTES = 5 * MIB
 
 
 def adapt(context: Sequence[Message]) -> Adapted:
+    context = list(as_delivered(context))
     opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
     adaptation = _Adaptation({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
@@ -41,8 +43,6 @@ def adapt(context: Sequence[Message]) -> Adapted:
     if len({m.model for m in valid if any(isinstance(part, Thinking) for part in m.parts)}) > 1:
         notes.add("Claude Code sends reasoning only to the model that made it.")
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
-    if any(about and line["type"] == "attachment" for line, about in added):
-        notes.add("Claude Code also sends what a prompt named with @, as it was at the time.")
     if any(not about and line["type"] == "user" for line, about in added):
         notes.add("Claude Code also sends the commands that it ran itself, and their output.")
     return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))

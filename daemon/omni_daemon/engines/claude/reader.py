@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from omni_daemon.engines.claude.expansions import CUSTOM_COMMAND, Expansions
 from omni_daemon.engines.claude.records import (
     KIND,
     LOCAL_MODEL,
@@ -22,7 +23,6 @@ from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.formats.anthropic_blocks import blocks_of, parts_of, split_results
 from omni_daemon.history import markup
 from omni_daemon.history.conversation import stable_id
-from omni_daemon.history.instructions import MENTIONS
 from omni_protocol.messages import (
     Attachment,
     Compaction,
@@ -37,7 +37,6 @@ from omni_protocol.messages import (
 )
 
 _ENGINE_MARKS = (
-    *markup.COMMAND,
     "<bash-stdout>",
     "<bash-stderr>",
     "<task-notification>",
@@ -57,6 +56,7 @@ class Reader:
     ) -> None:
         self.tracker = tracker or Tracker({m.id: m for m in (known or {}).values()}.values())
         self.skipped: Counter[str] = Counter()
+        self.expansions = Expansions()
         self.prompt_became: str | None = None
         """Once the expected prompt's line has come: "message" or "command"."""
         self.prompt_was_overtaken = False
@@ -98,6 +98,8 @@ class Reader:
         if line.is_virtual:  # The model never got it.
             return
         self.tracker.take(raw)
+        if self.expansions.take(raw, self._last_prompt):
+            return
         if line.type == "assistant" and line.message:
             self._take_reply(line, raw)
         elif line.type == "user" and line.message:
@@ -200,7 +202,8 @@ class Reader:
         self, line: Line, raw: RawLine, parts: tuple[Part, ...], prompt: Message
     ) -> bool:
         """Whether the line is the prompt as it was sent, rather than a command made of it."""
-        if prompt.text.startswith("/") and text_of(parts).startswith(markup.COMMAND):
+        is_custom = text_of(parts).startswith(CUSTOM_COMMAND)
+        if prompt.text.startswith("/") and text_of(parts).startswith(markup.LOCAL):
             self.prompt_became = "command"
             return False
         self.finish()
@@ -210,7 +213,8 @@ class Reader:
         self._last_prompt = prompt.id
         self.tracker.restate_place()
         self._added = [replace(part, data=part.data | {"early": True}) for part in self._added]
-        if _files(parts) != _files(prompt.parts):  # A large image was scaled down.
+        # A command is sent in markup, and a large image is scaled down.
+        if is_custom or _files(parts) != _files(prompt.parts):
             self._added.append(Opaque({"instead": portable(raw)}, prompt.id))
         return True
 
@@ -225,9 +229,8 @@ class Reader:
                 typed = attachment.get("commandMode", "prompt") == "prompt"
                 synthetic = not (typed and _is_human(attachment.get("origin")))
                 self._say(sent_as(self._message("user", parts_of(content), line, synthetic), raw))
-            case {"type": str(kind)}:
-                about = self._last_prompt if kind in MENTIONS else None
-                self._added.append(Opaque({"line": portable(raw)}, about))
+            case {"type": str()}:
+                self._added.append(Opaque({"line": portable(raw)}))
 
     def _begin_compaction(self, metadata: CompactMetadata) -> None:
         added = self._take_added()
@@ -243,7 +246,8 @@ class Reader:
         kept = {
             self._context[uuid].id: self._context[uuid] for uuid in uuids if uuid in self._context
         }
-        self._kept = [replace(m, parts=tuple(filter(stays, m.parts))) for m in kept.values()]
+        whole = map(self.expansions.attached_to, kept.values())
+        self._kept = [replace(m, parts=tuple(filter(stays, m.parts))) for m in whole]
         self._context = {uuid: self._context[uuid] for uuid in uuids if uuid in self._context}
         self._summary, self._last_prompt = [], None
         self._added_after_kept = list(filter(stays, added))

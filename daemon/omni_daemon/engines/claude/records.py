@@ -7,6 +7,8 @@ Beside the content blocks that omni has no type for, an `Opaque` part holds one 
     {"instead": LINE}               the form in which Claude Code sends the message it is `about`
     {"layout": [...]}               the key order and extra keys of the message's blocks
     {"state": {...}}                what has changed in Claude Code's state: see state.py
+
+An expansion of a prompt holds a "line" too: see expansions.py.
 """
 
 from typing import Any
@@ -15,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from omni_daemon.engines.common.metadata import Metadata
-from omni_protocol.messages import Opaque, Part
+from omni_protocol.messages import Opaque, Part, expansion_of
 
 KIND = "claude"
 LOCAL_MODEL = "<synthetic>"
@@ -103,6 +105,8 @@ def hook_text(raw: RawLine) -> str:
 
 def held(part: Part, key: str) -> Any:
     """Returns what the part holds under one of the keys above, or None."""
+    if (expansion := expansion_of(part)) and expansion.engine == KIND:
+        return expansion.record if key == "line" else None
     if not (isinstance(part, Opaque) and isinstance(part.data, dict)) or "type" in part.data:
         return None
     match key, part.data.get(key):

@@ -82,6 +82,7 @@ def read(path: Path) -> Conversation | None:
                 reader.forget_context()
     reader.finish()
     conversation.entries += reader.drain()
+    reader.expansions.attach_in(conversation.entries)
     conversation.skipped += reader.skipped
     replies = (e for e in reversed(conversation.entries) if isinstance(e, Message) and e.model)
     conversation.model = next((reply.model for reply in replies if reply.engine == KIND), None)

@@ -291,6 +291,7 @@ class Turns:
                     self._events.append(Said(entry))
             elif isinstance(entry, Compaction):
                 self._events.append(Compacted(self._lasting(turn, entry)))
+        self._events += self._reader.expansions.drain()
 
     def _lasting(self, turn: _Turn, compaction: Compaction) -> Compaction:
         """Removes the summary's pointer to the session file, which is deleted when the engine ends.

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
+from omni_daemon.engines.claude.expansions import in_file_order
 from omni_daemon.engines.claude.read_files import result_time, virtual_reads
 from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
 from omni_daemon.engines.claude.restore import worktree_lines
@@ -72,7 +73,7 @@ def _lines(
     state = State()
     for message in context:
         written, state = False, state_after(state, message)
-        for part in message.parts:
+        for part in in_file_order(message.parts):
             if line := held(part, "line"):
                 lines.insert(prompt_at if held(part, "early") else len(lines), (line, None))
                 prompt_at += bool(held(part, "early"))

@@ -70,14 +70,12 @@ async def test_commands_and_mentions_act_only_when_typed(model, sealed):
             assert not of_type(CommandRan, await exact_turn(driver, model, data))
         assert b"PRIVATE" not in model.last.raw
 
-        for command in ("/model sonnet", "/greet Bob"):
-            start = len(driver.context)
-            events = await driver.turn(command)
-            del driver.context[start]
-            assert isinstance(of_type(CommandRan | Said, events)[0], CommandRan)
-            assert all(message.synthetic for message in said(events) if message.role == "user")
-        local, custom = of_type(CommandRan, driver.events)
-        assert (local.model, custom) == ("sonnet", CommandRan())
+        events = await driver.turn("/model sonnet")
+        driver.context.pop()
+        assert not said(events)
+        await driver.turn("/greet Bob")
+        (local,) = of_type(CommandRan, driver.events)
+        assert local.model == "sonnet"
         assert "Sonnet" in local.output
         assert model.last.texts[-1] == "Greet Bob"
         assert model.last.items == flatten(driver.context[:-1])

@@ -110,8 +110,10 @@ def test_typed_lines_are_told_from_the_engines_own(tmp_path):
         line("6", "5", "assistant", "API Error: 500", isApiErrorMessage=True),
     ]
     *messages, note = read(tmp_path, lines).entries
-    assert [m.text for m in messages if not m.synthetic] == ["/typed @this", "typed meanwhile"]
-    assert [message.literal for message in messages] == [True] * 5
+    typed = ["/typed @this", "skill", "typed meanwhile"]
+    assert [m.own_text for m in messages if not m.synthetic] == typed
+    assert messages[1].parts[-1].text == "A skill's text"
+    assert [message.literal for message in messages] == [True] * 4
     assert note == Note("error", "API Error: 500")
 
 
