@@ -72,6 +72,12 @@ class Tracker:
         self._subagents = subagents
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
 
+    def agrees_with(self, context: Iterable[Message]) -> bool:
+        """Whether the process has the worktree, mode and tasks that this history leads to."""
+        wanted, own = state_of(context), self.state
+        is_in_place = wanted.worktree == own.worktree and wanted.planning == own.planning
+        return is_in_place and wanted.tasks == own.tasks
+
     def rewind(self, context: Iterable[Message]) -> None:
         """Goes on from another history in the same process, which keeps the state that it has."""
         self._carried = state_of(context)
