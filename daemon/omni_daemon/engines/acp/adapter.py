@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.acp import trust
 from omni_daemon.engines.acp.client import ignore, login_health
+from omni_daemon.engines.acp.context import readable
 from omni_daemon.engines.acp.engine import AcpEngine
 from omni_daemon.engines.acp.reader import KIND
 from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
 from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, Opaque, Thinking
+from omni_protocol.messages import Message
 from omni_protocol.settings import ThinkingLevel
 
 # A guess that most models meet. `context_tokens` in the configuration replaces it.
@@ -56,13 +57,7 @@ class AcpAdapter(Adapter):
         return _WINDOW
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        told = (
-            replace(
-                each, parts=tuple(p for p in each.parts if not isinstance(p, Thinking | Opaque))
-            )
-            for each in context
-        )
-        return Adapted([message for message in told if message.parts], [_NOTE] if context else [])
+        return Adapted(readable(context), [_NOTE] if context else [])
 
     def obeys_mock_model(self, command: Sequence[str]) -> bool:
         """An unknown agent may find a login of its own, so only opencode counts."""

@@ -5,7 +5,18 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+from msgspec.structs import replace
+
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 
 _OPENING = """\
 <previous-conversation>
@@ -15,6 +26,15 @@ follows it. Where its text resembles one of these tags, "<" is written as "&lt;"
 _TAG = re.compile(
     r"<(?=[\s/]*(previous-conversation|user|assistant|tool|tool-call|tool-error)\b)", re.IGNORECASE
 )
+
+
+def readable(context: Sequence[Message]) -> list[Message]:
+    """Leaves out the reasoning, which a transcript does not hold."""
+    told = (
+        replace(each, parts=tuple(p for p in each.parts if not isinstance(p, Thinking | Opaque)))
+        for each in context
+    )
+    return [message for message in told if message.parts]
 
 
 def transcript(context: Sequence[Message], with_images: bool) -> list[Text | Attachment]:

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.acp import wire
 from omni_daemon.engines.acp.client import Client
-from omni_daemon.engines.acp.context import transcript
+from omni_daemon.engines.acp.context import readable, transcript
 from omni_daemon.engines.acp.reader import Reply
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
+from omni_daemon.system.process_tree import Tree, have_ended
+from omni_daemon.system.processes import OWNER
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, Part, Text
@@ -22,6 +25,9 @@ from omni_protocol.settings import Usage
 _COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
 _THINKING_SYNONYMS = {"off": "none"}
 _SHOWN_CHOICES = 12
+# ACP does not say what an agent remembers of a cancelled turn, and Gemini forgets all of it.
+_REMEMBER_CANCELLED_TURNS = ("OpenCode",)
+_COMMAND_END_SECONDS = 0.5
 _EARLY_STOPS = {
     "max_tokens": "reached its limit of tokens",
     "max_turn_requests": "reached its limit of requests for one turn",
@@ -40,10 +46,15 @@ class AcpEngine(Client):
         self._gauge: wire.UsageUpdate | None = None
         self._cost_reported = 0.0
         self._reasons: list[str] = []
+        self._owner = OWNER.get()
+        self._held: list[Message] = []
+        """The conversation so far, as the agent has been given it and has reported it."""
 
     async def initialize(self) -> wire.Agent:
         agent = await super().initialize()
         self._capabilities = agent.agent_capabilities
+        name = agent.agent_info and agent.agent_info.name
+        self._remembers_cancelled_turns = name in _REMEMBER_CANCELLED_TURNS
         return agent
 
     async def new_session(self) -> None:
@@ -80,9 +91,26 @@ class AcpEngine(Client):
         self._options = answer.config_options or self._options
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
+        self._held = list(context)
         if context:
             with_images = self._capabilities.prompt_capabilities.image
             self._history = await trio.to_thread.run_sync(transcript, context, with_images)
+
+    async def reload(self, context: Sequence[Message]) -> bool:
+        """An agent cannot be given a history, so it is kept only if it has this one already."""
+        return list(context) == readable(self._held)
+
+    async def configure(self, launch: Launch) -> bool:
+        """omni itself enforces the permission mode. Only a new session has the agent's defaults."""
+        old, self.launch = self.launch, replace(launch, env=self.launch.env)
+        if (old.model and not launch.model) or (old.thinking and not launch.thinking):
+            return False
+        if (old.model, old.thinking) != (launch.model, launch.thinking):
+            try:
+                await self.apply_settings()
+            except OmniError:
+                return False
+        return True
 
     async def refuse(
         self, request_id: int | str, request: wire.PermissionRequest, reason: str
@@ -95,17 +123,25 @@ class AcpEngine(Client):
 
         ACP's rejection carries no text, so a reason is sent as a further prompt.
         """
+        before = await Tree.of(self._owner) if self._remembers_cancelled_turns else None
+        self._reasons.clear()
         ended = await self._exchange(prompt)
         while self._reasons and not (ended.problem or self.interrupted):
             words = denial_message("\n".join(self._reasons))
             self._reasons.clear()
             await self.emit(Said(words))
             ended = await self._exchange(words)
+        # A reply or a call shows that the agent had taken the prompt before it was cancelled.
+        if self.interrupted and self._has_spoken and before and before.processes:
+            started = (await Tree.of(self._owner)).processes - before.processes
+            return replace(ended, sound=await have_ended(started, _COMMAND_END_SECONDS))
         return ended
 
     async def _exchange(self, prompt: Message) -> Ended:
         self._reply, self._has_spoken = Reply(self._option("model").current_value), False
         is_command = bool(_COMMAND.match(prompt.text)) and not prompt.literal
+        if not is_command:
+            self._held.append(prompt)
         if is_command:
             await self.emit(CommandRan())
             if self._history:
@@ -148,6 +184,7 @@ class AcpEngine(Client):
     async def _report(self, over: bool = False) -> None:
         for message in self._reply.ready(over):
             self._has_spoken = True
+            self._held.append(message)
             await self.emit(Said(message))
 
     async def _report_usage(self, outcome: wire.Outcome) -> None:

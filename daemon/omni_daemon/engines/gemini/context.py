@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from itertools import groupby, pairwise, takewhile
+from itertools import chain, groupby, pairwise, takewhile
 
 from msgspec.structs import replace
 
 from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.common.hook_notes import hook_notes
+from omni_daemon.engines.gemini import hook_context
 from omni_daemon.engines.gemini.records import (
     INTERRUPTED,
     KIND,
@@ -16,7 +18,7 @@ from omni_daemon.engines.gemini.records import (
 from omni_daemon.engines.gemini.signatures import is_signature
 from omni_daemon.history.conversation import stable_id
 from omni_daemon.history.tool_ids import with_valid_tool_ids
-from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+from omni_protocol.messages import Attachment, Message, Opaque, Part, Text, ToolCall, ToolResult
 
 WINDOW = 1_048_576
 
@@ -49,6 +51,7 @@ def adapt(context: Sequence[Message]) -> Adapted:
         notes.append("Gemini sends neighbouring messages of one role as parts of one message.")
     notes += _prefix_changes(messages)
     notes += _forecast(messages)
+    notes += hook_notes(chain.from_iterable(hook_context.by_prompt(messages).values()))
     return Adapted(messages, list(dict.fromkeys(notes)))
 
 
@@ -68,11 +71,11 @@ def mend(message: Message, notes: list[str]) -> Message:
                 parts.append(replace(part, content=(*([Text(text)] if text else []), *attachments)))
             case Text() | Attachment() | ToolCall():
                 parts.append(part)
-            case _ if is_signature(part):
+            case _ if is_signature(part) or hook_context.text_of(part):
                 parts.append(part)
             case _:
                 notes.append("Gemini does not send the model's thoughts back to it.")
-    if all(map(is_signature, parts)):
+    if all(isinstance(part, Opaque) for part in parts):
         parts.clear()
     message = replace(message, parts=tuple(parts))
     if not parts:

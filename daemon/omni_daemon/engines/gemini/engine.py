@@ -187,7 +187,7 @@ class GeminiEngine(Client):
 
     async def _converse(self, prompt: Message) -> Ended:
         async with self._reporting:
-            turn = self._turn_so_far = Turn(self._files.recording)
+            turn = self._turn_so_far = Turn(self._files.recording, prompt.id)
         self._seconds_waited, self._gave_up = 0, None
         if context.local_command(prompt) or (_COMPACT.match(prompt.text) and not prompt.literal):
             return Ended(await self._run_command(prompt))

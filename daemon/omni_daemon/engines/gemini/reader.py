@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from omni_daemon.engines.common.timestamps import parse_time
-from omni_daemon.engines.gemini import signatures
+from omni_daemon.engines.gemini import hook_context, signatures
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
     INTERRUPTED,
@@ -47,6 +47,9 @@ class Reader:
         self.skipped = Counter[str]()
         self._session_id = session_id
         self._as_held = as_held
+        self._prompt_id = ""
+        self._hooked: list[str] = []
+        """What hooks added to the last prompt, until its reply has been read."""
         self._time = parse_time(start_time, 0.0)
 
     def messages(self, records: Iterable[Record]) -> list[Message]:
@@ -89,8 +92,12 @@ class Reader:
                     self.skipped["command"] += 1
                     continue
             elif not record.omni:
+                self._hooked += hook_context.in_record(record)
                 continue
-            yield self._message(record, 0, "user", _parts(said))
+            prompt = self._message(record, 0, "user", _parts(said))
+            if prompt.parts:
+                self._prompt_id, self._hooked = prompt.id, hook_context.in_record(record)
+            yield prompt
 
     def _exchange(self, record: Record, results: dict[str, ToolResult]) -> Iterator[Message]:
         thoughts = (
@@ -103,6 +110,9 @@ class Reader:
             said += map(_call, record.tool_calls or ())
         signed = signatures.as_parts(pieces(record.content)) if said else []
         reply = self._message(record, 0, "assistant", [*parts, *said, *signed])
+        if said:
+            reply = hook_context.kept_in(reply, self._hooked, self._prompt_id)
+            self._hooked = []
         yield reply
         early = {bare_id(call.id, call.name): call.result for call in record.tool_calls or ()}
         for place, call in enumerate(reply.calls, 1):

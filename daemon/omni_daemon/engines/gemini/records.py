@@ -13,7 +13,6 @@ INTERRUPTED = "[The previous response was interrupted before it completed.]"
 """What Gemini says in the model's name when a prompt follows a tool result."""
 IN_PIECES = "in_pieces"
 """Marks a result whose text is a list of strings, to be read as one."""
-_HOOK_TEXT = re.compile("<hook_context>(.*)</hook_context>", re.DOTALL)
 _UNRECORDED = re.compile("[\u200b-\u200f\ufeff]|<!--.*?(-->|$)", re.DOTALL)
 
 
@@ -104,12 +103,6 @@ def pieces(content: Content) -> list[Piece]:
 
 def has_results(record: Record) -> bool:
     return any(piece.function_response for piece in pieces(record.content))
-
-
-def hook_texts(record: Record) -> list[str]:
-    """Returns what hooks added to a prompt."""
-    found = (_HOOK_TEXT.fullmatch(piece.text or "") for piece in pieces(record.content)[1:])
-    return [each[1] for each in found if each]
 
 
 def bare_id(call_id: str, name: str) -> str:

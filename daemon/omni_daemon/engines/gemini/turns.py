@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.events import Hooked, Said, Used
-from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results, hook_texts
+from omni_daemon.engines.events import Said, Used
+from omni_daemon.engines.gemini import hook_context
+from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.signatures import Responses
 from omni_protocol.messages import Message, Text, ToolCall
@@ -19,7 +20,7 @@ _TOKEN_KINDS = ("input", "output", "thoughts")
 
 
 class Turn:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, prompt_id: str = "") -> None:
         self.said: dict[str, Message] = {}
         self.window: int | None = None
         self.streamed: list[str] = []
@@ -28,7 +29,8 @@ class Turn:
         self._recording = recording
         self._rewrites = recording.rewrites
         self._prompts = 0
-        self._hooked: list[Hooked] = []
+        self._prompt_id = prompt_id
+        self._hooked: list[str] = []
         self._records: dict[str | None, Record] = {}
         self._announced: set[str] = set()
         self._counted: set[str | None] = set()
@@ -50,7 +52,8 @@ class Turn:
             self._records[record.id] = record
         elif record.type == "user":
             self._prompts += 1
-            self._hooked += map(Hooked, hook_texts(record))
+            if self._prompts == 1:
+                self._hooked = hook_context.in_record(record)
 
     def end_reply(self) -> None:
         """Keeps the text as it streamed, which is how the model gets it back."""
@@ -67,9 +70,7 @@ class Turn:
         calls = (call for message in reversed(self.said.values()) for call in message.calls)
         return next((call for call in calls if call.id == bare_id(filed_id, call.name)), None)
 
-    def news(self, over: bool = False) -> Iterator[Hooked | Said | Used]:
-        while self._hooked:
-            yield self._hooked.pop(0)
+    def news(self, over: bool = False) -> Iterator[Said | Used]:
         records = list(self._records.values())
         replies = [record for record in records if record.model]
         while replies and not over and not self._was_announced(replies[-1]):
@@ -83,8 +84,11 @@ class Turn:
             elif not over and message.result.call_id != awaited.pop(0):
                 break  # A denied call's result is filed only after those of the later calls.
             if message.id not in self.said:
-                self.said[message.id] = self._as_streamed(self.responses.signed(message))
-                yield Said(self.said[message.id])
+                whole = self._as_streamed(self.responses.signed(message))
+                if not self.said:
+                    whole = hook_context.kept_in(whole, self._hooked, self._prompt_id)
+                self.said[message.id] = whole
+                yield Said(whole)
         for record in replies:
             if (tokens := record.tokens) and record.id not in self._counted:
                 self._counted.add(record.id)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
+from omni_daemon.engines.gemini import hook_context
 from omni_daemon.engines.gemini.context import WHOLE_STRING_BYTES, is_large
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
@@ -18,8 +19,8 @@ from omni_daemon.engines.gemini.records import (
     Response,
     pieces,
 )
-from omni_daemon.engines.gemini.signatures import is_signature, sign
-from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, ToolResult
+from omni_daemon.engines.gemini.signatures import sign
+from omni_protocol.messages import Attachment, Message, Opaque, Part, Text, ToolCall, ToolResult
 
 # On loading, Gemini drops a user message that is blank or starts like this.
 _DROPPED = re.compile(r"[\s\ufeff]*([/?]|<session_context>|<hook_context>|$)")
@@ -53,6 +54,7 @@ def session_lines(
 def _records(context: Sequence[Message], model: str | None) -> list[Record]:
     keep_whole = is_large(context)
     nest_images = not (model or "").startswith("gemini-2")
+    hooked = hook_context.by_prompt(context)
     records: list[Record] = []
     names: dict[str, str] = {}
     origins: list[Metadata] = []
@@ -68,13 +70,17 @@ def _records(context: Sequence[Message], model: str | None) -> list[Record]:
             continue
         names = {call.id: call.name for call in message.calls}
         origins, results = [origin], []
-        said = [_piece(part) for part in message.parts if not is_signature(part)]
+        said = [_piece(part) for part in message.parts if not isinstance(part, Opaque)]
         sign(said, message)
         content: list[str | Piece] = [*said]
         if message.role == "user" and _DROPPED.match(message.text):
             content.insert(0, _SHIELD)
         kind = "user" if message.role == "user" else "gemini"
         records.append(Record(message.id, kind, timestamp, content, omni=origins))
+        if message.role == "user" and (texts := hooked.get(message.id)):
+            # Gemini joins this to the prompt.
+            added: list[str | Piece] = [_SHIELD, *map(hook_context.as_piece, texts)]
+            records.append(Record(f"{message.id}-hooks", "user", timestamp, added, omni=[]))
     return records
 
 

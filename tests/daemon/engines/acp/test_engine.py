@@ -2,15 +2,19 @@
 
 import json
 
+import psutil
 import pytest
+from msgspec.structs import replace
 
 from omni_daemon.engines.acp.adapter import AcpAdapter
 from omni_daemon.engines.events import Asked, CommandRan, Delta, Noted, Used, Withdrawn
+from omni_daemon.mock_model import flatten
 from omni_daemon.mock_model.script import THOUGHT
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from tests.support.driver import drive, launch_for, of_type
+from tests.support.pid_file import pid_in
 
 ACP = AcpAdapter()
 OPENCODE = {"name": "opencode", "config": EngineConfig(kind="acp", command=("opencode", "acp"))}
@@ -109,3 +113,35 @@ async def test_health_gives_the_version_and_needs_a_command(model, sealed):
     assert not model.everything
     with pytest.raises(OmniError, match="has no `command`"):
         await ACP.health(launch_for(ACP, sealed))
+
+
+async def test_opencode_is_kept_through_an_interrupt_and_a_change_of_settings(model, sealed):
+    async with drive(ACP, sealed, **OPENCODE) as driver:
+
+        async def is_kept(context):
+            return await driver.engine.reload(ACP.adapt(context).messages)
+
+        await driver.send("HANG")
+        await driver.until(Delta)
+        assert (await driver.interrupt())[-1].sound
+        assert await is_kept(driver.context) and not await is_kept(driver.context[:1])
+
+        launch = replace(driver.engine.launch, model="rehearsal/other", permissions="all")
+        assert await driver.engine.configure(launch)
+        await driver.send("RUN echo $$ > pid; sleep 600")
+        pid = await pid_in(sealed.project / "pid")
+        assert (await driver.interrupt())[-1].sound and not psutil.pid_exists(pid)
+        assert await is_kept(driver.context)
+        await driver.turn("next")
+        assert model.last.model == "other"
+        # opencode reports a call with its directory added to the arguments.
+        sent, shown = (
+            [item.id if item.kind == "call" else item for item in items]
+            for items in (model.last.items, flatten(driver.context[:-1]))
+        )
+        assert sent == shown
+
+        await driver.send("RUN setsid -f sh -c 'echo $$ > escaped; sleep 600'; sleep 600")
+        await pid_in(sealed.project / "escaped")
+        assert not (await driver.interrupt())[-1].sound
+        assert not await driver.engine.configure(replace(launch, model=None))

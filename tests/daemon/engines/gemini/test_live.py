@@ -24,6 +24,7 @@ from tests.daemon.engines.gemini.test_engine import (
 )
 from tests.support.driver import of_type
 from tests.support.omni import PATIENCE
+from tests.support.pid_file import pid_in
 
 COUNTING_SERVER = """
 import json, os, sys
@@ -51,13 +52,6 @@ def in_background(command):
 async def reload(driver, context):
     driver.context = list(GEMINI.adapt(context).messages)
     assert await driver.engine.reload(tuple(driver.context))
-
-
-async def pid_in(path):
-    with trio.fail_after(PATIENCE):
-        while not (path.exists() and path.read_text()):
-            await trio.sleep(0.02)
-    return int(path.read_text())
 
 
 def signatures(request):

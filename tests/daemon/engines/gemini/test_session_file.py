@@ -8,7 +8,15 @@ import pytest
 from omni_daemon.engines.gemini.adapter import GeminiAdapter
 from omni_daemon.engines.gemini.paths import Follower
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Attachment, Compaction, Text, Thinking, ToolCall, ToolResult
+from omni_protocol.messages import (
+    Attachment,
+    Compaction,
+    Opaque,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 
 GEMINI = GeminiAdapter()
 HEADER = {"sessionId": "s1", "projectHash": "h", "startTime": "2026-01-01T00:00:00.000Z"}
@@ -79,6 +87,7 @@ def test_a_session_becomes_messages_with_its_title_directory_and_times(read):
         Text("Looking."),
         ToolCall("a", "ls", {"path": "."}),
         ToolCall("b", "ls", {"path": "."}),
+        Opaque({"hook_context": "x"}, about=prompt.id),
     )
     assert denied.result == ToolResult("a", (Text("denied"),), is_error=True)
     assert listed.result.content == (Text("b.txt"), Attachment("image/png", "AAAA"))
