@@ -10,15 +10,16 @@ from tests.bench.place import new_place
 
 # These share one daemon, so that `memory` finds it after all the work of the others.
 _SHARING = ("sending", "forking", "history", "streaming", "memory")
-_APART = ("loads", "sweep", "snapshots", "importing", "searching", "chat")
+_APART = ("lived_in", "loads", "sweep", "snapshots", "importing", "searching", "chat")
+_DEFAULT = (*_SHARING, "lived_in")
 
 
 def main():
     sections = (*_SHARING, *_APART)
     parser = argparse.ArgumentParser("make bench", description="Measures omni beside its peers.")
-    help = f"{', '.join(sections)} or all. By default: {', '.join(_SHARING)}."
+    help = f"{', '.join(sections)} or all. By default: {', '.join(_DEFAULT)}."
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=help)
-    asked = parser.parse_args().sections or _SHARING
+    asked = parser.parse_args().sections or _DEFAULT
     if unknown := set(asked) - {*sections, "all"}:
         parser.error(f"There is no section {unknown.pop()}. Give {help}")
     chosen = [name for name in sections if name in asked or "all" in asked]
