@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from os.path import basename
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from omni_protocol.messages import Attachment, Message, Part, Text, expansion_of
+from omni_protocol.messages import Attachment, Message, Part, Text, ToolResult, expansion_of
 
 P = TypeVar("P", bound=Part)
 
@@ -35,6 +36,8 @@ def as_attachment(part: P) -> P:
     """Turns an expansion into an ordinary attachment, which every engine takes."""
     if isinstance(part, Text | Attachment) and part.expansion:
         return replace(part, expansion=None)
+    if isinstance(part, ToolResult):  # No engine puts one there, but somebody's export might.
+        return replace(part, content=tuple(map(as_attachment, part.content)))
     return part
 
 
@@ -56,13 +59,14 @@ def to_send_again(prompt: Message, engine: str) -> Message:
 
 
 def still_wanted(prompt: Message, text: str) -> list[Text | Attachment]:
-    """Returns the prompt's expansions, less those that its new text no longer names."""
+    """Returns those of the prompt's expansions that its new text still asks for."""
 
-    def is_named(name: str | None, words: str) -> bool:
-        return bool(name and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", words))
+    def is_named(part: Text | Attachment) -> bool:
+        name = part.name or ""
+        # A command's text was made for its arguments, so it suits no other words.
+        if not name or (name.startswith("/") and prompt.own_text.startswith("/")):
+            return False
+        return bool(re.search(rf"(?<![\w-]){re.escape(basename(name))}(?![\w-])", text))
 
-    old = prompt.own_text
-    added = expansions_in(prompt)
-    gone = [part for part in added if is_named(part.name, old) and not is_named(part.name, text)]
-    # A part that the old text does not name was brought in by one that it does, such as a command.
-    return [part for part in added if not gone or is_named(part.name, text)]
+    is_same = text.strip() == prompt.own_text.strip()
+    return [part for part in expansions_in(prompt) if is_same or is_named(part)]
