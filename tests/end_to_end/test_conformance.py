@@ -221,7 +221,7 @@ def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engin
     assert [message.role for message in talk.shown().messages] == ["user", "assistant", "tool"]
     talk.say("onward")
 
-    talk.begin(command)  # The grant has outlived the engine.
+    talk.begin(command)  # The grant has outlived the interrupt.
     eventually(running, "the tool to start")
     everything = [process.pid for process in psutil.Process(omni.pid).children(recursive=True)]
     omni.kill_daemon()

@@ -138,7 +138,8 @@ def wait_until_parked(keepers):
 @pytest.mark.parametrize("engine", AGENTS)
 def test_a_prepared_spare_serves_its_turn_unless_the_instructions_changed(omni, engines, engine):
     # As a wrapper, the engine gets no blank spare, so each new process here is a prepared one.
-    omni.configure(tables=f'[engines.{engine}]\ncommand = ["{engine}"]')
+    # With its live controls it would be kept, and need none.
+    omni.configure(tables=f'[engines.{engine}]\ncommand = ["{engine}"]\nlive_controls = false')
     talk = Talk(omni, engine, permissions="all")
     talk.say("alfa")  # Its first turn ever may write settings of its own.
 

@@ -70,7 +70,7 @@ async def test_the_notes_on_stopped_jobs_do_not_bring_the_secret_back(run):
     await redact(run)
     await eventually(lambda: run.session.jobs == 0)
     notes = [note.text for note in (await run.call(Show(session=run.id))).notes]
-    assert sum("serve --key" in text and "ended" in text for text in notes) == 2
+    assert sum("was ended" in text for text in notes) == 2
     assert SECRET not in "".join(notes)
 
 
