@@ -91,6 +91,10 @@ class Engine(ABC):
         """
         return False
 
+    async def clear(self) -> bool:
+        """Reloads an empty context after /clear, for which an engine may have hooks to run."""
+        return await self.reload(())
+
     async def retire(self) -> bool:
         """Gives up its conversation for good, and from now on only keeps its jobs running.
 

@@ -213,7 +213,11 @@ class EngineProcess:
 
     async def reload(self, context: Context, history: Head) -> bool:
         self.history = _UNKNOWN
-        if is_done := await self._control(lambda engine: engine.reload(context.messages)):
+        if not context.messages and any(note.kind == "clear" for note in context.notes):
+            is_done = await self._control(lambda engine: engine.clear())
+        else:
+            is_done = await self._control(lambda engine: engine.reload(context.messages))
+        if is_done:
             self.history = history
             self._tokens, self._new_cut = total_tokens(context.messages), context.new_cut
         return is_done
@@ -281,6 +285,8 @@ class EngineProcess:
                 self._tokens = total_tokens(event.compaction.replacement)
             case heard.Hooked():
                 self.hook_texts.append(event.text)
+            case heard.Expanded():
+                self._tokens += tokens_of(Message("user", event.parts))
             case heard.Renewed():
                 self.hook_texts.clear()
             case heard.Jobs():
