@@ -40,8 +40,10 @@ def mcp_servers(codex: Sequence[str], launch: Launch) -> list[str]:
     return [server["name"] for server in _ask(codex, "mcp list --json", launch, failure)]
 
 
+def models(codex: Sequence[str], launch: Launch) -> list[Json]:
+    return list(_ask(codex, "debug models", launch, "Codex did not list its models.")["models"])
+
+
 def models_without_tools(codex: Sequence[str], launch: Launch) -> Json:
     """Returns a catalog of models, for the setting `model_catalog_json`."""
-    failure = "Codex did not list its models, so omni cannot take their tools away."
-    catalog = _ask(codex, "debug models", launch, failure)
-    return {"models": [model | _NO_TOOLS for model in catalog["models"]]}
+    return {"models": [model | _NO_TOOLS for model in models(codex, launch)]}

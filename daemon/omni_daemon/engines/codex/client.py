@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import trio
@@ -19,12 +19,14 @@ from omni_protocol.version import VERSION
 _TIMEOUT_SECONDS = 120
 
 # These can be large, and say nothing that the finished items do not.
-_UNWANTED = ("item/commandExecution/outputDelta", "turn/diff/updated")
+_UNWANTED = ("turn/diff/updated",)
 
 
 class Server:
-    def __init__(self, peer: Peer, command: Sequence[str]) -> None:
+    def __init__(self, peer: Peer, command: Sequence[str], nursery: trio.Nursery) -> None:
         self.peer = peer
+        self.nursery = nursery
+        """For the calls that an event leads to, since `handle` must make none itself."""
         self._command = command
         self.version = ""
         self.handle: Callable[[ForeignFrame], Awaitable[None]] | None = None
@@ -46,6 +48,30 @@ class Server:
         """Returns None if the provider has a key of its own, which only a request would test."""
         state = await self.call("account/read")
         return state["account"] is not None if state["requiresOpenaiAuth"] else None
+
+    async def models(self) -> dict[str, Json]:
+        listed = await self.call("model/list", includeHidden=True)
+        return {each["model"]: each for each in listed["data"]}
+
+    async def catalog(self, launch: Launch) -> dict[str, Json]:
+        """Returns more about each model than `models` does, at the cost of a process."""
+        entries = await trio.to_thread.run_sync(
+            cli.models, self._command, launch, abandon_on_cancel=True
+        )
+        return {each["slug"]: each for each in entries}
+
+    async def terminals(self, thread: str) -> list[str]:
+        """Returns the ids of the commands that a thread has running."""
+        listed = await self.call("thread/backgroundTerminals/list", threadId=thread)
+        return [each["processId"] for each in listed["data"]]
+
+    async def terminate(self, thread: str, process: str) -> None:
+        await self.call("thread/backgroundTerminals/terminate", threadId=thread, processId=process)
+
+    async def interrupt(self, thread: str, turn: str | None) -> None:
+        # With no id it stops a turn that is still starting. It fails if the turn has just ended.
+        with suppress(PeerError):
+            await self.peer.call("turn/interrupt", {"threadId": thread, "turnId": turn or ""})
 
     async def own(self, launch: Launch) -> UserSetup:
         """Raises `OmniError` if the session would skip one of the user's guards."""
@@ -70,7 +96,7 @@ class Server:
 async def open_server(command: Sequence[str], launch: Launch) -> AsyncIterator[Server]:
     command = [*command, *options(trust.config(launch))]
     async with open_peer([*command, "app-server"], launch) as (peer, nursery):
-        server = Server(peer, command)
+        server = Server(peer, command, nursery)
         nursery.start_soon(peer.serve, server.dispatch)
         greeting = await server.call(
             "initialize",

@@ -1,31 +1,32 @@
-"""One running Codex, with one thread that lives only in its memory."""
+"""One running Codex. Its threads live only in its memory, and one of them has the conversation."""
 
 import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from itertools import count
 
 import msgspec
 import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Engine, Launch
-from omni_daemon.engines.codex import cli, compaction, errors, paths, truncation
+from omni_daemon.engines.codex import cli, compaction, errors, paths
 from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
+from omni_daemon.engines.codex.jobs import JobTracker
 from omni_daemon.engines.codex.permissions import Request, read_request
-from omni_daemon.engines.codex.records import Json, to_items
-from omni_daemon.engines.codex.settings import UserSetup, options, thread_parameters
-from omni_daemon.engines.codex.turns import Turns
+from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
+from omni_daemon.engines.codex.settings import UserSetup, options
+from omni_daemon.engines.codex.thread import Thread, start_thread
 from omni_daemon.engines.common.permissions import denial_message
-from omni_daemon.engines.common.rpc import PeerError
-from omni_daemon.engines.events import CommandRan, Event, Withdrawn
+from omni_daemon.engines.events import CommandRan, Ended, Event, Jobs, Renewed, Withdrawn
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.data_urls import data_url
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Attachment, Message, Text
 from omni_protocol.settings import Answer
+from omni_protocol.views import Job
 
 _COMPACT = re.compile(r"/compact(\s.*)?", re.DOTALL)
 # In a prompt, "$name" calls up a skill and "[@name](...)" a plugin.
@@ -33,86 +34,74 @@ _MENTION = re.compile(r"\$\w|\[@")
 _PROMPT_CHARACTERS = 1024 * 1024
 
 
-def _encoded(context: Sequence[Message]) -> msgspec.Raw | None:
-    items = [item for _, own in to_items(context) for item in own]
-    return msgspec.Raw(msgspec.json.encode(items)) if items else None
-
-
-def _output_limit(context: Sequence[Message]) -> int:
-    """Returns the lowest limit at which Codex truncates no tool result."""
-    costs = (truncation.cost(result.content) for each in context if (result := each.result))
-    return truncation.limit_for(max(costs, default=0))
-
-
 class CodexEngine(Engine):
-    _turns: Turns
+    _thread: Thread
     _own: UserSetup
 
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
-        self._traced_compactions = count()
         self._held: list[Request] = []
         self._open: dict[str, tuple[int | str, Request]] = {}
+        self._jobs = JobTracker()
+        self._reported_jobs: tuple[Job, ...] = ()
+        self._given_up: set[str] = set()
+        """The threads that no longer have the conversation, and are kept for their jobs."""
+        self._awaits_retry = False
+        """The thread ends in a prompt that the context lacks, and that a retry would send."""
+        self._is_logged_out = False
 
     async def start(self) -> None:
         self._own = await self._server.own(self._launch)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", errors.LOG_IN)
 
-    async def _start_thread(self, output_limit: int) -> str:
-        parameters = thread_parameters(self._launch, self._own, self._scratch.folder, output_limit)
-        started = await self._server.call("thread/start", **parameters)
-        if not started["thread"].get("ephemeral"):
-            raise errors.lacking("threads that are never saved")
-        profile = (started.get("activePermissionProfile") or {}).get("id")
-        if parameters.get("permissions", profile) != profile:
-            raise errors.lacking("the permission profiles that read-only needs")
-        model: str = started["model"]
-        self._turns = Turns(started["thread"]["id"], model, truncation.budget(output_limit))
-        return model
-
-    async def _check_thinking(self, model: str) -> None:
-        for listed in (await self._server.call("model/list", includeHidden=True))["data"]:
-            levels = [each["reasoningEffort"] for each in listed["supportedReasoningEfforts"]]
-            if listed["model"] == model and self._launch.thinking not in levels:
-                message = f"{model} has no thinking level {self._launch.thinking}."
-                hint = "Choose a lower one with `omni retry --thinking LEVEL`, or another model."
-                raise OmniError("unsupported", message, hint)
-
-    async def _call(self, method: str, **params: object) -> Json:
-        return dict(await self._server.call(method, threadId=self._turns.thread, **params))
-
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
-        """The thread starts only now, and with it the user's hooks and MCP servers."""
-        # One limit, fixed at a thread's start, cuts both old results and new ones.
-        usual = self._own.settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
-        needed = await trio.to_thread.run_sync(_output_limit, context)
-        model = await self._start_thread(max(usual, needed))
+        await self._start_thread(context)
         self._server.handle = self._handle
-        if self._launch.thinking:
-            await self._check_thinking(model)
-        await self._inject(context)
 
-    async def _inject(self, messages: Sequence[Message]) -> None:
-        if items := await trio.to_thread.run_sync(_encoded, messages):
-            await self._call("thread/inject_items", items=items)
-        self._turns.reader.prompts += (each for each in messages if each.role == "user")
+    async def _start_thread(self, context: Sequence[Message], *, after_clear: bool = False) -> None:
+        folder = self._scratch.folder
+        self._thread = await start_thread(
+            self._server, self._own, self._launch, folder, context, after_clear=after_clear
+        )
+        self._jobs.add_root(self._thread.id)
+
+    # Turns
 
     async def send(self, prompt: Message) -> None:
-        text = prompt.text
+        self._thread.turns.interrupted = False
+        is_repeated = await self._take_retry(prompt)
+        thread, text = self._thread, prompt.text
         if not prompt.literal and (command := _COMPACT.fullmatch(text.strip())):
             ignored = "Codex takes no instructions for /compact." if command[1] else ""
             await self._emit(CommandRan(ignored))
-            self._turns.expect(None)
-            await self._call("thread/compact/start")
+            thread.turns.expect(None)
+            await thread.call("thread/compact/start")
             return
         pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
-        if len(text) > _PROMPT_CHARACTERS or (prompt.literal and _MENTION.search(text)):
-            # As history it has no limit, and nothing in it is acted on.
-            await self._inject([prompt])
+        if is_repeated:
             pieces = []
-        self._turns.expect(prompt if pieces else None)
-        await self._call("turn/start", input=pieces)
+        elif len(text) > _PROMPT_CHARACTERS or (prompt.literal and _MENTION.search(text)):
+            # As history it has no limit, and nothing in it is acted on.
+            await thread.add_prompt(prompt)
+            pieces = []
+        thread.turns.expect(prompt if pieces else None)
+        await thread.call("turn/start", input=pieces)
+        if thread.turns.interrupted:
+            await self.interrupt()  # The first one came before there was a turn.
+
+    async def _take_retry(self, prompt: Message) -> bool:
+        """Returns whether the thread has this prompt already. It is rid of any other."""
+        awaits_retry, self._awaits_retry = self._awaits_retry, False
+        turns = self._thread.turns
+        if not awaits_retry:
+            return False
+        *context, last = turns.remembered
+        if (last.id, last.parts) == (prompt.id, prompt.parts):
+            return True
+        await self._renew(context, after_clear=False)
+        self._thread.turns.interrupted = turns.interrupted
+        return False
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
         if asked_id not in self._open:
@@ -121,42 +110,144 @@ class CodexEngine(Engine):
         if answer.reason and not answer.allow:
             # A refusal has no place for words. These join the history after the call's result.
             words = denial_message(answer.reason)
-            await self._call("thread/inject_items", items=_encoded([words]))
+            await self._thread.call("thread/inject_items", items=items_of([words]))
         await self._server.peer.respond(request_id, request.respond(answer))
 
     async def interrupt(self) -> None:
-        self._turns.interrupted = True
-        # With no id it stops a turn that is still starting. It fails if the turn has just ended.
-        turn = {"threadId": self._turns.thread, "turnId": self._turns.turn or ""}
-        with suppress(PeerError):
-            await self._server.peer.call("turn/interrupt", turn)
+        self._thread.turns.interrupted = True
+        await self._server.interrupt(self._thread.id, self._thread.turns.turn)
+
+    # Live controls
+
+    async def configure(self, launch: Launch) -> bool:
+        # An administrator may forbid a mode. A new engine then gives the user the reason.
+        with suppress(OmniError):
+            if await self._thread.configure(self._launch, launch):
+                self._launch = launch
+                return True
+        return False
+
+    async def reload(self, context: Sequence[Message]) -> bool:
+        if self._is_logged_out:
+            return False  # Only a new process reads a new login.
+        turns, self._awaits_retry = self._thread.turns, False
+        with suppress(OmniError):
+            if await self._thread.extend_to(context):
+                return True
+            if turns.reader.exact and has_only_a_prompt_more(turns.remembered, context):
+                self._awaits_retry = True
+            else:
+                await self._renew(context, after_clear=not context)
+            return True
+        return False
+
+    async def _renew(self, context: Sequence[Message], *, after_clear: bool) -> None:
+        """Moves to a new thread, since nothing can be taken out of one that is not saved."""
+        self._given_up.add(old := self._thread.id)
+        # The old MCP servers go first, in case they hold a port or a lock.
+        await self._unload_unused()
+        # A new thread reads the settings anew, so what limits it must be as new.
+        self._own = await self._server.own(self._launch)
+        await self._start_thread(context, after_clear=after_clear)
+        await self._emit(Renewed(self._jobs.under(old)))
+
+    async def _unload_unused(self) -> None:
+        unused = {thread for thread in self._given_up if not self._jobs.under(thread)}
+        self._given_up -= unused
+        for thread in [each for root in unused for each in self._jobs.family(root)]:
+            with suppress(OmniError):
+                await self._server.call("thread/unsubscribe", threadId=thread)
+
+    async def retire(self) -> bool:
+        self._given_up.add(self._thread.id)
+        await self._unload_unused()
+        return True
+
+    async def stop_job(self, job_id: str) -> bool:
+        if (work := self._jobs.find(job_id)) is None:
+            return False
+        if work.job.kind == "command":
+            await self._server.terminate(work.thread, job_id)
+        else:
+            spared = self._jobs.running
+            await self._server.interrupt(work.thread, self._jobs.turns.get(work.thread))
+            await self._end_commands(work.thread, spared)
+        return True
+
+    async def job_output(self, job_id: str) -> str | None:
+        work = self._jobs.find(job_id)
+        return work.output if work else None
+
+    async def _end_commands(self, thread: str, spared: Iterable[Job]) -> None:
+        """Codex leaves running even the command that an interrupted turn was waiting for."""
+        for process in set(await self._server.terminals(thread)) - {job.id for job in spared}:
+            await self._server.terminate(thread, process)
+
+    # What the server says
 
     async def _handle(self, incoming: ForeignFrame) -> None:
-        method, params, turns = incoming.method or "", incoming.params or {}, self._turns
+        method, params, thread = incoming.method or "", incoming.params or {}, self._thread
         if isinstance(incoming.id, int | str):
             await self._requested(incoming.id, method, params)
         elif method == "serverRequest/resolved":
             await self._withdraw(str(params["requestId"]))
-        elif _ends_compaction(method, params) and params["threadId"] == turns.thread:
-            await self._emit_all(turns.compacted(await self._traced()))
+        elif _ends_compaction(method, params) and params["threadId"] == thread.id:
+            history = await thread.compacted_history(self._scratch.folder)
+            await self._emit_all(thread.turns.compacted(history))
         else:
-            await self._emit_all(turns.notified(method, params, trio.current_time()))
+            await self._notified(method, params)
         # Codex starts on a call while the reply goes on, but people should see the call first.
-        while self._held and not turns.reader.replying:
+        while self._held and not thread.turns.reader.replying:
             await self._emit(self._held.pop(0).asked)
+
+    async def _notified(self, method: str, params: Json) -> None:
+        turns, soon = self._thread.turns, self._server.nursery.start_soon
+        self._jobs.notified(method, params)
+        if (running := self._jobs.running) != self._reported_jobs:
+            self._reported_jobs = running
+            await self._emit(Jobs(running))
+            soon(self._unload_unused)
+        if params.get("threadId") in self._given_up:
+            # A sub-agent's report may wake its parent, whose conversation is over.
+            if method == "turn/started":
+                soon(self._server.interrupt, params["threadId"], params["turn"]["id"])
+            return
+        await self._emit_all(turns.notified(method, params, trio.current_time()))
+        if turns.gave_up and method == "error":
+            soon(self.interrupt)
 
     async def _emit_all(self, events: Iterable[Event]) -> None:
         # Listed first, so that the state is final by the time that anyone hears of it.
         for event in list(events):
-            await self._emit(event)
+            if not isinstance(event, Ended):
+                await self._emit(event)
+                continue
+            await self._decline_open_requests()
+            if event.problem or self._thread.turns.interrupted:
+                self._server.nursery.start_soon(self._end_cut_short, event)
+            else:
+                await self._emit(event)
+
+    async def _end_cut_short(self, ended: Ended) -> None:
+        self._is_logged_out = bool(ended.problem and ended.problem.kind == "not_logged_in")
+        with suppress(OmniError):
+            await self._end_commands(self._thread.id, spared=self._jobs.running)
+            ended = replace(ended, sound=True)
+        await self._emit(ended)
+
+    async def _decline_open_requests(self) -> None:
+        """Nobody can answer after the turn, and a sub-agent would wait for ever."""
+        unanswered, self._open, self._held = self._open, {}, []
+        for request_id, request in unanswered.values():
+            await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
 
     async def _requested(self, request_id: int | str, method: str, params: Json) -> None:
-        changes = self._turns.patches.get(params.get("itemId", ""), ())
+        changes = self._thread.turns.patches.get(params.get("itemId", ""), ())
         request = read_request(str(request_id), method, params, changes)
         read_only = self._launch.permissions == "read-only"
         if request is None:
             await self._server.peer.decline(request_id)
-        elif not self._turns.turn or (read_only and not request.asked.questions):
+        elif not self._thread.turns.turn or (read_only and not request.asked.questions):
             # Between turns, as when a sub-agent works on, there is nobody to ask.
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
         else:
@@ -170,12 +261,6 @@ class CodexEngine(Engine):
                 self._held.remove(request)
             else:
                 await self._emit(Withdrawn(asked_id))
-
-    async def _traced(self) -> list[Json] | None:
-        if self._turns.has_summary:
-            return None
-        earlier = next(self._traced_compactions)
-        return await compaction.compacted_history(self._scratch.folder, self._turns.thread, earlier)
 
 
 def _ends_compaction(method: str, params: Json) -> bool:

@@ -24,6 +24,12 @@ _REQUESTS = (
 )
 _ASKING = {"sandbox": "read-only", "approvalPolicy": {"granular": dict.fromkeys(_REQUESTS, True)}}
 _OWN_RULES = ("approval_policy", "sandbox_mode", "default_permissions")
+_WORKSPACE_FIELDS = {
+    "writable_roots": "writableRoots",
+    "network_access": "networkAccess",
+    "exclude_tmpdir_env_var": "excludeTmpdirEnvVar",
+    "exclude_slash_tmp": "excludeSlashTmp",
+}
 _TOOL_FEATURES = (
     "shell_tool",
     "view_image",
@@ -96,6 +102,27 @@ def _without_programs(own: UserSetup) -> Json:
     }
 
 
+def _has_own_rules(own: UserSetup) -> bool:
+    return any(map(own.settings.get, _OWN_RULES))
+
+
+def mode_update(launch: Launch, own: UserSetup) -> Json | None:
+    """Returns the permission mode as `thread/settings/update` takes it, if omni decides it."""
+    policy: object = APPROVAL_POLICIES.get(launch.permissions)
+    sandbox: Json
+    if launch.permissions == "all":
+        sandbox = {"type": "dangerFullAccess"}
+    elif launch.permissions == "edits":
+        chosen = own.settings.get("sandbox_workspace_write") or {}
+        sandbox = {"type": "workspaceWrite"}
+        sandbox |= {field: chosen[key] for key, field in _WORKSPACE_FIELDS.items() if key in chosen}
+    elif launch.permissions == "ask" and not _has_own_rules(own):
+        policy, sandbox = _ASKING["approvalPolicy"], {"type": "readOnly"}
+    else:
+        return None
+    return {"approvalPolicy": policy, "sandboxPolicy": sandbox}
+
+
 def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limit: int) -> Json:
     """Returns the parameters of `thread/start`.
 
@@ -106,6 +133,9 @@ def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limi
         "tool_output_token_limit": output_limit,
         # By default most models show none of their reasoning.
         "model_reasoning_summary": own.settings.get("model_reasoning_summary") or "auto",
+        # Codex's marker would come before the words that an interrupt cut off, and before a retry.
+        "agents": {"interrupt_message": False},
+        "thread_unload_delay_secs": 0,
         **limits(launch, own, scratch),
     }
     parameters: Json = {
@@ -117,7 +147,7 @@ def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limi
         "approvalsReviewer": "user",
         "config": config,
     }
-    if launch.permissions == "ask" and not any(map(own.settings.get, _OWN_RULES)):
+    if launch.permissions == "ask" and not _has_own_rules(own):
         parameters |= _ASKING
     if launch.thinking:
         config["model_reasoning_effort"] = launch.thinking

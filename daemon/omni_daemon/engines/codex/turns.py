@@ -1,11 +1,11 @@
 """Turns the notifications of one thread into events. It does no I/O."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import errors
+from omni_daemon.engines.codex.jobs import is_aborted
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.common import guards
@@ -18,7 +18,6 @@ from omni_daemon.engines.events import (
     Ended,
     Event,
     Hooked,
-    Jobs,
     Noted,
     Said,
     Used,
@@ -26,9 +25,6 @@ from omni_daemon.engines.events import (
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text, new_message_id
 from omni_protocol.settings import Usage
-from omni_protocol.views import Job
-
-_ABORTED = re.compile(r"(Wall time: .*\n)?aborted by user.*")
 
 
 def _stamp() -> Stamp:
@@ -42,9 +38,13 @@ class Turns:
         self.turn: str | None = None
         """The id of the turn that is running."""
         self.interrupted = False
+        self.gave_up: Problem | None = None
+        """Why the running turn must be interrupted, although Codex would go on trying."""
+        self.remembered: list[Message] = []
+        """The thread's history, if `reader.exact`."""
         self.patches: dict[str, list[Json]] = {}
         """The changes of each patch that is under way, which a request about it does not repeat."""
-        self._model = self.reader.model = model
+        self.model = self.reader.model = model
         self._output_budget = output_budget
         self._expected = False
         self._prompt: Message | None = None
@@ -54,8 +54,10 @@ class Turns:
         self._shortfall: str | None = None
         self._failing_since: float | None = None
         self._usage = Usage()
-        self._working: set[str] = set()
-        self._busy = False
+
+    def remember(self, history: Iterable[Message]) -> None:
+        self.remembered = list(history)
+        self.reader.prompts = [message for message in self.remembered if message.role == "user"]
 
     def expect(self, prompt: Message | None) -> None:
         """Prepares for a turn that is about to start, and for the prompt that Codex will record, if
@@ -70,37 +72,26 @@ class Turns:
         return bool(self._summary)
 
     def notified(self, method: str, params: Json, now: float) -> Iterator[Event]:
-        self._track_work(method, params)
+        self._track_patches(method, params.get("item") or {})
         if params.get("threadId") in (self.thread, None):
             if method == "turn/started":
-                self.turn, self.reader.model = params["turn"]["id"], self._model
+                self.turn, self.reader.model = params["turn"]["id"], self.model
                 if not self._expected:
+                    self.interrupted = False
                     yield Began()
                 self._expected = False
             elif self.turn:
                 yield from self._in_turn(method, params, now)
-        if not self.turn and self._busy != bool(self._working):
-            self._busy = not self._busy
-            yield Jobs(
-                (Job(id="work", kind="command", description="background work"),)
-                if self._busy
-                else ()
-            )
 
-    def _track_work(self, method: str, params: Json) -> None:
-        """Commands and sub-agents may outlast the turn that started them."""
-        item = params.get("item") or {}
+    def _track_patches(self, method: str, item: Json) -> None:
         if item.get("type") == "fileChange" and method == "item/started":
             self.patches[item["id"]] = item["changes"]
-        elif item.get("type") == "commandExecution" and method == "item/started":
-            self._working.add(item["id"])
         elif method == "item/completed":
-            self._working.discard(item["id"])
             self.patches.pop(item["id"], None)
-        elif method == "turn/started" and params["threadId"] != self.thread:
-            self._working.add(params["threadId"])
-        elif method == "turn/completed":
-            self._working.discard(params["threadId"])
+
+    def _said(self, message: Message) -> Said:
+        self.remembered.append(message)
+        return Said(message)
 
     def _in_turn(self, method: str, params: Json, now: float) -> Iterator[Event]:
         if method.startswith(("item/", "rawResponse")):
@@ -116,11 +107,12 @@ class Turns:
             case "rawResponseItem/completed", {"item": item}:
                 yield from self._recorded(item)
             case "rawResponse/completed", _:
-                yield from map(Said, self.reader.finish_reply())
+                yield from map(self._said, self.reader.finish_reply())
             case "item/started", {"item": item}:
                 yield from self._started(item)
             case "item/completed", {"item": {"type": "userMessage"}} if self._prompt:
                 self.reader.prompts.append(self._prompt)
+                self.remembered.append(self._prompt)
                 self._prompt = None
             case "item/completed", {"item": {"id": call_id, "status": "failed" | "declined"}}:
                 self.reader.failed_calls.add(call_id)
@@ -133,7 +125,7 @@ class Turns:
             case "warning", {"message": text}:
                 yield Activity(text)
             case "error", {"willRetry": True, "error": error}:
-                yield from self._retrying(error, now)
+                yield self._retrying(error, now)
             case "turn/completed", {"turn": turn}:
                 yield from self._completed(turn)
 
@@ -162,10 +154,10 @@ class Turns:
                 self._unfinished = ""
             elif self.interrupted and item["type"].endswith(("message", "_output")):
                 yield from self._cut_off()
+            if self.interrupted and is_aborted(item):
+                self.reader.failed_calls.add(item["call_id"])
             for message in self.reader.take(item, _stamp(), self._output_budget):
-                # The session has its own words for a call that was cut off.
-                if not (self.interrupted and message.result and _ABORTED.fullmatch(message.text)):
-                    yield Said(replace(message, synthetic=message.role == "user"))
+                yield self._said(replace(message, synthetic=message.role == "user"))
 
     def _used(self, usage: Json) -> Used:
         before, last = self._usage, usage["last"]
@@ -176,17 +168,17 @@ class Turns:
         # After a compaction there is only an estimate of the total.
         return Used(spent, last["inputTokens"] or last["totalTokens"], usage["modelContextWindow"])
 
-    def _retrying(self, error: Json, now: float) -> Iterator[Event]:
+    def _retrying(self, error: Json, now: float) -> Activity:
         if self._failing_since is None:
             self._failing_since = now
         if now - self._failing_since >= RETRY_SECONDS:
-            yield from self._end(errors.turn_problem(error))
+            self.gave_up = errors.turn_problem(error)
         else:
             self._unfinished = ""
             # Codex asks again, but keeps the part that it has.
             if "Incomplete response" in errors.describe(error):
                 self._shortfall = "The reply was cut short by the limit on tokens or a filter."
-            yield Activity(errors.describe(error))
+        return Activity(errors.describe(error))
 
     def compacted(self, history: list[Json] | None) -> Iterator[Event]:
         """Ends a compaction. `history` is what it left, if there is no summary in plain words."""
@@ -203,6 +195,7 @@ class Turns:
                 f" as it was. omni is tested with Codex {errors.TESTED_VERSION}."
             )
             return
+        self.remembered = list(compaction.replacement)
         # A compaction at the start of a turn comes before Codex records the prompt.
         waiting = (self._prompt,) if self._prompt else ()
         yield Compacted(Compaction(compaction.replacement + waiting))
@@ -211,29 +204,28 @@ class Turns:
         problem, blocked = None, False
         if turn["status"] == "failed":
             problem = errors.turn_problem(turn["error"])
+            # After an overflow Codex would compact at the next turn, whatever is cut meanwhile.
+            if problem.kind == "context_too_long":
+                self.reader.exact = False
         elif turn["status"] != "completed":
-            self.reader.exact = False
+            problem = self.gave_up
         elif self._prompt:
             problem, blocked = guards.blocked("\n".join(self._hook_feedback)), True
         elif self._unfinished:
             problem = errors.lacking("raw response events").problem
-        yield from self._end(problem, blocked=blocked)
+        yield from self._cut_off()
+        if self._summary is not None:
+            self.reader.exact = False  # A compaction was cut off, at a step that no event tells.
+        shortfall = self._shortfall
+        self.turn = self.gave_up = self._prompt = self._summary = None
+        self._unfinished, self._shortfall, self._failing_since = "", None, None
+        was_cut_short = turn["status"] != "completed" and not problem
+        diverged = was_cut_short or not self.reader.exact
+        yield Ended(problem, diverged=diverged, shortfall=shortfall, blocked=blocked)
 
     def _cut_off(self) -> Iterator[Event]:
         """A reply replaces the deltas so far, so it must hold the words that Codex forgets."""
         for reply in self.reader.finish_reply():
+            self.remembered.append(reply)
             rest = (Text(self._unfinished),) if self._unfinished else ()
             yield Said(replace(reply, parts=reply.parts + rest))
-
-    def _end(self, problem: Problem | None, *, blocked: bool = False) -> Iterator[Event]:
-        yield from self._cut_off()
-        if self._working and not self._busy:
-            self._busy = True
-            yield Jobs(
-                (Job(id="work", kind="command", description="background work"),)
-                if self._busy
-                else ()
-            )
-        self.turn, self._prompt, self._unfinished = None, None, ""
-        shortfall, self._shortfall = self._shortfall, None
-        yield Ended(problem, diverged=not self.reader.exact, shortfall=shortfall, blocked=blocked)

@@ -13,11 +13,11 @@ from omni_daemon.engines.codex.reader import SUMMARY_OPENING
 from omni_daemon.engines.codex.records import data_url
 from omni_daemon.engines.events import (
     Activity,
-    Background,
     CommandRan,
     Compacted,
     Delta,
     Ended,
+    Jobs,
     Noted,
     Said,
     Used,
@@ -156,13 +156,16 @@ async def test_a_call_shows_while_it_runs_and_may_outlast_the_turn(model, sealed
     wait = {"cmd": "until [ -e go ]; do sleep 0.05; done", "yield_time_ms": 250}
     async with drive(CODEX, sealed, model=PLAIN_TOOLS, permissions="all") as driver:
         events = await driver.turn(f"TOOL exec_command {json.dumps(wait)}")
-        assert events[-2:] == [Background(True), Ended()]
+        ((job,),) = (each.running for each in of_type(Jobs, events))
+        assert job.kind == "command" and f"session ID {job.id}" in driver.context[-2].text
+        assert events[-1] == Ended()
         (sealed.project / "go").touch()
-        assert await driver.until(Background) == [Background(False)]
+        assert await driver.until(Jobs) == [Jobs(())]
 
         await driver.send("RUN sleep 600")
         assert (await driver.until(Said))[-1].message.calls[0].input == {"cmd": "sleep 600"}
-        assert not of_type(Said, await driver.interrupt())
+        (cut_off,) = of_type(Said, await driver.interrupt())
+        assert cut_off.message.result.is_error and "aborted by user" in cut_off.message.text
 
 
 async def test_an_interrupt_keeps_reasoning_and_the_words_after_it(model, sealed):

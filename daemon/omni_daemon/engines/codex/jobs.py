@@ -1,0 +1,164 @@
+"""Follows the commands and sub-agents of all of a server's threads. It does no I/O."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from omni_daemon.engines.codex.records import Json
+from omni_protocol.decoding import decode_json
+from omni_protocol.views import Job
+
+_OUTPUT_CHARACTERS = 64 * 1024
+_AGENT_ID_LENGTH = 8
+_STILL_RUNNING = re.compile(r"running with session ID (\d+)\n(?:.*\n)??Output:\n((?s:.*))")
+
+
+class Work(Struct, kw_only=True):
+    """A command that a thread runs, or a sub-agent, which is a thread itself."""
+
+    job: Job
+    thread: str
+    in_background: bool
+    output: str = ""
+
+    def add_output(self, text: str) -> None:
+        self.output = (self.output + text)[-_OUTPUT_CHARACTERS:]
+
+
+class JobTracker:
+    def __init__(self) -> None:
+        self.turns: dict[str, str] = {}
+        """The running turn of each thread that has one."""
+        self._work: dict[str, Work] = {}
+        """By the id of a command's item, or of a sub-agent's thread."""
+        self._parents: dict[str, str] = {}
+        self._tasks: dict[str, str] = {}
+        self._open_calls: defaultdict[str, set[str]] = defaultdict(set)
+        self._roots: set[str] = set()
+
+    def add_root(self, thread: str) -> None:
+        """Makes a thread known as one that omni started, and so as no sub-agent."""
+        self._roots.add(thread)
+
+    def is_root(self, thread: str) -> bool:
+        return thread in self._roots
+
+    @property
+    def running(self) -> tuple[Job, ...]:
+        return tuple(work.job for work in self._work.values() if work.in_background)
+
+    def find(self, job_id: str) -> Work | None:
+        return next((work for work in self._work.values() if work.job.id == job_id), None)
+
+    def family(self, thread: str) -> list[str]:
+        """Returns a thread with its sub-agents, and theirs."""
+        children = (child for child, parent in self._parents.items() if parent == thread)
+        return [thread, *(each for child in children for each in self.family(child))]
+
+    def under(self, thread: str) -> tuple[Job, ...]:
+        """Returns the jobs that would end with this thread's family."""
+        family = self.family(thread)
+        own = (work for work in self._work.values() if work.thread in family)
+        return tuple(work.job for work in own if work.in_background)
+
+    def notified(self, method: str, params: Json) -> None:
+        thread = params.get("threadId") or ""
+        match method, params:
+            case "turn/started", {"turn": {"id": turn}}:
+                self.turns[thread] = turn
+                if not self.is_root(thread):
+                    self._add_agent(thread)
+            case "turn/completed", {"turn": {"status": status}}:
+                self.turns.pop(thread, None)
+                self._work.pop(thread, None)
+                self._open_calls.pop(thread, None)
+                # The engine ends what its own thread was waiting for when a turn is cut short.
+                if status == "completed" or not self.is_root(thread):
+                    self._move_to_background(thread)
+            case "item/started" | "item/completed", {"item": item}:
+                self._item(thread, item, has_ended=method == "item/completed")
+            case "item/commandExecution/outputDelta", {"itemId": item_id, "delta": text}:
+                if work := self._work.get(item_id):
+                    work.add_output(text)
+            case "rawResponseItem/completed", {"item": {"call_id": str()} as item}:
+                if thread in self.turns:  # Otherwise it is history that omni gave.
+                    self._call_or_result(thread, item)
+
+    def _add_agent(self, thread: str) -> None:
+        # A thread's id begins with the time, so only its end tells it from others.
+        description = self._tasks.get(thread, "a sub-agent")
+        job = Job(id=thread[-_AGENT_ID_LENGTH:], kind="agent", description=description)
+        self._work[thread] = Work(job=job, thread=thread, in_background=True)
+
+    def _spawned(self, parent: str, child: str, task: str) -> None:
+        self._parents[child], self._tasks[child] = parent, task
+        if child in self._work:
+            self._add_agent(child)
+
+    def _item(self, thread: str, item: Json, *, has_ended: bool) -> None:
+        match item:
+            case {"type": "commandExecution"} if has_ended:
+                self._work.pop(item["id"], None)
+            case {"type": "commandExecution", "processId": str(process)}:
+                job = Job(id=process, kind="command", description=_as_written(item))
+                # A script may start one after its turn has ended.
+                is_late = thread not in self.turns
+                self._work[item["id"]] = Work(job=job, thread=thread, in_background=is_late)
+            case {"type": "subAgentActivity", "kind": "started"} if not has_ended:
+                self._spawned(thread, item["agentThreadId"], item["agentPath"])
+                # Its turn may be announced only after that of its parent has ended.
+                self._add_agent(item["agentThreadId"])
+            case {"type": "collabAgentToolCall", "tool": "spawnAgent"}:
+                for child in item["receiverThreadIds"]:
+                    self._spawned(thread, child, item.get("prompt") or "a sub-agent")
+            case {"type": "agentMessage", "text": text} if has_ended and thread in self._work:
+                self._work[thread].add_output(f"{text}\n")
+
+    def _call_or_result(self, thread: str, item: Json) -> None:
+        """A command is in the background once the model is no longer waiting for it."""
+        calls = self._open_calls[thread]
+        if not item["type"].endswith("_output"):
+            calls.add(item["call_id"])
+        elif not is_aborted(item):
+            calls.discard(item["call_id"])
+            for process, printed in _left_running(item):
+                if (work := self.find(process)) and not work.in_background:
+                    work.in_background = True
+                    # No event has what a command prints in its first moments.
+                    work.output = max(work.output, printed, key=len)
+            if not calls:
+                self._move_to_background(thread)
+
+    def _move_to_background(self, thread: str) -> None:
+        for work in self._work.values():
+            if work.thread == thread:
+                work.in_background = True
+
+
+def is_aborted(result: Json) -> bool:
+    """Whether this stands in for the result of a call that an interrupt cut off."""
+    output = result.get("output")
+    return isinstance(output, str) and bool(re.match(r"(Wall time: .*\n)?aborted by user", output))
+
+
+def _as_written(command: Json) -> str:
+    """Returns the command without the shell that Codex puts around it, where it says so."""
+    match command.get("commandActions"):
+        case [{"command": str(written)}]:
+            return written
+    return str(command["command"])
+
+
+def _left_running(result: Json) -> Iterator[tuple[str, str]]:
+    """Yields each process that a result names as running, with what it has printed."""
+    output = result.get("output") or ""
+    for text in [output] if isinstance(output, str) else (each.get("text", "") for each in output):
+        if found := _STILL_RUNNING.search(text):
+            yield found[1], found[2]
+        elif '"session_id"' in text:
+            with suppress(ValueError, KeyError):
+                printed = decode_json(text.encode(), Json)
+                yield str(printed["session_id"]), str(printed["output"])
