@@ -8,9 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import truncation
+from omni_daemon.engines.codex.expansions import Expansions
 from omni_daemon.engines.codex.records import KIND, METADATA, Json, compact_json, keyed
 from omni_daemon.formats.data_urls import from_data_url
 from omni_daemon.history.conversation import stable_id
+from omni_daemon.history.expansions import as_typed
 from omni_protocol.decoding import decode_json
 from omni_protocol.messages import (
     Attachment,
@@ -130,6 +132,7 @@ class Reader:
         self.model: str | None = None
         self.prompts: list[Message] = []
         """The user messages in the context, which a compaction may keep."""
+        self.expansions = Expansions()
         self.failed_calls: set[str] = set()
         self.skipped: Counter[str] = Counter()
         self.exact = True
@@ -152,6 +155,8 @@ class Reader:
 
         `budget` is the tokens kept of an output.
         """
+        if self.expansions.take(item, self.prompts):
+            return []
         kind, role = item["type"], item.get("role")
         hosted = kind in _HOSTED or item.get("execution") == "server"
         if hosted or kind in (*_CALLS, "reasoning") or (kind, role) == ("message", "assistant"):
@@ -265,7 +270,7 @@ class Reader:
             messages += inner.take(item, stamp | {"id": stable_id(stamp["id"], number)})
         messages += inner.finish_reply()
         known = defaultdict(list)
-        for prompt in self.prompts:
+        for prompt in map(as_typed, self.prompts):
             known[_outline(prompt)].append(prompt)
         # From the end, since of equal prompts the latest are kept.
         replacement = [
@@ -281,7 +286,7 @@ class Reader:
         """
         kept: list[Message] = []
         room = _KEPT_PROMPT_TOKENS
-        for prompt in reversed(self.prompts):
+        for prompt in map(as_typed, reversed(self.prompts)):
             if room <= 0:
                 break
             parts = tuple(part for part in prompt.parts if isinstance(part, Text))

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from omni_daemon.formats.data_urls import data_url
+from omni_daemon.history.expansions import as_typed, expansions_in
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -91,11 +92,12 @@ def _user_items(message: Message) -> list[Json]:
     # Codex gives a prompt's images this detail, so a rebuilt request must have it too.
     content = [
         _input(part, {"detail": "high"})
-        for part in message.parts
+        for part in as_typed(message).parts
         if isinstance(part, Text | Attachment)
     ]
     kind = _fields(message).get("message", {"type": "message", "role": "user"})
     items = [kind | {"content": content}] if content else []
+    items += (kind | {"content": [_input(skill, {})]} for skill in expansions_in(message))
     opaque = (part.data for part in message.parts if isinstance(part, Opaque))
     return items + [data["item"] for data in opaque if "item" in data]
 

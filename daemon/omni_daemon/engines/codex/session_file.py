@@ -172,6 +172,7 @@ class _Reading:
 
     def finish(self) -> Conversation:
         self._finish_reply()
+        self._reader.expansions.attach_in(self._entries)
         return self.conversation
 
 

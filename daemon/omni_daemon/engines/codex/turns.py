@@ -22,6 +22,7 @@ from omni_daemon.engines.events import (
     Said,
     Used,
 )
+from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text, new_message_id
 from omni_protocol.settings import Usage
@@ -158,6 +159,12 @@ class Turns:
                 self.reader.failed_calls.add(item["call_id"])
             for message in self.reader.take(item, _stamp(), self._output_budget):
                 yield self._said(replace(message, synthetic=message.role == "user"))
+            for expanded in self.reader.expansions.drain():
+                self.remembered = [
+                    with_expansions(each, expanded.parts) if each.id == expanded.prompt_id else each
+                    for each in self.remembered
+                ]
+                yield expanded
 
     def _used(self, usage: Json) -> Used:
         before, last = self._usage, usage["last"]

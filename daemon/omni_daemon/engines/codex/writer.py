@@ -122,7 +122,7 @@ def _shown(message: Message, calls: dict[str, ToolCall]) -> Iterator[Json]:
             if isinstance(part, Text)
             else {"type": "image", "image_url": data_url(part)}
             for part in message.parts
-            if isinstance(part, Text | Attachment)
+            if isinstance(part, Text | Attachment) and not part.expansion
         ]
         yield {"type": "UserMessage", "content": content}
     else:

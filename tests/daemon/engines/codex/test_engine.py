@@ -127,7 +127,7 @@ async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model,
             assert model.last.texts[-1] == text
         await driver.turn("use $tidy")
         assert_model_got_context(model, driver)
-        assert driver.context[-2].synthetic and "Sweep" in driver.context[-2].text
+        assert driver.context[-2].own_text == "use $tidy" and "Sweep" in driver.context[-2].text
 
         events = await driver.turn(user("look", DAMAGED))
         assert "could not decode" in of_type(Noted, events)[0].text
