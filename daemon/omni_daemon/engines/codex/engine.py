@@ -13,6 +13,7 @@ from omni_daemon.engines.codex import cli, compaction, errors, paths
 from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
 from omni_daemon.engines.codex.jobs import JobTracker
+from omni_daemon.engines.codex.offspring import Offspring
 from omni_daemon.engines.codex.permissions import Request, read_request
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
@@ -22,6 +23,7 @@ from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.events import CommandRan, Ended, Event, Jobs, Renewed, Withdrawn
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.data_urls import data_url
+from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Attachment, Message, Text
@@ -49,6 +51,8 @@ class CodexEngine(Engine):
         self._awaits_retry = False
         """The thread ends in a prompt that the context lacks, and that a retry would send."""
         self._is_logged_out = False
+        self._owner = OWNER.get()
+        self._interrupted_call: Offspring | None = None
 
     async def start(self) -> None:
         self._own = await self._server.own(self._launch)
@@ -69,7 +73,7 @@ class CodexEngine(Engine):
     # Turns
 
     async def send(self, prompt: Message) -> None:
-        self._thread.turns.interrupted = False
+        self._thread.turns.interrupted, self._interrupted_call = False, None
         is_repeated = await self._take_retry(prompt)
         thread, text = self._thread, prompt.text
         if not prompt.literal and (command := _COMPACT.fullmatch(text.strip())):
@@ -115,6 +119,8 @@ class CodexEngine(Engine):
 
     async def interrupt(self) -> None:
         self._thread.turns.interrupted = True
+        if self._jobs.is_in_a_call(self._thread.id):
+            self._interrupted_call = await Offspring.before_an_end(self._owner)
         await self._server.interrupt(self._thread.id, self._thread.turns.turn)
 
     # Live controls
@@ -166,12 +172,14 @@ class CodexEngine(Engine):
     async def stop_job(self, job_id: str) -> bool:
         if (work := self._jobs.find(job_id)) is None:
             return False
+        offspring = await Offspring.before_an_end(self._owner)
         if work.job.kind == "command":
             await self._server.terminate(work.thread, job_id)
         else:
             spared = self._jobs.running
             await self._server.interrupt(work.thread, self._jobs.turns.get(work.thread))
             await self._end_commands(work.thread, spared)
+        await offspring.end()
         return True
 
     async def job_output(self, job_id: str) -> str | None:
@@ -233,6 +241,9 @@ class CodexEngine(Engine):
         with suppress(OmniError):
             await self._end_commands(self._thread.id, spared=self._jobs.running)
             ended = replace(ended, sound=True)
+        offspring, self._interrupted_call = self._interrupted_call, None
+        if offspring:
+            await offspring.end()
         await self._emit(ended)
 
     async def _decline_open_requests(self) -> None:

@@ -50,6 +50,9 @@ class JobTracker:
     def running(self) -> tuple[Job, ...]:
         return tuple(work.job for work in self._work.values() if work.in_background)
 
+    def is_in_a_call(self, thread: str) -> bool:
+        return bool(self._open_calls.get(thread))
+
     def find(self, job_id: str) -> Work | None:
         return next((work for work in self._work.values() if work.job.id == job_id), None)
 
