@@ -52,6 +52,11 @@ async def exact_turn(driver, model, prompt, allow=None):
     return events
 
 
+async def reload(driver, context):
+    driver.context = list(CLAUDE.adapt(context).messages)
+    return await driver.engine.reload(tuple(driver.context))
+
+
 def wire(request):
     """Tools, instructions and each message as bytes, less the cache marker that moves."""
 

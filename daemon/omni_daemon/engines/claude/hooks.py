@@ -16,7 +16,7 @@ from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude import trust
-from omni_daemon.engines.claude.paths import managed_settings, own_folder
+from omni_daemon.engines.claude.paths import managed_settings, own_folder, settings_files
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_daemon.engines.common.settings_files import first_with
@@ -69,9 +69,16 @@ def require_guards(launch: Launch, reading_tools: Sequence[str]) -> None:
                 raise guards.lapsed(launch, path, guards.NEEDS_A_SERVER)
 
 
-TRUST_HOOKS = {
-    event: [{"hookCallbackIds": [event]}] for event in ("ConfigChange", "PreSkillShellCommand")
-}
+def may_run_at_start(launch: Launch) -> bool:
+    """Whether the settings may have a SessionStart hook, of their own or from a plugin."""
+    if launch.permissions == "read-only" or not launch.tools:
+        return False
+    files = [*settings_files(launch.env, launch.cwd), *managed_settings(launch.env)]
+    settings = (file for file in files if file.endswith(".json") and "settings" in file)
+    return first_with(rb'SessionStart|"enabledPlugins"\s*:\s*\{\s*"', settings) is not None
+
+
+TRUST_EVENTS = ("ConfigChange", "PreSkillShellCommand")
 
 _REASON = "You have not trusted this folder. `omni send --trust` does."
 
@@ -84,7 +91,7 @@ def require_nothing_new(launch: Launch) -> None:
 
 
 def answer_trust_hook(launch: Launch, event: Mapping[str, Any]) -> dict[str, Any]:
-    """Answers a call of one of `TRUST_HOOKS`."""
+    """Answers a call of a hook on one of `TRUST_EVENTS`."""
     if event.get("hook_event_name") == "ConfigChange":
         # A change to the user's own settings would have the project's read again as well.
         is_refused = any(trust.supplied(launch.env, launch.cwd))

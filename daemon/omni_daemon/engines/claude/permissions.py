@@ -17,6 +17,7 @@ class ToolRequest(Struct, kw_only=True):
     subtype: str
     tool_name: str = ""
     input: dict[str, Any] = {}
+    callback_id: str = ""
     tool_use_id: str | None = None
     agent_id: str | None = None
     description: str | None = None
@@ -35,13 +36,18 @@ class ToolRequest(Struct, kw_only=True):
         )
 
 
-def standing_answer(request: ToolRequest, permissions: Permissions) -> Answer | None:
+def standing_answer(
+    request: ToolRequest, permissions: Permissions, is_planning: bool = False
+) -> Answer | None:
     """Returns the answer that the mode gives without asking anybody."""
     if permissions == "read-only" and request.tool_name not in READING_TOOLS:
         return Answer(allow=False, reason="This session is read-only.")
-    if permissions == "all" and not request.questions:
-        return Answer(allow=True)
-    return None
+    if permissions != "all" or request.questions:
+        return None
+    # Claude Code leaves plan mode's limits to whoever answers.
+    if is_planning and request.tool_name not in (*READING_TOOLS, "ExitPlanMode"):
+        return Answer(allow=False, reason="Plan mode changes nothing. Finish the plan first.")
+    return Answer(allow=True)
 
 
 def response(request: ToolRequest, answer: Answer) -> dict[str, Any]:
@@ -81,9 +87,9 @@ def _description(request: ToolRequest) -> tuple[str, str]:
             unconfined = request.input.get("dangerouslyDisableSandbox")
             return command, f"# Outside the sandbox\n{command}" if unconfined else command
         case "Write", {"file_path": str(path), "content": str(new)}:
-            return path, file_diff(path, _present_text(path), new)
+            return path, file_diff(path, present_text(path), new)
         case "Edit", {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
-            before = _present_text(path)
+            before = present_text(path)
             if not old or old not in before:  # Claude Code also matches other quotes and newlines.
                 return path, file_diff(path, old, new)
             count = -1 if request.input.get("replace_all") else 1
@@ -118,7 +124,7 @@ def _grant(request: ToolRequest) -> str | None:
     return ", ".join(rules) or None
 
 
-def _present_text(path: str) -> str:
+def present_text(path: str) -> str:
     try:
         if not Path(path).is_file():
             return ""

@@ -20,6 +20,9 @@ READING_TOOLS = (
 # A deny rule beats every allow rule, and also stops the shell lines of a custom command.
 _WRITING_TOOLS = ("Bash", "PowerShell", "Edit", "Write", "NotebookEdit", "mcp__*")
 
+EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
+"""It outranks both the flag and the live control."""
+
 STREAMING = (
     "--print",
     "--verbose",
@@ -33,13 +36,21 @@ STREAMING = (
 )
 
 
+def permission_mode(launch: Launch) -> str | None:
+    """Returns None where the user's own `defaultMode` holds."""
+    # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
+    if launch.permissions in ("edits", "all"):
+        return "acceptEdits"
+    return None if launch.permissions == "ask" and launch.tools else "default"
+
+
 def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) -> list[str]:
     """Text that may be private goes into files in `folder`, since anyone can read arguments."""
-    # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
-    mode = "acceptEdits" if launch.permissions in ("edits", "all") else "default"
+    mode = permission_mode(launch)
     if launch.permissions == "all" and interactive and os.getuid() != 0:
         mode = "bypassPermissions"
-    flags = [f"--permission-mode={mode}", "--system-prompt-snapshot=off"]
+    flags = [f"--permission-mode={mode}"] if mode else []
+    flags.append("--system-prompt-snapshot=off")
     settings: dict[str, object] = {}
     # Variables that are given as settings outrank those in the user's own settings.
     env = {account.KEY: ""} if not interactive and account.rejected_key(launch) else {}
@@ -80,7 +91,7 @@ def environment(launch: Launch, folder: Path) -> Environment:
     env.pop("CLAUDE_CODE_SKIP_PROMPT_HISTORY", None)
     env.pop("CLAUDE_CODE_CHILD_SESSION", None)
     if launch.thinking:
-        env.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # It would outrank the flag.
+        env.pop(EFFORT_VARIABLE, None)
     if key := account.rejected_key(launch):
         env.pop(account.KEY, None)
         env |= account.key_for_tools(launch, key, folder)

@@ -13,8 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude.errors import turn_problem, unsupported
-from omni_daemon.engines.claude.reader import Reader
-from omni_daemon.engines.claude.records import LOCAL_MODEL, RawLine, refuses_reasoning
+from omni_daemon.engines.claude.memory import CutPoint, LiveReader, Memory, Step
+from omni_daemon.engines.claude.records import KIND, LOCAL_MODEL, RawLine, refuses_reasoning
+from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.engines.claude.usage import Meter
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.common import guards
@@ -28,20 +29,22 @@ from omni_daemon.engines.events import (
     Delta,
     Ended,
     Event,
-    Jobs,
+    Expanded,
     Noted,
     Said,
     Withdrawn,
 )
+from omni_daemon.history.conversation import stable_id
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, Text
-from omni_protocol.views import Job
 
 _SHORTFALLS = {
     "max_tokens": "The reply was cut short by the limit on tokens.",
     "model_context_window_exceeded": "The reply was cut short by the model's window.",
     "refusal": "The model refused to go on.",
 }
+# A process that is not logged in never will be, and one that omni cannot read is of no use.
+_UNSOUND = ("not_logged_in", "unsupported")
 _BLOCKED = re.compile(
     r"(?:UserPrompt\w+ operation blocked|Operation stopped) by hook:?"
     r"(.*?)(?:\nOriginal prompt:|\Z)",
@@ -74,16 +77,28 @@ class _Turn(Struct, kw_only=True):
     reached_model: bool = False
     replying: bool = False
     asks_after_reply: list[Asked] = []
+    first_step: int = 0
+    """How many steps the memory had before it."""
+    cuts: dict[str, CutPoint] = {}
+    """Its user lines in order, by the id of the message that each may become."""
+    marker: CutPoint | None = None
+    """The line with which Claude Code tells the model of an interrupt."""
 
 
 class Turns:
-    def __init__(self, known: dict[str, Message]) -> None:
-        self._reader = Reader(known)
+    def __init__(self, known: dict[str, Message], tracker: Tracker | None = None) -> None:
+        self.memory = Memory(known)
+        self.has_jobs = False
+        self.must_interrupt = False
+        """The turn has been reported as failed, while Claude Code still waits to try again."""
+        self._reader = LiveReader(known, tracker)
+        self.tracker = self._reader.tracker
+        self._prompt: tuple[str, Message] | None = None
+        self._fed: set[str] = set()
         self._turn: _Turn | None = None
         self._events: list[Event] = []
         self._held: deque[Event | frozenset[str]] = deque()
         """Events in order, behind the sets of lines that the mirror must show first."""
-        self._busy = False
         self._meter = Meter()
 
     @property
@@ -92,20 +107,40 @@ class Turns:
 
     def drain(self) -> list[Event]:
         events, self._events = self._events, []
+        for event in events:
+            if isinstance(event, Expanded):
+                self.memory.expanded(event)
         return events
 
     def prompted(self, uuid: str, prompt: Message) -> None:
         # A turn that began by itself at this very moment becomes part of the prompt's turn.
-        turn = self._turn = self._turn or _Turn()
+        turn = self._turn = self._turn or _Turn(first_step=len(self.memory.steps))
         turn.diverged |= turn.running
         turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
-        self._reader.expect((uuid, prompt))
+        self._prompt = uuid, prompt
+        self._reader.expect(self._prompt)
 
     def interrupted(self) -> None:
         if turn := self._turn:
             turn.interrupted = True
             turn.open_asks.clear()
             self._end_if_over(turn)
+
+    def rewound(self, keep: int, cut: CutPoint) -> None:
+        self.memory.rewind(keep, cut)
+        if cut.pending is not None:
+            self._reader.rewind(cut.pending)
+
+    def fed(self, uuid: str, message: Message) -> None:
+        """Notes a line that omni wrote. The mirror may show it much later."""
+        self._fed.add(uuid)
+        self._reader.know(uuid, message)
+        self.memory.add(message, uuid)
+
+    def began_with(self, lines: list[RawLine]) -> None:
+        """Takes Claude Code's own context at the start of a conversation."""
+        for raw in lines:
+            self._reader.take(raw)
 
     def asked(self, ask: Asked, by_subagent: bool) -> None:
         turn = self._current()
@@ -140,13 +175,17 @@ class Turns:
                     self._turn.streamed.add(output.uuid)
             case "transcript_mirror":
                 for raw in output.entries:
-                    if "uuid" in raw and not raw.get("isSidechain"):
+                    if "uuid" not in raw:
+                        self.tracker.take(raw)
+                    elif not (raw.get("isSidechain") or raw["uuid"] in self._fed):
                         self._take_line(raw)
             case "system":
                 self._take_system(output)
             case "control_cancel_request" if self._turn:
                 self._hold(Withdrawn(output.request_id))
                 self.answered(output.request_id)
+            case "command_lifecycle" if self._turn and output.state == "cancelled":
+                self._take_cancellation(self._turn, output.command_uuid)
             case "conversation_reset" if self._turn:
                 self._turn.diverged = self._turn.was_reset = True
                 self._turn.undecided = False
@@ -156,7 +195,7 @@ class Turns:
 
     def _current(self) -> _Turn:
         if self._turn is None:
-            self._turn = _Turn()
+            self._turn = _Turn(first_step=len(self.memory.steps))
             self._events.append(Began())
         return self._turn
 
@@ -183,9 +222,20 @@ class Turns:
 
     def _take_line(self, raw: RawLine) -> None:
         turn = self._turn
-        # The session itself records an interruption, in the same way for every engine.
-        if not (turn and (turn.was_reset or (turn.interrupted and _tells_of_interruption(raw)))):
+        is_user_line = _is_user_line(raw)
+        if is_user_line:
+            self.memory.user_lines.append(raw["uuid"])
+        # The session records an interrupt in a note, for every engine, so the marker is cut off.
+        if is_user_line and raw.get("interruptedByCancel") and (not turn or turn.interrupted):
+            marker = CutPoint(raw["uuid"], pending=None)
+            if turn:
+                turn.marker = turn.marker or marker
+            else:
+                self.memory.steps.append(Step(None, marker))
+        elif not (turn and (turn.was_reset or turn.marker)):
             self._reader.take(raw)
+            if turn and is_user_line:
+                self._note_cut(turn, raw["uuid"])
         if refuses_reasoning(raw):
             self._events.append(
                 Noted("Claude refused earlier reasoning, so it went on without it.")
@@ -194,6 +244,18 @@ class Turns:
             turn.mirrored.add(raw["uuid"])
             turn.diverged |= self._reader.prompt_was_overtaken
             self._hold()
+
+    def _note_cut(self, turn: _Turn, uuid: str) -> None:
+        cut = turn.cuts[stable_id(KIND, uuid, 0)] = CutPoint(uuid, self._reader.pending)
+        if self._prompt and self._prompt[0] == uuid and self._reader.prompt_became == "message":
+            self.memory.steps.append(Step(self._prompt[1], cut))
+
+    def _take_cancellation(self, turn: _Turn, uuid: str | None) -> None:
+        """A prompt that is interrupted before it has started gets no result."""
+        if turn.interrupted and uuid == turn.prompt_uuid and not turn.running:
+            turn.prompt_uuid = None
+            self._reader.expect(None)
+            self._end_if_over(turn)
 
     def _take_system(self, output: Output) -> None:
         match output.subtype:
@@ -205,15 +267,6 @@ class Turns:
                 self._events.append(Noted(f"Compaction failed: {output.compact_error}"))
             case "api_retry" if self._turn:
                 self._take_retry(self._turn, str(output.error), output.retry_delay_ms / 1000)
-            case "background_tasks_changed" if bool(output.tasks) != self._busy:
-                self._busy = not self._busy
-                self._events.append(
-                    Jobs(
-                        (Job(id="work", kind="command", description="background work"),)
-                        if self._busy
-                        else ()
-                    )
-                )
             case "task_progress" if self._turn and output.description:
                 self._events.append(Activity(f"subagent: {output.description}"))
             case "model_fallback" | "model_refusal_fallback" if output.fallback_model:
@@ -228,12 +281,15 @@ class Turns:
             self._events.append(Activity(f"{cause}: retrying in {seconds:.1f} s"))
             return
         turn.problem = turn_problem(code, f"{cause}; the next try would be in {seconds:.0f} s.")
+        self.must_interrupt = True
         self._reader.finish()
         self._report(turn)
         self._end_if_over(turn)
 
     def _take_result(self, turn: _Turn, result: Output) -> None:
         turn.running = turn.replying = False
+        if turn.interrupted:
+            turn.open_asks.clear()
         self._hold(*turn.asks_after_reply)
         self.stop_waiting()
         text = str(result.result or "; ".join(map(str, result.errors)))
@@ -289,8 +345,15 @@ class Turns:
                 # A hook's reason for stopping a prompt is recorded as if the user had said it.
                 if turn.reached_model or entry.role != "user" or not _BLOCKED.match(entry.text):
                     self._events.append(Said(entry))
+                    self.memory.steps.append(Step(entry, turn.cuts.get(entry.id)))
+                else:
+                    turn.marker = turn.marker or turn.cuts.get(entry.id)
             elif isinstance(entry, Compaction):
-                self._events.append(Compacted(self._lasting(turn, entry)))
+                compaction = self._lasting(turn, entry)
+                self._events.append(Compacted(compaction))
+                self.memory.steps = [Step(message) for message in compaction.replacement]
+                turn.first_step = 0
+                turn.cuts.clear()
         self._events += self._reader.expansions.drain()
 
     def _lasting(self, turn: _Turn, compaction: Compaction) -> Compaction:
@@ -298,7 +361,7 @@ class Turns:
 
         That takes a rebuild, which is not worth it once work has gone on from the summary.
         """
-        if turn.running or self._busy:
+        if turn.running or self.has_jobs:
             return compaction
         summary, *rest = compaction.replacement
         parts = tuple(
@@ -311,19 +374,36 @@ class Turns:
     def _end_if_over(self, turn: _Turn) -> None:
         if turn.problem or not (turn.prompt_uuid or turn.running or turn.open_asks):
             self.stop_waiting()
-            self._turn = None
+            self._turn = self._prompt = None
+            self._note_strays(turn)
+            is_sound = turn.problem.kind not in _UNSOUND if turn.problem else turn.interrupted
             self._events.append(
                 Ended(
                     problem=turn.problem,
                     diverged=turn.diverged,
                     shortfall=turn.shortfall,
                     blocked=turn.blocked,
+                    sound=is_sound,
                 )
             )
 
+    def _note_strays(self, turn: _Turn) -> None:
+        """Marks where the engine's history stops being the one that was reported."""
+        if turn.was_reset:
+            self.memory.steps = [Step(None)]
+        elif turn.diverged:
+            # The first line's place is known only if nothing of the turn was compacted away.
+            first = next(iter(turn.cuts.values()), None) if turn.first_step else None
+            self.memory.steps.insert(turn.first_step, Step(None, first))
+        elif turn.marker:
+            self.memory.steps.append(Step(None, turn.marker))
 
-def _tells_of_interruption(raw: RawLine) -> bool:
-    return bool(raw.get("interruptedByCancel") or raw.get("toolCallEnded"))
+
+def _is_user_line(raw: RawLine) -> bool:
+    match raw:
+        case {"type": "user", "message": {"content": [{"type": "tool_result"}, *_]}}:
+            return False
+    return raw.get("type") == "user"
 
 
 def _command_ran(prompt: str, output: str) -> CommandRan:

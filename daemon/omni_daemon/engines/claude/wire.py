@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from omni_daemon.engines.claude.permissions import ToolRequest
 
@@ -41,9 +41,16 @@ class Output(Struct, kw_only=True):
     content: Any = None
     description: Any = None
     tasks: list[Any] = []
+    task_id: str = ""
+    summary: Any = None
+    output_file: Any = None
+    permission_mode: Any = field(default=None, name="permissionMode")
     retry_delay_ms: float = 0
     fallback_model: str | None = None
     compact_error: str | None = None
+    # command_lifecycle
+    command_uuid: str | None = None
+    state: Any = None
     # result
     is_error: bool = False
     result: Any = None

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 from omni_daemon.engines.events import (
     Activity,
     Asked,
-    Background,
     Began,
     CommandRan,
     Compacted,
     Delta,
     Ended,
+    Jobs,
     Said,
     Used,
 )
@@ -130,7 +130,8 @@ async def test_background_work_starts_a_turn_and_a_subagent_stays_out_of_it(mode
         await driver.turn("next")
 
     assert (sealed.project / "made.txt").read_text() == "by-subagent"
-    assert of_type(Background, driver.events) == [Background(True), Background(False)]
+    listed = [[job.kind for job in jobs.running] for jobs in of_type(Jobs, driver.events)]
+    assert listed == [["agent"], []]
     assert len(of_type(Ended, driver.events)) == len(of_type(Began, driver.events)) + 2
     assert [call.name for message in context for call in message.calls] == ["Agent"]
     assert all(message.synthetic for message in context[1:] if message.role == "user")
@@ -155,7 +156,7 @@ async def test_a_prompt_that_meets_a_turn_begun_by_itself_ends_once_and_asks_for
     assert "mine" not in [message.text for message in said(events)]
 
 
-async def test_an_interrupt_keeps_the_work_and_none_of_the_engines_own_remarks(model, sealed):
+async def test_an_interrupt_keeps_the_work_and_not_the_engines_marker(model, sealed):
     async with drive(CLAUDE, sealed) as driver:
         await driver.send("RUN echo done THEN HANG")
         while (await driver.until(Delta))[-1].text != "w2 ":
@@ -167,8 +168,9 @@ async def test_an_interrupt_keeps_the_work_and_none_of_the_engines_own_remarks(m
         await driver.send("RUN touch never")
         await driver.until(Asked)
         assert (await driver.interrupt())[-1].problem is None
-    assert [message.role for message in said(driver.events)] == ["assistant"]
-    assert not results(driver.events)
+    # Claude Code cannot forget the result that it gives a stopped call, so the history has it too.
+    assert [message.role for message in said(driver.events)] == ["assistant", "tool"]
+    assert results(driver.events)[0].is_error
 
 
 async def test_failures_name_their_cause(model, sealed):

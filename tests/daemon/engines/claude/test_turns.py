@@ -25,6 +25,7 @@ def test_a_long_wait_for_a_limit_fails_at_once():
     (ended,) = hear(turns, INIT, retry | {"retry_delay_ms": 3_600_000})
     assert ended.problem.kind == "rate_limit"
     assert "3600 s" in ended.problem.message
+    assert ended.sound and turns.must_interrupt
 
 
 def test_a_reply_that_is_never_mirrored_is_a_failure_and_not_an_empty_turn():

@@ -1,0 +1,101 @@
+"""Changes the history and the settings of a running Claude Code, between turns.
+
+The controls for the history are not documented, so every answer is checked.
+"""
+
+from uuid import uuid4
+
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.claude import settings
+from omni_daemon.engines.claude.client import Client
+from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
+from omni_daemon.engines.claude.wire import Output
+from omni_daemon.formats.anthropic_blocks import blocks_of
+from omni_protocol.messages import Message
+
+# The other modes need a launch flag, or may be refused when they come from a project's settings.
+_PLAIN_MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk")
+
+
+async def rewind(client: Client, target: str, newest: str) -> bool:
+    """Removes the user line `target` and all after it."""
+    answer = await client.control(
+        "rewind_conversation", target_message_uuid=target, last_seen_user_message_uuid=newest
+    )
+    return bool(answer and answer.get("rewound"))
+
+
+async def feed(client: Client, message: Message) -> str | None:
+    """Appends a message without calling the model or a hook. Returns the uuid of its line."""
+    blocks = blocks_of(filter(is_content, message.parts))
+    for part in message.parts:
+        blocks = laid_out(blocks, held(part, "layout"))
+    if message.role != "assistant":
+        return await _append(client, blocks)
+    uuid = str(uuid4())
+    model = message.model or "omni"
+    body = {"role": "assistant", "id": message.id, "model": model, "content": blocks}
+    await client.write({"type": "assistant", "uuid": uuid, "message": body})
+    return uuid
+
+
+async def clear(client: Client) -> list[RawLine] | None:
+    """Runs /clear with its hooks, and removes the command's lines. Returns those before them."""
+    uuid = str(uuid4())
+    lines: list[RawLine] = []
+    was_reset = False
+
+    def is_result(output: Output) -> bool:
+        nonlocal was_reset
+        was_reset |= output.type == "conversation_reset"
+        if was_reset:
+            lines.extend(filter(_is_in_history, output.entries))
+        return was_reset and output.type == "result"
+
+    message = {"role": "user", "content": "/clear"}
+    await client.exchange({"type": "user", "uuid": uuid, "message": message}, is_result)
+    first = next((place for place, raw in enumerate(lines) if raw["type"] == "user"), None)
+    if first is None or not await rewind(client, lines[first]["uuid"], newest=uuid):
+        return None
+    return lines[:first]
+
+
+async def set_model(client: Client, model: str | None) -> bool:
+    """Claude Code adds three lines about /model, so a line goes before them at which to cut."""
+    if (mark := await _append(client, "The model changes here.")) is None:
+        return False
+    is_set = await client.control("set_model", model=model) is not None
+    return await rewind(client, mark, newest=mark) and is_set
+
+
+async def set_effort(client: Client, launch: Launch) -> bool:
+    if settings.EFFORT_VARIABLE in launch.env:
+        return False
+    wanted = {"effortLevel": launch.thinking}
+    return await client.control("apply_flag_settings", settings=wanted) is not None
+
+
+async def set_mode(client: Client, launch: Launch) -> bool:
+    mode = settings.permission_mode(launch)
+    if mode is None:
+        if (answer := await client.control("get_settings")) is None:
+            return False
+        mode = answer["effective"].get("permissions", {}).get("defaultMode", "default")
+    if mode not in _PLAIN_MODES:
+        return False
+    return await client.control("set_permission_mode", mode=mode) is not None
+
+
+async def _append(client: Client, content: object) -> str | None:
+    """Waits for the line's empty result, since a later line could otherwise overtake it."""
+    uuid = str(uuid4())
+    line = {"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}
+    result = await client.exchange(
+        line | {"shouldQuery": False, "client_composed": True},
+        lambda output: output.type == "result" and uuid in output.user_message_uuids,
+    )
+    return None if result.is_error else uuid
+
+
+def _is_in_history(raw: RawLine) -> bool:
+    return "uuid" in raw and not raw.get("isSidechain")

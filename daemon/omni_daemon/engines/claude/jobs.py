@@ -1,0 +1,95 @@
+"""Claude Code's background commands, sub-agents and timers. It does no I/O."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from omni_daemon.engines.claude.wire import Output
+from omni_protocol.views import Job
+
+TIMER_TOOLS = ("CronCreate", "CronDelete", "ScheduleWakeup")
+
+_AGENT_TYPES = re.compile("agent|teammate|workflow")
+# Claude Code lists only the start of a timer's prompt, with this after it.
+_CLIPPED = re.compile(r"… \[\+\d+ chars\]\Z")
+
+
+class JobList:
+    def __init__(self) -> None:
+        self.tasks: dict[str, Job] = {}
+        self.timers_may_have_changed = False
+        self.untold: list[str] = []
+        """What the model must hear with its next prompt, since Claude Code will not tell it."""
+        self._timers: dict[str, Mapping[str, Any]] = {}
+        self._stopped_timers: set[str] = set()
+        self._queued_ends: dict[str, str] = {}
+        """By task, each end that Claude Code has yet to tell the model of."""
+
+    @property
+    def timers(self) -> list[Job]:
+        return [
+            Job(id=id_, kind="timer", description=f"{timer['schedule']}: {timer['prompt']}")
+            for id_, timer in self._timers.items()
+            if id_ not in self._stopped_timers
+        ]
+
+    @property
+    def running(self) -> tuple[Job, ...]:
+        return (*self.tasks.values(), *self.timers)
+
+    def take(self, output: Output) -> None:
+        if output.subtype == "background_tasks_changed":
+            tasks = (task for task in output.tasks if not task.get("ambient"))
+            self.tasks = {task["task_id"]: _job(task) for task in tasks}
+        elif output.subtype == "task_notification" and output.task_id in self.tasks:
+            self._queued_ends[output.task_id] = (
+                f"Background task {output.task_id} has ended ({output.status}): {output.summary}\n"
+                f"Its output is in {output.output_file}"
+            )
+        for raw in output.entries if self._queued_ends else ():
+            if "uuid" in raw:
+                for task_id in re.findall("<task-id>(.*?)</task-id>", str(raw)):
+                    self._queued_ends.pop(task_id, None)
+
+    def queue_was_emptied(self) -> None:
+        """An interrupt drops the notices that wait for the turn's next step."""
+        self.untold += self._queued_ends.values()
+        self._queued_ends.clear()
+
+    def held_back(self, prompt: str) -> None:
+        """Keeps a prompt of Claude Code's own that came at a moment when no turn could start."""
+        self.untold.append(prompt)
+        for task_id in re.findall("<task-id>(.*?)</task-id>", prompt):
+            self._queued_ends.pop(task_id, None)
+
+    def take_timers(self, timers: Iterable[Mapping[str, Any]]) -> None:
+        self._timers = {timer["id"]: timer for timer in timers}
+        self.timers_may_have_changed = False
+
+    def stop_timer(self, timer_id: str) -> bool:
+        """No control deletes a timer, so `is_stopped` keeps it from starting turns."""
+        if timer_id not in self._timers:
+            return False
+        self._stopped_timers.add(timer_id)
+        self.untold.append(
+            f"The user stopped scheduled task {timer_id}. It may still be listed, but will not run."
+        )
+        return True
+
+    def is_stopped(self, prompt: str) -> bool:
+        """Whether only stopped timers could have sent this prompt."""
+        senders = {id_ for id_, timer in self._timers.items() if _sends(timer["prompt"], prompt)}
+        return bool(senders) and senders <= self._stopped_timers
+
+
+def _sends(listed: str, prompt: str) -> bool:
+    start = _CLIPPED.sub("", listed)
+    return prompt == listed or (start != listed and prompt.startswith(start))
+
+
+def _job(task: Mapping[str, Any]) -> Job:
+    return Job(
+        id=task["task_id"],
+        kind="agent" if _AGENT_TYPES.search(task["task_type"]) else "command",
+        description=task["description"],
+    )
