@@ -60,7 +60,7 @@ def without_instructions(entry: Entry) -> Entry:
 
 
 def _message(message: Message) -> Message:
-    parts = [_part(part, message) for part in message.parts if not _is_instruction(part)]
+    parts = [_part(part, message) for part in message.parts if not is_instruction(part)]
     if tuple(parts) == message.parts:
         return message
     kept = tuple(part for part in parts if part != Text(""))
@@ -69,7 +69,7 @@ def _message(message: Message) -> Message:
     return replace(message, parts=kept)
 
 
-def _is_instruction(part: Part) -> bool:
+def is_instruction(part: Part) -> bool:
     match part:
         case Opaque(data={"line": {"attachment": {"type": str(kind)}}}):
             return kind not in _OF_THE_CONVERSATION

@@ -10,6 +10,7 @@ from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.claude.expansions import as_delivered
 from omni_daemon.engines.claude.records import held, hook_text, is_content, refuses_reasoning
 from omni_daemon.engines.common.hook_notes import hook_notes
+from omni_daemon.history.instructions import is_instruction
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB
 from omni_protocol.messages import (
@@ -25,6 +26,11 @@ from omni_protocol.messages import (
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_BASE64_BYTES = 5 * MIB
+_REFUSED = "Earlier reasoning is left out, since Claude refused it."
+_IMPORTED = (
+    "The imported turns are sent with today's instructions in place of their own. So their "
+    "reasoning is left out, and the provider's cache starts afresh."
+)
 
 
 def adapt(context: Sequence[Message]) -> Adapted:
@@ -32,7 +38,8 @@ def adapt(context: Sequence[Message]) -> Adapted:
     opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
     adaptation = _Adaptation({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
-    adapted = (adaptation.message(m, reasoning=n >= refused) for n, m in enumerate(context))
+    reasons = dict.fromkeys(_imported(context), _IMPORTED) | dict.fromkeys(range(refused), _REFUSED)
+    adapted = (adaptation.message(m, no_reasoning=reasons.get(n)) for n, m in enumerate(context))
     messages = [message for message in adapted if message]
     valid = with_valid_tool_ids(messages)
     notes = adaptation.notes
@@ -59,10 +66,11 @@ class _Adaptation:
         self.notes: set[str] = set()
         self._scaled_down = scaled_down
 
-    def message(self, message: Message, reasoning: bool = True) -> Message | None:
+    def message(self, message: Message, no_reasoning: str | None = None) -> Message | None:
+        """`no_reasoning` says why the message's reasoning must go, if it must."""
         parts = tuple(self._parts(message.parts, message))
-        if not reasoning and any(isinstance(part, Thinking) for part in parts):
-            self.notes.add("Earlier reasoning is left out, since Claude refused it.")
+        if no_reasoning and any(isinstance(part, Thinking) for part in parts):
+            self.notes.add(no_reasoning)
             parts = tuple(part for part in parts if not isinstance(part, Thinking))
         if not any(is_content(part) and not isinstance(part, Thinking) for part in parts):
             self.notes.add("A message that is empty, or holds only reasoning, is left out.")
@@ -119,6 +127,22 @@ class _Adaptation:
         elif attachment.media_type in _IMAGE_TYPES and len(attachment.data) > _IMAGE_BASE64_BYTES:
             return "the image is over Claude's limit of 5 MB"
         return None
+
+
+def _imported(context: Sequence[Message]) -> Iterator[int]:
+    """Yields the places of Claude Code's own messages that have lost the instructions before them.
+
+    Claude refuses reasoning whose prefix has changed. Only its own lines name an effort.
+    """
+    if context and context[0].synthetic:
+        return  # What a summary keeps comes before the instructions.
+    is_its_own = False
+    for place, message in enumerate(context):
+        if any(map(is_instruction, message.parts)):
+            return
+        is_its_own |= any("effort" in (held(part, "state") or ()) for part in message.parts)
+        if is_its_own:
+            yield place
 
 
 def _is_linked(block: object) -> bool:

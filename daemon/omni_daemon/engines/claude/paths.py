@@ -41,6 +41,11 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
             yield path
 
 
+def unlisted_session_file(env: Environment, session_id: str) -> Path:
+    """Returns a place among Claude Code's sessions that is too deep to be listed with them."""
+    return _projects(env).absolute() / f"omni-{session_id}" / "running" / f"{session_id}.jsonl"
+
+
 def traces(file: Path) -> list[Path]:
     """Returns a session file, and all that Claude Code keeps under its id."""
     return [file, file.with_suffix(""), *files_under_id(file.parents[2], file.stem)]

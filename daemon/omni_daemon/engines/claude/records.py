@@ -121,7 +121,8 @@ def held(part: Part, key: str) -> Any:
 
 
 def is_content(part: Part) -> bool:
-    return not any(held(part, key) for key in ("line", "instead", "layout", "state"))
+    is_held = any(held(part, key) for key in ("line", "instead", "layout", "state"))
+    return not (is_held or expansion_of(part))
 
 
 def layout_of(original: Any, rebuilt: Any) -> Any:

@@ -4,12 +4,17 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from omni_daemon.engines.claude.paths import main_checkout
 from omni_daemon.engines.claude.records import RawLine
 from omni_daemon.engines.claude.state import State
 from omni_daemon.engines.claude.task_list import TaskList
+from omni_daemon.engines.common.folder_settings import up_to_root
+
+_ORIGINS = ("originalCwd", "preEnterOriginalCwd", "extensionRoot")
 
 
 def restore_files(state: State, session_file: Path, own_folder: Path, home: Path) -> None:
@@ -20,32 +25,46 @@ def restore_files(state: State, session_file: Path, own_folder: Path, home: Path
     # A sub-agent that went on in a later engine has a later copy, which wins.
     for file in (home / path for path in reversed(state.subagent_files)):
         if file.is_file() and not (subagents / file.name).exists():
-            _make_private_folder(subagents)
+            make_private_folder(subagents)
             with suppress(FileNotFoundError):
                 shutil.copy(file, subagents / file.name)
 
 
 def worktree_lines(state: State, cwd: str, session_id: str) -> list[RawLine]:
-    """Returns nothing for a session that has moved since, such as a fork with its own worktree."""
-    if not (state.worktree and _is_within(str(state.worktree.get("originalCwd")), cwd)):
+    if not (state.worktree and can_enter(state.worktree, cwd)):
         return []
     record = state.worktree | {"sessionId": session_id}
     return [{"type": "worktree-state", "worktreeSession": record, "sessionId": session_id}]
 
 
-def _is_within(path: str, folder: str) -> bool:
-    if "\0" in path or not os.path.isabs(path):
+def can_enter(worktree: dict[str, Any], cwd: str) -> bool:
+    """Whether it was entered from this checkout, and is still a worktree of its repository.
+
+    The session may have moved, and the record may come from anybody's file.
+    """
+    root = os.path.realpath((up_to_root(cwd) or [Path(cwd)])[-1])
+    origins = [worktree.get(key, cwd) for key in _ORIGINS]
+    path = worktree.get("worktreePath")
+    if not (isinstance(path, str) and all(_is_within(each, root) for each in origins)):
+        return False
+    return _is_within(path, "/") and main_checkout(os.path.realpath(path)) == main_checkout(root)
+
+
+def _is_within(path: object, folder: str) -> bool:
+    if not (isinstance(path, str) and os.path.isabs(path)) or "\0" in path:
         return False
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def _write_tasks(tasks: TaskList, folder: Path) -> None:
-    _make_private_folder(folder)
+    make_private_folder(folder)
     (folder / ".highwatermark").write_text(str(tasks.last_id))
     for task_id, task in tasks.by_id.items():
         if task_id.isdecimal():
             (folder / f"{task_id}.json").write_bytes(msgspec.json.encode(task))
 
 
-def _make_private_folder(folder: Path) -> None:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+def make_private_folder(folder: Path) -> None:
+    """`mkdir` gives its mode only to the last of the folders that it makes."""
+    for missing in [each for each in (*reversed(folder.parents), folder) if not each.exists()]:
+        missing.mkdir(mode=0o700, exist_ok=True)

@@ -64,6 +64,8 @@ def read(path: Path) -> Conversation | None:
         links, worktree_records = _survey(file, conversation)
         last_boundary = max((link.number for link in links if link.is_boundary), default=-1)
         reader = Reader(tracker=Tracker(subagents=path.absolute().with_suffix("") / "subagents"))
+        if path.absolute().parent.parent.name != "projects":
+            worktree_records = []  # Claude Code heeds them only in a file among its own sessions.
         branch = [*live_branch(links, conversation), *worktree_records]
         for link in sorted(branch, key=lambda link: link.number):
             file.seek(link.offset)

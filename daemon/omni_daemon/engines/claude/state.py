@@ -7,7 +7,7 @@ forks, and goes with `rm` and `redact`. Jobs, timers and grants are no part of i
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -56,7 +56,7 @@ def state_after(state: State, message: Message) -> State:
     return state
 
 
-def subagent_files(folder: PurePath, agent_id: str) -> list[PurePath]:
+def subagent_files(folder: Path, agent_id: str) -> list[Path]:
     """Returns a sub-agent's transcript and description, or nothing for an id that is no name."""
     endings = (".jsonl", ".meta.json") if PLAIN_NAME.fullmatch(agent_id) else ()
     return [folder / f"agent-{agent_id}{ending}" for ending in endings]
@@ -65,7 +65,7 @@ def subagent_files(folder: PurePath, agent_id: str) -> list[PurePath]:
 class Tracker:
     """Follows the state through Claude Code's lines, and puts each change on the next message."""
 
-    def __init__(self, context: Iterable[Message] = (), subagents: PurePath | None = None) -> None:
+    def __init__(self, context: Iterable[Message] = (), subagents: Path | None = None) -> None:
         """`subagents` is where their transcripts are, if the lines come from a file."""
         self.state = self._carried = state_of(context)
         self._restated: set[str] = set()
@@ -128,7 +128,7 @@ class Tracker:
         if not (isinstance(agent_id, str) and PLAIN_NAME.fullmatch(session_id)):
             return state
         # `rm` spares a file whose folder a message names after a slash.
-        files = subagent_files(self._subagents or PurePath(SUBAGENTS, session_id), agent_id)
+        files = subagent_files(self._subagents or Path(SUBAGENTS, session_id), agent_id)
         paths = [str(file) if file.is_absolute() else f"./{file}" for file in files]
         return replace(state, subagent_files=tuple(dict.fromkeys([*state.subagent_files, *paths])))
 
@@ -143,7 +143,7 @@ def _task_calls(blocks: list[Any]) -> Iterator[tuple[str, tuple[str, dict[str, A
 def _after_attachment(state: State, attachment: object) -> State:
     match attachment:
         case {"type": "plan_mode", "planFilePath": str(path)}:
-            found = PLAIN_NAME.fullmatch(PurePath(path).stem)
+            found = PLAIN_NAME.fullmatch(Path(path).stem)
             return replace(state, planning=True, plan_name=found[0] if found else None)
         case {"type": "plan_mode_exit"}:
             return replace(state, planning=False)
