@@ -1,12 +1,13 @@
 """`omni apply`."""
 
-import json
 from pathlib import Path
 
 import pytest
 from inline_snapshot import snapshot
 
 from tests.support.attempts import ALL, GIT, attempt, kept_folder, place_of, worktree_count
+from tests.support.jobs import LASTING, lasting_process
+from tests.support.omni import is_alive
 from tests.support.output import output_of
 
 
@@ -94,8 +95,12 @@ def test_inherited_work_that_the_checkout_has_lost_is_kept_and_named(omni, quick
     assert (kept_folder(said) / "notes.md").read_text() == "mine\n"
 
 
-def test_apply_and_rm_warn_that_they_end_a_background_job(omni, repo):
-    call = json.dumps({"command": "sleep 20", "run_in_background": True})
-    omni("send", "--new", "--worktree", "-e", "claude", *ALL, f"TOOL Bash {call}")
-    assert "running in the background" in omni.run("apply", "--dry-run").stderr
-    assert "running in the background" in omni.fails("rm", status=2)
+def test_a_job_goes_on_in_the_worktree_after_apply_until_rm_ends_it(omni, repo):
+    session = omni.json("send", "--new", "--worktree", *ALL, f"JOB {LASTING}")["session"]
+    place, pid = place_of(omni, repo, session), lasting_process(omni)
+    said = omni.run("apply", "--yes").stderr
+    assert f"{place.root} stays: a background job runs in it" in said
+    omni("send", "onward")
+    assert is_alive(pid) and place.root.exists()
+    assert "running in the background. This ends it." in omni.run("rm", "--yes").stderr
+    assert not is_alive(pid) and not place.root.exists()

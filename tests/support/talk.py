@@ -1,5 +1,7 @@
 """A conversation in which each turn is checked against the request that the model received."""
 
+from difflib import unified_diff
+
 from omni_daemon.mock_model import flatten, recounts
 from omni_protocol import events
 from omni_protocol.requests.context import GetContext
@@ -13,6 +15,12 @@ from omni_protocol.settings import Answer, Settings
 from tests.support.omni import until
 
 AGENTS = ["claude", "codex", "gemini"]
+
+
+def _difference(expected, got):
+    """Pytest explains a failed comparison only in a test's own file."""
+    lines = [*map(repr, expected)], [*map(repr, got)]
+    return "\n".join(unified_diff(*lines, "omni context", "the request", lineterm=""))
 
 
 class Talk:
@@ -77,7 +85,7 @@ class Talk:
         expected = flatten(sent)
         # An ACP agent cannot be given a history, so it gets a transcript inside its first prompt.
         if self.shown().session.engine not in ("acp", "roomy"):
-            assert self.model.last.items == expected
+            assert self.model.last.items == expected, _difference(expected, self.model.last.items)
         else:
             assert recounts(self.model.last.items, expected)
 

@@ -19,14 +19,16 @@ from omni_client.chat import external, pickers
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
 from omni_client.chat.link import call_apart
-from omni_client.chat.rows import row
+from omni_client.chat.rows import row, width
 from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.interact import inputs
 from omni_client.render.words import counted, parse_engine
 from omni_protocol import events
 from omni_protocol.errors import OmniError
+from omni_protocol.messages import first_line
 from omni_protocol.requests.ask import Ask
 from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.jobs import ListJobs, StopJob
 from omni_protocol.requests.pause import Pause, Unpause
 from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.requests.retry import Retry
@@ -189,6 +191,29 @@ def release(chat: Chat) -> None:
         chat.link.call(ChangeQueue(session=session, release=True))
 
 
+def jobs(chat: Chat, typed: str = "") -> None:
+    match typed.split():
+        case []:
+            _list_jobs(chat)
+        case ["stop", job_id]:
+            _in_background(chat, call_apart(StopJob(session=existing(chat), id=job_id)))
+        case _:
+            raise OmniError("usage", "Usage: :jobs [stop ID]")
+
+
+def _list_jobs(chat: Chat) -> None:
+    running = chat.link.call(ListJobs(session=chat.session.id)) if chat.session.id else []
+    if not running:
+        chat.scrollback.remark("No job is running.")
+        return
+    chat.scrollback.remark(f"{counted(len(running), 'job')}. `:jobs stop ID` ends one.")
+    rows = [
+        row((f"  {job.id}  ", "cyan"), f"{job.kind:<9}", first_line(job.description, width()))
+        for job in running
+    ]
+    chat.scrollback.add(rows, "note")
+
+
 def _step(chat: Chat, request: Undo | Redo) -> None:
     for notice in chat.link.call(request).notices:
         chat.scrollback.remark(notice, "yellow")
@@ -268,6 +293,7 @@ COMMANDS = {
         key_name="Ctrl-X R",
     ),
     "queue": Command(run=pickers.queue, help="edit or drop queued messages"),
+    "jobs": Command(run=jobs, help="list background jobs, or stop one", argument="[stop ID]"),
     "release": Command(
         run=release, help="send the held queue; unpause", keys=("c-x", "s"), key_name="Ctrl-X S"
     ),

@@ -84,7 +84,9 @@ def _status_line(session: Session) -> str:
     mode = "" if session.permissions == "ask" else f"permissions: {session.permissions}"
     name, thinking = session.name or session.id, session.thinking and f"thinking {session.thinking}"
     used, window = _context(session)
-    line = " · ".join(filter(None, (name, engine, thinking, mode, used + window, cost, _HELP)))
+    jobs = words.counted(session.jobs, "job") if session.jobs else ""
+    pieces = (name, engine, thinking, mode, jobs, used + window, cost, _HELP)
+    line = " · ".join(filter(None, pieces))
     for spare in (f" · {_HELP}", window, f" · {thinking}", "permissions: ", f"{name} · "):
         if width_of(line) + 2 > width():
             line = line.replace(spare, "", 1)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from omni_client import terminal
 from omni_client.render import words
 from omni_client.render.table import Cell, table
 from omni_client.terminal import out, print_json
@@ -61,3 +62,8 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
             ]
         )
     return table(_HEADER, rows)
+
+
+def mention_jobs(session: Session) -> None:
+    if session.jobs:
+        terminal.notice(f"Its background jobs go on. `omni jobs {session.id}` lists them.")

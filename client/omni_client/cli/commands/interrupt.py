@@ -4,7 +4,7 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Which
 from omni_client.cli.parameters import Option
-from omni_client.render.sessions import announce
+from omni_client.render.sessions import announce, mention_jobs
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.views import held_notice
@@ -33,7 +33,6 @@ def run(
         terminal.notice(f"The prompt is in the draft: `omni draft {session.id} --edit`.")
     elif not result.was_running and not jobs:
         terminal.notice("No turn was running.")
-    if session.jobs:
-        terminal.notice(f"Its background jobs go on. `omni jobs {session.id}` lists them.")
+    mention_jobs(session)
     if session.held:
         terminal.notice(held_notice(session.id, session.held))

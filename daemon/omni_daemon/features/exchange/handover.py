@@ -23,6 +23,7 @@ from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.sync import Update
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.features.exchange.worker.read import key_of
+from omni_daemon.features.sessions.job_notices import handover_notices
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import EngineSpec, spec_for
@@ -50,9 +51,6 @@ async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
         record.require_no_turn()
         if not os.path.isdir(record.session.cwd):
             raise directory_gone(record.session.cwd)
-        if daemon.session(session_id).has_background_work:
-            message = f"The engine of session {session_id} has work running in the background."
-            raise OmniError("conflict", message, "Let that finish, or have the agent stop it.")
         spec = spec_for(daemon.config.get(), record.session, record.system, env)
         context = await daemon.database.read(
             lambda db: spec.context(chain.entries_since_clear(db, record.head))
@@ -90,6 +88,9 @@ async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
             await spec.adapter.erase(handover.file, None)
             raise
     notices = [note.text for note in context.notes if note.kind == "cut"]
+    notices += handover_notices(
+        daemon, session_id, f"The interface does not know it, but `omni jobs {session_id}` does."
+    )
     file = str(handover.file)
     return Lent(
         session=session_id,

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
+from omni_daemon.features.files.jobs import sessions_with_jobs_in
 from omni_daemon.features.files.restore import Restore, git_env, require_no_turn_in
-from omni_daemon.features.files.worktrees import background_notices, move, owned_worktrees
+from omni_daemon.features.files.worktrees import move, owned_worktrees
 from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
+from omni_daemon.features.sessions.job_notices import handover_notices
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import sessions
 from omni_daemon.store.effects import EngineOutOfSync
@@ -55,7 +57,9 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     origin_cwd = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
     began_at = (await workspaces.manifest(worktree.steps_to(now.id)[0][0])).head
     notices += await trio.to_thread.run_sync(_branch_notices, origin, worktree, began_at)
-    notices += background_notices(daemon, own_id)
+    notices += handover_notices(
+        daemon, own_id, "It stays in the worktree, and what it writes from now on is not applied."
+    )
     restore = Restore(
         daemon=daemon,
         checkout=origin,
@@ -154,6 +158,8 @@ async def _clean_up_worktree(
     workspaces.save(worktree := replace(worktree, owner=session.id))
     if worktree not in owned_worktrees(daemon, session.id, session.cwd):
         return [f"{stays}: another session works in it."]
+    if sessions_with_jobs_in(daemon, worktree.root):
+        return [f"{stays}: a background job runs in it. `omni jobs {session.id}` lists that."]
     try:
         found = await workspaces.remove_if_safe(worktree, env)
     except OmniError as error:

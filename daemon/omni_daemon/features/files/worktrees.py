@@ -12,6 +12,7 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment
+from omni_daemon.features.files.jobs import sessions_with_jobs_in
 from omni_daemon.features.files.timeline import Point
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import file_effects
@@ -32,14 +33,6 @@ def move(session: Session, old_root: str, new_root: str) -> None:
 
 def worktree_notice(session: Session) -> str:
     return f"It works in {session.cwd}. `omni apply {session.id}` merges its changes back."
-
-
-def background_notices(daemon: Daemon, session_id: str) -> list[str]:
-    """Warns before a command that stops the session's engine, and with it the engine's jobs."""
-    live = daemon.live_sessions.get(session_id)
-    if live and live.has_background_work:
-        return [f"This ends the job that {session_id} is still running in the background."]
-    return []
 
 
 @asynccontextmanager
@@ -139,14 +132,12 @@ def reassign_worktrees(daemon: Daemon, session_id: str) -> None:
     """Gives each worktree of a removed session to another one that works in it."""
     workspaces = daemon.snapshots.workspaces
     for worktree in workspaces.worktrees():
-        heirs = file_effects.sessions_within(daemon.database.reader, worktree.root)
-        if worktree.owner == session_id and heirs:
+        if worktree.owner == session_id and (heirs := _users_of(daemon, worktree)):
             workspaces.save(replace(worktree, owner=heirs[0]))
 
 
 def owned_worktrees(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]:
     """Returns the worktrees that the session is or was in, and that nobody else uses or owns."""
-    db = daemon.database.reader
 
     def is_owned(worktree: Worktree) -> bool:
         # It has no owner only if a daemon died just after making it.
@@ -157,5 +148,10 @@ def owned_worktrees(daemon: Daemon, session_id: str, cwd: str) -> list[Worktree]
         worktree
         for worktree in daemon.snapshots.workspaces.worktrees()
         if is_owned(worktree) and not worktree.is_given_away
-        if {*file_effects.sessions_within(db, worktree.root)} <= {session_id}
+        if {*_users_of(daemon, worktree)} <= {session_id}
     ]
+
+
+def _users_of(daemon: Daemon, worktree: Worktree) -> list[str]:
+    inside = file_effects.sessions_within(daemon.database.reader, worktree.root)
+    return [*inside, *sessions_with_jobs_in(daemon, worktree.root)]

@@ -5,15 +5,12 @@ from contextlib import suppress
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.restore import git_env
-from omni_daemon.features.files.worktrees import (
-    background_notices,
-    owned_worktrees,
-    reassign_worktrees,
-)
+from omni_daemon.features.files.worktrees import owned_worktrees, reassign_worktrees
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.redact.stale_copies import drop_stale_copies
 from omni_daemon.features.registry import operation
 from omni_daemon.features.rm import tables
+from omni_daemon.features.sessions.job_notices import removal_notices
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import approvals, file_effects
 from omni_daemon.store.writer import Transaction
@@ -31,7 +28,7 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
     record, workspaces = find_session(daemon, caller, request.session), daemon.snapshots.workspaces
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
-    discarded, notices = {}, background_notices(daemon, session.id)
+    discarded, notices = {}, removal_notices(daemon, session.id)
     for worktree in owned_worktrees(daemon, session.id, session.cwd):
         if request.worktree == "if applied":
             found = await _require_safe(daemon, session.id, worktree, env)
