@@ -8,6 +8,7 @@ def test_kills_lose_and_double_nothing(omni):
     killer = Killer(omni, seed=1, claude_every=4)
     killer.run(8)
     assert killer.figures["turns paid for"] > killer.figures["kills"] == 8
+    assert killer.figures["jobs that a kill ended"] == 1
 
 
 def test_fifty_sessions_stream_to_two_hundred_clients(omni):

@@ -19,7 +19,7 @@ import psutil
 from omni_protocol.requests.daemon import GetStatus
 from omni_protocol.requests.ls import ListSessions
 from omni_protocol.settings import Settings
-from tests.soak.users import PROMPT_WORD, Listener, Meddler
+from tests.soak.users import PROMPT_WORD, JobStarter, Listener, Meddler
 from tests.support.omni import eventually
 from tests.support.repository import Repository
 
@@ -60,7 +60,7 @@ class Killer:
         on_claude = Settings(engine="claude", permissions="all", cwd=str(repository.root))
         self.meddlers = [Meddler(omni, random.Random(f"{seed} {number}")) for number in range(3)]
         self.listener = Listener(omni, self.dice, time.monotonic)
-        self.claude = Listener(omni, self.dice, time.monotonic, on_claude)
+        self.claude = JobStarter(omni, self.dice, time.monotonic, on_claude)
         self.users = [*self.meddlers, self.listener, self.claude]
         self.last_kill, self.listening = 0.0, []
         self.start_seconds = 0.0
@@ -132,7 +132,10 @@ class Killer:
         self.listening = [self.listener, self.claude] if with_claude else [self.listener]
         self.listener.begin("SLOW 6000")
         if with_claude:
-            self.claude.begin(self.dice.choice(["SLOW 6000", _TOOL]))
+            if self.figures["kills with Claude Code in a turn"] % 2:
+                self.claude.begin_with_job("SLOW 6000")
+            else:
+                self.claude.begin(self.dice.choice(["SLOW 6000", _TOOL]))
             self.figures["kills with Claude Code in a turn"] += 1
         work = [threads.submit(listener.work) for listener in self.listening]
         if with_claude and self.dice.random() < 0.7:
@@ -153,13 +156,15 @@ class Killer:
                 assert not db.pragma("foreign_key_check") and not db.execute(_DANGLING).get
 
     def check_bill(self):
-        """No prompt is the newest of two requests, since nobody here asks for a retry."""
+        """No request is made twice, since nobody here asks for a retry."""
         model = self.omni.model
         while model.requests:
             request = model.requests.pop()
             assert request.status == 200, f"the model refused {request}"
             prompts = " ".join(item.content for item in request.items if item.role == "user")
-            self.paid[word := PROMPT_WORD.findall(prompts)[-1]] += 1
-            assert self.paid[word] == 1, f"{word} was paid for twice"
+            # A turn that starts a job makes a second request, with the tool's result.
+            step = PROMPT_WORD.findall(prompts)[-1], request.items[-1].kind == "result"
+            self.paid[step] += 1
+            assert self.paid[step] == 1, f"{step[0]} was paid for twice"
         model.everything.clear()
-        self.figures["turns paid for"] = len(self.paid)
+        self.figures["turns paid for"] = len({word for word, _ in self.paid})

@@ -9,6 +9,8 @@ from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import ApplyPlan, GetPlan, Target
 from omni_protocol.requests.import_ import Import
+from omni_protocol.requests.jobs import ListJobs
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.send import Send
@@ -206,7 +208,11 @@ class Listener(User):
         assert not isinstance(event, events.TurnEnded), event
         if isinstance(event, events.Delta):
             self.heard.append((self.clock(), event.text))
-        self.is_under_way |= isinstance(event, events.Delta) or event.message.role == "assistant"
+        self.is_under_way |= isinstance(event, events.Delta) or self.is_last_message(event.message)
+
+    def is_last_message(self, message):
+        """Whether the turn has reached the long part in which it will be killed."""
+        return message.role == "assistant"
 
     def first_loss(self):
         """When the first delta that the store lacks was heard. None if it lacks none."""
@@ -219,3 +225,45 @@ class Listener(User):
             assert kept.startswith(text), "what is kept of a reply is not what was heard"
             kept = kept.removeprefix(text)
         return None
+
+
+class JobStarter(Listener):
+    """Some of its turns start a background job, which the kill must leave noted once."""
+
+    def __init__(self, omni, dice, clock, settings):
+        super().__init__(omni, dice, clock, settings)
+        self.job = None
+        """The word in the command of the job that the present turn starts."""
+
+    def begin_with_job(self, script):
+        self.job = f"job-{next(_numbers)}-end"
+        self.begin(f"JOB sleep 600; echo {self.job} THEN {script}")
+
+    def is_last_message(self, message):
+        return not self.job and super().is_last_message(message)
+
+    def after_restart(self):
+        super().after_restart()
+        if self.job:
+            notes = sum(self.job in text for text in self._job_notes(self.active[0]))
+            # Until the reply had begun, the kill may have come before the job's start.
+            assert notes == 1 or not (notes or self.heard), f"{self.job} has {notes} notes"
+            self.figures["jobs that a kill ended"] += notes
+            self.job = None
+
+    def check(self, session):
+        super().check(session)
+        assert not self.daemon.call(ListJobs(session=session)), "a job outlived its daemon"
+        assert not self.daemon.call(GetSession(session=session)).jobs, "a lost job is still counted"
+        notes = self._job_notes(session)
+        assert len(set(notes)) == len(notes), "a job was noted twice"
+
+    def retire(self, session):
+        super().retire(session)
+        told = "\n".join(self.omni.model.last.texts)
+        for note in self._job_notes(session):
+            assert told.count(note) == 1, "the model was not told just once of a lost job"
+
+    def _job_notes(self, session):
+        notes = self.daemon.call(Show(session=session, last=None)).notes
+        return [note.text for note in notes if note.kind == "job"]
