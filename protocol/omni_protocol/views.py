@@ -33,6 +33,8 @@ class Session(Struct, kw_only=True):
     cwd: str
     former_folders: list[str] = []
     """Checkouts that its history may name, from before it moved into or out of a worktree."""
+    moved_at: float | None = None
+    """When it was forked into a worktree, if it had a history then."""
     rivals: list[str] = []
     """The other attempts that were started with it."""
     status: Status = "idle"

@@ -77,3 +77,16 @@ def test_a_worktree_of_a_sparse_checkout_shows_no_deletions(omni, quick_repo):
     _, place = attempt(omni, quick_repo, "true")
     assert place.git("status", "--short") == ""
     assert place.files() == quick_repo.files()
+
+
+def test_a_worktree_fork_keeps_the_start_of_its_sources_request(omni, model, repo):
+    omni("send", "-e", "claude", "THINK one")
+    omni("send", "two")
+    source = json.loads(model.last.raw)
+    omni("rerun", ".", "2", "other", "--worktree")
+    fork = json.loads(model.last.raw)
+    assert (fork["system"], fork["tools"]) == (source["system"], source["tools"])
+    assert fork["messages"][0] == source["messages"][0]
+    assert "The project has moved" in model.last.texts[-2]
+    omni("send", "more")
+    omni.assert_request_is_context()

@@ -1,12 +1,11 @@
 """All that decides which engine a session needs, and what context that engine is given."""
 
-from pathlib import PurePath
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment, Launch
+from omni_daemon.history import moves
 from omni_daemon.history.context import ChainEntry, Context, derive
 from omni_daemon.runtime import trusted_folders
 from omni_daemon.runtime.environments import interchangeable
@@ -20,13 +19,14 @@ from omni_protocol.views import Session
 _USABLE_SHARE = 0.85
 
 
-class EngineSpec(Struct, frozen=True):
+class EngineSpec(Struct, frozen=True, kw_only=True):
     adapter: Adapter
     launch: Launch
     window: int
     """How many tokens of history the model can take."""
     cache_key: str = ""
     """See `Engine.load`."""
+    move_notice: Message | None = None
 
     def of_family(self, family: int) -> "EngineSpec":
         return replace(self, cache_key=f"{family:012x}")
@@ -68,6 +68,8 @@ class EngineSpec(Struct, frozen=True):
     def context(self, links: list[ChainEntry], prompt: Message | None = None) -> Context:
         """Returns what the engine is loaded with, which is also what `omni context` shows."""
         context = derive(links, self.adapter.kind, self.window, prompt)
+        if self.move_notice:
+            context.messages = moves.with_notice(context.messages, self.move_notice)
         adapted = self.adapter.adapt(context.messages)
         notes = [*context.notes, *(Note("engine", text) for text in adapted.notes)]
         return Context(list(adapted.messages), notes, context.new_cut)
@@ -81,6 +83,9 @@ def spec_for(
     mcp_servers: tuple[McpServer, ...] = (),
 ) -> EngineSpec:
     adapter, table = registry.lookup(config, session.engine)
+    move_notice = moves.as_message(session)
+    if not move_notice and (move := moves.describe_move(session)):
+        system = f"{system}\n\n{move}" if system else move
     launch = Launch(
         name=session.engine,
         config=table,
@@ -89,25 +94,10 @@ def spec_for(
         model=session.model or table.model,
         thinking=session.thinking or table.thinking,
         permissions=session.permissions,
-        system=_with_move(system, session),
+        system=system,
         mcp_servers=mcp_servers,
         trusted=trusted_folders.is_trusted(adapter, env, session.cwd),
     )
     reported = int((session.window or 0) * _USABLE_SHARE)
-    return EngineSpec(
-        adapter, launch, table.context_tokens or max(adapter.window(launch.model), reported)
-    )
-
-
-def _with_move(system: str | None, session: Session) -> str | None:
-    """The history is never rewritten, so the model is told that its paths are out of date."""
-    cwd = PurePath(session.cwd)
-    former = [folder for folder in session.former_folders if not cwd.is_relative_to(folder)]
-    if not former:
-        return system
-    move = (
-        f"The project has moved, and your working directory is now {cwd}. Earlier messages may "
-        f"name paths under {' or '.join(former)}. Do not read, change or enter those: use the "
-        "same files in the checkout that holds your working directory."
-    )
-    return f"{system}\n\n{move}" if system else move
+    window = table.context_tokens or max(adapter.window(launch.model), reported)
+    return EngineSpec(adapter=adapter, launch=launch, window=window, move_notice=move_notice)

@@ -107,6 +107,8 @@ def _start(writer: Writer, prompt: Message, actor: str) -> None:
     if not prompt.literal and len(prompt.parts) == 1 and text.strip() in _CLEAR_COMMANDS:
         _clear(writer, prompt, actor)
         return
+    # A fork's prompt is made before its worktree, and must still follow the notice of the move.
+    prompt = replace(prompt, time=max(prompt.time, writer.session.moved_at or 0))
     writer.begin_revision("turn", first_line(text, _TITLE_WIDTH), actor, prompt.id)
     if notice := jobs.take_untold(writer):
         writer.append(notice)

@@ -135,6 +135,9 @@ class Transaction:
         if source:
             # It may have been removed since it was read, and its nodes with it.
             family = sessions.get(self.db, source.session.id).family
+            if head and session.former_folders:
+                has_moved = session.cwd != source.session.cwd
+                session.moved_at = session.created if has_moved else source.session.moved_at
             session.parent = Parent(source.session.id, anchor)
         writer = Writer(self.db, StoredSession(session=session, family=family, system=system))
         sessions.save(self.db, writer.record)

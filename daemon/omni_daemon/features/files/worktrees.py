@@ -28,7 +28,7 @@ def move(session: Session, old_root: str, new_root: str) -> None:
     """Moves a session to the same folder in another checkout."""
     session.cwd = str(PurePath(new_root, os.path.relpath(session.cwd, old_root)))
     others = [folder for folder in session.former_folders if folder not in (old_root, new_root)]
-    session.former_folders = [*others, old_root]
+    session.former_folders, session.moved_at = [*others, old_root], None
 
 
 def worktree_notice(session: Session) -> str:
