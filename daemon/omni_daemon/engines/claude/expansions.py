@@ -46,22 +46,32 @@ class Expansions(Collector):
     def take(self, raw: RawLine, prompt_id: str | None) -> bool:
         """Must see every line. Says whether it took this one for the unanswered prompt."""
         command, self._command = self._command, None
-        part: Text | Attachment | None = None
+        added: list[Text | Attachment] = []
         match raw:
-            case {"type": "attachment"}:
-                part = mention(portable(raw))
+            case {"type": "attachment"} if part := mention(portable(raw)):
+                added = [part]
             case {"type": "user", "message": {"content": str(content) | list(content)}}:
                 parts = parts_of(content)
-                text = text_of(parts)
-                if not raw.get("isMeta"):
-                    if text.startswith(CUSTOM_COMMAND):
-                        self._command = first_line(markup.plain_words(text))
-                elif command and text.strip() and all(isinstance(each, Text) for each in parts):
-                    part = Text(text, command, Expansion(engine=KIND, record=portable(raw)))
-        if not (prompt_id and part):
+                if not raw.get("isMeta") and text_of(parts).startswith(CUSTOM_COMMAND):
+                    self._command = first_line(markup.plain_words(text_of(parts)))
+                elif raw.get("isMeta") and command:
+                    added += _command_text(command, parts, portable(raw))
+        if not (prompt_id and added):
             return False
-        self.add(prompt_id, part)
+        for each in added:
+            self.add(prompt_id, each)
         return True
+
+
+def _command_text(command: str, blocks: Sequence[Part], line: RawLine) -> list[Text]:
+    """The first part holds the whole line. A line with an image stays a message of its own."""
+    texts = [block.text for block in blocks if isinstance(block, Text)]
+    if len(texts) < len(blocks):
+        return []
+    return [
+        Text(text, command, Expansion(engine=KIND, record=None if index else line))
+        for index, text in enumerate(filter(str.strip, texts))
+    ]
 
 
 def mention(line: RawLine) -> Text | Attachment | None:
