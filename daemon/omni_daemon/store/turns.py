@@ -225,9 +225,7 @@ def tell_before(writer: Writer, prompt: Message) -> chain.Head:
     node = chain.with_id(db, writer.record.head, prompt.id)
     assert node, "a running turn's prompt is in its history"
     if notice := jobs.take_untold(writer):
-        rows = chain.outline(db, writer.record.head, node.count - 1)
-        from_prompt = rows[[row.key for row in rows].index(node.entry) :]
-        rows = [chain.add_entry(db, notice), *from_prompt]
+        rows = [chain.add_entry(db, notice), *_rows_from(writer, node)]
         writer.rechain(node.parent, rows, "a notice for the model was added")
         node = chain.with_id(db, writer.record.head, prompt.id) or node
     return chain.context_key(db, node.parent)
@@ -255,15 +253,18 @@ def change_prompt(writer: Writer, prompt_id: str, change: Callable[[Message], Me
             new = Compaction(tuple(map(changed, old.replacement)))
         return row if new == old else replace(chain.add_entry(db, new), intact=row.intact)
 
-    rows = chain.outline(db, head, node.count - 1)
-    from_prompt = rows[[row.key for row in rows].index(node.entry) :]
-    writer.rechain(node.parent, [successor(row) for row in from_prompt], "")
+    writer.rechain(node.parent, [successor(row) for row in _rows_from(writer, node)], "")
+
+
+def _rows_from(writer: Writer, node: chain.Node) -> list[Row]:
+    """Returns the history from this message on. An outline from index 0 starts before it."""
+    rows = chain.outline(writer.db, writer.record.head, node.count - 1)
+    return rows[[row.key for row in rows].index(node.entry) :]
 
 
 def _remove(writer: Writer, prompt: Message) -> None:
     if node := chain.with_id(writer.db, writer.record.head, prompt.id):
-        rows = chain.outline(writer.db, writer.record.head, node.count - 1)
-        writer.rechain(node.parent, (row for row in rows if row.key != node.entry), "")
+        writer.rechain(node.parent, _rows_from(writer, node)[1:], "")
 
 
 def drop_reasoning(writer: Writer) -> tuple[Message, chain.Head]:
