@@ -19,6 +19,7 @@ from typing import IO, Any, NoReturn
 
 Json = dict[str, Any]
 
+_LISTS = ("tools/list", "prompts/list", "resources/list")
 _NO_CLIENT = {"code": -32603, "message": "The client is reconnecting."}
 
 
@@ -50,6 +51,11 @@ def parsed(line: bytes) -> Json:
     return {}
 
 
+def subject_of(request: Json) -> str:
+    """Tells one page of one list from the others."""
+    return json.dumps([request["method"], (request.get("params") or {}).get("cursor")])
+
+
 class Holder:
     def __init__(self, directory: str, command: list[str]) -> None:
         pipe = subprocess.PIPE
@@ -61,6 +67,8 @@ class Holder:
         self._pending: dict[int, tuple[Output, Json]] = {}
         """By the id that the server knows, who waits for an answer to which request."""
         self._greeting: Json | None = None
+        self._lists: dict[str, Json] = {}
+        """A new session gets these at once, since an interrupted call may keep the server busy."""
         self._is_initialized = False
 
     def end(self) -> NoReturn:
@@ -71,6 +79,8 @@ class Holder:
         assert self._process.stdout
         for line in self._process.stdout:
             message = parsed(line)
+            if str(message.get("method")).endswith("/list_changed"):
+                self._lists.clear()
             if "method" in message or not isinstance(message.get("id"), int):
                 is_delivered = self._client and self._client.write(line)
                 if not is_delivered and "method" in message and "id" in message:
@@ -79,21 +89,29 @@ class Holder:
                 client, request = waiting
                 if request["method"] == "initialize" and "result" in message:
                     self._greeting = message
+                elif request["method"] in _LISTS and "result" in message:
+                    self._lists[subject_of(request)] = message
                 client.send(message | {"id": request["id"]})
         self.end()
 
     def serve(self, connection: socket.socket, reading: int, writing: int) -> None:
         with connection, open(reading, "rb") as lines:
             self._client = client = Output(os.fdopen(writing, "wb"))
+            unasked = set(self._lists)
             with suppress(OSError):
                 for line in lines:
-                    self._hear_client(client, line)
+                    self._hear_client(client, line, unasked)
             client.close()
         if not self._greeting:
             self.end()
 
-    def _hear_client(self, client: Output, line: bytes) -> None:
+    def _hear_client(self, client: Output, line: bytes, unasked: set[str]) -> None:
         match message := parsed(line):
+            case {"method": method, "id": given_id} if method in _LISTS and (
+                (subject := subject_of(message)) in unasked and (known := self._lists.get(subject))
+            ):
+                unasked.remove(subject)
+                client.send(known | {"id": given_id})
             case {"method": "initialize", "id": given_id} if self._greeting:
                 client.send(self._greeting | {"id": given_id})
             case {"method": "notifications/initialized"}:

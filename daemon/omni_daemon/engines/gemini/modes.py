@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.gemini import settings
+from omni_daemon.engines.gemini.records import KIND
 from omni_protocol.messages import Message
 
 PLAN = "plan"
@@ -33,7 +34,7 @@ def is_planning(history: Sequence[Message]) -> bool:
     planning = False
     for message in history:
         names |= {call.id: call.name for call in message.calls}
-        if (result := message.result) and not result.is_error and message.engine == "gemini":
+        if (result := message.result) and not result.is_error and message.engine == KIND:
             match names.get(result.call_id):
                 case "enter_plan_mode" if _ENTERED in message.text:
                     planning = True

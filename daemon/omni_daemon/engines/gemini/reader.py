@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.common.timestamps import parse_time
 from omni_daemon.engines.gemini import hook_context, signatures
+from omni_daemon.engines.gemini.expansions import with_referenced_files
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
     INTERRUPTED,
@@ -94,7 +95,7 @@ class Reader:
             elif not record.omni:
                 self._hooked += hook_context.in_record(record)
                 continue
-            prompt = self._message(record, 0, "user", _parts(said))
+            prompt = self._message(record, 0, "user", with_referenced_files(_parts(said)))
             if prompt.parts:
                 self._prompt_id, self._hooked = prompt.id, hook_context.in_record(record)
             yield prompt

@@ -8,7 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.events import Delta, Jobs, Said
-from omni_daemon.engines.gemini import adapter
+from omni_daemon.engines.gemini import adapter, hook_context, modes
 from omni_daemon.engines.gemini.records import Call, Piece
 from omni_daemon.engines.gemini.signatures import as_parts
 from omni_daemon.history.changes import unbound
@@ -22,7 +22,7 @@ from tests.daemon.engines.gemini.test_engine import (
     gemini,
     user,
 )
-from tests.support.driver import of_type
+from tests.support.driver import launch_for, of_type
 from tests.support.omni import PATIENCE
 from tests.support.pid_file import pid_in
 
@@ -201,3 +201,19 @@ async def test_a_gemini_that_cannot_record_responses_still_runs(model, sealed, m
     async with gemini(sealed) as driver:
         await driver.turn("hello")
     assert model.last.texts == ["hello"]
+
+
+def test_a_ban_on_yolo_is_not_evaded_by_a_live_change(sealed):
+    asking, everything = (launch_for(GEMINI, sealed, permissions=mode) for mode in ("ask", "all"))
+    assert modes.can_change(asking, everything, "auto")
+    configure(sealed, security={"disableYoloMode": True})
+    assert not modes.can_change(asking, everything, "auto")
+
+
+def test_a_handover_keeps_a_texts_signature_and_what_a_hook_added(sealed):
+    prompt = user("hello")
+    reply = assistant("hi", *as_parts([Piece(text="hi", thought_signature="c2lnbmVk")]))
+    context = [prompt, hook_context.kept_in(reply, ["on branch main"], prompt.id)]
+    handover = GEMINI.hand_over(launch_for(GEMINI, sealed), GEMINI.adapt(context).messages)
+    assert b'{"text":"hi","thoughtSignature":"c2lnbmVk"}' in handover.file.read_bytes()
+    assert GEMINI.read(handover.file).entries == context
