@@ -242,15 +242,14 @@ class LiveSession:
         pool, spec = self._resources.pool, self.spec(env)
         spec.require_trust()  # A turn may have brought hooks since this one was accepted.
         async with self._changing_engine:
-            engine = await self._aligned(spec, history, prompt)
+            if not (engine := await self._aligned(spec, history, prompt)):
+                self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
+                engine = await self._aligned(spec, history, prompt)
             # That may have cost a job, which the model must know in this turn.
             if jobs.has_untold(self._resources.database.reader, self.id):
                 history = await self.update(lambda writer: turns.tell_before(writer, prompt))
                 engine = await self._aligned(spec, history, prompt)
             if engine:
-                return engine
-            self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
-            if engine := await self._aligned(spec, history, prompt):
                 return engine
             if pool.is_all_busy:
                 await self._hear(heard.Activity("waiting for a free engine (max_engines)"))

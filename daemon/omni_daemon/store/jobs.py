@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from omni_daemon.store import chain
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
 from omni_daemon.store.writer import Writer
@@ -43,6 +44,16 @@ def save(writer: Writer, running: Sequence[Job], lost: Mapping[str, str]) -> Non
 def lose_all(writer: Writer) -> None:
     why = "was ended when omni's daemon stopped"
     save(writer, (), {job.id: why for job in of_session(writer.db, writer.id)})
+
+
+def tell_fork(writer: Writer, source_id: str) -> None:
+    """A fork's model must not wait for a job of the source that its history mentions."""
+    if running := of_session(writer.db, source_id):
+        entries = chain.entries_since_clear(writer.db, writer.record.head)
+        texts = [each.entry.text for each in entries if isinstance(each.entry, Message)]
+        for job in running:
+            if any(job.id in text for text in texts):
+                tell(writer, f"{describe(job)} stays with session {source_id}, and not this fork.")
 
 
 def describe(job: Job) -> str:

@@ -4,6 +4,7 @@ from omni_daemon.engines.events import Jobs
 from omni_daemon.store import turns
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.jobs import ListJobs, StopJob
+from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
@@ -85,3 +86,14 @@ async def test_rm_ends_a_retired_engine(run, host):
 async def test_a_new_daemon_tells_of_the_jobs_that_the_last_one_had(run, host):
     await run.daemon.update(run.id, turns.recover)
     assert "daemon stopped" in (await notes(run))[-1]
+
+
+async def test_a_fork_is_told_that_a_job_stays_with_its_source(run, host):
+    await run.turn(f"I started {JOB.id}")
+    await run.call(Rerun(session=run.id, message="-1", text="go on"))
+    assert "not this fork" in (await run.prompted("go on")).memory[-2]
+
+
+async def test_a_fork_from_before_the_job_is_told_nothing(run, host):
+    await run.call(Rerun(session=run.id, message="-1", text="go on"))
+    assert (await run.prompted("go on")).memory == ["one", "re: one", "go on"]

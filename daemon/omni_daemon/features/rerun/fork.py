@@ -8,7 +8,7 @@ from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.expansions import as_typed, still_wanted, with_expansions
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, message_refs, revisions
+from omni_daemon.store import chain, jobs, message_refs, revisions
 from omni_daemon.store.chain import Head
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
@@ -73,7 +73,7 @@ def create_fork(
         source, anchor_id, head = start, None, start.head
         summary = f"fork of {source.session.id}"
         resolved.session.title = source.session.title
-    return transaction.create(
+    writer = transaction.create(
         resolved.session,
         resolved.system,
         actor,
@@ -82,3 +82,5 @@ def create_fork(
         anchor=anchor_id,
         head=head,
     )
+    jobs.tell_fork(writer, source.session.id)
+    return writer

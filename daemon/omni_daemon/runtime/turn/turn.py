@@ -119,7 +119,7 @@ class Turn:
             if is_first:
                 self._files.begin()
             else:
-                await self._session.stop_engine()
+                await self._session.release_engine()
                 self._prompt, self._history = await self._session.update(turns.drop_reasoning)
             process = await self._session.engine_for(self._env, self._history, self._prompt)
             await self._send_prompt(process)
