@@ -6,12 +6,19 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.codex import hook_context
+from omni_daemon.engines.codex.records import KIND
+from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Opaque, Part, Text, Thinking, ToolResult
 
 # How PNG, JPEG, GIF and WebP begin in base64. Codex goes by the content, not by the media type.
 _IMAGE_OPENINGS = ("iVBORw0KGg", "/9j/", "R0lGOD", "UklGR")
 TAKEN = "Codex takes only PNG, JPEG, GIF and WebP images"
+_NEW_CACHE_KEY = (
+    "After a restart, an undo or an edit, and in a fork, Codex draws a new cache key, so the "
+    "provider's cache misses once."
+)
 
 P = TypeVar("P", bound=Part)
 
@@ -22,7 +29,7 @@ def is_image(attachment: Attachment) -> bool:
 
 def _needs_company(part: Part) -> bool:
     """OpenAI refuses reasoning that nothing follows."""
-    return isinstance(part, Thinking) or (isinstance(part, Opaque) and "fields" in part.data)
+    return isinstance(part, Thinking) or (isinstance(part, Opaque) and "item" not in part.data)
 
 
 def adapt(context: Sequence[Message]) -> Adapted:
@@ -48,4 +55,6 @@ def adapt(context: Sequence[Message]) -> Adapted:
             continue
         parts = tuple(deliverable(part, message) for part in message.parts)
         messages.append(message if parts == message.parts else replace(message, parts=parts))
-    return Adapted(messages, list(notes))
+    if any(message.engine == KIND for message in messages):
+        notes[_NEW_CACHE_KEY] = None
+    return Adapted(messages, [*notes, *hook_notes(hook_context.texts_in(messages))])

@@ -20,7 +20,17 @@ from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
 from omni_daemon.engines.codex.settings import UserSetup, options
 from omni_daemon.engines.codex.thread import Thread, start_thread
 from omni_daemon.engines.common.permissions import denial_message
-from omni_daemon.engines.events import CommandRan, Ended, Event, Jobs, Renewed, Withdrawn
+from omni_daemon.engines.events import (
+    Began,
+    CommandRan,
+    Ended,
+    Event,
+    Jobs,
+    Noted,
+    Renewed,
+    Said,
+    Withdrawn,
+)
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.data_urls import data_url
 from omni_daemon.system.processes import OWNER
@@ -50,7 +60,7 @@ class CodexEngine(Engine):
         """The threads that no longer have the conversation, and are kept for their jobs."""
         self._awaits_retry = False
         """The thread ends in a prompt that the context lacks, and that a retry would send."""
-        self._is_logged_out = False
+        self._is_prompted = self._is_logged_out = self._is_retired = False
         self._owner = OWNER.get()
         self._interrupted_call: Offspring | None = None
 
@@ -74,6 +84,7 @@ class CodexEngine(Engine):
 
     async def send(self, prompt: Message) -> None:
         self._thread.turns.interrupted, self._interrupted_call = False, None
+        self._is_prompted = True
         is_repeated = await self._take_retry(prompt)
         thread, text = self._thread, prompt.text
         if not prompt.literal and (command := _COMPACT.fullmatch(text.strip())):
@@ -103,7 +114,7 @@ class CodexEngine(Engine):
         *context, last = turns.remembered
         if (last.id, last.parts) == (prompt.id, prompt.parts):
             return True
-        await self._renew(context, after_clear=False)
+        await self._renew(context)
         self._thread.turns.interrupted = turns.interrupted
         return False
 
@@ -143,11 +154,19 @@ class CodexEngine(Engine):
             if turns.reader.exact and has_only_a_prompt_more(turns.remembered, context):
                 self._awaits_retry = True
             else:
-                await self._renew(context, after_clear=not context)
+                await self._renew(context)
             return True
         return False
 
-    async def _renew(self, context: Sequence[Message], *, after_clear: bool) -> None:
+    async def clear(self) -> bool:
+        self._awaits_retry = False
+        with suppress(OmniError):
+            if not self._is_logged_out:
+                await self._renew((), after_clear=True)
+                return True
+        return False
+
+    async def _renew(self, context: Sequence[Message], *, after_clear: bool = False) -> None:
         """Moves to a new thread, since nothing can be taken out of one that is not saved."""
         self._given_up.add(old := self._thread.id)
         # The old MCP servers go first, in case they hold a port or a lock.
@@ -165,6 +184,7 @@ class CodexEngine(Engine):
                 await self._server.call("thread/unsubscribe", threadId=thread)
 
     async def retire(self) -> bool:
+        self._is_retired = True
         self._given_up.add(self._thread.id)
         await self._unload_unused()
         return True
@@ -210,6 +230,8 @@ class CodexEngine(Engine):
 
     async def _notified(self, method: str, params: Json) -> None:
         turns, soon = self._thread.turns, self._server.nursery.start_soon
+        if method == "turn/completed":
+            await self._note_late_answer(params["threadId"])
         self._jobs.notified(method, params)
         if (running := self._jobs.running) != self._reported_jobs:
             self._reported_jobs = running
@@ -223,6 +245,28 @@ class CodexEngine(Engine):
         await self._emit_all(turns.notified(method, params, trio.current_time()))
         if turns.gave_up and method == "error":
             soon(self.interrupt)
+        if report := turns.report_between_turns(params):
+            soon(self._pass_on, report)
+
+    async def _note_late_answer(self, thread: str) -> None:
+        """Codex may hold a sub-agent's answer for a later turn, and it would go with the engine."""
+        agent = self._jobs.agent_in(thread)
+        is_awaited = self._thread.turns.turn and thread in self._jobs.family(self._thread.id)
+        if agent and agent.output and not is_awaited and not self._is_retired:
+            words = f"Sub-agent {agent.job.id} said: {agent.output.strip()}"
+            self._server.nursery.start_soon(self._emit, Noted(words))
+
+    async def _pass_on(self, report: Said) -> None:
+        """A message can be stored only in a turn, so it gets one in which no model is called."""
+        reader = self._thread.turns.reader
+        if self._awaits_retry:
+            self._awaits_retry = reader.exact = False
+        await self._emit(Began())
+        await self._emit(report)
+        if self._is_prompted:
+            reader.exact = False  # The session has it after the prompt.
+        else:
+            await self._emit(Ended(diverged=not reader.exact))
 
     async def _emit_all(self, events: Iterable[Event]) -> None:
         # Listed first, so that the state is final by the time that anyone hears of it.
@@ -234,7 +278,11 @@ class CodexEngine(Engine):
             if event.problem or self._thread.turns.interrupted:
                 self._server.nursery.start_soon(self._end_cut_short, event)
             else:
-                await self._emit(event)
+                await self._end_turn(event)
+
+    async def _end_turn(self, ended: Ended) -> None:
+        self._is_prompted = False
+        await self._emit(ended)
 
     async def _end_cut_short(self, ended: Ended) -> None:
         self._is_logged_out = bool(ended.problem and ended.problem.kind == "not_logged_in")
@@ -244,7 +292,7 @@ class CodexEngine(Engine):
         offspring, self._interrupted_call = self._interrupted_call, None
         if offspring:
             await offspring.end()
-        await self._emit(ended)
+        await self._end_turn(ended)
 
     async def _decline_open_requests(self) -> None:
         """Nobody can answer after the turn, and a sub-agent would wait for ever."""

@@ -53,6 +53,9 @@ class JobTracker:
     def is_in_a_call(self, thread: str) -> bool:
         return bool(self._open_calls.get(thread))
 
+    def agent_in(self, thread: str) -> Work | None:
+        return self._work.get(thread)
+
     def find(self, job_id: str) -> Work | None:
         return next((work for work in self._work.values() if work.job.id == job_id), None)
 

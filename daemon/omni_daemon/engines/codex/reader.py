@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.codex import truncation
+from omni_daemon.engines.codex import hook_context, truncation
 from omni_daemon.engines.codex.expansions import Expansions
 from omni_daemon.engines.codex.records import KIND, METADATA, Json, compact_json, keyed
 from omni_daemon.formats.data_urls import from_data_url
@@ -139,6 +139,7 @@ class Reader:
         """Whether the messages would give Codex back the history that it has."""
         self._reply: list[tuple[Part, Json]] = []
         self._reply_stamp: Stamp = {}
+        self._of_hooks: list[Opaque] = []
         self._answered: dict[str, bool] = {}
 
     @property
@@ -179,6 +180,11 @@ class Reader:
         elif kind in (*_ENCRYPTED_SUMMARIES, "agent_message"):
             opaque = Opaque(_whole(item), about=stamp["id"])
             message = _message("user", [opaque], stamp, synthetic=True)
+        elif hook_context.LABEL in labels(item) and self.prompts:
+            earlier = self.finish_reply()
+            texts = [piece["text"] for piece in item["content"]]
+            self._of_hooks.append(hook_context.as_part(texts, self.prompts[-1]))
+            return earlier
         elif role in ("developer", "system") or kind == "configuration_update":
             self.skipped["instructions from Codex"] += 1
         else:
@@ -204,7 +210,8 @@ class Reader:
         for fields, about in ((signed, None), (lasting, self._reply_stamp["id"])):
             if fields:
                 parts.append(Opaque({"fields": dict(fields)}, about))
-        return [_message("assistant", parts, self._reply_stamp)]
+        of_hooks, self._of_hooks = self._of_hooks, []
+        return [_message("assistant", [*of_hooks, *parts], self._reply_stamp)]
 
     def _content(self, pieces: str | Json | list[Json]) -> Iterator[Text | Attachment]:
         for piece in pieces if isinstance(pieces, list) else [pieces]:
@@ -305,6 +312,7 @@ class Reader:
 
     def _compaction(self, replacement: list[Message]) -> Compaction:
         self.prompts = [message for message in replacement if message.role == "user"]
+        self._of_hooks = []
         return Compaction(tuple(replacement))
 
 

@@ -4,6 +4,7 @@ An item has fields for which a message has no place. They travel in `Opaque` par
 
     {"fields": {key: {...}}}    more fields for the item made from the part with that key
     {"item": {...}}             a whole item that no other part can express
+    {"hook": [text, ...]}       what a hook told the model before this reply
 """
 
 from collections import Counter
@@ -121,6 +122,9 @@ def _reply_items(message: Message, found_tools: dict[str, list[Json]]) -> Iterat
                 yield _call(part, more)
             case Opaque({"item": item}):
                 yield item
+            case Opaque({"hook": texts}):
+                content = [{"type": "input_text", "text": text} for text in texts]
+                yield {"type": "message", "role": "developer", "content": content}
 
 
 def _call(call: ToolCall, more: Json) -> Json:

@@ -16,7 +16,7 @@ from omni_daemon.engines.codex.paths import (
     read_header,
     title_of,
 )
-from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp
+from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader, Stamp, labels
 from omni_daemon.engines.codex.records import KIND, Json
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import parse_time
@@ -133,7 +133,7 @@ class _Reading:
             self._finish_reply()
         self._own_id = own_id
         if line.omni:
-            if item.get("role") == "developer":
+            if item.get("role") == "developer" and not labels(item):
                 self.conversation.system = "".join(each["text"] for each in item["content"])
                 return
             stamp = msgspec.structs.asdict(line.omni)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.codex import errors
+from omni_daemon.engines.codex import errors, hook_context
 from omni_daemon.engines.codex.jobs import is_aborted
 from omni_daemon.engines.codex.reader import Reader, Stamp, labels
 from omni_daemon.engines.codex.records import Json
@@ -32,6 +32,10 @@ def _stamp() -> Stamp:
     return {"id": new_message_id()}
 
 
+def _is_report(item: Json) -> bool:
+    return "multi_agent.subagent_notification" in labels(item)
+
+
 class Turns:
     def __init__(self, thread: str, model: str, output_budget: int) -> None:
         self.thread = thread
@@ -51,6 +55,7 @@ class Turns:
         self._prompt: Message | None = None
         self._summary: list[Json] | None = None
         self._hook_feedback: list[str] = []
+        self._last_hook: str | None = None
         self._unfinished = ""
         self._shortfall: str | None = None
         self._failing_since: float | None = None
@@ -83,6 +88,13 @@ class Turns:
                 self._expected = False
             elif self.turn:
                 yield from self._in_turn(method, params, now)
+
+    def report_between_turns(self, params: Json) -> Said | None:
+        """Returns a sub-agent's report, if that is what joined the history with no turn running."""
+        item = params.get("item") or {}
+        if params.get("threadId") != self.thread or self.turn or not _is_report(item):
+            return None
+        return self._said(self.reader.take(item, _stamp())[-1])
 
     def _track_patches(self, method: str, item: Json) -> None:
         if item.get("type") == "fileChange" and method == "item/started":
@@ -121,8 +133,10 @@ class Turns:
                 yield self._used(usage)
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
-            case "hook/completed", {"run": {"status": "blocked" | "stopped", "entries": entries}}:
-                self._hook_feedback += [each["text"] for each in entries]
+            case "hook/completed", {"run": run}:
+                self._last_hook = run["eventName"]
+                if run["status"] in ("blocked", "stopped"):
+                    self._hook_feedback += [each["text"] for each in run["entries"]]
             case "warning", {"message": text}:
                 yield Activity(text)
             case "error", {"willRetry": True, "error": error}:
@@ -141,8 +155,9 @@ class Turns:
                 yield Delta("text", "\n\n")
 
     def _recorded(self, item: Json) -> Iterator[Event]:
-        if "hooks.additional_context" in labels(item):
+        if hook_context.LABEL in labels(item) and self._last_hook == "sessionStart":
             yield Hooked("".join(piece["text"] for piece in item["content"]))
+            return
         if self._summary is not None:
             if item.get("role") == "assistant":
                 self._summary = item["content"]
@@ -150,6 +165,9 @@ class Turns:
             # Up to the prompt there is only what Codex tells the model about its setting.
             if "images.preparation_error" in labels(item):
                 yield Noted("Codex could not decode an image, so the model did not get it.")
+            elif _is_report(item):
+                self.reader.exact = False  # The session has it after the prompt.
+                yield from map(self._said, self.reader.take(item, _stamp()))
         else:
             if item.get("role") == "assistant":
                 self._unfinished = ""

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from omni_daemon.engines.base import Handover, Launch
-from omni_daemon.engines.codex import errors, settings, truncation, trust
+from omni_daemon.engines.codex import errors, hook_context, settings, truncation, trust
 from omni_daemon.engines.codex.paths import codex_home
-from omni_daemon.engines.codex.records import Json, to_items
+from omni_daemon.engines.codex.records import METADATA, Json, to_items
 from omni_daemon.engines.codex.session_file import ORIGINATOR, UserSetup
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.data_urls import data_url
@@ -96,6 +96,8 @@ def _lines(
 def _item_line(message: Message, item: Json) -> Json:
     own = UserSetup.of(message)
     line = {"type": "response_item", "payload": item, "omni": own}
+    if item.get("role") == "developer":
+        line["payload"] = item | {METADATA: {"content_item_kinds": [hook_context.LABEL]}}
     if result := message.result:
         own.is_error = result.is_error
         budget = max(truncation.cost(result.content), truncation.budget(truncation.USUAL_LIMIT))

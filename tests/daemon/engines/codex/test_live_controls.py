@@ -6,7 +6,7 @@ import os
 import pytest
 import trio
 
-from omni_daemon.engines.events import Delta, Jobs, Renewed
+from omni_daemon.engines.events import Delta, Ended, Jobs, Noted, Renewed
 from omni_daemon.mock_model import script
 from tests.support.codex import (
     CODEX,
@@ -164,6 +164,28 @@ async def test_a_subagent_is_a_job_that_stops_with_its_command(model, sealed, su
         while (await driver.until(Jobs))[-1].running:
             pass
         await wait_until(lambda: not is_running("sleep 603"))
+
+
+async def test_a_report_between_turns_joins_the_context(model, sealed):
+    """The older kind of sub-agent writes to its parent's history at once."""
+    spawn = 'TOOL exec text(await tools.multi_agent_v1__spawn_agent({message: "HANG"}))'
+    async with drive(CODEX, sealed, model="gpt-5.6-luna") as driver:
+        await driver.turn(spawn)
+        await wait_until(lambda: len(model.requests) == 3)
+        model.release()
+        await driver.until(Ended)
+        assert "released" in driver.context[-1].text
+        await driver.turn("next")
+        assert_model_got_context(model, driver)
+
+
+async def test_an_answer_that_codex_holds_back_is_noted(model, sealed, subagent_does):
+    subagent_does("HANG")
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn(SPAWN)
+        await wait_until(lambda: len(model.requests) == 3)
+        model.release()
+        assert (await driver.until(Noted))[-1].text.endswith("w0 w1 w2 released")
 
 
 async def test_a_changed_mode_is_as_in_a_new_thread(model, sealed):
