@@ -77,7 +77,7 @@ class FakeAdapter(Adapter):
         return 10**9
 
     def settings_files(self, launch):
-        return ()
+        return [f"{launch.cwd}/login"]
 
     @asynccontextmanager
     async def open(self, launch, scratch, emit):

@@ -41,6 +41,14 @@ async def test_a_retry_after_a_failure_sends_the_prompt_once(run):
     assert engine.memory == ["one"]
 
 
+async def test_a_new_login_after_a_failure_gets_a_new_engine(run, tmp_path):
+    engine = await run.begin("one")
+    await engine.emit(Ended(Problem("rate_limit", "Later."), sound=True))
+    await run.rest()
+    (tmp_path / "login").touch()
+    assert await run.begin("two") is not engine
+
+
 async def test_an_undo_rewinds_the_engine_before_the_next_send(run):
     engine = await run.turn("one")
     await run.turn("two")

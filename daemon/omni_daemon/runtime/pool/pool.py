@@ -88,7 +88,9 @@ class Pool:
         It is left alone if it agrees already. Otherwise its live controls change its settings, and
         then its history.
         """
-        if engine.is_closing:
+        # A command outlives the replacement of its engine, and a timer or a sub-agent would not.
+        can_retire = all(job.kind == "command" for job in engine.jobs)
+        if engine.is_closing or (can_retire and engine.misses_a_remedy):
             return False
         own_env = engine.spec.launch.env
         if engine.has_background_work and of_one_account(own_env, spec.launch.env):

@@ -77,6 +77,7 @@ class EngineProcess:
         self._stamp = stamp
         self._state = EngineState.BLANK
         self._tokens = 0
+        self._has_failed = False
         self._new_cut: Cut | None = None
         self._problem: Problem | None = None
         self._owner: Emit | None = None
@@ -105,6 +106,10 @@ class EngineProcess:
     @property
     def has_background_work(self) -> bool:
         return bool(self.jobs) and not self.is_closing
+
+    @property
+    def has_live_controls(self) -> bool:
+        return self.spec.launch.config.live_controls
 
     @property
     def is_loaded(self) -> bool:
@@ -165,7 +170,7 @@ class EngineProcess:
         return not self.is_closing and self.history == history and self.spec.can_stand_in_for(spec)
 
     def is_fresh(self, spec: EngineSpec) -> bool:
-        """Whether no settings file has changed since this spare started."""
+        """Whether no settings file has changed since this spare started, or since a failure."""
         return self._stamp == stamp_of(spec)
 
     def has_room_for(self, prompt: Message, window: int) -> bool:
@@ -202,7 +207,18 @@ class EngineProcess:
 
     def begin_turn(self) -> None:
         """What it remembers is not known until the turn has ended cleanly."""
-        self.history = _UNKNOWN
+        self.history, self._has_failed = _UNKNOWN, False
+
+    def note_failure(self) -> None:
+        self._has_failed, self._stamp = True, stamp_of(self.spec)
+
+    @property
+    def misses_a_remedy(self) -> bool:
+        """Whether its login or settings have changed since its last turn failed.
+
+        The user may have logged in to another account, which only a new engine would use.
+        """
+        return self._has_failed and not self.is_fresh(self.spec)
 
     # Live controls. Each returns whether it worked, and `Engine` explains them.
 

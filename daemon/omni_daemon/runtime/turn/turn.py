@@ -48,7 +48,8 @@ class Turn:
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
         self._stop_note: str | None = None
-        self._has_begun = self._has_live_controls = False
+        self._process: EngineProcess | None = None
+        """The engine, once the turn has reached it."""
         self._ended: heard.Ended | None = None
         self._outcome: Outcome | None = None
         self._prompted, self._finished = trio.Event(), trio.Event()
@@ -139,8 +140,7 @@ class Turn:
             # A turn that is stopped by now costs nothing.
             await trio.lowlevel.checkpoint_if_cancelled()
         assert self._nursery
-        self._engine, self._has_begun = engine, True
-        self._has_live_controls = process.spec.launch.config.live_controls
+        self._engine, self._process = engine, process
         process.begin_turn()
         self._nursery.start_soon(self._watchdog.run, self._show_activity)
         if self._prompt:
@@ -246,10 +246,12 @@ class Turn:
         self._permissions.withdraw_all()
         ended = self._ended = self._ended or heard.Ended()
         problem = None if self._stop_note else ended.problem
-        if not self._has_begun:
+        if not self._process:
             await self._session.stop_engine(unless_loaded=self._prompt is not None)
-        elif (self._stop_note or problem) and not (ended.sound and self._has_live_controls):
+        elif (self._stop_note or problem) and not (ended.sound and self._process.has_live_controls):
             await self._session.stop_engine()  # This also ends a running tool.
+        elif problem:
+            self._process.note_failure()
         with contained("The snapshot at a turn's end"):
             await self._files.finish(problem)
         try:
