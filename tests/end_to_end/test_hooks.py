@@ -32,11 +32,11 @@ def test_context_quotes_what_hooks_gave_the_model_for_as_long_as_it_has_it(omni,
     assert words_that_both_have(omni) == set(EVENTS[engine])
 
     omni("daemon", "stop")
-    assert ("A hook added" in omni("context")) == (engine != "codex")
+    assert "A hook added" in omni("context")
     omni("send", "again")
-    assert ("PostToolUse" in words_that_both_have(omni)) == (engine == "claude")
+    assert ("PostToolUse" in words_that_both_have(omni)) == (engine != "gemini")
     prompts_with_it = len(re.findall(rb"xyz(UserPromptSubmit|BeforeAgent)", omni.model.last.raw))
-    assert prompts_with_it == (1 if engine == "codex" else 2)
+    assert prompts_with_it == 2
 
     omni("send", "/clear")
     assert "A hook added" not in omni("context")
