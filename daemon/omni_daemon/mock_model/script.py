@@ -31,6 +31,8 @@ THOUGHT = "Let me think about that."
 SUMMARY = "A short summary."
 TOO_LONG = "context_length_exceeded"
 """A code for FAIL that each API puts in its own words."""
+NOTIFICATION = re.compile(r"<task-notification>.*</task-notification>", re.DOTALL)
+"""Claude Code tells the model so that a job has ended."""
 
 Pause = Callable[[float | None], None]
 """Waits that many seconds, or with None until released."""
@@ -143,6 +145,10 @@ def _progress(items: Sequence[Item]) -> tuple[str, list[list[str]]]:
     """Returns the last line typed, and the results of each round of calls since."""
     for index in reversed(range(len(items))):
         item = items[index]
+        # The news of a job that comes along with a prompt or a result does not take its place.
+        comes_along = index > 0 and items[index - 1].role != "assistant"
+        if comes_along and NOTIFICATION.fullmatch(item.content):
+            continue
         if (item.role, item.kind) == ("user", "text"):
             rounds = [
                 [each.content for each in group if each.kind == "result"]

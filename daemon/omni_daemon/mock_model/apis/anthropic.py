@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from omni_daemon.mock_model.apis.wire import blocks, event, input_text, is_word, new_id
 from omni_daemon.mock_model.request import Json, Refusal, Request
-from omni_daemon.mock_model.script import TOO_LONG, Block, Call, Reply, Say, Think
+from omni_daemon.mock_model.script import NOTIFICATION, TOO_LONG, Block, Call, Reply, Say, Think
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall, ToolResult
 
 ROUTE = r"/v1/messages(/count_tokens)?"
@@ -46,6 +46,8 @@ def read(request: Request) -> None:
             match block["type"]:
                 case "text" if role == "system":
                     request.instruct(block["text"])
+                    for notification in NOTIFICATION.findall(block["text"]):
+                        request.add("user", Text(notification))
                 case "text" if _ADDED.fullmatch(block["text"]):
                     pass
                 case "text" | "image" | "document":
