@@ -11,7 +11,7 @@ Verdict = Literal["ok", "skipped", "warning", "failed"]
 
 class Finding(Struct, kw_only=True):
     subject: str
-    """`config`, `store`, `daemon`, or an engine's name, alone or with `deep`, `hooks`, `trust`."""
+    """`config`, `store`, `daemon`, or an engine's name, alone or with a word such as `deep`."""
     status: Verdict
     text: str
     fix: str | None = None

@@ -46,7 +46,8 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
         "store",
         *engines,
         "chat",
-        *(f"{e} deep" for e in engines),
+        *(f"{e} {check}" for e in engines[:3] for check in ("deep", "controls")),
+        "acp deep",
     ]
     assert checks["other deep"]["status"] == "skipped"
 
@@ -59,22 +60,48 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
     assert omni.json("ls", "--all") == []
 
 
-def test_deep_fails_for_an_engine_that_loses_history(omni):
+def codex_that_changes_requests(omni, statement):
+    """Installs a Codex that first runs the statement on each `line` that it is sent."""
     keep_only(omni, "codex")
-    # This release takes a history and leaves out one reply, which nothing else would notice.
-    lossy = (
-        "import json, sys\n"
+    code = (
+        "import json, sys\nthreads = 0\n"
         "for line in map(json.loads, sys.stdin):\n"
-        "    if line.get('method') == 'thread/inject_items': del line['params']['items'][1]\n"
+        "    method = line.get('method'); threads += method == 'thread/start'\n"
+        f"    {statement}\n"
         "    print(json.dumps(line), flush=True)"
     )
     placeholder(
-        omni, "codex", f'{shlex.join([sys.executable, "-c", lossy])} | {pinned("codex")} "$@"'
+        omni, "codex", f'{shlex.join([sys.executable, "-c", code])} | {pinned("codex")} "$@"'
     )
     omni.configure(default="codex")
+
+
+def test_deep_fails_for_an_engine_that_loses_history(omni):
+    # This release takes a history and leaves out one reply, which nothing else would notice.
+    codex_that_changes_requests(
+        omni, "if method == 'thread/inject_items': del line['params']['items'][1]"
+    )
     checks = doctor(omni, "--deep", status=1)
     assert (checks["codex"]["status"], checks["claude"]["status"]) == ("ok", "skipped")
     assert "`omni context` shows the assistant's text 'Noted.'" in checks["codex deep"]["text"]
+
+
+def test_deep_only_warns_of_a_live_control_that_is_missing(omni):
+    codex_that_changes_requests(
+        omni, "if method == 'thread/start' and threads > 1: del line['params']"
+    )
+    controls = doctor(omni, "--deep")["codex controls"]
+    assert controls["status"] == "warning"
+    assert "reload" in controls["text"].partition("Missing:")[2]
+
+
+def test_deep_fails_for_a_live_control_that_delivers_a_wrong_history(omni):
+    codex_that_changes_requests(
+        omni, "if method == 'thread/inject_items' and threads > 1: del line['params']['items'][1]"
+    )
+    checks = doctor(omni, "--deep", status=1)
+    assert (checks["codex deep"]["status"], checks["codex controls"]["status"]) == ("ok", "failed")
+    assert "`live_controls = false`" in checks["codex controls"]["fix"]
 
 
 def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TypeVar
 
 import trio
 from msgspec.structs import replace
@@ -19,6 +20,8 @@ from omni_protocol.errors import OmniError
 from omni_protocol.findings import Finding, Verdict
 from omni_protocol.settings import Settings
 
+T = TypeVar("T")
+
 _TIMEOUT_SECONDS = 60
 _LOGIN = {True: "logged in", False: "not logged in", None: "login unknown"}
 
@@ -34,9 +37,7 @@ async def check_all(file: ConfigFile, env: Environment, cwd: str) -> list[Findin
     return findings
 
 
-async def for_each(
-    names: Sequence[str], check: Callable[[str], Awaitable[Finding]]
-) -> list[Finding]:
+async def for_each(names: Sequence[str], check: Callable[[str], Awaitable[T]]) -> list[T]:
     """Checks all the engines at once."""
     found = {}
 

@@ -32,7 +32,7 @@ _STYLES: dict[Verdict, Style] = {
 def run(
     *,
     deep: Annotated[
-        bool, Option("--deep", "Also prove that each engine gets an edited history intact.")
+        bool, Option("--deep", "Also try an edited history and the live controls on each engine.")
     ] = False,
     as_json: Json = False,
 ) -> int:
