@@ -68,6 +68,7 @@ def test_a_job_outlives_all_that_disturbs_its_engine_until_it_is_stopped(omni, e
 
     assert omni.json("jobs", talk.id, "--stop", job.id) == []
     eventually(lambda: not is_alive(pid), "the job to end")
+    talk.say("onward")
     assert sum("ended" in text for text in job_notes(talk)) == 1
 
 

@@ -79,10 +79,13 @@ class Talk:
     def shown(self):
         return self.daemon.call(Show(session=self.id, last=None))
 
+    def expected_items(self, sent):
+        return flatten(sent)
+
     def assert_model_got_context(self):
         *sent, reply = self.context()
         assert reply.role == "assistant"
-        expected = flatten(sent)
+        expected = self.expected_items(sent)
         # An ACP agent cannot be given a history, so it gets a transcript inside its first prompt.
         if self.shown().session.engine not in ("acp", "roomy"):
             assert self.model.last.items == expected, _difference(expected, self.model.last.items)
