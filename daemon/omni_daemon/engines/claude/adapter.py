@@ -24,7 +24,9 @@ from omni_daemon.engines.claude import account, errors, hooks, paths, session_fi
 from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.records import KIND
+from omni_daemon.engines.claude.restore import restore_files
 from omni_daemon.engines.claude.settings import READING_TOOLS
+from omni_daemon.engines.claude.state import state_of
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
@@ -32,6 +34,7 @@ from omni_daemon.system.processes import run_child
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
+from omni_protocol.paths import state_folder
 
 _MODEL = re.compile(r"claude|^(default|best|opus|opusplan|sonnet|haiku|fable)(\[1m\])?$")
 _RETIRED_MODEL = re.compile(r"claude-[23]\b")
@@ -120,6 +123,11 @@ class ClaudeAdapter(Adapter):
         file = folder / f"{uuid4()}.jsonl"
         flags = settings.setting_flags(launch, file.with_suffix(""), interactive=True)
         write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
+        state = state_of(context)
+        restore_files(state, file, paths.own_folder(launch.env), Path(state_folder()))
+        if state.planning and launch.permissions != "read-only":
+            others = (flag for flag in flags if not flag.startswith("--permission-mode="))
+            flags = ["--permission-mode=plan", *others]
         return Handover([*command, *flags, f"--resume={file}"], file)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:

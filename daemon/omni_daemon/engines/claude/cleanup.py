@@ -1,6 +1,6 @@
 """What a running Claude Code writes outside omni's folder, so that omni can erase it."""
 
-import os
+import filecmp
 import re
 import shutil
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from omni_daemon.engines.claude.paths import (
     temporary_folder,
     unlisted_session_file,
 )
+from omni_daemon.engines.claude.records import RawLine
 from omni_daemon.engines.claude.restore import can_enter, make_private_folder, restore_files
-from omni_daemon.engines.claude.state import PLAIN_NAME, SUBAGENTS, state_of, subagent_files
+from omni_daemon.engines.claude.state import PLAIN_NAME, SUBAGENTS, files_of, state_of
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.messages import Message
@@ -32,8 +33,8 @@ class Traces:
         self._folder = own_folder(env).absolute()
         self._temporary = temporary_folder(env)
         self._known: set[str] = set()
-        self._subagents: dict[tuple[str, str], Path | None] = {}
-        """The folder of each sub-agent that has run in this engine, by session id and its own."""
+        self._subagent_files: dict[str, set[str]] = {}
+        """By session id, the files of each sub-agent and workflow that has run in this engine."""
 
     def file_for_worktree(
         self, session_id: str, context: Sequence[Message], cwd: str
@@ -72,32 +73,31 @@ class Traces:
                     self._scratch.leave(self._folder / "plans", pattern)
         for entry in output.entries:
             match entry:
-                case {"agentId": str(agent), "sessionId": str(session), "isSidechain": True}:
-                    self._keep_subagent(session, agent)
-                case {"type": "agent_metadata"}:  # A description was replaced. It names no id.
-                    for session, agent in list(self._subagents):
-                        self._keep_subagent(session, agent)
+                case {"toolUseResult": dict(outcome), "sessionId": str(session_id)}:
+                    self._claim_subagent(session_id, files_of(outcome))
+        if output.type == "result" or any(map(_is_of_a_subagent, output.entries)):
+            self._keep_subagents()
 
-    def _keep_subagent(self, session_id: str, agent_id: str) -> None:
-        """Gives its files a second name, which outlives the engine's folder even in a crash."""
-        if not _SESSION_ID.fullmatch(session_id):
+    def _claim_subagent(self, session_id: str, names: Sequence[str]) -> None:
+        if not (names and _SESSION_ID.fullmatch(session_id)):
             return
-        kept = self._scratch.home / SUBAGENTS / session_id
-        if not any(session == session_id for session, _ in self._subagents):
-            self._scratch.leave(kept.parent, session_id)
-        make_private_folder(kept)
-        if not (folder := self._subagents.get((session_id, agent_id))):
-            folder = self._subagents[session_id, agent_id] = self._folder_of(session_id, agent_id)
-        for file in subagent_files(folder, agent_id) if folder else ():
-            with suppress(FileNotFoundError):  # Claude Code is replacing it.
-                _link_or_copy(file, kept / file.name)
+        if session_id not in self._subagent_files:
+            self._scratch.leave(self._scratch.home / SUBAGENTS, session_id)
+        self._subagent_files.setdefault(session_id, set()).update(names)
+        self._keep_subagents()
 
-    def _folder_of(self, session_id: str, agent_id: str) -> Path | None:
-        """A session that resumed no file, or was cleared, is among Claude Code's own."""
-        below = f"{session_id}/subagents"
-        folders = chain([self._session_folder / below], self._folder.glob(f"projects/*/{below}"))
-        found = (each for each in folders if any(map(Path.exists, subagent_files(each, agent_id))))
-        return next(found, None)
+    def _keep_subagents(self) -> None:
+        """Copies their files as they grow, so that they outlive the engine even in a crash."""
+        for session_id, names in self._subagent_files.items():
+            below = f"{session_id}/subagents"
+            # A session that resumed no file is among Claude Code's own.
+            folders = chain(
+                [self._session_folder / below], self._folder.glob(f"projects/*/{below}")
+            )
+            if folder := next(filter(Path.is_dir, folders), None):
+                for name in names:
+                    with suppress(FileNotFoundError):  # Claude Code is replacing it.
+                        _update_copy(folder / name, self._scratch.home / SUBAGENTS / below / name)
 
     def _claim_session(self, session_id: str) -> None:
         self._known.add(session_id)
@@ -111,11 +111,19 @@ class Traces:
         self._scratch.leave(self._temporary, f"*/{session_id}")
 
 
-def _link_or_copy(file: Path, link: Path) -> None:
-    if not file.exists() or (link.exists() and link.samefile(file)):
+def _is_of_a_subagent(entry: RawLine) -> bool:
+    return bool(entry.get("isSidechain")) or entry.get("type") == "agent_metadata"
+
+
+def _update_copy(file: Path, copy: Path) -> None:
+    """A hard link would not do, since Claude Code stops writing to a file that has one."""
+    if not file.exists() or (copy.exists() and filecmp.cmp(file, copy)):
         return
-    link.unlink(missing_ok=True)
-    try:
-        os.link(file, link)
-    except OSError:  # The two folders are on different disks.
-        shutil.copy(file, link)
+    make_private_folder(copy.parent)
+    with open(file, "rb") as source, open(copy, "ab") as target:
+        if file.suffix == ".jsonl" and target.tell() <= file.stat().st_size:
+            source.seek(target.tell())  # These files only grow.
+        else:
+            target.truncate(0)
+        shutil.copyfileobj(source, target)
+    shutil.copystat(file, copy)

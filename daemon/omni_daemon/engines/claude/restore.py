@@ -21,13 +21,13 @@ def restore_files(state: State, session_file: Path, own_folder: Path, home: Path
     """`own_folder` is Claude Code's, and `home` is omni's."""
     if state.tasks.last_id:
         _write_tasks(state.tasks, own_folder / "tasks" / session_file.stem)
-    subagents = session_file.with_suffix("") / "subagents"
     # A sub-agent that went on in a later engine has a later copy, which wins.
-    for file in (home / path for path in reversed(state.subagent_files)):
-        if file.is_file() and not (subagents / file.name).exists():
-            make_private_folder(subagents)
+    for path in (path for each in reversed(state.subagents) for path in each.files):
+        copy = session_file.with_suffix("") / "subagents" / path.rpartition("/subagents/")[2]
+        if os.path.isfile(home / path) and not os.path.exists(copy):
+            make_private_folder(copy.parent)
             with suppress(FileNotFoundError):
-                shutil.copy(file, subagents / file.name)
+                shutil.copy(home / path, copy)
 
 
 def worktree_lines(state: State, cwd: str, session_id: str) -> list[RawLine]:

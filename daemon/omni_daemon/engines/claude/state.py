@@ -5,7 +5,7 @@ forks, and goes with `rm` and `redact`. Jobs, timers and grants are no part of i
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,16 @@ from omni_protocol.messages import Message, Opaque
 SUBAGENTS = "engine-subagents"
 """The folder in omni's home where sub-agents' transcripts outlive their engine."""
 PLAIN_NAME = re.compile(r"[\w-]+")
-_PLACE = ("worktree", "planning", "plan_name")
+_PLACE = ("worktree", "planning", "plan_name", "goal")
+
+
+class Subagent(Struct, frozen=True):
+    """A sub-agent or a workflow, as one call started or continued it."""
+
+    call_id: str
+    files: tuple[str, ...]
+    """The paths are absolute, or start in omni's home."""
+    agent_id: str | None = None
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -32,8 +41,10 @@ class State(Struct, frozen=True, kw_only=True):
     effort: dict[str, str] = {}
     """The fields of a reply's line from which Claude Code replays each change of effort."""
     tasks: TaskList = TaskList()
-    subagent_files: tuple[str, ...] = ()
-    """The paths are absolute or start in omni's home. A message carries only the new ones."""
+    goal: dict[str, Any] | None = None
+    """The record of a /goal that is not met yet."""
+    subagents: tuple[Subagent, ...] = ()
+    """A message carries only the new ones."""
 
 
 def state_of(context: Iterable[Message]) -> State:
@@ -49,17 +60,21 @@ def state_after(state: State, message: Message) -> State:
             with suppress(msgspec.ValidationError):  # `redact` may have changed any of its words.
                 carried = msgspec.convert(changes, State)
                 new = {name: value for name, value in asdict(carried).items() if name in changes}
-                new["subagent_files"] = (*state.subagent_files, *carried.subagent_files)
+                new["subagents"] = (*state.subagents, *carried.subagents)
                 state = replace(state, **new)
-        elif line := held(part, "line"):  # Older stores have only these to tell of plan mode.
+        elif line := held(part, "line"):  # Older stores have only these to go by.
             state = _after_attachment(state, line.get("attachment"))
     return state
 
 
-def subagent_files(folder: Path, agent_id: str) -> list[Path]:
-    """Returns a sub-agent's transcript and description, or nothing for an id that is no name."""
-    endings = (".jsonl", ".meta.json") if PLAIN_NAME.fullmatch(agent_id) else ()
-    return [folder / f"agent-{agent_id}{ending}" for ending in endings]
+def files_of(outcome: Mapping[str, Any]) -> list[str]:
+    """Names what a sub-agent or a workflow goes on from, below a session's `subagents` folder."""
+    agent_id, run_id = outcome.get("agentId") or outcome.get("resumedAgentId"), outcome.get("runId")
+    if isinstance(run_id, str) and PLAIN_NAME.fullmatch(run_id):
+        return [f"workflows/{run_id}/journal.jsonl"]
+    if isinstance(agent_id, str) and PLAIN_NAME.fullmatch(agent_id):
+        return [f"agent-{agent_id}.jsonl", f"agent-{agent_id}.meta.json"]
+    return []
 
 
 class Tracker:
@@ -73,10 +88,10 @@ class Tracker:
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
 
     def agrees_with(self, context: Iterable[Message]) -> bool:
-        """Whether the process has the worktree, mode and tasks that this history leads to."""
+        """Whether the process has the worktree, mode, tasks and goal that this history leads to."""
         wanted, own = state_of(context), self.state
         is_in_place = wanted.worktree == own.worktree and wanted.planning == own.planning
-        return is_in_place and wanted.tasks == own.tasks
+        return is_in_place and (wanted.tasks, wanted.goal) == (own.tasks, own.goal)
 
     def rewind(self, context: Iterable[Message]) -> None:
         """Goes on from another history in the same process, which keeps the state that it has."""
@@ -95,9 +110,14 @@ class Tracker:
             case {"type": "assistant", "message": {"content": list(blocks)}}:
                 self._calls.update(_task_calls(blocks))
             case {"toolUseResult": dict(outcome), "message": {"content": [{**block}]}}:
-                if call := self._calls.pop(str(block.get("tool_use_id")), None):
+                call_id = str(block.get("tool_use_id"))
+                if call := self._calls.pop(call_id, None):
                     state = replace(state, tasks=after_call(state.tasks, *call, outcome))
-                state = self._with_subagent(state, outcome, str(raw.get("sessionId")))
+                if new := self._subagents_in(outcome, call_id, str(raw.get("sessionId"))):
+                    state = replace(state, subagents=(*state.subagents, *new))
+            case {"omniTasks": dict(tasks)}:  # omni wrote the calls without their outcomes.
+                with suppress(msgspec.ValidationError):
+                    state = replace(state, tasks=msgspec.convert(tasks, TaskList))
         self.state = state
 
     def take_effort(self, raw: RawLine) -> None:
@@ -119,18 +139,19 @@ class Tracker:
         old, new = asdict(self._carried), asdict(self.state)
         changed = {k: value for k, value in new.items() if value != old[k] or k in self._restated}
         self._carried, self._restated = self.state, set()
-        if files := changed.get("subagent_files"):
-            changed["subagent_files"] = [f for f in files if f not in old["subagent_files"]]
+        if "subagents" in changed:
+            known = set(old["subagents"])
+            changed["subagents"] = [each for each in new["subagents"] if each not in known]
         return [Opaque({"state": msgspec.json.decode(msgspec.json.encode(changed))})]
 
-    def _with_subagent(self, state: State, outcome: dict[str, Any], session_id: str) -> State:
-        agent_id = outcome.get("agentId") or outcome.get("resumedAgentId")
-        if not (isinstance(agent_id, str) and PLAIN_NAME.fullmatch(session_id)):
-            return state
+    def _subagents_in(self, outcome: dict[str, Any], call_id: str, session: str) -> list[Subagent]:
+        if not ((names := files_of(outcome)) and PLAIN_NAME.fullmatch(session)):
+            return []
         # `rm` spares a file whose folder a message names after a slash.
-        files = subagent_files(self._subagents or Path(SUBAGENTS, session_id), agent_id)
-        paths = [str(file) if file.is_absolute() else f"./{file}" for file in files]
-        return replace(state, subagent_files=tuple(dict.fromkeys([*state.subagent_files, *paths])))
+        folder = self._subagents or f"./{SUBAGENTS}/{session}/subagents"
+        agent_id = outcome.get("agentId")
+        files = tuple(f"{folder}/{name}" for name in names)
+        return [Subagent(call_id, files, agent_id if isinstance(agent_id, str) else None)]
 
 
 def _task_calls(blocks: list[Any]) -> Iterator[tuple[str, tuple[str, dict[str, Any]]]]:
@@ -147,4 +168,7 @@ def _after_attachment(state: State, attachment: object) -> State:
             return replace(state, planning=True, plan_name=found[0] if found else None)
         case {"type": "plan_mode_exit"}:
             return replace(state, planning=False)
+        case {"type": "goal_status", **goal}:
+            is_over = goal.get("met") or goal.get("failed")
+            return replace(state, goal=None if is_over else {"type": "goal_status", **goal})
     return state

@@ -36,10 +36,13 @@ def write_session(
     # The interactive interface would complain of the unknown name, and show the virtual lines.
     model = None if interactive else _UNKNOWN_MODEL
     lines = _lines(context, model, {} if interactive else virtual_reads(context, model))
-    lines.append(({"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}, None))
+    state = state_of(context)
+    if state.goal:  # Its own line may have gone with an edit or an import.
+        lines.append(({"type": "attachment", "uuid": str(uuid4()), "attachment": state.goal}, None))
+    ending = {"uuid": leaf, **(_AFTER_HISTORY if lines else _AFTER_NOTHING)}
+    lines.append((ending | {"omniTasks": state.tasks} if state.tasks.last_id else ending, None))
     now = format_time(time.time())
     common = {"sessionId": path.stem, "cwd": cwd, "isSidechain": False}
-    state = state_of(context)
     if state.plan_name:
         common["slug"] = state.plan_name
     known: dict[str, Message] = {}
@@ -85,10 +88,20 @@ def _lines(
                     lines += [(read, None) for read in unwritten_reads]
                     unwritten_reads = []
                 own = [forms[message.id]] if message.id in forms else _own_lines(message, model)
-                effort = state.effort if message.role == "assistant" else {}
-                lines += [(line | effort | {"omni": Metadata.of(message)}, message) for line in own]
+                fields = _state_fields(message, state) | {"omni": Metadata.of(message)}
+                lines += [(line | fields, message) for line in own]
         unwritten_reads += reads.get(message.id, ())
     return lines + [(read, None) for read in unwritten_reads]
+
+
+def _state_fields(message: Message, state: State) -> RawLine:
+    if message.role == "assistant":
+        return dict(state.effort)
+    result, last = message.result, state.subagents[-1] if state.subagents else None
+    if result and last and last.agent_id and last.call_id == result.call_id:
+        # Claude Code knows a sub-agent's name again from this. None is running in a new engine.
+        return {"toolUseResult": {"status": "completed", "agentId": last.agent_id}}
+    return {}
 
 
 def _own_lines(message: Message, model: str | None) -> Iterator[RawLine]:
