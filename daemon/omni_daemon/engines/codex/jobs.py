@@ -36,7 +36,8 @@ class JobTracker:
         """By the id of a command's item, or of a sub-agent's thread."""
         self._parents: dict[str, str] = {}
         self._tasks: dict[str, str] = {}
-        self._open_calls: defaultdict[str, set[str]] = defaultdict(set)
+        self._open_calls: defaultdict[str, dict[str, Json]] = defaultdict(dict)
+        self._finished: set[str] = set()
         self._roots: set[str] = set()
 
     def add_root(self, thread: str) -> None:
@@ -81,9 +82,12 @@ class JobTracker:
                 self.turns.pop(thread, None)
                 self._work.pop(thread, None)
                 self._open_calls.pop(thread, None)
+                self._finished.add(thread)
                 # The engine ends what its own thread was waiting for when a turn is cut short.
                 if status == "completed" or not self.is_root(thread):
                     self._move_to_background(thread)
+            case "thread/closed", _:
+                self._work = {key: one for key, one in self._work.items() if one.thread != thread}
             case "item/started" | "item/completed", {"item": item}:
                 self._item(thread, item, has_ended=method == "item/completed")
             case "item/commandExecution/outputDelta", {"itemId": item_id, "delta": text}:
@@ -116,7 +120,8 @@ class JobTracker:
             case {"type": "subAgentActivity", "kind": "started"} if not has_ended:
                 self._spawned(thread, item["agentThreadId"], item["agentPath"])
                 # Its turn may be announced only after that of its parent has ended.
-                self._add_agent(item["agentThreadId"])
+                if item["agentThreadId"] not in self._finished:
+                    self._add_agent(item["agentThreadId"])
             case {"type": "collabAgentToolCall", "tool": "spawnAgent"}:
                 for child in item["receiverThreadIds"]:
                     self._spawned(thread, child, item.get("prompt") or "a sub-agent")
@@ -127,16 +132,18 @@ class JobTracker:
         """A command is in the background once the model is no longer waiting for it."""
         calls = self._open_calls[thread]
         if not item["type"].endswith("_output"):
-            calls.add(item["call_id"])
+            calls[item["call_id"]] = item
         elif not is_aborted(item):
-            calls.discard(item["call_id"])
-            for process, printed in _left_running(item):
-                if (work := self.find(process)) and not work.in_background:
-                    work.in_background = True
-                    # No event has what a command prints in its first moments.
-                    work.output = max(work.output, printed, key=len)
-            if not calls:
-                self._move_to_background(thread)
+            call = calls.pop(item["call_id"], {})
+            awaited = [each for each in self._work.values() if each.thread == thread]
+            awaited = [each for each in awaited if not each.in_background]
+            printed = dict(_left_running(item))
+            if len(awaited) == 1 and not calls and _prints_only_output(call):
+                printed.setdefault(awaited[0].job.id, "".join(_texts(item)[1:]))
+            for work in awaited:
+                work.in_background = work.job.id in printed or not calls
+                # No event has what a command prints in its first moments.
+                work.output = max(work.output, printed.get(work.job.id, ""), key=len)
 
     def _move_to_background(self, thread: str) -> None:
         for work in self._work.values():
@@ -158,10 +165,20 @@ def _as_written(command: Json) -> str:
     return str(command["command"])
 
 
+def _texts(result: Json) -> list[str]:
+    output = result.get("output") or ""
+    return [output] if isinstance(output, str) else [each.get("text", "") for each in output]
+
+
+def _prints_only_output(call: Json) -> bool:
+    """Whether this is a script that runs one command and prints its output, after a header."""
+    script = str(call.get("input"))
+    return script.count("tools.") == script.count("text(") == 1 and ".output" in script
+
+
 def _left_running(result: Json) -> Iterator[tuple[str, str]]:
     """Yields each process that a result names as running, with what it has printed."""
-    output = result.get("output") or ""
-    for text in [output] if isinstance(output, str) else (each.get("text", "") for each in output):
+    for text in _texts(result):
         if found := _STILL_RUNNING.search(text):
             yield found[1], found[2]
         elif '"session_id"' in text:

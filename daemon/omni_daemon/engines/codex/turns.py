@@ -32,6 +32,13 @@ def _stamp() -> Stamp:
     return {"id": new_message_id()}
 
 
+def _is_abort_marker(item: Json) -> bool:
+    match item:
+        case {"role": "user" | "developer", "content": [{"text": str(text)}]}:
+            return text.startswith("<turn_aborted>")
+    return False
+
+
 def _is_report(item: Json) -> bool:
     return "multi_agent.subagent_notification" in labels(item)
 
@@ -158,6 +165,8 @@ class Turns:
         if hook_context.LABEL in labels(item) and self._last_hook == "sessionStart":
             yield Hooked("".join(piece["text"] for piece in item["content"]))
             return
+        if _is_abort_marker(item):
+            self.reader.exact = False  # Codex was asked to leave it out.
         if self._summary is not None:
             if item.get("role") == "assistant":
                 self._summary = item["content"]

@@ -6,6 +6,7 @@ import os
 import pytest
 import trio
 
+from omni_daemon.engines.codex import settings
 from omni_daemon.engines.events import Delta, Ended, Jobs, Noted, Renewed
 from omni_daemon.mock_model import script
 from tests.support.codex import (
@@ -123,6 +124,30 @@ async def test_a_job_outlives_its_thread_which_ends_with_it(model, sealed):
         with trio.fail_after(PATIENCE):
             while await loaded_threads() != [thread_of(model.last)]:
                 await trio.sleep(0.02)
+
+
+async def test_a_jobs_output_has_what_only_its_script_showed(model, sealed):
+    async with drive(CODEX, sealed, permissions="all") as driver:
+        (job,) = of_type(Jobs, await driver.turn(f"JOB {SERVER}"))[-1].running
+        assert await driver.engine.job_output(job.id) == "listening\n"
+
+
+async def test_a_marker_that_codex_keeps_anyway_leads_to_a_new_thread(model, sealed, monkeypatch):
+    parameters = settings.thread_parameters
+
+    def with_marker(*arguments):
+        found = parameters(*arguments)
+        del found["config"]["agents"]
+        return found
+
+    monkeypatch.setattr(settings, "thread_parameters", with_marker)
+    async with drive(CODEX, sealed) as driver:
+        await driver.send("HANG")
+        await driver.until(Delta)
+        await driver.interrupt()
+        await reload(driver, driver.context)
+        await driver.turn("next")
+    assert b"turn_aborted" not in model.last.raw
 
 
 async def test_a_retired_engine_keeps_its_job(model, sealed):
