@@ -1,7 +1,6 @@
 """One running Claude Code."""
 
 import math
-from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -23,12 +22,13 @@ from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.client import Client
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS, JobList
 from omni_daemon.engines.claude.memory import Rewind, can_be_fed
+from omni_daemon.engines.claude.outbox import Outbox
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.events import Ended, Event, Jobs
+from omni_daemon.engines.events import Jobs
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import open_child, sole_cause
@@ -77,26 +77,21 @@ class ClaudeEngine(Engine):
         self._folder = scratch.folder
         self._file, self._leaf = scratch.folder / f"{uuid4()}.jsonl", str(uuid4())
         self._traces = Traces(launch.env, scratch)
-        self._emit = emit
         self._nursery = nursery
         self._turns = Turns({})
-        self._jobs = JobList()
+        self._jobs = JobList(launch.cwd)
         self._stale_files = StaleFiles(launch.cwd)
         self._requests: dict[str, permissions.ToolRequest] = {}
         self._is_initialized = self._can_rewind = self._can_list_timers = False
         self._is_planning = self._is_retired = False
-        self._is_prompted = False
-        """A prompt of omni's has been written, and has yet to pass the hook."""
         self._is_controlled = False
         """A live control is at work, and the turns that it causes are nobody's business."""
         self._is_blocking = False
         """The turn that is about to start was refused by omni's hook."""
         self._idle = trio.Event()
         self._idle.set()
-        self._outbox: deque[Event] = deque()
+        self._outbox = Outbox(emit)
         self._reported_jobs: tuple[Job, ...] = ()
-        self._reporting = trio.StrictFIFOLock()
-        self._nudge, self._nudges = trio.open_memory_channel[None](math.inf)
 
     # Starting
 
@@ -104,7 +99,7 @@ class ClaudeEngine(Engine):
         # Claude Code reads the file only when it is initialized, so `load` can write it much later.
         flags = [f"--resume={self._file}", f"--resume-session-at={self._leaf}"]
         await self._nursery.start(self._run, flags)
-        self._nursery.start_soon(self._report)
+        self._nursery.start_soon(self._outbox.run, lambda: self._client.resume())
 
     async def _run(self, flags: Sequence[str], task_status: trio.TaskStatus[None]) -> None:
         launch, folder = self._launch, self._folder
@@ -146,7 +141,6 @@ class ClaudeEngine(Engine):
     async def send(self, prompt: Message) -> None:
         uuid = str(uuid4())
         self._turns.prompted(uuid, prompt)
-        self._is_prompted = True
         message = {"role": "user", "content": blocks_of(context.prompt_parts(prompt))}
         line = {"type": "user", "uuid": uuid, "message": message}
         await self._client.write(line | {"client_composed": True} if _needs_guard(prompt) else line)
@@ -159,9 +153,7 @@ class ClaudeEngine(Engine):
 
     async def interrupt(self) -> None:
         self._turns.interrupted()
-        for event in self._outbox:  # A turn that has just ended by itself left nothing running.
-            if isinstance(event, Ended) and not event.problem:
-                event.sound = True
+        self._outbox.interrupted()
         self._collect()
         # The caller is cancelled when the turn ends, which must not cut a line short.
         self._nursery.start_soon(self._stop_turn)
@@ -244,7 +236,7 @@ class ClaudeEngine(Engine):
         if self._jobs.timers_may_have_changed and self._can_list_timers:
             self._take_timers(await self._client.control("initialize") or {})
         self._collect()
-        self._outbox = deque(event for event in self._outbox if isinstance(event, Jobs))
+        self._outbox.keep_only_jobs()
 
     @contextmanager
     def _controlled(self) -> Iterator[None]:
@@ -260,10 +252,12 @@ class ClaudeEngine(Engine):
         """Timers and sub-agents end, since all that they could do is report to the model."""
         self._is_retired = True
         await self._settle()
+        self._jobs.give_up_timers()
         for job in self._jobs.running:
-            if job.kind != "command" and not await self.stop_job(job.id):
+            if job.kind == "agent" and not await self.stop_job(job.id):
                 return False
-        await self._flush()
+        self._collect()
+        await self._outbox.flush()
         return True
 
     async def stop_job(self, job_id: str) -> bool:
@@ -282,28 +276,14 @@ class ClaudeEngine(Engine):
         self._jobs.take_timers(about.get("work_in_flight", {}).get("session_cron_list", ()))
         self._collect()
 
-    # Reporting. It has a task of its own, since the receiver may be waiting for a live control.
-
     def _collect(self) -> None:
+        """Queues what there is to report."""
         if (running := self._jobs.running) != self._reported_jobs:
             self._reported_jobs = running
-            self._outbox.append(Jobs(running))
+            self._outbox.add([Jobs(running)])
         self._turns.has_jobs = bool(running)
         events = self._turns.drain()
-        if not self._is_retired:
-            self._outbox += events
-        if self._outbox:
-            self._nudge.send_nowait(None)
-
-    async def _report(self) -> None:
-        async for _ in self._nudges:
-            await self._flush()
-            self._client.resume()
-
-    async def _flush(self) -> None:
-        async with self._reporting:
-            while self._outbox:
-                await self._emit(self._outbox.popleft())
+        self._outbox.add(() if self._is_retired else events)
 
     # Listening
 
@@ -321,7 +301,7 @@ class ClaudeEngine(Engine):
                 with understanding(child.name, "an event"):
                     await self._take(line)
             self._collect()
-            if self._outbox:
+            if not self._outbox.is_empty:
                 await client.pause()
 
     async def _take(self, line: bytes) -> None:
@@ -359,7 +339,6 @@ class ClaudeEngine(Engine):
             self._idle = trio.Event()
         elif output.type == "result":
             self._idle.set()
-            self._is_prompted &= not output.user_message_uuids or self._is_blocking
             self._is_blocking = False
         if self._turns.must_interrupt:
             self._turns.must_interrupt = False
@@ -403,9 +382,8 @@ class ClaudeEngine(Engine):
 
     def _admit(self, prompt: str) -> dict[str, Any]:
         """Decides whether a prompt goes to the model. Timers and ended jobs send them too."""
-        is_stopped = not self._is_prompted and self._jobs.is_stopped(prompt)
+        is_stopped = not self._turns.is_prompted and self._jobs.is_stopped(prompt)
         if not (self._is_retired or self._is_controlled or is_stopped):
-            self._is_prompted = False
             self._jobs.timers_may_have_changed |= bool(self._jobs.timers)
             untold, self._jobs.untold = self._jobs.untold, []
             return callbacks.added_context(untold)

@@ -1,9 +1,10 @@
-"""Claude Code's background commands, sub-agents and timers. It does no I/O."""
+"""Claude Code's background commands, sub-agents and timers."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from omni_daemon.engines.claude import saved_timers
 from omni_daemon.engines.claude.wire import Output
 from omni_protocol.views import Job
 
@@ -15,7 +16,9 @@ _CLIPPED = re.compile(r"… \[\+\d+ chars\]\Z")
 
 
 class JobList:
-    def __init__(self) -> None:
+    def __init__(self, cwd: str) -> None:
+        self._cwd = cwd
+        self._session_ids: set[str] = set()
         self.tasks: dict[str, Job] = {}
         self.timers_may_have_changed = False
         self.untold: list[str] = []
@@ -38,7 +41,9 @@ class JobList:
         return (*self.tasks.values(), *self.timers)
 
     def take(self, output: Output) -> None:
-        if output.subtype == "background_tasks_changed":
+        if output.subtype == "init" and output.session_id:
+            self._session_ids.add(output.session_id)
+        elif output.subtype == "background_tasks_changed":
             tasks = (task for task in output.tasks if not task.get("ambient"))
             self.tasks = {task["task_id"]: _job(task) for task in tasks}
         elif output.subtype == "task_notification" and output.task_id in self.tasks:
@@ -63,18 +68,23 @@ class JobList:
             self._queued_ends.pop(task_id, None)
 
     def take_timers(self, timers: Iterable[Mapping[str, Any]]) -> None:
-        self._timers = {timer["id"]: timer for timer in timers}
+        saved = saved_timers.made_by(self._session_ids, self._cwd)
+        self._timers = {timer["id"]: timer for timer in (*timers, *saved)}
         self.timers_may_have_changed = False
 
     def stop_timer(self, timer_id: str) -> bool:
         """No control deletes a timer, so `is_stopped` keeps it from starting turns."""
         if timer_id not in self._timers:
             return False
+        saved_timers.delete(timer_id, self._cwd)
         self._stopped_timers.add(timer_id)
         self.untold.append(
             f"The user stopped scheduled task {timer_id}. It may still be listed, but will not run."
         )
         return True
+
+    def give_up_timers(self) -> None:
+        self._stopped_timers.update(self._timers)
 
     def is_stopped(self, prompt: str) -> bool:
         """Whether only stopped timers could have sent this prompt."""
@@ -83,8 +93,9 @@ class JobList:
 
 
 def _sends(listed: str, prompt: str) -> bool:
+    """Timers that are due together send one prompt, with a line break between theirs."""
     start = _CLIPPED.sub("", listed)
-    return prompt == listed or (start != listed and prompt.startswith(start))
+    return (f"\n{listed}\n" if start == listed else f"\n{start}") in f"\n{prompt}\n"
 
 
 def _job(task: Mapping[str, Any]) -> Job:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from omni_daemon.engines.base import Environment, Launch
 from omni_daemon.engines.claude import account, hooks
+from omni_daemon.engines.claude.paths import own_folder
+from omni_daemon.engines.common.folder_settings import load, lookup
 
 READING_TOOLS = (
     "Read",
@@ -41,7 +43,15 @@ def permission_mode(launch: Launch) -> str | None:
     # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
     if launch.permissions in ("edits", "all"):
         return "acceptEdits"
-    return None if launch.permissions == "ask" and launch.tools else "default"
+    is_own = launch.permissions == "ask" and launch.tools and not _would_refuse_root(launch)
+    return None if is_own else "default"
+
+
+def _would_refuse_root(launch: Launch) -> bool:
+    if os.getuid() != 0 or launch.env.get("IS_SANDBOX") == "1":
+        return False
+    file = own_folder(launch.env) / "settings.json"
+    return bool(lookup(load(file), "permissions", "defaultMode") == "bypassPermissions")
 
 
 def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) -> list[str]:

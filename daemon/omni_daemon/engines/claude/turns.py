@@ -90,7 +90,7 @@ class Turns:
         self.memory = Memory(known)
         self.has_jobs = False
         self.must_interrupt = False
-        """The turn has been reported as failed, while Claude Code still waits to try again."""
+        """The turn has failed, while Claude Code still waits to try again."""
         self._reader = LiveReader(known, tracker)
         self.tracker = self._reader.tracker
         self._prompt: tuple[str, Message] | None = None
@@ -104,6 +104,10 @@ class Turns:
     @property
     def is_waiting_for_mirror(self) -> bool:
         return bool(self._held)
+
+    @property
+    def is_prompted(self) -> bool:
+        return bool(self._turn and self._turn.prompt_uuid)
 
     def drain(self) -> list[Event]:
         events, self._events = self._events, []
@@ -226,16 +230,14 @@ class Turns:
         if is_user_line:
             self.memory.user_lines.append(raw["uuid"])
         # The session records an interrupt in a note, for every engine, so the marker is cut off.
-        if is_user_line and raw.get("interruptedByCancel") and (not turn or turn.interrupted):
-            marker = CutPoint(raw["uuid"], pending=None)
-            if turn:
-                turn.marker = turn.marker or marker
-            else:
-                self.memory.steps.append(Step(None, marker))
+        if turn and turn.interrupted and raw["uuid"] != turn.prompt_uuid and _is_marker(raw):
+            turn.marker = turn.marker or CutPoint(raw["uuid"], pending=None)
         elif not (turn and (turn.was_reset or turn.marker)):
             self._reader.take(raw)
             if turn and is_user_line:
                 self._note_cut(turn, raw["uuid"])
+            elif is_user_line:
+                self.memory.steps.append(Step(None))
         if refuses_reasoning(raw):
             self._events.append(
                 Noted("Claude refused earlier reasoning, so it went on without it.")
@@ -281,10 +283,7 @@ class Turns:
             self._events.append(Activity(f"{cause}: retrying in {seconds:.1f} s"))
             return
         turn.problem = turn_problem(code, f"{cause}; the next try would be in {seconds:.0f} s.")
-        self.must_interrupt = True
-        self._reader.finish()
-        self._report(turn)
-        self._end_if_over(turn)
+        turn.interrupted = self.must_interrupt = True
 
     def _take_result(self, turn: _Turn, result: Output) -> None:
         turn.running = turn.replying = False
@@ -372,7 +371,7 @@ class Turns:
         return Compaction((replace(summary, parts=parts), *rest))
 
     def _end_if_over(self, turn: _Turn) -> None:
-        if turn.problem or not (turn.prompt_uuid or turn.running or turn.open_asks):
+        if not turn.running and (turn.problem or not (turn.prompt_uuid or turn.open_asks)):
             self.stop_waiting()
             self._turn = self._prompt = None
             self._note_strays(turn)
@@ -397,6 +396,14 @@ class Turns:
             self.memory.steps.insert(turn.first_step, Step(None, first))
         elif turn.marker:
             self.memory.steps.append(Step(None, turn.marker))
+
+
+def _is_marker(raw: RawLine) -> bool:
+    """The line has no flag of its own if the interrupt came before the prompt was recorded."""
+    match raw:
+        case {"type": "user", "message": {"content": [{"type": "text", "text": str(text)}]}}:
+            return text.startswith("[Request interrupted by user")
+    return False
 
 
 def _is_user_line(raw: RawLine) -> bool:

@@ -73,11 +73,22 @@ async def test_a_retired_engine_keeps_its_commands_and_never_calls_the_model(mod
     assert len(model.everything) == requests
 
 
-def test_a_stopped_timers_prompt_is_refused_unless_another_timer_sends_it_too():
-    jobs = JobList()
+def test_a_stopped_timers_prompt_is_refused_unless_another_timer_sends_it_too(tmp_path):
+    jobs = JobList(str(tmp_path))
     prompts = {"a": "tick", "b": "tick", "c": "long… [+5 chars]"}
     jobs.take_timers({"id": id, "schedule": "* * * * *", "prompt": prompts[id]} for id in prompts)
     assert jobs.stop_timer("a") and jobs.stop_timer("c") and not jobs.stop_timer("unknown")
     assert [job.id for job in jobs.running] == ["b"]
     assert not jobs.is_stopped("tick") and not jobs.is_stopped("typed")
-    assert jobs.is_stopped("longer on")
+    assert jobs.is_stopped("longer on") and not jobs.is_stopped("longer on\ntick")
+
+
+async def test_a_durable_timer_is_a_job_and_stopping_it_removes_it_from_the_project(sealed):
+    saved = sealed.project / ".claude/scheduled_tasks.json"
+    async with drive(CLAUDE, sealed, permissions="all") as driver:
+        await driver.turn(tool("CronCreate", cron="0 0 1 1 *", prompt="tick", durable=True))
+        timer = jobs_of(driver)["timer"]
+        assert timer.id in saved.read_text()
+        assert await driver.engine.stop_job(timer.id)
+        assert await driver.until(Jobs) == [Jobs(())]
+    assert timer.id not in saved.read_text()

@@ -7,6 +7,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.engines.claude import turns
 from omni_daemon.engines.events import Asked, Delta, Ended, Said
 from omni_daemon.history.changes import edited, unbound
 from omni_protocol.messages import ToolCall
@@ -79,6 +80,16 @@ async def test_it_goes_on_after_a_limit_but_not_after_a_refused_login(model, sea
         assert await reload(driver, EARLIER)
         await exact_turn(driver, model, prompt)
         assert not (await driver.turn("FAIL 401"))[-1].sound
+
+
+async def test_it_stops_waiting_for_a_distant_retry_and_goes_on(model, sealed, monkeypatch):
+    monkeypatch.setattr(turns, "RETRY_SECONDS", 0)
+    sealed.env["CLAUDE_CODE_MAX_RETRIES"] = "4"
+    async with drive(CLAUDE, sealed, EARLIER) as driver:
+        assert (await driver.turn("FAIL 429"))[-1].sound
+        assert await reload(driver, driver.context)
+        await exact_turn(driver, model, "next")
+    assert len(model.requests) == 2
 
 
 async def test_it_rewinds_live_and_loaded_turns(model, sealed):

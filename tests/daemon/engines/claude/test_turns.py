@@ -22,10 +22,12 @@ def test_a_long_wait_for_a_limit_fails_at_once():
     turns = Turns({})
     turns.prompted("p", user("hello"))
     retry = {"type": "system", "subtype": "api_retry", "error": "rate_limit"}
-    (ended,) = hear(turns, INIT, retry | {"retry_delay_ms": 3_600_000})
+    assert hear(turns, INIT, retry | {"retry_delay_ms": 3_600_000}) == []
+    assert turns.must_interrupt
+    _, ended = hear(turns, RESULT | {"is_error": True})
     assert ended.problem.kind == "rate_limit"
     assert "3600 s" in ended.problem.message
-    assert ended.sound and turns.must_interrupt
+    assert ended.sound
 
 
 def test_a_reply_that_is_never_mirrored_is_a_failure_and_not_an_empty_turn():
