@@ -14,7 +14,8 @@ from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import TAKEN, is_image
 from omni_daemon.engines.codex.jobs import JobTracker
 from omni_daemon.engines.codex.offspring import Offspring
-from omni_daemon.engines.codex.permissions import Request, read_request
+from omni_daemon.engines.codex.open_requests import OpenRequests
+from omni_daemon.engines.codex.permissions import read_request
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
 from omni_daemon.engines.codex.settings import UserSetup, options
@@ -29,7 +30,6 @@ from omni_daemon.engines.events import (
     Noted,
     Renewed,
     Said,
-    Withdrawn,
 )
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.data_urls import data_url
@@ -52,8 +52,7 @@ class CodexEngine(Engine):
 
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
-        self._held: list[Request] = []
-        self._open: dict[str, tuple[int | str, Request]] = {}
+        self._requests = OpenRequests(server.peer, emit)
         self._jobs = JobTracker()
         self._reported_jobs: tuple[Job, ...] = ()
         self._given_up: set[str] = set()
@@ -83,6 +82,11 @@ class CodexEngine(Engine):
     # Turns
 
     async def send(self, prompt: Message) -> None:
+        try:
+            pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
+        except OmniError as error:
+            await self._emit(Ended(error.problem, sound=True))
+            return
         self._thread.turns.interrupted, self._interrupted_call = False, None
         self._is_prompted = True
         is_repeated = await self._take_retry(prompt)
@@ -93,7 +97,6 @@ class CodexEngine(Engine):
             thread.turns.expect(None)
             await thread.call("thread/compact/start")
             return
-        pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
         if is_repeated:
             pieces = []
         elif len(text) > _PROMPT_CHARACTERS or (prompt.literal and _MENTION.search(text)):
@@ -119,14 +122,11 @@ class CodexEngine(Engine):
         return False
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
-        if asked_id not in self._open:
-            return
-        request_id, request = self._open.pop(asked_id)
-        if answer.reason and not answer.allow:
+        if asked_id in self._requests and answer.reason and not answer.allow:
             # A refusal has no place for words. These join the history after the call's result.
             words = denial_message(answer.reason)
             await self._thread.call("thread/inject_items", items=items_of([words]))
-        await self._server.peer.respond(request_id, request.respond(answer))
+        await self._requests.answer(asked_id, answer)
 
     async def interrupt(self) -> None:
         self._thread.turns.interrupted = True
@@ -218,15 +218,15 @@ class CodexEngine(Engine):
         if isinstance(incoming.id, int | str):
             await self._requested(incoming.id, method, params)
         elif method == "serverRequest/resolved":
-            await self._withdraw(str(params["requestId"]))
+            await self._requests.withdraw(str(params["requestId"]))
         elif _ends_compaction(method, params) and params["threadId"] == thread.id:
             history = await thread.compacted_history(self._scratch.folder)
             await self._emit_all(thread.turns.compacted(history))
         else:
             await self._notified(method, params)
         # Codex starts on a call while the reply goes on, but people should see the call first.
-        while self._held and not thread.turns.reader.replying:
-            await self._emit(self._held.pop(0).asked)
+        if not thread.turns.reader.replying:
+            await self._requests.ask_held()
 
     async def _notified(self, method: str, params: Json) -> None:
         turns, soon = self._thread.turns, self._server.nursery.start_soon
@@ -274,7 +274,8 @@ class CodexEngine(Engine):
             if not isinstance(event, Ended):
                 await self._emit(event)
                 continue
-            await self._decline_open_requests()
+            # Nobody can answer after the turn, and a sub-agent would wait for ever.
+            await self._requests.decline_all()
             if event.problem or self._thread.turns.interrupted:
                 self._server.nursery.start_soon(self._end_cut_short, event)
             else:
@@ -294,12 +295,6 @@ class CodexEngine(Engine):
             await offspring.end()
         await self._end_turn(ended)
 
-    async def _decline_open_requests(self) -> None:
-        """Nobody can answer after the turn, and a sub-agent would wait for ever."""
-        unanswered, self._open, self._held = self._open, {}, []
-        for request_id, request in unanswered.values():
-            await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
-
     async def _requested(self, request_id: int | str, method: str, params: Json) -> None:
         changes = self._thread.turns.patches.get(params.get("itemId", ""), ())
         request = read_request(str(request_id), method, params, changes)
@@ -310,16 +305,7 @@ class CodexEngine(Engine):
             # Between turns, as when a sub-agent works on, there is nobody to ask.
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
         else:
-            self._open[request.asked.id] = request_id, request
-            self._held.append(request)
-
-    async def _withdraw(self, asked_id: str) -> None:
-        if asked_id in self._open:
-            _, request = self._open.pop(asked_id)
-            if request in self._held:
-                self._held.remove(request)
-            else:
-                await self._emit(Withdrawn(asked_id))
+            self._requests.hold(request_id, request)
 
 
 def _ends_compaction(method: str, params: Json) -> bool:

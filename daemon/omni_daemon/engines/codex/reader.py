@@ -139,7 +139,8 @@ class Reader:
         """Whether the messages would give Codex back the history that it has."""
         self._reply: list[tuple[Part, Json]] = []
         self._reply_stamp: Stamp = {}
-        self._of_hooks: list[Opaque] = []
+        self.of_hooks: list[Opaque] = []
+        """What hooks have said since the last reply. The next one will hold it."""
         self._answered: dict[str, bool] = {}
 
     @property
@@ -183,7 +184,7 @@ class Reader:
         elif hook_context.LABEL in labels(item) and self.prompts:
             earlier = self.finish_reply()
             texts = [piece["text"] for piece in item["content"]]
-            self._of_hooks.append(hook_context.as_part(texts, self.prompts[-1]))
+            self.of_hooks.append(hook_context.as_part(texts, self.prompts[-1]))
             return earlier
         elif role in ("developer", "system") or kind == "configuration_update":
             self.skipped["instructions from Codex"] += 1
@@ -210,7 +211,7 @@ class Reader:
         for fields, about in ((signed, None), (lasting, self._reply_stamp["id"])):
             if fields:
                 parts.append(Opaque({"fields": dict(fields)}, about))
-        of_hooks, self._of_hooks = self._of_hooks, []
+        of_hooks, self.of_hooks = self.of_hooks, []
         return [_message("assistant", [*of_hooks, *parts], self._reply_stamp)]
 
     def _content(self, pieces: str | Json | list[Json]) -> Iterator[Text | Attachment]:
@@ -312,7 +313,7 @@ class Reader:
 
     def _compaction(self, replacement: list[Message]) -> Compaction:
         self.prompts = [message for message in replacement if message.role == "user"]
-        self._of_hooks = []
+        self.of_hooks = []
         return Compaction(tuple(replacement))
 
 

@@ -248,6 +248,7 @@ class Turns:
         elif self._unfinished:
             problem = errors.lacking("raw response events").problem
         yield from self._cut_off()
+        yield from (Hooked("".join(hook_context.texts_of(each))) for each in self.reader.of_hooks)
         if self._summary is not None:
             self.reader.exact = False  # A compaction was cut off, at a step that no event tells.
         shortfall = self._shortfall

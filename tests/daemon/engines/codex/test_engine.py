@@ -131,8 +131,8 @@ async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model,
 
         events = await driver.turn(user("look", DAMAGED))
         assert "could not decode" in of_type(Noted, events)[0].text
-        with pytest.raises(OmniError, match=r"paper\.pdf is none of these"):
-            await driver.send(user("read", PDF))
+        (ended,) = await driver.turn(user("read", PDF))
+        assert "paper.pdf is none of these" in ended.problem.message and ended.sound
 
 
 async def test_a_damaged_image_in_a_history_is_left_out_as_the_context_says(model, sealed):

@@ -4,8 +4,9 @@ import pytest
 import trio
 
 from omni_daemon.engines.codex import hook_context
+from omni_daemon.engines.events import Hooked
 from tests.support.codex import CODEX
-from tests.support.driver import drive, launch_for
+from tests.support.driver import drive, launch_for, of_type
 from tests.support.hooks import adding, install
 
 EVENTS = ["SessionStart", "UserPromptSubmit", "PostToolUse"]
@@ -33,6 +34,12 @@ async def test_hook_text_survives_a_restart_and_a_handover(model, sealed, hooked
     read = CODEX.read(handed.file)
     assert read.system is None
     assert list(hook_context.texts_in(read.entries)) == ["xyzUserPromptSubmit", "xyzPostToolUse"]
+
+
+async def test_hook_text_that_no_reply_holds_is_still_reported(model, sealed, hooked):
+    async with drive(CODEX, sealed) as driver:
+        events = await driver.turn("FAIL 500")
+    assert of_type(Hooked, events) == [Hooked("xyzSessionStart"), Hooked("xyzUserPromptSubmit")]
 
 
 async def test_a_clear_runs_the_hooks_that_wait_for_one(model, sealed, hooked_to_clear):

@@ -239,6 +239,19 @@ async def test_the_users_own_rules_come_back_with_ask(model, sealed):
     assert [each.name for each in sealed.project.iterdir()] == ["all"]
 
 
+async def test_a_change_of_effort_keeps_the_prefix_and_the_cache_key(model, sealed):
+    configure(sealed, change=('name = "rehearsal"', 'name = "OpenAI"'))
+    async with drive(CODEX, sealed) as driver:
+        await driver.turn("one")
+        assert await driver.engine.configure(launch_for(CODEX, sealed, thinking="high"))
+        await driver.turn("two")
+    before, after = (request.body for request in model.requests)
+    assert after["input"][: len(before["input"])] == before["input"]
+    assert after["input"][-1] == {"type": "configuration_update", "reasoning": {"effort": "high"}}
+    assert all(after[name] == before[name] for name in ("prompt_cache_key", "reasoning"))
+    assert any("new cache key" in note for note in CODEX.adapt(driver.context).notes)
+
+
 async def test_model_and_effort_change_and_return_to_their_defaults(model, sealed):
     async def request_with(**changes):
         assert await driver.engine.configure(launch_for(CODEX, sealed, **changes))
