@@ -96,10 +96,13 @@ class ClaudeEngine(Engine):
     # Starting
 
     async def start(self) -> None:
+        await self._resume()
+        self._nursery.start_soon(self._outbox.run, lambda: self._client.resume())
+
+    async def _resume(self) -> None:
         # Claude Code reads the file only when it is initialized, so `load` can write it much later.
         flags = [f"--resume={self._file}", f"--resume-session-at={self._leaf}"]
         await self._nursery.start(self._run, flags)
-        self._nursery.start_soon(self._outbox.run, lambda: self._client.resume())
 
     async def _run(self, flags: Sequence[str], task_status: trio.TaskStatus[None]) -> None:
         launch, folder = self._launch, self._folder
@@ -119,6 +122,12 @@ class ClaudeEngine(Engine):
             self._process.cancel()
             await self._nursery.start(self._run, [f"--session-id={self._file.stem}"])
         else:
+            if file := await trio.to_thread.run_sync(
+                self._traces.file_for_worktree, self._file.stem, context, launch.cwd
+            ):
+                self._file = file
+                self._process.cancel()
+                await self._resume()
             known = await trio.to_thread.run_sync(
                 write_session, self._file, context, launch.cwd, self._leaf
             )

@@ -38,6 +38,26 @@ def imported(sealed, prompt):
     return [entry for entry in entries if isinstance(entry, Message)]
 
 
+async def test_the_worktree_outlasts_a_compaction_and_a_restart_until_it_is_left(model, sealed):
+    worktree = make_repository(sealed)
+    async with drive(CLAUDE, sealed, permissions="all") as driver:
+        await driver.turn(ENTER_WORKTREE)
+        await driver.turn("/compact")
+    async with drive(CLAUDE, sealed, driver.context, permissions="all") as driver:
+        assert await answer(driver, "RUN pwd") == str(worktree)
+        await driver.turn(tool("ExitWorktree", action="keep"))
+    async with drive(CLAUDE, sealed, driver.context, permissions="all") as driver:
+        assert await answer(driver, "RUN pwd") == str(sealed.project)
+
+
+async def test_an_import_goes_on_in_its_worktree_unless_it_has_moved(model, sealed):
+    worktree = make_repository(sealed)
+    context = imported(sealed, ENTER_WORKTREE)
+    for cwd, expected in ((sealed.project, worktree), (sealed.home, sealed.home)):
+        async with drive(CLAUDE, sealed, context, cwd=str(cwd)) as driver:
+            assert await answer(driver, "RUN pwd") == str(expected)
+
+
 async def test_plan_mode_and_its_plan_outlast_an_edit_and_a_restart(model, sealed):
     async with drive(CLAUDE, sealed, permissions="edits") as driver:
         await driver.turn(tool("EnterPlanMode"))
