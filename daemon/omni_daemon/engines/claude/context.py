@@ -28,8 +28,8 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_BASE64_BYTES = 5 * MIB
 _REFUSED = "Earlier reasoning is left out, since Claude refused it."
 _IMPORTED = (
-    "The imported turns are sent with today's instructions in place of their own. So their "
-    "reasoning is left out, and the provider's cache starts afresh."
+    "Imported or edited turns are sent without the instructions that they had. So any reasoning "
+    "in them is left out, and the provider's cache starts afresh."
 )
 
 
@@ -38,7 +38,9 @@ def adapt(context: Sequence[Message]) -> Adapted:
     opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
     adaptation = _Adaptation({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
-    reasons = dict.fromkeys(_imported(context), _IMPORTED) | dict.fromkeys(range(refused), _REFUSED)
+    reasons = dict.fromkeys(_imported(context), _IMPORTED)
+    adaptation.notes.update(reasons.values())
+    reasons |= dict.fromkeys(range(refused), _REFUSED)
     adapted = (adaptation.message(m, no_reasoning=reasons.get(n)) for n, m in enumerate(context))
     messages = [message for message in adapted if message]
     valid = with_valid_tool_ids(messages)
@@ -47,7 +49,7 @@ def adapt(context: Sequence[Message]) -> Adapted:
         notes.add("Tool names and ids that Claude's API refuses were respelled.")
     if any(first.role == second.role == "user" for first, second in pairwise(valid)):
         notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
-    if len({m.model for m in valid if any(isinstance(part, Thinking) for part in m.parts)}) > 1:
+    if _has_other_models_reasoning(valid):
         notes.add("Claude Code sends reasoning only to the model that made it.")
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
     if any(not about and line["type"] == "user" for line, about in added):
@@ -143,6 +145,16 @@ def _imported(context: Sequence[Message]) -> Iterator[int]:
         is_its_own |= any("effort" in (held(part, "state") or ()) for part in message.parts)
         if is_its_own:
             yield place
+
+
+def _has_other_models_reasoning(messages: Sequence[Message]) -> bool:
+    reasoners: set[str | None] = set()
+    for message in messages:
+        if message.role == "assistant" and message.model and reasoners - {message.model}:
+            return True
+        if any(isinstance(part, Thinking) for part in message.parts):
+            reasoners.add(message.model)
+    return False
 
 
 def _is_linked(block: object) -> bool:

@@ -84,6 +84,9 @@ class Tracker:
         """`subagents` is where their transcripts are, if the lines come from a file."""
         self.state = self._carried = state_of(context)
         self._restated: set[str] = set()
+        self._is_in_worktree = False
+        """Whether the lines, and not only the history before them, have put it in a worktree."""
+        self._losses: list[str] = []
         self._subagents = subagents
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
 
@@ -104,7 +107,11 @@ class Tracker:
         match raw:
             case {"type": "worktree-state", "worktreeSession": None | dict() as worktree}:
                 own = worktree and {k: v for k, v in worktree.items() if k != "sessionId"}
-                state = replace(state, worktree=own)
+                state, self._is_in_worktree = replace(state, worktree=own), bool(own)
+            case {
+                "attachment": {"type": "environment", "snapshot": {"workingDirectory": str(cwd)}}
+            }:
+                state = self._found_in(cwd, state)
             case {"type": "user", "permissionMode": str(mode)}:
                 state = replace(state, planning=mode == "plan")
             case {"type": "assistant", "message": {"content": list(blocks)}}:
@@ -143,6 +150,19 @@ class Tracker:
             known = set(old["subagents"])
             changed["subagents"] = [each for each in new["subagents"] if each not in known]
         return [Opaque({"state": msgspec.json.decode(msgspec.json.encode(changed))})]
+
+    def take_losses(self) -> list[str]:
+        """Returns, once, what the user must be told. Claude Code tells the model itself."""
+        losses, self._losses = self._losses, []
+        return losses
+
+    def _found_in(self, cwd: str, state: State) -> State:
+        """Gives up a worktree that this process did not go back into."""
+        path = str((state.worktree or {}).get("worktreePath"))
+        if not state.worktree or self._is_in_worktree or Path(cwd).is_relative_to(path):
+            return state
+        self._losses.append(f"Claude Code has left its worktree {path}, and now works in {cwd}.")
+        return replace(state, worktree=None)
 
     def _subagents_in(self, outcome: dict[str, Any], call_id: str, session: str) -> list[Subagent]:
         if not ((names := files_of(outcome)) and PLAIN_NAME.fullmatch(session)):

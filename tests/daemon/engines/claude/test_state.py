@@ -5,12 +5,12 @@ import re
 import subprocess
 
 from omni_daemon.engines.claude.restore import can_enter
-from omni_daemon.engines.claude.state import state_of
+from omni_daemon.engines.claude.state import Tracker, state_of
 from omni_daemon.engines.events import Asked, CommandRan
 from omni_daemon.history.changes import edited, unbound
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.visible import visible
-from omni_protocol.messages import Message, Opaque
+from omni_protocol.messages import Message, Opaque, Thinking
 from tests.support.claude import CLAUDE, exact_turn, reply, result, tool, user, wire, write_files
 from tests.support.driver import drive, launch_for, of_type
 from tests.support.engines import pinned
@@ -155,7 +155,7 @@ async def test_each_change_of_effort_keeps_the_prefix(model, sealed):
 
 async def test_an_imports_reasoning_is_left_out_in_the_open(model, sealed):
     context = imported(sealed, "THINK hello")
-    assert any("imported" in note for note in CLAUDE.adapt(context).notes)
+    assert any("Imported" in note for note in CLAUDE.adapt(context).notes)
     async with drive(CLAUDE, sealed, context) as driver:
         await exact_turn(driver, model, "THINK again")
     again = CLAUDE.adapt([*context, *driver.context[len(context) :]]).messages
@@ -179,3 +179,20 @@ def test_a_worktree_of_another_repository_is_not_entered(sealed):
     make_repository(sealed)
     record = {"originalCwd": str(sealed.project), "worktreePath": str(sealed.home)}
     assert not can_enter(record, str(sealed.project))
+
+
+def test_a_worktree_that_was_not_entered_again_is_given_up_once():
+    tracker = Tracker([reply(Opaque({"state": {"worktree": {"worktreePath": "/p/feat"}}}), "in")])
+    for cwd in ("/p/feat/src", "/p", "/p/src"):
+        snapshot = {"workingDirectory": cwd}
+        tracker.take({"attachment": {"type": "environment", "snapshot": snapshot}})
+    assert tracker.take_losses() == [
+        "Claude Code has left its worktree /p/feat, and now works in /p."
+    ]
+    assert tracker.changes() == [Opaque({"state": {"worktree": None}})]
+
+
+def test_reasoning_that_a_later_model_does_not_get_is_noted():
+    context = [user("a"), reply(Thinking("hm", "signed"), "b", model="opus"), user("c")]
+    assert not CLAUDE.adapt([*context, reply("d", model="opus")]).notes
+    assert "only to the model" in CLAUDE.adapt([*context, reply("d", model="sonnet")]).notes[0]
