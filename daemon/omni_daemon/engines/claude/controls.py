@@ -5,6 +5,8 @@ The controls for the history are not documented, so every answer is checked.
 
 from uuid import uuid4
 
+import trio
+
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude import settings
 from omni_daemon.engines.claude.client import Client
@@ -15,14 +17,20 @@ from omni_protocol.messages import Message
 
 # The other modes need a launch flag, or may be refused when they come from a project's settings.
 _PLAIN_MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk")
+# A job that ends at this moment starts a turn, which omni's hook refuses at once.
+_PASSING_REFUSALS = ("turn_running", "commands_queued", "prompt_pending")
+_RETRY_SECONDS = 0.01
 
 
 async def rewind(client: Client, target: str, newest: str) -> bool:
     """Removes the user line `target` and all after it."""
-    answer = await client.control(
+    while answer := await client.control(
         "rewind_conversation", target_message_uuid=target, last_seen_user_message_uuid=newest
-    )
-    return bool(answer and answer.get("rewound"))
+    ):
+        if answer.get("reason") not in _PASSING_REFUSALS:
+            return bool(answer.get("rewound"))
+        await trio.sleep(_RETRY_SECONDS)
+    return False
 
 
 async def feed(client: Client, message: Message) -> str | None:
@@ -90,11 +98,15 @@ async def _append(client: Client, content: object) -> str | None:
     """Waits for the line's empty result, since a later line could otherwise overtake it."""
     uuid = str(uuid4())
     line = {"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}
-    result = await client.exchange(
-        line | {"shouldQuery": False, "client_composed": True},
-        lambda output: output.type == "result" and uuid in output.user_message_uuids,
-    )
-    return None if result.is_error else uuid
+    is_recorded = False
+
+    def is_result(output: Output) -> bool:
+        nonlocal is_recorded
+        is_recorded |= any(raw.get("uuid") == uuid for raw in output.entries)
+        return output.type == "result" and uuid in output.user_message_uuids
+
+    await client.exchange(line | {"shouldQuery": False, "client_composed": True}, is_result)
+    return uuid if is_recorded else None
 
 
 def _is_in_history(raw: RawLine) -> bool:

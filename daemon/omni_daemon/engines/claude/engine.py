@@ -28,7 +28,7 @@ from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.events import Jobs
+from omni_daemon.engines.events import Ended, Jobs
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import open_child, sole_cause
@@ -86,6 +86,8 @@ class ClaudeEngine(Engine):
         self._is_planning = self._is_retired = False
         self._is_controlled = False
         """A live control is at work, and the turns that it causes are nobody's business."""
+        self._awaits_reload = False
+        """A turn did not end cleanly, so one that began by itself now would not be heard."""
         self._is_blocking = False
         """The turn that is about to start was refused by omni's hook."""
         self._idle = trio.Event()
@@ -150,6 +152,7 @@ class ClaudeEngine(Engine):
     async def send(self, prompt: Message) -> None:
         uuid = str(uuid4())
         self._turns.prompted(uuid, prompt)
+        self._awaits_reload = False
         message = {"role": "user", "content": blocks_of(context.prompt_parts(prompt))}
         line = {"type": "user", "uuid": uuid, "message": message}
         await self._client.write(line | {"client_composed": True} if _needs_guard(prompt) else line)
@@ -163,6 +166,7 @@ class ClaudeEngine(Engine):
     async def interrupt(self) -> None:
         self._turns.interrupted()
         self._outbox.interrupted()
+        self._awaits_reload = True
         self._collect()
         # The caller is cancelled when the turn ends, which must not cut a line short.
         self._nursery.start_soon(self._stop_turn)
@@ -197,6 +201,7 @@ class ClaudeEngine(Engine):
         turns = self._turns
         if not ((rewind := turns.memory.plan(context)) and self._is_worth_it(rewind, context)):
             return False
+        agents = [job for job in self._jobs.running if job.kind == "agent"]
         with self._controlled():
             if cut := rewind.cut:
                 if not await controls.rewind(self._client, cut.uuid, turns.memory.user_lines[-1]):
@@ -206,7 +211,9 @@ class ClaudeEngine(Engine):
                 if (uuid := await controls.feed(self._client, message)) is None:
                     return False
                 turns.fed(uuid, message)
+        self._awaits_reload = False
         turns.tracker.rewind(context)
+        self._jobs.rewound(rewind.removed, rewind.tail, agents)
         self._stale_files.rewound([*rewind.removed, *rewind.tail], context)
         return True
 
@@ -228,6 +235,7 @@ class ClaudeEngine(Engine):
         with self._controlled():
             if (lines := await controls.clear(self._client)) is None:
                 return False
+        self._awaits_reload = False
         self._turns = Turns({}, self._turns.tracker)
         self._turns.tracker.rewind(())
         self._turns.began_with(lines)
@@ -236,10 +244,10 @@ class ClaudeEngine(Engine):
 
     async def _settle(self) -> None:
         """Ends a turn that began by itself and that nobody hears, with every open request."""
-        if not self._idle.is_set():
+        if not (self._idle.is_set() or self._is_blocking):
             self._turns.interrupted()
             await self._stop_turn()
-            await self._idle.wait()
+        await self._idle.wait()
         for request_id in list(self._requests):
             await self.answer(request_id, _NOBODY_ANSWERS)
         if self._jobs.timers_may_have_changed and self._can_list_timers:
@@ -292,6 +300,7 @@ class ClaudeEngine(Engine):
             self._outbox.add([Jobs(running)])
         self._turns.has_jobs = bool(running)
         events = self._turns.drain()
+        self._awaits_reload |= any(isinstance(event, Ended) and event.sound for event in events)
         self._outbox.add(() if self._is_retired else events)
 
     # Listening
@@ -391,14 +400,19 @@ class ClaudeEngine(Engine):
 
     def _admit(self, prompt: str) -> dict[str, Any]:
         """Decides whether a prompt goes to the model. Timers and ended jobs send them too."""
-        is_stopped = not self._turns.is_prompted and self._jobs.is_stopped(prompt)
-        if not (self._is_retired or self._is_controlled or is_stopped):
+        starts_turn = self._idle.is_set()
+        if starts_turn:
+            self._idle = trio.Event()
+        is_own = not self._turns.is_prompted
+        is_stopped = is_own and self._jobs.is_stopped(prompt)
+        is_unheard = self._is_retired or self._is_controlled or (is_own and self._awaits_reload)
+        if not (is_stopped or is_unheard):
             self._jobs.timers_may_have_changed |= bool(self._jobs.timers)
             untold, self._jobs.untold = self._jobs.untold, []
             return callbacks.added_context(untold)
         if not is_stopped:
             self._jobs.held_back(prompt)
-        self._is_blocking = self._idle.is_set()
+        self._is_blocking = starts_turn
         return callbacks.BLOCK
 
 

@@ -1,16 +1,19 @@
 """Claude Code's background commands, sub-agents and timers."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from omni_daemon.engines.claude import saved_timers
 from omni_daemon.engines.claude.wire import Output
+from omni_protocol.messages import Message
 from omni_protocol.views import Job
 
 TIMER_TOOLS = ("CronCreate", "CronDelete", "ScheduleWakeup")
 
 _AGENT_TYPES = re.compile("agent|teammate|workflow")
+_TASK_ID = re.compile("<task-id>(.*?)</task-id>")
+_NOTICE_TAG = re.compile("</?task-notification>")
 # Claude Code lists only the start of a timer's prompt, with this after it.
 _CLIPPED = re.compile(r"… \[\+\d+ chars\]\Z")
 
@@ -53,7 +56,7 @@ class JobList:
             )
         for raw in output.entries if self._queued_ends else ():
             if "uuid" in raw:
-                for task_id in re.findall("<task-id>(.*?)</task-id>", str(raw)):
+                for task_id in _TASK_ID.findall(str(raw)):
                     self._queued_ends.pop(task_id, None)
 
     def queue_was_emptied(self) -> None:
@@ -63,9 +66,17 @@ class JobList:
 
     def held_back(self, prompt: str) -> None:
         """Keeps a prompt of Claude Code's own that came at a moment when no turn could start."""
-        self.untold.append(prompt)
-        for task_id in re.findall("<task-id>(.*?)</task-id>", prompt):
+        self.untold.append(f"This came between turns:\n{_NOTICE_TAG.sub('', prompt).strip()}")
+        for task_id in _TASK_ID.findall(prompt):
             self._queued_ends.pop(task_id, None)
+
+    def rewound(
+        self, removed: Sequence[Message], fed: Sequence[Message], agents: Iterable[Job]
+    ) -> None:
+        """A rewind ends the sub-agents of the turns that it removes, even if those are fed back."""
+        for job in agents:
+            if all(any(job.id in each.text for each in side) for side in (removed, fed)):
+                self.untold.append(f"Sub-agent {job.id} was stopped, since the history was edited.")
 
     def take_timers(self, timers: Iterable[Mapping[str, Any]]) -> None:
         saved = saved_timers.made_by(self._session_ids, self._cwd)

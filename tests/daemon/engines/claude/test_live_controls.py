@@ -1,13 +1,12 @@
 """Interrupts, rewinds and changes of settings on the real CLI, which all keep its process."""
 
-import json
-
 import psutil
 import pytest
 import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude import turns
+from omni_daemon.engines.claude.settings import permission_mode
 from omni_daemon.engines.events import Asked, Delta, Ended, Said
 from omni_daemon.history.changes import edited, unbound
 from omni_protocol.messages import ToolCall
@@ -44,7 +43,7 @@ async def test_an_interrupted_reply_leaves_exactly_what_was_reported(model, seal
         assert (await driver.interrupt())[-1] == Ended(sound=True)
         assert await reload(driver, driver.context)
         await exact_turn(driver, model, "next")
-        assert b"interrupted" not in model.last.raw.partition(b'"system"')[0]
+        assert b"[Request interrupted" not in model.last.raw
     await assert_a_new_engine_continues(model, sealed, driver.context)
 
 
@@ -155,8 +154,8 @@ async def test_model_and_effort_change_without_a_trace_in_the_history(model, sea
         assert await driver.engine.configure(replace(launch, model=None))
         await driver.turn("other")
         assert "opus" in model.last.model
-        assert "/model" not in json.dumps(model.last.body["messages"][-4:-1])
-        assert "changes here" not in model.last.raw.decode()
+        assert b"Set model to" not in model.last.raw
+        assert model.last.texts == ["THINK", "echo: THINK", "lower", "echo: lower", "other"]
 
 
 async def test_the_mode_changes_except_to_and_from_read_only(model, sealed):
@@ -189,6 +188,14 @@ async def test_the_users_default_mode_holds_under_ask(model, sealed):
             assert await driver.engine.configure(launch_for(CLAUDE, sealed, permissions=mode))
         await exact_turn(driver, model, "WRITE second x")
     assert {file.name for file in sealed.project.iterdir()} == {"first", "second"}
+
+
+def test_a_default_mode_that_refuses_root_is_not_taken(sealed, monkeypatch):
+    own = {"permissions": {"defaultMode": "bypassPermissions"}}
+    write_files(sealed.home, {".claude/settings.json": own})
+    for uid, mode in ((0, "default"), (1000, None)):
+        monkeypatch.setattr("os.getuid", lambda uid=uid: uid)
+        assert permission_mode(launch_for(CLAUDE, sealed)) == mode
 
 
 async def test_a_start_hook_runs_once_in_a_new_session_and_after_a_clear(model, sealed):
