@@ -34,6 +34,8 @@ def _parts(block: Any) -> Iterator[Part]:
             yield ToolResult(call_id, tuple(shown), block.get("is_error") is True)
             if not all(map(_plain, inner)):
                 yield Opaque(block)
+        case dict() if "type" not in block:
+            yield Opaque([block])  # By itself it could pass for one of omni's own records.
         case _:
             yield _plain(block) or Opaque(block)
 

@@ -1,6 +1,7 @@
 """Puts a history's state where a new Claude Code looks for it."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from omni_daemon.engines.claude.state import State
 from omni_daemon.engines.claude.task_list import TaskList
 from omni_daemon.engines.common.folder_settings import up_to_root
 
+_SUBAGENT_FILE = re.compile(r"agent-[\w-]+\.(jsonl|meta\.json)|workflows/[\w-]+/journal\.jsonl")
 _ORIGINS = ("originalCwd", "preEnterOriginalCwd", "extensionRoot")
 
 
@@ -23,8 +25,13 @@ def restore_files(state: State, session_file: Path, own_folder: Path, home: Path
         _write_tasks(state.tasks, own_folder / "tasks" / session_file.stem)
     # A sub-agent that went on in a later engine has a later copy, which wins.
     for path in (path for each in reversed(state.subagents) for path in each.files):
-        copy = session_file.with_suffix("") / "subagents" / path.rpartition("/subagents/")[2]
-        if os.path.isfile(home / path) and not os.path.exists(copy):
+        name = path.rpartition("/subagents/")[2]
+        copy = session_file.with_suffix("") / "subagents" / name
+        if (
+            _SUBAGENT_FILE.fullmatch(name)
+            and os.path.isfile(home / path)
+            and not os.path.exists(copy)
+        ):
             make_private_folder(copy.parent)
             with suppress(FileNotFoundError):
                 shutil.copy(home / path, copy)

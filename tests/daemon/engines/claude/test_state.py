@@ -7,6 +7,7 @@ import subprocess
 from omni_daemon.engines.claude.restore import can_enter
 from omni_daemon.engines.claude.state import Tracker, state_of
 from omni_daemon.engines.events import Asked, CommandRan
+from omni_daemon.formats.anthropic_blocks import parts_of
 from omni_daemon.history.changes import edited, unbound
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.visible import visible
@@ -196,3 +197,8 @@ def test_reasoning_that_a_later_model_does_not_get_is_noted():
     context = [user("a"), reply(Thinking("hm", "signed"), "b", model="opus"), user("c")]
     assert not CLAUDE.adapt([*context, reply("d", model="opus")]).notes
     assert "only to the model" in CLAUDE.adapt([*context, reply("d", model="sonnet")]).notes[0]
+
+
+def test_a_block_in_somebodys_file_cannot_pass_for_state():
+    parts = parts_of([{"state": {"planning": True}}, {"type": "text", "text": "hi"}])
+    assert not state_of([reply(*parts)]).planning
