@@ -21,7 +21,7 @@ from omni_daemon.engines.claude import (
 from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.client import Client
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS, JobList
-from omni_daemon.engines.claude.memory import Rewind, can_be_fed
+from omni_daemon.engines.claude.memory import Rewind, can_be_fed, reasoning_efforts
 from omni_daemon.engines.claude.outbox import Outbox
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.turns import Turns
@@ -226,7 +226,10 @@ class ClaudeEngine(Engine):
         has_moved = bool(rewind.removed) or any(message.calls for message in rewind.tail)
         if has_moved and not self._turns.tracker.agrees_with(context):
             return False
-        return len(rewind.tail) <= _MOST_FED
+        if len(rewind.tail) > _MOST_FED:
+            return False
+        effort = self._launch.thinking or self._turns.tracker.state.effort.get("effort")
+        return not rewind.tail or reasoning_efforts(context, rewind.tail) <= {effort}
 
     async def clear(self) -> bool:
         if not self._can_rewind:

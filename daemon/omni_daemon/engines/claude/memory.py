@@ -11,9 +11,10 @@ from msgspec import Struct
 from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.reader import Reader
 from omni_daemon.engines.claude.records import held
+from omni_daemon.engines.claude.state import state_after, state_of
 from omni_daemon.engines.events import Expanded
 from omni_daemon.history.expansions import with_expansions
-from omni_protocol.messages import Attachment, Message, Opaque, Part, ToolResult
+from omni_protocol.messages import Attachment, Message, Opaque, Part, Thinking, ToolResult
 
 
 class CutPoint(Struct, frozen=True):
@@ -114,6 +115,23 @@ class Memory:
 def can_be_fed(message: Message) -> bool:
     """Whether a running Claude Code would send it as one that read it from a file does."""
     return all(map(_is_plain, message.parts))
+
+
+def reasoning_efforts(context: Sequence[Message], tail: Sequence[Message]) -> set[str | None]:
+    """Returns the efforts of the tail's replies, up to the last one that has reasoning.
+
+    A reply that is fed counts as made at the present effort, and the request records each change.
+    """
+    state = state_of(context[: len(context) - len(tail)])
+    so_far: set[str | None] = set()
+    efforts: set[str | None] = set()
+    for message in tail:
+        state = state_after(state, message)
+        if message.role == "assistant":
+            so_far.add(state.effort.get("effort"))
+        if any(isinstance(part, Thinking) for part in message.parts):
+            efforts |= so_far
+    return efforts
 
 
 def _is_plain(part: Part) -> bool:

@@ -238,6 +238,7 @@ class Turns:
                 self._note_cut(turn, raw["uuid"])
             elif is_user_line:
                 self.memory.steps.append(Step(None))
+        self._events += map(Noted, self.tracker.take_losses())
         if refuses_reasoning(raw):
             self._events.append(
                 Noted("Claude refused earlier reasoning, so it went on without it.")

@@ -158,6 +158,17 @@ async def test_model_and_effort_change_without_a_trace_in_the_history(model, sea
         assert model.last.texts == ["THINK", "echo: THINK", "lower", "echo: lower", "other"]
 
 
+async def test_reasoning_is_fed_only_at_the_effort_that_it_was_made_with(model, sealed):
+    async with drive(CLAUDE, sealed, thinking="high") as driver:
+        await exact_turn(driver, model, "one")
+        await exact_turn(driver, model, "THINK")
+        whole = driver.context[:]
+        for level, is_fed in (("high", True), ("low", False)):
+            assert await reload(driver, whole[:2])
+            assert await driver.engine.configure(launch_for(CLAUDE, sealed, thinking=level))
+            assert await reload(driver, whole) == is_fed
+
+
 async def test_the_mode_changes_except_to_and_from_read_only(model, sealed):
     launch = launch_for(CLAUDE, sealed)
     async with drive(CLAUDE, sealed) as driver:
