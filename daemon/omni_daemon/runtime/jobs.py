@@ -115,7 +115,7 @@ class SessionJobs:
 
 def _tell_out_of_reach(kept: Collection[Job], writer: Writer) -> None:
     for job in kept:
-        jobs.tell(
+        jobs.tell_once(
             writer,
             f"{jobs.describe(job)} is still running, but the engine was restarted, so the agent's "
             f"own tools no longer know it. `omni jobs {writer.id} --output {job.id}` shows its "

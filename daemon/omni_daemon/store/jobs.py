@@ -49,11 +49,23 @@ def lose_all(writer: Writer) -> None:
 def tell_fork(writer: Writer, source_id: str) -> None:
     """A fork's model must not wait for a job of the source that its history mentions."""
     if running := of_session(writer.db, source_id):
-        entries = chain.entries_since_clear(writer.db, writer.record.head)
-        texts = [each.entry.text for each in entries if isinstance(each.entry, Message)]
+        texts = _texts(writer)
         for job in running:
             if any(job.id in text for text in texts):
                 tell(writer, f"{describe(job)} stays with session {source_id}, and not this fork.")
+
+
+def _texts(writer: Writer) -> list[str]:
+    entries = chain.entries_since_clear(writer.db, writer.record.head)
+    return [each.entry.text for each in entries if isinstance(each.entry, Message)]
+
+
+def tell_once(writer: Writer, text: str) -> None:
+    """As `tell`, unless the model has this text in its history, or is about to get it."""
+    query = "SELECT 1 FROM untold WHERE session = ? AND text = ?"
+    is_waiting = writer.db.execute(query, (writer.id, text)).get
+    if not is_waiting and not any(text in each for each in _texts(writer)):
+        tell(writer, text)
 
 
 def describe(job: Job) -> str:

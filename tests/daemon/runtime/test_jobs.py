@@ -1,6 +1,6 @@
 import pytest
 
-from omni_daemon.engines.events import Jobs
+from omni_daemon.engines.events import Jobs, Renewed
 from omni_daemon.store import turns
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.jobs import ListJobs, StopJob
@@ -97,3 +97,11 @@ async def test_a_fork_is_told_that_a_job_stays_with_its_source(run, host):
 async def test_a_fork_from_before_the_job_is_told_nothing(run, host):
     await run.call(Rerun(session=run.id, message="-1", text="go on"))
     assert (await run.prompted("go on")).memory == ["one", "re: one", "go on"]
+
+
+async def test_a_job_that_is_out_of_reach_is_told_once(run, host):
+    run.controls.add("reload")
+    for text in ("two", "three"):
+        await host.emit(Renewed(out_of_reach=(JOB,)))
+        await run.turn(text)
+    assert len([text for text in host.memory if "sleep 600" in text]) == 1
