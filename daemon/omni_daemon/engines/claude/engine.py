@@ -85,7 +85,7 @@ class ClaudeEngine(Engine):
         self._is_initialized = self._can_rewind = self._can_list_timers = False
         self._is_planning = self._is_retired = False
         self._is_controlled = False
-        """A live control is at work, and the turns that it causes are nobody's business."""
+        """A live control is at work, and the turns that it causes are not reported."""
         self._awaits_reload = False
         """A turn did not end cleanly, so one that began by itself now would not be heard."""
         self._is_blocking = False
@@ -406,9 +406,11 @@ class ClaudeEngine(Engine):
         starts_turn = self._idle.is_set()
         if starts_turn:
             self._idle = trio.Event()
-        is_own = not self._turns.is_prompted
-        is_stopped = is_own and self._jobs.is_stopped(prompt)
-        is_unheard = self._is_retired or self._is_controlled or (is_own and self._awaits_reload)
+        is_unprompted = not self._turns.is_prompted
+        is_stopped = is_unprompted and self._jobs.is_stopped(prompt)
+        is_unheard = (
+            self._is_retired or self._is_controlled or (is_unprompted and self._awaits_reload)
+        )
         if not (is_stopped or is_unheard):
             self._jobs.timers_may_have_changed |= bool(self._jobs.timers)
             untold, self._jobs.untold = self._jobs.untold, []
