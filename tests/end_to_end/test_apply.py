@@ -104,3 +104,16 @@ def test_a_job_goes_on_in_the_worktree_after_apply_until_rm_ends_it(omni, repo):
     assert is_alive(pid) and place.root.exists()
     assert "running in the background. This ends it." in omni.run("rm", "--yes").stderr
     assert not is_alive(pid) and not place.root.exists()
+
+
+def test_a_worktree_stays_for_the_job_of_another_session_that_has_left_it(omni, repo):
+    source = omni.json("send", "--new", "--worktree", *ALL, "hello")["session"]
+    place = place_of(omni, repo, source)
+    fork = omni.json("rerun", source, "0", f"JOB {LASTING}")["session"]
+    pid = lasting_process(omni)
+    for session in (fork, source):
+        omni("apply", session, "--yes")
+    omni("rm", source, "--yes")
+    assert is_alive(pid) and place.root.exists()
+    omni("rm", fork, "--yes")
+    assert not place.root.exists()
