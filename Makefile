@@ -3,6 +3,7 @@
 # make setup   only install what `make test` needs, into .venv and .tools
 # make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections
 # make soak    kill the daemon 500 times under load, and stream to a crowd
+# make differential   compare omni with each vendor's own program, after every kind of disturbance
 #
 # PYTHON=python3.13 picks the interpreter. Without it, .venv keeps the one it has.
 
@@ -16,7 +17,7 @@ WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
 HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" NVIM_LOG_FILE=/dev/null \
 	nvim --clean --headless +'execute "cquit" !has("nvim-0.10")' 2>/dev/null
 
-.PHONY: demo test setup lint bench soak nvim need-python need-all
+.PHONY: demo test setup lint bench soak differential nvim need-python need-all
 .NOTPARALLEL:
 
 demo: need-python .venv/omni.stamp
@@ -36,6 +37,9 @@ lint: need-python .venv/dev.stamp
 
 bench soak: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
 	.venv/bin/python -m tests.$@ $(ONLY)
+
+differential: need-all .venv/dev.stamp .tools/engines.stamp
+	.venv/bin/pytest tests/differential/cross.py
 
 need-python:
 	@PYTHON="$(PYTHON)" sh scripts/need.sh python

@@ -1,0 +1,247 @@
+"""Every known difference from a vendor's program. docs/engines.md has the same table."""
+
+import re
+from dataclasses import dataclass
+
+from omni_daemon.mock_model.request import sign
+from tests.differential.disturbances import DISTURBANCES
+from tests.differential.scenarios import SESSIONS
+
+_ENGINES = {"claude": "Claude Code", "codex": "Codex", "gemini": "Gemini"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    name: str
+    reason: str
+    sessions: str
+    """A pattern for the names of the sessions in which it appears."""
+    after: tuple[str, ...] = ()
+    """The disturbances after which it appears. With none, it is there from the start."""
+    native: str | None = None
+    """A pattern for the text that only the vendor's program produces."""
+    instead: str = ""
+    """What omni has in that place. If omni has the vendor's text again, the comparison fails."""
+    omni: str | None = None
+    """A pattern for the text that only omni produces."""
+
+    def appears(self, session, disturbance):
+        is_disturbed = not DISTURBANCES[disturbance].spares(SESSIONS[session])
+        is_due = not self.after or (disturbance in self.after and is_disturbed)
+        return is_due and bool(re.fullmatch(self.sessions, session))
+
+    @property
+    def row(self):
+        engine = _ENGINES[self.sessions.partition("-")[0]]
+        after = ", ".join(self.after) or "always"
+        return f"| {self.name} | {engine} | {after} | {self.reason} |"
+
+
+def _line(start):
+    """Matches a whole part of a message, by how its text starts."""
+    return rf'^  {{"text": "{re.escape(start)}.*\n'
+
+
+def _message(role, start):
+    return rf'^message: {{.*"role": "{role}".*\n{_line(start)}'
+
+
+_NEW_THREAD = ("undo", "edit", "fork", "environment", "idle", "daemon")
+_NOTICE = r"[Notice from omni]\n"
+
+DIFFERENCES = [
+    Difference(
+        name="Reasoning shown",
+        reason="omni asks for summaries of the reasoning, so that it can show them",
+        sessions="claude-.*",
+        native=r'(?<=^thinking: {"display": ")(updates|omitted)',
+        instead="summarized",
+    ),
+    Difference(
+        name="No interrupt marker",
+        reason='The model does not get the line "[Request interrupted by user]". '
+        "omni keeps a stopped turn in one form, which every engine can take",
+        sessions="claude-.*",
+        after=("interrupt",),
+        native=_line("[Request interrupted by user]"),
+    ),
+    Difference(
+        name="No marker for a stopped command",
+        reason="The call's result says that it was stopped, but no such line follows it",
+        sessions="claude-(files|cd|jobs)",
+        after=("command",),
+        native=_line("[Request interrupted by user for tool use]"),
+    ),
+    Difference(
+        name="Timer lost",
+        reason="**A timer ends with its process**, and you and the model are told. "
+        "`claude --resume` sets it again",
+        sessions="claude-jobs",
+        after=("daemon",),
+        native=r"<timer> — 0 0 29 2 [^\"]*Wake up\.|^file \.claude/scheduled_tasks\.lock .*\n",
+        omni=r"No scheduled jobs\.",
+    ),
+    Difference(
+        name="Notice of a job",
+        reason="omni tells the model in its own words that a job has ended, or stays with the "
+        "source of the fork",
+        sessions="claude-jobs",
+        after=("fork", "daemon"),
+        native=_line(r"<system-reminder>\n[SYSTEM NOTIFICATION"),
+        omni=_line(_NOTICE),
+    ),
+    Difference(
+        name="Reasoning shown",
+        reason="omni asks for summaries of the reasoning, unless you set `model_reasoning_summary`",
+        sessions="codex-.*",
+        omni=r', "summary": "auto"(?=}$)',
+    ),
+    Difference(
+        name="Stopped reply kept",
+        reason="The model gets what it had said, as in `omni context`. "
+        "Codex alone drops that, and adds a `<turn_aborted>` message",
+        sessions="codex-.*",
+        after=("interrupt",),
+        native=_message("user", "<turn_aborted>"),
+        omni=_message("assistant", "w0 w1 w2 "),
+    ),
+    Difference(
+        name="No marker for a stopped command",
+        reason="There is no `<turn_aborted>` message. The call's result says that it was stopped",
+        sessions="codex-.*",
+        after=("command",),
+        native=_message("user", "<turn_aborted>"),
+    ),
+    Difference(
+        name="New cache key",
+        reason="A new thread has a new `prompt_cache_key`, so the provider's cache may miss once. "
+        "Only a thread that Codex stores can keep its key",
+        sessions="codex-.*",
+        after=tuple(each for each in _NEW_THREAD if each != "fork"),
+        native="<first key>",
+        instead="<id>",
+    ),
+    Difference(
+        name="Start hook runs again",
+        reason="Each new thread runs `SessionStart` hooks with the source `startup`, "
+        "and never with `resume`",
+        sessions="codex-files",
+        after=_NEW_THREAD,
+        omni=r'(?<=^file hook\.log "ran\\n)(ran\\n)+',
+    ),
+    Difference(
+        name="Start hook's text moves",
+        reason="What such a hook adds comes after the history, instead of before it",
+        sessions="codex-files",
+        after=_NEW_THREAD,
+        native=_message("developer", "xyzSessionStart"),
+        omni=_message("developer", "xyzSessionStart") + r"(?!.*\n.*THINK)",
+    ),
+    Difference(
+        name="Instructions read again",
+        reason="A new thread opens with the present AGENTS.md. Codex alone keeps the old text",
+        sessions="codex-files",
+        after=_NEW_THREAD,
+        native=r"(?<=<INSTRUCTIONS>\\nIndent with )tabs",
+        instead="spaces",
+    ),
+    Difference(
+        name="No note of new instructions",
+        reason="No later message says that AGENTS.md has changed, as the thread has the new text",
+        sessions="codex-files",
+        after=("fork", "environment", "idle", "daemon"),
+        native=r"^message: .*\n.*These AGENTS\.md instructions replace all.*\n",
+    ),
+    Difference(
+        name="No notes of running commands",
+        reason="A new thread does not get Codex's earlier `<command_sessions>` messages",
+        sessions="codex-jobs",
+        after=("undo", "edit", "fork", "daemon"),
+        native=_message("developer", "<command_sessions>"),
+    ),
+    Difference(
+        name="Notice of a job",
+        reason="omni tells the model that a job has ended, is out of its reach, or stays with the "
+        "source of the fork",
+        sessions="codex-jobs",
+        after=("undo", "edit", "fork", "daemon"),
+        omni=_message("user", _NOTICE),
+    ),
+    Difference(
+        name="Job out of reach",
+        reason="A background command goes on and `omni jobs` reaches it, but the model's tools do "
+        "not, because it belongs to the old thread",
+        sessions="codex-jobs",
+        after=("undo", "edit"),
+        native=r'Chunk ID: [^"]*Process exited with code 130[^"]*',
+        omni="write_stdin failed: Unknown process id <job>",
+    ),
+    Difference(
+        name="Stopped turn kept",
+        reason="The prompt and the partial reply stay in the history. Gemini alone forgets both",
+        sessions="gemini-.*",
+        after=("interrupt",),
+        omni=_message("user", "HANG") + _message("model", "w0 w1 w2 "),
+    ),
+    Difference(
+        name="Stopped command's result",
+        reason="The model is told that you stopped it. Gemini alone says that the result was lost",
+        sessions="gemini-jobs",
+        after=("command",),
+        native=r'"error": "Response was lost or interrupted\."',
+        omni=r'"output": "<untrusted_context>\\nCommand was cancelled by user[^"]*"',
+    ),
+    Difference(
+        name="Failed prompt kept",
+        reason="The prompt stays in the history. Gemini alone forgets it",
+        sessions="gemini-.*",
+        after=("failure",),
+        omni=_line("FAIL 400"),
+    ),
+    Difference(
+        name="Instructions read again",
+        reason="A changed GEMINI.md takes effect, as after its own resume. "
+        "Gemini left running keeps the old text",
+        sessions="gemini-files",
+        after=tuple(each for each in DISTURBANCES if each != "command"),
+        native="(?<=Indent with )tabs",
+        instead="spaces",
+    ),
+    Difference(
+        name="Signatures kept",
+        reason="Calls keep their thought signatures. Gemini's own resume sends a placeholder",
+        sessions="gemini-jobs",
+        after=("fork", "daemon"),
+        native="skip_thought_signature_validator",
+        instead=sign("gemini", ""),
+    ),
+    Difference(
+        name="Notice of a job",
+        reason="omni tells the model that a job has ended, or stays with the source of the fork. "
+        "Gemini alone does not",
+        sessions="gemini-jobs",
+        after=("fork", "daemon"),
+        omni=_line(_NOTICE),
+    ),
+]
+
+
+def set_aside(session, disturbance, native, omni):
+    """Returns both texts without their declared differences, and the names of those now gone."""
+    gone = []
+    for each in DIFFERENCES:
+        if each.appears(session, disturbance):
+            start = "\nprompt after: " if each.after else ""
+            native, is_in_native = _replaced(each.native, each.instead, native, start)
+            omni, is_in_omni = _replaced(each.omni, "", omni, start)
+            if not (is_in_native and is_in_omni):
+                gone.append(each.name)
+    return native, omni, gone
+
+
+def _replaced(pattern, replacement, text, start):
+    if pattern is None:
+        return text, True
+    index = text.index(start)
+    rest, count = re.subn(pattern, replacement, text[index:], flags=re.MULTILINE)
+    return text[:index] + rest, count > 0
