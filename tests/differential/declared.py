@@ -97,12 +97,20 @@ DIFFERENCES = [
         omni=r', "summary": "auto"(?=}$)',
     ),
     Difference(
+        name="More is asked",
+        reason="Under `ask` the model is told of omni's [approval policy](#permission-modes), "
+        "unless Codex's settings have one",
+        sessions="codex-agents",
+        native=r"# Escalation Requests\\n.*?(?=</permissions instructions>)",
+        omni=r"# Approval Requests\\n\\nApproval policy is `granular`.*?(?=</permissions inst)",
+    ),
+    Difference(
         name="Stopped reply kept",
         reason="The model gets what it had said, as in `omni context`. "
         "Codex alone drops that, and adds a `<turn_aborted>` message",
         sessions="codex-.*",
         after=("interrupt",),
-        native=_message("user", "<turn_aborted>"),
+        native=_message("(user|developer)", "<turn_aborted>"),
         omni=_message("assistant", "w0 w1 w2 "),
     ),
     Difference(
@@ -110,7 +118,7 @@ DIFFERENCES = [
         reason="There is no `<turn_aborted>` message. The call's result says that it was stopped",
         sessions="codex-.*",
         after=("command",),
-        native=_message("user", "<turn_aborted>"),
+        native=_message("(user|developer)", "<turn_aborted>"),
     ),
     Difference(
         name="New cache key",
@@ -175,6 +183,14 @@ DIFFERENCES = [
         after=("undo", "edit"),
         native=r'Chunk ID: [^"]*Process exited with code 130[^"]*',
         omni="write_stdin failed: Unknown process id <job>",
+    ),
+    Difference(
+        name="Sub-agent out of reach",
+        reason="**The model cannot list or continue a finished sub-agent.** Its report stays in "
+        "the history",
+        sessions="codex-agents",
+        after=("undo", "edit"),
+        native=r',{\\"agent_name\\":\\"/root/count\\",\\"agent_status\\":{[^}]*}}',
     ),
     Difference(
         name="Stopped turn kept",

@@ -3,8 +3,11 @@
 Each is a function of a `Run`. It calls `run.meanwhile` where the user changes the files.
 """
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import psutil
 
 _ASIDE = "By the way,\nhello."
 """The model echoes only the last line, so the first can be edited without a new reply."""
@@ -34,11 +37,15 @@ def interrupt(run):
 
 def interrupt_command(run):
     """In plan mode the command is refused, and the turn just ends."""
-    ended, started = run.driver.turns, run.sealed.root / "started"
-    with run.turn(f"RUN touch {started}; sleep 600"):
-        run.wait_until(lambda: started.exists() or run.driver.turns > ended)
+    ended, command = run.driver.turns, ["tail", "-f", str(run.sealed.project / "README")]
+    with run.turn(f"RUN {shlex.join(command)}"):
+        run.wait_until(lambda: _is_running(command) or run.driver.turns > ended)
         run.meanwhile()
         run.driver.interrupt()
+
+
+def _is_running(command):
+    return any(each.info["cmdline"] == command for each in psutil.process_iter(["cmdline"]))
 
 
 def failure(run):

@@ -2,19 +2,20 @@
 
 import json
 import re
+import threading
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from omni_daemon.mock_model import Request
-from omni_daemon.mock_model.script import Say
+from omni_daemon.mock_model.script import Call, Say
 from tests.differential.native import NATIVE
 from tests.differential.scenarios import Prompt, SetThinking
 from tests.differential.through_omni import ThroughOmni
 from tests.support import codex, hooks
 from tests.support.engines import seal
 from tests.support.model import ControlledModel
-from tests.support.omni import eventually, running_omni
+from tests.support.omni import PATIENCE, eventually, running_omni
 from tests.support.repository import Repository
 
 _DATE = "2020-01-01T00:00:00Z"
@@ -39,21 +40,29 @@ class Record:
 
 
 class _Model(ControlledModel):
+    """A sub-agent that works beside its parent answers only once that waits, so they never race."""
+
+    def __init__(self):
+        super().__init__()
+        self.parent_waits = threading.Event()
+
     def _reply(self, request, pause):
         reply = super()._reply(request, pause)
         reply.input_tokens = 1000  # Engines quote it, so it must not follow the length of an id.
-        if _is_to_sub_agent(request):  # It waits to be released, or it would race its parent.
-            reply.blocks = [Say(_once_released(pause))]
+        if _is_to_sub_agent(request):
+            reply.blocks = [Say(self._once_the_parent_waits())]
+        elif Call("collaboration.wait_agent", {}) in reply.blocks:
+            self.parent_waits.set()
         return reply
 
-
-def _once_released(pause):
-    pause(None)
-    yield "Done."
+    def _once_the_parent_waits(self):
+        self.parent_waits.wait(PATIENCE)
+        yield "Done."
 
 
 def _is_to_sub_agent(request):
-    return bool(request.texts) and request.texts[-1].startswith("The coordinator sent a message")
+    """Codex gives a sub-agent its task in a form that is not among the texts."""
+    return not request.texts or request.texts[-1].startswith("The coordinator sent a message")
 
 
 class Run:
@@ -138,8 +147,7 @@ class Run:
     def _finish_sub_agent(self):
         """Its end makes the engine start a turn."""
         ended = self.driver.turns
-        self.wait_until(lambda: any(map(_is_to_sub_agent, self.model.requests)))
-        self.model.release()
+        self.model.parent_waits.set()
         self.wait_until(lambda: self.driver.turns > ended)
 
     def _files(self):

@@ -112,6 +112,18 @@ SUB_AGENT = Scenario(
     ),
     shows="The coordinator sent a message",
 )
+CODEX_SUB_AGENT = Scenario(
+    before=(
+        tool("collaboration.spawn_agent", task_name="count", fork_turns="none", message="Count.")
+        + f" THEN {tool('collaboration.wait_agent')}",
+    ),
+    after=(tool("collaboration.list_agents"),),
+    shows="Sender: /root/count",
+)
+GEMINI_SUB_AGENT = Scenario(
+    before=(tool("invoke_agent", agent_name="codebase_investigator", prompt="Count."),),
+    shows="Subagent 'codebase_investigator' finished",
+)
 WORKTREE = Scenario(
     before=(tool("EnterWorktree", name="feat"),),
     after=("RUN pwd",),
@@ -207,6 +219,7 @@ SESSIONS = {
             _CODEX_UNASKED,
         ),
     ),
+    "codex-agents": Session(Settings(engine="codex", permissions="ask"), (CODEX_SUB_AGENT,)),
     "gemini-files": Session(
         _GEMINI,
         (
@@ -218,6 +231,6 @@ SESSIONS = {
     ),
     "gemini-jobs": Session(
         _GEMINI,
-        (background_job(tool("list_background_processes")),),
+        (GEMINI_SUB_AGENT, background_job(tool("list_background_processes"))),
     ),
 }

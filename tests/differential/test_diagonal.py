@@ -18,6 +18,7 @@ DIAGONAL = [
     ("claude-jobs", "command"),
     ("codex-files", "environment"),
     ("codex-jobs", "failure"),
+    ("codex-agents", "undo"),
     ("gemini-files", "fork"),
     ("gemini-jobs", "undo"),
 ]
