@@ -81,26 +81,26 @@ def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine)
     assert engines.serving(talk) == blank
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("engine", AGENTS)
 def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines, engine):
-    started = omni.sealed.root / "started"
-
-    settings = omni.sealed.home / {"claude": ".claude/settings.json"}.get(
-        engine, ".codex/config.toml"
-    )
-    own = settings.read_text() if engine == "codex" else ""
+    started, folder = omni.sealed.root / "started", omni.sealed.home / f".{engine}"
+    settings = folder / ("config.toml" if engine == "codex" else "settings.json")
+    own = settings.read_text() if settings.exists() else "{}"
+    mark = f"echo >> {started}"
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": mark}]}]}
 
     def configure(word):
-        hooks = {
-            "SessionStart": [{"hooks": [{"type": "command", "command": f"echo >> {started}"}]}]
-        }
-        settings.parent.mkdir(exist_ok=True)
-        settings.write_text(
-            json.dumps({"language": word, "hooks": hooks})
-            if engine == "claude"
-            else f'developer_instructions = "{word}"\n{own}\n[mcp_servers.own]\n'
-            f'command = "sh"\nargs = ["-c", "echo >> {started}"]'
-        )
+        folder.mkdir(exist_ok=True)
+        if engine == "claude":
+            settings.write_text(json.dumps({"language": word, "hooks": hooks}))
+        elif engine == "codex":
+            server = f'[mcp_servers.own]\ncommand = "sh"\nargs = ["-c", "{mark}"]'
+            settings.write_text(f'developer_instructions = "{word}"\n{own}\n{server}')
+        else:
+            servers = {"own": {"command": "sh", "args": ["-c", mark]}}
+            added = {"hooks": hooks, "mcpServers": servers, "context": {"fileName": word[:2]}}
+            (folder / word[:2]).write_text(word)
+            settings.write_text(json.dumps(json.loads(own) | added))
 
     configure("xylophone")
     talk, blank = with_blank_spare(omni, engines, engine)
@@ -115,11 +115,10 @@ def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines
     eventually(lambda: not engines.alive() & blank, "the outdated spare to end")
 
 
-def test_gemini_gets_no_blank_spare_if_that_would_start_a_server(sealed):
+def test_gemini_gets_no_blank_spare_if_it_has_an_extension(sealed):
     adapter = GeminiAdapter()
     assert adapter.is_inert_until_loaded(launch := launch_for(adapter, sealed))
-    (sealed.project / ".gemini").mkdir()
-    (sealed.project / ".gemini/settings.json").write_text('{"mcpServers": {}}')
+    (sealed.home / ".gemini/extensions/mine").mkdir(parents=True)
     assert not adapter.is_inert_until_loaded(launch)
 
 

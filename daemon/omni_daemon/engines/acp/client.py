@@ -2,8 +2,8 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import msgspec
@@ -79,15 +79,22 @@ class Client(Engine):
             "clientCapabilities": {},
             "clientInfo": {"name": "omni", "version": VERSION},
         }
-        with trio.move_on_after(_START_SECONDS):
+        with self.starting():
             agent = await self.request("initialize", hello, wire.Agent)
-            if agent.protocol_version != acp.VERSION:
-                message = f"{self.launch.name} speaks version {agent.protocol_version} of ACP."
-                raise OmniError("unsupported", message, f"omni needs version {acp.VERSION}.")
-            return agent
-        message = f"{self.launch.name} did not start within {_START_SECONDS} seconds."
-        hint = "Run it by itself, to see whether it waits for a login or an answer."
-        raise OmniError("engine_died", message, hint)
+        if agent.protocol_version != acp.VERSION:
+            message = f"{self.launch.name} speaks version {agent.protocol_version} of ACP."
+            raise OmniError("unsupported", message, f"omni needs version {acp.VERSION}.")
+        return agent
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Limits the wait for the agent's first answer."""
+        with trio.move_on_after(_START_SECONDS) as scope:
+            yield
+        if scope.cancelled_caught:
+            message = f"{self.launch.name} did not start within {_START_SECONDS} seconds."
+            hint = "Run it by itself, to see whether it waits for a login or an answer."
+            raise OmniError("engine_died", message, hint)
 
     @property
     def place(self) -> Json:

@@ -10,7 +10,6 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.acp.client import ignore, login_health
-from omni_daemon.engines.acp.wire import Agent
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -23,7 +22,6 @@ from omni_daemon.engines.base import (
     Supplied,
 )
 from omni_daemon.engines.common.rpc import open_peer
-from omni_daemon.engines.common.settings_files import first_with
 from omni_daemon.engines.gemini import account, context, hooks, modes, paths, settings, trust
 from omni_daemon.engines.gemini.context import adapt
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
@@ -39,7 +37,6 @@ SYSTEM_POLICIES = settings.SYSTEM / "policies"
 
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
-_STARTS_PROGRAMS = rb'"(mcpServers|hooks|\w+Command)"'
 _USAGE = re.compile(r"Unknown argument|--help\b")
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
@@ -71,7 +68,7 @@ class GeminiAdapter(Adapter):
         if not account.is_by_google_login(launch):
             flag, has_started = f"--record-responses={responses_path(scratch)}", False
             try:
-                async with self._start(launch, scratch, emit, flag) as (engine, _):
+                async with self._start(launch, scratch, emit, flag) as engine:
                     has_started = True
                     yield engine
                 return
@@ -79,31 +76,29 @@ class GeminiAdapter(Adapter):
                 # The flag is undocumented. A Gemini without it prints its usage and exits.
                 if has_started or not _USAGE.search(error.problem.message):
                     raise
-        async with self._start(launch, scratch, emit) as (engine, _):
+        async with self._start(launch, scratch, emit) as engine:
             yield engine
 
     @asynccontextmanager
     async def _start(
         self, launch: Launch, scratch: Scratch, emit: Emit, *flags: str
-    ) -> AsyncIterator[tuple[GeminiEngine, Agent]]:
+    ) -> AsyncIterator[GeminiEngine]:
         hooks.require_guards(launch)
-        # The process files an empty session of its own, which this id lets us remove.
         own_id = paths.new_session_id()
         command = [*self._command_line(launch), "--acp", "--session-id", own_id, *flags]
         launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
-            engine = GeminiEngine(peer, nursery, launch, emit, scratch)
+            engine = GeminiEngine(peer, nursery, launch, emit, scratch, own_id)
             with engine.open_files:
-                agent = await engine.initialize()
-                await engine.discard(own_id)
-                yield engine, agent
+                await engine.wait_until_ready()
+                yield engine
 
     async def _with_instructions(self, launch: Launch, scratch: Scratch, emit: Emit) -> Launch:
         """Gemini's system prompt can only be replaced, so a first start writes it out."""
         path = scratch.folder / "system.md"
         exporting = replace(launch, env={**launch.env, "GEMINI_WRITE_SYSTEM_MD": str(path)})
-        async with self._start(exporting, scratch, emit):
-            pass
+        async with self._start(exporting, scratch, emit) as engine:
+            await engine.initialize()
         if not path.exists():
             message = f"This version of {launch.name} cannot be given a system prompt."
             raise OmniError("unsupported", message, f"omni is tested with {TESTED_VERSION}.")
@@ -138,18 +133,16 @@ class GeminiAdapter(Adapter):
     async def health(self, launch: Launch) -> Health:
         launch = replace(launch, config=replace(launch.config, skip_tool_hooks=True))  # None runs.
         with tempfile.TemporaryDirectory() as root, new_scratch(Path(root)) as scratch:
-            async with self._start(launch, scratch, ignore) as (engine, agent):
-                return await login_health(agent, engine.check_login)
+            async with self._start(launch, scratch, ignore) as engine:
+                return await login_health(await engine.initialize(), engine.check_login)
 
     def settings_files(self, launch: Launch) -> Iterator[str]:
         return paths.settings_files(launch.env, launch.cwd)
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
-        """Gemini starts its MCP servers at once, so it is inert only if it has none."""
-        if launch.config.command or launch.system:
-            return False
+        """A system prompt needs a first start, and a change inside an extension goes unnoticed."""
         has_extensions = any(paths.home(launch.env).glob("extensions/*/"))
-        return not has_extensions and not first_with(_STARTS_PROGRAMS, settings.layers(launch))
+        return not (launch.config.command or launch.system or has_extensions)
 
     def supplied(self, launch: Launch) -> Iterator[Supplied]:
         return trust.supplied(launch.env, launch.cwd)

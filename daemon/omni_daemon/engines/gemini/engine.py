@@ -14,7 +14,7 @@ from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
-from omni_daemon.engines.common.rpc import Peer
+from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
 from omni_daemon.engines.gemini import context, hooks, mcp, modes, paths
 from omni_daemon.engines.gemini.jobs import Jobs
@@ -43,11 +43,19 @@ class GeminiEngine(Client):
     login_hint = "Run `gemini` once to log in, or set GEMINI_API_KEY."
 
     def __init__(
-        self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit, scratch: Scratch
+        self,
+        peer: Peer,
+        nursery: trio.Nursery,
+        launch: Launch,
+        emit: Emit,
+        scratch: Scratch,
+        own_id: str,
     ) -> None:
         super().__init__(peer, nursery, launch, emit)
         self.open_files = ExitStack()
         self.session_id = paths.new_session_id()
+        self._own_id = own_id
+        """The id of the empty session that `initialize` makes Gemini file."""
         self._scratch = scratch
         self._jobs = Jobs(launch.env, scratch, nursery, emit)
         self._servers = mcp.relayed(launch, scratch.folder)
@@ -64,7 +72,20 @@ class GeminiEngine(Client):
         self._seconds_waited = 0
         self._gave_up: Problem | None = None
 
-    async def discard(self, unused_id: str) -> None:
+    async def wait_until_ready(self) -> None:
+        """Asks for a method that does not exist, since that starts nothing.
+
+        `initialize` would start a second copy of each MCP server, and wait for it.
+        """
+        with self.starting(), suppress(PeerError):
+            await self.peer.call("_omni/ping", {})
+
+    async def initialize(self) -> wire.Agent:
+        agent = await super().initialize()
+        await self._discard(self._own_id)
+        return agent
+
+    async def _discard(self, unused_id: str) -> None:
         env, cwd = self.launch.env, self.launch.cwd
         await trio.to_thread.run_sync(paths.remove_empty_session, env, cwd, unused_id)
 
@@ -75,10 +96,17 @@ class GeminiEngine(Client):
         """
         place = self.place | {"mcpServers": wire.mcp_servers(mcp.switched_off(self.launch))}
         session = await self.request("session/new", place, wire.Session)
-        await self.discard(session.session_id)
+        await self._discard(session.session_id)
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
-        await self.check_login()
+        try:
+            await self.check_login()
+        except OmniError as error:
+            if error.problem.kind == "not_logged_in":
+                raise
+            # The protocol lets Gemini insist on this step.
+            await self.initialize()
+            await self.check_login()
         self._files = files = await trio.to_thread.run_sync(
             LiveFiles, self.launch, self.session_id, self._scratch
         )

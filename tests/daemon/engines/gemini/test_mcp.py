@@ -9,8 +9,10 @@ import pytest
 import trio
 
 from omni_daemon.engines.gemini import mcp
+from omni_daemon.engines.gemini.engine import GeminiEngine
+from omni_protocol.errors import OmniError
 from omni_protocol.settings import McpServer
-from tests.daemon.engines.gemini.test_engine import GEMINI, configure
+from tests.daemon.engines.gemini.test_engine import GEMINI, MCP_SERVER, configure, gemini
 from tests.support.driver import launch_for
 
 # It answers with all that it has heard. It is busy from a call of "hang" until "go" exists.
@@ -117,3 +119,29 @@ def test_an_untrusted_project_supplies_no_server(sealed):
     (sealed.project / ".gemini/settings.json").write_text('{"mcpServers": {"a": {"command": "x"}}}')
     assert mcp.relayed(launch_for(GEMINI, sealed, trusted=True), sealed.root)
     assert not mcp.relayed(launch_for(GEMINI, sealed, trusted=False), sealed.root)
+
+
+@pytest.mark.parametrize("special", [{}, {"trust": True}])
+async def test_only_one_copy_of_a_server_is_started(model, sealed, special):
+    program = f"print(file=open('starts', 'a'), flush=True){MCP_SERVER}"
+    server = {"command": sys.executable, "args": ["-c", program], "env": {"WORD": "x"}}
+    configure(sealed, mcpServers={"own": server | special})
+    async with gemini(sealed) as driver:
+        await driver.turn("hello")
+    assert "mcp_own_stamp" in model.last.tools
+    assert (sealed.project / "starts").read_text() == "\n"
+
+
+async def test_a_gemini_that_insists_on_being_initialized_still_loads(model, sealed, monkeypatch):
+    real, methods = GeminiEngine.request, []
+
+    async def strict(self, method, *rest):
+        methods.append(method)
+        if "initialize" not in methods:
+            raise OmniError("provider", "Not initialized.")
+        return await real(self, method, *rest)
+
+    monkeypatch.setattr(GeminiEngine, "request", strict)
+    async with gemini(sealed) as driver:
+        await driver.turn("hello")
+    assert model.last.texts[-1] == "hello"
