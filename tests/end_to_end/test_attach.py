@@ -46,7 +46,8 @@ def session_with(daemon, *texts, name=None):
 
 
 def words_in(opened):
-    return re.findall(r"\bw\d+\b", opened.text)
+    # A session's id may also be a "w" and digits, but it is longer.
+    return re.findall(r"\bw\d{1,5}\b", opened.text)
 
 
 def test_two_terminals_see_one_session_and_a_latecomer_gets_the_reply_once(omni, model, chat):

@@ -77,6 +77,7 @@ def test_an_imported_session_goes_on_with_only_the_present_instructions(omni, mo
     sent = markers(model.last.raw.decode())
     assert "xyzPresent" in sent
     assert not sent & {"xyzUser", "xyzProject", "xyzNested", "xyzPostToolUse", "xyzAfterTool"}
+    assert len(re.findall(rb"xyz(UserPromptSubmit|BeforeAgent)", model.last.raw)) == 1
 
 
 def test_turns_from_the_engines_own_interface_are_exported_without_instructions(

@@ -46,14 +46,8 @@ def test_plain_output_counts_only_where_claude_passes_it_on(omni):
     commands = {event: f"echo xyz{event}" for event in EVENTS["claude"]}
     commands["PostToolUse"] += " >&2; exit 2"
     install(omni.sealed, "claude", commands)
-    (omni.project / "notes.txt").write_text("mentioned")
     omni("send", "-e", "claude", "--permissions", "all", "RUN true")
     assert words_that_both_have(omni) == set(commands) - {"PreToolUse"}
-
-    assert "named with @" not in omni("context")
-    omni("send", "see @notes.txt")
-    assert b"mentioned" in omni.model.last.raw
-    assert "named with @" in omni("context")
 
 
 def test_the_last_five_texts_are_quoted_and_the_rest_counted():

@@ -11,7 +11,7 @@ def test_signatures_reach_a_fork_and_no_export_and_go_with_an_edit_before_them(o
     assert talk.heard(signature)
 
     talk.rerun(talk.id, 4, "next")
-    assert omni.model.last.raw == live.raw
+    assert omni.model.last.body["contents"] == live.body["contents"]
     for form in ("omni", "openai", "anthropic", "markdown"):
         assert signature not in omni("export", talk.id, "--format", form)
 

@@ -73,6 +73,8 @@ def is_instruction(part: Part) -> bool:
     match part:
         case Opaque(data={"line": {"attachment": {"type": str(kind)}}}):
             return kind not in _OF_THE_CONVERSATION
+        case Opaque(data={"hook": _} | {"hook_context": _}):
+            return True  # These hold what Codex's and Gemini's hooks added.
     return False
 
 
