@@ -62,9 +62,13 @@ class SessionJobs:
                 await self._update(partial(_tell_out_of_reach, kept))
 
     async def stop(self, job_id: str) -> None:
-        if await self._host_of(job_id).stop_job(job_id):
+        def is_running() -> bool:
+            return any(job.id == job_id for job in self.running)
+
+        # A retired engine ends with its last job, and may do so before it has answered.
+        if await self._host_of(job_id).stop_job(job_id) or not is_running():
             with trio.move_on_after(_STOP_SECONDS):
-                while any(job.id == job_id for job in self.running):
+                while is_running():
                     await trio.sleep(_POLL_SECONDS)
                 await self._save()
                 return

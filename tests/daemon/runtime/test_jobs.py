@@ -1,4 +1,5 @@
 import pytest
+import trio
 
 from omni_daemon.engines.events import Jobs, Renewed
 from omni_daemon.store import turns
@@ -55,6 +56,18 @@ async def test_a_retired_engine_ends_with_its_last_job(run, host):
     await run.turn("two", env={"KEY": "other"})
     await host.emit(Jobs(()))
     await eventually(lambda: not host.is_open)
+    assert run.session.jobs == 0
+
+
+async def test_a_stop_succeeds_if_the_retired_engine_ends_before_it_answers(run, host):
+    async def stop_job(job_id):
+        await host.emit(Jobs(()))
+        await trio.sleep_forever()
+
+    run.controls.add("retire")
+    await run.turn("two", env={"KEY": "other"})
+    host.stop_job = stop_job
+    await run.call(StopJob(session=run.id, id=JOB.id))
     assert run.session.jobs == 0
 
 

@@ -71,7 +71,7 @@ async def test_a_reload_gives_any_history_and_keeps_jobs_and_mcp_servers(model, 
         await driver.turn("TOOL mcp_own_count")
         server_pid = int(driver.context[-2].text.split()[-2].strip("."))
         starts = (sealed.project / "starts").read_text().split()
-        assert starts == ["expanded"] * 2  # Gemini starts one for itself, which no session uses.
+        assert starts == ["expanded"]
         opening = model.last.body["contents"][0]["parts"][0]
 
         stubborn = "(trap '' TERM HUP; sh -c 'echo $PPID > foreground'; sleep 600; true) | cat"
