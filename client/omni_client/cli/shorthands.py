@@ -25,14 +25,14 @@ _MODEL = re.compile(r"(gpt|claude|gemini)-\S+|o[0-9]\S*|opus|sonnet|haiku")
 _NATIVE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _FIND_SESSION = (
     "`omni -c` opens the newest session here. `omni ls` lists the others, for `omni attach ID`.\n"
-    "`omni import --last` brings in the newest that Claude Code, Codex or Gemini made here."
+    "`omni import --last` brings in the newest that an engine's own program made here."
 )
 _INSTEAD = {
     word: hint
     for words, hint in {
         "exec run prompt --prompt": 'Use `omni send "TEXT"`.',
         "chat": "Use bare `omni`, or `omni attach SESSION`.",
-        "claude codex gemini": "Choose an engine with -e, as in `omni -e codex`.",
+        "claude codex gemini opencode pi": "Choose an engine with -e, as in `omni -e codex`.",
         "list sessions status": "Use `omni ls`.",
         "login logout auth mcp": "Do that in the engine's own program. `omni doctor` checks it.",
         "fork --fork-session": "Use `omni rerun SESSION MSG`.",

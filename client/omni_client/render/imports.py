@@ -65,7 +65,7 @@ def show_file(file: Imported, with_id: bool, briefly: bool) -> None:
 
 def show_totals(files: list[Imported]) -> None:
     if not files:
-        err.line("Found no sessions of Claude Code, Codex or Gemini CLI.")
+        err.line("Found no sessions in the engines' own folders.")
         return
     concerned: dict[str, list[str]] = {}
     for file in files:
@@ -86,7 +86,7 @@ def _show_skipped(skipped: Mapping[str, int]) -> None:
         terminal.notice(f"Skipped: {reasons}.")
 
 
-def show_next_steps(session: Session, weight: Weight) -> None:
+def show_next_steps(session: Session, weight: Weight, can_open: bool) -> None:
     about = f"{session.title or 'untitled'} ({session.engine}, ~{weight.tokens:,} tokens)"
     err.line(f"The current session is {session.id}: {about}.")
     steps = {}
@@ -98,7 +98,7 @@ def show_next_steps(session: Session, weight: Weight) -> None:
     largest = f" (the largest has ~{weight.heaviest_output:,} tokens)" if is_heavy else ""
     steps[f"omni edit-history --trim-over {_TRIM_OVER}"] = f"slim any large tool outputs{largest}"
     steps["omni edit-history"] = "drop or edit messages; `trim` removes a bad image"
-    if session.engine in ("claude", "codex", "gemini"):
+    if can_open:
         steps["omni open"] = f"go on in {session.engine}'s own interface"
     steps["omni send TEXT"] = "go on here"
     width = max(map(len, steps))

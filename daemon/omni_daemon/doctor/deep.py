@@ -122,7 +122,8 @@ async def _rehearsal(
             f"command = {json.dumps(command, ensure_ascii=False)}\n",
             "utf-8",
         )
-        env = prepare_home(root / "home", model.url, path)
+        kind = adapter.kind if adapter.kind in registry.VENDORS else None
+        env = prepare_home(root / "home", model.url, path, kind)
         database = Database(str(root / "omni.db"))
         async with trio.open_nursery() as nursery:
             daemon = Daemon(nursery, ConfigFile(str(root / "config.toml")), database)

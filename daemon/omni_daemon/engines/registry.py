@@ -11,16 +11,18 @@ from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError
 
 # By name, so that the daemon starts without importing engines that it may never use.
-_ADAPTERS = {
+_VENDORS = {
     "claude": "omni_daemon.engines.claude.adapter:ClaudeAdapter",
     "codex": "omni_daemon.engines.codex.adapter:CodexAdapter",
     "gemini": "omni_daemon.engines.gemini.adapter:GeminiAdapter",
+}
+_ADAPTERS = _VENDORS | {
     "chat": "omni_daemon.engines.chat.adapter:ChatAdapter",
     "acp": "omni_daemon.engines.acp.adapter:AcpAdapter",
     "demo": "omni_daemon.engines.demo:DemoAdapter",
 }
 
-VENDORS = ("claude", "codex", "gemini")
+VENDORS = tuple(_VENDORS)
 """These engines need no table in config.toml. The first one installed is the default."""
 
 
@@ -42,6 +44,11 @@ def all_tools() -> list[Tools]:
 
 def names(config: Config) -> list[str]:
     return list(dict.fromkeys([*VENDORS, *config.engines]))
+
+
+def kind_of(config: Config, name: str) -> str:
+    table: EngineConfig | None = config.engines.get(name)
+    return table.kind if table else name
 
 
 def lookup(config: Config, name: str) -> tuple[Adapter, EngineConfig]:

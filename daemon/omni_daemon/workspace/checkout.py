@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.logins import PRIVATE_FOLDERS, homes, logins_within
+from omni_daemon.workspace.logins import homes, logins_within, private_folders
 from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
@@ -68,7 +68,7 @@ def _is_dot_folder(checkout: Checkout, env: Mapping[str, str]) -> bool:
 
 
 def _personal_folders(env: Mapping[str, str]) -> list[Path]:
-    inside = ("", ".config", ".local/share", *PRIVATE_FOLDERS)
+    inside = ("", ".config", ".local/share", *private_folders())
     names = [f"{home}/{name}" for home in homes(env) for name in inside]
     names += ["/", env.get("XDG_CONFIG_HOME", "")]
     return [Path(os.path.realpath(name)) for name in names if os.path.isabs(name)]

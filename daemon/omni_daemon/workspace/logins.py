@@ -6,7 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-PRIVATE_FOLDERS = (".ssh", ".gnupg", ".aws", ".claude", ".codex", ".gemini")
+from omni_daemon.system.manifests import manifests
+
+
+def private_folders() -> list[str]:
+    """Returns the folders below a home that hold keys or logins."""
+    return [".ssh", ".gnupg", ".aws", *(each.login.folder for each in manifests().values())]
 
 
 def homes(env: Mapping[str, str]) -> list[Path]:
@@ -18,15 +23,6 @@ def homes(env: Mapping[str, str]) -> list[Path]:
 
 def logins_within(root: Path, env: Mapping[str, str]) -> frozenset[bytes]:
     """Returns the paths below `root` at which an engine keeps its login."""
-    home = env.get("HOME", "")
-    claude = env.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
-    codex = env.get("CODEX_HOME") or f"{home}/.codex"
-    gemini = f"{env.get('GEMINI_CLI_HOME') or home}/.gemini"
-    names = (
-        f"{claude}/.credentials.json",
-        f"{codex}/auth.json",
-        f"{gemini}/oauth_creds.json",
-        f"{gemini}/gemini-credentials.json",
-    )
+    names = (path for each in manifests().values() for path in each.login.paths(env))
     files = (Path(os.path.realpath(root / name)) for name in names)
     return frozenset(bytes(file.relative_to(root)) for file in files if root in file.parents)

@@ -33,6 +33,8 @@ class ImportReport(Struct):
     files: list[Imported]
     weight: Weight | None = None
     """The size of the session that became current, if one did."""
+    can_open: bool = False
+    """Whether that session's engine has an interface of its own, for `omni open`."""
 
 
 class Import(Request[ImportReport], kw_only=True):

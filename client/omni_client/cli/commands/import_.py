@@ -35,7 +35,7 @@ def run(
     settings: SettingsOptions,
     as_json: Json = False,
 ) -> int:
-    """Bring in conversations of Claude Code, Codex or Gemini CLI, message files or exports.
+    """Bring in the engines' own conversations, message files or exports.
 
     The files are only read. Importing again adds only what is new.
 
@@ -60,7 +60,7 @@ def run(
                 terminal.notice(f"It keeps its settings. `omni set {file.session}` changes them.")
     if report.weight:
         imports.show_next_steps(
-            daemon.call(GetSession(session=report.files[0].session)), report.weight
+            daemon.call(GetSession(session=report.files[0].session)), report.weight, report.can_open
         )
     elif every:
         imports.show_totals(report.files)

@@ -13,6 +13,7 @@ from omni_daemon.engines.base import Environment
 from omni_daemon.engines.scratch import all_scratches
 from omni_daemon.store import loans
 from omni_daemon.store.database import Db
+from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
@@ -64,7 +65,7 @@ def named(word: str, cwd: str | None, env: Environment) -> Source:
     # Gemini CLI names a file by the start of its id.
     found = [s for s in engines_files(env) if word in s.path.name or s.path.stem[-8:] == word[:8]]
     if not found:
-        message = f"No file and no session of Claude Code, Codex or Gemini CLI is named {word}."
+        message = f"No file and no session of {titles('or')} is named {word}."
         raise OmniError("not_found", message, "`omni import --all` brings in all that there are.")
     if len({source.path.stem[-8:] for source in found}) > 1:
         message = f"{word} could be any of {', '.join(s.path.name for s in found[:5])}."

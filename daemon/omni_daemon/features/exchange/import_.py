@@ -7,6 +7,7 @@ from functools import partial
 
 import trio
 
+from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange import discovery
 from omni_daemon.features.exchange.importer import Importer, failed
@@ -18,6 +19,7 @@ from omni_daemon.runtime.hub import publish_to
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
+from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Activity
 from omni_protocol.requests.import_ import Import, Imported, ImportReport, Weight
@@ -54,8 +56,12 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
     if len(files) > 1 or not (session_id := files[0].session):
         return ImportReport(files)
     await daemon.update(session_id, partial(make_current, caller))
-    head = daemon.record(session_id).head
-    return ImportReport(files, await daemon.database.read(lambda db: _context_size(db, head)))
+    stored = daemon.record(session_id)
+    return ImportReport(
+        files,
+        weight=await daemon.database.read(lambda db: _context_size(db, stored.head)),
+        can_open=registry.kind_of(daemon.config.get(), stored.session.engine) in registry.VENDORS,
+    )
 
 
 def _check(request: Import) -> None:
@@ -77,7 +83,7 @@ async def _import_last(importer: Importer) -> Imported:
         [result] = await importer.run([source], lambda done: None)
         if result.outcome not in ("empty", "own"):
             return result
-    message = f"Claude Code, Codex and Gemini CLI have no session in {importer.cwd}."
+    message = f"{titles('and')} have no session in {importer.cwd}."
     hint = "Run this in the directory where it began, or use `omni import --all`."
     raise OmniError("not_found", message, hint)
 
