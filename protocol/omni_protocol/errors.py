@@ -26,7 +26,9 @@ ErrorKind = Literal[
     "rate_limit",
     "unknown_model",
     "context_too_long",
-    "reasoning_refused",  # signed reasoning from another login
+    "reasoning_refused",  # reasoning from another login, model or provider
+    "shape_refused",  # the order of roles, or the form of tool calls
+    "attachment_refused",  # an image or a PDF
     "provider",
     "engine_died",
     "internal",

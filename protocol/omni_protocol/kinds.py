@@ -17,6 +17,7 @@ _NoteKind = Literal[
     "files",  # What happened to the files.
     "interrupted",
     "job",  # A background job ended, or was lost.
+    "repair",  # A request was refused, and the context was changed so that it is accepted.
     "settings",
     # These describe an entry that is not a message.
     "clear",

@@ -100,6 +100,8 @@ class Message(_Tagged, frozen=True, tag="message"):
     """An engine or omni wrote it in the user's or the model's name."""
     literal: bool = False
     """The text was piped or imported, so `/command` and `@file` in it are not acted on."""
+    request_tokens: int | None = None
+    """For a reply, the provider's count of the whole request that it answers, cached or not."""
 
     @property
     def text(self) -> str:

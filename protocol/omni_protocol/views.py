@@ -21,6 +21,19 @@ class Parent(Struct):
     """The id of the message at which it was forked."""
 
 
+class Window(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """How much a model takes, as its engine or server reports it. All sizes are in tokens."""
+
+    tokens: int
+    """The largest request that the model accepts."""
+    compacts_at: int | None = None
+    """The size of request at which the engine summarises the history, if it ever does."""
+    reserved: int | None = None
+    """What the engine's own prompt and tools take of every request, if that is known."""
+    enforced: bool = False
+    """The server holds no more than this, even if `context_tokens` in config.toml is larger."""
+
+
 class Session(Struct, kw_only=True):
     id: str
     name: str | None = None

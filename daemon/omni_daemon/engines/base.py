@@ -16,9 +16,10 @@ from omni_daemon.engines.events import Event
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.config import EngineConfig
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
+from omni_protocol.views import Window
 
 Environment = Mapping[str, str]
 Emit = Callable[[Event], Awaitable[None]]
@@ -50,12 +51,34 @@ class Launch(Struct, frozen=True, kw_only=True):
         }
 
 
+class Target(Struct, frozen=True, kw_only=True):
+    """Who a context is for."""
+
+    model: str | None = None
+    """None if the choice is left to the engine."""
+    config: EngineConfig = EngineConfig()
+    repairs: frozenset[str] = frozenset()
+    """The name of each `Remedy` that this engine and model have needed in this history."""
+
+
+class Remedy(Struct, frozen=True):
+    """A way to shape a history that a server has refused."""
+
+    name: str
+    """It is stored, and comes back in `Target.repairs`."""
+    effect: str
+    """A clause for the user, such as "tool calls are sent as text"."""
+
+
 class Engine(ABC):
     """One running engine with one conversation. Each method may raise `OmniError`.
 
     The methods that return a bool are live controls. An engine that lacks one, or cannot use it
     exactly this time, returns False, and is then replaced by a new engine.
     """
+
+    repairs: frozenset[str] = frozenset()
+    """The `Target.repairs` of its context. It is set before each `load` and `reload`."""
 
     @abstractmethod
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
@@ -77,6 +100,14 @@ class Engine(ABC):
     @abstractmethod
     async def interrupt(self) -> None:
         """Asks the turn to report what it has and end. See `Ended.sound` for what follows."""
+
+    async def window(self) -> Window | None:
+        """Asks the program or the server how much the present model takes, without prompting it.
+
+        It is called before every prompt, after `load` and `configure`, so a slow answer should be
+        fetched ahead and kept. If the answer changes what fits, the context is loaded again.
+        """
+        return None
 
     async def configure(self, launch: Launch) -> bool:
         """Takes on the model, thinking level and permission mode of `launch`, between turns."""
@@ -172,7 +203,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def window(self, model: str | None) -> int:
-        """Returns how many tokens of history the model can take beside the engine's own prompt."""
+        """Guesses how many tokens of history the model can take beside the engine's own prompt.
+
+        The guess is used only until `Engine.window` or `Used` has given the true size.
+        """
 
     def can_run(self, model: str) -> bool:
         """Whether a model inherited from another session is worth trying."""
@@ -185,6 +219,25 @@ class Adapter(ABC):
         adds what the engine would.
         """
         return Adapted(context)
+
+    def fit_attachments(self, context: Sequence[Message], target: Target) -> Adapted:
+        """Returns the same messages, with attachments that the model's API takes.
+
+        It comes before `adapt_for`, and runs in a thread. The last message may be the prompt.
+        """
+        return Adapted(context)
+
+    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+        """As `adapt`, for an engine whose rules depend on the model, its table or past refusals."""
+        return self.adapt(context)
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        """Returns what `adapt_for` could do about a refusal that it has not done yet.
+
+        `context` is what was refused, with the prompt. With None, omni does what it can for any
+        engine: it cuts the history, or leaves out attachments or reasoning.
+        """
+        return None
 
     def command(self, config: EngineConfig, env: Environment) -> list[str]:
         """Returns the command line, found on the sender's PATH.

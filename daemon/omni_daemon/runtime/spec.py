@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines import registry
-from omni_daemon.engines.base import Adapter, Environment, Launch
+from omni_daemon.engines.base import Adapter, Environment, Launch, Target
 from omni_daemon.history import moves
 from omni_daemon.history.context import ChainEntry, Context, derive
 from omni_daemon.runtime import trusted_folders
@@ -70,8 +70,11 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         context = derive(links, self.adapter.kind, self.window, prompt)
         if self.move_notice:
             context.messages = moves.with_notice(context.messages, self.move_notice)
-        adapted = self.adapter.adapt(context.messages)
-        notes = [*context.notes, *(Note("engine", text) for text in adapted.notes)]
+        target = Target(model=self.launch.model, config=self.launch.config)
+        fitted = self.adapter.fit_attachments(context.messages, target)
+        adapted = self.adapter.adapt_for(fitted.messages, target)
+        of_engine = [*fitted.notes, *adapted.notes]
+        notes = [*context.notes, *(Note("engine", text) for text in of_engine)]
         return Context(list(adapted.messages), notes, context.new_cut)
 
 
