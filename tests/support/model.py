@@ -6,6 +6,7 @@ from collections import deque
 import trio
 
 from omni_daemon.mock_model import ModelServer, Request
+from omni_daemon.mock_model.request import LimitReached
 from omni_daemon.mock_model.script import Shortfall, failure
 
 
@@ -18,6 +19,15 @@ class ControlledModel(ModelServer):
     def fail_next(self, status: int, detail: str = "", times: int = 1) -> None:
         """Answers the next conversation requests as `FAIL status detail`, whatever they say."""
         self._failures.extend(failure(status, detail) for _ in range(times))
+
+    def limit_next(self, resets_at: float, times: int = 1) -> None:
+        """Answers that the plan is used up until that `time.time()`, as each API does."""
+        self._failures.extend(LimitReached(resets_at) for _ in range(times))
+
+    @property
+    def refusals(self) -> list[str]:
+        """Why each refused request was refused."""
+        return [request.refusal for request in self.everything if request.refusal]
 
     def cut_next(self, shortfall: Shortfall, times: int = 1) -> None:
         """Ends the next conversation replies early, as each API reports that."""

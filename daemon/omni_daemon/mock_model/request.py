@@ -1,13 +1,13 @@
-"""A request as the model received it, and what no provider would accept in one."""
+"""A request as the model received it, and its refusal."""
 
 import hashlib
 import json
 from base64 import b64encode
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from omni_daemon.mock_model.chat_server import ChatServer
 from omni_daemon.mock_model.home import KEY
 from omni_daemon.mock_model.items import Item, items
 from omni_protocol.messages import Part, Role
@@ -36,9 +36,19 @@ class Request(Struct, kw_only=True):
     """The conversation, without the context that the engine adds by itself."""
     status: int = 200
     """What the server answered."""
+    refusal: str | None = None
+    """Why the server refused, even if it did so within a stream that began well."""
+    answer_headers: dict[str, str] = {}
+    tokens: int = 0
+    """The size of the input, as the server counts it."""
+    tokens_cut: int = 0
+    """How many more tokens there were, which the server left out without a word."""
+    window: int | None = None
+    chat_server: ChatServer = ChatServer()
 
     def __repr__(self) -> str:
-        return f"<{self.api} {self.purpose} request to {self.model}, {self.status}: {self.items}>"
+        outcome = f"{self.status} {self.refusal}" if self.refusal else self.status
+        return f"<{self.api} {self.purpose} request to {self.model}, {outcome}: {self.items}>"
 
     @property
     def key(self) -> str:
@@ -67,25 +77,14 @@ class Refusal(Exception):
         self.status, self.message, self.code = status, message, code
 
 
+class LimitReached(Refusal):
+    """A plan's allowance is used up until `resets_at`, in seconds since the epoch."""
+
+    def __init__(self, resets_at: float) -> None:
+        super().__init__(429, "The usage limit has been reached")
+        self.resets_at = round(resets_at)
+
+
 def sign(api: ApiName, thought: str, key: str = KEY) -> str:
     """Returns the signature that the server accepts. It holds for one provider and one login."""
     return b64encode(hashlib.sha256(json.dumps([api, thought, key]).encode()).digest()).decode()
-
-
-def check_pairs(conversation: Sequence[Item]) -> None:
-    """Each call must have one result, before anything else is said."""
-    waiting: list[str | None] = []
-    replying = False
-    for item in conversation:
-        new_reply = item.role == "assistant" and not replying
-        if waiting and (new_reply or (item.role, item.kind) == ("user", "text")):
-            break
-        replying = item.role == "assistant"
-        if item.kind == "call":
-            waiting.append(item.id)
-        elif item.kind == "result":
-            if item.id not in waiting:
-                raise Refusal(400, f"The tool result {item.id} follows no call.")
-            waiting.remove(item.id)
-    if waiting:
-        raise Refusal(400, f"The tool call {waiting[0]} is not followed by its result.")

@@ -97,7 +97,7 @@ def arguments(text: str) -> Json | str:
 
 
 def reply_to(request: Request, tools: Tools, pause: Pause) -> Reply:
-    reply = Reply([], input_tokens=len(request.raw) // 4)
+    reply = Reply([], input_tokens=request.tokens)
 
     def blocks(step: str) -> Iterator[Block]:
         word, _, rest = step.partition(" ")

@@ -7,16 +7,21 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Self
 
+from omni_daemon.mock_model import rules
 from omni_daemon.mock_model.apis import APIS
-from omni_daemon.mock_model.request import Json, Refusal, Request, check_pairs
+from omni_daemon.mock_model.chat_server import ChatServer
+from omni_daemon.mock_model.model_list import describe
+from omni_daemon.mock_model.request import ApiName, Json, Refusal, Request
 from omni_daemon.mock_model.script import Pause, Reply, reply_to
+from omni_daemon.mock_model.tokens import request_tokens
 
 _POLL_SECONDS = 0.02
+_OLLAMA_WINDOW = 4096
 
 
 class ModelServer:
@@ -27,6 +32,13 @@ class ModelServer:
         """All requests, side requests and compactions included."""
         self.requests: list[Request] = []
         """Those that carry on a conversation, refused or not."""
+        self.window: int | None = None
+        """The most tokens that a request may hold. None leaves each API its usual limit."""
+        self.max_bytes: int | None = None
+        """The largest body that is taken. The real limit depends on the route to the model."""
+        self.chat_server = ChatServer()
+        self.headers: dict[str, str] = {}
+        """These are sent with every answer of the model."""
         self._changed = threading.Condition()
         self._released = threading.Event()
         self._listener = _Listener(self)
@@ -44,19 +56,35 @@ class ModelServer:
     def last(self) -> Request:
         return self.requests[-1]
 
+    def _window(self, api: ApiName) -> int | None:
+        is_ollama = api == "chat" and self.chat_server.software == "ollama"
+        return self.window or (_OLLAMA_WINDOW if is_ollama else None)
+
+    def _describe(self, path: str) -> Json | None:
+        used = (each.model for each in reversed(self.everything) if each.api == "chat")
+        return describe(self.chat_server, path, self._window("chat"), next(used, None))
+
     def _reply(self, request: Request, pause: Pause) -> Reply:
-        _check(request)
+        if self.max_bytes and len(request.raw) > self.max_bytes:
+            raise Refusal(413, "Request exceeds the maximum size")
+        with _well_formed():
+            rules.check(request)
         return reply_to(request, APIS[request.api], pause)
 
     def _answer(self, request: Request, connection: socket.socket) -> Json | Iterator[str]:
         api = APIS[request.api]
+        request.window, request.chat_server = self._window(request.api), self.chat_server
+        request.answer_headers = dict(self.headers)
         with self._changed:
             try:
-                _read(request)
+                with _well_formed():
+                    request.body = json.loads(request.raw)
+                    api.read(request)
+                    request.tokens = request_tokens(request)
                 reply = self._reply(request, _pause(connection, self._released))
             except Refusal as refusal:
-                request.status = refusal.status
-                return api.refuse(refusal)
+                request.status, request.refusal = refusal.status, refusal.message
+                return api.refuse(request, refusal)
             finally:
                 self.everything.append(request)
                 if request.purpose == "conversation":
@@ -65,22 +93,12 @@ class ModelServer:
         return api.answer(request, reply)
 
 
-def _read(request: Request) -> None:
+@contextmanager
+def _well_formed() -> Iterator[None]:
     try:
-        request.body = json.loads(request.raw)
-        APIS[request.api].read(request)
+        yield
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise Refusal(400, f"The request is malformed: {error!r}") from None
-
-
-def _check(request: Request) -> None:
-    # Local chat servers ask for no key.
-    if not request.key and request.api != "chat":
-        raise Refusal(401, "No API key was given.")
-    if "no-such" in request.model:
-        raise Refusal(404, f"The model {request.model} is not found.")
-    APIS[request.api].check(request)
-    check_pairs(request.items)
 
 
 def _pause(connection: socket.socket, released: threading.Event) -> Pause:
@@ -129,8 +147,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections.remove(self.connection)
 
     def do_GET(self) -> None:
-        if self.path == "/v1/models":
-            self._send(200, "application/json", iter(['{"data": [{"id": "rehearsal"}]}']))
+        if body := self.server.model._describe(self.path):
+            self._send(200, "application/json", iter([json.dumps(body)]), {})
         else:
             self.send_error(404)
 
@@ -145,18 +163,23 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         name = next((name for name, api in APIS.items() if re.fullmatch(api.ROUTE, path)), None)
         if name is None:
-            self.send_error(404)
+            self.do_GET()  # Ollama describes a model in answer to a POST.
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(api=name, path=path, headers=headers, raw=raw, body={}, arrived=arrived)
         answer = self.server.model._answer(request, self.connection)
         if isinstance(answer, dict):
-            self._send(request.status, "application/json", iter([json.dumps(answer)]))
+            body = iter([json.dumps(answer)])
+            self._send(request.status, "application/json", body, request.answer_headers)
         else:
-            self._send(200, "text/event-stream", answer)
+            self._send(200, "text/event-stream", answer, request.answer_headers)
 
-    def _send(self, status: int, content_type: str, chunks: Iterator[str]) -> None:
+    def _send(
+        self, status: int, content_type: str, chunks: Iterator[str], headers: dict[str, str]
+    ) -> None:
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("content-type", content_type)
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()

@@ -15,13 +15,10 @@ class Api(Tools, Protocol):
     def read(self, request: Request) -> None:
         """Fills in the neutral fields from the body."""
 
-    def check(self, request: Request) -> None:
-        """Raises the `Refusal` that this provider would give."""
-
     def answer(self, request: Request, reply: Reply) -> Json | Iterator[str]:
         """Returns a whole body, or a stream of server-sent events."""
 
-    def refuse(self, refusal: Refusal) -> Json | Iterator[str]:
+    def refuse(self, request: Request, refusal: Refusal) -> Json | Iterator[str]:
         """Returns an error's body, or a stream that begins well and then reports it."""
 
 

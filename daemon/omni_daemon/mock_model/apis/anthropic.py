@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from omni_daemon.mock_model.apis.wire import blocks, event, input_text, is_word, new_id
-from omni_daemon.mock_model.request import Json, Refusal, Request
+from omni_daemon.mock_model.apis.binding import bound_signature
+from omni_daemon.mock_model.apis.wire import blocks, event, input_text, new_id, overflow
+from omni_daemon.mock_model.request import Json, LimitReached, Refusal, Request
 from omni_daemon.mock_model.script import NOTIFICATION, TOO_LONG, Block, Call, Reply, Say, Think
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall, ToolResult
 
@@ -72,28 +73,6 @@ def _content(block: Json) -> Text | Attachment:
     return Text(block.get("text", ""))
 
 
-def check(request: Request) -> None:
-    if not request.model.startswith("claude-"):
-        raise Refusal(404, f"model: {request.model}")
-    ids = set()
-    for number, message in enumerate(request.body["messages"]):
-        for index, block in enumerate(blocks(message["content"])):
-            fault = None
-            match block["type"]:
-                case "text" if not block["text"].strip():
-                    fault = "text content blocks must contain non-whitespace text"
-                case "thinking" if block.get("signature") != request.signature(block["thinking"]):
-                    fault = "Invalid `signature` in `thinking` block"
-                case "tool_use" if not is_word(block["id"]):
-                    fault = "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
-                case "tool_use" if block["id"] in ids:
-                    fault = "`tool_use` ids must be unique"
-                case "tool_use":
-                    ids.add(block["id"])
-            if fault:
-                raise Refusal(400, f"messages.{number}.content.{index}: {fault}")
-
-
 def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
     if request.path.endswith("/count_tokens"):
         return {"input_tokens": reply.input_tokens}
@@ -130,7 +109,8 @@ def _whole(request: Request, block: Block) -> Json:
         case Say(deltas):
             return {"type": "text", "text": "".join(deltas)}
         case Think(text):
-            return {"type": "thinking", "thinking": text, "signature": request.signature(text)}
+            signature = bound_signature(request, text)
+            return {"type": "thinking", "thinking": text, "signature": signature}
         case Call(name, input):
             return {"type": "tool_use", "id": new_id("toolu"), "name": name, "input": input}
 
@@ -142,16 +122,27 @@ def _streamed(request: Request, block: Block) -> tuple[Json, Iterable[Json]]:
         case Think(text):
             return {"type": "thinking", "thinking": "", "signature": ""}, [
                 {"type": "thinking_delta", "thinking": text},
-                {"type": "signature_delta", "signature": request.signature(text)},
+                {"type": "signature_delta", "signature": bound_signature(request, text)},
             ]
         case Call():
             delta = {"type": "input_json_delta", "partial_json": input_text(block)}
             return {**_whole(request, block), "input": {}}, [delta]
 
 
-def refuse(refusal: Refusal) -> Json:
+def refuse(request: Request, refusal: Refusal) -> Json:
     message = refusal.message
     if refusal.code == TOO_LONG:
-        message = "prompt is too long: 1200000 tokens > 1000000 maximum"
+        message = "prompt is too long: {} tokens > {} maximum".format(*overflow(request))
+    if isinstance(refusal, LimitReached):
+        message = "This request would exceed your account's rate limit. Please try again later."
+        limit = {
+            "status": "rejected",
+            "reset": refusal.resets_at,
+            "representative-claim": "five_hour",
+            "5h-utilization": 1,
+            "5h-reset": refusal.resets_at,
+        }
+        for name, value in limit.items():
+            request.answer_headers[f"anthropic-ratelimit-unified-{name}"] = str(value)
     kind = _ERROR_TYPES.get(refusal.status, "api_error")
     return {"type": "error", "error": {"type": kind, "message": message}}

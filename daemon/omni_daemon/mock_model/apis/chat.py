@@ -1,19 +1,21 @@
 """OpenAI's chat completions, as opencode and the `chat` engine use them: always streamed."""
 
+import json
+import time
 from collections.abc import Iterator
 from itertools import count
 
 from omni_daemon.mock_model.apis.wire import (
     blocks,
-    check_openai_calls,
     event,
     from_data_url,
     input_text,
     new_id,
     openai_error,
+    overflow,
 )
-from omni_daemon.mock_model.request import Json, Refusal, Request
-from omni_daemon.mock_model.script import Call, Reply, Say, Think, arguments
+from omni_daemon.mock_model.request import Json, LimitReached, Refusal, Request
+from omni_daemon.mock_model.script import TOO_LONG, Call, Reply, Say, Think, arguments
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall, ToolResult
 
 ROUTE = r"/v1/chat/completions"
@@ -65,10 +67,6 @@ def _content(block: Json) -> Text | Attachment:
     return Text(block["text"])
 
 
-def check(request: Request) -> None:
-    check_openai_calls(request, id_length=40)
-
-
 def answer(request: Request, reply: Reply) -> Iterator[str]:
     head = {"id": new_id("chatcmpl"), "object": "chat.completion.chunk", "model": request.model}
 
@@ -79,12 +77,18 @@ def answer(request: Request, reply: Reply) -> Iterator[str]:
     numbers = count()
     for block in reply.blocks:
         match block:
+            case Say(deltas) if request.chat_server.chunks and Think in map(type, reply.blocks):
+                yield from (chunk(content=blocks(delta)) for delta in deltas)
             case Say(deltas):
                 yield from (chunk(content=delta) for delta in deltas)
+            case Think(text) if request.chat_server.chunks:
+                thought = [{"type": "text", "text": text}]
+                yield chunk(content=[{"type": "thinking", "thinking": thought}])
             case Think(text):
                 yield chunk(reasoning_content=text)
             case Call(name):
-                call = {"index": next(numbers), "id": new_id("call"), "type": "function"}
+                id = new_id("call")[-9:] if request.chat_server.short_ids else new_id("call")
+                call = {"index": next(numbers), "id": id, "type": "function"}
                 call["function"] = {"name": name, "arguments": input_text(block)}
                 yield chunk(tool_calls=[call])
     early = {"length": "length", "refusal": "content_filter"}.get(reply.shortfall or "")
@@ -99,5 +103,32 @@ def answer(request: Request, reply: Reply) -> Iterator[str]:
     yield "data: [DONE]\n\n"
 
 
-def refuse(refusal: Refusal) -> Json:
-    return {"error": openai_error(refusal)}
+def refuse(request: Request, refusal: Refusal) -> Json:
+    error = openai_error(refusal)
+    if refusal.code == TOO_LONG:
+        error |= _too_long(request)
+    if isinstance(refusal, LimitReached):
+        request.answer_headers["retry-after"] = str(max(0, round(refusal.resets_at - time.time())))
+    if request.chat_server.software == "openrouter":
+        cause = {"raw": json.dumps({"error": error}), "provider_name": "Rehearsal"}
+        error = {"message": "Provider returned error", "code": refusal.status, "metadata": cause}
+    return {"error": error}
+
+
+def _too_long(request: Request) -> Json:
+    tokens, window = overflow(request)
+    most = f"This model's maximum context length is {window} tokens."
+    match request.chat_server.software:
+        case "llama.cpp":
+            return {
+                "code": 400,
+                "type": "exceed_context_size_error",
+                "message": f"request ({tokens} tokens) exceeds the available context size "
+                f"({window} tokens), try increasing it",
+                "n_prompt_tokens": tokens,
+                "n_ctx": window,
+            }
+        case "vllm":
+            message = f"{most} However, your request has {tokens} input tokens."
+            return {"code": 400, "type": "BadRequestError", "message": message}
+    return {"message": f"{most} However, your messages resulted in {tokens} tokens."}

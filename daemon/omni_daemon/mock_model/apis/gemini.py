@@ -1,16 +1,16 @@
 """Google's generateContent, as Gemini CLI uses it."""
 
 import json
+import time
 from collections.abc import Iterator
 
-from omni_daemon.mock_model.apis.wire import event
-from omni_daemon.mock_model.request import Json, Refusal, Request
+from omni_daemon.mock_model.apis.wire import event, overflow
+from omni_daemon.mock_model.request import Json, LimitReached, Refusal, Request
 from omni_daemon.mock_model.script import TOO_LONG, Call, Reply, Say, Think
 from omni_protocol.messages import Attachment, Part, Role, Text, Thinking, ToolCall, ToolResult
 
 ROUTE = r"/v1\w*/models/.+:(generateContent|streamGenerateContent|countTokens)"
 
-_NO_SIGNATURE = "skip_thought_signature_validator"
 _STATUS_NAMES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -81,18 +81,6 @@ def _attachment(part: Json) -> Attachment:
     return Attachment(part["inlineData"]["mimeType"], part["inlineData"]["data"])
 
 
-def check(request: Request) -> None:
-    if not request.model.startswith("gemini-"):
-        raise Refusal(404, f"models/{request.model} is not found")
-    if not all(turn["parts"] for turn in request.body["contents"]):
-        raise Refusal(400, "contents.parts must not be empty.")
-    for _, part in _parts(request):
-        if part == {"text": ""}:
-            raise Refusal(400, "Unable to submit request because it must have a text parameter.")
-        if part.get("thoughtSignature") not in (None, _NO_SIGNATURE, request.signature("")):
-            raise Refusal(400, "Corrupted thought signature.")
-
-
 def answer(request: Request, reply: Reply) -> Json | Iterator[str]:
     reason = {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.shortfall or "", "STOP")
 
@@ -131,9 +119,24 @@ def _said(request: Request, reply: Reply) -> Iterator[Json]:
                 signature = {}
 
 
-def refuse(refusal: Refusal) -> Json:
-    message = refusal.message
-    if refusal.code == TOO_LONG:
-        message = "The input token count exceeds the maximum number of tokens allowed (1048576)."
+def refuse(request: Request, refusal: Refusal) -> Json:
     name = _STATUS_NAMES.get(refusal.status, "INTERNAL")
-    return {"error": {"code": refusal.status, "message": message, "status": name}}
+    error: Json = {"code": refusal.status, "message": refusal.message, "status": name}
+    if refusal.code == TOO_LONG:
+        tokens, window = overflow(request)
+        error["message"] = (
+            f"The input token count ({tokens}) exceeds the maximum number of tokens allowed "
+            f"({window})."
+        )
+    if isinstance(refusal, LimitReached):
+        seconds = max(0, round(refusal.resets_at - time.time()))
+        quota = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
+        error["message"] = (
+            "You exceeded your current quota, please check your plan and billing details.\n"
+            f"Please retry in {seconds}s."
+        )
+        error["details"] = [
+            {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [quota]},
+            {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
+        ]
+    return {"error": error}

@@ -1,22 +1,25 @@
 """OpenAI's Responses API, as Codex uses it: always streamed."""
 
 import json
+import time
 from collections.abc import Generator, Iterable, Iterator
 
 from omni_daemon.mock_model.apis.wire import (
     blocks,
-    check_openai_calls,
     event,
     from_data_url,
     input_text,
     new_id,
     openai_error,
 )
-from omni_daemon.mock_model.request import Json, Refusal, Request
+from omni_daemon.mock_model.request import Json, LimitReached, Refusal, Request
 from omni_daemon.mock_model.script import TOO_LONG, Block, Call, Reply, Say, Think, arguments
 from omni_protocol.messages import Attachment, Text, Thinking, ToolCall, ToolResult
 
 ROUTE = r"/v1/responses"
+
+# The ids of reasoning, and of the item that was made with it, start so and end alike.
+_LINKED = "0" * 8
 
 # What Codex says in the user's name.
 _ADDED = (
@@ -96,20 +99,19 @@ def _content(block: Json) -> Text | Attachment:
     return Text(block.get("text", ""))
 
 
-def check(request: Request) -> None:
-    check_openai_calls(request, id_length=64)
-    for item in request.items:
-        if item.kind == "thinking" and item.id != request.signature(item.content):
-            message = "The encrypted content could not be verified."
-            raise Refusal(400, message, "invalid_encrypted_content")
+def link_of(item: Json) -> str | None:
+    """Returns what an item's id shares with that of its reasoning, if this server made both."""
+    link = str(item.get("id")).partition("_")[2]
+    return link if link.startswith(_LINKED) and link.strip("0") else None
 
 
 def answer(request: Request, reply: Reply) -> Iterator[str]:
     response = {"id": new_id("resp"), "object": "response", "model": request.model}
     yield _event("created", response={**response, "status": "in_progress"})
-    output = []
+    output: list[Json] = []
     for index, block in enumerate(reply.blocks):
-        item = yield from _item(request, index, block)
+        link = link_of(output[-1]) if output and output[-1]["type"] == "reasoning" else None
+        item = yield from _item(request, index, block, link)
         output.append(item)
         yield _event("output_item.done", output_index=index, item=item)
     usage = {
@@ -128,9 +130,14 @@ def _event(kind: str, **fields: object) -> str:
     return event({"type": f"response.{kind}", **fields})
 
 
-def _item(request: Request, index: int, block: Block) -> Generator[str, None, Json]:
+def _item(
+    request: Request, index: int, block: Block, link: str | None
+) -> Generator[str, None, Json]:
     """Streams one item, and returns it whole."""
     item: Json
+
+    def own_id(prefix: str) -> str:
+        return f"{prefix}_{link}" if link else new_id(prefix)
 
     def added(**empty: object) -> str:
         return _event("output_item.added", output_index=index, item=item | empty)
@@ -140,7 +147,7 @@ def _item(request: Request, index: int, block: Block) -> Generator[str, None, Js
 
     match block:
         case Say(deltas):
-            item = {"type": "message", "id": new_id("msg"), "role": "assistant"}
+            item = {"type": "message", "id": own_id("msg"), "role": "assistant"}
             yield added(content=[])
             said = []
             for delta in deltas:
@@ -148,7 +155,7 @@ def _item(request: Request, index: int, block: Block) -> Generator[str, None, Js
                 yield inside("output_text.delta", content_index=0, delta=delta)
             return item | {"content": [{"type": "output_text", "text": "".join(said)}]}
         case Think(text):
-            item = {"type": "reasoning", "id": new_id("rs")}
+            item = {"type": "reasoning", "id": f"rs_{link or _LINKED + new_id('')[-16:]}"}
             part = {"type": "summary_text", "text": text}
             yield added(summary=[])
             yield inside("reasoning_summary_part.added", summary_index=0, part=part | {"text": ""})
@@ -162,16 +169,31 @@ def _item(request: Request, index: int, block: Block) -> Generator[str, None, Js
                 else ("function_call", "fc", "arguments")
             )
             namespace, _, name = name.rpartition(".")
-            item = {"type": kind, "id": new_id(prefix), "call_id": new_id("call"), "name": name}
+            item = {"type": kind, "id": own_id(prefix), "call_id": new_id("call"), "name": name}
             if namespace:
                 item["namespace"] = namespace
             yield added(**{field: ""})
             return item | {field: input_text(block)}
 
 
-def refuse(refusal: Refusal) -> Json | Iterator[str]:
+def refuse(request: Request, refusal: Refusal) -> Json | Iterator[str]:
     error = openai_error(refusal)
+    if isinstance(refusal, LimitReached):
+        limit = {"used-percent": 100, "window-minutes": 300, "reset-at": refusal.resets_at}
+        for name, value in limit.items():
+            request.answer_headers[f"x-codex-primary-{name}"] = str(value)
+        error = {
+            "type": "usage_limit_reached",
+            "message": refusal.message,
+            "plan_type": "plus",
+            "resets_at": refusal.resets_at,
+            "resets_in_seconds": round(refusal.resets_at - time.time()),
+        }
     if refusal.code != TOO_LONG:
         return {"error": error}
+    error["message"] = (
+        "Your input exceeds the context window of this model. Please adjust your input and try "
+        "again."
+    )
     failed = {"id": new_id("resp"), "status": "failed", "error": error}
     return iter([_event("failed", response=failed)])

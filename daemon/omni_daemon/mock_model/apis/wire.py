@@ -2,13 +2,10 @@
 
 import json
 import os
-import re
 
 from omni_daemon.mock_model.request import Json, Refusal, Request
 from omni_daemon.mock_model.script import Call
 from omni_protocol.messages import Attachment
-
-_WORD = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def new_id(prefix: str) -> str:
@@ -33,16 +30,11 @@ def from_data_url(url: str) -> Attachment:
     return Attachment(media_type, data)
 
 
-def is_word(text: str | None) -> bool:
-    return bool(text and _WORD.fullmatch(text))
-
-
-def check_openai_calls(request: Request, id_length: int) -> None:
-    for call in (item for item in request.items if item.kind == "call"):
-        if not 0 < len(call.id or "") <= id_length:
-            raise Refusal(400, f"Invalid call id {call.id!r}: at most {id_length} characters.")
-        if not is_word(call.name):
-            raise Refusal(400, f"Invalid name {call.name!r}: expected '^{_WORD.pattern}$'.")
+def overflow(request: Request) -> tuple[int, int]:
+    """Returns the tokens and the window to quote. A scripted overflow has none of its own."""
+    if request.window and request.tokens > request.window:
+        return request.tokens, request.window
+    return 1_200_000, 1_000_000
 
 
 def openai_error(refusal: Refusal) -> Json:
