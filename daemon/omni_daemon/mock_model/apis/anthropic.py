@@ -1,4 +1,4 @@
-"""Anthropic's Messages API, as Claude Code uses it."""
+"""Anthropic's Messages API, as Claude Code and pi use it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,15 +23,24 @@ _ERROR_TYPES = {
 }
 
 
+def _is_from_pi(request: Request) -> bool:
+    """Claude Code's tools have capitals."""
+    return "read" in request.tools
+
+
 def run(request: Request, command: str) -> Call:
-    return Call("Bash", {"command": command})
+    return Call("bash" if _is_from_pi(request) else "Bash", {"command": command})
 
 
 def start_job(request: Request, command: str) -> Call:
+    if _is_from_pi(request):
+        return run(request, f"({command}) >/dev/null 2>&1 &")
     return Call("Bash", {"command": command, "run_in_background": True})
 
 
 def write(request: Request, path: str, text: str) -> Call:
+    if _is_from_pi(request):
+        return Call("write", {"path": path, "content": text})
     return Call("Write", {"file_path": path, "content": text})
 
 
@@ -64,6 +73,8 @@ def read(request: Request) -> None:
     if request.path.endswith("/count_tokens") or body.get("max_tokens") == 1 or wants_json:
         request.purpose = "side"
     elif request.texts and "<summary> block" in request.texts[-1]:
+        request.purpose = "compaction"
+    elif request.system.startswith("You are a context summarization assistant"):
         request.purpose = "compaction"
 
 

@@ -117,7 +117,7 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
         )
         assert (reply.engine, reply.model) == ("gemini", MODEL)
         (used,) = of_type(Used, events)
-        assert (used.context_tokens, used.usage.output_tokens) == (len(model.last.raw) // 4, 10)
+        assert (used.context_tokens, used.usage.output_tokens) == (model.last.tokens, 10)
         assert b"Always wear a hat." in model.last.raw
         assert "glob" not in model.last.tools and "read_file" in model.last.tools
 
