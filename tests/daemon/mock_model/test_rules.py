@@ -152,8 +152,7 @@ def test_responses_wants_reasoning_and_its_reply_together(model):
     reasoning, reply = ending["response"]["output"]
     assert not refusal(model, "responses", [HI, reasoning, reply, HI])
     assert "required 'reasoning' item" in refusal(model, "responses", [HI, reply, HI])
-    another = reply | {"id": "msg_1"}
-    assert "following item" in refusal(model, "responses", [HI, reasoning, another, HI])
+    assert "following item" in refusal(model, "responses", [HI, reasoning, HI])
 
 
 def test_gemini_wants_signatures_in_the_current_turn_only(model):

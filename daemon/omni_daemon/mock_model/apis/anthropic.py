@@ -72,9 +72,9 @@ def read(request: Request) -> None:
     wants_json = "format" in body.get("output_config", {}) and not request.tools
     if request.path.endswith("/count_tokens") or body.get("max_tokens") == 1 or wants_json:
         request.purpose = "side"
-    elif request.texts and "<summary> block" in request.texts[-1]:
-        request.purpose = "compaction"
-    elif request.system.startswith("You are a context summarization assistant"):
+    elif (request.texts and "<summary> block" in request.texts[-1]) or request.system.startswith(
+        "You are a context summarization assistant"
+    ):
         request.purpose = "compaction"
 
 

@@ -73,8 +73,8 @@ def _check_neighbours(first: Json, second: Json) -> None:
     after_reasoning = first.get("type") == "reasoning"
     if after_reasoning and first.get("id"):
         is_models = kind.endswith(("_call", "reasoning")) or second.get("role") == "assistant"
-        is_another = link_of(first) and second.get("id") and link_of(second) != link_of(first)
-        if not is_models or is_another:
+        # The id is not compared: a reply that was cut off has none, and Codex makes one up.
+        if not is_models:
             raise Refusal(
                 400,
                 f"Item '{first['id']}' of type 'reasoning' was provided without its required "
