@@ -1,0 +1,1 @@
+"""Reading, weighing and converting one image or PDF."""
