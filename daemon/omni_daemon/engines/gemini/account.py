@@ -48,6 +48,19 @@ def is_by_google_login(launch: Launch) -> bool:
     return _way(launch) not in (_KEY, "vertex-ai", "gateway", None)
 
 
+def login_hint(launch: Launch) -> str:
+    """Google has refused personal logins to Gemini CLI since June 2026."""
+    way = _way(launch)
+    if way == "oauth-personal":  # While it is chosen, Gemini ignores a key.
+        return (
+            "A personal Google login no longer works with Gemini CLI: set GEMINI_API_KEY, and "
+            "choose the key with /auth in `gemini`. With a Code Assist licence, log in again there."
+        )
+    if way in _ACCOUNTS:
+        return f"Check {_ACCOUNTS[way]}, or choose an API key with /auth in `gemini`."
+    return "Set GEMINI_API_KEY to a key from https://aistudio.google.com/apikey."
+
+
 def account(launch: Launch) -> str | None:
     if (way := _way(launch)) == _KEY:
         is_exported = launch.env.get("GEMINI_API_KEY")

@@ -19,18 +19,29 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Remedy,
     Supplied,
+    Target,
 )
 from omni_daemon.engines.common.rpc import open_peer
-from omni_daemon.engines.gemini import account, context, hooks, modes, paths, settings, trust
+from omni_daemon.engines.gemini import (
+    account,
+    context,
+    errors,
+    hooks,
+    modes,
+    paths,
+    settings,
+    trust,
+)
 from omni_daemon.engines.gemini.context import adapt
 from omni_daemon.engines.gemini.engine import TESTED_VERSION, GeminiEngine
 from omni_daemon.engines.gemini.live_files import responses_path
 from omni_daemon.engines.gemini.records import KIND
-from omni_daemon.engines.gemini.writer import session_lines
+from omni_daemon.engines.gemini.writer import nests_media, session_lines
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_daemon.history.conversation import Conversation
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 
 SYSTEM_POLICIES = settings.SYSTEM / "policies"
@@ -40,7 +51,6 @@ _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>
 _USAGE = re.compile(r"Unknown argument|--help\b")
 _ALIASES = ("auto", "pro", "flash", "flash-lite")
 _GEMMA_WINDOW = 256_000
-_OWN_PROMPT_TOKENS = 40_000
 # These mark a shell that Gemini opened. The daemon's children do not run in one.
 _SHELL_MARKS = ("GEMINI_CLI_IN_SHELL", "GEMINI_CLI_NESTED_SESSION")
 
@@ -122,13 +132,16 @@ class GeminiAdapter(Adapter):
 
     def window(self, model: str | None) -> int:
         whole = _GEMMA_WINDOW if (model or "").startswith("gemma") else context.WINDOW
-        return whole - _OWN_PROMPT_TOKENS
+        return whole - context.OWN_PROMPT_TOKENS
 
     def can_run(self, model: str) -> bool:
         return model in _ALIASES or model.startswith(("gemini-", "auto-gemini-", "gemma-"))
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return adapt(context)
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        return errors.remedy(problem, target.repairs)
 
     async def health(self, launch: Launch) -> Health:
         launch = replace(launch, config=replace(launch.config, skip_tool_hooks=True))  # None runs.
@@ -169,7 +182,9 @@ class GeminiAdapter(Adapter):
         if variables := trust.variables(launch, folder / session_id):
             command = ["env", *map("=".join, variables.items()), *command]
         path = paths.session_path(folder, session_id)
-        paths.write(path, session_lines(session_id, context, launch.model, launch.system))
+        nest = nests_media(settings.model(launch))
+        lines = session_lines(session_id, context, nest_media=nest, preface=launch.system)
+        paths.write(path, lines)
         return Handover(command, path)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:

@@ -21,6 +21,8 @@ from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.messages import Attachment, Message, Opaque, Part, Text, ToolCall, ToolResult
 
 WINDOW = 1_048_576
+OWN_PROMPT_TOKENS = 40_000
+"""Gemini does not tell this, so there is room for many tools and instructions."""
 
 _COMMAND = re.compile(r"[\s\ufeff]*[/$]\s*(memory|extensions|init|restore|about|help)(\s|$)")
 
@@ -129,7 +131,7 @@ def would_cut(held: Sequence[Message], spared: Container[str]) -> bool:
 
 
 def _size(context: Sequence[Message]) -> int:
-    attached = sum(len(part.data) for part in _attachments(context))
+    attached = sum(len(part.data) for part in attachments(context))
     return attached + sum(len(message.text.encode()) for message in context)
 
 
@@ -138,7 +140,7 @@ def _older_rounds(context: Sequence[Message]) -> Sequence[Message]:
     return context[: starts[-_WHOLE_ROUNDS]] if len(starts) > _WHOLE_ROUNDS else ()
 
 
-def _attachments(context: Sequence[Message]) -> Iterator[Attachment]:
+def attachments(context: Sequence[Message]) -> Iterator[Attachment]:
     for message in context:
         parts = message.result.content if message.result else message.parts
         yield from (part for part in parts if isinstance(part, Attachment))
@@ -167,7 +169,7 @@ def _forecast(messages: Sequence[Message]) -> Iterator[str]:
             "Gemini gets each long tool result whole, as a list of pieces, since it would cut one "
             f"long string. While a turn runs, it may still shorten results that it made. {shown}"
         )
-    if lost := [part.name or part.media_type for part in _attachments(_older_rounds(messages))]:
+    if lost := [part.name or part.media_type for part in attachments(_older_rounds(messages))]:
         yield (
             "Once the history has 256 kB, Gemini leaves out the attachments before its last three "
             f"rounds of tool calls: {', '.join(lost)}. {shown}"

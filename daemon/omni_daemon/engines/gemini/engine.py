@@ -16,7 +16,7 @@ from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Activity, CommandRan, Compacted, Delta, Ended, Said
-from omni_daemon.engines.gemini import context, hooks, mcp, modes, paths
+from omni_daemon.engines.gemini import account, context, errors, hooks, mcp, modes, paths, settings
 from omni_daemon.engines.gemini.jobs import Jobs
 from omni_daemon.engines.gemini.live_files import LiveFiles
 from omni_daemon.engines.gemini.reader import under_known_ids
@@ -25,13 +25,13 @@ from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFault
 from omni_protocol.messages import Compaction, Message
+from omni_protocol.views import Window
 
 TESTED_VERSION = "0.72.0"
 
 _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d+)s\.\.\.", re.DOTALL)
 _COMPACT = re.compile(r"\s*/(compact|compress)(\s|$)")
 _MODE_UPDATE = "[MODE_UPDATE] "
-_BAD_SIGNATURE = re.compile(r"thought.?signature", re.IGNORECASE)
 # The user mends these in files that Gemini reads only as it starts.
 _NEED_A_RESTART = ("not_logged_in", "unknown_model")
 _HARMLESS_COMMANDS = ("about", "help")
@@ -40,8 +40,6 @@ _RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
 
 
 class GeminiEngine(Client):
-    login_hint = "Run `gemini` once to log in, or set GEMINI_API_KEY."
-
     def __init__(
         self,
         peer: Peer,
@@ -52,6 +50,7 @@ class GeminiEngine(Client):
         own_id: str,
     ) -> None:
         super().__init__(peer, nursery, launch, emit)
+        self.login_hint = account.login_hint(launch)
         self.open_files = ExitStack()
         self.session_id = paths.new_session_id()
         self._own_id = own_id
@@ -62,6 +61,9 @@ class GeminiEngine(Client):
         self._flags_model = launch.model
         self._model = ""
         """The model that Gemini says it has."""
+        self._windows: dict[str, int] = {}
+        """The window that Gemini has reported for each model."""
+        self._compression_threshold = settings.compression_threshold(launch)
         self._is_planning = self._needs_restart = False
         self._history: list[Message] = []
         """What omni has been told that the model holds."""
@@ -139,7 +141,7 @@ class GeminiEngine(Client):
         self._spared = {each.id for each in history} if context.is_large(history) else set()
         params = {"sessionId": self.session_id, "mcpServers": wire.mcp_servers(self._servers)}
         async with self._reporting:
-            await trio.to_thread.run_sync(self._files.write, self.launch, history)
+            await trio.to_thread.run_sync(self._files.write, self.launch, history, self.repairs)
             with self._files.outputs_set_aside():
                 loaded = await self.request("session/load", self.place | params, wire.Session)
             self._turn_so_far = Turn(self._files.recording)
@@ -165,6 +167,16 @@ class GeminiEngine(Client):
                 return
         message = f"{launch.name} refused its default approval mode."
         raise OmniError("unsupported", message, f"omni is tested with version {TESTED_VERSION}.")
+
+    async def window(self) -> Window | None:
+        """Gemini cannot be asked. It tells the window only with a reply."""
+        if not (tokens := self._windows.get(self._model)):
+            return None
+        return Window(
+            tokens=tokens,
+            compacts_at=min(tokens, int(tokens * self._compression_threshold)),
+            reserved=context.OWN_PROMPT_TOKENS,
+        )
 
     async def configure(self, launch: Launch) -> bool:
         changed = replace(self.launch, model=launch.model, permissions=launch.permissions)
@@ -207,9 +219,9 @@ class GeminiEngine(Client):
     async def run_turn(self, prompt: Message) -> Ended:
         ended = await self._converse(context.mend(prompt, notes=[]))
         if problem := ended.problem:
+            problem = errors.classified(problem, self._history, self.login_hint)
             self._needs_restart |= problem.kind in _NEED_A_RESTART
-            if problem.kind == "provider" and _BAD_SIGNATURE.search(problem.message):
-                ended = replace(ended, problem=Problem("reasoning_refused", problem.message))
+            ended = replace(ended, problem=problem)
         has_died = problem is not None and problem.kind == "engine_died"
         return replace(ended, sound=await self._jobs.end_foreground() and not has_died)
 
@@ -339,7 +351,7 @@ class GeminiEngine(Client):
                 await self._report()
 
     async def on_gauge(self, gauge: wire.UsageUpdate) -> None:
-        self._turn_so_far.window = gauge.size
+        self._turn_so_far.window = self._windows[self._model] = gauge.size
         self._turn_so_far.end_reply()
 
     async def before_asking(self, tool: wire.Tool) -> wire.Tool:

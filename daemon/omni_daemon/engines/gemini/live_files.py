@@ -9,6 +9,7 @@ from pathlib import Path
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.gemini import paths, settings, writer
+from omni_daemon.engines.gemini.errors import MEDIA_BESIDE
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.turns import Turn
 from omni_daemon.engines.scratch import Scratch, remove_all
@@ -36,7 +37,7 @@ class LiveFiles:
         responses_path(scratch).touch()
         self._responses = paths.Follower(responses_path(scratch))
 
-    def write(self, launch: Launch, history: Sequence[Message]) -> None:
+    def write(self, launch: Launch, history: Sequence[Message], repairs: frozenset[str]) -> None:
         """Replaces the session file.
 
         Gemini opens each history that it loads with the date, the files and the project's
@@ -48,7 +49,8 @@ class LiveFiles:
         opening = self.recording.opening if is_continued else None
         self._instructions = instructions
         path = paths.session_path(self.folder, self._session_id)
-        lines = writer.session_lines(self._session_id, history, launch.model, opening=opening)
+        nest = writer.nests_media(settings.model(launch)) and MEDIA_BESIDE.name not in repairs
+        lines = writer.session_lines(self._session_id, history, nest_media=nest, opening=opening)
         paths.write(path, lines)
         if self._session:
             self._session.close()

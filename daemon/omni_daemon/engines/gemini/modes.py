@@ -8,7 +8,7 @@ from omni_daemon.engines.gemini.records import KIND
 from omni_protocol.messages import Message
 
 PLAN = "plan"
-_LEGACY_MODELS = ("gemini-1", "gemini-2", "auto-gemini-2")
+LEGACY_MODELS = ("gemini-1", "gemini-2", "auto-gemini-2")
 _YOLO_BANS = (("security", "disableYoloMode"), ("admin", "secureModeEnabled"))
 # The results of the two tools say this if they have changed the mode.
 _ENTERED, _APPROVED = "Switching to Plan mode", "Plan approved"
@@ -57,5 +57,5 @@ def can_change(old: Launch, new: Launch, old_model: str) -> bool:
     # Only a start finds the default model, and chooses between the old and the new prompt.
     return not changes_model or (
         new.model is not None
-        and old_model.startswith(_LEGACY_MODELS) == new.model.startswith(_LEGACY_MODELS)
+        and old_model.startswith(LEGACY_MODELS) == new.model.startswith(LEGACY_MODELS)
     )

@@ -137,7 +137,14 @@ class Reader:
             model=record.model if role == "assistant" else None,
             synthetic=role == "assistant" and list(parts) == [Text(INTERRUPTED)],
             literal=role == "user",
+            request_tokens=_request_tokens(record) if role == "assistant" else None,
         )
+
+
+def _request_tokens(reply: Record) -> int | None:
+    """Google's count of the input includes what was cached."""
+    count = (reply.tokens or {}).get("input")
+    return count if type(count) is int and count > 0 else None
 
 
 def _as_typed(piece: Piece) -> Piece:

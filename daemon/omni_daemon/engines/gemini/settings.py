@@ -11,6 +11,7 @@ from omni_daemon.engines.common.settings_files import read_regular
 from omni_daemon.engines.gemini import paths
 
 SYSTEM = Path("/etc/gemini-cli")
+_COMPRESSION_THRESHOLD = 0.5
 
 
 def own_layers(env: Environment) -> list[Path]:
@@ -36,6 +37,18 @@ def project_instructions(launch: Launch) -> Iterator[str]:
         for name in named if isinstance(named, list) else [named]:
             if data := read_regular(path := folder / str(name)):
                 yield f"--- Context from: {path} ---\n{data.decode(errors='replace')}"
+
+
+def model(launch: Launch) -> str:
+    """Returns the model or the alias that Gemini starts with."""
+    chosen = launch.model or launch.env.get("GEMINI_MODEL")
+    return chosen or str(value(layers(launch), "model", "name") or "auto")
+
+
+def compression_threshold(launch: Launch) -> float:
+    """Returns the share of the window at which Gemini summarises the history."""
+    share = value(layers(launch), "model", "compressionThreshold")
+    return share if isinstance(share, int | float) and share > 0 else _COMPRESSION_THRESHOLD
 
 
 def value(paths: list[Path], *keys: str) -> Any:

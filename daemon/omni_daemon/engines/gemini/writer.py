@@ -10,6 +10,7 @@ from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.engines.gemini import hook_context
 from omni_daemon.engines.gemini.context import WHOLE_STRING_BYTES, is_large
+from omni_daemon.engines.gemini.modes import LEGACY_MODELS
 from omni_daemon.engines.gemini.records import (
     IN_PIECES,
     Blob,
@@ -33,10 +34,16 @@ _SHORT_RESULT = 500
 _PIECE = re.compile(r"(?s).{1,512}\Z|.{0,511}\n|.{512}")
 
 
+def nests_media(model: str) -> bool:
+    """Whether the model takes a tool's attachments inside its result, as Gemini 3 began to."""
+    return not model.removeprefix("models/").startswith((*LEGACY_MODELS, "gemma"))
+
+
 def session_lines(
     session_id: str,
     context: Sequence[Message],
-    model: str | None,
+    *,
+    nest_media: bool,
     preface: str | None = None,
     opening: Record | None = None,
 ) -> bytes:
@@ -48,12 +55,12 @@ def session_lines(
     # Every start of the CLI deletes the files that hold no message, live ones included.
     anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
     first = [replace(opening, content=[_SHIELD, *pieces(opening.content)])] if opening else []
-    return msgspec.json.Encoder().encode_lines([header, *first, anchor, *_records(context, model)])
+    records = _records(context, nest_media)
+    return msgspec.json.Encoder().encode_lines([header, *first, anchor, *records])
 
 
-def _records(context: Sequence[Message], model: str | None) -> list[Record]:
+def _records(context: Sequence[Message], nest_media: bool) -> list[Record]:
     keep_whole = is_large(context)
-    nest_images = not (model or "").startswith("gemini-2")
     hooked = hook_context.by_prompt(context)
     records: list[Record] = []
     names: dict[str, str] = {}
@@ -65,7 +72,7 @@ def _records(context: Sequence[Message], model: str | None) -> list[Record]:
         if result := message.result:
             if not results:
                 records.append(Record(message.id, "user", timestamp, results, omni=[]))
-            results += _result_pieces(result, names[result.call_id], keep_whole, nest_images)
+            results += _result_pieces(result, names[result.call_id], keep_whole, nest_media)
             origins.append(origin)
             continue
         names = {call.id: call.name for call in message.calls}
@@ -96,7 +103,7 @@ def _piece(part: Part) -> Piece:
 
 
 def _result_pieces(
-    result: ToolResult, name: str, keep_whole: bool, nest_images: bool
+    result: ToolResult, name: str, keep_whole: bool, nest_media: bool
 ) -> list[Piece]:
     text = "".join(part.text for part in result.content if isinstance(part, Text))
     images = [_piece(part) for part in result.content if isinstance(part, Attachment)]
@@ -106,6 +113,6 @@ def _result_pieces(
         body = {key: _PIECE.findall(text), IN_PIECES: True}
     if keep_whole and (len(text) > _SHORT_RESULT or images):
         body |= _NOT_MASKED
-    nested, beside = (images, []) if nest_images else ([], images)
+    nested, beside = (images, []) if nest_media else ([], images)
     response = Response(id=result.call_id, name=name, response=body, parts=nested)
     return [Piece(function_response=response), *beside]

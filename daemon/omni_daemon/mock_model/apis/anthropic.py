@@ -69,12 +69,11 @@ def read(request: Request) -> None:
                 case "tool_result":
                     content = tuple(map(_content, blocks(block.get("content"))))
                     request.add(role, ToolResult(block["tool_use_id"], content))
+    is_pis_summary = request.system.startswith("You are a context summarization assistant")
     wants_json = "format" in body.get("output_config", {}) and not request.tools
     if request.path.endswith("/count_tokens") or body.get("max_tokens") == 1 or wants_json:
         request.purpose = "side"
-    elif (request.texts and "<summary> block" in request.texts[-1]) or request.system.startswith(
-        "You are a context summarization assistant"
-    ):
+    elif is_pis_summary or (request.texts and "<summary> block" in request.texts[-1]):
         request.purpose = "compaction"
 
 

@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+import time
 
 import pytest
 import trio
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import (
     Activity,
     Asked,
@@ -116,6 +118,7 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
             Text("echo: zebra 👩‍🔬 <!-- kept -->"),
         )
         assert (reply.engine, reply.model) == ("gemini", MODEL)
+        assert reply.request_tokens == model.last.tokens
         (used,) = of_type(Used, events)
         assert (used.context_tokens, used.usage.output_tokens) == (model.last.tokens, 10)
         assert b"Always wear a hat." in model.last.raw
@@ -338,6 +341,7 @@ async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed,
                 "FAIL 400 context_length_exceeded": "context_too_long",
                 "FAIL 404 models/gemini-0 is not found": "unknown_model",
                 "FAIL 429": "rate_limit",
+                "FAIL 400 Unsupported MIME type: image/gif": "attachment_refused",
             }.items():
                 problem = (await driver.turn(prompt))[-1].problem
                 assert problem.kind == kind and "{" not in problem.message
@@ -348,6 +352,45 @@ async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed,
             await trio.sleep_forever()
     assert death.value.problem.kind == "engine_died"
     assert not files_holding(sealed, "zebra")
+
+
+async def test_a_used_up_quota_ends_the_turn_at_once(model, sealed):
+    configure(sealed, general={"maxAttempts": 10, "enableAutoUpdate": False})
+    model.limit_next(time.time() + 7200, times=9)
+    async with gemini(sealed) as driver:
+        (ended,) = await driver.turn("hello")
+    assert (ended.problem.kind, len(model.requests)) == ("rate_limit", 1)
+
+
+async def test_the_window_is_the_one_that_gemini_reports(model, sealed):
+    configure(sealed, model={"compressionThreshold": 0.25})
+    async with gemini(sealed) as driver:
+        assert await driver.engine.window() is None
+        await driver.turn("hello")
+        window = await driver.engine.window()
+    assert (window.tokens, window.compacts_at) == (1_048_576, 262_144)
+
+
+async def test_an_older_model_in_the_settings_gets_a_tools_image_beside_the_result(model, sealed):
+    configure(sealed, model={"name": "gemini-2.5-pro"})
+    context = [user("look"), exchange("c", "")[0], result("c", "seen", IMAGE), assistant("done")]
+    async with gemini(sealed, context, model=None) as driver:
+        await driver.turn("next")
+    assert (model.last.model, model.refusals) == ("gemini-2.5-pro", [])
+    assert IMAGE.data.encode() in model.last.raw
+
+
+async def test_an_alias_of_an_older_model_is_found_out_and_remedied(model, sealed):
+    alias = {"modelConfig": {"model": "gemini-2.5-pro"}}
+    configure(sealed, modelConfigs={"customAliases": {"mine": alias}})
+    context = [user("look"), exchange("c", "")[0], result("c", "seen", IMAGE), assistant("done")]
+    async with gemini(sealed, context, model="mine") as driver:
+        problem = (await driver.turn("next"))[-1].problem
+        assert problem.kind == "shape_refused"
+        driver.engine.repairs = frozenset([GEMINI.remedy(problem, context, Target()).name])
+        assert await driver.engine.reload(context)
+        assert not (await driver.turn("next"))[-1].problem
+    assert IMAGE.data.encode() in model.last.raw
 
 
 async def test_a_missing_login_is_found_before_any_prompt(model, sealed):
