@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.attachments.limits import GEMINI, AttachmentLimits
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.base import (
     Adapted,
@@ -139,6 +140,9 @@ class GeminiAdapter(Adapter):
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return adapt(context)
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        return GEMINI
 
     def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
         return errors.remedy(problem, target.repairs)

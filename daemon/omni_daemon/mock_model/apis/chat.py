@@ -109,6 +109,8 @@ def refuse(request: Request, refusal: Refusal) -> Json:
         error |= _too_long(request)
     if isinstance(refusal, LimitReached):
         request.answer_headers["retry-after"] = str(max(0, round(refusal.resets_at - time.time())))
+    else:
+        request.answer_headers["retry-after-ms"] = "1"  # opencode's retries cannot be turned off.
     if request.chat_server.software == "openrouter":
         cause = {"raw": json.dumps({"error": error}), "provider_name": "Rehearsal"}
         error = {"message": "Provider returned error", "code": refusal.status, "metadata": cause}
