@@ -15,6 +15,7 @@ _VENDORS = {
     "claude": "omni_daemon.engines.claude.adapter:ClaudeAdapter",
     "codex": "omni_daemon.engines.codex.adapter:CodexAdapter",
     "gemini": "omni_daemon.engines.gemini.adapter:GeminiAdapter",
+    "pi": "omni_daemon.engines.pi.adapter:PiAdapter",
 }
 _ADAPTERS = _VENDORS | {
     "chat": "omni_daemon.engines.chat.adapter:ChatAdapter",

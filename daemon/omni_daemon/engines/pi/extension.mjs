@@ -1,0 +1,74 @@
+// Adds to pi what its RPC mode lacks: asking before a tool runs, and changing the history.
+
+import { readFileSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+
+// permissions.py and engine.py use the same words.
+const PERMISSION = "omni-permission";
+const ALLOW = "allow";
+const RELOAD = "omni-reload";
+
+const READING_TOOLS = ["read", "grep", "find", "ls"];
+const OTHER_CONTEXT = ["compaction", "branch_summary", "custom_message", "context_edit"];
+
+export default function (pi) {
+  pi.on("tool_call", (call, ctx) => (ctx.mode === "rpc" ? askOmni : askPerson)(call, ctx));
+  pi.on("context_with_system", withPromptFirst);
+  pi.registerCommand(RELOAD, { description: "For omni's own use", handler: reload });
+
+  const file = process.env.OMNI_PI_SERVERS;
+  for (const [name, server] of Object.entries(file ? JSON.parse(readFileSync(file, "utf8")) : {})) {
+    pi.registerMcpServer(name, { ...server, exposure: "direct" });
+  }
+}
+
+// Any answer but ALLOW blocks the call, and is the reason that the model is given.
+async function askOmni({ toolCallId, toolName, input }, ctx) {
+  const call = JSON.stringify({ id: toolCallId, name: toolName, input });
+  const answer = await ctx.ui.input(PERMISSION, call, { signal: ctx.signal });
+  if (answer !== ALLOW) return { block: true, reason: answer ?? "The user interrupted this." };
+}
+
+// This serves `omni open`, where pi's own interface would run every call unasked.
+async function askPerson({ toolName, input }, ctx) {
+  if (READING_TOOLS.includes(toolName)) return;
+  const detail = JSON.stringify(input, null, 2);
+  if (await ctx.ui.confirm(`Allow ${toolName}?`, detail, { signal: ctx.signal })) return;
+  return { block: true, reason: "Permission was denied." };
+}
+
+// pi puts its prompt after a history that has none, where a provider's cache would miss it.
+function withPromptFirst({ messages }) {
+  const place = messages.findIndex((message) => message.role === "system");
+  if (place > 0) return { messages: [messages[place], ...messages.toSpliced(place, 1)] };
+}
+
+// Starts a branch at the first difference. Switching sessions would restart the MCP servers.
+async function reload(json, ctx) {
+  const wanted = JSON.parse(json);
+  const tree = ctx.sessionManager;
+  let leaf = null;
+  let kept = 0;
+  for (const { id, type, message } of tree.getBranch()) {
+    if (OTHER_CONTEXT.includes(type)) break;
+    if (type === "message" && message.role !== "system") {
+      if (!isSame(message, wanted[kept])) break;
+      kept += 1;
+    }
+    leaf = id;
+  }
+  if (leaf === null) tree.resetLeaf();
+  else tree.branch(leaf);
+  for (const message of wanted.slice(kept)) tree.appendMessage(message);
+  // pi reads the tree anew only when it moves, so it is given a step to take back.
+  const end = tree.appendCustomEntry(RELOAD);
+  tree.appendCustomEntry(RELOAD);
+  const { cancelled } = await ctx.navigateTree(end);
+  if (!cancelled) ctx.ui.setStatus(RELOAD, "done");
+}
+
+function isSame(held, wanted) {
+  if (!wanted || ["error", "aborted"].includes(held.stopReason)) return false;
+  const keys = ["role", "content", "toolCallId", "isError"];
+  return keys.every((key) => isDeepStrictEqual(held[key], wanted[key]));
+}

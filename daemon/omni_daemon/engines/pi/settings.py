@@ -1,0 +1,52 @@
+"""pi's flags and settings."""
+
+from pathlib import Path
+
+from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common.folder_settings import load, lookup
+from omni_daemon.engines.pi import paths
+from omni_daemon.engines.pi.tools import READING
+from omni_daemon.engines.pi.wire import Model
+from omni_daemon.engines.pi.writer import write_private
+
+EXTENSION = ("--extension", str(Path(__file__).with_name("extension.mjs")))
+
+_DEFAULT_RESERVE = 16_384
+
+
+def flags(launch: Launch, session: Path) -> list[str]:
+    """Returns the flags for a running engine and for `omni open`. It may write `system_file`."""
+    words = ["--session", str(session), "--approve" if launch.trusted else "--no-approve"]
+    if launch.model:
+        words += ["--model", launch.model]
+    if launch.thinking:
+        words += ["--thinking", launch.thinking]
+    if not launch.tools:
+        words += ["--no-tools", "--no-mcp"]
+    elif launch.permissions == "read-only":
+        words += ["--tools", ",".join(READING), "--no-mcp"]
+    if launch.system:
+        write_private(system_file(session), launch.system.encode())
+        # The flag takes the place of the file that pi would find by itself.
+        own = (folder / "APPEND_SYSTEM.md" for folder in _folders(launch))
+        for path in (*[path for path in own if path.is_file()][:1], system_file(session)):
+            words += ["--append-system-prompt", str(path)]
+    return words
+
+
+def system_file(session: Path) -> Path:
+    return session.with_suffix(".system.md")
+
+
+def reserved_for_reply(launch: Launch, model: Model) -> int:
+    """Returns how much of the window is left when pi compacts the history."""
+    tables = [lookup(load(folder / "settings.json"), "compaction") for folder in _folders(launch)]
+    overrides = [lookup(each, "modelOverrides", f"{model.provider}/{model.id}") for each in tables]
+    values = (lookup(table, "reserveTokens") for table in (*overrides, *tables))
+    return next((value for value in values if isinstance(value, int)), _DEFAULT_RESERVE)
+
+
+def _folders(launch: Launch) -> list[Path]:
+    """Returns the folders of settings, with the one that prevails first."""
+    own = paths.home(launch.env)
+    return [Path(launch.cwd, ".pi"), own] if launch.trusted else [own]
