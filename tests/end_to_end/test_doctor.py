@@ -7,6 +7,7 @@ import sys
 from omni_daemon.mock_model import KEY
 from tests.support.claude import write_files
 from tests.support.engines import ENGINES, pinned
+from tests.support.pi import install_pi, needs_pi
 
 
 def doctor(omni, *flags, status=0, **options):
@@ -16,17 +17,18 @@ def doctor(omni, *flags, status=0, **options):
 
 
 def keep_only(omni, *names):
-    for name in set(ENGINES) - set(names):
-        (omni.sealed.bin / name).unlink()
+    for name in {*ENGINES, "pi"} - set(names):
+        (omni.sealed.bin / name).unlink(missing_ok=True)
 
 
 def placeholder(omni, name, script):
-    (link := omni.sealed.bin / name).unlink()
+    (link := omni.sealed.bin / name).unlink(missing_ok=True)
     link.write_text(f"#!/bin/sh\n{script}\n")
     link.chmod(0o755)
 
 
 def test_every_engine_passes_without_the_users_model_login_or_store(omni, model):
+    keep_only(omni, *ENGINES)
     omni.configure(
         default="claude", tables='[engines.other]\nkind = "acp"\ncommand = ["false", "acp"]'
     )
@@ -58,6 +60,19 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
     assert not list(omni.sealed.home.glob("tmp/omni-doctor-*"))
     assert not model.everything
     assert omni.json("ls", "--all") == []
+
+
+@needs_pi
+def test_pi_passes_and_is_given_no_vendors_key(omni):
+    keep_only(omni)
+    install_pi(omni.sealed.root)
+    seen = omni.sealed.root / "seen"
+    placeholder(omni, "pi", f'env > {seen}; exec {omni.sealed.root}/pi "$@"')
+    checks = doctor(omni, "--deep")
+
+    assert checks["pi"]["version"] == checks["pi"]["tested_version"]
+    assert [checks[name]["status"] for name in ("pi", "pi deep", "pi controls")] == ["ok"] * 3
+    assert "API_KEY" not in seen.read_text()
 
 
 def codex_that_changes_requests(omni, statement):

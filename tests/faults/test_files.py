@@ -26,6 +26,7 @@ HISTORY = [
 def sound_file(omni, form):
     if form in registry.VENDORS:
         adapter = registry.adapter_for(form)
+        (omni.sealed.bin / "pi").touch(0o755)  # It is looked for, but never run.
         handed = adapter.hand_over(
             launch_for(adapter, omni.sealed), adapter.adapt(HISTORY).messages
         )

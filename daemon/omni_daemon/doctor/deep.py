@@ -23,6 +23,7 @@ from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store.database import Database
 from omni_daemon.system.config import Config, ConfigFile
 from omni_daemon.system.errors import problem_of
+from omni_daemon.system.manifests import manifests
 from omni_protocol.errors import OmniError
 from omni_protocol.findings import Finding
 from omni_protocol.messages import Attachment
@@ -82,7 +83,7 @@ class _EngineCheck:
             return Finding(subject=subject, status="skipped", text=text)
         try:
             async with _time_limit():
-                works = await live_controls.try_all(talk)
+                works = await live_controls.try_all(talk, manifests()[self._adapter.kind].has_jobs)
         except Exception as error:
             text = problem_of(error).message
             fix = f"Put `live_controls = false` under [engines.{self._name}] in config.toml."

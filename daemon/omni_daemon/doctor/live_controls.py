@@ -13,9 +13,9 @@ from omni_protocol.settings import Settings
 _POLL_SECONDS = 0.02
 
 
-async def try_all(talk: Conversation) -> dict[str, bool]:
+async def try_all(talk: Conversation, has_jobs: bool) -> dict[str, bool]:
     """Returns whether each control works, by name. Raises if one delivers a wrong history."""
-    works = {"jobs": await _can_list_and_stop_a_job(talk)}
+    works = {"jobs": await _can_list_and_stop_a_job(talk)} if has_jobs else {}
     # The change of mode comes last, because the others run commands that it would ask about.
     for name, use in ("soft interrupt", _interrupt), ("reload", _edit), ("configure", _set_mode):
         works[name] = await _keeps_engine(talk, name, use)

@@ -49,6 +49,8 @@ class Manifest(_Table, frozen=True):
     """The names of a project's files and folders that can make the program run something."""
     login: Login
     mock: Mock
+    has_jobs: bool = True
+    """Whether it can run work in the background, which `doctor --deep` then tries."""
 
 
 @cache

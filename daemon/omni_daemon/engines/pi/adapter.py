@@ -8,6 +8,7 @@ from typing import get_args
 
 import trio
 
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -21,7 +22,7 @@ from omni_daemon.engines.base import (
     Target,
 )
 from omni_daemon.engines.pi import errors, paths, session_file, settings, trust, writer
-from omni_daemon.engines.pi.context import adapt
+from omni_daemon.engines.pi.context import IMAGE_TYPES, adapt
 from omni_daemon.engines.pi.engine import PiEngine
 from omni_daemon.engines.pi.records import KIND
 from omni_daemon.engines.scratch import Scratch, remove_all
@@ -67,6 +68,9 @@ class PiAdapter(Adapter):
 
     def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapt(context, target.model)
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        return AttachmentLimits(image_types=IMAGE_TYPES)
 
     def settings_files(self, launch: Launch) -> Iterator[str]:
         return paths.settings_files(launch.env, launch.cwd)

@@ -24,7 +24,7 @@ from omni_protocol.messages import (
 
 # This is the least that the common APIs take, and pi cuts longer ids for some.
 _ID_LENGTH = 40
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _ONLY_AN_IMAGE = "(see attached image)"
 
 
@@ -107,7 +107,7 @@ def _text_and_images(parts: Iterable[Part], notes: list[str]) -> tuple[Text | At
     for part in parts:
         if isinstance(part, Text):
             texts.append(part)
-        elif isinstance(part, Attachment) and part.media_type in _IMAGE_TYPES:
+        elif isinstance(part, Attachment) and part.media_type in IMAGE_TYPES:
             images.append(part)
         elif isinstance(part, Attachment):
             name = part.name or part.media_type
