@@ -1,6 +1,5 @@
 """What is particular to pi. test_conformance.py has what it shares with the other engines."""
 
-import json
 import subprocess
 
 import pytest
