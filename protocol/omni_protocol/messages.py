@@ -63,6 +63,8 @@ class ToolCall(_Tagged, frozen=True, tag="tool_call"):
     name: str
     input: dict[str, Any] | str
     """The arguments, or free text for a tool that takes none."""
+    interrupted: bool = False
+    """The file that it was imported from had no result for it."""
 
 
 class ToolResult(_Tagged, frozen=True, tag="tool_result"):
@@ -175,6 +177,28 @@ class Cut(_Tagged, frozen=True, tag="cut"):
     trim_to: int | None = None
     """If even one turn was too large, each earlier tool output is trimmed to this many characters.
     """
+    task: tuple[str, ...] = ()
+    """The ids of the prompts that are sent although they come before `first`."""
+    task_length: int | None = None
+    """If those were too large, each is shortened to this many characters."""
+
+
+class Repair(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A change to the context that follows a refusal. It holds for one engine and model."""
+
+    engine: str
+    """The engine's name in the configuration."""
+    model: str | None = None
+    remedy: str | None = None
+    """The name of a way in which that engine's adapter can shape a history."""
+    drops_reasoning: bool = False
+    """All earlier reasoning is left out. This holds for every engine and model."""
+    unattached: tuple[str, ...] = ()
+    """The ids of the messages that are sent without their images and PDFs."""
+    window: int | None = None
+    """The size that requests are cut to."""
+    believed_window: int | None = None
+    """The window that proved too large. Once the model's is another, `window` is ignored."""
 
 
 class Note(_Tagged, frozen=True, tag="note"):
@@ -182,6 +206,7 @@ class Note(_Tagged, frozen=True, tag="note"):
 
     kind: NoteKind
     text: str
+    repair: Repair | None = None
 
 
 def aside_note(question: str, answer: str) -> Note:

@@ -32,6 +32,8 @@ class Window(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What the engine's own prompt and tools take of every request, if that is known."""
     enforced: bool = False
     """The server holds no more than this, even if `context_tokens` in config.toml is larger."""
+    model: str | None = None
+    """The full name of the model, if the engine was given an alias or none."""
 
 
 class Session(Struct, kw_only=True):
@@ -67,6 +69,9 @@ class Session(Struct, kw_only=True):
     context_tokens: int | None = None
     """The size of the last request, as the engine reported it."""
     window: int | None = None
+    """The size of request at which the engine compacts, or else the model's whole window."""
+    reported_window: Window | None = None
+    """What an engine last said of this model."""
     jobs: int = 0
     """How many background commands, sub-agents and timers it has."""
     queued: int = 0
@@ -133,6 +138,17 @@ class Transcript(Struct):
     """The session's system prompt. A context has it among its notes instead."""
 
 
+class ShownContext(Transcript, kw_only=True):
+    """What the model will get. The notes say what is left out, and why."""
+
+    tokens: int
+    """The estimated size of the messages, without the engine's own prompt."""
+    window: int
+    """The largest request that the model takes."""
+    is_window_known: bool
+    """False while the window is a guess, because no engine has yet been asked."""
+
+
 class Revision(Struct, kw_only=True):
     number: int
     kind: RevisionKind
@@ -150,12 +166,29 @@ class Queued(Struct):
     held: bool
 
 
+class Timer(Struct, frozen=True, kw_only=True):
+    """What a new engine needs to set a timer again."""
+
+    engine: str
+    """The kind of engine that can."""
+    schedule: str
+    prompt: str
+    recurring: bool
+    created: float
+    saved_in: str | None = None
+    """The directory, if the engine keeps the timer in a file there."""
+
+
 class Job(Struct, frozen=True, kw_only=True):
     """Work that goes on in the background, between turns too."""
 
     id: str
     kind: Literal["command", "agent", "timer"]
     description: str
+    timer: Timer | None = None
+    """This is set for a timer that outlives its engine."""
+    paused: bool = False
+    """It is such a timer, and waits for the session's next engine."""
 
 
 class InboxItem(Struct, kw_only=True):

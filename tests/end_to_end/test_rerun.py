@@ -62,17 +62,17 @@ def test_a_history_too_large_is_cut_to_recent_turns_and_the_cut_stays_put(omni, 
         omni("send", f"turn-{number} {'x' * 400}\nok")
     omni.configure(chat="context_tokens = 500")
     assert "only the recent part" in omni.run("rerun", ".", "-1", "next").stderr
-    first = model.last.texts[0]
-    assert first.startswith("turn-5")
+    task, _, first = model.last.texts[:3]
+    assert (task[:6], first[:6]) == ("turn-0", "turn-7")
     assert len(omni.texts()) == 18
     omni.assert_request_is_context()
     omni("daemon", "stop")
     omni("send", "more")
-    assert model.last.texts[0] == first
+    assert model.last.texts[2] == first
 
     omni.configure()
     omni("send", "roomy")
-    assert model.last.texts[0].startswith("turn-0")
+    assert model.last.texts[2].startswith("turn-1")
 
 
 def test_a_forks_request_begins_with_the_same_bytes_as_its_sources(omni, model):

@@ -2,6 +2,7 @@
 
 from omni_client import terminal
 from omni_client.interact import editor, inputs
+from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection
 from omni_protocol.requests.edit_history import (
     Applied,
@@ -47,7 +48,8 @@ def edit_history(
                 terminal.err.line(f"Drafting a summary of messages {run[0]} to {run[-1]}…", "dim")
                 name = f"summary-{run[0]}.md"
                 summary = written[name] = daemon.call(
-                    DraftSummary(target=checked.target, indexes=run)
+                    DraftSummary(target=checked.target, indexes=run),
+                    meanwhile=Progress(show_reply=False).show,
                 )
                 if plan_file is None:
                     about = f"This summary replaces messages {run[0]} to {run[-1]}."

@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.engines.events import Event
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
@@ -19,7 +20,7 @@ from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
-from omni_protocol.views import Window
+from omni_protocol.views import Job, Window
 
 Environment = Mapping[str, str]
 Emit = Callable[[Event], Awaitable[None]]
@@ -56,6 +57,8 @@ class Target(Struct, frozen=True, kw_only=True):
 
     model: str | None = None
     """None if the choice is left to the engine."""
+    resolved_model: str | None = None
+    """The last `Window.model` for it."""
     config: EngineConfig = EngineConfig()
     repairs: frozenset[str] = frozenset()
     """The name of each `Remedy` that this engine and model have needed in this history."""
@@ -79,6 +82,8 @@ class Engine(ABC):
 
     repairs: frozenset[str] = frozenset()
     """The `Target.repairs` of its context. It is set before each `load` and `reload`."""
+    timers: Sequence[Job] = ()
+    """The session's paused timers. `load` sets them again, and then reports `Jobs`."""
 
     @abstractmethod
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
@@ -220,12 +225,13 @@ class Adapter(ABC):
         """
         return Adapted(context)
 
-    def fit_attachments(self, context: Sequence[Message], target: Target) -> Adapted:
-        """Returns the same messages, with attachments that the model's API takes.
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        """Returns what the model's API takes of images and PDFs. The default suits any server."""
+        return AttachmentLimits()
 
-        It comes before `adapt_for`, and runs in a thread. The last message may be the prompt.
-        """
-        return Adapted(context)
+    def delete_timer(self, timer_id: str, folder: str) -> None:
+        """Removes a timer that the engine saved in this directory, so that no later one runs it."""
+        return
 
     def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
         """As `adapt`, for an engine whose rules depend on the model, its table or past refusals."""
@@ -305,6 +311,13 @@ class Adapter(ABC):
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
         """Returns the engine's own session files: all of them, or those of one directory."""
         return iter(())
+
+    def last_change(self, path: Path) -> float | None:
+        """Returns when a session in a database last changed, and None for any other path.
+
+        An engine that has no file for each session names one as `DATABASE/ID`.
+        """
+        return None
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         """Writes an adapted context so that `read` gives its messages back, under their ids.

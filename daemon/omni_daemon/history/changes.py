@@ -42,6 +42,26 @@ def unbound(message: Message) -> Message:
     return replace(message, parts=tuple(part for part in message.parts if not is_bound(part)))
 
 
+def has_attachment(message: Message) -> bool:
+    held = result.content if (result := message.result) else message.parts
+    return any(isinstance(part, Attachment) for part in held)
+
+
+def unattached(message: Message) -> Message:
+    """Puts a few words in the place of each image and PDF, so that the model knows of the gap."""
+
+    def as_words(part: Attachment) -> Text:
+        return Text(f"[attachment left out: {part.name or part.media_type}]")
+
+    def changed(part: Part) -> Part:
+        if isinstance(part, ToolResult):
+            content = (as_words(p) if isinstance(p, Attachment) else p for p in part.content)
+            return replace(part, content=tuple(content))
+        return as_words(part) if isinstance(part, Attachment) else part
+
+    return replace(message, parts=tuple(map(changed, message.parts)))
+
+
 def edited(message: Message, text: str, role: Role) -> Message:
     """Replaces the text. Tool calls and attachments stay wherever the new role allows them."""
     words = (Text(text),) if text.strip() else ()

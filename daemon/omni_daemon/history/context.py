@@ -1,11 +1,13 @@
 """From history to context: the one function that decides what the model gets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.history.changes import unbound
+from omni_daemon.history.attachments import with_readable_pdfs
+from omni_daemon.history.budget import ANYONE, Recipient
+from omni_daemon.history.changes import unattached, unbound
 from omni_daemon.history.expansions import as_attachment
 from omni_daemon.history.fitting import after_cut, cut_to_fit
 from omni_daemon.history.pairing import paired
@@ -19,6 +21,7 @@ from omni_protocol.messages import (
     Note,
     Opaque,
     Part,
+    Repair,
     Text,
     Thinking,
     expansion_of,
@@ -37,7 +40,7 @@ class ChainEntry(Struct):
     """How many messages the chain has up to and including this place."""
 
 
-class Context(Struct):
+class Context(Struct, kw_only=True):
     """What the model gets."""
 
     messages: list[Message]
@@ -46,6 +49,19 @@ class Context(Struct):
     new_cut: Cut | None
     """This is set if the history had to be cut. Storing it keeps the cut in place for later turns.
     """
+    prompt: Message | None
+    """The prompt that it was derived for, as that is sent."""
+    recipient: Recipient
+    window: int
+    """The model's window, or a smaller one if the provider has refused that."""
+    repairs: frozenset[str]
+    """The names of the adapter's remedies that are in force."""
+    untold: list[Note] = []
+    """What the model will not get of the attachments, as far as the history does not say so."""
+
+    @property
+    def with_prompt(self) -> list[Message]:
+        return [*self.messages, self.prompt] if self.prompt else self.messages
 
 
 def _cleared(count: int) -> str:
@@ -55,28 +71,36 @@ def _cleared(count: int) -> str:
 
 
 def derive(
-    chain: Iterable[ChainEntry], engine: str, window: int, prompt: Message | None = None
+    chain: Iterable[ChainEntry],
+    engine: str,
+    window: int,
+    prompt: Message | None = None,
+    recipient: Recipient = ANYONE,
 ) -> Context:
     """Returns the context for an engine of this kind, whose model takes `window` tokens.
 
     It leaves room for `prompt`, but does not include it.
     """
+    chain = list(chain)
+    repairs = _repairs(chain, window, recipient)
+    window = min([window, *(repair.window for repair in repairs.values() if repair.window)])
+    refused_until = max((at for at, each in repairs.items() if each.drops_reasoning), default=0)
     messages: list[Message] = []
     notes: _Notes = {}
+    of_repairs: list[Note] = []
     # This turns false once a cut or a summary is ignored. The model then gets more than it did
     # when the later messages were made, so their reasoning is no longer valid.
     as_made = True
-    for item in chain:
+    for at, item in enumerate(chain):
+        intact = item.intact and at >= refused_until
         match entry := item.entry:
             case Message():
-                messages.append(
-                    entry if item.intact and as_made else _without_reasoning(entry, notes)
-                )
+                messages.append(entry if intact and as_made else _without_reasoning(entry, notes))
             case Clear():
                 messages, as_made = [], True
                 notes = {"clear": _cleared(item.count)}
-            case Compaction() if _can_read(engine if item.intact else "", entry):
-                keep = item.intact and as_made
+            case Compaction() if _can_read(engine if intact else "", entry):
+                keep = intact and as_made
                 messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]
                 notes.pop("cut", None)
                 notes["compaction"] = (
@@ -84,24 +108,68 @@ def derive(
                 )
             case Cut() if window <= entry.window:
                 messages = _cut(messages, entry, notes)
+                as_made = as_made or window == entry.window
             case Cut() | Compaction():
                 as_made = False
+            case Note() if at in repairs:
+                messages = [_without_reasoning(message, notes) for message in messages]
+                of_repairs.append(entry)
+    if ids := {each for repair in repairs.values() for each in repair.unattached}:
+        messages = [unattached(message) if message.id in ids else message for message in messages]
+        prompt = unattached(prompt) if prompt and prompt.id in ids else prompt
     messages = _for_engine(messages, engine, prompt, notes)
     messages, placeholders, orphans = paired(messages)
     if placeholders:
         notes["stand-in"] = f"Tool calls with no result get a placeholder: {placeholders}."
     if orphans:
         notes["orphan"] = f"Tool results with no call are left out: {orphans}."
-    if new_cut := cut_to_fit(messages, window, prompt):
+    if new_cut := _new_cut(messages, window, prompt, recipient):
         messages = _for_engine(_cut(messages, new_cut, notes), engine, prompt, notes)
-    return Context(messages, [Note(kind, text) for kind, text in notes.items()], new_cut)
+    return Context(
+        messages=messages,
+        notes=[*of_repairs, *(Note(kind, text) for kind, text in notes.items())],
+        new_cut=new_cut,
+        prompt=prompt,
+        recipient=recipient,
+        window=window,
+        repairs=frozenset(filter(None, (each.remedy for each in repairs.values()))),
+    )
+
+
+def _new_cut(
+    messages: list[Message], window: int, prompt: Message | None, recipient: Recipient
+) -> Cut | None:
+    """A PDF that the API does not take is weighed as the text that is sent in its place."""
+    if limits := recipient.attachment_limits:
+        messages = with_readable_pdfs(messages, limits).messages
+        prompt = with_readable_pdfs([prompt], limits).messages[0] if prompt else None
+    return cut_to_fit(messages, window, prompt, recipient)
+
+
+def remedies_in(chain: Sequence[ChainEntry], recipient: Recipient) -> frozenset[str]:
+    """Returns `Context.repairs` without deriving the context."""
+    return frozenset(filter(None, (each.remedy for each in _repairs(chain, 0, recipient).values())))
+
+
+def _repairs(chain: Sequence[ChainEntry], window: int, recipient: Recipient) -> dict[int, Repair]:
+    """Returns the repairs that are in force, by their place in the chain."""
+    found: dict[int, Repair] = {}
+    for at, item in enumerate(chain):
+        if isinstance(entry := item.entry, Clear):
+            found.clear()
+        elif isinstance(entry, Note) and (repair := entry.repair):
+            is_for_it = (repair.engine, repair.model) == (recipient.engine, recipient.model)
+            if repair.drops_reasoning or (is_for_it and repair.believed_window in (None, window)):
+                found[at] = repair
+    return found
 
 
 def describe_cut(cut: Cut) -> str:
     trim = ", with long tool outputs trimmed" if cut.trim_to else ""
+    task = ", and the task that began it" if cut.task else ""
     return (
         f"The history is too large for the model (about {cut.window:,} tokens), "
-        f"so it remembers only the recent part{trim}."
+        f"so it remembers only the recent part{trim}{task}."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from omni_daemon.history.expansions import expansions_in
-from omni_daemon.history.tokens import tokens_of, total_tokens
+from omni_daemon.history.tokens import NEUTRAL, Scale, tokens_of, total_tokens
 from omni_protocol.messages import (
     Attachment,
     Clear,
@@ -14,6 +14,7 @@ from omni_protocol.messages import (
     Entry,
     Message,
     Note,
+    Repair,
     Text,
     describe_call,
     first_line,
@@ -28,7 +29,7 @@ class Row(Struct, gc=False):
     key: int
     """The entry's id in the store."""
     kind: str
-    """A message's role, or else clear, compaction, cut, aside or note."""
+    """A message's role, or else clear, compaction, cut, repair, aside or note."""
     tokens: int = 0
     calls: str = ""
     """The ids of the tool calls that it makes or answers, one a line."""
@@ -54,6 +55,8 @@ def row_of(entry: Entry, key: int) -> Row:
             return Row(key=key, kind="compaction", tokens=total_tokens(entry.replacement))
         case Cut():
             return Row(key=key, kind="cut")
+        case Note(repair=Repair()):
+            return Row(key=key, kind="repair")
         case Note():
             return Row(key=key, kind="aside" if entry.kind == "aside" else "note")
 
@@ -81,11 +84,11 @@ def message_of(row: Row, load: Callable[[Row], Entry]) -> Message:
     return entry
 
 
-def context_tokens(rows: Sequence[Row]) -> int:
+def context_tokens(rows: Sequence[Row], scale: Scale = NEUTRAL) -> int:
     """Estimates the size of the context, ignoring cuts."""
     total = 0
     for row in reversed(rows):
-        total += row.tokens
+        total += scale.of_estimate(row.tokens)
         if row.kind in ("clear", "compaction"):
             break
     return total

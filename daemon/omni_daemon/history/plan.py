@@ -8,6 +8,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from omni_daemon.history.outline import ROLES, Row, callers, context_tokens, messages_in
+from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_protocol.errors import OmniError
 
 _VERBS = {
@@ -69,23 +70,32 @@ class Parsed(Struct, kw_only=True):
         return [[step.index for step in run] for verb, run in runs if verb == "squash"]
 
 
-def _label(row: Row) -> str:
-    return f"{row.preview}  (~{row.tokens:,})".lstrip()
+def _label(row: Row, size: str) -> str:
+    return f"{row.preview}  (~{size})".lstrip()
 
 
-def render(rows: Sequence[Row], version: str, trim_over: int | None = None) -> str:
+def _size_in(label: str) -> str:
+    """A plan's sizes are not compared, since the estimate follows the model and its counts."""
+    return found[1] if (found := re.search(r"\(~([\d,]*)\)?$", label)) else ""
+
+
+def render(
+    rows: Sequence[Row], version: str, trim_over: int | None = None, scale: Scale = NEUTRAL
+) -> str:
     """Writes a plan that picks every message, but trims tool results over `trim_over` tokens."""
     lines = []
     index = 0
     for row in rows:
         if row.kind in ROLES:
-            is_large = trim_over is not None and row.kind == "tool" and row.tokens > trim_over
-            lines.append(f"{'trim' if is_large else 'pick'} {index} [{row.kind}] {_label(row)}\n")
+            tokens = scale.of_estimate(row.tokens)
+            label = _label(row, f"{tokens:,}")
+            is_large = trim_over is not None and row.kind == "tool" and tokens > trim_over
+            lines.append(f"{'trim' if is_large else 'pick'} {index} [{row.kind}] {label}\n")
             index += 1
         elif row.kind in _DIVIDERS:
             lines.append(_DIVIDERS[row.kind] + "\n")
     return "".join(lines) + _LEGEND.format(
-        count=index, tokens=context_tokens(rows), version=version
+        count=index, tokens=context_tokens(rows, scale), version=version
     )
 
 
@@ -130,7 +140,7 @@ def parse(text: str, rows: Sequence[Row]) -> Parsed:
                 Step(verb=verb, index=i, role=role or messages[i].kind, line=number)
                 for i in indexes
             ]
-            rendered = _label(messages[indexes[0]]) if label and not last else None
+            rendered = _label(messages[indexes[0]], _size_in(label)) if label and not last else None
             if rendered == label:
                 parsed.is_copied = True
             elif rendered and verb == "pick" and not rendered.startswith(label):

@@ -40,6 +40,7 @@ def carried_compaction(compaction: Compaction, successors: Successors) -> Compac
 
 def carried_cut(cut: Cut, before: Sequence[Row], load: Load, successors: Successors) -> Cut:
     """Moves the cut to the first surviving message among those that it let through."""
+    cut = replace(cut, task=tuple(filter(None, (successors.get(old, old) for old in cut.task))))
     if cut.first not in successors:
         return cut
     sent = [message.id for message in _let_through(cut, before, load)]

@@ -1,10 +1,12 @@
-"""Estimating sizes. No tokenizer fits every vendor, and text averages about four bytes a token."""
+"""Estimating sizes without a tokenizer. history/calibration.py fits the estimate to a model."""
 
-import math
+import string
 from collections.abc import Iterable
 
 import msgspec
+from msgspec import Struct
 
+from omni_daemon.attachments.weight import attachment_tokens
 from omni_protocol.messages import (
     Attachment,
     Message,
@@ -16,32 +18,83 @@ from omni_protocol.messages import (
     ToolResult,
 )
 
-BYTES_PER_TOKEN = 4
-# Providers scale an image down to about this, however large its file.
-_IMAGE_TOKENS = 1600
-# A PDF is mostly fonts and pictures.
-_DOCUMENT_BYTES_PER_TOKEN = 50
+# What a byte of UTF-8 costs, in eighths of a token of Claude 4. The weights of ASCII are a fit to
+# the API's counts in real coding sessions. Any byte that is not listed is punctuation.
+_PUNCTUATION = 6
+_EIGHTHS: dict[bytes, int] = {
+    string.ascii_lowercase.encode(): 2,
+    string.ascii_uppercase.encode(): 4,
+    string.digits.encode(): 7,
+    b" \t\r": 1,
+    b"\n": 8,
+    bytes(range(0x80, 0xC0)): 1,  # These follow the first byte of a character.
+    bytes(range(0xC0, 0xE0)): 2,  # These begin accented Latin, Greek, Cyrillic and Arabic.
+    bytes(range(0xE0, 0xF0)): 6,  # These begin Chinese, Japanese, Korean and most symbols.
+    bytes(range(0xF0, 0x100)): 8,  # These begin emoji.
+}
+# Each byte becomes one that has as many bits set as it costs. Counting bits then adds up a whole
+# text in C, many times faster than `sum` does.
+_WEIGHTS = bytes(
+    2 ** next((cost for group, cost in _EIGHTHS.items() if byte in group), _PUNCTUATION) - 1
+    for byte in range(256)
+)
+# The markup that a provider puts around a tool call and its result.
+_CALL_TOKENS = 70
+# A signature holds the whole reasoning, encrypted. The text beside it may be only a summary.
+_SIGNATURE_CHARACTERS_PER_TOKEN = 5
 
 
-def _tokens_of_part(part: Part) -> int:
-    match part:
-        case Text() | Thinking():
-            return math.ceil(len(part.text.encode()) / BYTES_PER_TOKEN)
-        case ToolCall():
-            return 1 + len(msgspec.json.encode((part.name, part.input))) // BYTES_PER_TOKEN
-        case ToolResult():
-            return sum(map(_tokens_of_part, part.content))
-        case Attachment() if part.media_type.startswith("image/"):
-            return _IMAGE_TOKENS
-        case Attachment():
-            return max(_IMAGE_TOKENS, len(part.data) // _DOCUMENT_BYTES_PER_TOKEN)
-        case Opaque():
-            return 0  # `Adapter.window` already leaves room for the engine's own items.
+def text_tokens(text: str) -> int:
+    return (int.from_bytes(text.encode().translate(_WEIGHTS)).bit_count() + 7) // 8
 
 
-def tokens_of(message: Message) -> int:
-    return sum(map(_tokens_of_part, message.parts))
+def _input_tokens(call: ToolCall) -> int:
+    if isinstance(call.input, str):
+        return text_tokens(call.input)
+    # A model writes a string argument as it is, without JSON's escapes.
+    values = (
+        value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for value in call.input.values()
+    )
+    return text_tokens(" ".join([*call.input, *values]))
 
 
-def total_tokens(messages: Iterable[Message]) -> int:
-    return sum(map(tokens_of, messages))
+class Scale(Struct, frozen=True):
+    """How one model counts."""
+
+    ratio: float = 1.0
+    """How many tokens it makes of a text that `text_tokens` gives as one."""
+    vendor: str = ""
+    """Whose rules weigh images and PDFs: anthropic, openai, google or nobody's."""
+
+    def of(self, message: Message) -> int:
+        return round(sum(map(self._of_part, message.parts)))
+
+    def total(self, messages: Iterable[Message]) -> int:
+        return sum(map(self.of, messages))
+
+    def of_estimate(self, tokens: int) -> int:
+        """Converts what `tokens_of` gave, for a caller that does not have the message."""
+        return round(tokens * self.ratio)
+
+    def _of_part(self, part: Part) -> float:
+        match part:
+            case Text():
+                return self.ratio * text_tokens(part.text)
+            case ToolResult():
+                return sum(map(self._of_part, part.content))
+            case ToolCall():
+                return self.ratio * (_CALL_TOKENS + _input_tokens(part))
+            case Thinking():
+                sealed = len(part.signature or "") // _SIGNATURE_CHARACTERS_PER_TOKEN
+                return self.ratio * max(sealed, text_tokens(part.text))
+            case Attachment():
+                return attachment_tokens(part, self.vendor)
+            case Opaque():
+                return 0  # The window's reserve leaves room for the engine's own items.
+
+
+NEUTRAL = Scale()
+tokens_of = NEUTRAL.of
+"""The size of a message for no model in particular, which is what the store keeps."""
+total_tokens = NEUTRAL.total

@@ -31,6 +31,7 @@ from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.config import ConfigFile
 from omni_daemon.system.errors import TolerantNursery, contained
 from omni_protocol.errors import Problem
+from omni_protocol.messages import Note
 from omni_protocol.settings import Usage
 
 T = TypeVar("T")
@@ -181,6 +182,9 @@ class Daemon:
         question: str,
         on_text: Callable[[str], None] = lambda text: None,
         payer: str | None = None,
+        *,
+        on_repair: Callable[[Note], Awaitable[None]],
+        may_cut: bool = True,
     ) -> str:
         """Returns a read-only engine's answer. The session `payer` is charged even if it fails."""
 
@@ -191,7 +195,16 @@ class Daemon:
             if payer:
                 await self.update(payer, add)
 
-        return await aside.ask(self._pool, spec, links, question, on_text, charge)
+        return await aside.ask(
+            self._pool,
+            spec,
+            links,
+            question,
+            on_text=on_text,
+            on_repair=on_repair,
+            charge=charge,
+            may_cut=may_cut,
+        )
 
     async def close_spares(self) -> None:
         await self._pool.close_spares()

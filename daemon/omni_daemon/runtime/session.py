@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Protocol, TypeVar
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
@@ -14,7 +15,7 @@ from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.runtime.turn.turn import Turn
-from omni_daemon.store import chain, jobs, turns
+from omni_daemon.store import chain, jobs, turns, windows
 from omni_daemon.store.chain import Head
 from omni_daemon.store.effects import (
     Effect,
@@ -239,23 +240,46 @@ class LiveSession:
         if prompt is None:
             assert self._engine
             return self._engine
-        pool, spec = self._resources.pool, self.spec(env)
+        spec = self.spec(env)
         spec.require_trust()  # A turn may have brought hooks since this one was accepted.
         async with self._changing_engine:
-            if not (engine := await self._aligned(spec, history, prompt)):
-                self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
-                engine = await self._aligned(spec, history, prompt)
-            # That may have cost a job, which the model must know in this turn.
-            if jobs.has_untold(self._resources.database.reader, self.id):
-                history = await self.update(lambda writer: turns.tell_before(writer, prompt))
-                engine = await self._aligned(spec, history, prompt)
-            if engine:
-                return engine
-            if pool.is_all_busy:
-                await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
-            self._engine = await pool.start(spec, self._hear)
-            await pool.load(self._engine, history, prompt)
-            return self._engine
+            engine = await self._loaded(spec, history, prompt)
+            if learned := await self._with_new_window(engine, spec):
+                engine = await self._loaded(learned, engine.history, prompt)
+                engine.knows_its_window = True
+            return engine
+
+    async def _with_new_window(self, engine: EngineProcess, spec: EngineSpec) -> EngineSpec | None:
+        """Asks the engine for its window. If that is news, it stores it and returns a new spec."""
+        session = self._resources.record(self.id).session
+        asked_for = session.engine, session.model
+        if (window := await engine.window()) is None or window == spec.reported:
+            return None
+
+        def store(writer: Writer) -> None:
+            # The settings may have changed while the engine was being asked.
+            if (writer.session.engine, writer.session.model) == asked_for:
+                windows.remember(writer.db, writer.session, window)
+
+        await self.update(store)
+        return replace(spec, reported=window)
+
+    async def _loaded(self, spec: EngineSpec, history: Head, prompt: Message) -> EngineProcess:
+        pool = self._resources.pool
+        if not (engine := await self._aligned(spec, history, prompt)):
+            self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
+            engine = await self._aligned(spec, history, prompt)
+        # That may have cost a job, which the model must know in this turn.
+        if jobs.has_untold(self._resources.database.reader, self.id):
+            history = await self.update(lambda writer: turns.tell_before(writer, prompt))
+            engine = await self._aligned(spec, history, prompt)
+        if engine:
+            return engine
+        if pool.is_all_busy:
+            await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
+        self._engine = await pool.start(spec, self._hear)
+        await pool.load(self._engine, history, prompt)
+        return self._engine
 
     async def _aligned(
         self, spec: EngineSpec, history: Head, prompt: Message
@@ -282,7 +306,10 @@ class LiveSession:
                 history = chain.context_key(resources.database.reader, record.head)
                 is_wanted = engine.jobs or not record.archived
                 may_go_on = is_wanted and engine.is_loaded and not spec.untrusted()
+                has_new_model = engine.spec.launch.model != spec.launch.model
                 if may_go_on and await resources.pool.align(engine, spec, history):
+                    if has_new_model and self.spec(self.env).launch == spec.launch:
+                        await self._with_new_window(engine, spec)
                     return
             self._engine = None
             if not engine.has_background_work:

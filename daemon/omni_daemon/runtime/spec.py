@@ -5,28 +5,60 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment, Launch, Target
-from omni_daemon.history import moves
-from omni_daemon.history.context import ChainEntry, Context, derive
+from omni_daemon.history import attachments, moves
+from omni_daemon.history.budget import Recipient, Reserve
+from omni_daemon.history.calibration import calibrated
+from omni_daemon.history.context import ChainEntry, Context, derive, remedies_in
+from omni_daemon.history.tokens import text_tokens
 from omni_daemon.runtime import trusted_folders
 from omni_daemon.runtime.environments import interchangeable
 from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
 from omni_protocol.settings import McpServer
-from omni_protocol.views import Session
-
-# The history may fill this share of a window. The rest is for the engine's prompt and a reply.
-_USABLE_SHARE = 0.85
+from omni_protocol.views import Session, Window
 
 
 class EngineSpec(Struct, frozen=True, kw_only=True):
     adapter: Adapter
     launch: Launch
-    window: int
-    """How many tokens of history the model can take."""
+    reported: Window | None = None
+    """What an engine last said of the model's window."""
     cache_key: str = ""
     """See `Engine.load`."""
     move_notice: Message | None = None
+
+    @property
+    def window(self) -> int:
+        """The largest request that the model takes, in tokens."""
+        configured, reported = self.launch.config.context_tokens, self.reported
+        if reported is None:
+            return configured or self.adapter.window(self.launch.model)
+        if configured and reported.enforced:
+            return min(configured, reported.tokens)
+        return configured or reported.tokens
+
+    @property
+    def is_window_known(self) -> bool:
+        return bool(self.reported or self.launch.config.context_tokens)
+
+    @property
+    def shown_window(self) -> int | None:
+        """See `Session.window`."""
+        compacts_at = self.reported.compacts_at if self.reported else None
+        return min(self.window, compacts_at or self.window) if self.is_window_known else None
+
+    def target(self, repairs: frozenset[str]) -> Target:
+        return Target(
+            model=self.launch.model,
+            resolved_model=self.reported.model if self.reported else None,
+            config=self.launch.config,
+            repairs=repairs,
+        )
+
+    def derives_like(self, other: "EngineSpec") -> bool:
+        """Whether two specs of one engine are sure to give the same context for a history."""
+        return (self.launch.model, self.reported) == (other.launch.model, other.reported)
 
     def of_family(self, family: int) -> "EngineSpec":
         return replace(self, cache_key=f"{family:012x}")
@@ -40,7 +72,7 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
             thinking=wanted.thinking,
             permissions=wanted.permissions,
         )
-        return replace(self, launch=launch, window=other.window)
+        return replace(self, launch=launch, reported=other.reported)
 
     def with_env(self, env: Environment) -> "EngineSpec":
         return replace(self, launch=replace(self.launch, env=env))
@@ -65,17 +97,44 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         if problem := self.untrusted():
             raise OmniError.of(problem)
 
+    def require_room(self, context: Context) -> None:
+        """Refuses a prompt that is larger than the whole window of a server which may cut it."""
+        size = context.recipient.scale.of(context.prompt) if context.prompt else 0
+        if self.reported and self.reported.enforced and size > self.window:
+            message = f"This needs about {size:,} tokens, over the limit of {self.window:,}."
+            raise OmniError("context_too_long", message)
+
     def context(self, links: list[ChainEntry], prompt: Message | None = None) -> Context:
         """Returns what the engine is loaded with, which is also what `omni context` shows."""
-        context = derive(links, self.adapter.kind, self.window, prompt)
+        context = self.derive(links, prompt)
         if self.move_notice:
             context.messages = moves.with_notice(context.messages, self.move_notice)
-        target = Target(model=self.launch.model, config=self.launch.config)
-        fitted = self.adapter.fit_attachments(context.messages, target)
-        adapted = self.adapter.adapt_for(fitted.messages, target)
-        of_engine = [*fitted.notes, *adapted.notes]
-        notes = [*context.notes, *(Note("engine", text) for text in of_engine)]
-        return Context(list(adapted.messages), notes, context.new_cut)
+        target = self.target(context.repairs)
+        fitted = attachments.fit(context.with_prompt, self.adapter.attachment_limits(target))
+        messages = list(fitted.messages)
+        if context.prompt:
+            context.prompt = messages.pop()
+        adapted = self.adapter.adapt_for(messages, target)
+        context.messages = list(adapted.messages)
+        context.notes += (Note("engine", text) for text in (*fitted.notes, *adapted.notes))
+        losses = (Note("engine", text) for text in fitted.losses)
+        context.untold = [loss for loss in losses if all(loss != item.entry for item in links)]
+        return context
+
+    def derive(self, links: list[ChainEntry], prompt: Message | None = None) -> Context:
+        """Returns the context before the adapter has changed it."""
+        launch, reported = self.launch, self.reported
+        scale = calibrated(links, self.adapter.kind, (reported and reported.model) or launch.model)
+        reserve = Reserve(
+            # The adapter's guess at a window has left out the engine's own prompt already.
+            engine=reported.reserved if reported else 0,
+            system=scale.of_estimate(text_tokens(launch.system or "")),
+            for_reply=not (reported and reported.compacts_at and reported.tokens == self.window),
+        )
+        recipient = Recipient(engine=launch.name, model=launch.model, scale=scale, reserve=reserve)
+        limits = self.adapter.attachment_limits(self.target(remedies_in(links, recipient)))
+        recipient = replace(recipient, attachment_limits=limits)
+        return derive(links, self.adapter.kind, self.window, prompt, recipient)
 
 
 def spec_for(
@@ -101,6 +160,5 @@ def spec_for(
         mcp_servers=mcp_servers,
         trusted=trusted_folders.is_trusted(adapter, env, session.cwd),
     )
-    reported = int((session.window or 0) * _USABLE_SHARE)
-    window = table.context_tokens or max(adapter.window(launch.model), reported)
-    return EngineSpec(adapter=adapter, launch=launch, window=window, move_notice=move_notice)
+    reported = session.reported_window
+    return EngineSpec(adapter=adapter, launch=launch, reported=reported, move_notice=move_notice)

@@ -1,5 +1,6 @@
 """The store's format. A released step is never edited: a change is a new step at the end."""
 
+from omni_daemon.store.estimates import estimate_again
 from omni_daemon.store.move_mentions import move_mentions
 
 APPLICATION_ID = 0x6F6D6E69  # "omni"
@@ -197,7 +198,17 @@ CREATE TABLE untold (
 CREATE INDEX untold_by_session ON untold (session);
 """
 
+_WINDOWS = """
+-- What each engine last reported of each model. An empty model is the engine's own choice.
+CREATE TABLE windows (
+    engine TEXT NOT NULL,
+    model TEXT NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (engine, model)
+) WITHOUT ROWID;
+"""
+
 # Step N takes a store from format N to format N + 1.
-MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS]
+MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS, _WINDOWS]
 # What SQL cannot do of step N is done by a function, after it.
-FUNCTIONS = {1: move_mentions}
+FUNCTIONS = {1: move_mentions, 2: estimate_again}

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import apsw
 from msgspec import Struct
 
+from omni_daemon.store import windows
 from omni_daemon.store.chain import Head
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
@@ -91,7 +92,9 @@ _RECORD = Codec[StoredSession](StoredSession)
 
 def _select(db: Db, rest: str, *values: Any) -> list[StoredSession]:
     rows: Iterable[Any] = db.execute(f"SELECT record FROM sessions {rest}", values)
-    return [_RECORD.decode(record) for (record,) in rows]
+    records = [_RECORD.decode(record) for (record,) in rows]
+    windows.fill_in(db, [each.session for each in records if not each.session.reported_window])
+    return records
 
 
 def unused_id(db: Db) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.tool_summaries import summarise_call, summarise_result
 from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import ChainEntry, describe_cut
-from omni_daemon.history.tokens import tokens_of
+from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_daemon.history.visible import foreign_blocks, in_plain_words, visible_message
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Node
@@ -53,7 +53,9 @@ def _without_record(part: Part) -> Part:
     return part
 
 
-def shown_message(message: Message, index: int | None, brief: bool) -> ShownMessage:
+def shown_message(
+    message: Message, index: int | None, brief: bool, scale: Scale = NEUTRAL
+) -> ShownMessage:
     visible = [_without_record(part) for part in message.parts if not isinstance(part, Opaque)]
     parts = tuple(map(_brief, visible) if brief else visible)
     shown = ShownMessage(
@@ -62,7 +64,7 @@ def shown_message(message: Message, index: int | None, brief: bool) -> ShownMess
         role=message.role,
         text=text_of(tuple(part for part in parts if not expansion_of(part))),
         parts=parts,
-        tokens=tokens_of(message),
+        tokens=scale.of(message),
         time=message.time,
         model=message.model,
         synthetic=message.synthetic,
@@ -89,16 +91,16 @@ def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
             return ShownNote(entry.kind, entry.text, after)
 
 
-def _as_said(message: Message, index: int | None, brief: bool) -> ShownMessage:
+def _as_said(message: Message, index: int | None, brief: bool, scale: Scale) -> ShownMessage:
     """Shows all that an export holds of a message. What was not typed is in `parts` only."""
-    shown = shown_message(in_plain_words(message), index, brief)
+    shown = shown_message(in_plain_words(message), index, brief, scale)
     blocks = (Text(json.dumps(each.data), each.data["type"]) for each in foreign_blocks(message))
     shown.parts += tuple(map(_brief, blocks) if brief else blocks)
     return shown
 
 
 def _transcript(
-    record: StoredSession, links: list[ChainEntry], brief: bool, is_whole: bool
+    record: StoredSession, links: list[ChainEntry], brief: bool, scale: Scale, is_whole: bool
 ) -> Transcript:
     transcript = Transcript(record.session, [], [], record.system)
     if parent := record.session.parent:
@@ -111,23 +113,28 @@ def _transcript(
 
     for link in links:
         if isinstance(entry := link.entry, Message):
-            transcript.messages.append(_as_said(entry, link.count - 1, brief))
+            transcript.messages.append(_as_said(entry, link.count - 1, brief, scale))
             above[entry.id] = entry
             continue
         transcript.notes.append(note := shown_note(entry, link.count))
         if is_whole and isinstance(entry, Compaction):
             new = filter(is_new, entry.replacement)
-            note.messages = tuple(_as_said(each, None, brief) for each in new)
+            note.messages = tuple(_as_said(each, None, brief, scale) for each in new)
     return transcript
 
 
-def one_message(db: Db, record: StoredSession, node: Node, brief: bool) -> Transcript:
+def one_message(db: Db, record: StoredSession, node: Node, brief: bool, scale: Scale) -> Transcript:
     message = chain.get_message(db, node.entry)
-    return Transcript(record.session, [_as_said(message, node.count - 1, brief)], [])
+    return Transcript(record.session, [_as_said(message, node.count - 1, brief, scale)], [])
 
 
 def page(
-    db: Db, record: StoredSession, last: int | None, before: int | None, brief: bool
+    db: Db,
+    record: StoredSession,
+    last: int | None,
+    before: int | None,
+    brief: bool,
+    scale: Scale = NEUTRAL,
 ) -> Transcript:
     """Returns the `last` messages that come before an index, or before the end."""
     head = record.head
@@ -135,4 +142,4 @@ def page(
         head = following.parent
     start = 0 if last is None else max(chain.message_count(db, head) - last, 0)
     links = chain.entries_from(db, head, start) if last != 0 else []
-    return _transcript(record, links, brief, is_whole=last is None)
+    return _transcript(record, links, brief, scale, is_whole=last is None)

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from omni_daemon.history.expansions import with_expansions
 from omni_daemon.history.outline import Row
 from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
-from omni_daemon.store import chain, checkpoints, drafts, jobs, queues, revisions
+from omni_daemon.store import chain, checkpoints, drafts, jobs, queues, revisions, transcripts
+from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
@@ -32,6 +33,7 @@ _CLEAR_COMMANDS = ("/clear", "/new", "/reset")
 _GO_ON = "Continue from where you stopped."
 _BLOCKED = "A hook blocked a message."
 _TITLE_WIDTH = 60
+_NOT_SAID = "('note', 'aside', 'cut', 'repair')"
 
 
 def submit(
@@ -153,7 +155,7 @@ def start_unprompted(writer: Writer) -> None:
 
 def is_unfinished(writer: Writer) -> bool:
     """Also true once an edit has left a prompt or a tool result at the end."""
-    last = chain.last_where(writer.db, writer.record.head, "e.kind NOT IN ('note', 'aside', 'cut')")
+    last = chain.last_where(writer.db, writer.record.head, f"e.kind NOT IN {_NOT_SAID}")
     if last is None:
         return False
     problem = writer.session.problem
@@ -172,7 +174,7 @@ def require_more_to_do(writer: Writer) -> None:
 
 def resume(writer: Writer, actor: str) -> Message:
     """Goes on with an unfinished turn, and returns the prompt that its engine is given."""
-    if (unanswered_prompt := _unanswered_prompt(writer)) is None:
+    if (unanswered_prompt := _unanswered_prompt(writer.db, writer.record.head)) is None:
         prompt = _continuation()
         _start(writer, prompt, actor)
         return prompt
@@ -183,10 +185,9 @@ def resume(writer: Writer, actor: str) -> Message:
     return prompt
 
 
-def _unanswered_prompt(writer: Writer) -> tuple[Message, chain.Head] | None:
+def _unanswered_prompt(db: Db, head: chain.Head) -> tuple[Message, chain.Head] | None:
     """The prompt at the end of the history, if there is one, and the context key before it."""
-    db, head = writer.db, writer.record.head
-    if (node := chain.at_index(db, head, writer.session.message_count - 1)) is None:
+    if (node := chain.at_index(db, head, chain.message_count(db, head) - 1)) is None:
         return None
     last, since = chain.get_message(db, node.entry), chain.outline(db, head, node.count - 1)
     if last.role != "user" or any(row.kind == "compaction" for row in since):
@@ -267,18 +268,34 @@ def _remove(writer: Writer, prompt: Message) -> None:
         writer.rechain(node.parent, _rows_from(writer, node)[1:], "")
 
 
-def drop_reasoning(writer: Writer) -> tuple[Message, chain.Head]:
-    """Lets a running turn go on after the provider refused reasoning signed for another login.
+def refused_request(db: Db, head: chain.Head) -> tuple[chain.Head, Message | None]:
+    """Returns the history and the prompt of a running turn's last request.
+
+    The prompt is None if the model had begun to answer it.
+    """
+    prompt, history = _unanswered_prompt(db, head) or (None, head)
+    return history, prompt
+
+
+def repair(writer: Writer, note: Note) -> tuple[Message, chain.Head]:
+    """Stores a repair so that a running turn can go on after a refusal.
 
     Returns the prompt to send now, and the context key of what comes before it.
     """
-    rows = chain.outline(writer.db, writer.record.head)
-    writer.rechain(None, (replace(row, intact=False) for row in rows), "")
-    text = "The provider refused the earlier reasoning, as after a change of login. It is left out."
-    writer.append(Note("engine", text))
-    if unanswered_prompt := _unanswered_prompt(writer):
-        return unanswered_prompt
-    prompt, history = _continuation(), chain.context_key(writer.db, writer.record.head)
+    db = writer.db
+    if unanswered_prompt := _unanswered_prompt(db, writer.record.head):
+        prompt = unanswered_prompt[0]
+        node = chain.with_id(db, writer.record.head, prompt.id)
+        assert node
+        # A cut that was made for the refused request is made anew.
+        rest = (row for row in _rows_from(writer, node) if row.kind != "cut")
+        writer.rechain(node.parent, [row := chain.add_entry(db, note), *rest], "")
+        shown = transcripts.shown_note(note, node.count - 1)
+        writer.events.append(events.NoteAdded(writer.id, shown))
+        stored = chain.last_where(db, writer.record.head, f"e.id = {row.key}")
+        return prompt, stored.id if stored else None
+    writer.append(note)
+    prompt, history = _continuation(), writer.record.head
     writer.begin_revision("turn", _GO_ON, "omni", prompt.id)
     writer.append(prompt)
     return prompt, history

@@ -93,11 +93,11 @@ pick 0 [user] Hello  (~2)
 pick 1 [user] Hi  (~1)
 # ---- compacted: a summary stands in for the above, unless you edit it ----
 pick 2 [user] Read it  (~2)
-pick 3 [assistant] → read  (~3)
+pick 3 [assistant] → read  (~70)
 trim 4 [tool] xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx  (~15)
-pick 5 [assistant] Done  (~1)
+pick 5 [assistant] Done  (~2)
 
-# 6 messages, about 22 tokens in the context.
+# 6 messages, about 90 tokens in the context.
 #
 # p, pick    keep the message
 # e, edit    change its text in the editor; a new [role] here changes its role

@@ -1,12 +1,12 @@
 import pytest
 
-from omni_daemon.history.tokens import tokens_of
-from omni_protocol.messages import Attachment, Message, Opaque
+from omni_daemon.history.tokens import Scale, tokens_of
+from omni_protocol.messages import Attachment, Message, Opaque, Thinking
 from tests.support.messages import prompt, result
 
 
 @pytest.mark.parametrize(("text", "tokens"), [("", 0), ("a", 1), ("abcd", 1), ("日本語", 3)])
-def test_text_costs_a_token_for_every_four_bytes_begun(text, tokens):
+def test_four_letters_or_one_ideograph_make_a_token(text, tokens):
     assert tokens_of(prompt(text)) == tokens
 
 
@@ -14,13 +14,20 @@ def test_a_result_costs_what_its_content_does():
     assert tokens_of(result("c", "x" * 400)) == 100
 
 
-@pytest.mark.parametrize("size", [4, 4_000_000])
-def test_an_image_costs_the_same_at_any_size(size):
-    assert tokens_of(Message("user", (Attachment("image/png", "A" * size),))) == 1600
+def test_digits_and_punctuation_cost_more_than_words():
+    listing = "-rw-r--r-- 1 root root 339632 Jan  2 12:36 a.xz\n" * 20
+    prose = "It reads the file, and then says what it has found there.\n" * 20
+    assert 1.7 < len(listing) / tokens_of(prompt(listing)) < 2.4
+    assert 3.5 < len(prose) / tokens_of(prompt(prose)) < 4.5
 
 
-def test_a_large_pdf_costs_by_its_size():
-    assert tokens_of(Message("user", (Attachment("application/pdf", "A" * 500_000),))) == 10_000
+def test_reasoning_costs_what_its_signature_holds():
+    assert tokens_of(Message("assistant", (Thinking("short", "s" * 5000),))) == 1000
+
+
+def test_a_models_ratio_does_not_apply_to_an_image():
+    message = Message("user", (Attachment("image/png", "AAAA"),))
+    assert Scale(2.0).of(message) == tokens_of(message) > 0
 
 
 def test_an_engines_own_item_costs_nothing():

@@ -9,7 +9,7 @@ from omni_client.render.transcript import heading, transcript_blocks
 from omni_client.render.words import counted
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.context import GetContext
-from omni_protocol.views import Transcript
+from omni_protocol.views import ShownContext
 
 GROUP = commands.READ
 
@@ -31,9 +31,11 @@ def run(
         terminal.page("\n".join([heading(context.session), *blocks, _totals(context)]))
 
 
-def _totals(context: Transcript) -> str:
+def _totals(context: ShownContext) -> str:
     messages, reported = context.messages, context.session.context_tokens
-    text = f"{counted(len(messages), 'message')}, ~{sum(m.tokens for m in messages):,} tokens."
+    text = f"{counted(len(messages), 'message')}, ~{context.tokens:,} tokens."
+    certainty = "is" if context.is_window_known else "is assumed to be"
+    text += f" The window {certainty} {context.window:,}."
     if reported:
         text += f" With the engine's own prompt, the last request had {reported:,}."
     indexed = (message for message in messages if message.index is not None)

@@ -23,12 +23,14 @@ from omni_daemon.history.outline import ROLES, context_tokens, messages_in
 from omni_daemon.history.pairing import paired
 from omni_daemon.history.rewrite import Rewritten, rewrite
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.hub import publish_to
 from omni_daemon.runtime.spec import spec_for
 from omni_daemon.store import chain
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message
+from omni_protocol.events import Activity
+from omni_protocol.messages import Message, Note
 from omni_protocol.requests.edit_history import (
     Applied,
     ApplyPlan,
@@ -58,7 +60,9 @@ async def get_plan(daemon: Daemon, caller: Caller, request: GetPlan) -> Plan:
 
     def render(subject: Subject) -> Plan:
         version = subject.target.version or ""
-        return Plan(subject.target, plan.render(subject.rows, version, request.trim_over))
+        return Plan(
+            subject.target, plan.render(subject.rows, version, request.trim_over, subject.scale())
+        )
 
     return await targets.inspect(daemon, caller, request.target, render)
 
@@ -100,17 +104,17 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
     require_trust(daemon, caller, resolved.session, env)
     spec = spec_for(daemon.config.get(), resolved.session, None, env)
     spec = replace(spec, launch=replace(spec.launch, tools=False))
-    if (await trio.to_thread.run_sync(spec.context, entries)).new_cut:
-        raise OmniError(
-            "context_too_long",
-            f"These messages are too large for the model (about {spec.window:,} tokens), so a "
-            "summary would miss the earlier ones.",
-            "Squash them in parts, or shorten them first with `--trim-over`.",
-        )
     payer = source.session.id if source else None
     closing = "" if spec.adapter.reports_cut_replies else _CLOSE
+
+    async def tell(repair: Note) -> None:
+        if caller.listener:
+            publish_to(caller.listener, Activity(payer or "", repair.text))
+
     with caller.while_connected():
-        summary = await daemon.ask_aside(spec, entries, _SUMMARISE + closing, payer=payer)
+        summary = await daemon.ask_aside(
+            spec, entries, _SUMMARISE + closing, payer=payer, on_repair=tell, may_cut=False
+        )
     if closing and not _CLOSING_WORDS.search(summary):
         hint = "Nothing was changed. Try again, or ask for less."
         raise OmniError("provider", "The summary was cut short before its closing words.", hint)
@@ -148,12 +152,13 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> tuple[Rewritten, Applied
     notices = parsed.notices + result.notices + _file_notices(subject, result)
     if unlisted := len(omissions.unlisted(parsed, len(messages))):
         notices.insert(0, f"Messages dropped because they are not listed in the plan: {unlisted}.")
+    scale = subject.scale()
     return result, Applied(
         session=subject.target.session,
         changed=bool(result.fates),
         summary=result.summary,
-        tokens_before=context_tokens(subject.rows),
-        tokens_after=context_tokens(result.rows),
+        tokens_before=context_tokens(subject.rows, scale),
+        tokens_after=context_tokens(result.rows, scale),
         changes=[f"{fate} {i} [{messages[i].kind}] {messages[i].preview}" for i, fate in fates],
         notices=notices,
         unlisted=unlisted,
@@ -207,6 +212,7 @@ def _apply_to_file(file: ChatFile, request: ApplyPlan) -> Applied:
 async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
     source = find_session(daemon, caller, request.target.session)
     resolved = resolve_settings(daemon, caller, Settings(), source) if request.fork else None
+    config = daemon.config.last_good()
 
     def apply(transaction: Transaction) -> Applied:
         if resolved:
@@ -214,17 +220,18 @@ async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) 
         else:
             writer = transaction.open(source.session.id)
             writer.record.require_no_turn()
-        result, applied = _carry_out(targets.of_session(writer.db, writer.record), request)
+        result, applied = _carry_out(targets.of_session(writer.db, config, writer.record), request)
         if applied.changed:
             _store(writer, result, caller.client)
         make_current(caller, writer)
         return applied
 
     applied = await daemon.transact(apply)
-    window = spec_for(daemon.config.last_good(), source.session, None, {}).window
-    if applied.changed and applied.tokens_after > window:
+    empty = spec_for(config, source.session, source.system, {}).derive([])
+    room = empty.recipient.room(empty.window)
+    if applied.changed and applied.tokens_after > room:
         applied.notices.append(
-            f"About {applied.tokens_after - window:,} tokens no longer fit the model, so the "
+            f"About {applied.tokens_after - room:,} tokens no longer fit the model, so the "
             "oldest turns are left out. `omni context` shows what remains."
         )
     return applied

@@ -13,10 +13,13 @@ from omni_daemon.features.lookup import find_session
 from omni_daemon.history import omissions, plan
 from omni_daemon.history.outline import Row, message_of, messages_in, row_of
 from omni_daemon.history.plan import Parsed, Step
+from omni_daemon.history.tokens import Scale
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.sizes import scale_of
 from omni_daemon.store import chain, file_effects
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
+from omni_daemon.system.config import Config
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Entry, Message
 from omni_protocol.requests.edit_history import Target
@@ -35,6 +38,8 @@ class Subject(Struct, kw_only=True):
     """Gives how many rows a version had, or None if the history has done more than grow since."""
     changed_files: Callable[[Message], bool | None]
     """Tells whether a message's turn changed files, or None if that is not known."""
+    scale: Callable[[], Scale] = Scale
+    """Gives the way in which its model counts tokens."""
 
     def message(self, row: Row) -> Message:
         return message_of(row, self.load)
@@ -59,7 +64,7 @@ class Subject(Struct, kw_only=True):
         return parsed
 
 
-def of_session(db: Db, record: StoredSession) -> Subject:
+def of_session(db: Db, config: Config, record: StoredSession) -> Subject:
     def rows_at(version: str) -> int | None:
         depth, _, _ = version.partition("n")
         if not depth.isdecimal() or len(depth) > 18:
@@ -79,6 +84,7 @@ def of_session(db: Db, record: StoredSession) -> Subject:
         load=lambda row: chain.get_entry(db, row.key),
         rows_at=rows_at,
         changed_files=changed_files,
+        scale=lambda: scale_of(db, config, record),
     )
 
 
@@ -109,4 +115,5 @@ async def inspect(
         file = await existing_file(caller, target.file)
         return await trio.to_thread.run_sync(lambda: look(of_file(file)))
     record = find_session(daemon, caller, target.session)
-    return await daemon.database.read(lambda db: look(of_session(db, record)))
+    config = daemon.config.last_good()
+    return await daemon.database.read(lambda db: look(of_session(db, config, record)))

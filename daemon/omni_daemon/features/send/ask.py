@@ -8,8 +8,9 @@ from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import publish_to
 from omni_daemon.store import chain
-from omni_protocol.events import AsideDelta
-from omni_protocol.messages import aside_note
+from omni_daemon.store.writer import Writer
+from omni_protocol.events import Activity, AsideDelta
+from omni_protocol.messages import Note, aside_note
 from omni_protocol.requests.ask import Ask
 
 
@@ -27,8 +28,20 @@ async def ask(daemon: Daemon, caller: Caller, request: Ask) -> str:
         if caller.listener:
             publish_to(caller.listener, AsideDelta(session_id, text))
 
+    async def keep(repair: Note) -> None:
+        def store(writer: Writer) -> None:
+            # A running turn has its context already, and will meet a refusal by itself.
+            if not (writer.record.in_turn or writer.record.lent):
+                writer.append(repair)
+
+        if caller.listener:
+            publish_to(caller.listener, Activity(session_id, repair.text))
+        await daemon.update(session_id, store)
+
     with caller.while_connected():
-        answer = await daemon.ask_aside(spec, entries, request.text, stream, payer=session_id)
+        answer = await daemon.ask_aside(
+            spec, entries, request.text, stream, payer=session_id, on_repair=keep
+        )
 
     note = aside_note(request.text, answer)
     await daemon.update(session_id, lambda writer: writer.append(note))

@@ -87,7 +87,7 @@ def resolve(
     if old:
         session.former_folders = old.former_folders
     if old and (old.engine, old.model) == (name, session.model):
-        session.window = old.window
+        session.window, session.reported_window = old.window, old.reported_window
     return Resolved(session, system or None, notices)
 
 
@@ -177,6 +177,7 @@ def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Setti
             session.answered_by = None
         session.engine, session.model, session.thinking = new.engine, new.model, new.thinking
         session.permissions, session.cwd, session.window = new.permissions, new.cwd, new.window
+        session.reported_window = new.reported_window
         writer.record.system = resolved.system
         writer.effects.append(EngineOutOfSync())
     return resolved.notices

@@ -11,28 +11,36 @@ from omni_daemon.store import chain, transcripts
 from omni_daemon.store.database import Db
 from omni_protocol.messages import Message
 from omni_protocol.requests.context import GetContext
-from omni_protocol.views import ShownNote, Transcript
+from omni_protocol.views import ShownContext, ShownNote
 
 
 @operation
-async def context(daemon: Daemon, caller: Caller, request: GetContext) -> Transcript:
+async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownContext:
     record = find_session_to_read(daemon, caller, request.session)
     spec = spec_for(daemon.config.get(), record.session, record.system, {})
     live = daemon.live_sessions.get(record.session.id)
     of_hooks = hook_notes(live.hook_texts() if live else ())
 
-    def derive(db: Db) -> Transcript:
+    def derive(db: Db) -> ShownContext:
         links = chain.entries_since_clear(db, record.head)
         derived = spec.context(links)
+        scale = derived.recipient.scale
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
         shown = [
-            transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief)
+            transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief, scale)
             for m in derived.messages
         ]
         notes = [ShownNote(note.kind, note.text, None) for note in derived.notes]
         notes += (ShownNote("engine", text, None) for text in of_hooks)
         if (system := spec.launch.system) and spec.adapter.takes_system_prompt:
             notes.insert(0, ShownNote("system", f"System instructions: {system}", None))
-        return Transcript(record.session, shown, notes)
+        return ShownContext(
+            record.session,
+            shown,
+            notes,
+            tokens=sum(message.tokens for message in shown),
+            window=derived.window,
+            is_window_known=spec.is_window_known,
+        )
 
     return await daemon.database.read(derive)

@@ -4,7 +4,9 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.sizes import scale_of
 from omni_daemon.store import message_refs, transcripts
+from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.requests.show import Show
 from omni_protocol.views import Transcript
@@ -13,10 +15,12 @@ from omni_protocol.views import Transcript
 async def read_page(
     daemon: Daemon, record: StoredSession, last: int | None, before: int | None, *, brief: bool
 ) -> Transcript:
-    return await daemon.database.read(
-        lambda db: transcripts.page(db, record, last, before, brief),
-        is_short=last is not None and last <= 100,
-    )
+    config = daemon.config.last_good()
+
+    def read(db: Db) -> Transcript:
+        return transcripts.page(db, record, last, before, brief, scale_of(db, config, record))
+
+    return await daemon.database.read(read, is_short=last is not None and last <= 100)
 
 
 @operation
@@ -26,4 +30,5 @@ async def show(daemon: Daemon, caller: Caller, request: Show) -> Transcript:
         return await read_page(daemon, record, request.last, request.before, brief=request.brief)
     db = daemon.database.reader
     node = message_refs.locate(db, record.session.id, record.head, request.message)
-    return transcripts.one_message(db, record, node, request.brief)
+    scale = scale_of(db, daemon.config.last_good(), record)
+    return transcripts.one_message(db, record, node, request.brief, scale)

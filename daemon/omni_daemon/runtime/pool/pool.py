@@ -7,6 +7,7 @@ process, started as the last one used was, and any turn may load it.
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.scratch import all_scratches
@@ -95,18 +96,34 @@ class Pool:
         own_env = engine.spec.launch.env
         if engine.has_background_work and of_one_account(own_env, spec.launch.env):
             spec = spec.with_env(own_env)
-        may_control = spec.launch.config.live_controls
+        may_control, before = spec.launch.config.live_controls, engine.spec
         if not engine.spec.can_stand_in_for(spec):
             changed = engine.spec.with_live_settings_of(spec)
             if not (may_control and changed.can_stand_in_for(spec)):
                 return False
             if not await engine.configure(changed):
                 return False
-        if engine.history == history and (not prompt or engine.has_room_for(prompt, spec.window)):
+        is_same_history = engine.history == history
+        is_settled = not prompt or engine.surely_takes(prompt)
+        if is_same_history and is_settled and before.derives_like(spec):
             return True
-        if not may_control:
+        if not (is_same_history or may_control):
             return False
-        return await engine.reload(await self._context(spec, history, prompt), history)
+        wanted = await self._context(spec, history, prompt)
+        if is_same_history and await self._remembers(engine, before, wanted):
+            engine.holds(wanted)
+        elif not (may_control and await engine.reload(wanted, history)):
+            return False
+        engine.learns(spec.reported)
+        return True
+
+    async def _remembers(self, engine: EngineProcess, spec: EngineSpec, wanted: Context) -> bool:
+        """Whether an engine whose history was derived with `spec` holds just this context."""
+        if (held := engine.unsent) is None:
+            held = await self._context(spec, engine.history, None)
+            if held.new_cut:
+                return False  # It has grown past its room, and holds more than this.
+        return (held.messages, held.repairs) == (wanted.messages, wanted.repairs)
 
     async def _context(self, spec: EngineSpec, history: Head, prompt: Message | None) -> Context:
         return await self._database.read(
@@ -118,7 +135,8 @@ class Pool:
     ) -> EngineProcess | None:
         """Returns the spare that was prepared for this turn, if there is one."""
         if engine := self._spare_for(spec, purpose, history):
-            engine.claim(spec, owner)
+            # What it was loaded with still follows from the window that was known then.
+            engine.claim(replace(spec, reported=engine.spec.reported), owner)
         return engine
 
     def prepare(self, spec: EngineSpec, purpose: Purpose, history: Head) -> EngineProcess | None:

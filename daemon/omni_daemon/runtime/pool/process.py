@@ -8,25 +8,33 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import trio
+from msgspec.structs import replace
 
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Emit, Engine
 from omni_daemon.engines.scratch import Scratch, new_scratch
+from omni_daemon.history.attachments import Tally
+from omni_daemon.history.changes import has_attachment
 from omni_daemon.history.context import Context
-from omni_daemon.history.tokens import tokens_of, total_tokens
+from omni_daemon.history.tokens import NEUTRAL
 from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.chain import Head
 from omni_daemon.system.errors import contained, problem_of
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Cut, Message
-from omni_protocol.views import Job
+from omni_protocol.messages import Message
+from omni_protocol.views import Job, Window
 
 # This is generous, because MCP servers start in this time too.
 _START_SECONDS = 120
 # A live control that takes longer than this has failed, and the engine is replaced.
 _CONTROL_SECONDS = 10
+# A local server may have to load the model before it knows its window.
+_WINDOW_SECONDS = 60
+# Past this share of its room, the running sum is too rough to say that a prompt fits.
+_SURE_SHARE = 0.7
 # No node has this id, so it is the context key of no history.
 _UNKNOWN: Head = -1
 
@@ -74,11 +82,15 @@ class EngineProcess:
         self.hook_texts: list[str] = []
         self.jobs: tuple[Job, ...] = ()
         self.scratch: Scratch | None = None
+        self.unsent: Context | None = None
+        """The context that it was given, until a turn begins. The turn stores its new cut."""
+        self.knows_its_window = False
+        """It has answered `window`, so the size in a `Used` event adds nothing."""
         self._stamp = stamp
         self._state = EngineState.BLANK
-        self._tokens = 0
+        self._tokens = self._room = 0
+        self._scale, self._attached = NEUTRAL, Tally(AttachmentLimits())
         self._has_failed = False
-        self._new_cut: Cut | None = None
         self._problem: Problem | None = None
         self._owner: Emit | None = None
         self._unheard: list[heard.Event] = []
@@ -173,20 +185,40 @@ class EngineProcess:
         """Whether no settings file has changed since this spare started, or since a failure."""
         return self._stamp == stamp_of(spec)
 
-    def has_room_for(self, prompt: Message, window: int) -> bool:
-        return self._tokens + tokens_of(prompt) <= window
+    def surely_takes(self, prompt: Message) -> bool:
+        """Whether the prompt can be sent as it is, with no need to derive the context again."""
+        has_room = self._tokens + self._scale.of(prompt) <= self._room * _SURE_SHARE
+        is_just_cut = self.unsent is not None and self.unsent.new_cut is not None
+        takes_attachments = self._attached.has_room_for(prompt) and not has_attachment(prompt)
+        return has_room and takes_attachments and not is_just_cut
 
     def remembers(self, history: Head) -> None:
         self.history = history
 
     def load(self, context: Context) -> None:
-        self._tokens, self._new_cut = total_tokens(context.messages), context.new_cut
+        self.holds(context)
         self._contexts.send_nowait(context)
 
-    def take_new_cut(self) -> Cut | None:
-        """Returns, once, the cut that its history needed to fit. The turn stores it."""
-        cut, self._new_cut = self._new_cut, None
-        return cut
+    def holds(self, context: Context) -> None:
+        """Notes that what it remembers is this context."""
+        self.unsent, self._scale = context, context.recipient.scale
+        self._tokens = self._scale.total(context.messages)
+        self._room = context.recipient.room(context.window)
+        limits = context.recipient.attachment_limits or AttachmentLimits()
+        self._attached = Tally(limits, context.messages)
+
+    def learns(self, window: Window | None) -> None:
+        self.spec = replace(self.spec, reported=window)
+
+    async def window(self) -> Window | None:
+        """Asks the engine once it is loaded. If it cannot say, the turn goes on without."""
+        engine = await self.ready()
+        timeout = trio.move_on_after(_WINDOW_SECONDS)
+        with timeout, contained("Asking an engine for its window"), suppress(OmniError):
+            window = await engine.window()
+            self.knows_its_window = window is not None
+            return window
+        return None
 
     async def ready(self) -> Engine:
         """Waits until the history is loaded, then passes on what was said while it was a spare."""
@@ -202,12 +234,13 @@ class EngineProcess:
 
     async def send(self, engine: Engine, prompt: Message) -> None:
         """`engine` is what `ready` returned."""
-        self._tokens += tokens_of(prompt)
+        self._tokens += self._scale.of(prompt)
+        self._attached.add(prompt)
         await engine.send(prompt)
 
     def begin_turn(self) -> None:
         """What it remembers is not known until the turn has ended cleanly."""
-        self.history, self._has_failed = _UNKNOWN, False
+        self.history, self._has_failed, self.unsent = _UNKNOWN, False, None
 
     def note_failure(self) -> None:
         self._has_failed, self._stamp = True, stamp_of(self.spec)
@@ -229,13 +262,15 @@ class EngineProcess:
 
     async def reload(self, context: Context, history: Head) -> bool:
         self.history = _UNKNOWN
+        if self._engine:
+            self._engine.repairs = context.repairs
         if not context.messages and any(note.kind == "clear" for note in context.notes):
             is_done = await self._control(lambda engine: engine.clear())
         else:
             is_done = await self._control(lambda engine: engine.reload(context.messages))
         if is_done:
             self.history = history
-            self._tokens, self._new_cut = total_tokens(context.messages), context.new_cut
+            self.holds(context)
         return is_done
 
     async def retire(self, owner: Emit) -> bool:
@@ -279,7 +314,9 @@ class EngineProcess:
             with self._scope, new_scratch(scratch_root) as self.scratch:
                 async with adapter.open(launch, self.scratch, self._emit) as engine:
                     context = await self._next_context.receive()
+                    engine.repairs = context.repairs
                     await engine.load(context.messages, self.spec.cache_key)
+                    del context  # It may be large, and the engine lives long.
                     self._engine = engine
                     self._loaded_or_gone.set()
                     await trio.sleep_forever()
@@ -296,13 +333,16 @@ class EngineProcess:
             case heard.Said():
                 # A message that cannot be measured ends its turn, when that tries to store it.
                 with suppress(ValueError, RecursionError):
-                    self._tokens += tokens_of(event.message)
+                    self._tokens += self._scale.of(event.message)
+                self._attached.add(event.message)
             case heard.Compacted():
-                self._tokens = total_tokens(event.compaction.replacement)
+                self._tokens = self._scale.total(event.compaction.replacement)
             case heard.Hooked():
                 self.hook_texts.append(event.text)
             case heard.Expanded():
-                self._tokens += tokens_of(Message("user", event.parts))
+                self._tokens += self._scale.of(Message("user", event.parts))
+            case heard.Used():
+                self._tokens = max(self._tokens, event.context_tokens or 0)
             case heard.Renewed():
                 self.hook_texts.clear()
             case heard.Jobs():

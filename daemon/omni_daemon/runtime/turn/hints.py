@@ -4,15 +4,21 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
+from omni_daemon.runtime.repairs import REFUSALS, Diagnosis
 from omni_daemon.system.config import Config
 from omni_protocol.errors import Problem
 from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.views import Session
 
 
-def with_next_step(problem: Problem, session: Session, config: Config, env: Environment) -> Problem:
+def with_next_step(
+    problem: Problem, session: Session, config: Config, env: Environment, diagnosis: Diagnosis
+) -> Problem:
     """Adds how to go on to the engine's own hint, in which SESSION stands for the session's id."""
-    step = _next_step(problem, session, config, env)
+    if problem.kind in REFUSALS:
+        step = _after_refusal(problem, session.id, diagnosis)
+    else:
+        step = _next_step(problem, session, config, env)
     if not problem.hint or problem.kind == "untrusted":
         return problem.with_hint(step)
     earlier = tuple(
@@ -40,10 +46,23 @@ def _next_step(problem: Problem, session: Session, config: Config, env: Environm
         case "untrusted":
             trust = retry("--trust")
             return Hint("Nothing was run. If you trust it, ", trust, " goes on with your message.")
-        case "context_too_long":
-            trim = Suggestion("edit-history", session.id, ("--trim-over", "2000"))
-            return Hint(trim, " slims it, then ", retry(), ".")
     return Hint(kept, retry(), " goes on.")
+
+
+def _after_refusal(problem: Problem, session_id: str, diagnosis: Diagnosis) -> Hint:
+    """A plain retry is named only after a change that could make it end differently."""
+    retry = Suggestion("retry", session_id)
+    other_model = (Suggestion("retry", session_id, ("--model", "NAME")), " tries another model.")
+    if diagnosis.is_prompt_too_large:
+        undo = Suggestion("undo", session_id)
+        return Hint("Your message alone is too large. ", undo, " takes it back, or ", *other_model)
+    if problem.kind == "context_too_long" and diagnosis.repair:
+        trim = Suggestion("edit-history", session_id, ("--trim-over", "2000"))
+        return Hint(retry, " cuts more of the history, or ", trim, " slims it first.")
+    if diagnosis.repair and problem.kind != "reasoning_refused":
+        return Hint("Your message is kept: ", retry, " tries a further repair.")
+    edit = Suggestion("edit-history", session_id)
+    return Hint("omni has no repair left to try. ", edit, " changes the history, or ", *other_model)
 
 
 def _another_engine(session: Session, config: Config, env: Environment) -> str | None:

@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.runtime.pool.process import EngineProcess
+from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.chain import Head
 from omni_daemon.store.writer import Writer
 from omni_protocol.messages import Message
@@ -16,6 +17,8 @@ class Owner(Protocol):
     """`LiveSession` is the one class that is this, and explains each method."""
 
     id: str
+
+    def spec(self, env: Environment) -> EngineSpec: ...
 
     async def update(self, operation: Callable[[Writer], T]) -> T: ...
 

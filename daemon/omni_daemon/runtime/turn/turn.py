@@ -3,12 +3,15 @@
 from functools import partial
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Engine, Environment
+from omni_daemon.history.context import Context
 from omni_daemon.history.expansions import expansions_in, to_send_again
 from omni_daemon.runtime.notify import notify
 from omni_daemon.runtime.pool.process import EngineProcess
+from omni_daemon.runtime.repairs import REFUSALS, Diagnosis, diagnose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.turn.files import TurnFiles
 from omni_daemon.runtime.turn.hints import with_next_step
@@ -16,16 +19,17 @@ from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, checkpoints, turns
+from omni_daemon.store import chain, checkpoints, turns, windows
+from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import contained, log_failure, problem_of
 from omni_protocol import events
-from omni_protocol.errors import OmniError, Problem
+from omni_protocol.errors import ErrorKind, OmniError, Problem
 from omni_protocol.messages import Entry, Message, Note
 from omni_protocol.settings import Answer, Usage
-from omni_protocol.views import InboxItem, Outcome
+from omni_protocol.views import InboxItem, Outcome, Window
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
@@ -48,6 +52,10 @@ class Turn:
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
         self._stop_note: str | None = None
+        self._repaired: set[ErrorKind] = set()
+        """The kinds of refusal that it has tried to repair. Each gets one more request."""
+        self._diagnosis = Diagnosis()
+        self._told: list[Note] = []
         self._process: EngineProcess | None = None
         """The engine, once the turn has reached it."""
         self._ended: heard.Ended | None = None
@@ -58,11 +66,10 @@ class Turn:
         self._scope = trio.CancelScope()
 
     async def run(self) -> None:
-        await self._attempt(is_first=True)
-        problem = self._ended and self._ended.problem
-        if problem and problem.kind == "reasoning_refused" and not self._stop_note:
-            self._ended, self._scope = None, trio.CancelScope()
-            await self._attempt(is_first=False)
+        await self._attempt(None)
+        while (repair := await self._next_repair()) and not self._stop_note:
+            self._ended, self._process, self._scope = None, None, trio.CancelScope()
+            await self._attempt(repair)
         await self._finish()
 
     # What others may ask. `RunningTurn` in runtime/session.py explains these.
@@ -106,22 +113,45 @@ class Turn:
 
     # Talking to the engine
 
-    async def _attempt(self, is_first: bool) -> None:
+    async def _attempt(self, repair: Note | None) -> None:
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    await self._converse(is_first)
+                    await self._converse(repair)
         except Exception as error:
             self._ended = self._ended or heard.Ended(problem_of(error))
 
-    async def _converse(self, is_first: bool) -> None:
+    async def _next_repair(self) -> Note | None:
+        """Returns the repair to try, if the last request was refused for something curable."""
+        ended, self._diagnosis = self._ended, Diagnosis()
+        problem = ended.problem if ended and not ended.blocked else None
+        if not problem or problem.kind not in REFUSALS or self._stop_note:
+            return None
+        with contained("Choosing a repair"):
+            spec, head = (
+                self._session.spec(self._env),
+                self._resources.record(self._session.id).head,
+            )
+
+            def examine(db: Db) -> Diagnosis:
+                history, prompt = turns.refused_request(db, head)
+                return diagnose(spec, chain.entries_since_clear(db, history), prompt, problem)
+
+            self._diagnosis = await self._resources.database.read(examine)
+        if problem.kind in self._repaired:
+            return None
+        self._repaired.add(problem.kind)
+        return self._diagnosis.repair
+
+    async def _converse(self, repair: Note | None) -> None:
         """Runs until the turn's scope is cancelled, or the engine dies."""
         try:
-            if is_first:
+            if repair is None:
                 self._files.begin()
             else:
                 await self._session.release_engine()
-                self._prompt, self._history = await self._session.update(turns.drop_reasoning)
+                store = partial(turns.repair, note=repair)
+                self._prompt, self._history = await self._session.update(store)
             process = await self._session.engine_for(self._env, self._history, self._prompt)
             await self._send_prompt(process)
             raise OmniError.of(await process.death())
@@ -131,11 +161,16 @@ class Turn:
 
     async def _send_prompt(self, process: EngineProcess) -> None:
         engine = await process.ready()
+        prompt, kind = self._prompt, process.spec.adapter.kind
         if self._prompt:
-            if cut := process.take_new_cut():
-                await self._append(cut)
-            if expansions_in(self._prompt):
-                await self._replace_prompt(to_send_again(self._prompt, process.spec.adapter.kind))
+            if context := process.unsent:
+                process.spec.require_room(context)
+                await self._store_changes(context)
+                if context.prompt and context.prompt.id == self._prompt.id:
+                    prompt = context.prompt
+            if prompt and expansions_in(self._prompt):
+                await self._replace_prompt(to_send_again(self._prompt, kind))
+                prompt = to_send_again(prompt, kind)
             await self._files.before_prompt()
             # A turn that is stopped by now costs nothing.
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -143,9 +178,21 @@ class Turn:
         self._engine, self._process = engine, process
         process.begin_turn()
         self._nursery.start_soon(self._watchdog.run, self._show_activity)
-        if self._prompt:
+        if prompt:
             self._prompted.set()
-            await process.send(engine, self._prompt)
+            await process.send(engine, prompt)
+
+    async def _store_changes(self, context: Context) -> None:
+        """Keeps a new cut in place. A repair for size has told the user of it already."""
+        for note in context.untold:
+            if note not in self._told:
+                self._told.append(note)
+                await self._append(note)
+        if cut := context.new_cut:
+            if "context_too_long" in self._repaired:
+                await self._session.update(lambda w: w.extend([chain.add_entry(w.db, cut)]))
+            else:
+                await self._append(cut)
 
     async def _replace_prompt(self, prompt: Message) -> None:
         await self._session.update(
@@ -235,7 +282,8 @@ class Turn:
         def store(writer: Writer) -> None:
             if self._prompt:
                 turns.turn_into_note(writer, self._prompt, event.output)
-            writer.session.model = event.model or writer.session.model
+            if event.model:
+                writer.session.model, writer.session.reported_window = event.model, None
 
         await self._session.update(store)
         self._texts.append(event.output)
@@ -285,14 +333,14 @@ class Turn:
         session, used, stop_note = writer.session, self._used, self._stop_note
         session.usage += used.usage
         session.context_tokens = used.context_tokens or session.context_tokens
-        session.window = used.window or session.window
+        self._store_window(writer)
         state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
         if self._prompt and self._ended and self._ended.blocked:
             turns.withdraw(writer, self._prompt)
             problem = problem and problem.with_hint(_BLOCKED_HINT)
         elif problem:
             config = self._resources.config.last_good()
-            problem = with_next_step(problem, session, config, self._env)
+            problem = with_next_step(problem, session, config, self._env, self._diagnosis)
         outcome = Outcome(
             session=writer.id,
             status=state,
@@ -313,6 +361,16 @@ class Turn:
             turns.hold(writer)
         turns.start_next(writer)
         return outcome
+
+    def _store_window(self, writer: Writer) -> None:
+        if (process := self._process) is None:
+            return
+        spec = process.spec
+        if self._used.window and not process.knows_its_window:
+            spec = replace(spec, reported=Window(tokens=self._used.window))
+            if spec.reported and spec.reported != writer.session.reported_window:
+                windows.remember(writer.db, writer.session, spec.reported)
+        writer.session.window = spec.shown_window
 
     def _notify(self, what: str) -> None:
         resources = self._resources

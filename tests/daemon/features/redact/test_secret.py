@@ -29,6 +29,7 @@ KEY = "Zq7vXk2mPw9RfLd4sHy8NcB3"
 
 # A new column goes in `PLAIN_COLUMNS` if it can hold a person's or a model's words, else in here.
 OTHER_COLUMNS = {
+    "only names and sizes of models": "windows.engine windows.model windows.body",
     "erased by code of their own": """
         entries.body entries.preview sessions.record sessions.name approvals.item approvals.parked
     """,

@@ -1,0 +1,50 @@
+"""How much of a model's window a history may fill."""
+
+from msgspec import Struct
+
+from omni_daemon.attachments.limits import AttachmentLimits
+from omni_daemon.history.tokens import NEUTRAL, Scale
+
+# This share of a window is left for an engine's own prompt of unknown size, and for the reply.
+_UNKNOWN_SHARE = 0.15
+_REPLY_SHARE = 0.125
+_MOST_REPLY_TOKENS = 8192
+
+
+class Reserve(Struct, frozen=True, kw_only=True):
+    """What a request needs beside the history."""
+
+    engine: int | None = 0
+    """The tokens of the engine's own prompt and tools. None means that they are not known."""
+    system: int = 0
+    """The tokens of the session's system prompt."""
+    for_reply: bool = False
+    """An engine that compacts makes room for a reply by itself, and must get the chance to."""
+
+    def of(self, window: int) -> int:
+        if self.engine is None:
+            own = int(window * _UNKNOWN_SHARE)
+        elif self.for_reply:
+            own = self.engine + min(int(window * _REPLY_SHARE), _MOST_REPLY_TOKENS)
+        else:
+            own = self.engine
+        # A window that is smaller than the engine's prompt was meant for the history alone.
+        return min(own, window // 2) + self.system
+
+
+class Recipient(Struct, frozen=True, kw_only=True):
+    """The model that a context is measured for."""
+
+    engine: str = ""
+    """The engine's name in the configuration."""
+    model: str | None = None
+    scale: Scale = NEUTRAL
+    reserve: Reserve = Reserve()
+    attachment_limits: AttachmentLimits | None = None
+
+    def room(self, window: int) -> int:
+        """Returns how many tokens the history and the prompt may have together."""
+        return window - self.reserve.of(window)
+
+
+ANYONE = Recipient()

@@ -1,0 +1,81 @@
+"""Working out what to change in a context that a provider has refused."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from omni_daemon.history.changes import has_attachment
+from omni_protocol.messages import Message
+
+# Each API words it differently, as in "210000 tokens > 200000 maximum", "maximum context length
+# is 8192 tokens" and "exceeds the available context size (4096 tokens)".
+_NUMBER = r"(?<![\w.-])(\d{1,3}(?:,\d{3})+|\d{3,9})(?![\w-])"
+_LIMIT = re.compile(
+    rf"(?:>|maximum|context (?:size|length|window)|limit of|n_ctx\b)\D{{0,40}}?{_NUMBER}", re.I
+)
+_HTTP_STATUSES = (400, 413, 422, 500)
+# With less than this in a history, something else fills the window.
+_LEAST_WORTH_CUTTING = 200
+
+
+class Overflow(NamedTuple):
+    """The estimated sizes of a request that was refused as too large."""
+
+    history: int
+    prompt: int
+    reserved: int
+    """The engine's own prompt and the system prompt."""
+    window: int
+    is_window_known: bool
+
+    def smaller_window(self, words: str) -> int | None:
+        """Returns a window in which the request should fit, or None if no cut can help.
+
+        `words` are the provider's.
+        """
+        size = self.history + self.prompt + self.reserved
+        limit, counted = sizes_in(words)
+        if limit and counted:
+            # The limit is in the provider's tokens, and a cut is measured in estimated ones.
+            fits = min(limit, limit * size // counted)
+        elif limit and limit < size:
+            fits = limit
+        elif limit or (self.is_window_known and size > self.window // 2):
+            fits = size * 4 // 5  # The window is right, so the estimate was low.
+        else:
+            fits = self.reserved + self.prompt + self.history // 2
+        fits = min(fits, self.window)
+        can_help = self.history >= _LEAST_WORTH_CUTTING and self.prompt < fits
+        return fits if can_help else None
+
+    @property
+    def is_mostly_prompt(self) -> bool:
+        return self.prompt >= max(_LEAST_WORTH_CUTTING, min(self.history, self.window // 2))
+
+
+def sizes_in(words: str) -> tuple[int | None, int | None]:
+    """Returns the limit and the size of the request, as far as an error states them."""
+
+    def numbers(pattern: re.Pattern[str] | str) -> list[int]:
+        found = (int(digits.replace(",", "")) for digits in re.findall(pattern, words))
+        return [number for number in found if number not in _HTTP_STATUSES]
+
+    if "token" not in words.lower() or not (limits := numbers(_LIMIT)):
+        return None, None
+    limit = min(limits)
+    return limit, next((number for number in numbers(_NUMBER) if number > limit), None)
+
+
+def suspect_attachments(messages: Sequence[Message], engine: str) -> tuple[str, ...]:
+    """Returns the ids of the messages whose attachments may have caused a refusal.
+
+    Those before this engine's last reply were accepted once, so newer ones are tried first.
+    """
+    replies = (
+        at
+        for at, message in enumerate(messages)
+        if message.role == "assistant" and message.engine == engine and not message.synthetic
+    )
+    newer = messages[max(replies, default=0) :]
+    suspects = [*filter(has_attachment, newer)] or filter(has_attachment, messages)
+    return tuple(message.id for message in suspects)
