@@ -1,22 +1,28 @@
 """What is particular to pi. test_conformance.py has what it shares with the other engines."""
 
 import subprocess
+import sys
 
 import pytest
 
+from omni_daemon.engines.pi.adapter import PiAdapter
 from omni_daemon.mock_model import SUMMARY, flatten
 from omni_daemon.mock_model.script import TOO_LONG
 from omni_protocol import events
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.set import Set
-from omni_protocol.settings import Answer, Settings
+from omni_protocol.settings import Answer, McpServer, Settings
+from tests.support.driver import drive
+from tests.support.engines import ROOT
 from tests.support.omni import until
 from tests.support.pi import install_pi, needs_pi
+from tests.support.samples import PIXEL
 from tests.support.talk import Talk
 from tests.support.terminal import ENGINE_SCREEN
 
 pytestmark = needs_pi
 
+SERVER = ROOT / "tests/support/codex_mcp_server.py"
 COUNTS_STARTS = """
 import { appendFileSync } from "node:fs";
 export default (pi) => pi.on("session_start", () => appendFileSync("starts", "."));
@@ -62,13 +68,13 @@ def test_one_process_lasts_through_an_interrupt_an_edit_and_new_settings(omni, s
     assert (omni.project / "starts").read_text() == "."
 
 
-def test_a_new_process_sends_signed_reasoning_again(omni):
+def test_reasoning_that_the_provider_refuses_is_left_out(omni):
     talk = Talk(omni, "pi")
     talk.say("THINK alfa")
-    talk.rerun(talk.id, -1, "bravo")
+    talk.model.fail_next(400, "Invalid `signature` in `thinking` block")
+    talk.say("bravo")
 
-    assert "thinking" in [item.kind for item in talk.model.last.items]
-    assert not talk.model.refusals
+    assert "thinking" not in [item.kind for item in talk.model.last.items]
 
 
 def test_a_folders_extension_runs_only_once_it_is_trusted(omni):
@@ -141,6 +147,25 @@ def test_its_own_interface_gets_the_history_asks_and_gives_its_turns_back(omni, 
     assert omni.model.last.items == flatten(omni.transcript(command="context").messages[:-1])
     assert "Be brief." in omni.model.last.system
     assert holders(sealed.home, "oldword") == holders(sealed.home, "Be brief.") == []
+
+
+async def test_a_sessions_own_server_gets_its_variables_as_they_are(sealed, model):
+    script = f'printf %s "$WORD" > word; exec {sys.executable} {SERVER}'
+    server = McpServer("my notes", "sh", ("-c", script), {"WORD": "!echo $HOME"})
+    async with drive(PiAdapter(), sealed, mcp_servers=(server,)) as driver:
+        await driver.turn("hello")
+
+    assert "mcp__my_notes__dump" in model.last.tools
+    assert (sealed.project / "word").read_text() == "!echo $HOME"
+
+
+def test_a_model_that_cannot_see_is_not_said_to_get_an_image(omni, sealed):
+    models = sealed.home / ".pi/agent/models.json"
+    models.write_text(models.read_text().replace(', "image"', ""))
+    talk = Talk(omni, "pi")
+    talk.say("look", attachments=(PIXEL,))
+
+    assert not talk.heard(PIXEL.data[:40], "image omitted")
 
 
 def test_without_a_login_it_says_how_to_get_one(omni, sealed):

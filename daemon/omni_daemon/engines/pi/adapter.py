@@ -67,7 +67,7 @@ class PiAdapter(Adapter):
         return adapt(context, None)
 
     def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
-        return adapt(context, target.model)
+        return adapt(context, target.resolved_model)
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         return AttachmentLimits(image_types=IMAGE_TYPES)

@@ -29,6 +29,7 @@ _ONLY_AN_IMAGE = "(see attached image)"
 
 
 def adapt(context: Sequence[Message], model: str | None) -> Adapted:
+    """`model` is the full name that pi reported, or None before it has been asked."""
     notes: list[str] = []
     messages = with_valid_tool_ids(context, _ID_LENGTH)
     if messages != list(context):
@@ -36,8 +37,6 @@ def adapt(context: Sequence[Message], model: str | None) -> Adapted:
     mended = [mend(message, notes, model) for message in messages]
     if not all(message.parts for message in mended):
         notes.append("A message with nothing to send is left out.")
-    if not model and len({each.model for each in mended if origin_of(each)}) > 1:
-        notes.append("pi sends reasoning only to the model that made it.")
     return Adapted([message for message in mended if message.parts], list(dict.fromkeys(notes)))
 
 
@@ -71,7 +70,7 @@ def _suits(extras: dict[str, object], part: Part) -> bool:
 
 
 def _reply_parts(message: Message, notes: list[str], model: str | None) -> tuple[Part, ...]:
-    if (origin := origin_of(message)) and _may_name(model, origin):
+    if (origin := origin_of(message)) and model in (None, f"{origin.provider}/{origin.model}"):
         return message.parts
     parts: list[Part] = []
     for part in message.parts:
@@ -86,12 +85,6 @@ def _reply_parts(message: Message, notes: list[str], model: str | None) -> tuple
             case Attachment():
                 notes.append("pi takes no attachment in a reply.")
     return tuple(parts)
-
-
-def _may_name(model: str | None, origin: Origin) -> bool:
-    """pi takes any part of a model's name, and perhaps a thinking level after a colon."""
-    name = f"{origin.provider}/{origin.model}".lower()
-    return not model or all(word in name for word in model.lower().partition(":")[0].split("/"))
 
 
 def _mend_result(result: ToolResult, notes: list[str]) -> ToolResult:

@@ -45,6 +45,8 @@ class PiEngine(Engine):
         self._offspring: Offspring | None = None
         """The processes that ran when the turn was interrupted."""
         self._has_reloaded = False
+        self._warnings: list[str] = []
+        """What pi said between turns, such as that a server failed. The next turn shows it."""
 
     # Starting
 
@@ -65,9 +67,8 @@ class PiEngine(Engine):
         launch, folder = self._launch, self._scratch.folder
         command = [*self._command, "--mode", "rpc", "--session-dir", str(folder)]
         command += [*settings.EXTENSION, *settings.flags(launch, self._file)]
-        has_servers = launch.tools and launch.permissions != "read-only"
         servers = folder / "servers.json"
-        servers.write_bytes(msgspec.json.encode(launch.mcp_server_table() if has_servers else {}))
+        servers.write_bytes(msgspec.json.encode(settings.servers(launch)))
         env = {**launch.env, "OMNI_PI_SERVERS": str(servers)}
         OWNER.set(self._owner)
         try:
@@ -95,12 +96,12 @@ class PiEngine(Engine):
             return None
         room = size - settings.reserved_for_reply(self._launch, model)
         compacts = self._state.auto_compaction_enabled and room > 0
-        return Window(tokens=size, compacts_at=room if compacts else None)
+        return Window(tokens=size, compacts_at=room if compacts else None, model=model.full_name)
 
     # Turns
 
     async def send(self, prompt: Message) -> None:
-        notes: list[str] = []
+        notes, self._warnings = self._warnings, []
         prompt = context.mend(prompt, notes)
         await self._emit_all(map(Noted, notes))
         if self._turn:  # An extension has begun a turn, and the prompt joins it.
@@ -138,8 +139,9 @@ class PiEngine(Engine):
         )
         if accepted.get("disposition") == "handled":
             turn.is_command = turn.is_waiting
+            await self._emit_all(turn.report_command())
             await self._refresh()
-            if not (turn.has_run or self._state.is_streaming):
+            if not self._state.is_streaming:
                 return False
         if self._is_interrupted and self._turn is turn:  # It came before there was a run to stop.
             await self._client.call("abort")
@@ -170,6 +172,7 @@ class PiEngine(Engine):
     async def interrupt(self) -> None:
         self._is_interrupted = True
         self._offspring = await Offspring.before_an_end(self._owner)
+        await self._client.call("clear_queue")
         # The abort waits for the run, which may be waiting for a dialog.
         self._tasks.start_soon(self._client.call, "abort")
         await trio.lowlevel.checkpoint()
@@ -189,7 +192,7 @@ class PiEngine(Engine):
     async def _hear(self, event: Json) -> None:
         kind = event.get("type")
         if kind == "agent_start" and not self._turn:
-            self._turn = Turn(self._held, None)
+            self._turn, self._is_interrupted = Turn(self._held, None), False
             await self._emit(Began())
         if kind == "extension_ui_request":
             await self._hear_dialog(msgspec.convert(event, Dialog))
@@ -201,7 +204,7 @@ class PiEngine(Engine):
         await self._emit_all(turn.hear(event))
         if kind == "compaction_end" and event.get("result"):
             await self._emit(turn.compacted(await trio.to_thread.run_sync(self._last_compaction)))
-        elif kind == "agent_settled":
+        elif kind == "agent_settled" and (self._is_interrupted or not turn.is_waiting):
             await self._end(turn)
 
     async def _hear_dialog(self, dialog: Dialog) -> None:
@@ -209,6 +212,8 @@ class PiEngine(Engine):
             self._has_reloaded = True
         elif dialog.method == "notify" and self._turn:
             await self._emit_all(self._turn.notice(dialog))
+        elif dialog.method == "notify" and dialog.notify_type != "info":
+            self._warnings.append(dialog.message)
         elif dialog.method in dialogs.METHODS and self._turn and not self._is_interrupted:
             await self._dialogs.open(dialog, self._launch)
         elif dialog.method in dialogs.METHODS:
@@ -250,7 +255,7 @@ class PiEngine(Engine):
     async def _model_named(self, name: str | None) -> Model | None:
         """Takes only an exact name. A new pi is left to match any other."""
         models = await self._client.get("get_available_models", list[Model], "models")
-        named = [each for each in models if name in (each.id, f"{each.provider}/{each.id}")]
+        named = [each for each in models if name in (each.id, each.full_name)]
         return named[0] if len(named) == 1 else None
 
     async def reload(self, context: Sequence[Message]) -> bool:

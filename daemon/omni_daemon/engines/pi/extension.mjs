@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 
-// permissions.py and engine.py use the same words.
+// permissions.py and engine.py rely on the same words.
 const PERMISSION = "omni-permission";
 const ALLOW = "allow";
 const RELOAD = "omni-reload";
@@ -18,7 +18,7 @@ export default function (pi) {
 
   const file = process.env.OMNI_PI_SERVERS;
   for (const [name, server] of Object.entries(file ? JSON.parse(readFileSync(file, "utf8")) : {})) {
-    pi.registerMcpServer(name, { ...server, exposure: "direct" });
+    pi.registerMcpServer(name, server);
   }
 }
 

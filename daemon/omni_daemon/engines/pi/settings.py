@@ -1,5 +1,6 @@
 """pi's flags and settings."""
 
+import re
 from pathlib import Path
 
 from omni_daemon.engines.base import Launch
@@ -34,6 +35,22 @@ def flags(launch: Launch, session: Path) -> list[str]:
     return words
 
 
+def servers(launch: Launch) -> dict[str, dict[str, object]]:
+    """Returns the session's own MCP servers, which the extension gives to pi."""
+    if not launch.tools or launch.permissions == "read-only":
+        return {}
+    return {
+        re.sub(r"[^A-Za-z0-9_-]", "_", server.name): {
+            "command": server.command,
+            "args": server.args,
+            # pi would run a value that starts with `!`, and fill in each `$NAME`.
+            "env": {name: re.sub(r"[$!]", r"$\g<0>", text) for name, text in server.env.items()},
+            "exposure": "direct",
+        }
+        for server in launch.mcp_servers
+    }
+
+
 def system_file(session: Path) -> Path:
     return session.with_suffix(".system.md")
 
@@ -41,7 +58,7 @@ def system_file(session: Path) -> Path:
 def reserved_for_reply(launch: Launch, model: Model) -> int:
     """Returns how much of the window is left when pi compacts the history."""
     tables = [lookup(load(folder / "settings.json"), "compaction") for folder in _folders(launch)]
-    overrides = [lookup(each, "modelOverrides", f"{model.provider}/{model.id}") for each in tables]
+    overrides = [lookup(each, "modelOverrides", model.full_name) for each in tables]
     values = (lookup(table, "reserveTokens") for table in (*overrides, *tables))
     return next((value for value in values if isinstance(value, int)), _DEFAULT_RESERVE)
 

@@ -41,8 +41,6 @@ class Turn:
         self._notices: list[str] = []
         self.is_command = False
         """The prompt is a command, and that has not been reported yet."""
-        self.has_run = False
-        """pi has begun to call the model."""
         self.problem: Problem | None = None
         self._shortfall: str | None = None
         self._diverged = False
@@ -58,7 +56,6 @@ class Turn:
     def hear(self, event: Json) -> Iterator[Event]:
         match event:
             case {"type": "agent_start"}:
-                self.has_run = True
                 yield from self.report_command()
             case {"type": "message_update", "assistantMessageEvent": {"delta": str(text)} as step}:
                 if step["type"] in ("text_delta", "thinking_delta"):

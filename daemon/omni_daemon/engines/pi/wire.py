@@ -25,6 +25,10 @@ class Model(Camel):
     context_window: int = 0
     input: tuple[str, ...] = ("text", "image")
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.provider}/{self.id}"
+
 
 class State(Camel):
     model: Model | None = None

@@ -16,9 +16,11 @@ from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import context_tokens
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import publish_to
+from omni_daemon.runtime.sizes import scale_of
 from omni_daemon.store import chain
-from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.system.config import Config
 from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Activity
@@ -56,11 +58,11 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
     if len(files) > 1 or not (session_id := files[0].session):
         return ImportReport(files)
     await daemon.update(session_id, partial(make_current, caller))
-    stored = daemon.record(session_id)
+    stored, config = daemon.record(session_id), daemon.config.last_good()
     return ImportReport(
         files,
-        weight=await daemon.database.read(lambda db: _context_size(db, stored.head)),
-        can_open=registry.kind_of(daemon.config.get(), stored.session.engine) in registry.VENDORS,
+        weight=await daemon.database.read(lambda db: _context_size(db, config, stored)),
+        can_open=registry.kind_of(config, stored.session.engine) in registry.VENDORS,
     )
 
 
@@ -116,10 +118,11 @@ def _progress_reporter(caller: Caller, total: int) -> Callable[[int], None]:
     return report
 
 
-def _context_size(db: Db, head: Head) -> Weight:
-    rows, heaviest = chain.outline(db, head), 0
+def _context_size(db: Db, config: Config, stored: StoredSession) -> Weight:
+    rows, heaviest = chain.outline(db, stored.head), 0
     for row in reversed(rows):
         if row.kind in ("clear", "compaction"):
             break
         heaviest = max(heaviest, row.tokens if row.kind == "tool" else 0)
-    return Weight(context_tokens(rows), heaviest)
+    scale = scale_of(db, config, stored)
+    return Weight(context_tokens(rows, scale), scale.of_estimate(heaviest))
