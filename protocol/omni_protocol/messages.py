@@ -195,10 +195,12 @@ class Repair(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """All earlier reasoning is left out. This holds for every engine and model."""
     unattached: tuple[str, ...] = ()
     """The ids of the messages that are sent without their images and PDFs."""
+    room: int | None = None
+    """The estimated tokens of history and prompt that a request may have."""
     window: int | None = None
-    """The size that requests are cut to."""
+    """The window that the provider named, or else the size that requests are cut to."""
     believed_window: int | None = None
-    """The window that proved too large. Once the model's is another, `window` is ignored."""
+    """The window that proved too large. Once the model's is another, those two are ignored."""
 
 
 class Note(_Tagged, frozen=True, tag="note"):

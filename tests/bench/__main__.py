@@ -1,9 +1,10 @@
-"""python -m tests.bench [SECTION...]"""
+"""python -m tests.bench [SECTION...] [--sessions FOLDER]"""
 
 import argparse
 import os
 import platform
 from importlib import import_module
+from pathlib import Path
 
 from omni_daemon.mock_model.network import has_only_loopback, leave_network
 from tests.bench.place import new_place
@@ -15,11 +16,17 @@ _DEFAULT = (*_SHARING, "lived_in")
 
 
 def main():
-    sections = (*_SHARING, *_APART)
+    sections = (*_SHARING, *_APART, "sizes")
     parser = argparse.ArgumentParser("make bench", description="Measures omni beside its peers.")
     help = f"{', '.join(sections)} or all. By default: {', '.join(_DEFAULT)}."
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=help)
-    asked = parser.parse_args().sections or _DEFAULT
+    parser.add_argument(
+        "--sessions", type=Path, metavar="FOLDER", help="Real session files, for `sizes`."
+    )
+    arguments = parser.parse_args()
+    asked = arguments.sections or _DEFAULT
+    if "sizes" in asked and not arguments.sessions:
+        parser.error("`sizes` needs --sessions FOLDER, such as ~/.claude/projects.")
     if unknown := set(asked) - {*sections, "all"}:
         parser.error(f"There is no section {unknown.pop()}. Give {help}")
     chosen = [name for name in sections if name in asked or "all" in asked]
@@ -33,6 +40,8 @@ def main():
             import_module(f"tests.bench.{name}").measure(place)
     for name in filter(_APART.__contains__, chosen):
         import_module(f"tests.bench.{name}").main()
+    if "sizes" in chosen and arguments.sessions:
+        import_module("tests.bench.sizes").main(arguments.sessions.expanduser())
 
 
 main()

@@ -28,8 +28,9 @@ class Reserve(Struct, frozen=True, kw_only=True):
             own = self.engine + min(int(window * _REPLY_SHARE), _MOST_REPLY_TOKENS)
         else:
             own = self.engine
-        # A window that is smaller than the engine's prompt was meant for the history alone.
-        return min(own, window // 2) + self.system
+        if own >= window:
+            own = window // 2  # So small a window must have been meant for the history alone.
+        return own + self.system
 
 
 class Recipient(Struct, frozen=True, kw_only=True):
@@ -41,10 +42,12 @@ class Recipient(Struct, frozen=True, kw_only=True):
     scale: Scale = NEUTRAL
     reserve: Reserve = Reserve()
     attachment_limits: AttachmentLimits | None = None
+    found_room: int | None = None
+    """The room that a refusal has shown there to be, which is surer than any reserve."""
 
     def room(self, window: int) -> int:
         """Returns how many tokens the history and the prompt may have together."""
-        return window - self.reserve.of(window)
+        return self.found_room or window - self.reserve.of(window)
 
 
 ANYONE = Recipient()

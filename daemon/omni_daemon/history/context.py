@@ -84,6 +84,8 @@ def derive(
     chain = list(chain)
     repairs = _repairs(chain, window, recipient)
     window = min([window, *(repair.window for repair in repairs.values() if repair.window)])
+    if rooms := [repair.room for repair in repairs.values() if repair.room]:
+        recipient = replace(recipient, found_room=min(rooms))
     refused_until = max((at for at, each in repairs.items() if each.drops_reasoning), default=0)
     messages: list[Message] = []
     notes: _Notes = {}

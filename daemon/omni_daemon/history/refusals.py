@@ -16,6 +16,7 @@ _LIMIT = re.compile(
 _HTTP_STATUSES = (400, 413, 422, 500)
 # With less than this in a history, something else fills the window.
 _LEAST_WORTH_CUTTING = 200
+_SHARE_BESIDE_REPLY = 0.9
 
 
 class Overflow(NamedTuple):
@@ -28,25 +29,28 @@ class Overflow(NamedTuple):
     window: int
     is_window_known: bool
 
-    def smaller_window(self, words: str) -> int | None:
-        """Returns a window in which the request should fit, or None if no cut can help.
+    def room(self, words: str) -> int | None:
+        """Returns how many tokens of history and prompt should fit, or None if no cut can help.
 
         `words` are the provider's.
         """
-        size = self.history + self.prompt + self.reserved
+        sent = self.history + self.prompt
+        size = sent + self.reserved
         limit, counted = sizes_in(words)
         if limit and counted:
-            # The limit is in the provider's tokens, and a cut is measured in estimated ones.
-            fits = min(limit, limit * size // counted)
+            # The provider's figures are in its own tokens, and include the engine's prompt.
+            fixed = min(self.reserved, counted - sent // 2, limit * 9 // 10)
+            fixed = max(fixed, min(counted - 2 * sent, limit // 2), 0)
+            fits = sent * (limit - fixed) // (counted - fixed)
         elif limit and limit < size:
-            fits = limit
+            fits = max(limit - self.reserved, limit // 10)
         elif limit or (self.is_window_known and size > self.window // 2):
-            fits = size * 4 // 5  # The window is right, so the estimate was low.
+            fits = sent - min(size // 5, sent // 2)  # The window is right, so the estimate was low.
         else:
-            fits = self.reserved + self.prompt + self.history // 2
-        fits = min(fits, self.window)
-        can_help = self.history >= _LEAST_WORTH_CUTTING and self.prompt < fits
-        return fits if can_help else None
+            fits = self.prompt + self.history // 2
+        if self.history < _LEAST_WORTH_CUTTING or self.prompt >= fits:
+            return None
+        return self.prompt + int((fits - self.prompt) * _SHARE_BESIDE_REPLY)
 
     @property
     def is_mostly_prompt(self) -> bool:

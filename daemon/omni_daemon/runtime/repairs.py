@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.history.context import ChainEntry, Context
-from omni_daemon.history.refusals import Overflow, suspect_attachments
+from omni_daemon.history.refusals import Overflow, sizes_in, suspect_attachments
 from omni_daemon.runtime.spec import EngineSpec
 from omni_protocol.errors import ErrorKind, Problem
 from omni_protocol.messages import Message, Note, Repair
@@ -49,10 +49,11 @@ def diagnose(
                 return found(replace(repair, unattached=ids), f"those of {which} are left out")
         case "context_too_long":
             overflow = _overflow(spec, context)
-            if not (fits := overflow.smaller_window(problem.message)):
+            if not (room := overflow.room(problem.message)):
                 return Diagnosis(is_prompt_too_large=overflow.is_mostly_prompt)
-            effect = f"the context is cut to fit in about {fits:,} tokens"
-            return found(replace(repair, believed_window=spec.window, window=fits), effect)
+            window = min(sizes_in(problem.message)[0] or room + overflow.reserved, context.window)
+            repair = replace(repair, room=room, window=window, believed_window=spec.window)
+            return found(repair, f"the history is cut to at most about {room:,} tokens")
     return Diagnosis()
 
 

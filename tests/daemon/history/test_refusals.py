@@ -35,20 +35,25 @@ def overflow(history, prompt=0, window=100_000, is_window_known=True):
 
 
 def test_a_stated_limit_is_lowered_by_as_much_as_the_estimate_was_low():
-    assert overflow(6000).smaller_window("12000 tokens > 8000 maximum") == 4000
+    assert overflow(6000).room("12000 tokens > 8000 maximum") == 3600
+
+
+def test_the_engines_own_prompt_cannot_be_cut():
+    found = overflow(6000)._replace(reserved=14_000)
+    assert found.room("20000 tokens > 16000 maximum") == 1800
 
 
 def test_a_known_window_is_missed_only_by_a_little():
-    assert overflow(90_000).smaller_window("Too long.") == 72_000
+    assert overflow(90_000).room("Too long.") == 64_800
 
 
 def test_with_nothing_to_go_by_the_history_is_halved():
-    assert overflow(90_000, is_window_known=False).smaller_window("Too long.") == 45_000
+    assert overflow(90_000, is_window_known=False).room("Too long.") == 40_500
 
 
 def test_no_cut_helps_a_prompt_that_alone_is_too_large():
     found = overflow(1000, prompt=9000)
-    assert found.smaller_window("10000 tokens > 8000 maximum") is None
+    assert found.room("10000 tokens > 8000 maximum") is None
     assert found.is_mostly_prompt
 
 
