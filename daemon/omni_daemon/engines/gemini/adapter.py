@@ -145,7 +145,7 @@ class GeminiAdapter(Adapter):
         return GEMINI
 
     def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
-        return errors.remedy(problem, target.repairs)
+        return errors.remedy(problem, context)
 
     async def health(self, launch: Launch) -> Health:
         launch = replace(launch, config=replace(launch.config, skip_tool_hooks=True))  # None runs.

@@ -45,6 +45,11 @@ def classified(problem: Problem, sent: Sequence[Message], login_hint: str) -> Pr
     return replace(problem, kind=kind, hint=login_hint if kind == "not_logged_in" else problem.hint)
 
 
-def remedy(problem: Problem, repairs: frozenset[str]) -> Remedy | None:
-    is_new = MEDIA_BESIDE.name not in repairs
-    return MEDIA_BESIDE if is_new and _says(problem, _NESTED_MEDIA) else None
+def remedy(problem: Problem, sent: Sequence[Message]) -> Remedy | None:
+    if _says(problem, _NESTED_MEDIA):
+        return MEDIA_BESIDE
+    # Gemini's own tools read images that its API refuses. A reload sends omni's converted copy.
+    found = re.search(r"Unsupported MIME type: (image/[\w.+-]+)", problem.message)
+    if found and not any(part.media_type == found[1] for part in attachments(sent)):
+        return Remedy(f"converted up to {sent[-1].id}", "it is converted")
+    return None

@@ -77,6 +77,8 @@ def read(request: Request) -> None:
             case "function_call" | "custom_tool_call":
                 given = item["input"] if "input" in item else arguments(item["arguments"])
                 request.add("assistant", ToolCall(item["call_id"], item["name"], given))
+            case "function_call_output" if "call_id" not in item:
+                request.instruct(item["output"])  # Codex states a goal so.
             case "function_call_output" | "custom_tool_call_output":
                 content = tuple(map(_content, blocks(item["output"])))
                 request.add("tool", ToolResult(item["call_id"], content))

@@ -56,10 +56,11 @@ def test_attachments_are_blamed_only_where_there_are_some(words):
     assert kind(words, [call("c"), result("c", "seen", PIXEL)]) == "attachment_refused"
 
 
-def test_a_remedy_is_offered_once():
-    problem = Problem("shape_refused", "Multimodal function responses are not supported.")
-    remedy = errors.remedy(problem, frozenset())
-    assert errors.remedy(problem, frozenset([remedy.name])) is None
+def test_converting_is_a_remedy_only_for_a_type_that_a_reload_would_not_send():
+    sent = [call("c"), result("c", "seen", PIXEL)]
+    gif, png = (f"Unsupported MIME type: image/{each}" for each in ("gif", "png"))
+    assert errors.remedy(Problem("attachment_refused", gif), sent)
+    assert not errors.remedy(Problem("attachment_refused", png), sent)
 
 
 def test_the_hint_names_the_api_key_and_no_login(tmp_path):
