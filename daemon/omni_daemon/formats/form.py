@@ -13,6 +13,8 @@ JsonObject = dict[str, Any]
 """One message in an API's own JSON, called a record here, or the body of a request."""
 RoleAndParts = tuple[Role, tuple[Part, ...]]
 
+_CONTENT_KEYS = {"content", "tool_calls", "function_call", "refusal", "audio"}
+
 
 class Form(ABC):
     """Reads and writes one API's messages."""
@@ -85,8 +87,13 @@ def type_of(block: Any) -> Any:
     return block.get("type") if isinstance(block, dict) else None
 
 
+def is_message(value: Any) -> bool:
+    """Says whether the value is meant as a message of either form. It may still be malformed."""
+    return isinstance(value, dict) and "role" in value and bool(value.keys() & _CONTENT_KEYS)
+
+
 def content_of(record: JsonObject) -> str | list[Any]:
-    if not record.keys() & {"content", "tool_calls", "function_call", "refusal", "audio"}:
+    if not record.keys() & _CONTENT_KEYS:
         raise ValueError('it has no "content"')
     content = record.get("content")
     if not isinstance(content, str | list | None):

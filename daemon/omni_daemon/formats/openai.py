@@ -120,7 +120,7 @@ def _plain(item: Any) -> Text | Attachment | None:
             | {"type": "refusal", "refusal": str(text)}
         ):
             return Text(text)
-        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+        case {"type": "image_url" | "input_image", "image_url": {"url": str(url)} | str(url)}:
             return from_data_url(url)
         case {"type": "file", "file": {"file_data": str(url), **rest}}:
             name = rest.get("filename")

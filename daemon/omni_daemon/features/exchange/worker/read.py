@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.claude.expansions import move_mentions_in
-from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.exchange.compare import digests_of
+from omni_daemon.features.exchange.worker import messages_file
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
@@ -25,10 +25,6 @@ from omni_protocol.messages import Compaction, Entry, Message, Thinking, first_l
 
 # The daemon stores one batch in one transaction, for which other sessions' writes wait.
 _BATCH_BYTES = limits.MIB
-_FORMATS = (
-    "omni imports the session files of Claude Code, Codex and Gemini CLI, "
-    "JSON files of OpenAI or Anthropic messages, and its own exports."
-)
 
 
 class Reader:
@@ -62,6 +58,8 @@ class Reader:
 
 
 def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
+    if kind and path.parent.is_file():  # The session is in a database.
+        return registry.adapter_for(kind).read(path)
     if path.stat().st_size > limits.FILE_BYTES:
         raise OmniError("too_large", f"{path} is over {limits.FILE_BYTES // limits.MIB} MiB.")
     # Claude Code's files are the least distinctive, so it is asked last.
@@ -69,15 +67,7 @@ def _parse(path: Path, kind: str | None) -> Conversation | omni.Bundle | None:
         if conversation := adapter.read(path):
             conversation.warnings += _undecodable(path)
             return conversation
-    if kind:
-        return None
-    if bundle := omni.read(str(path), path.read_bytes()):
-        return bundle
-    try:
-        return ChatFile.read(path).conversation()
-    except OmniError as error:
-        hint = f"{error.problem.hint}\n{_FORMATS}"
-        raise OmniError.of(replace(error.problem, hint=hint)) from None
+    return None if kind else messages_file.read(path)
 
 
 def _undecodable(path: Path) -> list[str]:
