@@ -66,7 +66,7 @@ def _vocabulary() -> _Vocabulary:
     return _Vocabulary(registry.all_tools())
 
 
-def summarise_call(call: ToolCall) -> CallSummary:
+def summarise_call(call: ToolCall, *, whole_diff: bool = False) -> CallSummary:
     vocabulary = _vocabulary()
     if isinstance(call.input, str):
         script = vocabulary.script(call.input)
@@ -77,12 +77,13 @@ def summarise_call(call: ToolCall) -> CallSummary:
         paths, diff = (path,) if path else (), list(vocabulary.diff(call.input))
         candidates = (call.input.get("pattern"), path) if path else call.input.values()
         subject = next((each for each in candidates if isinstance(each, str)), "")
+    shown = diff if whole_diff else [line[:_LINE_LENGTH] for line in diff[:_DIFF_LINES]]
     return CallSummary(
         kind=vocabulary.kinds.get(call.name.lower(), "other"),
         subject=first_line(subject, _LINE_LENGTH),
         paths=paths,
-        diff=tuple(line[:_LINE_LENGTH] for line in diff[:_DIFF_LINES]),
-        more_diff_lines=len(diff[_DIFF_LINES:]),
+        diff=tuple(shown),
+        more_diff_lines=len(diff) - len(shown),
         added=sum(line.startswith("+") for line in diff),
         removed=sum(line.startswith("-") for line in diff),
     )

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from omni_protocol.requests import Request
 
-Format = Literal["omni", "openai", "anthropic", "markdown"]
+Format = Literal["omni", "openai", "anthropic", "markdown", "html"]
 
 
 class Exported(Struct):

@@ -14,13 +14,19 @@ from omni_protocol.errors import OmniError
 from omni_protocol.requests.export import Export, Format, ReadExport
 
 GROUP = commands.EXCHANGE
+_BY_SUFFIX: dict[str, Format] = {
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".html": "html",
+    ".htm": "html",
+}
 
 
 def run(
     which: Which,
     *,
     format: Annotated[
-        Format | None, Option("--format", "The default is omni, or markdown for -o FILE.md.")
+        Format | None, Option("--format", "The default is omni, unless FILE ends in .md or .html.")
     ] = None,
     output: Annotated[
         str | None, Option("-o --output", "Write this file, readable only by you.", "FILE")
@@ -32,16 +38,16 @@ def run(
     """Write a session out.
 
     It holds what `omni show --all` shows, and never an engine's own instructions. `omni import`
-    reads the omni format back. openai and anthropic hold what the model would get. markdown is the
-    transcript, to read.
+    reads the omni format back. openai and anthropic hold what the model would get. markdown and
+    html are the transcript, to read. html is one page, which uses no network.
 
     Examples:
       omni export --revisions -o backup.json
       omni export parser --format markdown
+      omni export parser -o parser.html
     """
     daemon = connect()
-    is_markdown = (output or "").lower().endswith((".md", ".markdown"))
-    format = format or ("markdown" if is_markdown else "omni")
+    format = format or _BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "omni")
     made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
     pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(handle=made.handle)), b"")
     if output not in (None, "-"):

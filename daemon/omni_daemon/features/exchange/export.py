@@ -7,6 +7,7 @@ from omni_daemon.features.exchange.worker.process import open_worker
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.sizes import scale_of
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.export import Export, Exported, ReadExport
@@ -19,16 +20,19 @@ async def export(daemon: Daemon, caller: Caller, request: Export) -> Exported:
     if request.revisions and request.format != "omni":
         message = f"The {request.format} format has no place for old revisions."
         raise OmniError("usage", message, "Leave out --revisions, or use --format omni.")
-    session_id = find_session_to_read(daemon, caller, request.session).session.id
+    record = find_session_to_read(daemon, caller, request.session)
+    config = daemon.config.last_good()
+    scale = await daemon.database.read(lambda db: scale_of(db, config, record))
     handle = next(caller.export_handles)
     with caller.while_connected(), new_scratch(daemon.scratch_root) as scratch:
         path = scratch.folder / "export"
         async with open_worker(daemon.database.path) as worker:
             job = Write(
-                session=session_id,
+                session=record.session.id,
                 format=request.format,
                 revisions=request.revisions,
                 path=bytes(path),
+                scale=scale,
             )
             notices = await worker.write(job)
         # The file is deleted with its folder while it is open, so a crash leaves nothing behind.

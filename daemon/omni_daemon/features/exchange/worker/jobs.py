@@ -3,6 +3,7 @@
 from msgspec import Raw, Struct
 
 from omni_daemon.formats.omni import About, Log
+from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_daemon.store.imports import EntryDigest
 from omni_protocol.errors import Problem
 from omni_protocol.requests.export import Format
@@ -42,6 +43,8 @@ class Write(Struct, tag=True):
     format: Format
     revisions: bool
     path: bytes
+    scale: Scale = NEUTRAL
+    """How the session's model counts tokens."""
 
 
 Job = Read | Fetch | Write

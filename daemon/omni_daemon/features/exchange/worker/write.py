@@ -1,5 +1,6 @@
 """Writing an export, which holds only what a person can see. This runs in the worker."""
 
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
@@ -7,6 +8,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec.structs import replace
 
+from omni_daemon.engines.tool_summaries import summarise_call
 from omni_daemon.features.exchange import export_log
 from omni_daemon.features.exchange.worker.jobs import Write
 from omni_daemon.formats import markdown, omni
@@ -16,11 +18,13 @@ from omni_daemon.formats.openai import OPENAI
 from omni_daemon.history.context import derive
 from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
-from omni_daemon.history.visible import visible
-from omni_daemon.store import chain, drafts, queues, sessions
+from omni_daemon.history.tokens import Scale
+from omni_daemon.history.visible import foreign_blocks, visible
+from omni_daemon.store import chain, drafts, queues, sessions, transcripts
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
-from omni_protocol.messages import Entry
+from omni_protocol.messages import Compaction, Entry, Message, Text
+from omni_protocol.views import ShownMessage, ShownNote
 
 
 def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
@@ -43,6 +47,13 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
         title = about.title or about.name or job.session
         file.write(markdown.export(_visible(db, keys), title, about.system).encode())
         return []
+    if job.format == "html":
+        # Markdown's parser and the highlighter take time to import, which no other job needs.
+        from omni_daemon.formats import html
+
+        pieces = html.export(about, _as_shown(_visible(db, keys), job.scale))
+        file.writelines(piece.encode() for piece in pieces)
+        return []
     start = omni.Revision(
         kind="start",
         summary="from an export",
@@ -61,6 +72,28 @@ def _entries(db: Db, keys: Iterable[int]) -> Iterator[Entry]:
 
 def _visible(db: Db, keys: list[int]) -> Iterator[Entry]:
     return map(visible, _entries(db, keys))
+
+
+def _as_shown(entries: Iterable[Entry], scale: Scale) -> Iterator[ShownMessage | ShownNote]:
+    count = 0
+    for entry in entries:
+        if isinstance(entry, Message):
+            yield _shown_whole(entry, count, scale)
+            count += 1
+            continue
+        note = transcripts.shown_note(entry, count)
+        if isinstance(entry, Compaction):
+            summaries = (each for each in entry.replacement if each.synthetic)
+            note.messages = tuple(_shown_whole(each, None, scale) for each in summaries)
+        yield note
+
+
+def _shown_whole(message: Message, index: int | None, scale: Scale) -> ShownMessage:
+    shown = transcripts.shown_message(message, index, brief=False, scale=scale)
+    shown.parts += tuple(Text(json.dumps(b.data), b.data["type"]) for b in foreign_blocks(message))
+    for call in message.calls:
+        shown.call_summaries[call.id] = summarise_call(call, whole_diff=True)
+    return shown
 
 
 def _write_context(db: Db, record: StoredSession, form: Form, file: BinaryIO) -> list[str]:
