@@ -1,12 +1,13 @@
 """What is particular to pi. test_conformance.py has what it shares with the other engines."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
 from omni_daemon.engines.pi.adapter import PiAdapter
-from omni_daemon.mock_model import SUMMARY, flatten
+from omni_daemon.mock_model import CHAT_SERVERS, KEY, SUMMARY, flatten
 from omni_daemon.mock_model.script import TOO_LONG
 from omni_protocol import events
 from omni_protocol.requests.interrupt import Interrupt
@@ -166,6 +167,20 @@ def test_a_model_that_cannot_see_is_not_said_to_get_an_image(omni, sealed):
     talk.say("look", attachments=(PIXEL,))
 
     assert not talk.heard(PIXEL.data[:40], "image omitted")
+
+
+def test_an_edited_history_reaches_a_local_model_that_wants_strict_turns(omni, sealed, model):
+    local = {"api": "openai-completions", "baseUrl": f"{model.url}/v1", "apiKey": KEY}
+    providers = {"local": local | {"models": [{"id": "small"}]}}
+    put(sealed.home, ".pi/agent/models.json", json.dumps({"providers": providers}))
+    model.chat_server = CHAT_SERVERS["nemo"]
+    talk = Talk(omni, "pi", model="local/small")
+    for word in "alfa", "bravo":
+        talk.say(word)
+    talk.edit("pick 1-2")
+    talk.say("charlie")
+
+    assert model.last.texts == ["[Go on.]", "echo: alfa", "bravo", "[No reply.]", "charlie"]
 
 
 def test_without_a_login_it_says_how_to_get_one(omni, sealed):

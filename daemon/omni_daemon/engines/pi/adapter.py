@@ -18,10 +18,11 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Remedy,
     Supplied,
     Target,
 )
-from omni_daemon.engines.pi import errors, paths, session_file, settings, trust, writer
+from omni_daemon.engines.pi import alternation, errors, paths, session_file, settings, trust, writer
 from omni_daemon.engines.pi.context import IMAGE_TYPES, adapt
 from omni_daemon.engines.pi.engine import PiEngine
 from omni_daemon.engines.pi.records import KIND
@@ -67,7 +68,14 @@ class PiAdapter(Adapter):
         return adapt(context, None)
 
     def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
-        return adapt(context, target.resolved_model)
+        adapted = adapt(context, target.resolved_model)
+        if alternation.REMEDY.name in target.repairs:
+            adapted.messages = list(alternation.in_turns(adapted.messages))
+        return adapted
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        is_untried = alternation.REMEDY.name not in target.repairs
+        return alternation.REMEDY if problem.kind == "shape_refused" and is_untried else None
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         return AttachmentLimits(image_types=IMAGE_TYPES)

@@ -18,6 +18,7 @@ _REFUSALS: dict[ErrorKind, str] = {
     "reasoning_refused": r"signature|encrypted.content|`thinking`|'reasoning'",
     "attachment_refused": r"(valid|unsupported|process|support) image|too much media"
     r"|image(_url| input|\.source| dimensions| exceeds| does not match)",
+    "shape_refused": r"roles must alternate|expected last role|unexpected role",
     "context_too_long": r"input token count|exceeds? (the )?(available )?context",
 }
 _NO_SUCH_MODEL = re.compile(r'Model "[^"]*" (not found|is ambiguous)|Unknown provider')
