@@ -62,7 +62,7 @@ def test_a_stuck_session_is_rescued_as_the_output_says(omni, model, claude_file)
     claude_file()  # The newest file has no conversation yet.
 
     said = omni.run("import", "--last").stderr
-    assert "Imported 4 messages" in said and "the largest has ~25," in said
+    assert "Imported 4 messages" in said and "the largest has ~50," in said
     assert said.index("omni edit-history --trim-over 2000") < said.index("omni open")
     omni("edit-history", "--trim-over", "2000")
     edit(omni, "trim 0\npick 1-3\n")
