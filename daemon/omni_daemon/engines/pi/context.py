@@ -25,6 +25,7 @@ from omni_protocol.messages import (
 # This is the least that the common APIs take, and pi cuts longer ids for some.
 _ID_LENGTH = 40
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_NO_OUTPUT = "(no output)"
 _ONLY_AN_IMAGE = "(see attached image)"
 
 
@@ -89,16 +90,19 @@ def _reply_parts(message: Message, notes: list[str], model: str | None) -> tuple
 
 def _mend_result(result: ToolResult, notes: list[str]) -> ToolResult:
     content = _text_and_images(result.content, notes)
-    if content and isinstance(content[0], Attachment):
-        content = (Text(_ONLY_AN_IMAGE), *content)
-    return replace(result, content=content)
+    has_images = any(isinstance(part, Attachment) for part in content)
+    # Some APIs refuse an empty result, and pi would fill it differently for each of the others.
+    if not content or isinstance(content[0], Attachment):
+        content = (Text(_ONLY_AN_IMAGE if has_images else _NO_OUTPUT), *content)
+    # pi would move an error's images into a message of their own.
+    return replace(result, content=content, is_error=result.is_error and not has_images)
 
 
 def _text_and_images(parts: Iterable[Part], notes: list[str]) -> tuple[Text | Attachment, ...]:
     """pi takes a prompt as one text with images after it, and joins a result's texts too."""
     texts, images = [], []
     for part in parts:
-        if isinstance(part, Text):
+        if isinstance(part, Text) and part.text.strip():
             texts.append(part)
         elif isinstance(part, Attachment) and part.media_type in IMAGE_TYPES:
             images.append(part)

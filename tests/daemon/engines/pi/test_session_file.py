@@ -124,6 +124,14 @@ def test_another_model_is_not_shown_the_reasoning(signed):
     assert not any(isinstance(part, Thinking) for part in reply.parts)
 
 
+@pytest.mark.parametrize("content", [(), (Text(" "),)])
+def test_an_empty_error_is_given_words(content):
+    call = Message("assistant", (ToolCall("c", "bash", {}),))
+    result = Message("tool", (ToolResult("c", content, is_error=True),))
+
+    assert adapt([call, result], None).messages[1].text == "(no output)"
+
+
 def test_a_written_history_is_read_back_under_its_ids(tmp_path):
     image = Attachment("image/png", "AAAA")
     history = [
