@@ -111,7 +111,7 @@ class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     text: str
     parts: tuple[Part, ...]
     tokens: int
-    """This is an estimate."""
+    """This is an estimate. In an event or a brief page, it is not fitted to the model."""
     time: float
     model: str | None = None
     synthetic: bool = False

@@ -9,18 +9,19 @@ def test_context_gives_the_size_of_each_message(example):
     assert output_of(example, "context", "parser") == snapshot("""\
 session1  Idle  parser  chat:rehearsal  /project
 
-0 [user] ~4 tokens
+0 [user] ~5 tokens
 Write a parser.
 
-1 [assistant] ~6 tokens
+1 [assistant] ~7 tokens
 echo: Write a parser.
 
 2 [user] ~5 tokens
 Add tests for it.
 
-3 [assistant] ~6 tokens
+3 [assistant] ~7 tokens
 echo: Add tests for it.
 
-4 messages, ~21 tokens. With the engine's own prompt, the last request had 58.
-Heaviest: 1 [assistant] ~6, 3 [assistant] ~6, 2 [user] ~5, 0 [user] ~4
+4 messages, ~24 tokens. The window is assumed to be 120,000.
+With the engine's own prompt, the last request had 23.
+Heaviest: 1 [assistant] ~7, 3 [assistant] ~7, 0 [user] ~5, 2 [user] ~5
 """)

@@ -330,12 +330,12 @@ def test_the_editor_gets_a_plan_that_explains_itself(example):
     assert output_of(example, "edit-history", "parser", env={"OMNI_EDITOR": "cat"}) == snapshot("""\
 Nothing changed.
 --- stderr
-pick 0 [user] Write a parser.  (~4)
-pick 1 [assistant] echo: Write a parser.  (~6)
+pick 0 [user] Write a parser.  (~5)
+pick 1 [assistant] echo: Write a parser.  (~7)
 pick 2 [user] Add tests for it.  (~5)
-pick 3 [assistant] echo: Add tests for it.  (~6)
+pick 3 [assistant] echo: Add tests for it.  (~7)
 
-# 4 messages, about 21 tokens in the context.
+# 4 messages, about 24 tokens in the context.
 #
 # p, pick    keep the message
 # e, edit    change its text in the editor; a new [role] here changes its role
@@ -361,7 +361,7 @@ def test_a_dry_run_lists_what_would_change(example):
     ) == snapshot("""\
 dropped 0 [user] Write a parser.
 dropped 1 [assistant] echo: Write a parser.
-Dropped 2; ~21 → ~11 tokens. This was a dry run.
+Dropped 2; ~24 → ~12 tokens. This was a dry run.
 """)
 
 

@@ -6,6 +6,9 @@ import apsw
 import msgspec
 import pytest
 
+from omni_daemon.history.outline import row_of
+from omni_daemon.store import chain, sessions
+from omni_daemon.store.database import Database
 from tests.stores import FOLDER, contents
 
 
@@ -18,11 +21,16 @@ def as_far_as(then, now):
     return now
 
 
+def without_estimates(fields):
+    """A message's size is worked out when it is read, and each release may do that better."""
+    return {key: value for key, value in fields.items() if key != "tokens"}
+
+
 @pytest.mark.parametrize("store", sorted(FOLDER.glob("format-*.db")), ids=lambda path: path.stem)
 def test_a_released_store_opens_whole_and_goes_on(omni, model, store):
     shutil.copy(store, omni.home / "omni.db")
     assert apsw.Connection(str(omni.home / "omni.db")).pragma("integrity_check") == "ok"
-    then = json.loads(store.with_suffix(".json").read_text("utf-8"))
+    then = json.loads(store.with_suffix(".json").read_text("utf-8"), object_hook=without_estimates)
     assert as_far_as(then, contents(omni.connect())) == then
 
     omni("redo", "chat")
@@ -37,6 +45,15 @@ def test_a_released_store_opens_whole_and_goes_on(omni, model, store):
         omni.assert_request_is_context(session)
     (file := omni.project / "new.json").write_text('[{"role": "user", "content": "swordfish"}]')
     assert omni.texts(omni("import", file)) == ["[redacted]"]
+
+
+def test_a_released_stores_sizes_and_windows_are_brought_up_to_date(tmp_path):
+    with closing(Database(shutil.copy(FOLDER / "format-2.db", str(tmp_path)))) as store:
+        record = sessions.by_id_or_name(store.reader, "codex")
+        entries = (item.entry for item in chain.entries_from(store.reader, record.head, 0))
+        stored = [row.tokens for row in chain.outline(store.reader, record.head)]
+        assert stored == [row_of(entry, 0).tokens for entry in entries]
+    assert record.session.reported_window.tokens == record.session.window
 
 
 @pytest.mark.parametrize("is_removed", [False, True], ids=["session", "fork of a removed one"])

@@ -6,7 +6,7 @@ from io import BytesIO
 
 from PIL import ExifTags, Image, ImageOps, ImageStat, UnidentifiedImageError
 
-from omni_daemon.attachments.limits import COPY_BYTES, AttachmentLimits
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.attachments.outcome import Outcome
 from omni_protocol.messages import Attachment
 
@@ -14,6 +14,8 @@ from omni_protocol.messages import Attachment
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")
 # A small file can hold an image that would fill the memory.
 _MOST_PIXELS = Image.MAX_IMAGE_PIXELS = 128_000_000
+# A copy is kept small, so that dozens fit in a request.
+_COPY_BYTES = 500_000
 _JPEG_QUALITIES = (90, 75, 55)
 _LIGHT = 192
 _TOO_MANY_PIXELS = Outcome(refusal=f"it has over {_MOST_PIXELS // 10**6} million pixels")
@@ -94,7 +96,7 @@ def _saved(image: Image.Image, file_format: str, **options: int) -> Attachment |
     """Returns None if the file would be too large."""
     file = BytesIO()
     image.save(file, file_format, **options)
-    if file.tell() > COPY_BYTES:
+    if file.tell() > _COPY_BYTES:
         return None
     return Attachment(f"image/{file_format.lower()}", b64encode(file.getvalue()).decode())
 

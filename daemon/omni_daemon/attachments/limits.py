@@ -4,8 +4,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 PDF = "application/pdf"
-# A converted image is kept this small, so that dozens fit in a request.
-COPY_BYTES = 500_000
 
 
 class AttachmentLimits(Struct, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.attachments.limits import COPY_BYTES, AttachmentLimits
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.attachments.prepare import prepare
 from omni_daemon.attachments.weight import is_pdf, pdf_pages
 from omni_daemon.history.changes import unbound
@@ -68,6 +68,8 @@ class Tally:
         self._count = self._bytes = self._pages = 0
         for message in context:
             self.add(message)
+        # The context is known to fit, and a quick count of pages may be only a guess.
+        self._pages = min(self._pages, limits.pdf_pages)
 
     def add(self, message: Message) -> None:
         for part in attachments_in(message):
@@ -75,14 +77,14 @@ class Tally:
             self._bytes += len(part.data)
             self._pages += pdf_pages(part) if is_pdf(part) else 0
 
-    def has_room_for(self, prompt: Message) -> bool:
-        """False means that older attachments may have to give way, which only `fit` can tell."""
-        added, limits = list(attachments_in(prompt)), self._limits
-        return not self._count or (
-            not any(map(is_pdf, added))
-            and self._count + len(added) <= limits.count
-            and self._bytes + sum(map(_most_bytes, added)) <= limits.total_bytes
-            and self._pages <= limits.pdf_pages
+    @property
+    def is_over_limits(self) -> bool:
+        """If so, the engine needs its history again, since the oldest attachments must give way."""
+        limits = self._limits
+        return (
+            self._count > limits.count
+            or self._bytes > limits.total_bytes
+            or self._pages > limits.pdf_pages
         )
 
 
@@ -91,10 +93,6 @@ def attachments_in(message: Message) -> Iterator[Attachment]:
         for each in part.content if isinstance(part, ToolResult) else (part,):
             if isinstance(each, Attachment):
                 yield each
-
-
-def _most_bytes(image: Attachment) -> int:
-    return max(len(image.data), COPY_BYTES * 4 // 3 + 4)
 
 
 def _pages(part: Attachment, limits: AttachmentLimits) -> int:

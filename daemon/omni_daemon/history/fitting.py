@@ -66,9 +66,11 @@ def after_cut(messages: Sequence[Message], cut: Cut) -> list[Message]:
     ids = [message.id for message in messages]
     start = ids.index(cut.first) if cut.first in ids else len(ids)
     task = [_shortened(each, cut.task_length) for each in messages[:start] if each.id in cut.task]
+    rest = messages[start:]
     if task:
+        rest = [message for message in rest if message.id != _GAP_ID]
         task.append(Message("user", (_GAP,), id=_GAP_ID, time=task[-1].time, synthetic=True))
-    return [unbound(_trimmed(message, cut.trim_to)) for message in (*task, *messages[start:])]
+    return [unbound(_trimmed(message, cut.trim_to)) for message in (*task, *rest)]
 
 
 def _begins_a_turn(message: Message) -> bool:

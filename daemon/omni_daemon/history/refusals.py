@@ -17,6 +17,8 @@ _HTTP_STATUSES = (400, 413, 422, 500)
 # With less than this in a history, something else fills the window.
 _LEAST_WORTH_CUTTING = 200
 _SHARE_BESIDE_REPLY = 0.9
+# Beside a prompt that is this many times its size, the history is not to blame.
+_DWARFING = 4
 
 
 class Overflow(NamedTuple):
@@ -46,6 +48,8 @@ class Overflow(NamedTuple):
             fits = max(limit - self.reserved, limit // 10)
         elif limit or (self.is_window_known and size > self.window // 2):
             fits = sent - min(size // 5, sent // 2)  # The window is right, so the estimate was low.
+        elif self.prompt > self.history * _DWARFING:
+            return None
         else:
             fits = self.prompt + self.history // 2
         if self.history < _LEAST_WORTH_CUTTING or self.prompt >= fits:

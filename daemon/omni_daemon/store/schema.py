@@ -206,6 +206,14 @@ CREATE TABLE windows (
     body BLOB NOT NULL,
     PRIMARY KEY (engine, model)
 ) WITHOUT ROWID;
+
+-- In earlier formats, a session's `window` was always what its engine had reported.
+UPDATE sessions SET record = CAST(json_set(
+    CAST(record AS TEXT),
+    '$.session.reported_window',
+    json_object('tokens', json_extract(CAST(record AS TEXT), '$.session.window'))) AS BLOB)
+WHERE CASE WHEN json_valid(CAST(record AS TEXT))
+    THEN json_extract(CAST(record AS TEXT), '$.session.window') END;
 """
 
 # Step N takes a store from format N to format N + 1.

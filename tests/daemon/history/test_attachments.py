@@ -203,5 +203,7 @@ def test_an_engines_own_copy_of_a_prompt_does_not_bring_an_image_back():
 
 
 def test_a_tally_says_when_a_running_engine_needs_its_history_again():
-    tally = Tally(FEW, turns(9))
-    assert tally.has_room_for(prompt(PIXEL)) and not tally.has_room_for(prompt(PIXEL, PIXEL))
+    tally = Tally(FEW, turns(10))
+    assert not tally.is_over_limits
+    tally.add(Message("tool", (ToolResult("c", (PIXEL,)),)))
+    assert tally.is_over_limits

@@ -55,6 +55,13 @@ def test_a_cut_keeps_the_summary_that_a_context_begins_with():
     assert after_cut(history, cut_to_fit(history, 1000, None))[:2] == history[:2]
 
 
+def test_a_second_cut_leaves_one_notice():
+    history = [prompt("a"), prompt("b"), reply("c"), prompt("d")]
+    once = after_cut(history, Cut(history[3].id, 9, task=(history[0].id, history[1].id)))
+    twice = after_cut(once, Cut(history[1].id, 9, task=(history[0].id,)))
+    assert [message.synthetic for message in twice] == [False, True, False, False]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_cut_after_cut_always_fits_and_keeps_the_task_once(seed):
     dice, context = random.Random(seed), [prompt("the task"), reply("yes")]

@@ -51,9 +51,10 @@ def test_with_nothing_to_go_by_the_history_is_halved():
     assert overflow(90_000, is_window_known=False).room("Too long.") == 40_500
 
 
-def test_no_cut_helps_a_prompt_that_alone_is_too_large():
+@pytest.mark.parametrize("words", ["10000 tokens > 8000 maximum", "Too long."])
+def test_no_cut_helps_a_prompt_that_alone_is_too_large(words):
     found = overflow(1000, prompt=9000)
-    assert found.room("10000 tokens > 8000 maximum") is None
+    assert found.room(words) is None
     assert found.is_mostly_prompt
 
 

@@ -116,6 +116,13 @@ async def test_an_overflow_is_cut_and_tried_again_and_stays_cut(run):
     assert (await run.turn("more")).memory[:-2] == sent
 
 
+async def test_a_session_shows_the_window_that_a_refusal_named(run):
+    await fill(run)
+    await (await refuse(run, await run.begin("next"), TOO_LONG)).reply("done")
+    await run.rest()
+    assert run.session.window == (await context(run)).window == 2000
+
+
 async def test_a_second_overflow_ends_the_turn(run):
     await fill(run)
     engine = await refuse(run, await run.begin("next"), TOO_LONG)

@@ -37,7 +37,7 @@ def _totals(context: ShownContext) -> str:
     certainty = "is" if context.is_window_known else "is assumed to be"
     text += f" The window {certainty} {context.window:,}."
     if reported:
-        text += f" With the engine's own prompt, the last request had {reported:,}."
+        text += f"\nWith the engine's own prompt, the last request had {reported:,}."
     indexed = (message for message in messages if message.index is not None)
     if heaviest := heapq.nlargest(_HEAVIEST, indexed, key=lambda message: message.tokens):
         text += "\nHeaviest: " + ", ".join(f"{m.index} [{m.role}] ~{m.tokens:,}" for m in heaviest)

@@ -3,6 +3,7 @@
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
+from omni_daemon.history.tokens import NEUTRAL
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.sizes import scale_of
 from omni_daemon.store import message_refs, transcripts
@@ -18,9 +19,10 @@ async def read_page(
     config = daemon.config.last_good()
 
     def read(db: Db) -> Transcript:
-        return transcripts.page(db, record, last, before, brief, scale_of(db, config, record))
+        scale = NEUTRAL if brief else scale_of(db, config, record)
+        return transcripts.page(db, record, last, before, brief, scale)
 
-    return await daemon.database.read(read, is_short=last is not None and last <= 100)
+    return await daemon.database.read(read, is_short=brief and last is not None and last <= 100)
 
 
 @operation

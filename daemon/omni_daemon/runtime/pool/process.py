@@ -86,6 +86,8 @@ class EngineProcess:
         """The context that it was given, until a turn begins. The turn stores its new cut."""
         self.knows_its_window = False
         """It has answered `window`, so the size in a `Used` event adds nothing."""
+        self.refused_above: int | None = None
+        """The window, if a refusal has shown it to be smaller than `spec` has it."""
         self._stamp = stamp
         self._state = EngineState.BLANK
         self._tokens = self._room = 0
@@ -185,11 +187,15 @@ class EngineProcess:
         """Whether no settings file has changed since this spare started, or since a failure."""
         return self._stamp == stamp_of(spec)
 
+    @property
+    def has_too_many_attachments(self) -> bool:
+        return self._attached.is_over_limits
+
     def surely_takes(self, prompt: Message) -> bool:
         """Whether the prompt can be sent as it is, with no need to derive the context again."""
         has_room = self._tokens + self._scale.of(prompt) <= self._room * _SURE_SHARE
         is_just_cut = self.unsent is not None and self.unsent.new_cut is not None
-        takes_attachments = self._attached.has_room_for(prompt) and not has_attachment(prompt)
+        takes_attachments = not (self.has_too_many_attachments or has_attachment(prompt))
         return has_room and takes_attachments and not is_just_cut
 
     def remembers(self, history: Head) -> None:
@@ -203,6 +209,7 @@ class EngineProcess:
         """Notes that what it remembers is this context."""
         self.unsent, self._scale = context, context.recipient.scale
         self._tokens = self._scale.total(context.messages)
+        self.refused_above = context.window if context.recipient.found_room else None
         self._room = context.recipient.room(context.window)
         limits = context.recipient.attachment_limits or AttachmentLimits()
         self._attached = Tally(limits, context.messages)

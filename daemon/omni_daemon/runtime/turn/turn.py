@@ -370,7 +370,8 @@ class Turn:
             spec = replace(spec, reported=Window(tokens=self._used.window))
             if spec.reported and spec.reported != writer.session.reported_window:
                 windows.remember(writer.db, writer.session, spec.reported)
-        writer.session.window = spec.shown_window
+        known = filter(None, (spec.shown_window, process.refused_above))
+        writer.session.window = min(known, default=None)
 
     def _notify(self, what: str) -> None:
         resources = self._resources
