@@ -1,23 +1,24 @@
 """Giving each tool call exactly one result, straight after it, as providers require."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Message, Text, ToolResult
 
 REMOVED = "[result removed]"
 INTERRUPTED = "[interrupted before the tool finished]"
+UNKNOWN = "[interrupted, outcome unknown]"
 
 
 def placeholder(caller: Message, call_id: str, repeat: int, text: str) -> Message:
     """Makes a result for a call that has none. `repeat` tells calls with the same id apart."""
-    result = ToolResult(call_id, (Text(text),), is_error=text == INTERRUPTED)
+    result = ToolResult(call_id, (Text(text),), is_error=text != REMOVED)
     own_id = stable_id(caller.id, call_id, repeat)
     return Message("tool", (result,), id=own_id, time=caller.time, synthetic=True)
 
 
-def unanswered(messages: Sequence[Message]) -> list[tuple[Message, str, int]]:
+def unanswered(messages: Iterable[Message]) -> list[tuple[Message, str, int]]:
     """Lists the calls that have no result, each as its message, its id and a repeat number.
 
     The number is needed because some servers give parallel calls the same id.
@@ -50,7 +51,12 @@ def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
         mended += exchange
         if exchange[0].calls:
             mended += [
-                placeholder(caller, call_id, repeat, REMOVED)
+                placeholder(caller, call_id, repeat, _why_missing(caller, call_id))
                 for caller, call_id, repeat in unanswered(exchange)
             ]
     return mended, len(mended) - len(messages) + orphans, orphans
+
+
+def _why_missing(caller: Message, call_id: str) -> str:
+    never_came = any(call.id == call_id and call.interrupted for call in caller.calls)
+    return UNKNOWN if never_came else REMOVED

@@ -15,13 +15,14 @@ from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
 from omni_daemon.history.instructions import without_instructions
+from omni_daemon.history.pairing import unanswered
 from omni_daemon.history.visible import visible, visible_message
 from omni_daemon.store import loans
 from omni_daemon.store.chain import Packed, pack
 from omni_daemon.store.database import Db
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Compaction, Entry, Message, Thinking, first_line
+from omni_protocol.messages import Compaction, Entry, Message, Thinking, ToolCall, first_line
 
 # The daemon stores one batch in one transaction, for which other sessions' writes wait.
 _BATCH_BYTES = limits.MIB
@@ -33,6 +34,8 @@ class Reader:
         self._entries: MutableSequence[Entry] = []
         self._intact = 0
         self._is_from_open = False
+        self._unanswered: set[tuple[str, str]] = set()
+        """The message's and the call's id, for each call that has no result in the file."""
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
         self._entries = []
@@ -41,6 +44,9 @@ class Reader:
         if (found := _parse(path, kind)) is None:
             return None
         self._entries = found.entries
+        # In omni's own export, a result is missing only if somebody has removed it.
+        calls = () if isinstance(found, omni.Bundle) else unanswered(_messages(found))
+        self._unanswered = {(caller.id, call_id) for caller, call_id, _ in calls}
         reading = _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
         if reading:
             self._intact = redact_imported(self._db, reading, self._entries)
@@ -49,7 +55,7 @@ class Reader:
     def fetch(self, indexes: list[int]) -> list[Packed]:
         batch, size = [], 0
         for index in indexes:
-            entry = _as_literal(self._entries[index])
+            entry = _as_literal(_with_calls_marked(self._entries[index], self._unanswered))
             batch.append(pack(entry if self._is_from_open else without_instructions(entry)))
             batch[-1].row.intact = int(index < self._intact)
             if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
@@ -139,6 +145,19 @@ def _has_reasoning(entry: Entry) -> bool:
     if isinstance(entry, Compaction):
         return any(map(_has_reasoning, entry.replacement))
     return isinstance(entry, Message) and any(isinstance(part, Thinking) for part in entry.parts)
+
+
+def _with_calls_marked(entry: Entry, calls: set[tuple[str, str]]) -> Entry:
+    """Marks these calls as interrupted. No result is stored, since the file may yet get one."""
+    if not (calls and isinstance(entry, Message)):
+        return entry
+    parts = (
+        replace(part, interrupted=True)
+        if isinstance(part, ToolCall) and (entry.id, part.id) in calls
+        else part
+        for part in entry.parts
+    )
+    return replace(entry, parts=tuple(parts))
 
 
 def _as_literal(entry: Entry) -> Entry:
