@@ -10,6 +10,7 @@ from omni_protocol.requests.open import Lend
 from omni_protocol.requests.set import Set
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
+from tests.support.claude import tool
 from tests.support.editor import Editor
 from tests.support.jobs import LASTING, lasting_process
 from tests.support.omni import eventually, is_alive, until
@@ -91,6 +92,23 @@ def test_a_job_ends_with_interrupt_jobs_the_daemon_and_rm(omni, engine):
     assert (told.count(stopped), told.count(lost)) == (1, 1)
     assert "This ends it." in omni.run("rm", talk.id, "--yes").stderr
     assert not is_alive(pid)
+
+
+def test_claudes_timer_outlives_its_engine_and_the_daemon_until_it_is_stopped(omni):
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say(tool("CronCreate", cron="0 0 29 2 *", prompt="tick"))
+    (job,) = talk.daemon.call(ListJobs(session=talk.id))
+
+    talk.daemon.call(Set(session=talk.id, settings=Settings(system="Be brief.")))
+    assert job.id in talk.say(tool("CronList")).reply
+    omni.kill_daemon()
+    assert f"{job.id}  timer (paused)" in omni("jobs", talk.id)
+    talk.daemon = omni.connect()
+    assert job.id in talk.say(tool("CronList")).reply
+    assert talk.daemon.call(ListJobs(session=talk.id)) == [job]
+
+    omni("interrupt", talk.id, "--jobs")
+    assert "No scheduled jobs" in talk.say(tool("CronList")).reply
 
 
 def test_a_job_goes_on_while_the_session_is_open_in_its_engines_interface(omni):

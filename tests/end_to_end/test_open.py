@@ -74,7 +74,9 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(
     there = model.last
     assert omni.transcript().messages[:2] == before
     after = omni.transcript(command="context").messages
-    assert [each for each in there.items if each.content != "Be brief."] == flatten(after[:-1])
+    # Claude's reasoning is bound to the system prompt, which is another in its own interface.
+    items = [each for each in there.items if (engine, each.kind) != ("claude", "thinking")]
+    assert [each for each in items if each.content != "Be brief."] == flatten(after[:-1])
     assert "dropped" not in there.texts
     assert "Be brief." in there.system + there.texts[0]
     assert holders(sealed.home, "oldword") == holders(sealed.home, "Be brief.") == []
@@ -82,7 +84,7 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(
 
     if engine != "gemini":  # It takes seconds to start.
         omni("send", "back")
-        assert model.last.items[: len(there.items)] == there.items
+        assert model.last.items[: len(items)] == items and not model.refusals
         omni("undo")
     omni("undo")
     assert omni.transcript().messages == before

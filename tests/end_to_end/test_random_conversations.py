@@ -10,7 +10,6 @@ from itertools import count
 import psutil
 import pytest
 
-from omni_daemon.mock_model import flatten
 from omni_protocol import events
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.set import Set
@@ -28,25 +27,11 @@ MODELS = {
 }
 
 
-class ManyModelsTalk(Talk):
-    def expected_items(self, sent):
-        """Claude Code sends reasoning only to the model that made it."""
-        request = self.model.last
-        return [
-            item
-            for message in sent
-            for item in flatten([message])
-            if item.kind != "thinking"
-            or request.api != "anthropic"
-            or message.model == request.model
-        ]
-
-
 class Person:
     """Each step disturbs the engine in one way."""
 
     def __init__(self, omni, engine, seed):
-        self.talk = ManyModelsTalk(omni, engine, permissions="all", model=MODELS[engine][0])
+        self.talk = Talk(omni, engine, permissions="all", model=MODELS[engine][0])
         self.engine, self.dice, self._numbers = engine, random.Random(f"{engine} {seed}"), count()
 
     def word(self):

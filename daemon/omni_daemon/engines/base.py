@@ -59,6 +59,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """None if the choice is left to the engine."""
     resolved_model: str | None = None
     """The last `Window.model` for it."""
+    window: int | None = None
+    """The last `Window.tokens` for it."""
     config: EngineConfig = EngineConfig()
     repairs: frozenset[str] = frozenset()
     """The name of each `Remedy` that this engine and model have needed in this history."""

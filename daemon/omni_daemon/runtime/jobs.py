@@ -1,13 +1,17 @@
 """A session's background jobs, which outlive the engine's part in the conversation."""
 
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from functools import partial
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
+from omni_daemon.engines import registry
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState
 from omni_daemon.store import jobs
+from omni_daemon.store.jobs import Loss
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import TolerantNursery, contained
 from omni_protocol.errors import OmniError
@@ -15,14 +19,23 @@ from omni_protocol.views import Job
 
 Update = Callable[[Callable[[Writer], None]], Awaitable[None]]
 
-_LOST = "was ended with the engine that ran it"
+_LOST = Loss("was ended with the engine that ran it", spares_timers=True)
+_REPLACED = replace(_LOST, has_successor=True)
+_ENDED = Loss("has ended")
+_STOPPED = Loss("was stopped by the user")
+_NOT_SET = Loss("came due or expired while it was paused, and will not run")
+_OTHER_ENGINE = Loss("has ended, since the session has moved to another engine")
 _STOP_SECONDS, _POLL_SECONDS = 10, 0.02
 
 
 class SessionJobs:
-    def __init__(self, nursery: TolerantNursery, update: Update) -> None:
-        self._nursery, self._update = nursery, update
-        self._lost: dict[str, str] = {}
+    def __init__(
+        self, nursery: TolerantNursery, update: Update, paused: Callable[[], list[Job]]
+    ) -> None:
+        self._nursery, self._update, self._stored_paused = nursery, update, paused
+        self._lost: dict[str, Loss] = {}
+        self._heir: EngineProcess | None = None
+        """The engine that was given the paused timers, until it has reported them."""
         self.hosts: list[EngineProcess] = []
         """The running engines that have had a job: the session's own, and retired ones."""
 
@@ -30,12 +43,36 @@ class SessionJobs:
     def running(self) -> list[Job]:
         return [job for host in self.hosts for job in host.jobs]
 
+    @property
+    def paused(self) -> list[Job]:
+        """The timers that wait for an engine. Only the store has them, so they outlive a daemon."""
+        running = {job.id for job in self.running}
+        return [job for job in self._stored_paused() if job.id not in running]
+
+    async def end_timers_unless_for(self, kind: str) -> None:
+        """Ends the paused timers that an engine of this kind cannot set."""
+        for host in [host for host in self.hosts if host.is_closing]:
+            await self._close(host, _LOST)  # Its end may not have been noticed yet.
+        if self._lost:
+            await self._save()  # Another task is about to store a pause, which must not be missed.
+        if foreign := [job for job in self.paused if job.timer and job.timer.engine != kind]:
+            await self._save(foreign, _OTHER_ENGINE)
+
+    def give_timers(self, engine: EngineProcess) -> None:
+        """Has an engine that is not loaded yet set the paused timers again."""
+        engine.set_timers(paused := self.paused)
+        self._heir = engine if paused else None
+
     async def changed(self, host: EngineProcess) -> None:
         """Stores the jobs after the session's own engine has reported them."""
         if host.jobs and host not in self.hosts:
             self.hosts.append(host)
             self._nursery.start_soon(self._notice_end, host)
-        await self._save()
+        if host is self._heir:
+            self._heir = None
+            await self._save(host.timers, _NOT_SET)
+        else:
+            await self._save()
 
     async def retire(self, engine: EngineProcess) -> None:
         """Ends an engine that is being replaced, or keeps it for as long as its jobs run."""
@@ -46,14 +83,14 @@ class SessionJobs:
             if isinstance(event, heard.Jobs):
                 is_retired = engine.state is EngineState.RETIRED
                 ended, before = before, event.running
-                await self._save(ended, "has ended" if is_retired else _LOST)
+                await self._save(ended, _ENDED if is_retired else _REPLACED)
                 if is_retired and not engine.jobs:
                     engine.release()
 
         if engine.has_background_work and await engine.retire(hear) and engine.jobs:
             await self.tell_out_of_reach(engine.jobs)
         else:
-            await self._close(engine, _LOST)
+            await self._close(engine, _REPLACED)
 
     async def tell_out_of_reach(self, kept: Collection[Job]) -> None:
         """Says that these jobs go on, although the model's own tools no longer know them."""
@@ -65,6 +102,9 @@ class SessionJobs:
         def is_running() -> bool:
             return any(job.id == job_id for job in self.running)
 
+        if paused := [job for job in await self._settled_paused() if job.id == job_id]:
+            await self._stop_paused(paused)
+            return
         # A retired engine ends with its last job, and may do so before it has answered.
         if await self._host_of(job_id).stop_job(job_id) or not is_running():
             with trio.move_on_after(_STOP_SECONDS):
@@ -76,11 +116,26 @@ class SessionJobs:
         raise OmniError("unsupported", f"The engine could not stop job {job_id}.", hint)
 
     async def stop_all(self) -> None:
+        await self._stop_paused(await self._settled_paused())
         for host in [host for host in self.hosts if host.jobs]:
-            await self._close(host, "was stopped by the user")
+            await self._close(host, _STOPPED)
+            await trio.to_thread.run_sync(_delete_saved_timers, host.jobs)
+
+    async def _settled_paused(self) -> list[Job]:
+        """A timer that an engine is setting right now must be stopped in that engine."""
+        if self._heir:
+            with suppress(OmniError):
+                await self._heir.ready()
+        return self.paused
+
+    async def _stop_paused(self, timers: Collection[Job]) -> None:
+        if timers:
+            await trio.to_thread.run_sync(_delete_saved_timers, timers)
+            await self._save(timers, _STOPPED)
 
     async def output(self, job_id: str) -> str:
-        if (text := await self._host_of(job_id).job_output(job_id)) is None:
+        is_paused = any(job.id == job_id for job in self.paused)
+        if is_paused or (text := await self._host_of(job_id).job_output(job_id)) is None:
             raise OmniError("unsupported", f"The engine has no output for job {job_id}.")
         return text
 
@@ -92,7 +147,7 @@ class SessionJobs:
             "not_found", f"No job {job_id[:100]} is running.", "`omni jobs` lists them."
         )
 
-    async def _close(self, engine: EngineProcess, why: str) -> None:
+    async def _close(self, engine: EngineProcess, why: Loss) -> None:
         was_host = engine in self.hosts
         if was_host:
             self.hosts.remove(engine)
@@ -106,15 +161,22 @@ class SessionJobs:
         if host in self.hosts:
             await self._close(host, _LOST)
 
-    async def _save(self, lost: Collection[Job] = (), why: str = "") -> None:
+    async def _save(self, lost: Collection[Job] = (), why: Loss = _ENDED) -> None:
         # Whichever transaction first finds a job gone must know why.
-        reasons = {job.id: why for job in lost if job not in self.running}
+        running = {job.id for job in self.running}
+        reasons = {job.id: why for job in lost if job.id not in running}
         self._lost |= reasons
         # The list is read under the store's lock, so that an older one never lands last.
         with contained("Storing a session's jobs"):
             await self._update(lambda writer: jobs.save(writer, self.running, self._lost))
         for job_id in reasons:
             self._lost.pop(job_id, None)
+
+
+def _delete_saved_timers(stopped: Collection[Job]) -> None:
+    for job in stopped:
+        if job.timer and job.timer.saved_in:
+            registry.adapter_for(job.timer.engine).delete_timer(job.id, job.timer.saved_in)
 
 
 def _tell_out_of_reach(kept: Collection[Job], writer: Writer) -> None:

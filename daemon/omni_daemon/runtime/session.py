@@ -73,7 +73,9 @@ class LiveSession:
         self._turn: Turn | None = None
         self._engine: EngineProcess | None = None
         self._changing_engine = trio.StrictFIFOLock()
-        self._jobs = SessionJobs(resources.nursery, self.update)
+        self._jobs = SessionJobs(
+            resources.nursery, self.update, lambda: jobs.paused(resources.database.reader, self.id)
+        )
         self._senders: dict[str, Environment] = {}
         """By message id, the environment that each queued message will run in."""
         self._timers: dict[str, trio.CancelScope] = {}
@@ -96,6 +98,10 @@ class LiveSession:
     @property
     def jobs(self) -> list[Job]:
         return self._jobs.running
+
+    @property
+    def paused_timers(self) -> list[Job]:
+        return self._jobs.paused
 
     async def stop_job(self, job_id: str) -> None:
         await self._jobs.stop(job_id)
@@ -267,8 +273,10 @@ class LiveSession:
     async def _loaded(self, spec: EngineSpec, history: Head, prompt: Message) -> EngineProcess:
         pool = self._resources.pool
         if not (engine := await self._aligned(spec, history, prompt)):
-            self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
-            engine = await self._aligned(spec, history, prompt)
+            await self._jobs.end_timers_unless_for(spec.adapter.kind)
+            if not self._jobs.paused:  # A spare was loaded without them.
+                self._engine = pool.claim(spec, Purpose("next turn", self.id), history, self._hear)
+                engine = await self._aligned(spec, history, prompt)
         # That may have cost a job, which the model must know in this turn.
         if jobs.has_untold(self._resources.database.reader, self.id):
             history = await self.update(lambda writer: turns.tell_before(writer, prompt))
@@ -277,9 +285,15 @@ class LiveSession:
             return engine
         if pool.is_all_busy:
             await self._hear(heard.Activity("waiting for a free engine (max_engines)"))
-        self._engine = await pool.start(spec, self._hear)
-        await pool.load(self._engine, history, prompt)
-        return self._engine
+        return await self._start_engine(spec, history, prompt)
+
+    async def _start_engine(
+        self, spec: EngineSpec, history: Head, prompt: Message | None = None
+    ) -> EngineProcess:
+        engine = self._engine = await self._resources.pool.start(spec, self._hear)
+        self._jobs.give_timers(engine)
+        await self._resources.pool.load(engine, history, prompt)
+        return engine
 
     async def _aligned(
         self, spec: EngineSpec, history: Head, prompt: Message
@@ -317,6 +331,20 @@ class LiveSession:
             if not self._turn:
                 self.prepare_engine()
             await self._jobs.retire(engine)
+            with suppress(OmniError):
+                await self._resume_timers(self.spec(self.env))
+
+    async def _resume_timers(self, spec: EngineSpec) -> None:
+        """Starts an engine for the timers that a change has paused, since no turn may follow."""
+        resources = self._resources
+        await self._jobs.end_timers_unless_for(spec.adapter.kind)
+        record = resources.record(self.id)
+        if self._jobs.paused and not (record.in_turn or record.lent or resources.stopping.is_set()):
+            history = chain.context_key(resources.database.reader, record.head)
+            engine = await self._start_engine(spec, history)
+            await engine.ready()
+            if not self._turn:
+                resources.pool.rest(engine)
 
     def prepare_engine(self) -> None:
         """Starts a spare for the next turn, unless the present engine is still running."""
@@ -326,7 +354,8 @@ class LiveSession:
             return
         # The next turn reports whatever is wrong with the settings.
         with contained("Preparing an engine"), suppress(OmniError):
-            if not (record := resources.record(self.id)).archived:
+            has_timers = any(job.timer for job in (*self.jobs, *self.paused_timers))
+            if not ((record := resources.record(self.id)).archived or has_timers):
                 history = chain.context_key(resources.database.reader, record.head)
                 resources.pool.prepare(self.spec(self.env), Purpose("next turn", self.id), history)
 

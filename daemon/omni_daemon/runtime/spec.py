@@ -52,6 +52,7 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         return Target(
             model=self.launch.model,
             resolved_model=self.reported.model if self.reported else None,
+            window=self.reported.tokens if self.reported else None,
             config=self.launch.config,
             repairs=repairs,
         )

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from omni_daemon.store import chain
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
@@ -14,36 +17,55 @@ _JOB = Codec[Job](Job)
 _NOUNS = {"command": "Background command", "agent": "Sub-agent", "timer": "Timer"}
 
 
+class Loss(Struct, frozen=True):
+    """What became of a job whose end no engine will tell the model of."""
+
+    words: str
+    spares_timers: bool = False
+    """A timer that a new engine can set again is only paused."""
+    has_successor: bool = False
+    """That engine is about to start, so the user need not hear of the pause."""
+
+
 def of_session(db: Db, session_id: str) -> list[Job]:
     query = "SELECT job FROM jobs WHERE session = ? ORDER BY rowid"
     rows: Iterable[Any] = db.execute(query, (session_id,))
     return [_JOB.decode(job) for (job,) in rows]
 
 
-def save(writer: Writer, running: Sequence[Job], lost: Mapping[str, str]) -> None:
-    """Records the jobs that run now, and notes the end of each of the others.
+def paused(db: Db, session_id: str) -> list[Job]:
+    return [job for job in of_session(db, session_id) if job.paused]
 
-    `lost` says, by id, what became of those that no engine will tell the model of.
-    """
-    ids = {job.id for job in running}
+
+def save(writer: Writer, running: Sequence[Job], lost: Mapping[str, Loss]) -> None:
+    """Records the jobs that run now, and pauses or notes the end of each of the others."""
     stored = {job.id: job for job in of_session(writer.db, writer.id)}
+    kept = [_as_stored(job, stored.pop(job.id, job)) for job in running]
     for job in stored.values():
-        if job.id in ids:
-            continue
-        if job.id in lost:
-            tell(writer, f"{describe(job)} {lost[job.id]}.")
+        loss = lost.get(job.id)
+        if job.timer and (loss.spares_timers if loss else job.paused):
+            kept.append(replace(job, paused=True))
+            if loss and not (job.paused or loss.has_successor):
+                text = f"{describe(job)} is paused until the session's next message."
+                writer.append(Note("job", text))
+        elif loss:
+            tell(writer, f"{describe(job)} {loss.words}.")
         else:
             writer.append(Note("job", f"{describe(job)} has ended."))
     writer.db.execute("DELETE FROM jobs WHERE session = ?", (writer.id,))
-    # A job that is known keeps its stored description, from which a secret may have been redacted.
-    rows = [(writer.id, _JOB.encode(stored.get(job.id, job))) for job in running]
+    rows = [(writer.id, _JOB.encode(job)) for job in kept]
     writer.db.executemany("INSERT INTO jobs VALUES (?, ?)", rows)
-    writer.session.jobs = len(running)
+    writer.session.jobs = len(kept)
+
+
+def _as_stored(job: Job, stored: Job) -> Job:
+    """A job that is known keeps its stored words, from which a secret may have been redacted."""
+    return replace(job, description=stored.description, timer=stored.timer or job.timer)
 
 
 def lose_all(writer: Writer) -> None:
-    why = "was ended when omni's daemon stopped"
-    save(writer, (), {job.id: why for job in of_session(writer.db, writer.id)})
+    loss = Loss("was ended when omni's daemon stopped", spares_timers=True)
+    save(writer, (), {job.id: loss for job in of_session(writer.db, writer.id)})
 
 
 def tell_fork(writer: Writer, source_id: str) -> None:

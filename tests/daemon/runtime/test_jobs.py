@@ -1,5 +1,8 @@
+from functools import partial
+
 import pytest
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.events import Jobs, Renewed
 from omni_daemon.store import turns
@@ -9,7 +12,16 @@ from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
+from omni_protocol.views import Job, Timer
 from tests.support.in_process import JOB, eventually
+
+TIMER = Job(
+    id="t1",
+    kind="timer",
+    description="hourly: tick",
+    timer=Timer(engine="demo", schedule="0 * * * *", prompt="tick", recurring=True, created=1),
+)
+PAUSED = replace(TIMER, paused=True)
 
 
 @pytest.fixture
@@ -118,3 +130,64 @@ async def test_a_job_that_is_out_of_reach_is_told_once(run, host):
         await host.emit(Renewed(out_of_reach=(JOB,)))
         await run.turn(text)
     assert len([text for text in host.memory if "sleep 600" in text]) == 1
+
+
+@pytest.fixture
+async def paused(run):
+    """A session whose timer has lost its engine."""
+    await (await run.turn("one")).emit(Jobs((TIMER,)))
+    await run.live.stop_engine()
+    await eventually(lambda: run.live.paused_timers)
+
+
+async def test_a_timer_is_paused_when_its_engine_dies(run, paused):
+    assert (await run.call(ListJobs(session=run.id)), run.session.jobs) == ([PAUSED], 1)
+
+
+async def test_the_user_is_told_of_a_pause_once_and_the_model_never(run, paused):
+    await run.daemon.update(run.id, turns.recover)
+    assert ["is paused" in text for text in await notes(run)] == [True]
+    assert (await run.begin("two")).memory == ["one", "re: one", "two"]
+
+
+async def test_the_next_engine_sets_a_paused_timer(run, paused):
+    engine = await run.begin("two")
+    await engine.emit(Jobs((TIMER,)))
+    assert (engine.timers, await run.call(ListJobs(session=run.id))) == ((PAUSED,), [TIMER])
+
+
+async def test_a_timer_that_the_next_engine_did_not_set_is_told_as_lost(run, paused):
+    await (await run.begin("two")).emit(Jobs(()))
+    assert "will not run" in (await notes(run))[-1]
+    assert run.session.jobs == 0
+
+
+async def test_a_fork_gets_no_paused_timer(run, paused):
+    await run.call(Rerun(session=run.id, message="-1", text="go on"))
+    assert not (await run.prompted("go on")).timers
+
+
+@pytest.mark.parametrize("stop", [partial(StopJob, id=TIMER.id), partial(Interrupt, jobs=True)])
+async def test_a_paused_timer_that_is_stopped_does_not_come_back(run, paused, stop):
+    await run.call(stop(session=run.id))
+    engine = await run.begin("two")
+    assert not engine.timers and "stopped by the user" in engine.memory[-2]
+
+
+async def test_a_running_timer_that_is_stopped_does_not_come_back(run):
+    await (await run.turn("one")).emit(Jobs((TIMER,)))
+    await run.call(Interrupt(session=run.id, jobs=True))
+    assert not (await run.begin("two")).timers
+
+
+async def test_a_timer_goes_on_at_once_when_a_change_replaces_its_engine(run):
+    await (await run.turn("one")).emit(Jobs((TIMER,)))
+    await run.call(Undo(session=run.id))
+    await eventually(lambda: [e for e in run.engines if e.is_open and e.timers == (PAUSED,)])
+
+
+async def test_a_timer_ends_when_the_session_moves_to_another_kind_of_engine(run):
+    foreign = replace(TIMER, timer=replace(TIMER.timer, engine="claude"))
+    await (await run.turn("one")).emit(Jobs((foreign,)))
+    engine = await run.begin("two", env={"KEY": "other"})
+    assert not engine.timers and "moved to another engine" in engine.memory[-2]

@@ -48,7 +48,12 @@ def run(
         terminal.print_json(jobs)
     elif jobs:
         rows: list[list[Cell]] = [
-            [(job.id, "cyan"), job.kind, first_line(job.description)] for job in jobs
+            [
+                (job.id, "cyan"),
+                f"{job.kind} (paused)" if job.paused else job.kind,
+                first_line(job.description),
+            ]
+            for job in jobs
         ]
         terminal.page(table(("ID", "KIND", "DESCRIPTION"), rows))
     elif stop is None:

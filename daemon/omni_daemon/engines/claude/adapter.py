@@ -9,6 +9,7 @@ from uuid import uuid4
 import trio
 from msgspec import Struct
 
+from omni_daemon.attachments.limits import ANTHROPIC, ANTHROPIC_LARGE_WINDOW, AttachmentLimits
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -18,9 +19,21 @@ from omni_daemon.engines.base import (
     Handover,
     Health,
     Launch,
+    Remedy,
     Supplied,
+    Target,
 )
-from omni_daemon.engines.claude import account, errors, hooks, paths, session_file, settings, trust
+from omni_daemon.engines.claude import (
+    account,
+    errors,
+    hooks,
+    paths,
+    plain_history,
+    saved_timers,
+    session_file,
+    settings,
+    trust,
+)
 from omni_daemon.engines.claude.context import adapt
 from omni_daemon.engines.claude.engine import open_engine
 from omni_daemon.engines.claude.records import KIND
@@ -32,15 +45,15 @@ from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.processes import run_child
 from omni_protocol.decoding import decode_json
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 from omni_protocol.paths import state_folder
 
 _MODEL = re.compile(r"claude|^(default|best|opus|opusplan|sonnet|haiku|fable)(\[1m\])?$")
 _RETIRED_MODEL = re.compile(r"claude-[23]\b")
-_OLDER_MODEL = re.compile(r"claude-(3|(opus|sonnet|haiku)-4)(?!.*\[1m\])")
-# Its own prompt and tools, and the room that it keeps free for a reply and a compaction.
-_RESERVED_TOKENS = 55_000
+# The largest window, less its own prompt and the room that it keeps for a reply and a compaction.
+_GUESSED_TOKENS = 945_000
+_LARGE_WINDOW = 1_000_000
 
 
 class _Login(Struct, rename="camel"):
@@ -66,13 +79,29 @@ class ClaudeAdapter(Adapter):
         return open_engine(self.command(launch.config, launch.env), launch, scratch, emit)
 
     def window(self, model: str | None) -> int:
-        return (200_000 if _OLDER_MODEL.search(model or "") else 1_000_000) - _RESERVED_TOKENS
+        return _GUESSED_TOKENS
 
     def can_run(self, model: str) -> bool:
         return bool(_MODEL.search(model)) and not _RETIRED_MODEL.search(model)
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return adapt(context)
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        is_small = target.window is not None and target.window < _LARGE_WINDOW
+        return ANTHROPIC if is_small else ANTHROPIC_LARGE_WINDOW
+
+    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+        if plain_history.REMEDY.name in target.repairs:
+            context = plain_history.as_plain(context)
+        return adapt(context, target.resolved_model or target.model)
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        may_help = problem.kind == "shape_refused" and plain_history.as_plain(context) != [*context]
+        return plain_history.REMEDY if may_help else None
+
+    def delete_timer(self, timer_id: str, folder: str) -> None:
+        saved_timers.delete(timer_id, folder)
 
     async def health(self, launch: Launch) -> Health:
         command = self.command(launch.config, launch.env)

@@ -8,6 +8,7 @@ from omni_daemon.history.conversation import Conversation
 class Link(Struct, gc=False, kw_only=True):
     number: int
     offset: int
+    length: int
     uuid: str | None
     parent: str | None
     is_message: bool

@@ -1,14 +1,16 @@
 """What Claude Code or its API would change or refuse in a history, done in the open instead."""
 
 import json
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
-from omni_daemon.engines.claude.expansions import as_delivered
-from omni_daemon.engines.claude.records import held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.claude.expansions import RESTORED, as_delivered, is_restored, mention
+from omni_daemon.engines.claude.models import for_model, is_reasoning, without_blocks
+from omni_daemon.engines.claude.records import KIND, held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.claude.state import State, state_after
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.history.instructions import is_instruction
 from omni_daemon.history.tool_ids import with_valid_tool_ids
@@ -26,34 +28,46 @@ from omni_protocol.messages import (
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_BASE64_BYTES = 5 * MIB
+_ONCE_HIDDEN = RESTORED | {"selected_lines_in_ide"}
+_TOOL_NAME_LENGTH = 128
+_FAILED = "This tool call failed."
 _REFUSED = "Earlier reasoning is left out, since Claude refused it."
+_NATIVE = "Reasoning from Claude Code's own interface is left out, as its system prompt differs."
+_KEPT = "Reasoning from before the summary is left out, since Claude would refuse it."
 _IMPORTED = (
     "Imported or edited turns are sent without the instructions that they had. So any reasoning "
     "in them is left out, and the provider's cache starts afresh."
 )
 
 
-def adapt(context: Sequence[Message]) -> Adapted:
-    context = list(as_delivered(context))
+def adapt(context: Sequence[Message], model: str | None = None) -> Adapted:
+    """`model` is the one that will get it, as a full name or an alias, if that is known."""
+    given = list(as_delivered(context))
+    context = [for_model(message, model) for message in given]
     opaque = [part for message in context for part in message.parts if isinstance(part, Opaque)]
     adaptation = _Adaptation({part.about for part in opaque if held(part, "instead")})
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
-    reasons = dict.fromkeys(_imported(context), _IMPORTED)
-    adaptation.notes.update(reasons.values())
+    imported = dict.fromkeys(_imported(context), _IMPORTED)
+    adaptation.notes.update(imported.values())
+    reasons = dict.fromkeys(_native(context), _NATIVE) | imported
+    reasons |= dict.fromkeys(_kept_by_a_summary(context), _KEPT)
     reasons |= dict.fromkeys(range(refused), _REFUSED)
     adapted = (adaptation.message(m, no_reasoning=reasons.get(n)) for n, m in enumerate(context))
     messages = [message for message in adapted if message]
-    valid = with_valid_tool_ids(messages)
+    valid = with_valid_tool_ids(messages, name_length=_TOOL_NAME_LENGTH)
     notes = adaptation.notes
     if any(old.calls != new.calls for old, new in zip(messages, valid, strict=True)):
         notes.add("Tool names and ids that Claude's API refuses were respelled.")
     if any(first.role == second.role == "user" for first, second in pairwise(valid)):
         notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
-    if _has_other_models_reasoning(valid):
+    if context != given or _has_other_models_reasoning(valid):
         notes.add("Claude Code sends reasoning only to the model that made it.")
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
     if any(not about and line["type"] == "user" for line, about in added):
         notes.add("Claude Code also sends the commands that it ran itself, and their output.")
+    # Messages that an older omni stored hold these as lines, and not as parts that can be shown.
+    if names := [part.name or "" for line, _ in added if (part := mention(line, _ONCE_HIDDEN))]:
+        notes.add(f"Claude Code also sends what it restored or an IDE added: {', '.join(names)}.")
     return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))
 
 
@@ -70,10 +84,12 @@ class _Adaptation:
 
     def message(self, message: Message, no_reasoning: str | None = None) -> Message | None:
         """`no_reasoning` says why the message's reasoning must go, if it must."""
+        if is_restored(message):
+            return message
         parts = tuple(self._parts(message.parts, message))
         if no_reasoning and any(isinstance(part, Thinking) for part in parts):
             self.notes.add(no_reasoning)
-            parts = tuple(part for part in parts if not isinstance(part, Thinking))
+            parts = without_blocks(replace(message, parts=parts), is_reasoning).parts
         if not any(is_content(part) and not isinstance(part, Thinking) for part in parts):
             self.notes.add("A message that is empty, or holds only reasoning, is left out.")
             return None
@@ -102,6 +118,9 @@ class _Adaptation:
                     kept = tuple(item for item in content if isinstance(item, Text | Attachment))
                     if not kept:
                         self.notes.add('An empty tool result is sent as "(no output)".')
+                    if part.is_error and any(isinstance(item, Attachment) for item in kept):
+                        self.notes.add("A failed call's result that has an image says so in words.")
+                        part, kept = replace(part, is_error=False), (Text(_FAILED), *kept)
                     yield replace(part, content=kept or (Text("(no output)"),))
                 case Opaque({"type": "tool_result", "content": list(inner)}) if any(
                     map(_is_linked, inner)
@@ -145,6 +164,20 @@ def _imported(context: Sequence[Message]) -> Iterator[int]:
         is_its_own |= any("effort" in (held(part, "state") or ()) for part in message.parts)
         if is_its_own:
             yield place
+
+
+def _native(context: Sequence[Message]) -> Iterator[int]:
+    state = State()
+    for place, message in enumerate(context):
+        if (state := state_after(state, message)).is_native:
+            yield place
+
+
+def _kept_by_a_summary(context: Sequence[Message]) -> Iterable[int]:
+    """They follow the summary, and are older than it."""
+    if not (context and context[0].synthetic and context[0].engine == KIND):
+        return ()
+    return takewhile(lambda place: context[place].time < context[0].time, range(1, len(context)))
 
 
 def _has_other_models_reasoning(messages: Sequence[Message]) -> bool:

@@ -10,10 +10,10 @@ import trio
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude import settings
 from omni_daemon.engines.claude.client import Client
-from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
+from omni_daemon.engines.claude.feeding import Feed
+from omni_daemon.engines.claude.records import RawLine, block_list
 from omni_daemon.engines.claude.wire import Output
-from omni_daemon.formats.anthropic_blocks import blocks_of
-from omni_protocol.messages import Message
+from omni_daemon.formats.anthropic_blocks import parts_of
 
 # The other modes need a launch flag, or may be refused when they come from a project's settings.
 _PLAIN_MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk")
@@ -22,10 +22,13 @@ _PASSING_REFUSALS = ("turn_running", "commands_queued", "prompt_pending")
 _RETRY_SECONDS = 0.01
 
 
-async def rewind(client: Client, target: str, newest: str) -> bool:
-    """Removes the user line `target` and all after it."""
+async def rewind(client: Client, target: str, newest: str | None) -> bool:
+    """Removes the line `target` and all after it."""
     while answer := await client.control(
-        "rewind_conversation", target_message_uuid=target, last_seen_user_message_uuid=newest
+        "rewind_conversation",
+        target_message_uuid=target,
+        last_seen_user_message_uuid=newest,
+        allow_assistant_target=True,
     ):
         if answer.get("reason") not in _PASSING_REFUSALS:
             return bool(answer.get("rewound"))
@@ -33,18 +36,23 @@ async def rewind(client: Client, target: str, newest: str) -> bool:
     return False
 
 
-async def feed(client: Client, message: Message) -> str | None:
-    """Appends a message without calling the model or a hook. Returns the uuid of its line."""
-    blocks = blocks_of(filter(is_content, message.parts))
-    for part in message.parts:
-        blocks = laid_out(blocks, held(part, "layout"))
-    if message.role != "assistant":
-        return await _append(client, blocks)
-    uuid = str(uuid4())
-    model = message.model or "omni"
-    body = {"role": "assistant", "id": message.id, "model": model, "content": blocks}
-    await client.write({"type": "assistant", "uuid": uuid, "message": body})
-    return uuid
+async def feed(client: Client, fed: Feed, *, is_exact: bool) -> str | None:
+    """Appends a line without calling the model or a hook. Returns its uuid."""
+    if (message := fed.message) and message.role == "assistant":
+        uuid = str(uuid4())
+        model = message.model or "omni"
+        body = {"role": "assistant", "id": message.id, "model": model, "content": fed.blocks}
+        await client.write({"type": "assistant", "uuid": uuid, "message": body})
+        return uuid
+    if not (lines := await _append(client, fed.blocks)):
+        return None
+    own, *added = lines
+    # It treats an image as a prompt's: it may scale it, and adds a line on where it saved it.
+    if is_exact and parts_of(block_list(own["message"]["content"])) != parts_of(fed.blocks):
+        return None
+    if added and not await rewind(client, added[0]["uuid"], newest=own["uuid"]):
+        return None
+    return str(own["uuid"])
 
 
 async def clear(client: Client) -> list[RawLine] | None:
@@ -70,8 +78,9 @@ async def clear(client: Client) -> list[RawLine] | None:
 
 async def set_model(client: Client, model: str | None) -> bool:
     """Claude Code adds three lines about /model, so a line goes before them at which to cut."""
-    if (mark := await _append(client, "The model changes here.")) is None:
+    if not (lines := await _append(client, "The model changes here.")):
         return False
+    mark = lines[0]["uuid"]
     is_set = await client.control("set_model", model=model) is not None
     return await rewind(client, mark, newest=mark) and is_set
 
@@ -94,19 +103,23 @@ async def set_mode(client: Client, launch: Launch) -> bool:
     return await client.control("set_permission_mode", mode=mode) is not None
 
 
-async def _append(client: Client, content: object) -> str | None:
-    """Waits for the line's empty result, since a later line could otherwise overtake it."""
+async def _append(client: Client, content: object) -> list[RawLine]:
+    """Returns the line as it was recorded, and the user lines that were added after it.
+
+    It waits for the line's empty result, since a later line could otherwise overtake it.
+    """
     uuid = str(uuid4())
     line = {"type": "user", "uuid": uuid, "message": {"role": "user", "content": content}}
-    is_recorded = False
+    lines: list[RawLine] = []
 
     def is_result(output: Output) -> bool:
-        nonlocal is_recorded
-        is_recorded |= any(raw.get("uuid") == uuid for raw in output.entries)
+        for raw in filter(_is_in_history, output.entries):
+            if raw["uuid"] == uuid or (lines and raw.get("type") == "user"):
+                lines.append(raw)
         return output.type == "result" and uuid in output.user_message_uuids
 
     await client.exchange(line | {"shouldQuery": False, "client_composed": True}, is_result)
-    return uuid if is_recorded else None
+    return lines
 
 
 def _is_in_history(raw: RawLine) -> bool:

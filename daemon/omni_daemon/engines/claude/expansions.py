@@ -2,17 +2,17 @@
 
 Each is a line of its own after the prompt's. It becomes a part of the prompt, whose `record` is
 that line, so that a new Claude Code sends the same request and knows which files it has read.
+What it restores after a compaction is kept in the same way, as a message of its own.
 """
 
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator, MutableSequence, Sequence
+from collections.abc import Collection, Iterator, MutableSequence, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.claude.records import KIND, RawLine, held, is_content, portable
+from omni_daemon.engines.claude.records import KIND, RawLine, held, is_content, portable, rendered
 from omni_daemon.engines.common.expansions import Collector
 from omni_daemon.formats.anthropic_blocks import parts_of
 from omni_daemon.history import markup
@@ -34,7 +34,13 @@ from omni_protocol.messages import (
 CUSTOM_COMMAND = "<command-message>"
 """This begins the line of a command or a skill whose text goes to the model."""
 
-_REMINDER_TAG = re.compile(r"\A<system-reminder>\n|\n</system-reminder>\Z")
+_OF_A_PROMPT = MENTIONS | {"selected_lines_in_ide"}
+RESTORED = frozenset(
+    {"file", "compact_file_reference", "invoked_skills", "plan_file_reference", "task_status"}
+)
+"""The kinds of attachment with which Claude Code gives back what a summary has left out."""
+PLACE = "omniPlace"
+"""On a restored line that came before the summary, how many lines came before that one."""
 
 
 class Expansions(Collector):
@@ -74,10 +80,10 @@ def _command_text(command: str, blocks: Sequence[Part], line: RawLine) -> list[T
     ]
 
 
-def mention(line: RawLine) -> Text | Attachment | None:
-    """Returns what the line holds, if it is what an `@name` became."""
+def mention(line: RawLine, kinds: Collection[str] = _OF_A_PROMPT) -> Text | Attachment | None:
+    """Returns what the line holds, if it is of one of these kinds, such as an `@name`'s."""
     named = line.get("attachment")
-    if not isinstance(named, dict) or str(named.get("type")) not in MENTIONS:
+    if not isinstance(named, dict) or str(named.get("type")) not in kinds:
         return None
     name, expansion = _name(named), Expansion(engine=KIND, before=True, record=line)
     match named["type"], named.get("content"):
@@ -89,7 +95,9 @@ def mention(line: RawLine) -> Text | Attachment | None:
             return Text(f"Attached file {name}:\n\n{text}", name, expansion)
         case "directory", str(text):
             return Text(f"Attached directory {name}:\n\n{text}", name, expansion)
-    text = _rendered(line) or json.dumps(named, ensure_ascii=False)
+        case "selected_lines_in_ide", str(text):
+            return Text(f"Selected in {name}:\n\n{text}", name, expansion)
+    text = rendered(line) or json.dumps(named, ensure_ascii=False)
     return Text(f"Attached {name}:\n\n{text}", name, expansion)
 
 
@@ -99,30 +107,30 @@ def _name(named: dict[str, Any]) -> str:
             return f"{server}:{uri}"
         case {"agentType": str(agent)}:
             return f"agent-{agent}"
+        case {"skills": list()}:
+            return "skills"
+        case {"planFilePath": str(path)}:
+            return path
     return str(named.get("displayPath") or named.get("filename") or named["type"])
 
 
-def _rendered(line: RawLine) -> str:
-    """Returns the words that the model got, which newer versions record."""
-    pieces = line.get("rendered")
-    contents = (
-        each.get("content")
-        for each in (pieces if isinstance(pieces, list) else ())
-        if isinstance(each, dict)
-    )
-    texts = (text_of(parts_of(each)) for each in contents if isinstance(each, str | list))
-    return "\n".join(_REMINDER_TAG.sub("", text) for text in texts)
+def is_restored(message: Message) -> bool:
+    """Whether it holds only what Claude Code restored after a compaction."""
+    has_own_line = any(map(is_content, message.parts))
+    return message.synthetic and not has_own_line and bool(expansions_in(message))
 
 
-def in_file_order(parts: Iterable[Part]) -> list[Part]:
+def in_file_order(parts: Sequence[Part]) -> Sequence[Part]:
     """The model gets mentions first, but their lines follow the prompt's and a command's."""
+    if not any(map(is_content, parts)):
+        return parts
     return sorted(parts, key=lambda part: bool((found := expansion_of(part)) and found.before))
 
 
 def as_delivered(context: Sequence[Message]) -> Iterator[Message]:
     """Turns each expansion that Claude Code would not send into an attachment, which it will."""
     for index, message in enumerate(context):
-        if not expansions_in(message):
+        if not expansions_in(message) or is_restored(message):
             yield message
         elif not any(map(is_content, message.parts)):
             yield with_attachments(message)

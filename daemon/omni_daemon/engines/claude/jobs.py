@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from omni_daemon.engines.claude import saved_timers
+from omni_daemon.engines.claude.timers import TimerCalls
 from omni_daemon.engines.claude.wire import Output
 from omni_protocol.messages import Message
-from omni_protocol.views import Job
+from omni_protocol.views import Job, Timer
 
 TIMER_TOOLS = ("CronCreate", "CronDelete", "ScheduleWakeup")
 
@@ -27,6 +28,9 @@ class JobList:
         self.untold: list[str] = []
         """What the model must hear with its next prompt, since Claude Code will not tell it."""
         self._timers: dict[str, Mapping[str, Any]] = {}
+        self._calls = TimerCalls(cwd)
+        self._lasting: dict[str, Timer] = {}
+        """By id, what a new engine would need to set each timer again."""
         self._stopped_timers: set[str] = set()
         self._queued_ends: dict[str, str] = {}
         """By task, each end that Claude Code has yet to tell the model of."""
@@ -34,7 +38,12 @@ class JobList:
     @property
     def timers(self) -> list[Job]:
         return [
-            Job(id=id_, kind="timer", description=f"{timer['schedule']}: {timer['prompt']}")
+            Job(
+                id=id_,
+                kind="timer",
+                description=f"{timer['schedule']}: {timer['prompt']}",
+                timer=self._lasting.get(id_),
+            )
             for id_, timer in self._timers.items()
             if id_ not in self._stopped_timers
         ]
@@ -54,6 +63,12 @@ class JobList:
                 f"Background task {output.task_id} has ended ({output.status}): {output.summary}\n"
                 f"Its output is in {output.output_file}"
             )
+        for timer_id, timer in filter(None, map(self._calls.take, output.entries)):
+            self._lasting[timer_id] = timer
+            # Claude Code lists it only at the end of the turn, which a crash may prevent.
+            if self.timers_may_have_changed:
+                listed = {"schedule": timer.schedule, "prompt": timer.prompt}
+                self._timers.setdefault(timer_id, listed)
         for raw in output.entries if self._queued_ends else ():
             if "uuid" in raw:
                 for task_id in _TASK_ID.findall(str(raw)):
@@ -78,8 +93,11 @@ class JobList:
             if all(any(job.id in each.text for each in side) for side in (removed, fed)):
                 self.untold.append(f"Sub-agent {job.id} was stopped, since the history was edited.")
 
+    def inherit(self, timers: Iterable[Job]) -> None:
+        self._lasting |= {job.id: job.timer for job in timers if job.timer}
+
     def take_timers(self, timers: Iterable[Mapping[str, Any]]) -> None:
-        saved = saved_timers.made_by(self._session_ids, self._cwd)
+        saved = saved_timers.made_by(self._session_ids, self._lasting, self._cwd)
         self._timers = {timer["id"]: timer for timer in (*timers, *saved)}
         self.timers_may_have_changed = False
 

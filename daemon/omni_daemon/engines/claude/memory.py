@@ -1,28 +1,33 @@
 """What a running Claude Code remembers, and how to turn that into another history. It does no I/O.
 
-Claude Code can cut its history before any user line that is not a tool's result. After the cut it
-takes plain user and assistant lines, but none of the context that it adds by itself.
+Claude Code can cut its history before a reply, and before any user line that is not a tool's
+result. feeding.py says what it takes after the cut.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 
 from omni_daemon.engines.claude.context import adapt
+from omni_daemon.engines.claude.expansions import is_restored
+from omni_daemon.engines.claude.feeding import line_ids
+from omni_daemon.engines.claude.models import for_model
 from omni_daemon.engines.claude.reader import Reader
-from omni_daemon.engines.claude.records import held
+from omni_daemon.engines.claude.records import held, is_content
 from omni_daemon.engines.claude.state import state_after, state_of
 from omni_daemon.engines.events import Expanded
 from omni_daemon.history.expansions import with_expansions
-from omni_protocol.messages import Attachment, Message, Opaque, Part, Thinking, ToolResult
+from omni_protocol.messages import Attachment, Message, Opaque, Part, Thinking
 
 
 class CutPoint(Struct, frozen=True):
-    """A user line, before which the history can be cut."""
+    """A line before which the history can be cut."""
 
     uuid: str
     pending: tuple[Opaque, ...] | None = ()
     """Claude Code's own context just before it, which a later reply carries. None if unchanged."""
+    is_reply: bool = False
 
 
 class Step(Struct):
@@ -39,6 +44,8 @@ class Rewind(Struct, kw_only=True):
     removed: list[Message]
     tail: Sequence[Message]
     """What must follow the steps that stay."""
+    kept_lines: set[str] = set()
+    """The context that the tail's first reply carries, but that comes before the cut."""
 
 
 class LiveReader(Reader):
@@ -59,8 +66,9 @@ class Memory:
     def __init__(self, known: Mapping[str, Message]) -> None:
         """`known` has the loaded messages in order, by the uuids of their lines."""
         self.steps: list[Step] = []
-        self.user_lines: list[str] = []
-        """A rewind must name the newest of these, to show that it knows what it removes."""
+        self.can_cut_replies = True
+        self._lines: list[tuple[str, bool]] = []
+        """The uuid of each line at which it may be cut, and whether that is a user's."""
         prompt: Step | None = None
         for uuid, message in known.items():
             if self.steps and self.steps[-1].message is message:
@@ -71,12 +79,27 @@ class Memory:
             elif prompt and prompt.cut and (early := tuple(_early(message.parts))):
                 prompt.cut = CutPoint(prompt.cut.uuid, (*(prompt.cut.pending or ()), *early))
 
+    @property
+    def newest_user_line(self) -> str | None:
+        """A rewind must name it, to show that it knows what it removes."""
+        return next((uuid for uuid, is_users in reversed(self._lines) if is_users), None)
+
+    @property
+    def has_attachments(self) -> bool:
+        messages = (step.message for step in self.steps if step.message)
+        parts = (p for m in messages for p in (m.result.content if m.result else m.parts))
+        return any(isinstance(part, Attachment) for part in parts)
+
+    def note_line(self, uuid: str, *, is_users: bool) -> None:
+        self._lines.append((uuid, is_users))
+
     def add(self, message: Message, uuid: str) -> None:
         """Adds a message that omni wrote, under the uuid of its first line."""
-        is_user = message.role == "user"
-        self.steps.append(Step(message, CutPoint(uuid) if is_user else None))
-        if is_user:
-            self.user_lines.append(uuid)
+        if message.role == "tool" or is_restored(message):
+            self.steps.append(Step(message))
+        else:
+            self.steps.append(Step(message, CutPoint(uuid, is_reply=message.role == "assistant")))
+            self.note_line(uuid, is_users=message.role == "user")
 
     def expanded(self, event: Expanded) -> None:
         for step in reversed(self.steps):
@@ -84,19 +107,23 @@ class Memory:
                 step.message = with_expansions(step.message, event.parts)
                 return
 
-    def plan(self, context: Sequence[Message]) -> Rewind | None:
-        """Returns the shortest way to `context`, or None if there is no place to cut."""
+    def plan(self, context: Sequence[Message], model: str | None) -> Rewind | None:
+        """Returns the shortest way to `context`, or None if there is no place to cut.
+
+        Reasoning that `model` does not get makes no difference.
+        """
         adapted = adapt([step.message for step in self.steps if step.message]).messages
         delivered = {message.id: message for message in adapted}
         same, last_cut = 0, None
         for place, step in enumerate(self.steps):
-            if step.cut:
+            wanted = context[same] if same < len(context) else None
+            if self._can_cut_at(step, wanted):
                 last_cut = place, same
             if step.message is None:
                 break
             if (message := delivered.get(step.message.id)) is None:
                 continue  # Claude Code leaves it out too.
-            if same == len(context) or not _is_same(message, context[same]):
+            if not (wanted and _is_same(for_model(message, model), for_model(wanted, model))):
                 break
             same += 1
         else:
@@ -104,17 +131,24 @@ class Memory:
         if last_cut is None:
             return None
         keep, same = last_cut
-        removed = [step.message for step in self.steps[keep:] if step.message]
-        return Rewind(keep=keep, cut=self.steps[keep].cut, removed=removed, tail=context[same:])
+        first = self.steps[keep]
+        return Rewind(
+            keep=keep,
+            cut=first.cut,
+            removed=[step.message for step in self.steps[keep:] if step.message],
+            tail=context[same:],
+            kept_lines=_lines_before(first.message) if first.cut and first.cut.is_reply else set(),
+        )
+
+    def _can_cut_at(self, step: Step, wanted: Message | None) -> bool:
+        """A cut at a reply leaves the context before it, so what follows must carry the same."""
+        if step.cut and step.cut.is_reply:
+            return self.can_cut_replies and _lines_before(step.message) == _lines_before(wanted)
+        return step.cut is not None
 
     def rewind(self, keep: int, cut: CutPoint) -> None:
         del self.steps[keep:]
-        del self.user_lines[self.user_lines.index(cut.uuid) :]
-
-
-def can_be_fed(message: Message) -> bool:
-    """Whether a running Claude Code would send it as one that read it from a file does."""
-    return all(map(_is_plain, message.parts))
+        del self._lines[self._lines.index((cut.uuid, not cut.is_reply)) :]
 
 
 def reasoning_efforts(context: Sequence[Message], tail: Sequence[Message]) -> set[str | None]:
@@ -134,11 +168,9 @@ def reasoning_efforts(context: Sequence[Message], tail: Sequence[Message]) -> se
     return efforts
 
 
-def _is_plain(part: Part) -> bool:
-    if isinstance(part, ToolResult):
-        return all(map(_is_plain, part.content))
-    # An image that is fed would be scaled and saved, as a prompt's is.
-    return not (isinstance(part, Attachment) or held(part, "line") or held(part, "instead"))
+def _lines_before(message: Message | None) -> set[str]:
+    parts = message.parts if message else ()
+    return line_ids(takewhile(lambda part: not is_content(part), parts))
 
 
 def _is_same(first: Message, second: Message) -> bool:

@@ -7,9 +7,8 @@ another engine, omni adds a virtual Read, which is a pair of lines that the mode
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from uuid import uuid4
 
-from omni_daemon.engines.claude.records import KIND, RawLine, held
+from omni_daemon.engines.claude.records import KIND, RawLine, held, virtual_call
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.engines.tool_summaries import summarise_call
 from omni_protocol.messages import Message, ToolCall
@@ -27,7 +26,7 @@ def virtual_reads(context: Sequence[Message], model: str | None) -> dict[str, li
     last_seen = {path: (message, time) for message, path, time in _sightings(context)}
     lines: defaultdict[str, list[RawLine]] = defaultdict(list)
     for path, (message, time) in last_seen.items():
-        lines[message.id] += _virtual_read(path, time, model)
+        lines[message.id] += virtual_call("Read", {"file_path": path}, time, model)
     return dict(lines)
 
 
@@ -57,15 +56,3 @@ def _paths(call: ToolCall, engine: str | None) -> Sequence[str]:
             call = ToolCall(call.id, call.name, script)  # `adapt` has wrapped this free text.
     summary = summarise_call(call)
     return summary.paths if summary.kind in ("read", "edit") or isinstance(call.input, str) else []
-
-
-def _virtual_read(path: str, time: str, model: str | None) -> list[RawLine]:
-    call_id = f"toolu_{uuid4().hex}"
-    call = {"type": "tool_use", "id": call_id, "name": "Read", "input": {"file_path": path}}
-    result = {"type": "tool_result", "tool_use_id": call_id, "content": "(left out)"}
-    reply = {"role": "assistant", "id": call_id, "model": model, "content": [call]}
-    return [
-        {"type": body["role"], "uuid": str(uuid4()), "message": body}
-        | {"isVirtual": True, "timestamp": time}
-        for body in (reply, {"role": "user", "content": [result]})
-    ]

@@ -2,21 +2,31 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from omni_daemon.engines.claude.expansions import CUSTOM_COMMAND, Expansions
+from omni_daemon.engines.claude.expansions import (
+    CUSTOM_COMMAND,
+    PLACE,
+    RESTORED,
+    Expansions,
+    mention,
+)
 from omni_daemon.engines.claude.records import (
     KIND,
     LOCAL_MODEL,
     CompactMetadata,
     Line,
     RawLine,
+    block_list,
     held,
+    is_human,
     layout_of,
     portable,
+    request_tokens,
 )
 from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.engines.common.timestamps import parse_time
@@ -33,6 +43,7 @@ from omni_protocol.messages import (
     Part,
     Role,
     Text,
+    expansion_of,
     text_of,
 )
 
@@ -76,6 +87,9 @@ class Reader:
         self._summary: list[Message] | None = None
         self._kept: list[Message] = []
         self._added_after_kept: list[Opaque] = []
+        self._follows_compaction = False
+        self._restored: Message | None = None
+        """The files and skills that Claude Code has given back since the compaction."""
 
     def expect(self, prompt: tuple[str, Message] | None) -> None:
         """Names a prompt that the caller already has, and its uuid, so that it is not reported."""
@@ -120,15 +134,22 @@ class Reader:
         if self._summary:  # A compaction that was cut off before its summary replaces nothing.
             self._done.append(Compaction((self._summary[0], *self._kept, *self._summary[1:])))
         self._summary, self._kept = None, []
+        if restored := self._restored:
+            lines = (held(part, "line") for part in restored.parts if expansion_of(part))
+            self._context.update((line["uuid"], restored) for line in lines)
+            self._done.append(restored)
+            self._restored = None
         self._release()
 
     def finish(self) -> None:
         """Ends a turn or a file: nothing more will come for what is open."""
         if self._reply and not self._waiting:
             self._close_reply(self._take_added())
+        elif self._restored:
+            self._restored = _with_parts(self._restored, self._take_added())
         elif self._summary:
             ending = self._kept if self._kept and len(self._summary) == 1 else self._summary
-            ending[-1] = replace(ending[-1], parts=(*ending[-1].parts, *self._take_added()))
+            ending[-1] = _with_parts(ending[-1], self._take_added())
         self.flush()
         self._open_calls.clear()
         self._release()
@@ -145,11 +166,11 @@ class Reader:
             self.flush()
             self._open_calls.clear()
             self._release()
-            self.tracker.take_effort(raw)
+            self.tracker.take_reply(raw)
             self._reply_added = self._take_added()
         self._reply.append(line)
         self.prompt_was_overtaken |= bool(self._expected and not self.prompt_became)
-        self._last_prompt = None
+        self._last_prompt, self._follows_compaction = None, False
 
     def _close_reply(self, after: list[Opaque] | None = None) -> None:
         lines, self._reply = self._reply, []
@@ -184,7 +205,7 @@ class Reader:
             self._take_local(text, raw)
             return
         words = parts if is_omnis else tuple(map(_in_plain_words, parts))
-        sent_by_engine = not _is_human(line.origin)
+        sent_by_engine = not is_human(line.origin)
         flagged = bool(line.is_meta or line.is_compact_summary or results)
         synthetic = sent_by_engine or flagged or text.startswith(_ENGINE_MARKS)
         message = self._message("user", words, line, synthetic, index=len(results))
@@ -227,10 +248,21 @@ class Reader:
                     self.prompt_became = "message"
                     return
                 typed = attachment.get("commandMode", "prompt") == "prompt"
-                synthetic = not (typed and _is_human(attachment.get("origin")))
+                synthetic = not (typed and is_human(attachment.get("origin")))
                 self._say(sent_as(self._message("user", parts_of(content), line, synthetic), raw))
+            case {"type": str(kind)} if self._follows_compaction and kind in RESTORED:
+                self._take_restored(line, portable(raw))
             case {"type": str()}:
                 self._added.append(Opaque({"line": portable(raw)}))
+
+    def _take_restored(self, line: Line, record: RawLine) -> None:
+        """All that is restored follows the summary as one message, wherever its lines are."""
+        so_far = self._restored or new_message("user", (), line, synthetic=True)
+        if self._summary == []:
+            added, record = [], record | {PLACE: len(self._added) + len(so_far.parts)}
+        else:
+            added = self._take_added()
+        self._restored = _with_parts(so_far, [*added, *filter(None, [mention(record, RESTORED)])])
 
     def _begin_compaction(self, metadata: CompactMetadata) -> None:
         added = self._take_added()
@@ -249,7 +281,7 @@ class Reader:
         whole = map(self.expansions.attached_to, kept.values())
         self._kept = [replace(m, parts=tuple(filter(stays, m.parts))) for m in whole]
         self._context = {uuid: self._context[uuid] for uuid in uuids if uuid in self._context}
-        self._summary, self._last_prompt = [], None
+        self._summary, self._last_prompt, self._follows_compaction = [], None, True
         self._added_after_kept = list(filter(stays, added))
         self.tracker.restate_all()
 
@@ -278,6 +310,8 @@ class Reader:
         return [*added, *self.tracker.changes()]
 
     def _say(self, message: Message) -> None:
+        if self._restored and self._summary != []:
+            self.flush()
         if self._summary is not None and message.synthetic:
             if not self._summary:
                 self._added += self._added_after_kept
@@ -309,16 +343,16 @@ class Reader:
             self._done += others
 
 
+def _with_parts(message: Message, parts: Iterable[Part]) -> Message:
+    return replace(message, parts=(*message.parts, *parts))
+
+
 def _in_plain_words(part: Part) -> Part:
     return Text(markup.plain_words(part.text)) if isinstance(part, Text) else part
 
 
 def _files(parts: tuple[Part, ...]) -> list[str]:
     return [part.data for part in parts if isinstance(part, Attachment)]
-
-
-def _is_human(origin: object) -> bool:
-    return not isinstance(origin, dict) or origin.get("kind") in (None, "human")
 
 
 def new_message(
@@ -333,6 +367,7 @@ def new_message(
         time=parse_time(line.timestamp, time.time()),
         engine=KIND,
         model=line.message.model if line.message else None,
+        request_tokens=request_tokens(line.message.usage) if line.message else None,
         synthetic=synthetic,
         literal=role == "user",
     )
@@ -342,10 +377,6 @@ def sent_as(message: Message, raw: RawLine) -> Message:
     """Keeps the line too, since Claude Code wraps its text in a way that depends on the rest."""
     form = Opaque({"instead": portable(raw)}, message.id)
     return replace(message, parts=(*message.parts, form))
-
-
-def block_list(content: str | list[Any]) -> list[Any]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def exact_parts(blocks: list[Any]) -> tuple[Part, ...]:

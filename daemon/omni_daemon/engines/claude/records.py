@@ -11,19 +11,25 @@ Beside the content blocks that omni has no type for, an `Opaque` part holds one 
 An expansion of a prompt holds a "line" too: see expansions.py.
 """
 
+import re
+from collections.abc import Iterable
 from typing import Any
+from uuid import uuid4
 
 import msgspec
 from msgspec import Struct
 
 from omni_daemon.engines.common.metadata import Metadata
-from omni_protocol.messages import Opaque, Part, expansion_of
+from omni_daemon.formats.anthropic_blocks import Block, blocks_of, parts_of
+from omni_protocol.messages import Message, Opaque, Part, expansion_of, text_of
 
 KIND = "claude"
 LOCAL_MODEL = "<synthetic>"
 """The model named on errors and on the output of commands, which no model wrote or gets."""
+INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 _AS_BLOCKS = "blocks"
+_REMINDER_TAG = re.compile(r"\A<system-reminder>\n|\n</system-reminder>\Z")
 
 RawLine = dict[str, Any]
 
@@ -32,6 +38,7 @@ class Body(Struct):
     content: str | list[Any]
     id: str | None = None
     model: str | None = None
+    usage: Any = None
 
 
 class Preserved(Struct):
@@ -82,6 +89,47 @@ def portable(raw: RawLine) -> RawLine:
     return line
 
 
+def virtual_call(name: str, given: object, time: str, model: str | None) -> tuple[RawLine, RawLine]:
+    """Returns a call and its result that Claude Code learns from, and the model never gets."""
+    call_id = f"toolu_{uuid4().hex}"
+    call = {"type": "tool_use", "id": call_id, "name": name, "input": given}
+    result = {"type": "tool_result", "tool_use_id": call_id, "content": "(left out)"}
+
+    def line(role: str, **body: object) -> RawLine:
+        marks = {"uuid": str(uuid4()), "isVirtual": True, "timestamp": time}
+        return {"type": role, "message": {"role": role, **body}} | marks
+
+    return line("assistant", id=call_id, model=model, content=[call]), line(
+        "user", content=[result]
+    )
+
+
+def block_list(content: str | list[Any]) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def is_human(origin: object) -> bool:
+    return not isinstance(origin, dict) or origin.get("kind") in (None, "human")
+
+
+def request_tokens(usage: object) -> int | None:
+    """Returns the size of the request that a reply's `usage` is for, if it says."""
+    counts = map(usage.get, INPUT_COUNTS) if isinstance(usage, dict) else ()
+    return sum(count for count in counts if isinstance(count, int)) or None
+
+
+def rendered(line: RawLine) -> str:
+    """Returns the words that the model got for an attachment, which newer versions record."""
+    pieces = line.get("rendered")
+    contents = (
+        each.get("content")
+        for each in (pieces if isinstance(pieces, list) else ())
+        if isinstance(each, dict)
+    )
+    texts = (text_of(parts_of(each)) for each in contents if isinstance(each, str | list))
+    return "\n".join(_REMINDER_TAG.sub("", text) for text in texts)
+
+
 def refuses_reasoning(raw: RawLine | None) -> bool:
     """Whether the line says that the API refused a signature, so no earlier reasoning is sent."""
     match raw:
@@ -123,6 +171,19 @@ def held(part: Part, key: str) -> Any:
 def is_content(part: Part) -> bool:
     is_held = any(held(part, key) for key in ("line", "instead", "layout", "state"))
     return not (is_held or expansion_of(part))
+
+
+def forms_in(messages: Iterable[Message]) -> dict[str | None, RawLine]:
+    """Returns each line that is sent instead of a message, by that message's id."""
+    parts = (part for message in messages for part in message.parts if isinstance(part, Opaque))
+    return {part.about: form for part in parts if (form := held(part, "instead"))}
+
+
+def own_blocks(message: Message) -> list[Block]:
+    blocks = blocks_of(filter(is_content, message.parts))
+    for part in message.parts:
+        blocks = laid_out(blocks, held(part, "layout"))
+    return blocks
 
 
 def layout_of(original: Any, rebuilt: Any) -> Any:

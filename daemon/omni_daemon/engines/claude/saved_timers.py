@@ -1,6 +1,7 @@
 """The durable timers that Claude Code keeps in a project, which its list of timers leaves out."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,15 @@ from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.system.atomic_write import write_atomically
 
 
-def made_by(session_ids: set[str], cwd: str) -> list[dict[str, Any]]:
-    """Returns these sessions' timers, in the form in which Claude Code lists the others."""
+def made_by(session_ids: set[str], inherited: Collection[str], cwd: str) -> list[dict[str, Any]]:
+    """Returns these sessions' timers and the inherited ones, as Claude Code lists the others."""
     return [
         {"id": str(task["id"]), "schedule": str(task["cron"]), "prompt": str(task["prompt"])}
         for task in _tasks(cwd)
-        if str(lookup(task, "createdBySessionId")) in session_ids
+        if (
+            str(lookup(task, "createdBySessionId")) in session_ids
+            or str(lookup(task, "id")) in inherited
+        )
         and task.keys() >= {"id", "cron", "prompt"}
     ]
 

@@ -1,5 +1,7 @@
 """A session file as a conversation. One pass finds the live branch, and a second reads it."""
 
+import json
+import re
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
@@ -21,6 +23,8 @@ from omni_protocol.messages import Message
 # Enough to get past the bookkeeping and the summaries that can open a file.
 _OPENING_LINES = 1000
 _BOOKKEEPING = ("queue-operation", "file-history-snapshot", "api-request-route", "last-prompt")
+_PADDING = re.compile(r"[ \t\r\n\0]*")
+_RECORD_START = '{"parentUuid"'
 
 
 class _BlockHead(Struct):
@@ -69,7 +73,7 @@ def read(path: Path) -> Conversation | None:
         branch = [*live_branch(links, conversation), *worktree_records]
         for link in sorted(branch, key=lambda link: link.number):
             file.seek(link.offset)
-            text = file.readline(limits.FRAME_BYTES)
+            text = file.read(link.length)
             try:
                 line = decode_json(text, dict[str, Any])
             except ValueError:
@@ -96,16 +100,37 @@ def first_directory(path: Path) -> str | None:
         return next((head.cwd for _, head in _heads(file) if head and head.cwd), None)
 
 
-def _heads(file: BinaryIO) -> Iterator[tuple[int, _Head | None]]:
-    """Yields each line's offset and head, which is None for a damaged line."""
+def _heads(file: BinaryIO) -> Iterator[tuple[range, _Head | None]]:
+    """Yields where each record is in the file, and its head, which is None if it is damaged."""
     offset = 0
     while line := file.readline(limits.FRAME_BYTES):
-        if not line.isspace():
-            try:
-                yield offset, decode_json(line, _Head)
-            except ValueError:
-                yield offset, None
+        if head := _head(line):
+            yield range(offset, offset + len(line)), head
+        else:
+            for start, end in _records_in(line):
+                yield range(offset + start, offset + end), _head(line[start:end])
         offset += len(line)
+
+
+def _head(record: bytes) -> _Head | None:
+    try:
+        return decode_json(record, _Head)
+    except ValueError:
+        return None
+
+
+def _records_in(line: bytes) -> Iterator[tuple[int, int]]:
+    """Splits a line on which a write began before the last one had its newline, or was whole."""
+    text, decoder = line.decode("latin-1"), json.JSONDecoder()  # This keeps each byte's place.
+    end = 0
+    while (padding := _PADDING.match(text, end)) and (start := padding.end()) < len(text):
+        try:
+            end = decoder.raw_decode(text, start)[1] if text[start] == "{" else -1
+        except (ValueError, RecursionError):
+            end = -1
+        if end < 0 and (end := text.find(_RECORD_START, start + 1)) < 0:
+            end = len(text)
+        yield start, end
 
 
 def _is_transcript(file: BinaryIO) -> bool:
@@ -134,7 +159,7 @@ def _survey(file: BinaryIO, conversation: Conversation) -> tuple[list[Link], lis
     side: list[Link] = []
     custom_title = ai_title = None
     summaries: dict[str | None, str] = {}
-    for number, (offset, head) in enumerate(_heads(file)):
+    for number, (place, head) in enumerate(_heads(file)):
         if head is None or (head.type in ("user", "assistant") and not head.is_message):
             conversation.skipped["damaged line"] += 1
             continue
@@ -142,9 +167,9 @@ def _survey(file: BinaryIO, conversation: Conversation) -> tuple[list[Link], lis
         if head.summary:
             summaries[head.leaf_uuid] = head.summary
         if head.type == "worktree-state":
-            worktree_records.append(_link(head, number, offset))
+            worktree_records.append(_link(head, number, place))
         elif head.is_message or head.uuid:
-            (side if head.is_sidechain else main).append(_link(head, number, offset))
+            (side if head.is_sidechain else main).append(_link(head, number, place))
             conversation.source_id = head.session_id or conversation.source_id
             conversation.cwd = conversation.cwd or head.cwd
     if not any(link.is_message for link in main):  # It is a subagent's own file.
@@ -157,7 +182,7 @@ def _survey(file: BinaryIO, conversation: Conversation) -> tuple[list[Link], lis
     return main, worktree_records
 
 
-def _link(head: _Head, number: int, offset: int) -> Link:
+def _link(head: _Head, number: int, place: range) -> Link:
     body = head.message or _BodyHead("")
     blocks = (
         [block for block in body.content if isinstance(block, _BlockHead)]
@@ -166,7 +191,8 @@ def _link(head: _Head, number: int, offset: int) -> Link:
     )
     return Link(
         number=number,
-        offset=offset,
+        offset=place.start,
+        length=len(place),
         uuid=head.uuid,
         parent=head.parent_uuid or head.logical_parent_uuid,
         is_message=head.is_message,

@@ -40,6 +40,8 @@ class State(Struct, frozen=True, kw_only=True):
     plan_name: str | None = None
     effort: dict[str, str] = {}
     """The fields of a reply's line from which Claude Code replays each change of effort."""
+    is_native: bool = False
+    """The last reply was made outside omni, where Claude Code has another system prompt."""
     tasks: TaskList = TaskList()
     goal: dict[str, Any] | None = None
     """The record of a /goal that is not met yet."""
@@ -127,9 +129,10 @@ class Tracker:
                     state = replace(state, tasks=msgspec.convert(tasks, TaskList))
         self.state = state
 
-    def take_effort(self, raw: RawLine) -> None:
+    def take_reply(self, raw: RawLine) -> None:
         keys = [key for key in ("effort", "perTurnEffort") if isinstance(raw.get(key), str)]
-        self.state = replace(self.state, effort={key: raw[key] for key in keys})
+        is_native = self._subagents is not None and "entrypoint" in raw and "omni" not in raw
+        self.state = replace(self.state, effort={k: raw[k] for k in keys}, is_native=is_native)
 
     def restate_place(self) -> None:
         """Has the next message repeat where the model works, since a cut may lose earlier ones."""

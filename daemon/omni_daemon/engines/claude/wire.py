@@ -60,3 +60,8 @@ class Output(Struct, kw_only=True):
     model_usage_since_last_result: dict[str, ModelUsage] = {}
     user_message_uuids: list[str] = []
     origin: Any = None
+
+    @property
+    def text(self) -> str:
+        """What a result says."""
+        return str(self.result or "; ".join(map(str, self.errors)))

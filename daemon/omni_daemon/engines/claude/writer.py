@@ -8,15 +8,16 @@ from uuid import uuid4
 
 import msgspec
 
-from omni_daemon.engines.claude.expansions import in_file_order
+from omni_daemon.engines.claude.expansions import PLACE, in_file_order, is_restored
 from omni_daemon.engines.claude.read_files import result_time, virtual_reads
-from omni_daemon.engines.claude.records import RawLine, held, is_content, laid_out
+from omni_daemon.engines.claude.records import RawLine, forms_in, held, is_content, own_blocks
 from omni_daemon.engines.claude.restore import worktree_lines
 from omni_daemon.engines.claude.state import State, state_after, state_of
+from omni_daemon.engines.claude.timers import virtual_timers
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
-from omni_daemon.formats.anthropic_blocks import Block, blocks_of
-from omni_protocol.messages import Message, Opaque
+from omni_protocol.messages import Message, expansion_of
+from omni_protocol.views import Job
 
 # Claude Code resumes on the model of the last reply, unless it does not know that name.
 _UNKNOWN_MODEL = "omni"
@@ -30,12 +31,19 @@ _AFTER_HISTORY = {
 
 
 def write_session(
-    path: Path, context: Sequence[Message], cwd: str, leaf: str, *, interactive: bool = False
+    path: Path,
+    context: Sequence[Message],
+    cwd: str,
+    leaf: str,
+    *,
+    interactive: bool = False,
+    timers: Sequence[Job] = (),
 ) -> dict[str, Message]:
     """Writes a file named for the session's id, and returns each message by its lines' uuids."""
     # The interactive interface would complain of the unknown name, and show the virtual lines.
     model = None if interactive else _UNKNOWN_MODEL
     lines = _lines(context, model, {} if interactive else virtual_reads(context, model))
+    lines += [(line, None) for line in virtual_timers(timers, model)]
     state = state_of(context)
     if state.goal:  # Its own line may have gone with an edit or an import.
         lines.append(({"type": "attachment", "uuid": str(uuid4()), "attachment": state.goal}, None))
@@ -49,7 +57,7 @@ def write_session(
     parent = None
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         for line, message in lines:
-            uuid = str(uuid4()) if message else line["uuid"]
+            uuid = str(uuid4()) if "omni" in line and message else line["uuid"]
             if message:
                 known[uuid] = message
             links = {"parentUuid": parent, "uuid": uuid}
@@ -57,19 +65,15 @@ def write_session(
             parent = uuid
         for line in worktree_lines(state, cwd, path.stem):
             file.write(msgspec.json.encode(line) + b"\n")
-    return known
+    order = {message.id: place for place, message in enumerate(context)}
+    return dict(sorted(known.items(), key=lambda item: order[item[1].id]))
 
 
 def _lines(
     context: Sequence[Message], model: str | None, reads: Mapping[str, list[RawLine]] = {}
 ) -> list[tuple[RawLine, Message | None]]:
     """Returns each line with its message, or with None if Claude Code added it."""
-    forms = {
-        part.about: form
-        for message in context
-        for part in message.parts
-        if isinstance(part, Opaque) and (form := held(part, "instead"))
-    }
+    forms = forms_in(context)
     lines: list[tuple[RawLine, Message | None]] = []
     prompt_at = 0
     unwritten_reads: list[RawLine] = []
@@ -78,8 +82,10 @@ def _lines(
         written, state = False, state_after(state, message)
         for part in in_file_order(message.parts):
             if line := held(part, "line"):
-                lines.insert(prompt_at if held(part, "early") else len(lines), (line, None))
-                prompt_at += bool(held(part, "early"))
+                owner = message if expansion_of(part) and is_restored(message) else None
+                place = prompt_at if held(part, "early") else _place_of(line, lines)
+                prompt_at += bool(held(part, "early") or place < prompt_at)
+                lines.insert(place, (line, owner))
             elif is_content(part) and not written:
                 written = True
                 if message.role == "user" and not message.synthetic:
@@ -94,6 +100,13 @@ def _lines(
     return lines + [(read, None) for read in unwritten_reads]
 
 
+def _place_of(line: RawLine, lines: Sequence[tuple[RawLine, Message | None]]) -> int:
+    if not isinstance(place := line.get(PLACE), int):
+        return len(lines)
+    summary_at = next((at for at, (each, _) in enumerate(lines) if "omni" in each), len(lines))
+    return min(place, summary_at)
+
+
 def _state_fields(message: Message, state: State) -> RawLine:
     if message.role == "assistant":
         return dict(state.effort)
@@ -105,7 +118,7 @@ def _state_fields(message: Message, state: State) -> RawLine:
 
 
 def _own_lines(message: Message, model: str | None) -> Iterator[RawLine]:
-    blocks = _blocks(message)
+    blocks = own_blocks(message)
     if message.role != "assistant":
         line = {"type": "user", "message": {"role": "user", "content": blocks}}
         yield line | {"timestamp": result_time(message)} if message.role == "tool" else line
@@ -115,10 +128,3 @@ def _own_lines(message: Message, model: str | None) -> Iterator[RawLine]:
         named = message.model if "thinking" in block["type"] else model
         body = {"role": "assistant", "id": message.id, "model": named, "content": [block]}
         yield {"type": "assistant", "message": body}
-
-
-def _blocks(message: Message) -> list[Block]:
-    blocks = blocks_of(filter(is_content, message.parts))
-    for part in message.parts:
-        blocks = laid_out(blocks, held(part, "layout"))
-    return blocks

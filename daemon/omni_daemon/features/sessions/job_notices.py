@@ -7,12 +7,15 @@ from omni_protocol.views import Job
 
 def handover_notices(daemon: Daemon, session_id: str, consequence: str) -> list[str]:
     """For a command that replaces the engine. Only commands are sure to outlive that."""
-    return [
-        f"{describe(job)} goes on. {consequence}"
-        if job.kind == "command"
-        else f"{describe(job)} belongs to the engine that this replaces, and may end with it."
-        for job in _jobs_of(daemon, session_id)
-    ]
+    return [f"{describe(job)} {_fate(job, consequence)}" for job in _jobs_of(daemon, session_id)]
+
+
+def _fate(job: Job, consequence: str) -> str:
+    if job.kind == "command":
+        return f"goes on. {consequence}"
+    if job.timer:
+        return "belongs to the engine that this replaces. The next one of its kind sets it again."
+    return "belongs to the engine that this replaces, and may end with it."
 
 
 def removal_notices(daemon: Daemon, session_id: str) -> list[str]:

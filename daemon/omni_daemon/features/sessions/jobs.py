@@ -10,10 +10,11 @@ from omni_protocol.views import Job
 
 @operation
 async def jobs(daemon: Daemon, caller: Caller, request: ListJobs) -> list[Job]:
-    live = daemon.live_sessions.get(
-        find_session_to_read(daemon, caller, request.session).session.id
-    )
-    return live.jobs if live else []
+    session = find_session_to_read(daemon, caller, request.session).session
+    if session.id not in daemon.live_sessions and not session.jobs:
+        return []
+    live = daemon.session(session.id)
+    return [*live.jobs, *live.paused_timers]
 
 
 @operation

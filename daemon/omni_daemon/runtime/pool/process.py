@@ -1,7 +1,7 @@
 """One engine's process, from its start to its end."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -81,6 +81,8 @@ class EngineProcess:
         self.purpose: Purpose | None = None
         self.hook_texts: list[str] = []
         self.jobs: tuple[Job, ...] = ()
+        self.timers: tuple[Job, ...] = ()
+        """The paused timers that it was given to set again."""
         self.scratch: Scratch | None = None
         self.unsent: Context | None = None
         """The context that it was given, until a turn begins. The turn stores its new cut."""
@@ -200,6 +202,10 @@ class EngineProcess:
 
     def remembers(self, history: Head) -> None:
         self.history = history
+
+    def set_timers(self, timers: Iterable[Job]) -> None:
+        """It must come before `load`."""
+        self.timers = tuple(timers)
 
     def load(self, context: Context) -> None:
         self.holds(context)
@@ -322,6 +328,7 @@ class EngineProcess:
                 async with adapter.open(launch, self.scratch, self._emit) as engine:
                     context = await self._next_context.receive()
                     engine.repairs = context.repairs
+                    engine.timers = self.timers
                     await engine.load(context.messages, self.spec.cache_key)
                     del context  # It may be large, and the engine lives long.
                     self._engine = engine

@@ -114,6 +114,7 @@ async def test_a_compaction_is_what_the_model_gets_also_after_a_rebuild(model, s
         assert wire(model.last)[2 : len(source)] == source[2:]
     async with drive(CLAUDE, sealed, manual) as driver:
         await exact_turn(driver, model, "next")
+    assert not model.refusals
 
 
 async def test_background_work_starts_a_turn_and_a_subagent_stays_out_of_it(model, sealed):

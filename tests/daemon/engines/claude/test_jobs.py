@@ -1,11 +1,12 @@
 """Background commands, sub-agents and timers on the real CLI."""
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.claude.jobs import JobList
 from omni_daemon.engines.events import Delta, Ended, Jobs
 from omni_protocol.views import Job
-from tests.support.claude import CLAUDE, exact_turn, reload, result, tool
+from tests.support.claude import CLAUDE, exact_turn, reload, result, tool, wire
 from tests.support.driver import drive, of_type
 
 WAIT = "echo waiting; until [ -e go ]; do sleep 0.05; done; touch done"
@@ -115,3 +116,29 @@ async def test_a_durable_timer_is_a_job_and_stopping_it_removes_it_from_the_proj
         assert await driver.engine.stop_job(timer.id)
         assert await driver.until(Jobs) == [Jobs(())]
     assert timer.id not in saved.read_text()
+
+
+async def test_a_new_engine_sets_the_timers_that_it_is_given_and_keeps_the_prefix(model, sealed):
+    long = tool("CronCreate", cron="0 0 1 1 *", prompt="x" * 1500, recurring=False)
+    durable = tool("CronCreate", cron="0 0 2 1 *", prompt="saved", durable=True)
+    async with drive(CLAUDE, sealed, permissions="all") as first:
+        await first.turn(f"{TIMER} ;; {long} ;; {durable}")
+    timers, prefix = of_type(Jobs, first.events)[-1].running, wire(model.last)
+    assert sorted(job.timer.prompt for job in timers) == ["saved", "tick", "x" * 1500]
+    missed = replace(timers[0].timer, recurring=False, created=1, saved_in=None)
+    given = [*timers, replace(timers[0], id="0000aaaa", timer=missed)]
+
+    for context in (first.context, []):
+        async with drive(CLAUDE, sealed, None, permissions="all", trusted=True) as driver:
+            driver.engine.timers = [replace(job, paused=True) for job in given]
+            await driver.load(context)
+            assert set((await driver.until(Jobs))[-1].running) == set(timers)
+            await exact_turn(driver, model, "next")
+        assert not context or wire(model.last)[: len(prefix)] == prefix
+
+
+async def test_a_timer_is_known_before_its_turn_ends(sealed):
+    async with drive(CLAUDE, sealed, permissions="all") as driver:
+        await driver.send(f"{TIMER} THEN HANG")
+        (job,) = (await driver.until(Jobs))[-1].running
+    assert job.timer.schedule == "0 0 29 2 *"

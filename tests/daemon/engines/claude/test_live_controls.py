@@ -5,11 +5,12 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.claude import turns
 from omni_daemon.engines.claude.settings import permission_mode
-from omni_daemon.engines.events import Asked, Delta, Ended, Said
+from omni_daemon.engines.events import Asked, Delta, Ended, Jobs, Said
 from omni_daemon.history.changes import edited, unbound
-from omni_protocol.messages import ToolCall
+from omni_protocol.messages import Opaque, ToolCall
 from tests.support.claude import (
     CLAUDE,
     PIXEL,
@@ -23,6 +24,7 @@ from tests.support.claude import (
     write_files,
 )
 from tests.support.driver import drive, launch_for, of_type
+from tests.support.hooks import adding, install
 
 EARLIER = [user("one"), reply("1"), user("two"), reply("2")]
 
@@ -118,9 +120,67 @@ async def test_an_edited_tail_is_fed_as_text_without_calling_the_model(model, se
     await assert_a_new_engine_continues(model, sealed, driver.context)
 
 
+def add_hooks(sealed, *events):
+    install(sealed, "claude", {event: adding(event) for event in events})
+
+
+async def test_images_are_fed_as_a_new_engine_would_send_them(model, sealed):
+    call = ToolCall("shot", "Read", {"file_path": "shot.png"})
+    async with drive(CLAUDE, sealed, EARLIER) as driver:
+        await exact_turn(driver, model, user("look", PIXEL))
+        tail = [*map(unbound, driver.context[4:]), user("more")]
+        tail += [reply(call), result("shot", PIXEL), reply("seen")]
+        assert await reload(driver, [*EARLIER[:2], *tail])
+        await exact_turn(driver, model, "next")
+        assert model.last.raw.count(b"[Image: source") == 1
+    await assert_a_new_engine_continues(model, sealed, driver.context)
+
+
+async def test_an_edited_reply_leaves_the_context_of_hooks_before_it_in_place(model, sealed):
+    add_hooks(sealed, "UserPromptSubmit", "PostToolUse")
+    async with drive(CLAUDE, sealed, permissions="all") as driver:
+        await exact_turn(driver, model, "THINK RUN echo one THEN RUN echo two")
+        changed = edited(driver.context[-1], "not so", "assistant")
+        assert await reload(driver, [*driver.context[:-1], changed])
+        await exact_turn(driver, model, "next")
+        assert model.last.raw.count(b"context: xyzPostToolUse") == 1
+    await assert_a_new_engine_continues(model, sealed, driver.context, permissions="all")
+
+
+async def test_a_running_subagent_lives_through_a_redo_of_hooks_context_and_a_file(model, sealed):
+    add_hooks(sealed, "UserPromptSubmit", "PreToolUse")
+    write_files(sealed.project, {"notes.txt": "NOTED"})
+    agent = tool("Agent", description="chore", prompt="HANG", run_in_background=True)
+    async with drive(CLAUDE, sealed, permissions="all") as driver:
+        await driver.turn(agent)
+        before = driver.context[:]
+        await driver.turn("@notes.txt\nRUN echo one")
+        whole, sent = driver.context[:], model.last.raw
+        assert await reload(driver, before) and await reload(driver, whole)
+        await driver.turn("next")
+        assert [len(jobs.running) for jobs in of_type(Jobs, driver.events)] == [1]
+    assert not model.refusals and b"NOTED" in model.last.raw
+    for word, new in ((b"xyzUserPromptSubmit", 1), (b"xyzPreToolUse", 0)):
+        assert model.last.raw.count(word) == sent.count(word) + new
+
+
+async def test_a_change_of_model_needs_no_rewind_for_the_reasoning_that_it_drops(model, sealed):
+    async with drive(CLAUDE, sealed, model="sonnet") as driver:
+        await exact_turn(driver, model, "THINK")
+        whole = driver.context[:]
+        for name, thoughts in (("opus", 0), ("sonnet", 1)):
+            assert await driver.engine.configure(launch_for(CLAUDE, sealed, model=name))
+            driver.context = list(CLAUDE.adapt_for(whole, Target(model=name)).messages)
+            assert await driver.engine.reload(tuple(driver.context))
+            await exact_turn(driver, model, "next")
+            assert [item.kind for item in model.last.items].count("thinking") == thoughts
+
+
 async def test_it_asks_to_be_replaced_for_what_it_cannot_take_exactly_or_quickly(sealed):
     async with drive(CLAUDE, sealed, EARLIER) as driver:
-        assert not await reload(driver, [*EARLIER, user("look", PIXEL), reply("ok")])
+        added = {"type": "hook_additional_context", "content": ["Mind the gap."]}
+        hooked = Opaque({"line": {"type": "attachment", "uuid": "a", "attachment": added}})
+        assert not await reload(driver, [*EARLIER, user("look"), reply(hooked, "ok")])
         assert not await reload(driver, [each(str(n)) for n in range(99) for each in (user, reply)])
 
 

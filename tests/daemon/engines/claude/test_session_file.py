@@ -179,6 +179,21 @@ def test_damage_costs_only_what_is_damaged(tmp_path):
     assert (torn.entries, torn.skipped) == (expected, {"damaged line": 3})
 
 
+def test_records_that_share_a_line_are_all_read(tmp_path):
+    lines = [{"parentUuid": None} | each for each in chat("caf\u00e9", "ONE", "two", "TWO")]
+    one, two, three, four = (json.dumps(each, ensure_ascii=False).encode() for each in lines)
+    found = read(tmp_path, one + two + b"\n\0\0" + three + b"\n" + four[:40] + four + b"\n")
+    assert texts(found.entries) == ["caf\u00e9", "ONE", "two", "TWO"]
+    assert found.skipped == {"damaged line": 1}
+
+
+def test_a_reply_has_the_count_of_its_request(tmp_path):
+    prompt, answer = chat("one", "ONE")
+    answer["message"]["usage"] = {"input_tokens": 3, "cache_read_input_tokens": 40}
+    counts = [entry.request_tokens for entry in read(tmp_path, [prompt, answer]).entries]
+    assert counts == [None, 43]
+
+
 def test_other_files_are_not_taken_for_sessions(tmp_path):
     codex = [{"type": "response_item", "payload": {"type": "message", "role": "user"}}]
     gemini = [{"sessionId": "s", "projectHash": "p"}, {"id": "1", "type": "user", "content": "hi"}]

@@ -1,0 +1,161 @@
+"""Reads what a running Claude Code prints, answers what it asks, and queues what to report."""
+
+import math
+from typing import Any
+
+import trio
+
+from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.claude import callbacks, errors, hooks, permissions
+from omni_daemon.engines.claude.cleanup import Traces
+from omni_daemon.engines.claude.client import Client
+from omni_daemon.engines.claude.gate import Gate
+from omni_daemon.engines.claude.jobs import TIMER_TOOLS, JobList
+from omni_daemon.engines.claude.outbox import Outbox
+from omni_daemon.engines.claude.stale_files import StaleFiles
+from omni_daemon.engines.claude.turns import Turns
+from omni_daemon.engines.claude.wire import Output
+from omni_daemon.engines.common.errors import understanding
+from omni_daemon.engines.events import Ended, Jobs
+from omni_protocol.decoding import decode_json
+from omni_protocol.errors import OmniError
+from omni_protocol.settings import Answer
+from omni_protocol.views import Job
+
+_MIRROR_TIMEOUT_SECONDS = 5
+_NOBODY_ANSWERS = Answer(allow=False, reason="The user interrupted the request.")
+
+
+class Listener:
+    client: Client
+
+    def __init__(self, launch: Launch, traces: Traces, emit: Emit, nursery: trio.Nursery) -> None:
+        self.launch = launch
+        self.turns = Turns({})
+        self.jobs = JobList(launch.cwd)
+        self.gate = Gate(self.jobs)
+        self.stale_files = StaleFiles(launch.cwd)
+        self.outbox = Outbox(emit)
+        self.reported_jobs: tuple[Job, ...] = ()
+        self._traces = traces
+        self._nursery = nursery
+        self._requests: dict[str, permissions.ToolRequest] = {}
+        self._is_initialized = self._is_planning = False
+
+    async def listen(self, client: Client) -> None:
+        child = client.child
+        while True:
+            timeout = _MIRROR_TIMEOUT_SECONDS if self.turns.is_waiting_for_mirror else math.inf
+            with trio.move_on_after(timeout) as waiting:
+                line = await anext(child.lines, None)
+            if waiting.cancelled_caught:
+                self.turns.stop_waiting()
+            elif line is None:
+                raise errors.explained(await child.exit_error(), child.stderr_tail)
+            else:
+                with understanding(child.name, "an event"):
+                    await self._take(line)
+            self.collect()
+            if not self.outbox.is_empty:
+                await client.pause()
+
+    def collect(self) -> None:
+        """Queues what there is to report."""
+        if (running := self.jobs.running) != self.reported_jobs:
+            self.reported_jobs = running
+            self.outbox.add([Jobs(running)])
+        self.turns.has_jobs = bool(running)
+        events = self.turns.drain()
+        self.gate.awaits_reload |= any(isinstance(each, Ended) and each.sound for each in events)
+        self.outbox.add(() if self.gate.is_retired else events)
+
+    async def answer(self, asked_id: str, answer: Answer) -> None:
+        if request := self._requests.pop(asked_id, None):
+            self.turns.answered(asked_id)
+            self.collect()
+            await self._respond(asked_id, request, answer)
+
+    async def stop_turn(self) -> None:
+        await self.client.control("interrupt", cancel_queued=True)
+        self.jobs.queue_was_emptied()
+
+    async def settle(self) -> None:
+        """Ends a turn that began by itself and that nobody hears, with every open request."""
+        if self.gate.has_admitted_turn:
+            self.turns.interrupted()
+            await self.stop_turn()
+        await self.gate.wait_until_idle()
+        for request_id in list(self._requests):
+            await self.answer(request_id, _NOBODY_ANSWERS)
+
+    async def _take(self, line: bytes) -> None:
+        try:
+            output = decode_json(line, Output)
+        except ValueError:
+            return  # Wrapper scripts and plugins print to stdout.
+        self._traces.take(output)
+        self.jobs.take(output)
+        if not self._is_initialized:
+            self._take_start(output)
+        if output.type == "control_request" and output.request:
+            await self._take_request(output.request_id, output.request)
+        elif output.type == "control_cancel_request":
+            self._requests.pop(output.request_id, None)
+            self.turns.take(output)
+        elif self.gate.is_reporting:
+            self.turns.take(output)
+        if not output.parent_tool_use_id:
+            self._follow_state(output)
+        self.client.take(output)
+
+    def _take_start(self, output: Output) -> None:
+        if output.type == "control_response" and output.response["subtype"] == "success":
+            self._is_initialized = True
+        elif output.type in ("control_response", "result"):
+            cause = output.response["error"] if output.response else "; ".join(output.errors)
+            message = f"Claude Code did not take the history: {cause}"
+            raise OmniError("engine_died", message, "`omni doctor` checks it.")
+
+    def _follow_state(self, output: Output) -> None:
+        if output.permission_mode:
+            self._is_planning = output.permission_mode == "plan"
+        self.gate.take(output)
+        if self.turns.must_interrupt:
+            self.turns.must_interrupt = False
+            self._nursery.start_soon(self.stop_turn)
+
+    async def _take_request(self, request_id: str, request: permissions.ToolRequest) -> None:
+        mode = self.launch.permissions
+        if request.subtype == "hook_callback":
+            verdict = await self._answer_hook(request.callback_id, request.input)
+            await self.client.respond(request_id, "success", response=verdict)
+        elif request.subtype != "can_use_tool":
+            await self.client.respond(request_id, "error", error=f"omni has no {request.subtype}.")
+        elif answer := permissions.standing_answer(request, mode, self._is_planning):
+            await self._respond(request_id, request, answer)
+        else:
+            self._requests[request_id] = request
+            asked = await trio.to_thread.run_sync(permissions.asked, request_id, request)
+            self.turns.asked(asked, by_subagent=request.agent_id is not None)
+
+    async def _respond(self, id_: str, request: permissions.ToolRequest, answer: Answer) -> None:
+        await self.client.respond(id_, "success", response=permissions.response(request, answer))
+
+    async def _answer_hook(self, name: str, event: dict[str, Any]) -> dict[str, Any]:
+        match name, event:
+            case _ if name in hooks.TRUST_EVENTS:
+                return hooks.answer_trust_hook(self.launch, event)
+            case "PreToolUse", {"tool_name": str(tool)} if tool in TIMER_TOOLS:
+                self.jobs.timers_may_have_changed = True
+            case _ if event.get("agent_id"):
+                pass  # A sub-agent has its own record of files, and no rewind changes it.
+            case "UserPromptSubmit", {"prompt": str(prompt)}:
+                return self.gate.admit(prompt, is_omnis=self.turns.is_prompted)
+            case "Stop", {"session_crons": list(timers)}:
+                self.jobs.take_timers(timers)
+            case "PreToolUse", {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
+                refusal = self.stale_files.refusal
+                if tool == "Write" and (reason := await trio.to_thread.run_sync(refusal, path)):
+                    return callbacks.denial(reason)
+                self.stale_files.seen(path)
+        return {}
