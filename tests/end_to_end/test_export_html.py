@@ -193,7 +193,13 @@ def test_a_thousand_messages_open_in_under_a_second(browser, page):
     url = page(turn("Some **bold** words and `code`.\n\n- one\n- two\n" * 10) * 250)
     browser.call("Performance.enable", timeDomain="threadTicks")
     browser.open(url)
-    assert len(browser.of_each(".index", "e.offsetTop")) == 1000
+    assert len(browser.of_each(".index", "e.id")) == 1000
     # The processor's time is measured, since other tests run meanwhile.
     metrics = browser.call("Performance.getMetrics")["metrics"]
     assert 0 < next(each["value"] for each in metrics if each["name"] == "TaskDuration") < 1
+
+
+def test_a_link_opens_a_long_page_at_its_message(browser, page):
+    browser.open(page(turn("Words.\n\n" * 30) * 40) + "#m122")
+    drawn = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+    assert 0 <= browser.evaluate(f"{drawn}.then(() => m122.getBoundingClientRect().top)") < 100
