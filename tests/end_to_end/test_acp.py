@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from base64 import b64encode
 
 import pytest
 
@@ -17,8 +16,8 @@ from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Answer, Settings
 from tests.support.editor import Editor, text_in, validate
 from tests.support.omni import PATIENCE, until
+from tests.support.samples import PIXEL
 
-PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
 MCP_SERVER = """
 import json, os, sys
 for line in sys.stdin:
@@ -47,7 +46,7 @@ def current(result):
 def test_an_editors_turn_shows_in_a_terminal_too(omni, editor, model):
     terminal = omni.connect()
     terminal.call(Subscribe(session=editor.session))
-    image = {"type": "image", "mimeType": "image/jpeg", "data": PNG}
+    image = {"type": "image", "mimeType": "image/jpeg", "data": PIXEL.data}
     assert editor.prompt(image, "THINK look") == "echo: look"
     assert editor.text("agent_thought_chunk") == "Let me think about that."
     assert not editor.of_kind("user_message_chunk")
@@ -57,12 +56,12 @@ def test_an_editors_turn_shows_in_a_terminal_too(omni, editor, model):
 
 def test_a_load_replays_the_history_up_to_a_terminals_running_turn(omni, editor, model):
     terminal = omni.connect()
-    editor.prompt({"type": "image", "mimeType": "image/jpeg", "data": PNG}, "THINK look")
+    editor.prompt({"type": "image", "mimeType": "image/jpeg", "data": PIXEL.data}, "THINK look")
     terminal.call(Send(text="HANG", session=editor.session))
     editor.sees("w0 w1 w2 ")
     assert editor.text("user_message_chunk") == "HANG"
     editor.load(editor.session)
-    assert editor.of_kind("user_message_chunk")[0]["content"]["data"] == PNG
+    assert editor.of_kind("user_message_chunk")[0]["content"]["data"] == PIXEL.data
     assert editor.text("user_message_chunk") == "THINK lookHANG"
     model.release()
     editor.sees("released")
