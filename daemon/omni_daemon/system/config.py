@@ -13,6 +13,10 @@ from omni_protocol.settings import ThinkingLevel
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Positive = Annotated[int, Meta(gt=0)]
 
+_SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
+# These would make a request differ from what `omni context` shows, or its reply unreadable.
+_OWN_FIELDS = ("model", "messages", "stream", "tools", "n")
+
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -29,6 +33,21 @@ class EngineConfig(_Table, frozen=True, kw_only=True):
     api_key_env: str | None = None
     skip_tool_hooks: bool = False
     live_controls: bool = True
+    temperature: Annotated[float, Meta(ge=0, le=100)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    max_tokens: Positive | None = None
+    seed: int | None = None
+    extra_body: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name in _OWN_FIELDS:
+            if name in (self.extra_body or ()):
+                raise ValueError(f"`extra_body` may not set `{name}`, which omni decides")
+
+    def request_fields(self) -> dict[str, Any]:
+        """Returns what the table adds to each request to a chat server."""
+        given = {name: value for name in _SAMPLING if (value := getattr(self, name)) is not None}
+        return given | (self.extra_body or {})
 
 
 class ControlConfig(_Table, frozen=True):
@@ -63,6 +82,8 @@ def parse(text: str) -> Config:
         except msgspec.ValidationError as error:
             raise ValueError(f"[engines.{name}]: {error}") from None
         engines[name] = msgspec.structs.replace(engine, kind=engine.kind or name)
+        if engines[name].kind != "chat" and (fields := engine.request_fields()):
+            raise ValueError(f'[engines.{name}]: only kind = "chat" takes `{next(iter(fields))}`')
     return msgspec.structs.replace(config, engines=engines)
 
 

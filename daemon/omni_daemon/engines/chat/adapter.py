@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch
+from omni_daemon.attachments.limits import AttachmentLimits
+from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Remedy, Target
+from omni_daemon.engines.chat.context import NO_IMAGES, adapted, remedy
 from omni_daemon.engines.chat.engine import ChatEngine
+from omni_daemon.engines.chat.errors import refuses_all_images, refuses_system
 from omni_daemon.engines.scratch import Scratch
-from omni_daemon.formats.openai import OPENAI
-from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, Thinking
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Message
 
 if TYPE_CHECKING:
     from omni_daemon.engines.chat.client import Server
@@ -40,20 +42,28 @@ class ChatAdapter(Adapter):
             nursery.cancel_scope.cancel()
 
     def window(self, model: str | None) -> int:
-        # The protocol has no way to ask. `context_tokens` in config.toml gives the true size.
+        # This is for a server that does not tell, such as OpenAI's.
         return 120_000
 
     def can_run(self, model: str) -> bool:
         return not _AGENT_MODEL.match(model)
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
-        messages = OPENAI.valid(context)
-        notes = []
-        if any(isinstance(part, Thinking) for message in context for part in message.parts):
-            notes.append("Earlier reasoning is not sent back to a chat server.")
-        if {message.id for message in messages} - {message.id for message in context}:
-            notes.append("Attachments of tool results follow them in a user message.")
-        return Adapted(messages, notes)
+        return self.adapt_for(context, Target())
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        is_blind = NO_IMAGES in target.repairs
+        return AttachmentLimits(image_types=()) if is_blind else AttachmentLimits()
+
+    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+        return adapted(context, target.repairs)
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        if problem.kind == "attachment_refused" and refuses_all_images(problem.message):
+            return Remedy(NO_IMAGES, "this model gets no images")
+        if problem.kind != "shape_refused":
+            return None
+        return remedy(context, target.repairs, refuses_system(problem.message))
 
     def account(self, launch: Launch) -> str | None:
         variable = launch.config.api_key_env or ""

@@ -3,10 +3,12 @@
 import ipaddress
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 from urllib import request
 
 import httpx2
+import msgspec
 import trio
 from msgspec import Struct
 
@@ -20,6 +22,9 @@ from omni_protocol.errors import OmniError
 CONNECT_SECONDS = 10
 # A local model can be silent for minutes while it loads and reads a long history.
 SILENCE_SECONDS = 600
+# What a server knows without its model, it says at once.
+_ASKING_SECONDS = 5
+_JSON = {"Content-Type": "application/json"}
 # How long a server may keep a stream open after its last event.
 _CLOSING_SECONDS = 1
 
@@ -78,14 +83,34 @@ class Server:
         raise OmniError("not_logged_in", message, "Export it in the shell that you run omni from.")
 
     def _endpoint(self, name: str) -> httpx2.URL:
+        """A name that starts with "/" is in the server's own API, which lies beside "/v1"."""
         base = self._url.path.rstrip("/").removesuffix("/chat/completions")
-        return self._url.copy_with(path=f"{base}/{name}")
+        path = base.removesuffix("/v1") + name if name.startswith("/") else f"{base}/{name}"
+        return self._url.copy_with(path=path)
+
+    async def ask(
+        self,
+        name: str,
+        body: dict[str, Any] | None = None,
+        params: dict[str, str] | None = None,
+        seconds: float | None = _ASKING_SECONDS,
+    ) -> Any:
+        """Returns the JSON of any answer, or None. If the server is at fault, the turn says so."""
+        url = self._endpoint(name).copy_merge_params(params) if params else self._endpoint(name)
+        method, content = ("POST", msgspec.json.encode(body)) if body else ("GET", None)
+        with (
+            trio.move_on_after(seconds or SILENCE_SECONDS),
+            suppress(httpx2.HTTPError, ssl.SSLError, ValueError),
+        ):
+            async with self.client.stream(method, url, content=content, headers=_JSON) as response:
+                return decode_json(await _body_of(response), object)
+        return None
 
     async def complete(self, body: bytes, reply: Reply, emit: Emit) -> None:
         """Streams one completion into `reply`, and its deltas to `emit`."""
-        url, headers = self._endpoint("chat/completions"), {"Content-Type": "application/json"}
+        url = self._endpoint("chat/completions")
         with self._explaining():
-            async with self.client.stream("POST", url, content=body, headers=headers) as response:
+            async with self.client.stream("POST", url, content=body, headers=_JSON) as response:
                 if not response.is_success:
                     raise refusal(self._launch, response.status_code, await _body_of(response))
                 if "text/event-stream" in response.headers.get("content-type", "").lower():

@@ -10,6 +10,38 @@ from omni_protocol.errors import OmniError
 
 _THINKING = re.compile(r"reasoning.effort|think(ing| value)", re.I)
 _ATTACHMENT = re.compile(r"image|\bfile|pdf|vision|multimodal|content.{0,20}(type|part)", re.I)
+_SHAPE = re.compile(
+    r"alternat|\broles?\b|consecutive|successive|(first|last) message|template|jinja"
+    r"|tool.?(call|use|result|config)|\btools\b|function.?(call|response)"
+    r"|reasoning.content|thought.signature",
+    re.I,
+)
+_ONLY_STRINGS = re.compile(r"content.{0,40}\b(a|valid|expected) string", re.I)
+_SYSTEM = re.compile(
+    r"system (role|message|prompt|instruction)s? (is |are )?not (supported|allowed|enabled)"
+    r"|not support.{0,20}\bsystem\b|developer instruction is not enabled",
+    re.I,
+)
+_BLIND = re.compile(
+    r"image input|not (take|support) (images?|vision)|not a (multimodal|vision)"
+    r"|image_url is only supported|unknown variant .image_url",
+    re.I,
+)
+# llama.cpp answers 500 when a template refuses, and an error in a stream may have no status.
+_REFUSING = (400, 422, 500, None)
+
+
+def refuses_system(words: str) -> bool:
+    return bool(_SYSTEM.search(words))
+
+
+def refuses_all_images(words: str) -> bool:
+    return bool(_BLIND.search(words) or _ONLY_STRINGS.search(words))
+
+
+def blames_attachment(words: str) -> bool:
+    """Whether a refusal that speaks of roles or templates is really about an attachment."""
+    return bool(_ONLY_STRINGS.search(words) or re.search("image|multimodal", words, re.I))
 
 
 def refusal(launch: Launch, status: int | None, body: bytes) -> OmniError:
@@ -32,17 +64,13 @@ def refusal(launch: Launch, status: int | None, body: bytes) -> OmniError:
     if kind == "rate_limit":
         return OmniError(kind, message, "Wait, or add credit if it has run out.")
     if kind == "context_too_long":
-        return OmniError(
-            kind, message, f"Set `context_tokens` under {table} to what the model holds."
-        )
+        return OmniError(kind, message)
     if kind == "unknown_model" or (status == 404 and "model" in words.lower()):
         return OmniError("unknown_model", message, f"Check `model` under {table}.")
-    if _ATTACHMENT.search(words):
-        hint = (
-            "If this model takes no such attachment, every turn fails until `trim` in "
-            "`omni edit-history SESSION` removes it. The message keeps its text."
-        )
-        return OmniError("unsupported", message, hint)
+    if status in _REFUSING and any(each.search(words) for each in (_SHAPE, _SYSTEM, _ONLY_STRINGS)):
+        return OmniError("shape_refused", message)
+    if status in (*_REFUSING, 404, 415) and _ATTACHMENT.search(words):
+        return OmniError("attachment_refused", message)
     if launch.thinking and status in (400, 422) and _THINKING.search(words):
         hint = f"This model may not take the thinking level {launch.thinking}. Choose another."
         return OmniError("unsupported", message, hint)
@@ -57,7 +85,12 @@ def _explanation(body: bytes) -> tuple[Any, str]:
     except ValueError:
         return None, body.decode(errors="replace")
     match error.get("error") or error:
+        case {"message": str(words), "metadata": {"raw": str(raw)}, **rest} if raw:
+            # OpenRouter says only "Provider returned error", and passes the cause on here.
+            code, cause = _explanation(raw.encode())
+            return rest.get("code"), f"{words}: {cause}" + (f" ({code})" if code else "")
         case {"message": str(words), **rest} | {"detail": str(words), **rest}:
-            return rest.get("code"), words
+            # llama.cpp quotes the template's source before the reason for which it refused.
+            return rest.get("code"), words.rpartition("Jinja Exception: ")[2]
         case other:
             return None, str(other)

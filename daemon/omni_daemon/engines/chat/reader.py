@@ -1,5 +1,6 @@
 """A reply, put together from the chunks of a chat completion. No I/O."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,9 +11,17 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Part, Text, Thinking
 from omni_protocol.settings import Usage
 
+_Kind = Literal["text", "thinking"]
+
+
+class _Piece(Struct):
+    text: str | None = None
+    thinking: "str | list[_Piece] | None" = None
+
 
 class _Content(Struct, kw_only=True):
-    content: str | None = None
+    content: str | list[_Piece] | None = None
+    """Mistral's reasoning models send a list, with the reasoning inside it."""
     refusal: str | None = None
     reasoning: str | None = None
     """Ollama, vLLM and OpenRouter send reasoning in this field."""
@@ -41,12 +50,21 @@ class Chunk(Struct):
     error: Any = None
 
 
+def _deltas(content: str | list[_Piece] | None, kind: _Kind) -> Iterator[Delta]:
+    if isinstance(content, list):
+        for piece in content:
+            yield from _deltas(piece.thinking, "thinking")
+            yield from _deltas(piece.text, kind)
+    elif content:
+        yield Delta(kind, content)
+
+
 class Reply:
     def __init__(self, model: str) -> None:
         self.usage: Usage | None = None
         self.finish_reason: str | None = None
         self._model = model
-        self._pieces: dict[Literal["text", "thinking"], list[str]] = {"thinking": [], "text": []}
+        self._pieces: dict[_Kind, list[str]] = {"thinking": [], "text": []}
         self._size = 0
         self._called_tool = False
 
@@ -64,8 +82,7 @@ class Reply:
         deltas = []
         if thinking := new.reasoning or new.reasoning_content:
             deltas.append(Delta("thinking", thinking))
-        if text := new.content or new.refusal:
-            deltas.append(Delta("text", text))
+        deltas += _deltas(new.content or new.refusal, "text")
         for delta in deltas:
             self._pieces[delta.kind].append(delta.text)
             self._size += len(delta.text.encode())
@@ -83,7 +100,14 @@ class Reply:
             for kind, pieces in self._pieces.items()
             if pieces
         ]
-        return Message("assistant", tuple(parts), engine="chat", model=self._model)
+        counted = self.usage.input_tokens if self.usage else 0
+        return Message(
+            "assistant",
+            tuple(parts),
+            engine="chat",
+            model=self._model,
+            request_tokens=counted or None,
+        )
 
     def shortfall(self) -> str | None:
         """Returns why this is less than the model meant to give."""

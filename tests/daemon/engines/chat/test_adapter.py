@@ -10,9 +10,10 @@ import trio
 
 from omni_daemon.engines.chat import client
 from omni_daemon.engines.chat.adapter import ChatAdapter
+from omni_daemon.engines.chat.context import NO_SYSTEM
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
-from omni_daemon.mock_model import KEY, THOUGHT, flatten
-from omni_daemon.system.config import EngineConfig
+from omni_daemon.mock_model import CHAT_SERVERS, KEY, THOUGHT, flatten
+from omni_daemon.system.config import EngineConfig, parse
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.settings import Usage
@@ -112,6 +113,49 @@ async def test_foreign_tool_calls_arrive_as_tool_turns(model, sealed):
     assert ChatAdapter().adapt(context) == ChatAdapter().adapt(context)
 
 
+async def test_the_tables_sampling_settings_are_sent(model, sealed):
+    table = config(model.url, temperature=0, max_tokens=9, extra_body={"top_k": 3})
+    async with drive(ChatAdapter(), sealed, config=table) as driver:
+        await driver.turn("hi")
+    sent = [model.last.body.get(name) for name in ("temperature", "max_tokens", "top_k", "top_p")]
+    assert sent == [0, 9, 3, None]
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("[engines.claude]\ntemperature = 0", 'only kind = "chat" takes `temperature`'),
+        ("[engines.chat]\ntemperature = nan", "temperature"),
+        ("[engines.chat.extra_body]\nmessages = []", "may not set `messages`"),
+    ],
+)
+def test_a_sampling_setting_that_cannot_work_is_refused(table, words):
+    with pytest.raises(ValueError, match=words):
+        parse(table)
+
+
+async def test_a_server_that_refuses_to_count_is_not_asked_to(model, sealed):
+    model.fail_next(422, "stream_options: Extra inputs are not permitted")
+    async with chat(sealed, model.url) as driver:
+        assert (await driver.turn("hi"))[-1] == Ended()
+    assert "stream_options" not in model.last.body
+
+
+async def test_instructions_go_in_the_first_message_if_there_is_no_system_role(model, sealed):
+    async with chat(sealed, model.url, system="Be brief.") as driver:
+        driver.engine.repairs = frozenset({NO_SYSTEM})
+        await driver.turn("hi")
+    assert model.last.body["messages"] == [{"role": "user", "content": "Be brief.\n\nhi"}]
+
+
+@pytest.mark.parametrize("server", ["llama.cpp", "vllm", "ollama", "openrouter"])
+async def test_the_window_comes_from_the_server(model, sealed, server):
+    model.chat_server, model.window = CHAT_SERVERS[server], 7000
+    async with chat(sealed, model.url) as driver:
+        await driver.turn("The scripted Ollama knows it only once the model has run.")
+        assert (await driver.engine.window()).tokens == 7000
+
+
 async def test_an_interrupt_leaves_only_deltas(model, sealed):
     async with chat(sealed, model.url) as driver:
         await driver.send("HANG")
@@ -161,6 +205,10 @@ def error(message, **fields):
     return json.dumps({"error": {"message": message, **fields}})
 
 
+def routed(raw):
+    return error("Provider returned error", code=400, metadata={"raw": raw})
+
+
 HALF = events(delta(content="half"))
 FAILURES = [
     ("401 No", error(f"Incorrect key {KEY}"), "not_logged_in", "$OPENAI_API_KEY"),
@@ -170,7 +218,17 @@ FAILURES = [
     ("307 Moved\r\nLocation: /elsewhere", "", "config", "base_url"),
     ("429 No", error("slow down"), "rate_limit", "slow down"),
     ("400 No", error("too much", code="context_length_exceeded"), "context_too_long", "too much"),
-    ("400 No", error("exceeds the available context size"), "context_too_long", "context_tokens"),
+    ("400 No", error("exceeds the available context size"), "context_too_long", "context size"),
+    ("400 No", routed(error("no credit", code="insufficient_quota")), "rate_limit", "no credit"),
+    ("400 No", routed("prompt is too long: 9 tokens"), "context_too_long", "9 tokens"),
+    ("500 No", error("x" * 600 + "Jinja Exception: must alternate"), "shape_refused", "alternate"),
+    (
+        "400 No",
+        error("thinking is enabled but reasoning_content is missing"),
+        "shape_refused",
+        "is",
+    ),
+    ("500 No", error("image input is not supported"), "attachment_refused", "image input"),
     ("400 No", error("small does not support thinking"), "unsupported", "level high"),
     ("502 No", "<html>" + "x" * 9000, "provider", "502"),
     ("200 OK", "<html>", "provider", "not a chat completion"),
