@@ -1,5 +1,6 @@
 # make demo    see omni work, with no account
 # make test    lint, types, import direction and all tests
+# make test-real   test omni on llama.cpp and Ollama with a small real model; needs micromamba
 # make setup   only install what `make test` needs, into .venv and .tools
 # make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections
 # make soak    kill the daemon 500 times under load, and stream to a crowd
@@ -16,8 +17,12 @@ PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
 WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
 HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" NVIM_LOG_FILE=/dev/null \
 	nvim --clean --headless +'execute "cquit" !has("nvim-0.10")' 2>/dev/null
+HAS_NODE = PATH="$(CURDIR)/.tools/node/bin:$$PATH" node -e \
+	'const [a, b] = process.versions.node.split("."); process.exit(a * 1000 + +b >= 22019 ? 0 : 1)'
+CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge
+REAL := .tools/llama.cpp.stamp .tools/ollama.stamp .tools/smol.gguf
 
-.PHONY: demo test setup lint bench soak differential nvim need-python need-all
+.PHONY: demo test test-real setup lint bench soak differential nvim node need-python need-all
 .NOTPARALLEL:
 
 demo: need-python .venv/omni.stamp
@@ -26,8 +31,12 @@ demo: need-python .venv/omni.stamp
 test: setup lint
 	.venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal
 
+test-real: need-python $(REAL) .venv/dev.stamp
+	.venv/bin/pytest -rfE tests/real/chat_servers.py
+
 setup: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
 	@$(MAKE) --no-print-directory nvim || echo "Going on without the test of the Neovim example."
+	@$(MAKE) --no-print-directory node || echo "Going on without the tests of pi."
 
 lint: need-python .venv/dev.stamp
 	.venv/bin/ruff check .
@@ -37,6 +46,8 @@ lint: need-python .venv/dev.stamp
 
 bench soak: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
 	.venv/bin/python -m tests.$@ $(ONLY)
+
+bench: $(if $(filter prompt_cache all,$(ONLY)),.tools/llama.cpp.stamp .tools/smol.gguf)
 
 differential: need-all .venv/dev.stamp .tools/engines.stamp
 	.venv/bin/pytest tests/differential/cross.py
@@ -58,6 +69,22 @@ $(VENV):
 .venv/dev.stamp: $(VENV) pyproject.toml
 	$(PIP) install --editable '.[dev]'
 	@touch $@ .venv/omni.stamp
+
+.venv/real.stamp: $(VENV) pyproject.toml
+	$(PIP) install --editable '.[real]'
+	@touch $@
+
+# Each server has a folder of its own. Ollama crashes if it finds llama.cpp's libraries.
+.tools/llama.cpp.stamp: PACKAGE = llama.cpp=9222=cpu*
+.tools/ollama.stamp: PACKAGE = ollama=0.24.0=cpu*
+.tools/llama.cpp.stamp .tools/ollama.stamp:
+	@sh scripts/need.sh micromamba
+	rm -rf $(basename $@)
+	$(CONDA_CREATE) --prefix "$(CURDIR)/$(basename $@)" '$(PACKAGE)'
+	@touch $@
+
+.tools/smol.gguf: scripts/fetch_model.py | .venv/real.stamp
+	.venv/bin/python scripts/fetch_model.py $@
 
 # Whether npm runs install scripts depends on its version and settings, so the two that put a
 # native program in place are run by name.
@@ -82,9 +109,18 @@ nvim:
 	@if $(HAS_NVIM); then :; \
 	elif command -v micromamba >/dev/null; then \
 		echo "Installing Neovim into .tools/nvim"; \
-		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/nvim" \
-			--override-channels --channel conda-forge nvim; \
+		$(CONDA_CREATE) --prefix "$(CURDIR)/.tools/nvim" nvim; \
 	else \
 		echo "One test needs Neovim 0.10 or later. Install it, or micromamba to fetch it." >&2; \
+		exit 1; \
+	fi
+
+node:
+	@if $(HAS_NODE); then :; \
+	elif command -v micromamba >/dev/null; then \
+		echo "Installing Node 22 into .tools/node"; \
+		$(CONDA_CREATE) --prefix "$(CURDIR)/.tools/node" nodejs=22; \
+	else \
+		echo "pi needs Node 22.19 or later. Install it, or micromamba to fetch it." >&2; \
 		exit 1; \
 	fi

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Names each of the given tools (python, git, node) that is missing or too old.
+# Names each of the given tools (python, git, node, micromamba) that is missing or too old.
 
 status=0
 missing() {
@@ -24,6 +24,10 @@ for tool; do
         works node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
             missing "Node 20 or later, to run the engines that the tests use."
         works command -v npm || missing "npm, which comes with Node."
+        ;;
+    micromamba)
+        works micromamba --version ||
+            missing "micromamba, to install llama.cpp and Ollama. See mamba.readthedocs.io."
         ;;
     esac
 done
