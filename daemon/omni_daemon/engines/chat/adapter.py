@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # What the agents call their models. Routers put the vendor first, as in "anthropic/claude-...".
 _AGENT_MODEL = re.compile(r"(claude|gemini|auto|default|opus|sonnet|haiku)\b|gpt-.*codex")
+# These take a PDF as a file. Any other server gets its text.
+_TAKES_PDFS = re.compile(r"\s*https://(api\.openai\.com|openrouter\.ai)/", re.IGNORECASE)
 
 
 def _server(launch: Launch) -> "Server":
@@ -52,8 +54,11 @@ class ChatAdapter(Adapter):
         return self.adapt_for(context, Target())
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:
-        is_blind = NO_IMAGES in target.repairs
-        return AttachmentLimits(image_types=()) if is_blind else AttachmentLimits()
+        if NO_IMAGES in target.repairs:
+            return AttachmentLimits(image_types=())
+        if _TAKES_PDFS.match(target.config.base_url or ""):
+            return AttachmentLimits(pdf_pages=100, shows_figures=True)
+        return AttachmentLimits()
 
     def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapted(context, target.repairs)

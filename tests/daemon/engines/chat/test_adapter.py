@@ -8,6 +8,7 @@ import h11
 import pytest
 import trio
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.chat import client
 from omni_daemon.engines.chat.adapter import ChatAdapter
 from omni_daemon.engines.chat.context import NO_SYSTEM
@@ -132,6 +133,13 @@ async def test_the_tables_sampling_settings_are_sent(model, sealed):
 def test_a_sampling_setting_that_cannot_work_is_refused(table, words):
     with pytest.raises(ValueError, match=words):
         parse(table)
+
+
+@pytest.mark.parametrize(
+    ("url", "pages"), [("https://openrouter.ai/api", 100), ("http://127.0.0.1:11434", 0)]
+)
+def test_a_pdf_goes_as_a_file_only_where_that_is_known_to_work(url, pages):
+    assert ChatAdapter().attachment_limits(Target(config=config(url))).pdf_pages == pages
 
 
 async def test_a_server_that_refuses_to_count_is_not_asked_to(model, sealed):
