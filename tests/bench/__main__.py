@@ -11,7 +11,16 @@ from tests.bench.place import new_place
 
 # These share one daemon, so that `memory` finds it after all the work of the others.
 _SHARING = ("sending", "forking", "history", "streaming", "memory")
-_APART = ("lived_in", "loads", "sweep", "snapshots", "importing", "searching", "chat")
+_APART = (
+    "lived_in",
+    "loads",
+    "sweep",
+    "snapshots",
+    "importing",
+    "searching",
+    "chat",
+    "prompt_cache",
+)
 _DEFAULT = (*_SHARING, "lived_in")
 
 
@@ -35,9 +44,10 @@ def main():
     network = "loopback only" if has_only_loopback() else "open"
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, network {network}", end=", ")
     print(f"Python {platform.python_version()}. Times are medians, with the middle half.")
-    with new_place() as place:
-        for name in filter(_SHARING.__contains__, chosen):
-            import_module(f"tests.bench.{name}").measure(place)
+    if sharing := [name for name in chosen if name in _SHARING]:
+        with new_place() as place:
+            for name in sharing:
+                import_module(f"tests.bench.{name}").measure(place)
     for name in filter(_APART.__contains__, chosen):
         import_module(f"tests.bench.{name}").main()
     if "sizes" in chosen and arguments.sessions:

@@ -7,6 +7,7 @@ from omni_daemon.history.tokens import NEUTRAL, Scale
 
 # This share of a window is left for an engine's own prompt of unknown size, and for the reply.
 _UNKNOWN_SHARE = 0.15
+_MOST_UNKNOWN_TOKENS = 25_000
 _REPLY_SHARE = 0.125
 _MOST_REPLY_TOKENS = 8192
 
@@ -23,7 +24,7 @@ class Reserve(Struct, frozen=True, kw_only=True):
 
     def of(self, window: int) -> int:
         if self.engine is None:
-            own = int(window * _UNKNOWN_SHARE)
+            own = min(int(window * _UNKNOWN_SHARE), _MOST_UNKNOWN_TOKENS)
         elif self.for_reply:
             own = self.engine + min(int(window * _REPLY_SHARE), _MOST_REPLY_TOKENS)
         else:

@@ -10,7 +10,7 @@ from omni_daemon.history.changes import trimmed, two_ends, unbound
 from omni_daemon.history.tokens import Scale
 from omni_protocol.messages import Cut, Message, Text
 
-TRIM_STEPS = (32_000, 8_000, 2_000, 400)
+TRIM_STEPS = (512_000, 128_000, 32_000, 8_000, 2_000, 400)
 """The lengths to which tool outputs are trimmed, in characters, until they fit."""
 
 # A cut leaves room to grow. Otherwise it would move every turn, and no prompt cache could hit.

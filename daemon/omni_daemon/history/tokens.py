@@ -18,8 +18,8 @@ from omni_protocol.messages import (
     ToolResult,
 )
 
-# What a byte of UTF-8 costs, in eighths of a token of Claude 4. The weights of ASCII are a fit to
-# the API's counts in real coding sessions. Any byte that is not listed is punctuation.
+# What a byte of UTF-8 costs, in eighths of a token of Claude 4. The weights of ASCII follow a fit
+# to the API's counts in real coding sessions. Any byte that is not listed is punctuation.
 _PUNCTUATION = 6
 _EIGHTHS: dict[bytes, int] = {
     string.ascii_lowercase.encode(): 2,
@@ -38,6 +38,8 @@ _WEIGHTS = bytes(
     2 ** next((cost for group, cost in _EIGHTHS.items() if byte in group), _PUNCTUATION) - 1
     for byte in range(256)
 )
+# Tokenizers take digits in groups, so each group saves a token. No other byte has their weight.
+_THREE_DIGITS = b"000".translate(_WEIGHTS)
 # The markup that a provider puts around a tool call and its result.
 _CALL_TOKENS = 70
 # A signature holds the whole reasoning, encrypted. The text beside it may be only a summary.
@@ -45,7 +47,8 @@ _SIGNATURE_CHARACTERS_PER_TOKEN = 5
 
 
 def text_tokens(text: str) -> int:
-    return (int.from_bytes(text.encode().translate(_WEIGHTS)).bit_count() + 7) // 8
+    weighed = text.encode().translate(_WEIGHTS)
+    return (int.from_bytes(weighed).bit_count() + 7) // 8 - weighed.count(_THREE_DIGITS)
 
 
 def _input_tokens(call: ToolCall) -> int:

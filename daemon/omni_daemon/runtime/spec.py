@@ -126,16 +126,22 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         """Returns the context before the adapter has changed it."""
         launch, reported = self.launch, self.reported
         scale = calibrated(links, self.adapter.kind, (reported and reported.model) or launch.model)
-        reserve = Reserve(
-            # The adapter's guess at a window has left out the engine's own prompt already.
-            engine=reported.reserved if reported else 0,
-            system=scale.of_estimate(text_tokens(launch.system or "")),
-            for_reply=not (reported and reported.compacts_at and reported.tokens == self.window),
-        )
+        reserve = self._reserve(system=scale.of_estimate(text_tokens(launch.system or "")))
         recipient = Recipient(engine=launch.name, model=launch.model, scale=scale, reserve=reserve)
         limits = self.adapter.attachment_limits(self.target(remedies_in(links, recipient)))
         recipient = replace(recipient, attachment_limits=limits)
         return derive(links, self.adapter.kind, self.window, prompt, recipient)
+
+    def _reserve(self, system: int) -> Reserve:
+        if (reported := self.reported) is None:
+            # The adapter's guess at a window has left out the engine's own prompt already.
+            return Reserve(engine=0, system=system, for_reply=True)
+        if not reported.compacts_at or reported.tokens != self.window:
+            return Reserve(engine=reported.reserved, system=system, for_reply=True)
+        if reported.reserved is None:
+            # A guess that is too high would cut a history before the engine could compact it.
+            return Reserve(engine=max(reported.tokens - reported.compacts_at, 0) // 2)
+        return Reserve(engine=reported.reserved, system=system)
 
 
 def spec_for(

@@ -21,6 +21,10 @@ def test_digits_and_punctuation_cost_more_than_words():
     assert 3.5 < len(prose) / tokens_of(prompt(prose)) < 4.5
 
 
+def test_a_long_number_costs_less_than_its_digits_apart():
+    assert tokens_of(prompt("123456789")) < sum(tokens_of(prompt(n)) for n in ("12",) * 4)
+
+
 def test_reasoning_costs_what_its_signature_holds():
     assert tokens_of(Message("assistant", (Thinking("short", "s" * 5000),))) == 1000
 

@@ -24,9 +24,9 @@ PNG = (
 
 @pytest.fixture
 def report(monkeypatch):
-    def report(**sizes):
+    def report(reserved=0, **sizes):
         async def window(engine):
-            return Window(reserved=0, **sizes)
+            return Window(reserved=reserved, **sizes)
 
         monkeypatch.setattr(FakeEngine, "window", window)
 
@@ -78,8 +78,9 @@ async def test_a_window_that_is_larger_than_assumed_leaves_no_cut(run, report, m
     assert await note_kinds(run) == []
 
 
-async def test_an_engine_gets_the_chance_to_compact(run, report):
-    report(tokens=4500, compacts_at=3000)
+@pytest.mark.parametrize("reserved", [0, None])
+async def test_an_engine_gets_the_chance_to_compact(run, report, reserved):
+    report(tokens=4500, compacts_at=4200, reserved=reserved)
     await fill(run)
     assert len((await run.turn("next")).memory) == 22
 
