@@ -13,6 +13,8 @@ _SIGNATURES = {
     "image/webp": rb"(?s)RIFF....WEBP",
     "application/pdf": rb"%PDF",
 }
+# Pillow does not open an image with about this many pixels to a side, or more.
+_HUGE_SIDE = 10_000
 
 
 class File(Struct):
@@ -43,5 +45,7 @@ def examine(base64: str) -> File:
     try:
         with Image.open(BytesIO(data)) as image:
             return File(kind, width=image.width, height=image.height)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        return File(kind, width=_HUGE_SIDE, height=_HUGE_SIDE)
     except (OSError, ValueError):
         return File(kind)
