@@ -28,6 +28,8 @@ _COMMAND = re.compile(r"[\s\ufeff]*[/$]\s*(memory|extensions|init|restore|about|
 
 # Below this size Gemini shortens nothing by either of the next two rules, with room to spare.
 _LARGE_BYTES = 150_000
+# However small a file is, Gemini counts as many tokens for it as for this much text.
+_IMAGE_BYTES, _DOCUMENT_BYTES = 12_000, 104_000
 # Once a history has 256 kB, it cuts each string in a result before the last three rounds to 2 kB,
 # and drops the attachments there. It counts its own prompt and the JSON around a result too.
 _NEARLY_CUT_BYTES = 220_000
@@ -120,7 +122,9 @@ def _closed_exchanges(messages: list[Message], notes: list[str]) -> Iterator[Mes
 
 
 def is_large(context: Sequence[Message]) -> bool:
-    return _size(context) >= _LARGE_BYTES
+    is_image = (part.media_type.startswith("image/") for part in attachments(context))
+    counted = sum(_IMAGE_BYTES if each else _DOCUMENT_BYTES for each in is_image)
+    return _size(context) + counted >= _LARGE_BYTES
 
 
 def would_cut(held: Sequence[Message], spared: Container[str]) -> bool:

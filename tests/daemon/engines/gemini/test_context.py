@@ -65,6 +65,11 @@ def test_a_running_gemini_is_replaced_before_it_can_cut_a_result_between_turns(t
     assert GEMINI.read(GEMINI.hand_over(launch(str(tmp_path)), held).file).entries == held
 
 
+def test_many_small_images_make_a_history_large():
+    assert not context.is_large([Message("user", (IMAGE,) * 3)])
+    assert context.is_large([Message("user", (IMAGE,) * 21)])
+
+
 words = st.sampled_from(["", " ", "/help", "?", "<hook_context>", "a\u2028b"]).map(Text)
 contents = st.lists(words | st.just(IMAGE), max_size=3).map(tuple)
 
