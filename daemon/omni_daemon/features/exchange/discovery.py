@@ -16,7 +16,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
 
-_SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*")
+_SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*|ses_\w+")
 
 
 class Source(Struct):
@@ -35,12 +35,22 @@ class Source(Struct):
 
 
 def _source(path: Path, kind: str | None) -> Source:
+    if path.parent.is_file():
+        return _in_database(path)
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         hint = "Name the files themselves, or let `omni import --all` find them."
         raise OmniError("usage", f"{path} is not a regular file.", hint)
     stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return Source(Path(os.path.realpath(path)), kind, stamp, status.st_mtime)
+
+
+def _in_database(path: Path) -> Source:
+    """An engine that has no file for each session names one as `DATABASE/ID`."""
+    for adapter in registry.all_adapters():
+        if (changed := adapter.last_change(path)) is not None:
+            return Source(Path(os.path.realpath(path)), adapter.kind, str(changed), changed)
+    raise OmniError("not_found", f"{path.parent} has no session {path.name}.", "Check the id.")
 
 
 def engines_files(env: Environment, cwd: str | None = None) -> list[Source]:
@@ -58,7 +68,7 @@ def named(word: str, cwd: str | None, env: Environment) -> Source:
     path = Path(os.path.join(cwd or "", word))
     if not path.is_absolute():
         raise OmniError("usage", f"{word} is a relative path.", "Give an absolute one.")
-    if path.exists():
+    if path.exists() or path.parent.is_file():
         return _source(path, None)
     if not _SESSION_ID.fullmatch(word):
         raise OmniError("not_found", f"There is no file {word}.", "Check the path.")

@@ -93,7 +93,7 @@ class Importer:
         database, scratch_root = self.daemon.database, self.daemon.scratch_root
         if await database.read(lambda db: discovery.is_omnis_own(db, scratch_root, source.path)):
             return _omnis_own(source.name)
-        if source.kind and not source.path.exists():
+        if source.kind and not (source.path.exists() or source.path.parent.is_file()):
             return _empty(source.name)  # Its engine has just deleted it.
         if (reading := await worker.read(source.path, source.kind)) is None:
             await database.write(lambda db: imports.note_file(db, source.path, source.stamp, None))
