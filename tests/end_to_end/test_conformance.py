@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shlex
 import shutil
+import sys
 
 import psutil
 import pytest
@@ -19,22 +21,36 @@ from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.set import Set
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer, Settings
+from tests.support import acp_agent, opencode
 from tests.support.codex import escalation
 from tests.support.omni import eventually, for_each_below, is_alive, until
+from tests.support.pi import HAS_PI, PI
 from tests.support.samples import PDF, PIXEL
 from tests.support.talk import AGENTS, Talk
 
-WITH_HISTORY = [*AGENTS, "chat"]
-SLOW_TO_START = ["gemini", "acp"]
+PROGRAMS = [*AGENTS, "opencode", PI]
+WITH_HISTORY = [*PROGRAMS, "chat"]
+TARGETS = [*AGENTS, "opencode", *(["pi"] if HAS_PI else []), "chat"]
+SLOW_TO_START = ["gemini", "opencode", "pi"]
 """These engines skip the steps that test only omni's own part, the deriving of the context."""
-OPENCODE = 'command = ["opencode", "acp"]'
 
 
 @pytest.fixture(autouse=True)
-def careful_opencode(sealed):
-    """The mode `ask` follows an engine's own rules, and opencode's default is to allow all."""
-    path = sealed.home / ".config/opencode/opencode.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"permission": {"bash": "ask"}}))
+def more_engines(omni, request):
+    """Adds `light`, which is an ACP agent, and lets opencode's model think."""
+    program = omni.sealed.bin / "light"
+    words = [sys.executable, "-IS", acp_agent.__file__, omni.model.url]
+    program.write_text(f"#!/bin/sh\nexec {shlex.join(words)}\n")
+    program.chmod(0o755)
+    room = "context_tokens = 1000000"
+    # Spares would double the time of the tests that start opencode.
+    starts_opencode = "opencode" in request.node.name or "every_other" in request.node.name
+    omni.configure(
+        top="start_ahead = false" if starts_opencode else "",
+        chat=room,
+        tables=f'[engines.light]\nkind = "acp"\ncommand = ["light"]\n{room}',
+    )
+    opencode.configure(omni.sealed, scripted={"reasoning": True})
 
 
 def asking_to_run(engine, command):
@@ -57,7 +73,7 @@ def tool_processes(omni, engine):
     return asking_to_run(engine, "sh tool.sh"), pids
 
 
-@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "light"])
 def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engine):
     """The steps share one conversation, because some engines take seconds to start."""
     talk = Talk(omni, engine)
@@ -77,7 +93,7 @@ def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engi
     talk.edit("pick 4-5\nedit 0\nedit 1 [user]\ndrop 2-3", {0: "foxtrot", 1: "golf"})
     talk.say("delta")
     assert talk.heard(*words, "foxtrot", "golf") == ["charlie", "delta", "foxtrot", "golf"]
-    if engine != "acp":
+    if engine != "light":
         assert talk.model.last.texts == ["charlie", "echo: charlie", "foxtrot", "golf", "delta"]
         assert talk.model.last.items[3].role == "user"
     talk.daemon.call(Undo(session=source))
@@ -99,7 +115,7 @@ def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engi
         assert talk.heard(*words, "india") == ["alfa"]
 
 
-@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+@pytest.mark.parametrize("engine", [*PROGRAMS, "light"])
 def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
     talk.say(asking_to_run(engine, "touch refused"), Answer(allow=False, reason="not today"))
@@ -123,7 +139,7 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     ]
 
 
-@pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.parametrize("engine", PROGRAMS)
 def test_each_permission_mode_is_honoured(omni, engine):
     talk = Talk(omni, engine, permissions="read-only")
     talk.say(f"RUN touch shell ;; WRITE {omni.project}/edit text")
@@ -192,7 +208,7 @@ def test_parallel_calls_that_share_an_id_each_reach_the_model_with_their_result(
     assert answers == [("first", "1"), ("second", "2")]
 
 
-@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "light"])
 def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
     talk = Talk(omni, engine)
     talk.begin("HANG")
@@ -208,7 +224,7 @@ def test_an_interrupt_keeps_the_prompt_and_the_partial_reply(omni, engine):
     ]
 
 
-@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+@pytest.mark.parametrize("engine", [*PROGRAMS, "light"])
 def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engine):
     talk = Talk(omni, engine)
     command, running = tool_processes(omni, engine)
@@ -260,11 +276,11 @@ def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     assert "omni edit-history" in problem.hint
 
 
-@pytest.mark.parametrize("engine", [*AGENTS, "acp"])
+@pytest.mark.parametrize("engine", [*PROGRAMS, "light"])
 def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, engine):
     (omni.project / "work").mkdir()
     talk = Talk(omni, engine, cwd="work")
-    link = omni.sealed.bin / ("opencode" if engine == "acp" else engine)
+    link = omni.sealed.bin / engine
     link.rename(hidden := link.with_name("hidden"))
     assert talk.say("HANG", status="failed").problem.kind == "not_installed"
     hidden.rename(link)
@@ -294,7 +310,7 @@ def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
     talk.daemon.call(Set(session=talk.id, settings=Settings(engine=source, permissions="ask")))
     talk.say("THINK alfa")
     origin = talk.id
-    for target in WITH_HISTORY:
+    for target in TARGETS:
         if target != source:
             talk.rerun(origin, -1, "bravo", engine=target)
             items = talk.model.last.items
@@ -309,17 +325,15 @@ def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
                 assert "thinking" not in {item.kind for item in items}, target
 
 
-@pytest.mark.parametrize("engine", [*WITH_HISTORY, "acp"])
+@pytest.mark.parametrize("engine", [*WITH_HISTORY, "light"])
 def test_a_huge_result_and_a_leading_slash_survive_a_rebuild(omni, engine):
-    room = "context_tokens = 1000000"
-    omni.configure(chat=room, tables=f'[engines.roomy]\nkind = "acp"\n{OPENCODE}\n{room}')
     talk = Talk(omni, "codex", permissions="all")
     # Gemini cuts only the results that three more rounds follow.
     talk.say(" THEN ".join(["RUN true"] * 4))
     huge = "".join(f"line-{number:07}\n" for number in range(38_500)) + "the end"
     talk.edit("edit 0\npick 1\nedit 2\npick 3-9", {0: "/etc/hosts looks wrong", 2: huge})
-    talk.rerun(talk.id, -1, "alfa", engine=engine.replace("acp", "roomy"), permissions="ask")
-    if engine == "acp":
+    talk.rerun(talk.id, -1, "alfa", engine=engine, permissions="ask")
+    if engine == "light":
         assert "<user>\n/etc/hosts looks wrong\n" in talk.model.last.texts[0]
         assert huge in talk.model.last.texts[0]
     else:
@@ -333,25 +347,18 @@ def test_settings_and_attachments_reach_the_model_and_usage_comes_back(omni, eng
     outcome = talk.say("USAGE 1234", attachments=(PIXEL,))
     assert outcome.usage.input_tokens >= 1234
     assert talk.heard(PIXEL.data[:40])
-    assert talk.shown().session.answered_by == talk.model.last.model
+    assert talk.shown().session.answered_by.removeprefix("rehearsal/") == talk.model.last.model
     assert engine == "gemini" or re.search(rb'effort": ?"low"', talk.model.last.raw)
 
-    if engine == "codex":
-        assert talk.say("read", status="failed", attachments=(PDF,)).problem.kind == "unsupported"
-        talk.say("onward")
-        assert talk.heard(PDF.data, "attachment left out") == ["attachment left out"]
-    else:
-        talk.say("read", attachments=(PDF,))
-        assert talk.heard(PDF.data)
+    talk.say("read", attachments=(PDF,))
+    assert talk.heard(PDF.data if engine in ("claude", "gemini") else "The answer is 42.")
 
 
-def test_an_attachment_that_a_server_refuses_is_got_past_as_the_error_says(omni):
+def test_an_attachment_that_a_server_refuses_is_left_out_and_the_turn_goes_on(omni):
     talk = Talk(omni, "chat")
     talk.model.fail_next(400, "unsupported content[].type")
-    assert "`trim`" in talk.say("read", status="failed", attachments=(PDF,)).problem.hint
-    talk.edit("trim 0")
-    talk.end(talk.daemon.call(Retry(session=talk.id, follow=True)))
-    assert talk.heard(PDF.data, "read") == ["read"]
+    talk.say("look", attachments=(PIXEL,))
+    assert talk.heard(PIXEL.data, "look") == ["look"]
 
 
 def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
@@ -373,7 +380,7 @@ def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
     assert talk.model.last.body["reasoning"]["effort"] == "max"
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("engine", ["claude", "codex", "opencode", PI])
 def test_compaction_shows_in_the_context_and_an_edit_voids_it(omni, engine):
     talk = Talk(omni, engine)
     for word in ("alfa", "bravo", "charlie"):

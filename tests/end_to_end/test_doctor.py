@@ -35,20 +35,20 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
     seen = omni.sealed.root / "seen"
     placeholder(omni, "codex", f'env > {seen}; exec {pinned("codex")} "$@"')
     checks = doctor(omni, "--deep", env={"OPENAI_API_KEY": "dummy-of-the-user", "MINE": "zebra"})
-    for name in ("claude", "codex", "gemini"):
+    for name in ENGINES:
         assert checks[name]["version"] == checks[name]["tested_version"]
         assert checks[name]["path"] == str(omni.sealed.bin / name)
     assert checks["claude"]["logged_in"]
     assert checks["gemini"]["logged_in"]
     passed = [subject for subject, check in checks.items() if check["status"] == "ok"]
-    engines = ["claude", "codex", "gemini", "acp"]
+    engines = ["claude", "codex", "gemini", "opencode", "acp"]
     assert passed == [
         "daemon",
         "config",
         "store",
         *engines,
         "chat",
-        *(f"{e} {check}" for e in engines[:3] for check in ("deep", "controls")),
+        *(f"{e} {check}" for e in engines[:4] for check in ("deep", "controls")),
         "acp deep",
     ]
     assert checks["other deep"]["status"] == "skipped"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_daemon.mock_model import prepare_home
+from tests.support.pi import install_pi
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
@@ -54,6 +55,7 @@ def seal(url):
         programs.mkdir()
         for name in (*ENGINES, "acpx"):
             (programs / name).symlink_to(NODE_MODULES / ".bin" / name)
+        install_pi(programs)
         # Only node itself, since npm puts the user's own engines in the same folder.
         if node := shutil.which("node"):
             (programs / "node").symlink_to(node)
@@ -63,13 +65,14 @@ def seal(url):
 
 def _system_folders(root):
     """Yields the folders of the system's programs, with any installed engine left out."""
+    hidden = (*ENGINES, "pi")
     for number, folder in enumerate(map(Path, ["/usr/bin", "/bin"])):
-        if not any((folder / name).exists() for name in ENGINES):
+        if not any((folder / name).exists() for name in hidden):
             yield folder
             continue
         links = root / f"system{number}"
         links.mkdir()
         for program in folder.iterdir():
-            if program.name not in ENGINES:
+            if program.name not in hidden:
                 (links / program.name).symlink_to(program)
         yield links

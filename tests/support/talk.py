@@ -87,7 +87,7 @@ class Talk:
         assert reply.role == "assistant"
         expected = self.expected_items(sent)
         # An ACP agent cannot be given a history, so it gets a transcript inside its first prompt.
-        if self.shown().session.engine not in ("acp", "roomy"):
+        if self.shown().session.engine not in ("acp", "light"):
             assert self.model.last.items == expected, _difference(expected, self.model.last.items)
         else:
             assert recounts(self.model.last.items, expected)

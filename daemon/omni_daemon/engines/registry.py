@@ -15,6 +15,7 @@ _VENDORS = {
     "claude": "omni_daemon.engines.claude.adapter:ClaudeAdapter",
     "codex": "omni_daemon.engines.codex.adapter:CodexAdapter",
     "gemini": "omni_daemon.engines.gemini.adapter:GeminiAdapter",
+    "opencode": "omni_daemon.engines.opencode.adapter:OpencodeAdapter",
     "pi": "omni_daemon.engines.pi.adapter:PiAdapter",
 }
 _ADAPTERS = _VENDORS | {

@@ -1,10 +1,11 @@
 """Any agent that speaks ACP, with its command in the configuration."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import get_args
 
+import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.acp import trust
@@ -13,7 +14,8 @@ from omni_daemon.engines.acp.context import readable
 from omni_daemon.engines.acp.engine import AcpEngine
 from omni_daemon.engines.acp.reader import KIND
 from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
-from omni_daemon.engines.common.rpc import open_peer
+from omni_daemon.engines.common.rpc import Peer, open_peer
+from omni_daemon.engines.opencode.password import password_variables
 from omni_daemon.engines.scratch import Scratch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -40,17 +42,18 @@ class AcpAdapter(Adapter):
 
     @asynccontextmanager
     async def open(self, launch: Launch, scratch: Scratch, emit: Emit) -> AsyncIterator[Engine]:
-        async with open_peer(self._command_line(launch), launch) as (peer, nursery):
+        async with self._start(launch) as (peer, nursery):
             engine = AcpEngine(peer, nursery, launch, emit)
             await engine.initialize()
             await engine.new_session()
             await engine.apply_settings()
             yield engine
 
-    def _command_line(self, launch: Launch) -> list[str]:
+    def _start(self, launch: Launch) -> AbstractAsyncContextManager[tuple[Peer, trio.Nursery]]:
         if command := self.command(launch.config, launch.env):
-            return command
-        hint = f'Add one under [engines.{launch.name}], such as command = ["opencode", "acp"].'
+            # Any command may lead to opencode, which listens on a port in its ACP mode too.
+            return open_peer(command, replace(launch, env={**launch.env, **password_variables()}))
+        hint = f'Add one under [engines.{launch.name}], such as command = ["qwen", "--acp"].'
         raise OmniError("config", f"The engine {launch.name} has no `command`.", hint)
 
     def window(self, model: str | None) -> int:
@@ -70,7 +73,7 @@ class AcpAdapter(Adapter):
         if not launch.trusted and any(self.supplied(launch)):
             # An agent may run a folder's hooks as it starts, so it is asked somewhere else.
             launch = replace(launch, cwd="/")
-        async with open_peer(self._command_line(launch), launch) as (peer, nursery):
+        async with self._start(launch) as (peer, nursery):
             engine = AcpEngine(peer, nursery, launch, ignore)
             health = await login_health(await engine.initialize(), engine.new_session)
         # Many agents start a session without a login, and fail only at the prompt.

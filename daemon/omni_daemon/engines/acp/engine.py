@@ -32,6 +32,7 @@ _EARLY_STOPS = {
     "max_tokens": "reached its limit of tokens",
     "max_turn_requests": "reached its limit of requests for one turn",
     "refusal": "refused to go on",
+    "error": "failed, and did not say why",
 }
 
 
@@ -126,6 +127,11 @@ class AcpEngine(Client):
         before = await Tree.of(self._owner) if self._remembers_cancelled_turns else None
         self._reasons.clear()
         ended = await self._exchange(prompt)
+        if not (ended.problem or self._has_spoken or self.interrupted or _is_command(prompt)):
+            # Some agents end a turn as usual when their provider has refused it.
+            message = f"{self.launch.name} ended the turn with no reply, and did not say why."
+            hint = "Run the agent's own program, to see whether its login and model work."
+            return Ended(Problem("provider", message, hint))
         while self._reasons and not (ended.problem or self.interrupted):
             words = denial_message("\n".join(self._reasons))
             self._reasons.clear()
@@ -139,7 +145,7 @@ class AcpEngine(Client):
 
     async def _exchange(self, prompt: Message) -> Ended:
         self._reply, self._has_spoken = Reply(self._option("model").current_value), False
-        is_command = bool(_COMMAND.match(prompt.text)) and not prompt.literal
+        is_command = _is_command(prompt)
         if not is_command:
             self._held.append(prompt)
         if is_command:
@@ -215,6 +221,10 @@ class AcpEngine(Client):
         tool = self._reply.add_request(tool)
         await self._report()
         return tool
+
+
+def _is_command(prompt: Message) -> bool:
+    return bool(_COMMAND.match(prompt.text)) and not prompt.literal
 
 
 def _listing(offered: list[str]) -> str:

@@ -6,20 +6,8 @@ from pathlib import Path
 from omni_daemon.engines.acp.wire import Tool, ToolContent
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.diffs import file_diff
-from omni_daemon.engines.common.permissions import as_json, one_line
+from omni_daemon.engines.common.permissions import are_plain_edits, as_json, one_line
 from omni_daemon.engines.events import Asked
-
-# A change to these can make programs run later, so it is more than an edit.
-_GUARDED = {
-    ".git",
-    ".gemini",
-    ".codex",
-    ".claude",
-    ".mcp.json",
-    ".opencode",
-    "opencode.json",
-    "opencode.jsonc",
-}
 
 
 def verdict(tool: Tool, launch: Launch) -> bool | None:
@@ -65,10 +53,5 @@ def _paths(tool: Tool, cwd: str) -> list[str]:
 
 
 def _edits_inside(tool: Tool, cwd: str) -> bool:
-    if tool.kind not in ("edit", "delete", "move"):
-        return False
-    root, paths = os.path.realpath(cwd), [Path(path) for path in _paths(tool, cwd)]
-    return bool(paths) and all(
-        path.is_relative_to(root) and _GUARDED.isdisjoint(path.relative_to(root).parts)
-        for path in paths
-    )
+    is_edit = tool.kind in ("edit", "delete", "move")
+    return is_edit and are_plain_edits([Path(path) for path in _paths(tool, cwd)], cwd)

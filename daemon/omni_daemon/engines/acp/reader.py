@@ -6,10 +6,12 @@ before the next one. So what arrives while results are due has to wait.
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
 from omni_daemon.engines.acp.wire import Tool
+from omni_daemon.engines.common.folder_settings import lookup
 from omni_daemon.engines.events import Delta
 from omni_protocol.messages import Attachment, Message, Part, Text, Thinking, ToolCall, ToolResult
 
@@ -24,12 +26,17 @@ class Reply:
         self._unsaid: list[Delta | str] = []
         """Deltas and the ids of calls, as they came."""
         self._awaited: list[str] = []
+        self._printed: defaultdict[str, list[str]] = defaultdict(list)
+        """The output of each call's terminal. Some agents send it only so, a piece at a time."""
 
     def add_delta(self, delta: Delta) -> None:
         self._unsaid.append(delta)
 
     def add_tool(self, news: Tool) -> None:
         call_id = news.tool_call_id
+        for key in ("terminal_output", "terminal_output_delta"):
+            if isinstance(piece := lookup(news.meta, key, "data"), str):
+                self._printed[call_id].append(piece)
         if known := self._tools.get(call_id):
             self._tools[call_id] = known.updated(news)
         else:
@@ -53,7 +60,8 @@ class Reply:
             for call_id in list(self._awaited):
                 if over or self._tools[call_id].finished:
                     self._awaited.remove(call_id)
-                    yield Message("tool", (_result(self._tools[call_id]),), engine=KIND)
+                    result = _result(self._tools[call_id], "".join(self._printed[call_id]))
+                    yield Message("tool", (result,), engine=KIND)
             if self._awaited or not (count := self._complete(over)):
                 return
             items, self._unsaid = self._unsaid[:count], self._unsaid[count:]
@@ -93,7 +101,7 @@ def _name(tool: Tool) -> str:
     return tool.name or title or tool.kind or "tool"
 
 
-def _result(tool: Tool) -> ToolResult:
+def _result(tool: Tool, printed: str) -> ToolResult:
     content: list[Text | Attachment] = []
     for item in tool.content or ():
         if item.type == "diff":
@@ -102,6 +110,8 @@ def _result(tool: Tool) -> ToolResult:
             content.append(Attachment(block.mime_type, block.data))
         elif block and block.text:
             content.append(Text(block.text))
+    if printed and not content:
+        content.append(Text(printed))
     if not tool.finished:
         content.append(Text("The call did not finish."))
     elif not content and (output := tool.raw_output):

@@ -1,15 +1,14 @@
 """What a folder may supply to an ACP agent, of which only the command is known."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_daemon.engines.acp import opencode
 from omni_daemon.engines.base import Launch, Supplied
 from omni_daemon.engines.common.folder_settings import in_folder, in_settings, up_to_root
 from omni_daemon.engines.registry import VENDORS, adapter_for
 
-_KNOWN = (*VENDORS, "opencode")
 # Where other agents keep a project's hooks, servers and permissions.
 _OTHER_SETTINGS = (
     ".qwen/settings.json",
@@ -31,17 +30,17 @@ def _named(launch: Launch) -> list[str]:
     words = [os.path.basename(word) for word in launch.config.command or ()]
     programs = [word for word in words if not word.startswith("-")]
     # A later word may be a model, as in `qwen --model gemini-pro`.
-    candidates = programs[:1] + [word for word in programs[1:] if "acp" in word or word in _KNOWN]
-    return [agent for agent in _KNOWN if any(agent in word for word in candidates)]
+    candidates = programs[:1] + [word for word in programs[1:] if "acp" in word or word in VENDORS]
+    # Only whole words count, or `copilot` would name pi.
+    words = [word for candidate in candidates for word in re.split("[^a-z]+", candidate)]
+    return [agent for agent in VENDORS if agent in words]
 
 
 def supplied(launch: Launch) -> Iterator[Supplied]:
     """Lists what every known agent would run if the command names none, since it may wrap any."""
     named = _named(launch)
-    for agent in named or _KNOWN:
-        if agent == "opencode":
-            yield from opencode.supplied(launch.env, launch.cwd)
-        elif not (named and adapter_for(agent).trusts(launch.env, launch.cwd)):
+    for agent in named or VENDORS:
+        if not (named and adapter_for(agent).trusts(launch.env, launch.cwd)):
             yield from adapter_for(agent).supplied(launch)
     if not named:
         yield from _of_other_agents(launch)

@@ -94,6 +94,7 @@ class Tool(Camel, kw_only=True):
     locations: list[_Location] | None = None
     raw_input: Any = None
     raw_output: Any = None
+    meta: Json | None = field(default=None, name="_meta")
 
     def updated(self, news: "Tool") -> "Tool":
         changes = {name: getattr(news, name) for name in self.__struct_fields__}

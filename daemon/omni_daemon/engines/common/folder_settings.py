@@ -37,6 +37,11 @@ def load(path: Path) -> Table | None:
     return None if data is None else _parse(data, path.suffix == ".toml")
 
 
+def parse_json(text: str) -> Table | None:
+    """Reads settings in JSON with comments. An empty text gives {}, and an unreadable one None."""
+    return _parse(text.encode(errors="surrogateescape"), is_toml=False)
+
+
 @lru_cache(maxsize=32)
 def _parse(data: bytes, is_toml: bool) -> Table | None:
     try:

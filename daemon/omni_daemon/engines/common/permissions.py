@@ -1,10 +1,26 @@
 """How a request for permission is put to a person, on every engine."""
 
 import json
+import os
+from collections.abc import Collection
+from pathlib import Path
 
+from omni_daemon.system.manifests import project_settings
 from omni_protocol.messages import Message, Text
 
 _SUMMARY_LENGTH = 200
+
+
+def are_plain_edits(real_paths: Collection[Path], cwd: str) -> bool:
+    """Whether the mode `edits` covers a change to these files.
+
+    A change to git's or an engine's settings can make programs run later, so it is more than that.
+    """
+    root, guarded = os.path.realpath(cwd), {".git", *project_settings()}
+    return bool(real_paths) and all(
+        path.is_relative_to(root) and guarded.isdisjoint(path.relative_to(root).parts)
+        for path in real_paths
+    )
 
 
 def one_line(text: str) -> str:

@@ -3,9 +3,10 @@
 import re
 from contextlib import suppress
 
-from omni_daemon.engines.common.errors import kind_of, quoted
+from omni_daemon.engines.common.errors import quoted
+from omni_daemon.engines.common.refusals import kind_of_refusal
 from omni_protocol.decoding import decode_json
-from omni_protocol.errors import ErrorKind, Problem
+from omni_protocol.errors import Problem
 
 LOG_IN = "Run `pi auth login PROVIDER`, or set that provider's key."
 NO_MODELS = "No models available"
@@ -13,33 +14,15 @@ _LIST_MODELS = "`pi --list-models` lists the models."
 _NEEDS_NODE = "pi needs Node 22.19 or later. Put that first on PATH."
 
 _STATUS = re.compile(r"(?:^|\()([45]\d\d)\b")
-# pi can call any provider, so these are the words of several.
-_REFUSALS: dict[ErrorKind, str] = {
-    "reasoning_refused": r"signature|encrypted.content|`thinking`|'reasoning'",
-    "attachment_refused": r"(valid|unsupported|process|support) image|too much media"
-    r"|image(_url| input|\.source| dimensions| exceeds| does not match)",
-    "shape_refused": r"roles must alternate|expected last role|unexpected role",
-    "context_too_long": r"input token count|exceeds? (the )?(available )?context",
-}
 _NO_SUCH_MODEL = re.compile(r'Model "[^"]*" (not found|is ambiguous)|Unknown provider')
 
 
 def of_provider(words: str) -> Problem:
     """pi passes on the provider's error as text, which mostly starts with the status."""
     status = int(found[1]) if (found := _STATUS.search(words[:80])) else None
-    kind = _kind(words, status)
+    kind = kind_of_refusal(words, status)
     hints = {"not_logged_in": LOG_IN, "unknown_model": _LIST_MODELS}
     return Problem(kind, f"pi: {quoted(_without_json(words))}", hints.get(kind))
-
-
-def _kind(words: str, status: int | None) -> ErrorKind:
-    if status == 404 and "model" in words:
-        return "unknown_model"
-    if status in (None, 400, 422, 500):
-        for kind, signs in _REFUSALS.items():
-            if re.search(signs, words, re.IGNORECASE):
-                return kind
-    return kind_of(words, status)
 
 
 def _without_json(words: str) -> str:

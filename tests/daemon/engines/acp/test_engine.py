@@ -1,6 +1,7 @@
 """The real `opencode acp`, judged by what the model receives."""
 
 import json
+import sys
 
 import psutil
 import pytest
@@ -13,7 +14,9 @@ from omni_daemon.mock_model.script import THOUGHT
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
+from tests.support import acp_agent
 from tests.support.driver import drive, launch_for, of_type
+from tests.support.opencode import statuses_without_a_password
 from tests.support.pid_file import pid_in
 
 ACP = AcpAdapter()
@@ -41,8 +44,9 @@ async def test_turns_tools_permissions_and_settings(model, sealed):
         reply = driver.context[-1]
         assert reply.parts == (Thinking(THOUGHT), Text("echo: hello"))
         assert (reply.engine, reply.model) == ("acp", "rehearsal/other")
-        assert of_type(Used, events)[0].usage.input_tokens == len(model.last.raw) // 4
+        assert of_type(Used, events)[0].usage.input_tokens == model.last.tokens
         assert not of_type(Noted, events)
+        assert statuses_without_a_password() == [401]
 
         events = await driver.turn("WRITE a.txt hi ;; RUN echo ran", allow=True)
         (asked,) = of_type(Asked, events)
@@ -92,6 +96,21 @@ async def test_a_history_goes_once_as_a_transcript(model, sealed):
     assert told.startswith("<previous-conversation>") and "zebra" in told and "a.txt" in told
     assert told.split("</previous-conversation>")[1:] == [""]
     assert "".join(model.last.texts).count("zebra") == 1
+
+
+def light_agent(model):
+    return EngineConfig(kind="acp", command=(sys.executable, "-IS", acp_agent.__file__, model.url))
+
+
+async def test_output_that_comes_only_as_a_terminals_is_the_result(model, sealed):
+    async with drive(ACP, sealed, config=light_agent(model), permissions="all") as driver:
+        await driver.turn("RUN echo hello")
+    assert driver.context[2].result.content == (Text("hello"),)
+
+
+async def test_a_turn_that_ends_with_no_word_has_failed(model, sealed):
+    async with drive(ACP, sealed, config=light_agent(model)) as driver:
+        assert "no reply" in (await driver.turn("FAIL 401"))[-1].problem.message
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def _is_home(env: Environment, folder: Path) -> bool:
 def _in_configs(folder: Path) -> Iterator[Supplied]:
     for name in ("opencode.json", "opencode.jsonc"):
         yield from in_settings(folder / name, _HARMLESS)
+    for name in ("tui.json", "tui.jsonc"):  # The interface that `omni open` starts loads plugins.
+        yield from in_settings(folder / name, _HARMLESS)
 
 
 def _in_package(path: Path) -> list[Supplied]:

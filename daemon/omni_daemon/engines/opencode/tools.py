@@ -1,4 +1,4 @@
-"""The names and arguments of opencode's tools. Those of other ACP agents are not known."""
+"""The names and arguments of opencode's tools."""
 
 from omni_daemon.engines.common.tools import Tools
 

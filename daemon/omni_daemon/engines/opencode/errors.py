@@ -1,0 +1,29 @@
+"""What opencode's errors mean."""
+
+from omni_daemon.engines.common.errors import quoted
+from omni_daemon.engines.common.refusals import kind_of_refusal
+from omni_daemon.engines.opencode.records import Fault
+from omni_protocol.errors import ErrorKind, Problem
+
+TESTED_VERSION = "1.19.5"
+LOG_IN = "Run `opencode auth login`."
+OVERFLOW = "ContextOverflowError"
+
+_BY_NAME: dict[str, ErrorKind] = {
+    OVERFLOW: "context_too_long",
+    "ProviderAuthError": "not_logged_in",
+}
+
+
+def problem_of(fault: Fault) -> Problem:
+    if fault.name.startswith("Config"):
+        # The message may quote the whole file, with its keys.
+        where = fault.data.get("path") or "its settings"
+        hint = "`opencode debug config` says what is wrong."
+        return Problem("config", f"opencode cannot use {where}.", hint)
+    words = str(fault.data.get("message") or fault.name)
+    status = fault.data.get("statusCode")
+    kind = _BY_NAME.get(fault.name) or kind_of_refusal(words, status)
+    if kind == "provider":
+        kind = kind_of_refusal(quoted(str(fault.data.get("responseBody", ""))), status)
+    return Problem(kind, f"opencode: {quoted(words)}", LOG_IN if kind == "not_logged_in" else None)
