@@ -46,7 +46,6 @@ def _message(role, start):
     return rf'^message: {{.*"role": "{role}".*\n{_line(start)}'
 
 
-_NEW_THREAD = ("undo", "edit", "fork", "environment", "idle", "daemon")
 _NOTICE = r"[Notice from omni]\n"
 
 DIFFERENCES = [
@@ -121,51 +120,21 @@ DIFFERENCES = [
         native=_message("(user|developer)", "<turn_aborted>"),
     ),
     Difference(
-        name="New cache key",
-        reason="A new thread has a new `prompt_cache_key`, so the provider's cache may miss once. "
-        "Only a thread that Codex stores can keep its key",
+        name="Cache key shared",
+        reason="A fork keeps its source's `prompt_cache_key`, so the provider's cache can hit. "
+        "Codex's own fork draws a new one",
         sessions="codex-.*",
-        after=tuple(each for each in _NEW_THREAD if each != "fork"),
-        native="<first key>",
-        instead="<id>",
+        after=("fork",),
+        native='(?<=^prompt_cache_key: ")<id>',
+        instead="<first key>",
     ),
     Difference(
-        name="Start hook runs again",
-        reason="Each new thread runs `SessionStart` hooks with the source `startup`, "
-        "and never with `resume`",
+        name="Note of new instructions",
+        reason="The model is told that AGENTS.md has changed, as after Codex's own resume. "
+        "Codex left running does not notice",
         sessions="codex-files",
-        after=_NEW_THREAD,
-        omni=r'(?<=^file hook\.log "ran\\n)(ran\\n)+',
-    ),
-    Difference(
-        name="Start hook's text moves",
-        reason="What such a hook adds comes after the history, instead of before it",
-        sessions="codex-files",
-        after=_NEW_THREAD,
-        native=_message("developer", "xyzSessionStart"),
-        omni=_message("developer", "xyzSessionStart") + r"(?!.*\n.*THINK)",
-    ),
-    Difference(
-        name="Instructions read again",
-        reason="A new thread opens with the present AGENTS.md. Codex alone keeps the old text",
-        sessions="codex-files",
-        after=_NEW_THREAD,
-        native=r"(?<=<INSTRUCTIONS>\\nIndent with )tabs",
-        instead="spaces",
-    ),
-    Difference(
-        name="No note of new instructions",
-        reason="No later message says that AGENTS.md has changed, as the thread has the new text",
-        sessions="codex-files",
-        after=("fork", "environment", "idle", "daemon"),
-        native=r"^message: .*\n.*These AGENTS\.md instructions replace all.*\n",
-    ),
-    Difference(
-        name="No notes of running commands",
-        reason="A new thread does not get Codex's earlier `<command_sessions>` messages",
-        sessions="codex-jobs",
-        after=("undo", "edit", "fork", "daemon"),
-        native=_message("developer", "<command_sessions>"),
+        after=("undo", "edit"),
+        omni=r"^message: .*\n.*These AGENTS\.md instructions replace all.*\n",
     ),
     Difference(
         name="Notice of a job",
@@ -178,16 +147,24 @@ DIFFERENCES = [
     Difference(
         name="Job out of reach",
         reason="A background command goes on and `omni jobs` reaches it, but the model's tools do "
-        "not, because it belongs to the old thread",
+        "not, because it belongs to the old thread. Codex's own rewind ends the command",
         sessions="codex-jobs",
         after=("undo", "edit"),
         native=r'Chunk ID: [^"]*Process exited with code 130[^"]*',
         omni="write_stdin failed: Unknown process id <job>",
     ),
     Difference(
-        name="Sub-agent out of reach",
-        reason="**The model cannot list or continue a finished sub-agent.** Its report stays in "
-        "the history",
+        name="Note of running commands",
+        reason="Codex tells the model at once that the new thread has no command running",
+        sessions="codex-jobs",
+        after=("undo", "edit"),
+        native=_message("developer", "<command_sessions>none"),
+        omni=_message("developer", "<command_sessions>none"),
+    ),
+    Difference(
+        name="Sub-agent not listed",
+        reason="`list_agents` leaves out a finished sub-agent until the model continues it, as "
+        "after Codex's own resume",
         sessions="codex-agents",
         after=("undo", "edit"),
         native=r',{\\"agent_name\\":\\"/root/count\\",\\"agent_status\\":{[^}]*}}',

@@ -6,12 +6,15 @@ import zlib
 from itertools import zip_longest
 from pathlib import Path
 
+import trio
+
 from omni_daemon.engines.codex.adapter import CodexAdapter
 from omni_daemon.engines.codex.client import open_server
 from omni_daemon.mock_model.items import flatten
 from omni_protocol.messages import Attachment, Message, Text, ToolResult
 from omni_protocol.settings import McpServer
 from tests.support.driver import launch_for
+from tests.support.omni import PATIENCE
 
 CODEX = CodexAdapter()
 PLAIN_TOOLS = "gpt-5.5"
@@ -72,6 +75,12 @@ async def trust_hooks(sealed):
             hashes = zip(names, hook["currentHash"].split("/"), strict=False)
             lines = "".join(f'\n{name} = "{value}"' for name, value in hashes)
             configure(sealed, end=f'[hooks.state."{hook["key"]}"]{lines}')
+
+
+async def wait_until(condition):
+    with trio.fail_after(PATIENCE):
+        while not condition():
+            await trio.sleep(0.02)
 
 
 def assert_model_got_context(model, driver):

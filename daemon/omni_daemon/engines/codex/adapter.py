@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from omni_daemon.attachments.limits import OPENAI, AttachmentLimits
 from omni_daemon.engines.base import (
     Adapted,
     Adapter,
@@ -18,6 +19,7 @@ from omni_daemon.engines.base import (
     Health,
     Launch,
     Supplied,
+    Target,
 )
 from omni_daemon.engines.codex import errors, hooks, paths, session_file, trust, writer
 from omni_daemon.engines.codex.client import open_server
@@ -30,7 +32,7 @@ from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
 
-# Codex gives its models 258,400 tokens, of which its own prompt and tools take about 11,000.
+# Codex gives most models 258,400 tokens, of which its own prompt and tools take about 11,000.
 _WINDOW = 245_000
 _UUID_LENGTH = 36
 # With a provider of the user's own, Codex runs models of any other name.
@@ -61,6 +63,12 @@ class CodexAdapter(Adapter):
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return adapt(context)
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        return OPENAI
+
+    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+        return adapt(context, target.resolved_model or target.model)
 
     async def health(self, launch: Launch) -> Health:
         async with open_server(self.command(launch.config, launch.env), launch) as server:

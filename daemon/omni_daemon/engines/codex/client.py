@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import cli, errors, hooks, trust
+from omni_daemon.engines.codex import cli, errors, hooks, paths, trust
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.settings import UserSetup, options
 from omni_daemon.engines.common.rpc import Peer, PeerError, open_peer
@@ -20,6 +20,8 @@ _TIMEOUT_SECONDS = 120
 
 # These can be large, and say nothing that the finished items do not.
 _UNWANTED = ("turn/diff/updated",)
+
+_CATALOGS: dict[tuple[object, ...], dict[str, Json]] = {}
 
 
 class Server:
@@ -53,12 +55,23 @@ class Server:
         listed = await self.call("model/list", includeHidden=True)
         return {each["model"]: each for each in listed["data"]}
 
-    async def catalog(self, launch: Launch) -> dict[str, Json]:
-        """Returns more about each model than `models` does, at the cost of a process."""
-        entries = await trio.to_thread.run_sync(
-            cli.models, self._command, launch, abandon_on_cancel=True
-        )
-        return {each["slug"]: each for each in entries}
+    async def catalog(self, launch: Launch, settings: Json) -> dict[str, Json]:
+        """Returns more about each model than `models` does. That takes a process, so it is kept."""
+        home = paths.codex_home(launch.env)
+        files = [home / "models_cache.json", home / (settings.get("model_catalog_json") or "")]
+        changed = [path.stat().st_mtime_ns for path in files if path.is_file()]
+        source = (self._command[0], self.version, settings.get("model_provider"), *changed)
+        if source not in _CATALOGS:
+            entries = await trio.to_thread.run_sync(
+                cli.models, self._command, launch, abandon_on_cancel=True
+            )
+            _CATALOGS.clear()
+            _CATALOGS[source] = {each["slug"]: each for each in entries}
+        return _CATALOGS[source]
+
+    async def features(self) -> frozenset[str]:
+        listed = await self.call("experimentalFeature/list", limit=10_000)
+        return frozenset(each["name"] for each in listed["data"] if each["enabled"])
 
     async def terminals(self, thread: str) -> list[str]:
         """Returns the ids of the commands that a thread has running."""
@@ -75,9 +88,14 @@ class Server:
 
     async def own(self, launch: Launch) -> UserSetup:
         """Raises `OmniError` if the session would skip one of the user's guards."""
-        own = UserSetup(settings=await self.settings(launch.cwd))
+        settings = await self.settings(launch.cwd)
+        listed = (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
+        own = UserSetup(
+            settings=settings,
+            features=await self.features(),
+            has_start_hooks=hooks.run_at_start(launch, listed),
+        )
         if hooks.are_adjusted(launch):
-            listed = (await self.call("hooks/list", cwds=[launch.cwd]))["data"][0]["hooks"]
             hooks.require_listed_guards(launch, listed)
             own.hook_states = hooks.states(launch, listed)
             sources = [hook["source"] for hook in hooks.read_only_guards(launch, listed)]

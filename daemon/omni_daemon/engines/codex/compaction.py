@@ -1,7 +1,7 @@
 """Reads a compaction from Codex's trace.
 
 OpenAI's provider compacts a history into an encrypted item that no event carries. A thread that
-has no session file gives it up only here.
+Codex does not store gives it up only here.
 """
 
 import struct

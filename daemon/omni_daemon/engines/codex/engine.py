@@ -1,4 +1,4 @@
-"""One running Codex. Its threads live only in its memory, and one of them has the conversation."""
+"""One running Codex. One of its threads has the conversation."""
 
 import re
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -9,17 +9,20 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Engine, Launch
-from omni_daemon.engines.codex import cli, compaction, errors, paths
+from omni_daemon.engines.codex import cli, compaction, databases, errors, subagents
 from omni_daemon.engines.codex.client import Server, open_server
-from omni_daemon.engines.codex.context import TAKEN, is_image
+from omni_daemon.engines.codex.feed import Notification
 from omni_daemon.engines.codex.jobs import JobTracker
-from omni_daemon.engines.codex.offspring import Offspring
 from omni_daemon.engines.codex.open_requests import OpenRequests
 from omni_daemon.engines.codex.permissions import read_request
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
+from omni_daemon.engines.codex.rollouts import Rollouts
 from omni_daemon.engines.codex.settings import UserSetup, options
-from omni_daemon.engines.codex.thread import Thread, start_thread
+from omni_daemon.engines.codex.starting import Starter
+from omni_daemon.engines.codex.thread import Thread
+from omni_daemon.engines.common.errors import understanding
+from omni_daemon.engines.common.offspring import Offspring
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.events import (
     Began,
@@ -31,24 +34,29 @@ from omni_daemon.engines.events import (
     Renewed,
     Said,
 )
-from omni_daemon.engines.scratch import Scratch
+from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.formats.data_urls import data_url
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Attachment, Message, Text
 from omni_protocol.settings import Answer
-from omni_protocol.views import Job
+from omni_protocol.views import Job, Window
 
 _COMPACT = re.compile(r"/compact(\s.*)?", re.DOTALL)
 # In a prompt, "$name" calls up a skill and "[@name](...)" a plugin.
 _MENTION = re.compile(r"\$\w|\[@")
 _PROMPT_CHARACTERS = 1024 * 1024
+# No notification tells of a new line in a rollout, so it is polled, less often as time passes.
+_POLL_SECONDS = (0.005, 0.1)
+_QUIET_SECONDS = 0.25
+_AFTER_TURN_SECONDS = 2
 
 
 class CodexEngine(Engine):
     _thread: Thread
     _own: UserSetup
+    _cache_key: str
 
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
@@ -62,6 +70,11 @@ class CodexEngine(Engine):
         self._is_prompted = self._is_logged_out = self._is_retired = False
         self._owner = OWNER.get()
         self._interrupted_call: Offspring | None = None
+        self._rollouts: dict[str, Rollouts] = {}
+        """By the thread that omni started."""
+        self._in_order = trio.StrictFIFOLock()
+        """It is held while a notification or a rollout's lines are passed on."""
+        self._last_heard, self._has_heard = 0.0, trio.Event()
 
     async def start(self) -> None:
         self._own = await self._server.own(self._launch)
@@ -69,24 +82,33 @@ class CodexEngine(Engine):
             raise OmniError("not_logged_in", "Codex is not logged in.", errors.LOG_IN)
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
+        self._cache_key = cache_key
         await self._start_thread(context)
         self._server.handle = self._handle
+        self._server.nursery.start_soon(self._poll)
 
     async def _start_thread(self, context: Sequence[Message], *, after_clear: bool = False) -> None:
-        folder = self._scratch.folder
-        self._thread = await start_thread(
-            self._server, self._own, self._launch, folder, context, after_clear=after_clear
+        starter = Starter(
+            server=self._server,
+            own=self._own,
+            launch=self._launch,
+            scratch=self._scratch,
+            family=self._cache_key,
         )
-        self._jobs.add_root(self._thread.id)
+        self._thread = thread = await starter.start(context, after_clear=after_clear)
+        self._jobs.add_root(thread.id)
+        if thread.rollouts:
+            self._rollouts[thread.id] = thread.rollouts
+            for subagent in thread.rollouts.feeds.keys() - {thread.id}:
+                self._jobs.add_subagent(thread.id, subagent)
+
+    async def window(self) -> Window | None:
+        return await self._thread.window(self._launch)
 
     # Turns
 
     async def send(self, prompt: Message) -> None:
-        try:
-            pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
-        except OmniError as error:
-            await self._emit(Ended(error.problem, sound=True))
-            return
+        pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
         self._thread.turns.interrupted, self._interrupted_call = False, None
         self._is_prompted = True
         is_repeated = await self._take_retry(prompt)
@@ -167,7 +189,7 @@ class CodexEngine(Engine):
         return False
 
     async def _renew(self, context: Sequence[Message], *, after_clear: bool = False) -> None:
-        """Moves to a new thread, since nothing can be taken out of one that is not saved."""
+        """Moves to a new thread, since nothing can be taken out of one that is running."""
         self._given_up.add(old := self._thread.id)
         # The old MCP servers go first, in case they hold a port or a lock.
         await self._unload_unused()
@@ -182,6 +204,9 @@ class CodexEngine(Engine):
         for thread in [each for root in unused for each in self._jobs.family(root)]:
             with suppress(OmniError):
                 await self._server.call("thread/unsubscribe", threadId=thread)
+        for root in unused:
+            if self._rollouts.pop(root, None):
+                await trio.to_thread.run_sync(remove_all, [self._scratch.folder / root])
 
     async def retire(self) -> bool:
         self._is_retired = True
@@ -214,19 +239,69 @@ class CodexEngine(Engine):
     # What the server says
 
     async def _handle(self, incoming: ForeignFrame) -> None:
-        method, params, thread = incoming.method or "", incoming.params or {}, self._thread
-        if isinstance(incoming.id, int | str):
-            await self._requested(incoming.id, method, params)
+        method, params = incoming.method or "", incoming.params or {}
+        async with self._in_order:
+            feeds = (each.feeds.get(params.get("threadId", "")) for each in self._rollouts.values())
+            feed = next(filter(None, feeds), None)
+            await self._pass_lines(feed.before(method, params) if feed else ())
+            await self._handle_own(incoming.id, method, params)
+            await self._pass_lines(feed.ready() if feed else ())
+            self._keep_subagents(method, params)
+            # Codex starts on a call while the reply goes on, but people should see the call first.
+            if not self._thread.turns.reader.replying:
+                await self._requests.ask_held()
+            if not method.endswith("outputDelta"):
+                self._last_heard = trio.current_time()
+                self._has_heard.set()
+
+    async def _handle_own(self, request_id: object, method: str, params: Json) -> None:
+        thread = self._thread
+        is_traced = not thread.rollouts and params.get("threadId") == thread.id
+        if isinstance(request_id, int | str):
+            await self._requested(request_id, method, params)
         elif method == "serverRequest/resolved":
             await self._requests.withdraw(str(params["requestId"]))
-        elif _ends_compaction(method, params) and params["threadId"] == thread.id:
+        elif is_traced and _ends_compaction(method, params):
             history = await thread.compacted_history(self._scratch.folder)
             await self._emit_all(thread.turns.compacted(history))
         else:
             await self._notified(method, params)
-        # Codex starts on a call while the reply goes on, but people should see the call first.
-        if not thread.turns.reader.replying:
-            await self._requests.ask_held()
+
+    async def _pass_lines(self, lines: Iterable[Notification]) -> None:
+        for method, params in lines:
+            await self._notified(method, params)
+
+    async def _poll(self) -> None:
+        shortest, longest = _POLL_SECONDS
+        while True:
+            silence = trio.current_time() - self._last_heard
+            if silence > _AFTER_TURN_SECONDS and not self._jobs.turns:
+                self._has_heard = trio.Event()
+                await self._has_heard.wait()
+                continue
+            await trio.sleep(min(shortest + silence / 4, longest))
+            async with self._in_order:
+                # Notifications that wait in the pipe while the daemon is busy are no silence.
+                is_quiet = min(silence, trio.current_time() - self._last_heard) > _QUIET_SECONDS
+                with understanding("codex", "a line of its rollout"):
+                    for rollouts in list(self._rollouts.values()):
+                        await self._pass_lines(rollouts.ready(is_quiet=is_quiet))
+                # No line ends the reply of a provider that counts no tokens.
+                if is_quiet or not self._thread.turns.reader.replying:
+                    await self._requests.ask_held()
+
+    def _keep_subagents(self, method: str, params: Json) -> None:
+        """Copies their rollouts as they grow, so that they outlive the engine even in a crash."""
+        if not method.startswith(("turn/", "item/started", "item/completed")):
+            return
+        item = params.get("item") or {}
+        named = {params.get("threadId"), item.get("agentThreadId")}
+        named.update(item.get("receiverThreadIds") or ())
+        for root, rollouts in self._rollouts.items():
+            for subagent in (each for each in self._jobs.family(root)[1:] if each in named):
+                rollouts.keep(subagent)
+                if root == self._thread.id and (tracker := self._thread.turns.tracker):
+                    tracker.add_subagent(subagents.name_of(root, subagent))
 
     async def _notified(self, method: str, params: Json) -> None:
         turns, soon = self._thread.turns, self._server.nursery.start_soon
@@ -315,19 +390,13 @@ def _ends_compaction(method: str, params: Json) -> bool:
 def _piece(part: Text | Attachment) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
-    if not is_image(part):
-        message = f"{TAKEN}, and {part.name or 'the attachment'} is none of these."
-        hint = (
-            "Your next message goes on without it: name the file's path there. "
-            "Or use `omni retry -e ENGINE` with one that takes it."
-        )
-        raise OmniError("unsupported", message, hint)
     return {"type": "image", "url": data_url(part)}
 
 
 def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) -> Json:
     """Returns the settings that Codex reads only as it starts."""
-    config = {"sqlite_home": str(paths.link_databases(launch.env, scratch.folder / "databases"))}
+    databases.prepare(launch.env, scratch.folder / databases.FOLDER)
+    config = {"sqlite_home": str(scratch.folder / databases.FOLDER)}
     if not launch.tools:
         catalog = scratch.folder / "models.json"
         catalog.write_bytes(msgspec.json.encode(cli.models_without_tools(command, launch)))

@@ -13,7 +13,15 @@ _OLDEST_VERSION = (0, 165)
 INSTALL = f"Run `npm install -g @openai/codex@{TESTED_VERSION}`."
 LOG_IN = "Run `codex login`, or set the key that your provider in Codex's config.toml names."
 
-_REASONING_REFUSED = re.compile(r"encrypted.content|required 'reasoning' item")
+_REASONING_REFUSED = re.compile(
+    r"encrypted.content|required ('reasoning'|following) item|Items are not persisted"
+    r"|input\[\d+\]\.(id'|content': array too long)"
+)
+_ATTACHMENT_REFUSED = re.compile(
+    r"invalid.(base64.)?image|image_parse_error|not represent a valid image|unsupported.image"
+    r"|not support image|image input is not supported",
+    re.IGNORECASE,
+)
 # Codex reads AGENTS.md through a sandboxed helper. If that dies before Codex has written to it,
 # all that Codex reports is the broken pipe.
 _SANDBOX_FAILED = re.compile(r"sandbox helper|AGENTS\.md .*Broken pipe")
@@ -28,6 +36,8 @@ def turn_problem(error: Json) -> Problem:
     kind = kind_of(words := f"{code} {message}", status)
     if _REASONING_REFUSED.search(words):
         kind = "reasoning_refused"
+    elif _ATTACHMENT_REFUSED.search(words):
+        kind = "attachment_refused"
     elif "Missing environment variable" in message:
         kind = "not_logged_in"
     return Problem(kind, f"Codex: {message}", LOG_IN if kind == "not_logged_in" else None)

@@ -21,6 +21,12 @@ def are_adjusted(launch: Launch) -> bool:
     return launch.tools and (launch.permissions == "read-only" or trust.is_granted_by_omni(launch))
 
 
+def run_at_start(launch: Launch, listed: list[Json]) -> bool:
+    return launch.permissions != "read-only" and any(
+        hook["enabled"] and hook["eventName"] == "sessionStart" for hook in listed
+    )
+
+
 def states(launch: Launch, listed: list[Json]) -> Json:
     """Returns each hook's state in this session, which overrides the user's `hooks.state`."""
     found: Json = {}

@@ -44,6 +44,10 @@ class JobTracker:
         """Makes a thread known as one that omni started, and so as no sub-agent."""
         self._roots.add(thread)
 
+    def add_subagent(self, root: str, thread: str) -> None:
+        """Makes known a sub-agent that an earlier thread started."""
+        self._parents[thread] = root
+
     def is_root(self, thread: str) -> bool:
         return thread in self._roots
 
@@ -122,6 +126,8 @@ class JobTracker:
                 # Its turn may be announced only after that of its parent has ended.
                 if item["agentThreadId"] not in self._finished:
                     self._add_agent(item["agentThreadId"])
+            case {"type": "subAgentActivity", "agentThreadId": child, "agentPath": task}:
+                self._tasks.setdefault(child, task)
             case {"type": "collabAgentToolCall", "tool": "spawnAgent"}:
                 for child in item["receiverThreadIds"]:
                     self._spawned(thread, child, item.get("prompt") or "a sub-agent")

@@ -1,6 +1,7 @@
 """Finding Codex's session files, which it calls rollouts."""
 
 import glob
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -19,9 +20,8 @@ from omni_daemon.engines.common.settings_files import at_or_above, first_with, i
 from omni_protocol import limits
 from omni_protocol.decoding import decode_json
 
+ORIGINATOR = "omni"
 _FOLDERS = ("sessions", "archived_sessions")
-# Linked even before they exist, so that Codex does not index all its sessions at every start.
-_DATABASES = ("state_5.sqlite", "goals_1.sqlite", "memories_1.sqlite", "queue_1.sqlite")
 _HEADER_BYTES = 4 * limits.MIB
 
 
@@ -54,19 +54,10 @@ def own_setting(env: Environment, *keys: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def link_databases(env: Environment, folder: Path) -> Path:
-    """Makes a place for Codex's databases in which only the log is new, and the rest are links.
-
-    The log quotes errors and sub-agents' tasks, and nothing could take them out of the user's.
-    """
-    configured = own_setting(env, "sqlite_home") or env.get("CODEX_SQLITE_HOME")
-    own = codex_home(env) / Path(str(configured or "")).expanduser()
-    folder.mkdir()
-    if own.is_dir():
-        for name in {*_DATABASES, *(path.name for path in own.glob("*.sqlite"))}:
-            if not name.startswith("logs_"):
-                (folder / name).symlink_to(own.absolute() / name)
-    return folder
+def private_rollout(scratch: Path, root: str, thread: str) -> Path:
+    """Makes a place for the rollout of a thread or of its sub-agent. Codex checks the name."""
+    (scratch / root).mkdir(exist_ok=True)
+    return scratch / root / time.strftime(f"rollout-%Y-%m-%dT%H-%M-%S-{thread}.jsonl")
 
 
 def settings_files(env: Environment, cwd: str) -> Iterator[str]:
@@ -118,7 +109,8 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
         except OSError:
             continue
         by_a_subagent = header and isinstance(header.source, dict) and "subagent" in header.source
-        if header and not by_a_subagent and cwd in (None, header.cwd):
+        is_running_in_omni = path.is_symlink() and header and header.originator == ORIGINATOR
+        if header and not (by_a_subagent or is_running_in_omni) and cwd in (None, header.cwd):
             latest[header.id] = path
     return iter(latest.values())
 

@@ -71,6 +71,20 @@ def labels(item: Json) -> list[str]:
     return (item.get(METADATA) or {}).get("content_item_kinds") or []
 
 
+def is_setting(item: Json) -> bool:
+    """Whether Codex wrote it to tell the model about its setting."""
+    if item["type"] in _OUTPUTS:
+        return "call_id" not in item  # It states a goal so.
+    if item.get("role") != "user":
+        return item.get("role") in ("developer", "system") or item["type"] == "configuration_update"
+    opening = next((piece.get("text", "") for piece in item["content"]), "")
+    return not is_typed(item) and opening.lstrip().startswith(_SETTING)
+
+
+def is_typed(item: Json) -> bool:
+    return any(label.startswith("user.") for label in labels(item))
+
+
 def _whole(item: Json) -> Json:
     return {"item": {name: value for name, value in item.items() if name != METADATA}}
 
@@ -163,13 +177,15 @@ class Reader:
         hosted = kind in _HOSTED or item.get("execution") == "server"
         if hosted or kind in (*_CALLS, "reasoning") or (kind, role) == ("message", "assistant"):
             part, more = _reply_part(item)
+            if stamp.get("engine", KIND) != KIND:
+                more.pop("phase", None)  # omni added it for a handover.
             self._reply.append((part, more))
             self._reply_stamp = {"model": self.model} | stamp
             if isinstance(part, ToolCall):
                 self._answered[part.id] = False
             return []
         message = None
-        if kind in _OUTPUTS:
+        if kind in _OUTPUTS and not is_setting(item):
             message = self._result(item, stamp, budget)
         elif (kind, role) == ("message", "user"):
             message = self._user(item, stamp)
@@ -186,13 +202,18 @@ class Reader:
             texts = [piece["text"] for piece in item["content"]]
             self.of_hooks.append(hook_context.as_part(texts, self.prompts[-1]))
             return earlier
-        elif role in ("developer", "system") or kind == "configuration_update":
+        elif is_setting(item):
             self.skipped["instructions from Codex"] += 1
         else:
             self.skipped[f"{kind} item"] += 1
         if message and message.role == "user":
             self.prompts.append(message)
         return self.finish_reply() + ([message] if message else [])
+
+    def count_request(self, tokens: int | None) -> None:
+        """Takes the size of the request that led to the unfinished reply."""
+        if self._reply and tokens:
+            self._reply_stamp["request_tokens"] = tokens
 
     def finish_reply(self) -> list[Message]:
         reply, self._reply = self._reply, []
@@ -235,7 +256,7 @@ class Reader:
             return None
         opening = parts[0].text.lstrip() if isinstance(parts[0], Text) else ""
         origins = set(labels(item)) - {"unknown", "images.preparation_error"}
-        typed = "synthetic" in stamp or any(label.startswith("user.") for label in origins)
+        typed = "synthetic" in stamp or is_typed(item)
         if not typed and opening.startswith(_SETTING):
             self.skipped["instructions from Codex"] += 1
             return None

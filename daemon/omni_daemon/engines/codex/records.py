@@ -5,13 +5,16 @@ An item has fields for which a message has no place. They travel in `Opaque` par
     {"fields": {key: {...}}}    more fields for the item made from the part with that key
     {"item": {...}}             a whole item that no other part can express
     {"hook": [text, ...]}       what a hook told the model before this reply
+    {"state": {...}}            what state.py carries from one thread to the next
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from omni_daemon.formats.data_urls import data_url
 from omni_daemon.history.expansions import as_typed, expansions_in
@@ -36,6 +39,11 @@ def compact_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def is_valid_id(item_id: object) -> bool:
+    """Whether OpenAI takes it for an item. Other providers make ids of any form."""
+    return isinstance(item_id, str) and bool(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", item_id))
+
+
 def keyed(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
     """Yields each part with a key that stays the same when parts of other kinds are left out."""
     seen: Counter[str] = Counter()
@@ -43,6 +51,15 @@ def keyed(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
         kind = type(part).__name__
         yield part.id if isinstance(part, ToolCall) else f"{kind} {seen[kind]}", part
         seen[kind] += 1
+
+
+def with_more_text(reply: Message, text: str, item_id: str | None) -> Message:
+    """Adds words that were cut off. OpenAI knows them by their id if reasoning led to them."""
+    parts: list[Part] = [*reply.parts, Text(text)]
+    if item_id and any(isinstance(part, Thinking) for part in parts):
+        *_, (key, _) = keyed(parts)
+        parts.append(Opaque({"fields": {key: {"id": item_id}}}))
+    return replace(reply, parts=tuple(parts))
 
 
 def to_items(context: Sequence[Message]) -> Iterator[tuple[Message, list[Json]]]:
@@ -59,9 +76,13 @@ def to_items(context: Sequence[Message]) -> Iterator[tuple[Message, list[Json]]]
         elif message.role == "user":
             yield message, _user_items(message)
         else:
-            items = list(_reply_items(message, found_tools))
+            items = [_with_valid_id(item) for item in _reply_items(message, found_tools)]
             calls.update((item["call_id"], item) for item in items if "call_id" in item)
             yield message, items
+
+
+def _with_valid_id(item: Json) -> Json:
+    return {name: value for name, value in item.items() if name != "id" or is_valid_id(value)}
 
 
 def _fields(message: Message) -> dict[str, Json]:
@@ -105,12 +126,15 @@ def _user_items(message: Message) -> list[Json]:
 
 def _reply_items(message: Message, found_tools: dict[str, list[Json]]) -> Iterator[Json]:
     fields = _fields(message)
+    # Without a phase, OpenAI's models may take the words before a call for an answer.
+    phase = {"phase": "commentary" if message.calls else "final_answer"}
+    usual = {} if message.engine == KIND else phase
     for key, part in keyed(message.parts):
         more = fields.get(key, {})
         match part:
             case Text(text):
                 content = [{"type": "output_text", "text": text}]
-                yield {"type": "message", "role": "assistant", "content": content} | more
+                yield {"type": "message", "role": "assistant", "content": content} | usual | more
             case Thinking(text, signature):
                 summary = [{"type": "summary_text", "text": text}] if text else []
                 item = {"type": "reasoning", "summary": summary, "encrypted_content": signature}

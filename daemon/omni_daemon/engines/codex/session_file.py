@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.codex.compaction import zstd
 from omni_daemon.engines.codex.paths import (
+    ORIGINATOR,
     Header,
     base_file,
     continuation,
@@ -24,8 +25,6 @@ from omni_daemon.formats.spool import entries_for
 from omni_daemon.history.conversation import Conversation, stable_id
 from omni_protocol.decoding import decode_json
 from omni_protocol.messages import Compaction, Message, Note
-
-ORIGINATOR = "omni"
 
 # They repeat the items for the screen, or hold settings and counts.
 _BOOKKEEPING = ("session_meta", "event_msg", "world_state", "token_usage_record", "state")
@@ -113,6 +112,11 @@ class _Reading:
             case "turn_context", {"model": str(model)}:
                 self._finish_reply()
                 self._reader.model = self.conversation.model = model
+            case ("token_usage_record", {"usage": {"input_tokens": int(tokens)}}) | (
+                "event_msg",
+                {"info": {"last_token_usage": {"input_tokens": int(tokens)}}},
+            ):
+                self._reader.count_request(tokens)
             case "event_msg", {"type": "thread_name_updated", "thread_name": str(title)}:
                 self.conversation.title = title
             case "event_msg", {"type": "turn_aborted"}:

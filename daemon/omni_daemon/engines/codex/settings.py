@@ -50,6 +50,9 @@ class UserSetup(Struct, kw_only=True):
     """The user's set-up, as Codex reads it."""
 
     settings: Json
+    features: frozenset[str] = frozenset()
+    """Those that are on."""
+    has_start_hooks: bool = False
     hook_states: Json = {}
     """What this session changes about each hook."""
     plugin_servers: Sequence[str] | None = None
@@ -106,6 +109,28 @@ def _has_own_rules(own: UserSetup) -> bool:
     return any(map(own.settings.get, _OWN_RULES))
 
 
+def model_for(launch: Launch, own: UserSetup, listed: dict[str, Json]) -> str | None:
+    default = next((name for name, each in listed.items() if each["isDefault"]), None)
+    return launch.model or own.settings.get("model") or default
+
+
+def _instructions(launch: Launch, own: UserSetup) -> str:
+    return "\n\n".join(filter(None, (own.settings.get("developer_instructions"), launch.system)))
+
+
+def terms(launch: Launch, own: UserSetup, model: str | None) -> Json:
+    """Returns what a thread that is resumed would keep from its past, although it has changed."""
+    # Codex takes from the last turn whatever part of the mode omni does not give.
+    is_given = mode_update(launch, own) is not None
+    rules = [launch.permissions, launch.trusted, *map(own.settings.get, _OWN_RULES)]
+    return {
+        "model": model,
+        "provider": own.settings.get("model_provider"),
+        "instructions": _instructions(launch, own),
+        "rules": None if is_given else rules,
+    }
+
+
 def mode_update(launch: Launch, own: UserSetup) -> Json | None:
     """Returns the permission mode as `thread/settings/update` takes it, if omni decides it."""
     policy: object = APPROVAL_POLICIES.get(launch.permissions)
@@ -123,8 +148,8 @@ def mode_update(launch: Launch, own: UserSetup) -> Json | None:
     return {"approvalPolicy": policy, "sandboxPolicy": sandbox}
 
 
-def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limit: int) -> Json:
-    """Returns the parameters of `thread/start`.
+def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_limit: int) -> Json:
+    """Returns the parameters that `thread/start` and `thread/resume` share.
 
     They name no directory: Codex takes that of its process. Given one along with write access, it
     would mark the project as trusted in the user's config.toml.
@@ -136,11 +161,9 @@ def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limi
         # Codex's marker would come before the words that an interrupt cut off, and before a retry.
         "agents": {"interrupt_message": False},
         "thread_unload_delay_secs": 0,
-        **limits(launch, own, scratch),
+        **limits(launch, own, unreadable),
     }
     parameters: Json = {
-        "ephemeral": True,
-        "experimentalRawEvents": True,
         "model": launch.model,
         "sandbox": SANDBOXES.get(launch.permissions),
         "approvalPolicy": APPROVAL_POLICIES.get(launch.permissions),
@@ -152,8 +175,7 @@ def thread_parameters(launch: Launch, own: UserSetup, scratch: Path, output_limi
     if launch.thinking:
         config["model_reasoning_effort"] = launch.thinking
     if launch.system:
-        instructions = filter(None, (own.settings.get("developer_instructions"), launch.system))
-        parameters["developerInstructions"] = "\n\n".join(instructions)
+        parameters["developerInstructions"] = _instructions(launch, own)
     if launch.permissions == "read-only":
         parameters["permissions"] = _PROFILE
     elif launch.mcp_servers and launch.tools:

@@ -1,4 +1,4 @@
-"""One of a server's threads: starting it, adding to its history and changing its settings."""
+"""One of a server's threads: adding to its history and changing its settings."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -8,13 +8,17 @@ import msgspec
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.codex import compaction, errors, reload, settings, truncation
+from omni_daemon.engines.codex import compaction, reload, settings, truncation
 from omni_daemon.engines.codex.client import Server
+from omni_daemon.engines.codex.context import readable_by
 from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.codex.rollouts import Rollouts
 from omni_daemon.engines.codex.settings import UserSetup
+from omni_daemon.engines.codex.state import Tracker, has_state
 from omni_daemon.engines.codex.turns import Turns
-from omni_protocol.errors import OmniError
+from omni_daemon.engines.codex.window import window_of
 from omni_protocol.messages import Message
+from omni_protocol.views import Window
 
 # Codex compacts a history that moves to a model with another `comp_hash`, and a thread keeps the
 # kind of tools that it began with.
@@ -23,10 +27,20 @@ _MODEL_TRAITS = ("comp_hash", "tool_mode", "multi_agent_version")
 
 class Thread:
     def __init__(
-        self, *, server: Server, own: UserSetup, launch: Launch, started: Json, output_limit: int
+        self,
+        *,
+        server: Server,
+        own: UserSetup,
+        launch: Launch,
+        started: Json,
+        output_limit: int,
+        rollouts: Rollouts | None,
+        tracker: Tracker | None,
     ) -> None:
+        """A thread that Codex does not store has neither `rollouts` nor a `tracker`."""
+        self.rollouts = rollouts
         self.id: str = started["thread"]["id"]
-        self.turns = Turns(self.id, started["model"], truncation.budget(output_limit))
+        self.turns = Turns(self.id, started["model"], truncation.budget(output_limit), tracker)
         self._server, self._own, self._output_limit = server, own, output_limit
         self._first_launch, self._started = launch, started
         self._traced_compactions = count()
@@ -34,15 +48,21 @@ class Thread:
     async def call(self, method: str, **params: object) -> Json:
         return dict(await self._server.call(method, threadId=self.id, **params))
 
-    async def extend_to(self, context: Sequence[Message]) -> bool:
+    async def extend_to(self, context: Sequence[Message], *, is_first: bool = False) -> bool:
         """Adds what the context has at its end. Returns False if that cannot make them equal."""
-        remembered = self.turns.remembered
+        remembered, context = self.turns.remembered, readable_by(self.turns.model, context)
         items = await trio.to_thread.run_sync(reload.missing_items, remembered, context)
         if items is None or not self.turns.reader.exact:
             return False
         if items:
-            if reload.output_limit(context[len(remembered) :]) > self._output_limit:
+            added = context[len(remembered) :]
+            # Only a new thread can take on the state that a redo brings back.
+            if (has_state(added) and not is_first) or reload.output_limit(
+                added
+            ) > self._output_limit:
                 return False
+            if self.turns.tracker and added and not is_first:
+                self.turns.tracker.place_before(added[0].id)
             encoded = await trio.to_thread.run_sync(msgspec.json.encode, items)
             await self.call("thread/inject_items", items=msgspec.Raw(encoded))
         self.turns.remember(context)
@@ -62,20 +82,26 @@ class Thread:
         model = self.turns.model
         if (launch.model, launch.thinking) != (before.model, before.thinking):
             listed = await self._server.models()
-            default = next((name for name, each in listed.items() if each["isDefault"]), None)
-            wanted = launch.model or self._own.settings.get("model") or default
+            wanted = settings.model_for(launch, self._own, listed)
             if not wanted or not await self._can_switch(model, wanted, launch):
                 return False
             model = wanted
             effort = launch.thinking or self._own.settings.get("model_reasoning_effort")
             effort = effort or listed.get(model, {}).get("defaultReasoningEffort")
             # No update takes a level away, as a model that Codex does not list would need.
-            if _lacks_level(listed.get(model), launch) or (before.thinking and not effort):
+            if lacks_level(listed.get(model), launch) or (before.thinking and not effort):
                 return False
             update |= {"model": model, "effort": effort}
         await self.call("thread/settings/update", **update)
         self.turns.model = model
+        if tracker := self.turns.tracker:
+            tracker.terms = settings.terms(launch, self._own, model)
         return True
+
+    async def window(self, launch: Launch) -> Window | None:
+        catalog = await self._server.catalog(launch, self._own.settings)
+        model = self.turns.model
+        return window_of(model, catalog.get(model, {}), self._own.settings)
 
     def _mode(self, before: Launch, launch: Launch) -> Json | None:
         if "read-only" in (before.permissions, launch.permissions):
@@ -94,7 +120,9 @@ class Thread:
     async def _can_switch(self, old: str, new: str, launch: Launch) -> bool:
         if old == new:
             return True
-        catalog = await self._server.catalog(launch)
+        if readable_by(new, self.turns.remembered) != self.turns.remembered:
+            return False
+        catalog = await self._server.catalog(launch, self._own.settings)
         was, now = (catalog.get(name, {}) for name in (old, new))
         return all(was.get(trait) == now.get(trait) for trait in _MODEL_TRAITS)
 
@@ -105,40 +133,8 @@ class Thread:
         return await compaction.compacted_history(trace, self.id, next(self._traced_compactions))
 
 
-def _lacks_level(listed: Json | None, launch: Launch) -> bool:
+def lacks_level(listed: Json | None, launch: Launch) -> bool:
     if not (listed and launch.thinking):
         return False
     levels = [each["reasoningEffort"] for each in listed["supportedReasoningEfforts"]]
     return launch.thinking not in levels
-
-
-async def start_thread(
-    server: Server,
-    own: UserSetup,
-    launch: Launch,
-    scratch: Path,
-    context: Sequence[Message],
-    *,
-    after_clear: bool = False,
-) -> Thread:
-    """Starts a thread with this history, and with it the user's hooks and MCP servers."""
-    # One limit, fixed at a thread's start, cuts both old results and new ones.
-    usual = own.settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
-    limit = max(usual, await trio.to_thread.run_sync(reload.output_limit, context))
-    parameters = settings.thread_parameters(launch, own, scratch, limit)
-    if after_clear:
-        parameters["sessionStartSource"] = "clear"
-    started = await server.call("thread/start", **parameters)
-    if not started["thread"].get("ephemeral"):
-        raise errors.lacking("threads that are never saved")
-    profile = (started.get("activePermissionProfile") or {}).get("id")
-    if parameters.get("permissions", profile) != profile:
-        raise errors.lacking("the permission profiles that read-only needs")
-    model = started["model"]
-    if launch.thinking and _lacks_level((await server.models()).get(model), launch):
-        message = f"{model} has no thinking level {launch.thinking}."
-        hint = "Choose a lower one with `omni retry --thinking LEVEL`, or another model."
-        raise OmniError("unsupported", message, hint)
-    thread = Thread(server=server, own=own, launch=launch, started=started, output_limit=limit)
-    await thread.extend_to(context)
-    return thread

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import errors, hook_context
+from omni_daemon.engines.codex.feed import LINE
 from omni_daemon.engines.codex.jobs import is_aborted
-from omni_daemon.engines.codex.reader import Reader, Stamp, labels
-from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.codex.reader import Reader, Stamp, is_setting, is_typed, labels
+from omni_daemon.engines.codex.records import Json, with_more_text
+from omni_daemon.engines.codex.state import Line, Tracker
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.errors import RETRY_SECONDS
 from omni_daemon.engines.events import (
@@ -24,7 +26,7 @@ from omni_daemon.engines.events import (
 )
 from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
-from omni_protocol.messages import Compaction, Message, Text, new_message_id
+from omni_protocol.messages import Compaction, Message, new_message_id
 from omni_protocol.settings import Usage
 
 
@@ -44,8 +46,10 @@ def _is_report(item: Json) -> bool:
 
 
 class Turns:
-    def __init__(self, thread: str, model: str, output_budget: int) -> None:
-        self.thread = thread
+    def __init__(
+        self, thread: str, model: str, output_budget: int, tracker: Tracker | None
+    ) -> None:
+        self.thread, self.tracker = thread, tracker
         self.reader = Reader()
         self.turn: str | None = None
         """The id of the turn that is running."""
@@ -62,8 +66,8 @@ class Turns:
         self._prompt: Message | None = None
         self._summary: list[Json] | None = None
         self._hook_feedback: list[str] = []
-        self._last_hook: str | None = None
         self._unfinished = ""
+        self._unfinished_id: str | None = None
         self._shortfall: str | None = None
         self._failing_since: float | None = None
         self._usage = Usage()
@@ -87,6 +91,8 @@ class Turns:
     def notified(self, method: str, params: Json, now: float) -> Iterator[Event]:
         self._track_patches(method, params.get("item") or {})
         if params.get("threadId") in (self.thread, None):
+            if self.tracker:
+                self._track_state(self.tracker, method, params)
             if method == "turn/started":
                 self.turn, self.reader.model = params["turn"]["id"], self.model
                 if not self._expected:
@@ -95,6 +101,36 @@ class Turns:
                 self._expected = False
             elif self.turn:
                 yield from self._in_turn(method, params, now)
+
+    def _track_state(self, tracker: Tracker, method: str, params: Json) -> None:
+        match method, params:
+            case "turn/started", _:
+                tracker.begin_turn()
+            case "thread/goal/updated", {"goal": goal}:
+                tracker.set_goal({name: goal[name] for name in goal if name != "threadId"})
+            case "thread/goal/cleared", _:
+                tracker.set_goal({})
+            case _, {"type": "world_state" | "turn_context" as kind} if method == LINE:
+                tracker.add_line(Line(kind, params["payload"]))
+            case "rawResponseItem/completed", {"item": item} if not _is_abort_marker(item):
+                if self._is_setting(item):
+                    tracker.add_line(Line("response_item", item, params.get("metadata")))
+                else:
+                    tracker.add_item(item)
+
+    def _is_setting(self, item: Json) -> bool:
+        """Whether the item is part of no message."""
+        if not self.turn:
+            # A message that omni gave has no label of its own, however it begins.
+            return is_setting(item) and set(labels(item)) != {"unknown"}
+        if hook_context.LABEL in labels(item):
+            return self._is_of_a_start_hook(item)
+        if self._prompt and not _is_report(item):
+            return not (is_typed(item) or "images.preparation_error" in labels(item))
+        return is_setting(item)
+
+    def _is_of_a_start_hook(self, item: Json) -> bool:
+        return hook_context.LABEL in labels(item) and bool(self._prompt)
 
     def report_between_turns(self, params: Json) -> Said | None:
         """Returns a sub-agent's report, if that is what joined the history with no turn running."""
@@ -110,8 +146,15 @@ class Turns:
             self.patches.pop(item["id"], None)
 
     def _said(self, message: Message) -> Said:
+        return Said(self._remembered(message))
+
+    def _remembered(self, message: Message) -> Message:
+        """Adds it to the history. It is returned with the state that it carries."""
+        if self.tracker:
+            self.tracker.place_before(message.id)
+            message = self.tracker.carried_by(message)
         self.remembered.append(message)
-        return Said(message)
+        return message
 
     def _in_turn(self, method: str, params: Json, now: float) -> Iterator[Event]:
         if method.startswith(("item/", "rawResponse")):
@@ -119,6 +162,7 @@ class Turns:
         match method, params:
             case "item/agentMessage/delta" | "item/plan/delta", {"delta": text}:
                 self._unfinished += text
+                self._unfinished_id = params.get("itemId")
                 yield Delta("text", text)
             case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta", {"delta": text}:
                 yield Delta("thinking", text)
@@ -127,12 +171,15 @@ class Turns:
             case "rawResponseItem/completed", {"item": item}:
                 yield from self._recorded(item)
             case "rawResponse/completed", _:
+                self.reader.count_request((params.get("usage") or {}).get("inputTokens"))
                 yield from map(self._said, self.reader.finish_reply())
+            case _, {"type": "compacted", "payload": compacted} if method == LINE:
+                yield from self.compacted(compacted["replacement_history"])
             case "item/started", {"item": item}:
                 yield from self._started(item)
             case "item/completed", {"item": {"type": "userMessage"}} if self._prompt:
                 self.reader.prompts.append(self._prompt)
-                self.remembered.append(self._prompt)
+                self._remembered(self._prompt)
                 self._prompt = None
             case "item/completed", {"item": {"id": call_id, "status": "failed" | "declined"}}:
                 self.reader.failed_calls.add(call_id)
@@ -141,7 +188,6 @@ class Turns:
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
             case "hook/completed", {"run": run}:
-                self._last_hook = run["eventName"]
                 if run["status"] in ("blocked", "stopped"):
                     self._hook_feedback += [each["text"] for each in run["entries"]]
             case "warning", {"message": text}:
@@ -162,8 +208,9 @@ class Turns:
                 yield Delta("text", "\n\n")
 
     def _recorded(self, item: Json) -> Iterator[Event]:
-        if hook_context.LABEL in labels(item) and self._last_hook == "sessionStart":
-            yield Hooked("".join(piece["text"] for piece in item["content"]))
+        if self._is_of_a_start_hook(item):
+            if not self.tracker:
+                yield from map(Hooked, hook_context.texts_among([item]))
             return
         if _is_abort_marker(item):
             self.reader.exact = False  # Codex was asked to leave it out.
@@ -219,6 +266,7 @@ class Turns:
         summary, self._summary = self._summary, None
         if history is not None:
             compaction = self.reader.replaced(history, _stamp())
+            self._track_compaction(history, compaction)
         elif summary:
             compaction = self.reader.summarised("".join(each["text"] for each in summary), _stamp())
             self.reader.exact = False  # Which prompts Codex kept was worked out, not reported.
@@ -234,6 +282,17 @@ class Turns:
         waiting = (self._prompt,) if self._prompt else ()
         yield Compacted(Compaction(compaction.replacement + waiting))
 
+    def _track_compaction(self, history: list[Json], compaction: Compaction) -> None:
+        if tracker := self.tracker:
+            tracker.begin_anew()
+            messages = iter(compaction.replacement)
+            for item in history:
+                if is_setting(item):
+                    tracker.add_line(Line("response_item", item))
+                elif message := next(messages, None):
+                    tracker.add_item(item)
+                    tracker.place_before(message.id)
+
     def _completed(self, turn: Json) -> Iterator[Event]:
         problem, blocked = None, False
         if turn["status"] == "failed":
@@ -248,6 +307,8 @@ class Turns:
         elif self._unfinished:
             problem = errors.lacking("raw response events").problem
         yield from self._cut_off()
+        if self.tracker:
+            yield from map(Hooked, hook_context.texts_among(self.tracker.unclaimed))
         yield from (Hooked("".join(hook_context.texts_of(each))) for each in self.reader.of_hooks)
         if self._summary is not None:
             self.reader.exact = False  # A compaction was cut off, at a step that no event tells.
@@ -261,6 +322,7 @@ class Turns:
     def _cut_off(self) -> Iterator[Event]:
         """A reply replaces the deltas so far, so it must hold the words that Codex forgets."""
         for reply in self.reader.finish_reply():
-            self.remembered.append(reply)
-            rest = (Text(self._unfinished),) if self._unfinished else ()
-            yield Said(replace(reply, parts=reply.parts + rest))
+            kept = self._remembered(reply)
+            if self._unfinished:
+                kept = with_more_text(kept, self._unfinished, self._unfinished_id)
+            yield Said(kept)

@@ -9,9 +9,9 @@ import msgspec
 
 from omni_daemon.engines.base import Handover, Launch
 from omni_daemon.engines.codex import errors, hook_context, settings, truncation, trust
-from omni_daemon.engines.codex.paths import codex_home
+from omni_daemon.engines.codex.paths import ORIGINATOR, codex_home
 from omni_daemon.engines.codex.records import METADATA, Json, to_items
-from omni_daemon.engines.codex.session_file import ORIGINATOR, UserSetup
+from omni_daemon.engines.codex.session_file import UserSetup
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.formats.data_urls import data_url
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, new_message_id
@@ -27,10 +27,11 @@ def hand_over(
     path = codex_home(launch.env) / name
     command = [*codex, "resume", thread, *_options(launch, own, path)]
     path.parent.mkdir(parents=True, exist_ok=True)
-    now = format_time(time.time())
+    now = time.time()
     with path.open("xb") as file:
         for ordinal, line in enumerate(_lines(thread, now, launch, context, provider)):
-            file.write(msgspec.json.encode({"timestamp": now, "ordinal": ordinal} | line) + b"\n")
+            place = {"timestamp": format_time(now), "ordinal": ordinal}
+            file.write(msgspec.json.encode(place | line) + b"\n")
     return Handover(command, path)
 
 
@@ -49,20 +50,22 @@ def _options(launch: Launch, own: settings.UserSetup, rollout: Path) -> Iterator
     )
 
 
-def _lines(
-    thread: str, now: str, launch: Launch, context: Sequence[Message], provider: str
-) -> Iterator[Json]:
-    header = {
+def header_of(thread: str, now: float, launch: Launch) -> Json:
+    return {
         "id": thread,
         "session_id": thread,
-        "timestamp": now,
+        "timestamp": format_time(now),
         "cwd": launch.cwd,
         "originator": ORIGINATOR,
         "cli_version": errors.TESTED_VERSION,
-        "source": "cli",
-        "model_provider": provider,
-        "history_mode": "paginated",
     }
+
+
+def _lines(
+    thread: str, now: float, launch: Launch, context: Sequence[Message], provider: str
+) -> Iterator[Json]:
+    header = header_of(thread, now, launch)
+    header |= {"source": "cli", "model_provider": provider, "history_mode": "paginated"}
     yield {"type": "session_meta", "payload": header}
     if launch.system:
         content = [{"type": "input_text", "text": launch.system}]

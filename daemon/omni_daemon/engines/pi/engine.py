@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from omni_daemon.engines.base import Emit, Engine, Launch
-from omni_daemon.engines.codex.offspring import Offspring
+from omni_daemon.engines.common.offspring import Offspring
 from omni_daemon.engines.events import Began, Event, Noted
 from omni_daemon.engines.pi import context, dialogs, errors, session_file, settings, writer
 from omni_daemon.engines.pi.client import Client, Json, RefusedError

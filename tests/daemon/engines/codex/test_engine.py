@@ -9,7 +9,7 @@ import socket
 import pytest
 
 from omni_daemon.engines.codex import turns
-from omni_daemon.engines.codex.reader import SUMMARY_OPENING
+from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader
 from omni_daemon.engines.codex.records import data_url
 from omni_daemon.engines.events import (
     Activity,
@@ -34,7 +34,6 @@ from tests.support.codex import (
     DAMAGED,
     IMAGE,
     MCP_SERVER,
-    PDF,
     PLAIN_TOOLS,
     assert_model_got_context,
     assistant,
@@ -65,7 +64,8 @@ async def test_a_rebuilt_request_begins_as_its_source_did(model, sealed, name):
     assert "one" in first.text and "truncated" in second.text
     used = of_type(Used, events)
     assert sum(each.usage.output_tokens for each in used) == 20
-    assert used[-1].context_tokens == len(model.requests[1].raw) // 4
+    assert used[-1].context_tokens == model.requests[1].tokens
+    assert reply.request_tokens == model.requests[0].tokens
     assert events[-1] == Ended()
     assert source.body["reasoning"]["effort"] == "high"
     assert "Be brief.\n\nBe kind." in source.system
@@ -78,16 +78,14 @@ async def test_a_rebuilt_request_begins_as_its_source_did(model, sealed, name):
 async def test_a_foreign_history_arrives_whole_and_live_output_stays_short(model, sealed):
     calls = ToolCall("toolu/1", "mcp:odd name", {"a": "é"}), ToolCall("x" * 90, "patch", "text")
     history = [
-        user("/compact", IMAGE, PDF),
+        user("/compact", IMAGE),
         assistant("Two at once.", *calls),
         result(calls[0].id, "y" * 500_000),
         result(calls[1].id, "a picture", IMAGE),
     ]
-    assert "stands in" in CODEX.adapt(history).notes[1]
     async with drive(CODEX, sealed, history, permissions="all") as driver:
         await driver.turn("RUN seq 99999")
         assert_model_got_context(model, driver)
-    assert "[attachment left out: paper.pdf]" in model.last.texts
     old, _, live = (item.content for item in model.last.items if item.kind == "result")
     assert len(old) == 500_000 and len(live) < 50_000
 
@@ -117,7 +115,7 @@ async def test_a_scripts_output_is_reported_as_codex_cut_it(model, sealed, monke
     assert driver.context[2].text.endswith("[omitted 2 text items ...]")
 
 
-async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model, sealed):
+async def test_literal_text_is_not_acted_on_and_a_damaged_image_is_named(model, sealed):
     skill = sealed.project / ".agents/skills/tidy/SKILL.md"
     skill.parent.mkdir(parents=True)
     skill.write_text("---\nname: tidy\ndescription: Tidies.\n---\nSweep the floor.\n")
@@ -131,16 +129,6 @@ async def test_literal_text_is_not_acted_on_and_odd_attachments_are_named(model,
 
         events = await driver.turn(user("look", DAMAGED))
         assert "could not decode" in of_type(Noted, events)[0].text
-        (ended,) = await driver.turn(user("read", PDF))
-        assert "paper.pdf is none of these" in ended.problem.message and ended.sound
-
-
-async def test_a_damaged_image_in_a_history_is_left_out_as_the_context_says(model, sealed):
-    history = [user("two pictures", DAMAGED, IMAGE), assistant("Seen.")]
-    async with drive(CODEX, sealed, history) as driver:
-        await driver.turn("hello")
-    assert [item.content for item in model.last.items if item.kind == "attachment"] == [IMAGE.data]
-    assert any("damaged" in note for note in CODEX.adapt(history).notes)
 
 
 async def test_a_large_image_in_a_history_is_scaled_down(model, sealed):
@@ -248,6 +236,31 @@ async def test_a_subagents_report_is_shown_and_survives_a_rebuild(model, sealed)
     assert without_ids(model.last)[-7:] == history[-7:]
 
 
+async def test_the_window_follows_the_model_and_the_users_settings(model, sealed):
+    configure(sealed, "model_auto_compact_token_limit = 300000")
+    async with drive(CODEX, sealed, model="gpt-6-sol") as driver:
+        small = await driver.engine.window()
+        assert await driver.engine.configure(launch_for(CODEX, sealed, model="gpt-6.2-sol"))
+        large = await driver.engine.window()
+        assert not model.everything
+        assert of_type(Used, await driver.turn("hello"))[-1].window == large.tokens
+    assert (small.tokens, small.compacts_at) == (258_400, 244_800)
+    assert (large.tokens, large.compacts_at) == (475_000, 300_000)
+
+
+async def test_another_providers_reasoning_and_ids_do_not_reach_openai(model, sealed):
+    plain = {"type": "reasoning", "id": "rs_1", "summary": []}
+    plain["content"] = [{"type": "reasoning_text", "text": "Hmm."}]
+    said = {"type": "message", "role": "assistant", "id": "a/b=" * 30}
+    said["content"] = [{"type": "output_text", "text": "Hi."}]
+    reader = Reader()
+    for item in (plain, said):
+        reader.take(item, {"id": "m1", "model": "gpt-oss"})
+    async with drive(CODEX, sealed, [user("Hello."), *reader.finish_reply()]) as driver:
+        await driver.turn("next")
+    assert not model.refusals and model.last.texts == ["Hello.", "Hi.", "next"]
+
+
 async def test_failures_name_their_cause(model, sealed):
     failures = {
         "FAIL 401": "not_logged_in",
@@ -255,6 +268,11 @@ async def test_failures_name_their_cause(model, sealed):
         "FAIL 429 insufficient_quota": "rate_limit",
         "FAIL 404 model_not_found": "unknown_model",
         "FAIL 400 invalid_encrypted_content": "reasoning_refused",
+        "FAIL 400 It came without its required following item.": "reasoning_refused",
+        "FAIL 404 Item with id 'rs_1' not found. Items are not persisted": "reasoning_refused",
+        "FAIL 400 Invalid 'input[3].content': array too long.": "reasoning_refused",
+        "FAIL 400 Invalid 'input[3].id': string too long.": "reasoning_refused",
+        "FAIL 400 The image data does not represent a valid image.": "attachment_refused",
         "FAIL 500": "provider",
         "FAIL 400 context_length_exceeded": "context_too_long",
     }

@@ -14,7 +14,7 @@ EVENTS = ["SessionStart", "UserPromptSubmit", "PostToolUse"]
 
 @pytest.fixture
 def hooked(sealed):
-    install(sealed, "codex", {event: adding(event) for event in EVENTS})
+    install(sealed, "codex", {event: adding(event) for event in EVENTS}, matcher="startup|Bash")
 
 
 @pytest.fixture

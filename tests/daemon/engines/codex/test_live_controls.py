@@ -16,6 +16,7 @@ from tests.support.codex import (
     assistant,
     configure,
     user,
+    wait_until,
     without_ids,
 )
 from tests.support.driver import drive, launch_for, of_type
@@ -26,12 +27,6 @@ SERVER = "echo listening; exec sleep 601"
 
 def is_running(command):
     return command.split() in for_each_below(os.getpid(), lambda each: each.cmdline())
-
-
-async def wait_until(condition):
-    with trio.fail_after(PATIENCE):
-        while not condition():
-            await trio.sleep(0.02)
 
 
 def thread_of(request):
@@ -81,6 +76,7 @@ async def test_a_cut_off_reply_is_where_a_rebuilt_thread_has_it(model, sealed, p
         await driver.turn("next")
         assert model.last.texts == [prompt, "w0 w1 w2 ", "next"]
     live = model.last
+    assert not model.refusals
     assert thread_of(live) == thread_of(model.requests[0])
     async with drive(CODEX, sealed, driver.context[:-2]) as rebuilt:
         await rebuilt.turn("next")
@@ -249,7 +245,6 @@ async def test_a_change_of_effort_keeps_the_prefix_and_the_cache_key(model, seal
     assert after["input"][: len(before["input"])] == before["input"]
     assert after["input"][-1] == {"type": "configuration_update", "reasoning": {"effort": "high"}}
     assert all(after[name] == before[name] for name in ("prompt_cache_key", "reasoning"))
-    assert any("new cache key" in note for note in CODEX.adapt(driver.context).notes)
 
 
 async def test_model_and_effort_change_and_return_to_their_defaults(model, sealed):

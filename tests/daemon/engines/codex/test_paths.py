@@ -11,9 +11,9 @@ async def test_the_log_that_quotes_errors_goes_with_the_engine(sealed):
     assert not list(sealed.root.rglob("logs_*"))
 
 
-async def test_the_other_databases_stay_where_the_user_has_them(sealed):
+async def test_only_the_memories_are_in_the_users_databases(sealed):
     (own := sealed.root / "databases").mkdir()
     configure(sealed, f'sqlite_home = "{own}"')
     async with drive(CODEX, sealed) as driver:
         await driver.turn("hello")
-    assert list(own.glob("state_*.sqlite")) and not list(own.glob("logs_*"))
+    assert [path.name for path in own.glob("*.sqlite")] == ["memories_1.sqlite"]

@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.codex.reader import Reader
 from omni_daemon.engines.codex.records import to_items
-from omni_protocol.messages import Message, Opaque, Text, Thinking, ToolResult
+from omni_protocol.messages import Message, Opaque, Text, Thinking, ToolCall, ToolResult
 from tests.support.codex import CODEX, IMAGE, assistant, user
 
 SUMMARY = [{"type": "summary_text", "text": text} for text in ("One.", "Two.")]
@@ -70,3 +71,25 @@ def test_what_openai_would_refuse_is_left_out_with_a_note():
         "See\n\n[attachment left out: image/png]",
     ]
     assert len(adapted.notes) == 2
+
+
+def test_reasoning_at_the_end_of_a_reply_is_left_out():
+    adapted = CODEX.adapt([user("Hi"), *read([ITEMS[2], ITEMS[0]])])
+    assert [item["type"] for item in written(adapted.messages)] == ["message", "message"]
+
+
+def test_reasoning_that_is_not_encrypted_goes_only_to_its_own_model():
+    reply = replace(assistant("Hi"), parts=(Thinking("Hmm."), Text("Hi")), model="local")
+    own, other = (CODEX.adapt_for([reply], Target(model=name)) for name in ("local", "gpt-5.5"))
+    assert (own.messages, own.notes) == ([reply], [])
+    assert other.messages[0].parts == (Text("Hi"),) and "not encrypted" in other.notes[0]
+
+
+def test_an_id_that_openai_would_refuse_is_left_out():
+    _, said = written(read([ITEMS[0], ITEMS[2] | {"id": "a/b"}]))
+    assert "id" not in said
+
+
+def test_another_engines_replies_get_a_phase():
+    replies = [assistant("Looking.", ToolCall("1", "ls", {})), assistant("Done.", engine="claude")]
+    assert [item.get("phase") for item in written(replies)] == ["commentary", None, "final_answer"]

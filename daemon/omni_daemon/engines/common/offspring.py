@@ -1,6 +1,6 @@
-"""Ends what a command started outside its process group, which is all that Codex ends.
+"""Ends what a command started outside its process group, which is all that the engine ends.
 
-Codex does not give a command's pid. But each command leads a session, so it is found as the
+The engine does not give a command's pid. But each command leads a session, so it is found as the
 leader that has ended since a moment ago.
 """
 
