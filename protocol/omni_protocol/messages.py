@@ -199,8 +199,8 @@ class Repair(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The estimated tokens of history and prompt that a request may have."""
     window: int | None = None
     """The window that the provider named, or else the size that requests are cut to."""
-    believed_window: int | None = None
-    """The window that proved too large. Once the model's is another, those two are ignored."""
+    stated_window: int | None = None
+    """The window that config.toml or the server gave. If it changes, those two are ignored."""
 
 
 class Note(_Tagged, frozen=True, tag="note"):

@@ -40,6 +40,8 @@ class Recipient(Struct, frozen=True, kw_only=True):
     engine: str = ""
     """The engine's name in the configuration."""
     model: str | None = None
+    stated_window: int | None = None
+    """See `Repair.stated_window`."""
     scale: Scale = NEUTRAL
     reserve: Reserve = Reserve()
     attachment_limits: AttachmentLimits | None = None

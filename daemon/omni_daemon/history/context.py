@@ -82,7 +82,7 @@ def derive(
     It leaves room for `prompt`, but does not include it.
     """
     chain = list(chain)
-    repairs = _repairs(chain, window, recipient)
+    repairs = _repairs(chain, recipient)
     window = min([window, *(repair.window for repair in repairs.values() if repair.window)])
     if rooms := [repair.room for repair in repairs.values() if repair.room]:
         recipient = replace(recipient, found_room=min(rooms))
@@ -150,10 +150,10 @@ def _new_cut(
 
 def remedies_in(chain: Sequence[ChainEntry], recipient: Recipient) -> frozenset[str]:
     """Returns `Context.repairs` without deriving the context."""
-    return frozenset(filter(None, (each.remedy for each in _repairs(chain, 0, recipient).values())))
+    return frozenset(filter(None, (each.remedy for each in _repairs(chain, recipient).values())))
 
 
-def _repairs(chain: Sequence[ChainEntry], window: int, recipient: Recipient) -> dict[int, Repair]:
+def _repairs(chain: Sequence[ChainEntry], recipient: Recipient) -> dict[int, Repair]:
     """Returns the repairs that are in force, by their place in the chain."""
     found: dict[int, Repair] = {}
     for at, item in enumerate(chain):
@@ -161,7 +161,8 @@ def _repairs(chain: Sequence[ChainEntry], window: int, recipient: Recipient) -> 
             found.clear()
         elif isinstance(entry, Note) and (repair := entry.repair):
             is_for_it = (repair.engine, repair.model) == (recipient.engine, recipient.model)
-            if repair.drops_reasoning or (is_for_it and repair.believed_window in (None, window)):
+            is_outdated = repair.room and repair.stated_window != recipient.stated_window
+            if repair.drops_reasoning or (is_for_it and not is_outdated):
                 found[at] = repair
     return found
 

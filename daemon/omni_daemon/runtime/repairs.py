@@ -52,7 +52,7 @@ def diagnose(
             if not (room := overflow.room(problem.message)):
                 return Diagnosis(is_prompt_too_large=overflow.is_mostly_prompt)
             window = min(sizes_in(problem.message)[0] or room + overflow.reserved, context.window)
-            repair = replace(repair, room=room, window=window, believed_window=spec.window)
+            repair = replace(repair, room=room, window=window, stated_window=spec.stated_window)
             return found(repair, f"the history is cut to at most about {room:,} tokens")
     return Diagnosis()
 

@@ -43,6 +43,12 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         return bool(self.reported or self.launch.config.context_tokens)
 
     @property
+    def stated_window(self) -> int | None:
+        """The window if the user or the server gave it. An engine's own table may be wrong."""
+        is_stated = self.launch.config.context_tokens or (self.reported and self.reported.enforced)
+        return self.window if is_stated else None
+
+    @property
     def shown_window(self) -> int | None:
         """See `Session.window`."""
         compacts_at = self.reported.compacts_at if self.reported else None
@@ -127,7 +133,13 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         launch, reported = self.launch, self.reported
         scale = calibrated(links, self.adapter.kind, (reported and reported.model) or launch.model)
         reserve = self._reserve(system=scale.of_estimate(text_tokens(launch.system or "")))
-        recipient = Recipient(engine=launch.name, model=launch.model, scale=scale, reserve=reserve)
+        recipient = Recipient(
+            engine=launch.name,
+            model=launch.model,
+            stated_window=self.stated_window,
+            scale=scale,
+            reserve=reserve,
+        )
         limits = self.adapter.attachment_limits(self.target(remedies_in(links, recipient)))
         recipient = replace(recipient, attachment_limits=limits)
         return derive(links, self.adapter.kind, self.window, prompt, recipient)

@@ -124,6 +124,16 @@ async def test_a_session_shows_the_window_that_a_refusal_named(run):
     assert run.session.window == (await context(run)).window == 2000
 
 
+@pytest.mark.parametrize(("enforced", "window"), [(False, 2000), (True, 100_000)])
+async def test_only_the_server_can_overrule_its_refusal(run, report, enforced, window):
+    await fill(run)
+    await (await refuse(run, await run.begin("next"), TOO_LONG)).reply("done")
+    await run.rest()
+    report(tokens=100_000, enforced=enforced)
+    await run.turn("more")
+    assert (await context(run)).window == window
+
+
 async def test_a_second_overflow_ends_the_turn(run):
     await fill(run)
     engine = await refuse(run, await run.begin("next"), TOO_LONG)
