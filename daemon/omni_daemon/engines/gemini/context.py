@@ -1,6 +1,7 @@
 """Adapts a context to what Gemini CLI will deliver. It does no I/O."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain, groupby, pairwise, takewhile
 
@@ -91,13 +92,16 @@ def mend(message: Message, notes: list[str]) -> Message:
 
 
 def _with_bare_ids(context: Sequence[Message]) -> list[Message]:
-    bare: dict[str, str] = {}
+    # Parallel calls of different tools may share an id.
+    bare: defaultdict[str, deque[str]] = defaultdict(deque)
 
     def strip(part: Part) -> Part:
         if isinstance(part, ToolCall):
-            bare[part.id] = bare_id(part.id, part.name)
-            return replace(part, id=bare[part.id])
-        return replace(part, call_id=bare[part.call_id]) if isinstance(part, ToolResult) else part
+            bare[part.id].append(bare_id(part.id, part.name))
+            return replace(part, id=bare[part.id][-1])
+        if isinstance(part, ToolResult):
+            return replace(part, call_id=bare[part.call_id].popleft())
+        return part
 
     return [replace(message, parts=tuple(map(strip, message.parts))) for message in context]
 

@@ -65,6 +65,14 @@ def test_a_running_gemini_is_replaced_before_it_can_cut_a_result_between_turns(t
     assert GEMINI.read(GEMINI.hand_over(launch(str(tmp_path)), held).file).entries == held
 
 
+@pytest.mark.parametrize("shared", ["", "ls__1"])
+def test_calls_of_different_tools_may_share_an_id(shared):
+    calls = Message("assistant", (ToolCall(shared, "ls", {}), ToolCall(shared, "cat", {})))
+    results = [Message("tool", (ToolResult(shared, (Text(text),)),)) for text in "ab"]
+    reply, first, second, _ = GEMINI.adapt([calls, *results]).messages
+    assert [call.id for call in reply.calls] == [first.result.call_id, second.result.call_id]
+
+
 def test_many_small_images_make_a_history_large():
     assert not context.is_large([Message("user", (IMAGE,) * 3)])
     assert context.is_large([Message("user", (IMAGE,) * 21)])
