@@ -4,7 +4,6 @@ A server counts the tokens that its model read. After each turn, that count must
 `omni context` by the model's own tokenizer, so nothing can have been left out on the way.
 """
 
-import json
 from itertools import groupby
 from pathlib import Path
 
@@ -31,6 +30,7 @@ LOSSY_TEMPLATE = '''TEMPLATE """{{ if .Tools }}{{ .Tools }}{{ end }}
 {{- end }}{{ end }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """'''
+TOOLS_TEMPLATE = LOSSY_TEMPLATE.replace("{{ else }}", "{{ end }}{{ if .ToolCalls }}")
 
 on_both = pytest.mark.parametrize("engine", ["llama", "ollama"])
 on_all = pytest.mark.parametrize("engine", ["llama", "ollama", "strict-llama", "strict-ollama"])
@@ -39,11 +39,12 @@ on_all = pytest.mark.parametrize("engine", ["llama", "ollama", "strict-llama", "
 @pytest.fixture(scope="module")
 def real():
     """A daemon with an engine for each server, and `count`, which tokenizes a text."""
-    template = Path(__file__).with_name("strict.jinja")
+    here = Path(__file__).parent
     with (
         servers.llama_cpp(WINDOW) as llama,
-        servers.llama_cpp(WINDOW, "--chat-template-file", template) as strict,
-        servers.ollama(WINDOW, smol="", strict=LOSSY_TEMPLATE) as ollama,
+        servers.llama_cpp(WINDOW, "--chat-template-file", here / "strict.jinja") as strict,
+        servers.llama_cpp(WINDOW, "--chat-template-file", here / "tools.jinja") as tools,
+        servers.ollama(WINDOW, smol="", strict=LOSSY_TEMPLATE, tools=TOOLS_TEMPLATE) as ollama,
         ControlledModel() as unused,
         seal(unused.url) as place,
         running_omni(place, unused) as omni,
@@ -58,6 +59,8 @@ def real():
                 ("ollama", ollama, "smol", short),
                 ("strict-llama", strict, "smol", short),
                 ("strict-ollama", ollama, "strict", short),
+                ("tools-llama", tools, "smol", short),
+                ("tools-ollama", ollama, "tools", short),
                 ("long-llama", llama, "smol", long),
                 ("long-ollama", ollama, "smol", long),
                 ("sentence-llama", llama, "smol", f"{long}\n{sentence}"),
@@ -102,6 +105,16 @@ class RealTalk(Talk):
 
 def about_rex(omni, engine):
     return RealTalk(omni, engine, "My dog is called Rex.", "That is a nice name.")
+
+
+def with_a_call(omni, engine):
+    file = ClaudeFile(omni.env, omni.project, "Look up my dog.")
+    use = {"type": "tool_use", "id": "toolu_01", "name": "Bash", "input": {"command": "cat dog"}}
+    file.say("assistant", [{"type": "text", "text": "I will look."}, use])
+    file.result("toolu_01", "The dog is called Rex.")
+    talk = RealTalk(omni, engine)
+    talk.take(file)
+    return talk
 
 
 @on_both
@@ -177,16 +190,19 @@ def test_a_history_without_its_reply_is_accepted(real, engine):
     assert "Rex" in talk.say(QUESTION).reply
 
 
+@on_both
+def test_calls_stay_real_turns_if_the_template_shows_them(real, engine):
+    talk = with_a_call(real, f"tools-{engine}")
+    real("send", talk.id, QUESTION)
+    assert [message.role for message in talk.context()[:3]] == ["user", "assistant", "tool"]
+    assert not talk.notes("repair")
+
+
 @on_all
 def test_another_engines_tool_call_reaches_the_model(real, engine):
-    file = ClaudeFile(real.env, real.project, "Look up my dog.")
-    use = {"type": "tool_use", "id": "toolu_01", "name": "Bash", "input": {"command": "cat dog"}}
-    file.say("assistant", [{"type": "text", "text": "I will look."}, use])
-    file.result("toolu_01", "The dog is called Rex.")
-    talk = RealTalk(real, engine)
-    talk.take(file)
+    talk = with_a_call(real, engine)
     talk.say(QUESTION)
-    assert json.dumps(use["input"]) in talk.context()[1].text
+    assert "cat dog" in talk.context()[1].text
     assert "sent as text" in talk.notes("repair")[0]
 
 

@@ -51,8 +51,8 @@ class ChatEngine(Engine):
     async def window(self) -> Window | None:
         # A local server is quick to ask, and may have been restarted with another model or size.
         if self._traits is None or self._traits.software:
-            self._traits = await traits_of(self._server) or self._traits or Traits()
-        if not self._traits.window:
+            self._traits = await traits_of(self._server) or self._traits
+        if not (self._traits and self._traits.window):
             return None
         return Window(
             tokens=self._traits.window,

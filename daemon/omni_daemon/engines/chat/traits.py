@@ -108,6 +108,8 @@ async def _render(server: "Server", messages: Sequence[Message]) -> str | None:
     match await server.ask("/apply-template", body):
         case {"prompt": str(prompt)}:
             return prompt
+        case {"error": {"code": 400 | 500}}:
+            return ""  # The template refuses the sample, so it cannot be trusted with the rest.
     return None
 
 
