@@ -37,6 +37,7 @@ from omni_protocol.messages import Message
 
 # Codex finds a rollout of the other form only through its own index.
 _HISTORY_MODE = "legacy"
+_UNLOAD_SECONDS, _POLL_SECONDS = 2, 0.01
 
 
 class Starter:
@@ -58,6 +59,8 @@ class Starter:
         carried = await trio.to_thread.run_sync(Carried, context)
         carried.require(terms := settings.terms(launch, own, model))
         source = {"sessionStartSource": "clear"} if after_clear else {}
+
+        await self._wait_until_free(carried.subagents)
 
         rollouts = None
         # For a stored thread Codex would rebuild the user's memories from omni's empty index.
@@ -88,6 +91,15 @@ class Starter:
         else:
             await thread.extend_to(context, is_first=True)
         return thread
+
+    async def _wait_until_free(self, files: Sequence[str]) -> None:
+        """A sub-agent that keeps its id hangs if the thread before has not let go of it."""
+        names = await trio.to_thread.run_sync(subagents.names, self._scratch, files)
+        with trio.move_on_after(_UNLOAD_SECONDS):
+            while names and names & set((await self._server.call("thread/loaded/list"))["data"]):
+                await trio.sleep(_POLL_SECONDS)
+            return
+        raise OmniError("unsupported", "Codex still runs a sub-agent of the earlier history.")
 
     async def _resume(
         self, parameters: Json, carried: Carried, multi_agent_version: str

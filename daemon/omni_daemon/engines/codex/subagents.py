@@ -36,27 +36,37 @@ def keep(scratch: Scratch, root: str, subagent: str, rollout: Path) -> None:
         shutil.copyfileobj(source, target)
 
 
+def _latest(scratch: Scratch, files: Sequence[str]) -> dict[str, tuple[Json, Path]]:
+    """Returns each sub-agent's first line and file, by the name that the model knows it by."""
+    latest = {}
+    for path in (scratch.home / file for file in filter(_KEPT.fullmatch, files)):
+        with suppress(OSError, ValueError, LookupError, TypeError), path.open("rb") as file:
+            line = decode_json(file.readline(), Json)
+            latest[_spawn(line).get("agent_path") or line["payload"]["id"]] = line, path
+    return latest
+
+
+def names(scratch: Scratch, files: Sequence[str]) -> set[str]:
+    """A name is a path such as /root/count or, for the older kind of sub-agent, its thread's id."""
+    return set(_latest(scratch, files))
+
+
 def restore(scratch: Scratch, files: Sequence[str], root: str, key: str) -> dict[str, Path]:
     """Makes the sub-agents in these files those of a new thread. Returns their rollouts by id."""
-    latest: dict[str, tuple[Json, bytes]] = {}
-    for file in filter(_KEPT.fullmatch, files):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            first, _, rest = (scratch.home / file).read_bytes().partition(b"\n")
-            line = decode_json(first, Json)
-            name = _spawn(line).get("agent_path") or line["payload"]["id"]
-            latest[name] = line, rest[: rest.rfind(b"\n") + 1]
+    latest = _latest(scratch, files)
     # Codex lets only one process have a thread, and a fork may run beside its source. So a
-    # sub-agent gets a new id, unless it is of the older kind that the model knows by its id.
+    # sub-agent gets a new id, unless the model knows it by its id.
     ids = {name: str(uuid.uuid4()) if name.startswith("/") else name for name in latest}
     rollouts = {}
-    for name, (line, rest) in latest.items():
+    for name, (line, file) in latest.items():
         header, spawn = line["payload"], _spawn(line)
         above = str(PurePosixPath(name).parent) if "/" in name else spawn["parent_thread_id"]
         parent = spawn["parent_thread_id"] = ids.get(above, root)
-        rest = rest.replace(header["id"].encode(), ids[name].encode())
+        text = file.read_bytes().replace(header["id"].encode(), ids[name].encode())
+        lines = text.split(b"\n")[1:-1]  # The last is empty, or was still being written.
         header |= {"id": ids[name], "session_id": key, "parent_thread_id": parent}
         path = rollouts[ids[name]] = paths.private_rollout(scratch.folder, root, ids[name])
-        path.write_bytes(msgspec.json.encode(line) + b"\n" + rest)
+        path.write_bytes(b"\n".join([msgspec.json.encode(line), *lines, b""]))
         databases.add_subagent(scratch.folder / databases.FOLDER, path, header)
     return rollouts
 

@@ -126,7 +126,10 @@ class Turns:
         if hook_context.LABEL in labels(item):
             return self._is_of_a_start_hook(item)
         if self._prompt and not _is_report(item):
-            return not (is_typed(item) or "images.preparation_error" in labels(item))
+            # A prompt that was taken for the setting would outlive an edit, so doubt says no.
+            origins = set(labels(item)) - {"unknown", "images.preparation_error"}
+            if item.get("role") != "user" or (origins and not is_typed(item)):
+                return True
         return is_setting(item)
 
     def _is_of_a_start_hook(self, item: Json) -> bool:

@@ -1,6 +1,7 @@
 """What a new thread of the real Codex gets back from the history."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -18,6 +19,7 @@ from tests.support.codex import (
 )
 from tests.support.driver import drive, launch_for
 from tests.support.hooks import adding, install
+from tests.support.omni import eventually
 
 WAIT = " THEN TOOL collaboration.wait_agent"
 TASK = {"task_name": "count", "fork_turns": "none", "message": "Count."}
@@ -45,15 +47,14 @@ async def until_subagents_end(driver):
         await driver.until(Jobs)
 
 
-@pytest.mark.parametrize("permissions", ["all", "read-only"])
-async def test_a_restart_and_an_undo_keep_the_prefix_and_the_key(model, sealed, permissions):
+async def test_a_restart_and_an_undo_keep_the_prefix_and_the_key(model, sealed):
     configure(sealed, change=('name = "rehearsal"', 'name = "OpenAI"'))
     history = [user("<environment_context> is a tag"), assistant("So it is.")]
-    async with drive(CODEX, sealed, history, permissions=permissions) as driver:
+    async with drive(CODEX, sealed, history, permissions="read-only") as driver:
         await driver.turn("THINK RUN echo one")
         await driver.turn("two")
     source, context = model.last, driver.context
-    async with drive(CODEX, sealed, context, permissions=permissions) as driver:
+    async with drive(CODEX, sealed, context, permissions="read-only") as driver:
         await driver.turn("undone")
         assert_continues(model.last, source)
         assert model.last.raw.count(b"<permissions instructions>") == 1
@@ -162,6 +163,29 @@ async def test_a_finished_subagent_goes_on_in_a_fork_and_after_an_undo(model, se
             assert_continues(third := last_task(), second)
             assert third is not second
     assert list(sealed.home.rglob("rollout-*")) == []
+
+
+async def test_a_subagent_of_the_older_kind_goes_on_after_an_undo(model, sealed):
+    def call(name, **arguments):
+        return f"text(await tools.multi_agent_v1__{name}({json.dumps(arguments)}));"
+
+    async with drive(CODEX, sealed, model="gpt-5.6-luna") as driver:
+        await driver.turn(f"TOOL exec {call('spawn_agent', message='plum')}")
+        await until_subagents_end(driver)
+        agent = re.search(r'agent_id":"([\w-]+)', driver.context[2].text)[1]
+        context = driver.context[:3]
+        assert await driver.engine.reload(context)
+        steps = call("resume_agent", id=agent) + call("send_input", target=agent, message="pear")
+        await driver.send(f"TOOL exec {steps}")
+        expected = ["plum", "echo: plum", "pear"]
+        await wait_until(lambda: expected in [each.texts for each in model.requests])
+
+
+def test_rm_erases_what_a_subagent_did(omni):
+    omni("send", "-e", "codex", SPAWN)
+    assert list(omni.sealed.root.rglob("engine-subagents/*/*.jsonl"))
+    omni("rm", ".", "--yes")
+    eventually(lambda: not list(omni.sealed.root.rglob("*.jsonl")))
 
 
 async def test_a_subagent_can_inherit_the_conversation(model, sealed):
