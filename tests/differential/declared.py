@@ -72,15 +72,6 @@ DIFFERENCES = [
         native=_line("[Request interrupted by user for tool use]"),
     ),
     Difference(
-        name="Timer lost",
-        reason="**A timer ends with its process**, and you and the model are told. "
-        "`claude --resume` sets it again",
-        sessions="claude-jobs",
-        after=("daemon",),
-        native=r"<timer> — 0 0 29 2 [^\"]*Wake up\.|^file \.claude/scheduled_tasks\.lock .*\n",
-        omni=r"No scheduled jobs\.",
-    ),
-    Difference(
         name="Notice of a job",
         reason="omni tells the model in its own words that a job has ended, or stays with the "
         "source of the fork",
