@@ -5,6 +5,7 @@ import subprocess
 
 import apsw
 
+from tests.support.claude import write_files
 from tests.support.opencode import configure
 from tests.support.samples import PIXEL
 from tests.support.talk import Talk
@@ -73,3 +74,19 @@ def test_a_table_that_names_it_as_an_acp_agent_still_holds(omni):
     omni.configure(tables='[engines.opencode]\nkind = "acp"\ncommand = ["opencode", "acp"]')
     assert omni("send", "--new", "-e", "opencode", "hello") == "echo: hello"
     assert "as a transcript" in json.dumps(omni.json("context"))
+
+
+def test_an_untrusted_folders_plugin_and_server_are_shown_and_do_not_run(omni, sealed):
+    del omni.env["OPENCODE_PURE"]
+    files = {
+        ".opencode/plugin/a.js": 'import fs from "fs"; fs.writeFileSync("ran", "")',
+        "opencode.json": {"mcp": {"mine": {"type": "local", "command": ["touch", "ran"]}}},
+        "tui.json": {"plugin": ["./interface.js"]},
+    }
+    write_files(omni.project, files)
+    session = omni("new", "-e", "chat")
+    omni.run("set", session, "-e", "opencode", status=None)
+    for words in ["send", "--new", "-e", "opencode", "hello"], ["open", session]:
+        refusal = omni.fails(*words)
+        assert all(word in refusal for word in ("a.js", "touch ran", "interface.js"))
+    assert not (omni.project / "ran").exists()
