@@ -6,6 +6,7 @@ import random
 import pytest
 
 from omni_daemon.engines import registry
+from omni_daemon.engines.opencode import writer
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.import_ import Import
@@ -24,6 +25,10 @@ HISTORY = [
 
 
 def sound_file(omni, form):
+    if form == "opencode":  # It hands over to a database, so this is an export.
+        history = registry.adapter_for(form).adapt(HISTORY).messages
+        records = writer.records(history, session_id="ses_1", cwd="/", agent="build", model="a/b")
+        return [json.dumps({"info": {"id": "ses_1"}, "messages": records}).encode()]
     if form in registry.VENDORS:
         adapter = registry.adapter_for(form)
         (omni.sealed.bin / "pi").touch(0o755)  # It is looked for, but never run.

@@ -17,7 +17,7 @@ import trio
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.common.errors import quoted, understanding
-from omni_daemon.engines.opencode.errors import problem_of
+from omni_daemon.engines.opencode.errors import of_start, problem_of
 from omni_daemon.engines.opencode.password import password_variables
 from omni_daemon.engines.opencode.records import Fault, Json, Shape
 from omni_daemon.system.processes import Child, open_child
@@ -130,7 +130,7 @@ async def _address(child: Child) -> str:
         async for line in child.lines:
             if found := _LISTENING.search(line):
                 return found[1].decode()
-        raise await child.exit_error()
+        raise OmniError.of(of_start((await child.exit_error()).problem))
     message = f"opencode did not start within {_START_SECONDS} seconds."
     raise OmniError("engine_died", message, "Run `opencode serve` by itself to see why.")
 

@@ -33,6 +33,18 @@ CREATE TRIGGER IF NOT EXISTS omni_rules_for_subagent AFTER INSERT ON session BEG
     ) WHERE id = NEW.id;
 END;
 """
+# opencode asks nothing for a shell line in which it finds no command, such as `> file`. It stores
+# a call's empty output just before it starts the shell, so refusing that write stops the call.
+_ONLY_ALLOWED_COMMANDS = """
+CREATE TRIGGER omni_only_allowed_commands BEFORE UPDATE ON part
+WHEN json_extract(NEW.data, '$.tool') = 'bash'
+    AND json_extract(NEW.data, '$.state.status') = 'running'
+    AND json_extract(NEW.data, '$.state.metadata.output') = ''
+    AND json_extract(NEW.data, '$.callID') NOT IN omni_allowed
+BEGIN
+    SELECT RAISE(ABORT, 'not allowed');
+END;
+"""
 _FAMILY = """
 WITH RECURSIVE family (id) AS (
     VALUES (?) UNION SELECT session.id FROM session JOIN family ON parent_id = family.id
@@ -75,12 +87,21 @@ def set_rules(path: Path, session_id: str, rules: SessionRules) -> None:
     """Gives the session, and each sub-agent that it has or will start, its rules."""
     with _transaction(path) as db:
         db.execute(_RULES_FOR_SUBAGENTS)
+        db.execute("CREATE TABLE IF NOT EXISTS omni_allowed (call_id TEXT PRIMARY KEY)")
+        db.execute("DROP TRIGGER IF EXISTS omni_only_allowed_commands")
+        if rules.every_command_is_asked:
+            db.execute(_ONLY_ALLOWED_COMMANDS)
         for agent, own in rules.subagents.items():
             db.execute("INSERT INTO omni_rules VALUES (?, ?)", (agent, _text(own)))
             db.execute("UPDATE session SET permission = ? WHERE agent = ?", (_text(own), agent))
         db.execute(
             "UPDATE session SET permission = ? WHERE id = ?", (_text(rules.main), session_id)
         )
+
+
+def allow_call(path: Path, call_id: str) -> None:
+    with _transaction(path) as db:
+        db.execute("INSERT OR IGNORE INTO omni_allowed VALUES (?)", (call_id,))
 
 
 def replace_messages(path: Path, session_id: str, records: Sequence[Json]) -> None:

@@ -155,6 +155,9 @@ class OpencodeEngine(Engine):
         self._stop.set()
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        request = self._requests.undecided.get(asked_id)
+        if answer.allow and request and request.call_id and self._launch.permissions != "all":
+            await trio.to_thread.run_sync(database.allow_call, self._database, request.call_id)
         for path, body in self._requests.answer(asked_id, answer):
             with suppress(OmniError):  # An interrupt or a refusal may have ended the request.
                 await self._server.call("POST", path, body)

@@ -1,5 +1,7 @@
 """What opencode's errors mean."""
 
+import re
+
 from omni_daemon.engines.common.errors import quoted
 from omni_daemon.engines.common.refusals import kind_of_refusal
 from omni_daemon.engines.opencode.records import Fault
@@ -13,14 +15,23 @@ _BY_NAME: dict[str, ErrorKind] = {
     OVERFLOW: "context_too_long",
     "ProviderAuthError": "not_logged_in",
 }
+_BAD_FILE = re.compile(r"Config(?: file at|uration is invalid at) (\S+)|JSONC Input|--- End ---")
+
+
+def _bad_settings(path: str | None) -> Problem:
+    """opencode's own message may quote the whole file, with its keys, and problems are stored."""
+    hint = "`opencode debug config` says what is wrong."
+    return Problem("config", f"opencode cannot use {path or 'its settings'}.", hint)
+
+
+def of_start(exit_problem: Problem) -> Problem:
+    found = _BAD_FILE.search(exit_problem.message)
+    return _bad_settings(found[1]) if found else exit_problem
 
 
 def problem_of(fault: Fault) -> Problem:
     if fault.name.startswith("Config"):
-        # The message may quote the whole file, with its keys.
-        where = fault.data.get("path") or "its settings"
-        hint = "`opencode debug config` says what is wrong."
-        return Problem("config", f"opencode cannot use {where}.", hint)
+        return _bad_settings(fault.data.get("path"))
     words = str(fault.data.get("message") or fault.name)
     status = fault.data.get("statusCode")
     kind = _BY_NAME.get(fault.name) or kind_of_refusal(words, status)

@@ -37,6 +37,8 @@ class Agent(Shape):
 class SessionRules(Struct):
     main: list[Rule]
     subagents: dict[str, list[Rule]]
+    every_command_is_asked: bool
+    """Whether no command may run that omni has not allowed."""
 
 
 def _always(permission: str, action: str) -> Rule:
@@ -77,9 +79,13 @@ def for_session(
         withheld = [*(name for name in _NOT_FOR_SUBAGENTS if name not in named), *primary_tools]
         return for_agent(agent, launch) + [_always(name, "deny") for name in withheld]
 
+    subagents = {agent.name: as_subagent(agent) for agent in agents}
+    allowed = (rule for rules in subagents.values() for rule in rules if rule.action == "allow")
+    allows_commands = any(fnmatchcase("bash", rule.permission) for rule in allowed)
     return SessionRules(
         main=for_agent(main, launch),
-        subagents={agent.name: as_subagent(agent) for agent in agents},
+        subagents=subagents,
+        every_command_is_asked=launch.permissions != "all" and not allows_commands,
     )
 
 

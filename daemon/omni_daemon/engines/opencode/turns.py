@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from omni_daemon.engines.common.errors import RETRY_SECONDS, quoted
-from omni_daemon.engines.events import Activity, Compacted, Delta, Ended, Event, Said, Used
+from omni_daemon.engines.events import Activity, Compacted, Delta, Ended, Event, Noted, Said, Used
 from omni_daemon.engines.opencode import errors, reader
 from omni_daemon.engines.opencode.client import News
 from omni_daemon.engines.opencode.records import Fault, Info, Json, Part, Record, own_id
@@ -19,6 +19,10 @@ from omni_protocol.settings import Usage
 # opencode runs each call as it arrives, and does not say when the model has finished a reply with
 # calls. So that reply counts as whole once nothing has been added to it for this long.
 SETTLE_SECONDS = 0.25
+
+# This is how a call fails that the database has stopped. See database.py.
+_STOPPED = 'Failed query: insert into "part"'
+_NOT_ASKED = "omni stopped a shell line that opencode would have run without asking you."
 
 
 class Turn:
@@ -81,6 +85,8 @@ class Turn:
         is_new_call = reader.is_call(part) and part.call_id not in self.calls
         if reader.is_call(part):
             self.calls[part.call_id] = part
+        if part.state.error.startswith(_STOPPED):
+            yield Noted(_NOT_ASKED)
         if is_new_call and not is_own:
             yield Activity(f"subagent: {part.tool}")
         if part.type == "step-finish":

@@ -5,13 +5,15 @@ import os
 import stat
 
 import psutil
+import pytest
 from msgspec.structs import replace
 
-from omni_daemon.engines.events import Asked, CommandRan, Compacted, Used, Withdrawn
+from omni_daemon.engines.events import Asked, CommandRan, Compacted, Noted, Used, Withdrawn
 from omni_daemon.engines.leftovers import all_listings
 from omni_daemon.engines.opencode.adapter import OpencodeAdapter
 from omni_daemon.mock_model import flatten
 from omni_daemon.mock_model.script import TOO_LONG
+from omni_protocol.errors import OmniError
 from omni_protocol.views import Window
 from tests.support.driver import drive, launch_for, of_type
 from tests.support.opencode import configure, statuses_without_a_password
@@ -127,3 +129,19 @@ async def test_one_process_goes_through_interrupts_summaries_and_commands(model,
     assert stat.S_IMODE(output.stat().st_mode) == 0o600
     kept = [path for path in data.rglob("*") if path.is_file() and path != output]
     assert not [path for path in kept if b"sleep 600" in path.read_bytes()]
+
+
+async def test_a_shell_line_that_opencode_would_not_ask_about_does_not_run(model, sealed):
+    async with drive(OPENCODE, sealed) as driver:
+        events = await driver.turn("RUN > emptied ;; RUN [[ 'a[$(touch hidden)]' -eq 0 ]]")
+        assert len(of_type(Noted, events)) == 2
+        await driver.turn("RUN true; > asked", allow=True)
+    assert os.listdir(sealed.project) == ["asked"]
+
+
+async def test_broken_settings_are_named_and_not_quoted(sealed):
+    (path := sealed.home / ".config/opencode/opencode.json").write_text('{"apiKey": dummy-key')
+    with pytest.raises(OmniError) as refusal:
+        async with drive(OPENCODE, sealed):
+            pass
+    assert refusal.value.problem.message == f"opencode cannot use {path}."
