@@ -1,10 +1,11 @@
 """Removing an engine's own instructions, such as CLAUDE.md, from a conversation.
 
 They are private to one person and one machine, and each engine adds the current ones by itself. So
-they are left out of exports and of imports.
+they are left out of exports, and of any import that cannot go on with the very same requests.
 """
 
 import re
+from collections.abc import Iterable
 from itertools import filterfalse
 
 from msgspec.structs import replace
@@ -76,6 +77,25 @@ def is_instruction(part: Part) -> bool:
         case Opaque(data={"hook": _} | {"hook_context": _}):
             return True  # These hold what Codex's and Gemini's hooks added.
     return False
+
+
+def is_system_prompt(part: Part) -> bool:
+    """Whether it is Claude Code's record of the system prompt and the tools that a session had."""
+    match part:
+        case Opaque(data={"line": {"attachment": {"type": "prompt_snapshot"}}}):
+            return True
+    return False
+
+
+def has_system_prompt(entries: Iterable[Entry]) -> bool:
+    """Whether the context that these entries end with has such a record."""
+    found = False
+    for entry in entries:
+        if isinstance(entry, Compaction):
+            found = has_system_prompt(entry.replacement)
+        elif isinstance(entry, Message):
+            found = found or any(map(is_system_prompt, entry.parts))
+    return found
 
 
 def _part(part: Part, message: Message) -> Part:

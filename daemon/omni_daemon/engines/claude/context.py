@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Adapted
+from omni_daemon.engines.claude import imported_prefix
 from omni_daemon.engines.claude.expansions import RESTORED, as_delivered, is_restored, mention
 from omni_daemon.engines.claude.models import for_model, is_reasoning, without_blocks
 from omni_daemon.engines.claude.records import KIND, held, hook_text, is_content, refuses_reasoning
@@ -33,6 +34,7 @@ _TOOL_NAME_LENGTH = 128
 _FAILED = "This tool call failed."
 _REFUSED = "Earlier reasoning is left out, since Claude refused it."
 _NATIVE = "Reasoning from Claude Code's own interface is left out, as its system prompt differs."
+_PREFIX_KEPT = "Imported turns are sent with the instructions that they had, so the cache can hit."
 _KEPT = "Reasoning from before the summary is left out, since Claude would refuse it."
 _IMPORTED = (
     "Imported or edited turns are sent without the instructions that they had. So any reasoning "
@@ -49,7 +51,9 @@ def adapt(context: Sequence[Message], model: str | None = None) -> Adapted:
     refused = max((n for n, m in enumerate(context) if any(map(_is_refusal, m.parts))), default=0)
     imported = dict.fromkeys(_imported(context), _IMPORTED)
     adaptation.notes.update(imported.values())
-    reasons = dict.fromkeys(_native(context), _NATIVE) | imported
+    if kept := imported_prefix.length(context):
+        adaptation.notes.add(_PREFIX_KEPT)
+    reasons = {place: _NATIVE for place in _native(context) if place >= kept} | imported
     reasons |= dict.fromkeys(_kept_by_a_summary(context), _KEPT)
     reasons |= dict.fromkeys(range(refused), _REFUSED)
     adapted = (adaptation.message(m, no_reasoning=reasons.get(n)) for n, m in enumerate(context))

@@ -9,7 +9,14 @@ from uuid import uuid4
 import trio
 
 from omni_daemon.engines.base import Emit, Engine, Launch
-from omni_daemon.engines.claude import callbacks, context, controls, hooks, settings
+from omni_daemon.engines.claude import (
+    callbacks,
+    context,
+    controls,
+    hooks,
+    imported_prefix,
+    settings,
+)
 from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.client import Client
 from omni_daemon.engines.claude.listener import Listener
@@ -58,7 +65,7 @@ class ClaudeEngine(Engine):
         self._traces = Traces(launch.env, scratch)
         self._nursery = nursery
         self._listener = Listener(launch, self._traces, emit, nursery)
-        self._can_rewind = self._can_list_timers = False
+        self._can_rewind = self._can_list_timers = self._is_pinned = False
         self._window: Window | None = None
 
     @property
@@ -78,7 +85,8 @@ class ClaudeEngine(Engine):
     async def _resume(self) -> None:
         # Claude Code reads the file only when it is initialized, so `load` can write it much later.
         flags = [f"--resume={self._file}", f"--resume-session-at={self._leaf}"]
-        await self._nursery.start(self._run, flags)
+        pinning = ["--system-prompt-snapshot=on"] if self._is_pinned else []
+        await self._nursery.start(self._run, [*flags, *pinning])
 
     async def _run(self, flags: Sequence[str], task_status: trio.TaskStatus[None]) -> None:
         launch, folder = self._launch, self._folder
@@ -98,10 +106,12 @@ class ClaudeEngine(Engine):
             self._process.cancel()
             await self._nursery.start(self._run, [f"--session-id={self._file.stem}"])
         else:
-            if file := await trio.to_thread.run_sync(
+            self._is_pinned = imported_prefix.is_pinned(context, launch)
+            file = await trio.to_thread.run_sync(
                 self._traces.file_for_worktree, self._file.stem, context, launch.cwd
-            ):
-                self._file = file
+            )
+            if file or self._is_pinned:
+                self._file = file or self._file
                 self._process.cancel()
                 await self._resume()
             write = partial(write_session, self._file, context, launch.cwd, self._leaf)
@@ -179,6 +189,8 @@ class ClaudeEngine(Engine):
         return True
 
     async def reload(self, context: Sequence[Message]) -> bool:
+        if imported_prefix.is_pinned(context, self._launch) and not self._is_pinned:
+            return False
         listener, window = self._listener, await self.window()
         await self._settle()
         with listener.gate.controlled():

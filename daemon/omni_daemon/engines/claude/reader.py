@@ -241,8 +241,10 @@ class Reader:
 
     def _take_attachment(self, line: Line, raw: RawLine, attachment: dict[str, Any]) -> None:
         match attachment:
-            case {"type": "prompt_snapshot" | "command_permissions"}:
-                pass  # The system prompt and the permissions of the time must not come back.
+            case {"type": "command_permissions"}:
+                pass  # The permissions of the time must not come back.
+            case {"type": "prompt_snapshot"} if not self.tracker.keeps_system_prompt:
+                pass
             case {"type": "queued_command", "prompt": str(content) | list(content)}:
                 if self._expected and attachment.get("source_uuid") == self._expected[0]:
                     self.prompt_became = "message"

@@ -5,7 +5,7 @@ forks, and goes with `rm` and `redact`. Jobs, timers and grants are no part of i
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from msgspec.structs import asdict, replace
 
 from omni_daemon.engines.claude.records import RawLine, held
 from omni_daemon.engines.claude.task_list import TaskList, after_call
+from omni_daemon.history.instructions import has_system_prompt
 from omni_protocol.messages import Message, Opaque
 
 SUBAGENTS = "engine-subagents"
@@ -42,6 +43,8 @@ class State(Struct, frozen=True, kw_only=True):
     """The fields of a reply's line from which Claude Code replays each change of effort."""
     is_native: bool = False
     """The last reply was made outside omni, where Claude Code has another system prompt."""
+    keeps_imported_prefix: bool = False
+    """The last reply was made after an import's own instructions. See imported_prefix.py."""
     tasks: TaskList = TaskList()
     goal: dict[str, Any] | None = None
     """The record of a /goal that is not met yet."""
@@ -82,9 +85,10 @@ def files_of(outcome: Mapping[str, Any]) -> list[str]:
 class Tracker:
     """Follows the state through Claude Code's lines, and puts each change on the next message."""
 
-    def __init__(self, context: Iterable[Message] = (), subagents: Path | None = None) -> None:
+    def __init__(self, context: Collection[Message] = (), subagents: Path | None = None) -> None:
         """`subagents` is where their transcripts are, if the lines come from a file."""
         self.state = self._carried = state_of(context)
+        self._has_system_prompt = has_system_prompt(context)
         self._restated: set[str] = set()
         self._is_in_worktree = False
         """Whether the lines, and not only the history before them, have put it in a worktree."""
@@ -92,15 +96,20 @@ class Tracker:
         self._subagents = subagents
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
 
+    @property
+    def keeps_system_prompt(self) -> bool:
+        """Only a file's is worth keeping, and those that follow one. Any other is omni's own."""
+        return self._subagents is not None or self._has_system_prompt
+
     def agrees_with(self, context: Iterable[Message]) -> bool:
         """Whether the process has the worktree, mode, tasks and goal that this history leads to."""
         wanted, own = state_of(context), self.state
         is_in_place = wanted.worktree == own.worktree and wanted.planning == own.planning
         return is_in_place and (wanted.tasks, wanted.goal) == (own.tasks, own.goal)
 
-    def rewind(self, context: Iterable[Message]) -> None:
+    def rewind(self, context: Collection[Message]) -> None:
         """Goes on from another history in the same process, which keeps the state that it has."""
-        self._carried = state_of(context)
+        self._carried, self._has_system_prompt = state_of(context), has_system_prompt(context)
 
     def take(self, raw: RawLine) -> None:
         state = _after_attachment(self.state, raw.get("attachment"))
@@ -132,7 +141,12 @@ class Tracker:
     def take_reply(self, raw: RawLine) -> None:
         keys = [key for key in ("effort", "perTurnEffort") if isinstance(raw.get(key), str)]
         is_native = self._subagents is not None and "entrypoint" in raw and "omni" not in raw
-        self.state = replace(self.state, effort={k: raw[k] for k in keys}, is_native=is_native)
+        self.state = replace(
+            self.state,
+            effort={k: raw[k] for k in keys},
+            is_native=is_native,
+            keeps_imported_prefix=self._has_system_prompt,
+        )
 
     def restate_place(self) -> None:
         """Has the next message repeat where the model works, since a cut may lose earlier ones."""

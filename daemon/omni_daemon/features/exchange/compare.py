@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from omni_daemon.history.changes import is_state
 from omni_daemon.history.conversation import stable_id
+from omni_daemon.history.instructions import is_system_prompt
 from omni_daemon.store.imports import EntryDigest
 from omni_protocol.messages import Entry, Message
 
@@ -18,7 +19,9 @@ def digests_of(entries: Iterable[Entry]) -> list[EntryDigest]:
     for entry in entries:
         kind = type(entry).__name__.lower()
         if isinstance(entry, Message):
-            parts = msgspec.json.encode([part for part in entry.parts if not is_state(part)])
+            # Digests that are already stored do not cover these parts.
+            covered = [p for p in entry.parts if not (is_state(p) or is_system_prompt(p))]
+            parts = msgspec.json.encode(covered)
             digests.append(EntryDigest(entry.id, kind, len(parts), crc32(parts)))
         else:
             digests.append(EntryDigest(stable_id(kind, digests[-1].id if digests else ""), kind))

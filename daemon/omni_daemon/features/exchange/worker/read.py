@@ -14,7 +14,7 @@ from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
 from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_id, title_from
-from omni_daemon.history.instructions import without_instructions
+from omni_daemon.history.instructions import has_system_prompt, without_instructions
 from omni_daemon.history.pairing import unanswered
 from omni_daemon.history.visible import visible, visible_message
 from omni_daemon.store import loans
@@ -33,17 +33,19 @@ class Reader:
         self._db = db
         self._entries: MutableSequence[Entry] = []
         self._intact = 0
-        self._is_from_open = False
+        self._keeps_instructions = False
         self._unanswered: set[tuple[str, str]] = set()
         """The message's and the call's id, for each call that has no result in the file."""
 
     def read(self, path: Path, kind: str | None) -> Reading | None:
         self._entries = []
-        # Turns from `omni open` keep their instructions, so that the provider's cache still hits.
-        self._is_from_open = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
         if (found := _parse(path, kind)) is None:
             return None
         self._entries = found.entries
+        # The user's own sessions keep them where that lets the provider's cache hit again.
+        is_from_open = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
+        is_own = kind is not None
+        self._keeps_instructions = is_from_open or (is_own and has_system_prompt(found.entries))
         # In omni's own export, a result is missing only if somebody has removed it.
         calls = () if isinstance(found, omni.Bundle) else unanswered(_messages(found))
         self._unanswered = {(caller.id, call_id) for caller, call_id, _ in calls}
@@ -56,7 +58,7 @@ class Reader:
         batch, size = [], 0
         for index in indexes:
             entry = _as_literal(_with_calls_marked(self._entries[index], self._unanswered))
-            batch.append(pack(entry if self._is_from_open else without_instructions(entry)))
+            batch.append(pack(entry if self._keeps_instructions else without_instructions(entry)))
             batch[-1].row.intact = int(index < self._intact)
             if (size := size + len(batch[-1].body)) > _BATCH_BYTES:
                 break
