@@ -51,10 +51,7 @@ class SessionJobs:
 
     async def end_timers_unless_for(self, kind: str) -> None:
         """Ends the paused timers that an engine of this kind cannot set."""
-        for host in [host for host in self.hosts if host.is_closing]:
-            await self._close(host, _LOST)  # Its end may not have been noticed yet.
-        if self._lost:
-            await self._save()  # Another task is about to store a pause, which must not be missed.
+        await self._settle()
         if foreign := [job for job in self.paused if job.timer and job.timer.engine != kind]:
             await self._save(foreign, _OTHER_ENGINE)
 
@@ -102,7 +99,8 @@ class SessionJobs:
         def is_running() -> bool:
             return any(job.id == job_id for job in self.running)
 
-        if paused := [job for job in await self._settled_paused() if job.id == job_id]:
+        await self._settle()
+        if paused := [job for job in self.paused if job.id == job_id]:
             await self._stop_paused(paused)
             return
         # A retired engine ends with its last job, and may do so before it has answered.
@@ -116,17 +114,21 @@ class SessionJobs:
         raise OmniError("unsupported", f"The engine could not stop job {job_id}.", hint)
 
     async def stop_all(self) -> None:
-        await self._stop_paused(await self._settled_paused())
+        await self._settle()
         for host in [host for host in self.hosts if host.jobs]:
             await self._close(host, _STOPPED)
             await trio.to_thread.run_sync(_delete_saved_timers, host.jobs)
+        await self._stop_paused(self.paused)
 
-    async def _settled_paused(self) -> list[Job]:
-        """A timer that an engine is setting right now must be stopped in that engine."""
+    async def _settle(self) -> None:
+        """Waits until each timer is either running or stored as paused, and not between the two."""
         if self._heir:
             with suppress(OmniError):
                 await self._heir.ready()
-        return self.paused
+        for host in [host for host in self.hosts if host.is_closing]:
+            await self._close(host, _LOST)
+        if self._lost:
+            await self._save()
 
     async def _stop_paused(self, timers: Collection[Job]) -> None:
         if timers:

@@ -13,7 +13,8 @@ from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.views import Job, Timer
-from tests.support.in_process import JOB, eventually
+from tests.support.claude import CLAUDE, write_files
+from tests.support.in_process import JOB, FakeAdapter, eventually
 
 TIMER = Job(
     id="t1",
@@ -180,6 +181,12 @@ async def test_a_running_timer_that_is_stopped_does_not_come_back(run):
     assert not (await run.begin("two")).timers
 
 
+async def test_a_timer_is_stopped_even_if_the_interrupt_itself_ends_its_engine(run):
+    await (await run.begin("one")).emit(Jobs((TIMER,)))
+    await run.call(Interrupt(session=run.id, jobs=True))
+    assert not (await run.begin("two")).timers
+
+
 async def test_a_timer_goes_on_at_once_when_a_change_replaces_its_engine(run):
     await (await run.turn("one")).emit(Jobs((TIMER,)))
     await run.call(Undo(session=run.id))
@@ -191,3 +198,12 @@ async def test_a_timer_ends_when_the_session_moves_to_another_kind_of_engine(run
     await (await run.turn("one")).emit(Jobs((foreign,)))
     engine = await run.begin("two", env={"KEY": "other"})
     assert not engine.timers and "moved to another engine" in engine.memory[-2]
+
+
+async def test_interrupt_removes_a_saved_timer_from_its_project(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(FakeAdapter, "delete_timer", CLAUDE.delete_timer)
+    write_files(tmp_path, {".claude/scheduled_tasks.json": {"tasks": [{"id": TIMER.id}]}})
+    saved = replace(TIMER, timer=replace(TIMER.timer, saved_in=str(tmp_path)))
+    await (await run.turn("one")).emit(Jobs((saved,)))
+    await run.call(Interrupt(session=run.id, jobs=True))
+    assert TIMER.id not in (tmp_path / ".claude/scheduled_tasks.json").read_text()
