@@ -35,8 +35,6 @@ def test_a_session_that_the_real_cli_wrote_goes_on(omni, model, sealed, engine):
     place = {"cwd": sealed.project, "env": env, "capture_output": True}
     subprocess.run(command, input=b"THINK RUN echo marker", check=True, **place)
     sent = model.last.items
-    if engine == "claude":  # Its reasoning is signed after instructions that are not imported.
-        sent = [item for item in sent if item.kind != "thinking"]
 
     session = omni("import", "--last")
     transcript = omni.transcript()
