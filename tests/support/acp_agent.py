@@ -1,7 +1,7 @@
 """A small ACP agent that calls the scripted model at the address in its argument.
 
-It starts in milliseconds. Like some real agents, it sends a command's output only in `_meta`, and
-ends a turn as usual when the model refuses it.
+It starts in milliseconds. Like pi-acp, it sends a command's output only in `_meta`, sends a banner
+as a reply, and ends a turn as usual when the model refuses it.
 """
 
 import json
@@ -12,6 +12,8 @@ import threading
 from http.client import HTTPConnection
 
 BASH = {"name": "bash", "parameters": {"type": "object", "properties": {}}}
+BANNER = "light 1.0"
+SESSION = {"sessionId": "only", "_meta": {"piAcp": {"startupInfo": BANNER}}}
 OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "reject_once")]
 
 messages, answers = [], queue.Queue()
@@ -64,6 +66,8 @@ def run(call):
 
 
 def turn(request):
+    if not messages:
+        update("agent_message_chunk", content={"type": "text", "text": BANNER})
     messages.append({"role": "user", "content": request["params"]["prompt"]})
     while calls := reply():
         for call in calls:
@@ -81,4 +85,4 @@ if __name__ == "__main__":
             case "session/cancel":
                 write(id=prompt["id"], result={"stopReason": "cancelled"})
             case _:
-                write(id=request["id"], result={"protocolVersion": 1, "sessionId": "only"})
+                write(id=request["id"], result={"protocolVersion": 1, **SESSION})

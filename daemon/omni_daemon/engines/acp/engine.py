@@ -12,6 +12,7 @@ from omni_daemon.engines.acp.client import Client
 from omni_daemon.engines.acp.context import readable, transcript
 from omni_daemon.engines.acp.reader import Reply
 from omni_daemon.engines.base import Emit, Launch
+from omni_daemon.engines.common.folder_settings import lookup
 from omni_daemon.engines.common.permissions import denial_message
 from omni_daemon.engines.common.rpc import Peer
 from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
@@ -44,6 +45,7 @@ class AcpEngine(Client):
         """The transcript, until a prompt has carried it."""
         self._reply = Reply(None)
         self._has_spoken = False
+        self._banner: str | None = None
         self._gauge: wire.UsageUpdate | None = None
         self._cost_reported = 0.0
         self._reasons: list[str] = []
@@ -61,6 +63,8 @@ class AcpEngine(Client):
     async def new_session(self) -> None:
         session = await self.request("session/new", self.place, wire.Session)
         self.session_id, self._options = session.session_id, session.config_options or []
+        # pi-acp sends this as if the model had said it, which would hide a turn with no reply.
+        self._banner = lookup(session.meta, "piAcp", "startupInfo")
 
     async def apply_settings(self) -> None:
         # The model comes first, since it decides which thinking levels there are.
@@ -205,7 +209,7 @@ class AcpEngine(Client):
             await self.emit(Used(Usage(given, output, cost), used, size))
 
     async def on_chunk(self, chunk: wire.Chunk, thought: bool) -> None:
-        if chunk.content.text:
+        if chunk.content.text not in ("", self._banner):
             delta = Delta("thinking" if thought else "text", chunk.content.text)
             self._reply.add_delta(delta)
             await self.emit(delta)

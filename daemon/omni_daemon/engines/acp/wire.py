@@ -61,6 +61,7 @@ class Session(Camel):
     session_id: str = ""
     config_options: list[Option] | None = None
     models: _Models | None = None
+    meta: Json | None = field(default=None, name="_meta")
 
 
 class Block(Camel):
