@@ -79,9 +79,9 @@ def codex_that_changes_requests(omni, statement):
     """Installs a Codex that first runs the statement on each `line` that it is sent."""
     keep_only(omni, "codex")
     code = (
-        "import json, sys\nthreads = 0\n"
+        "import json, pathlib, sys\nthreads = 0\n"
         "for line in map(json.loads, sys.stdin):\n"
-        "    method = line.get('method'); threads += method == 'thread/start'\n"
+        "    method = line.get('method'); threads += method == 'thread/resume'\n"
         f"    {statement}\n"
         "    print(json.dumps(line), flush=True)"
     )
@@ -103,7 +103,7 @@ def test_deep_fails_for_an_engine_that_loses_history(omni):
 
 def test_deep_only_warns_of_a_live_control_that_is_missing(omni):
     codex_that_changes_requests(
-        omni, "if method == 'thread/start' and threads > 1: del line['params']"
+        omni, "if method in ('thread/start', 'thread/resume') and threads > 1: del line['params']"
     )
     controls = doctor(omni, "--deep")["codex controls"]
     assert controls["status"] == "warning"
@@ -112,7 +112,10 @@ def test_deep_only_warns_of_a_live_control_that_is_missing(omni):
 
 def test_deep_fails_for_a_live_control_that_delivers_a_wrong_history(omni):
     codex_that_changes_requests(
-        omni, "if method == 'thread/inject_items' and threads > 1: del line['params']['items'][1]"
+        omni,
+        "if method == 'thread/resume' and threads > 1: "
+        "file = pathlib.Path(line['params']['path']); "
+        "file.write_text(file.read_text().replace('Rewritten.', 'Garbled.'))",
     )
     checks = doctor(omni, "--deep", status=1)
     assert (checks["codex deep"]["status"], checks["codex controls"]["status"]) == ("ok", "failed")
