@@ -41,7 +41,7 @@ def test_the_editor_drops_edits_and_reorders_and_undo_brings_it_back(omni, model
     session = converse(omni, "one", "two", "three")
     editor = omni.editor("""
 if name == 'omni-plan.txt':
-    assert text.startswith('pick 0 [user] one  (~1)\\npick 1 [assistant] echo: one'), text
+    assert '\\npick 0 [user] one  (~1)\\npick 1 [assistant] echo: one' in text, text
     text = 'p 4-5\\n# pick 2\\n\\ne 1 [user]\\nd 0\\n'
 else:
     assert text.endswith('# [user] one\\n>8\\necho: one\\n'), text
@@ -53,7 +53,7 @@ else:
     omni("send", "next")
     assert model.last.texts == ["three", "echo: three", "changed", "next"]
     assert "turn: next" in omni("undo")
-    assert "edit: dropped 3" in omni("undo")
+    assert "edit: dropped messages 0, 2-3; edited reply 1" in omni("undo")
     assert len(omni.texts()) == 6
     omni("redo")
     omni("send", "other")
@@ -125,7 +125,7 @@ def test_text_typed_over_a_plans_preview_changes_nothing(omni):
     session = converse(omni, "one", "two")
     before = omni.json("show")
     typed = omni.run("edit-history", env=omni.editor("text = text.replace('] two', '] new words')"))
-    assert "line 3" in typed.stderr and "`edit`" in typed.stderr
+    assert "line 5" in typed.stderr and "`edit`" in typed.stderr
     assert omni.json("show", session) == before
 
 
@@ -330,18 +330,23 @@ def test_the_editor_gets_a_plan_that_explains_itself(example):
     assert output_of(example, "edit-history", "parser", env={"OMNI_EDITOR": "cat"}) == snapshot("""\
 Nothing changed.
 --- stderr
+# Turn 1: 0-1 (~12 tokens)
 pick 0 [user] Write a parser.  (~5)
 pick 1 [assistant] echo: Write a parser.  (~7)
+# Turn 2: 2-3 (~12 tokens)
 pick 2 [user] Add tests for it.  (~5)
 pick 3 [assistant] echo: Add tests for it.  (~7)
 
 # 4 messages, about 24 tokens in the context.
 #
-# p, pick    keep the message
-# e, edit    change its text in the editor; a new [role] here changes its role
+# p, pick    keep the message; pick other:7-9 or other@3:7-9 copies those of another session
+# e, edit    change its text or a tool call's input; a new [role] here changes its role
 # d, drop    remove it; so does removing its line
 # t, trim    keep only the two ends of a tool output, and remove attachments
 # s, squash  replace a run of messages with a summary
+# r, replay  send the prompt again, and take the new reply in place of the old
+# i, insert  add a message: insert [user] TEXT; without TEXT the editor opens
+# replace    change a text everywhere: replace "8080" "9090"
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
@@ -371,6 +376,6 @@ def test_a_mistake_in_a_plan_names_its_line(example):
     ) == snapshot("""\
 --- stderr
 error: The plan has errors, and nothing was changed:
-  line 2: unknown command 'keep'; use pick, edit, drop, trim or squash
+  line 2: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert or replace
 --- exit 2
 """)

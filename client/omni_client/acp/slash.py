@@ -9,7 +9,7 @@ from omni_client.acp.thread import Thread
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import RequestId
-from omni_protocol.requests.edit_history import ApplyPlan, GetPlan, Target
+from omni_protocol.requests.edit_history import ApplyPlan, CheckPlan, DraftSummary, GetPlan, Target
 from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.retry import Retry
@@ -17,7 +17,6 @@ from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Redo, Undo
 
 _COMMAND = re.compile(r"\s*/(omni-\S*)\s*(.*)", re.DOTALL)
-_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _SEE_INDEXES = "/omni-history shows the indexes."
 
 _Action = Callable[[Thread, str, RequestId], None]
@@ -45,19 +44,49 @@ def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
         raise
 
 
+def _apply(thread: Thread, request: ApplyPlan, request_id: RequestId) -> None:
+    _done(thread, request_id, thread.call(request).notices)
+
+
 def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
-    target = thread.call(GetPlan(target=Target(thread.id))).target
-    count = thread.call(GetSession(session=thread.id)).message_count
-    verbs = ["pick"] * count
-    for word in words.replace(",", " ").split() or [""]:
-        match = _RANGE.fullmatch(word)
-        indexes = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
-        if not indexes or indexes[-1] >= count:
-            message = f"/omni-drop takes indexes or ranges below {count}, such as 2 or 4-7."
-            raise OmniError("usage", message, _SEE_INDEXES)
-        verbs[indexes.start : indexes.stop] = ["drop"] * len(indexes)
-    plan = "".join(f"{verb} {index}\n" for index, verb in enumerate(verbs))
-    _done(thread, request_id, thread.call(ApplyPlan(target=target, plan=plan)).notices)
+    try:
+        spans = words.replace(",", " ").split() or [""]
+        plan = thread.call(GetPlan(target=Target(thread.id), drop=spans))
+    except OmniError as error:
+        if error.problem.kind in ("usage", "not_found"):
+            error.problem = error.problem.with_hint(f"{error.problem.hint} {_SEE_INDEXES}")
+        raise
+    _apply(thread, ApplyPlan(target=plan.target, plan=plan.text), request_id)
+
+
+def _replace(thread: Thread, words: str, request_id: RequestId) -> None:
+    _apply(thread, ApplyPlan(target=Target(thread.id), plan=f"replace {words}"), request_id)
+
+
+def _edit(thread: Thread, words: str, request_id: RequestId) -> None:
+    index, *text = words.split(maxsplit=1) or [""]
+    if not re.fullmatch("[0-9]{1,9}", index) or not text:
+        raise OmniError("usage", "/omni-edit takes an index and the new text.", _SEE_INDEXES)
+    target = Target(thread.id, range=index)
+    request = ApplyPlan(target=target, plan=f"edit {index}", texts={int(index): text[0]})
+    _apply(thread, request, request_id)
+
+
+def _plan(thread: Thread, plan: str, request_id: RequestId) -> None:
+    if not plan:
+        offered = thread.call(GetPlan(target=Target(thread.id), turns=True))
+        thread.display.remark("Change this plan, and send it after /omni-plan:", offered.text)
+        _done(thread, request_id)
+        return
+    checked = thread.call(CheckPlan(target=Target(thread.id), plan=plan))
+    if checked.edits:
+        message = "No editor can be opened from here, for `edit` or an `insert` with no text."
+        raise OmniError("usage", message, "Use /omni-edit INDEX TEXT, or `insert [user] TEXT`.")
+    texts = {
+        run[0]: thread.call(DraftSummary(target=checked.target, indexes=run))
+        for run in checked.squashes
+    }
+    _apply(thread, ApplyPlan(target=checked.target, plan=plan, texts=texts), request_id)
 
 
 def _undo(thread: Thread, words: str, request_id: RequestId) -> None:
@@ -86,6 +115,9 @@ _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-history": (_history, "[COUNT]", "List the last messages, with their indexes"),
     "omni-rerun": (_rerun, "[INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
     "omni-drop": (_drop, "INDEX or FROM-TO ...", "Take messages out of the model's history"),
+    "omni-replace": (_replace, "OLD NEW", "Replace a text in the whole history"),
+    "omni-edit": (_edit, "INDEX TEXT", "Give a message a new text"),
+    "omni-plan": (_plan, "[PLAN]", "Show the plan of edit-history, or apply one"),
     "omni-undo": (_undo, None, "Take back the last turn or edit; files stay as they are"),
     "omni-redo": (_redo, None, "Take back the last undo"),
     "omni-retry": (_retry, None, "Go on with a stopped or failed turn"),

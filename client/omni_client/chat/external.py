@@ -13,7 +13,7 @@ from omni_client.interact import editor, plan_editor
 from omni_client.render.transcript import transcript_blocks
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.edit_history import Target
+from omni_protocol.requests.edit_history import GetPlan, Target
 from omni_protocol.requests.show import Show
 
 
@@ -47,7 +47,7 @@ def edit_history(chat: Chat) -> None:
     def edit() -> None:
         with closing(connect(CLIENT)) as daemon:
             daemon.asks_to_trust = True  # The terminal is not the chat's meanwhile.
-            applied = plan_editor.edit_history(daemon, target)
+            applied = plan_editor.edit_history(daemon, GetPlan(target=target))
         if applied is None:
             chat.tip = "Cancelled: the plan has no commands."
             return

@@ -70,8 +70,8 @@ class _ByTask(TyperGroup):
 
 
 def _unshielded(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_unshielded, value))
+    if isinstance(value, list | tuple):
+        return type(value)(map(_unshielded, value))
     return value.removeprefix(_SHIELD) if isinstance(value, str) else value
 
 

@@ -12,6 +12,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from msgspec import Struct
 
+from omni_protocol.errors import OmniError
+
 Command = Callable[..., int | None]
 Completes = Literal["session", "engine"] | None
 
@@ -101,6 +103,11 @@ def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
         for word in remaining:
             if word in options and options[word].value_type is bool:
                 values[options[word].name] = True
+            elif word in options and get_origin(options[word].value_type) is tuple:
+                if values[options[word].name]:
+                    message = f"{word} was given twice, and only the last would count."
+                    raise OmniError("usage", message, "Run the command once for each.")
+                values[options[word].name] = (next(remaining), next(remaining))
             elif word in options:
                 _store(options[word], next(remaining), values)
             elif word.startswith("-") and not NEGATIVE_INDEX.fullmatch(word):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec.structs import replace
@@ -84,6 +84,40 @@ def edit_below(context: str, text: str, name: str) -> str:
     result = _without_last_newline(below, text)
     was_converted = scissors and scissors[1] and result != text
     return result.replace("\r\n", "\n") if was_converted else result
+
+
+def edit_sections(
+    context: str, sections: Sequence[tuple[str, str]], name: str, *, may_be_replaced: bool = False
+) -> list[str]:
+    """Edits several texts in one buffer. Each but the first follows a `>8` line with its title.
+
+    With `may_be_replaced`, a buffer that has lost all those lines is a new first text.
+    """
+    mark = ">8"
+    while any(f"{mark} {title}" in text for title, _ in sections[1:] for _, text in sections):
+        mark = f">{mark}"
+    headings = [f"{mark} {title}" for title, _ in sections[1:]]
+    texts = [text for _, text in sections]
+    whole = texts[0] + "".join(
+        f"\n{h}\n{text}" for h, text in zip(headings, texts[1:], strict=True)
+    )
+    saved = edit_below(context, whole, name)
+    if saved == whole:
+        return texts
+    if may_be_replaced and not any(heading in saved for heading in headings):
+        return [saved, *texts[1:]]
+    found, start = [], 0
+    for heading in headings:
+        line = re.compile(rf"(?:\A|\r?\n|^){re.escape(heading)}[ \t]*\r?$\n?", re.MULTILINE)
+        if not (match := line.search(saved, start)):
+            message = f"The line `{heading}` is gone or has moved, so its text cannot be found."
+            raise _saying_where(OmniError("usage", message), {name: saved.encode()})
+        found.append(saved[start : match.start()])
+        start = match.end()
+    found.append(saved[start:])
+    # An editor may have changed every line ending, in the texts that were left alone too.
+    pairs = zip(found, texts, strict=True)
+    return [old if new.splitlines() == old.splitlines() else new for new, old in pairs]
 
 
 @contextmanager

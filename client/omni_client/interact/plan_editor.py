@@ -1,7 +1,10 @@
 """The client's side of edit-history: the plan, then each text, then one atomic change."""
 
+from msgspec.structs import replace
+
 from omni_client import terminal
 from omni_client.interact import editor, inputs
+from omni_client.interact.message_editor import edit_messages
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection
 from omni_protocol.requests.edit_history import (
@@ -10,38 +13,37 @@ from omni_protocol.requests.edit_history import (
     CheckPlan,
     DraftSummary,
     GetPlan,
-    Target,
 )
 
 _PLAN_NAME = "omni-plan.txt"
 
 
+def writes_its_own_plan(request: GetPlan) -> bool:
+    return request.trim_over is not None or bool(request.drop or request.replace)
+
+
 def edit_history(
     daemon: Connection,
-    target: Target,
+    request: GetPlan,
+    *,
     plan_file: str | None = None,
-    trim_over: int | None = None,
-    fork: bool = False,
+    together: bool = False,
     dry_run: bool = False,
 ) -> Applied | None:
     """Lets the user edit the plan, and applies it. Returns None if they cancel."""
+    target, fork = request.target, request.fork
     with editor.keeping_on_failure() as written:
         if plan_file is not None:
             plan = inputs.text_file(plan_file)
         else:
-            offered = daemon.call(GetPlan(target=target, trim_over=trim_over, fork=fork or dry_run))
+            offered = daemon.call(replace(request, fork=fork or dry_run))
             target, plan = offered.target, offered.text
-            if trim_over is None:
+            if not writes_its_own_plan(request):
                 plan = written[_PLAN_NAME] = editor.edit_file(plan, _PLAN_NAME)
         checked = daemon.call(CheckPlan(target=target, plan=plan))
         if checked.cancelled:
             return None
-        texts = {}
-        for edit in checked.edits:
-            name = f"message-{edit.index}-{edit.role}.md"
-            texts[edit.index] = editor.edit_below(edit.previous, edit.text, name)
-            if texts[edit.index] != edit.text:
-                written[name] = texts[edit.index]
+        edits = edit_messages(checked.edits, together, written)
         for run in checked.squashes:
             summary = "(a summary that the engine would draft)"
             if not dry_run:
@@ -54,9 +56,16 @@ def edit_history(
                 if plan_file is None:
                     about = f"This summary replaces messages {run[0]} to {run[-1]}."
                     summary = written[name] = editor.edit_below(about, summary, name)
-            texts[run[0]] = summary
+            edits.texts[run[0]] = summary
         return daemon.call(
-            ApplyPlan(target=checked.target, plan=plan, texts=texts, fork=fork, dry_run=dry_run)
+            ApplyPlan(
+                target=checked.target,
+                plan=plan,
+                texts=edits.texts,
+                inputs=edits.inputs,
+                fork=fork,
+                dry_run=dry_run,
+            )
         )
 
 

@@ -89,6 +89,15 @@ def summarise_call(call: ToolCall, *, whole_diff: bool = False) -> CallSummary:
     )
 
 
+def paths_written(call: ToolCall) -> tuple[str, ...]:
+    """Returns the files that an edit names. It is much quicker than a summary."""
+    vocabulary = _vocabulary()
+    if isinstance(call.input, str):
+        return tuple(vocabulary.script(call.input).paths)
+    is_edit = vocabulary.kinds.get(call.name.lower()) == "edit"
+    return (path,) if is_edit and (path := vocabulary.path(call.input)) else ()
+
+
 def summarise_result(result: ToolResult) -> tuple[str, ...]:
     """Returns the first lines of the tool's own output that are not blank."""
     lines = _vocabulary().wrapper.sub("", text_of(result.content)).splitlines()

@@ -1,7 +1,11 @@
 """Edited and trimmed copies of a message. A copy keeps the id until a caller stores it."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from msgspec.structs import replace
 
+from omni_daemon.history.pairing import SUPPLIED
 from omni_daemon.history.tokens import tokens_of
 from omni_protocol.messages import (
     Attachment,
@@ -14,6 +18,7 @@ from omni_protocol.messages import (
     ToolCall,
     ToolResult,
     is_attached,
+    new_message_id,
     text_of,
 )
 
@@ -62,6 +67,20 @@ def unattached(message: Message) -> Message:
     return replace(message, parts=tuple(map(changed, message.parts)))
 
 
+def supplied_result(content: tuple[Text | Attachment, ...]) -> ToolResult:
+    return ToolResult(SUPPLIED + new_message_id(), content)
+
+
+def with_inputs(message: Message, inputs: Sequence[dict[str, Any] | str]) -> Message:
+    """Gives each of its tool calls the input in the same place."""
+    if [call.input for call in message.calls] == list(inputs):
+        return message
+    each = iter(inputs)
+    parts = unbound(message).parts
+    changed = (replace(p, input=next(each)) if isinstance(p, ToolCall) else p for p in parts)
+    return replace(message, parts=tuple(changed))
+
+
 def edited(message: Message, text: str, role: Role) -> Message:
     """Replaces the text. Tool calls and attachments stay wherever the new role allows them."""
     words = (Text(text),) if text.strip() else ()
@@ -73,6 +92,8 @@ def edited(message: Message, text: str, role: Role) -> Message:
     parts: tuple[Part, ...]
     if result and role == "tool":
         parts = (replace(result, content=(*words, *attached)),)
+    elif role == "tool":
+        parts = (supplied_result((*words, *attached)),)
     elif role == "user":
         parts = (*attached, *words)
     elif role == message.role:

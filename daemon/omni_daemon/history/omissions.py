@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from omni_daemon.history.outline import Row, callers
-from omni_daemon.history.plan import Parsed, Step
+from omni_daemon.history.ranges import spans
+from omni_daemon.history.steps import Parsed, Step
 from omni_protocol.errors import OmniError
 
 # A plan of a few lines that loses this many messages was written for a part of the history.
@@ -24,29 +25,29 @@ def refuse_accidental_drops(plan: Parsed, messages: Sequence[Row], was_offered: 
 
     `was_offered` says that the author began with the full plan, as in the editor.
     """
-    if not plan.steps or len(plan.steps) == len(messages):
+    if not plan.has_commands or len(plan.steps) == len(messages):
         return
+    listed = [step for step in plan.steps if step.index in plan.scope]
     missing = unlisted(plan, len(messages)) - plan.commented
     dropped = {step.index for step in plan.steps if step.verb == "drop"}
     missing -= {result for result, call in callers(messages).items() if call in dropped}
-    if missing and (doubt := _reason_for_doubt(plan, missing, len(messages), was_offered)):
-        spans = list(_spans(sorted(missing)))
+    if missing and (doubt := _reason_for_doubt(plan, listed, missing, was_offered)):
+        drops = [f"drop {span}" for span in spans(sorted(missing))]
         raise OmniError(
             "usage",
             f"The plan {doubt}. It would drop every message that it does not list "
-            f"({len(missing):,} of {len(messages):,}), so nothing was changed.",
-            f"To keep them, use this plan:\n{_listing(_completed(plan.steps, missing))}\n"
-            f"To drop them, add:\n{_listing([f'drop {span}' for span in spans])}",
+            f"({len(missing):,} of {len(plan.scope):,}), so nothing was changed.",
+            f"{_how_to_keep(plan, listed, missing)}\nTo drop them, add:\n{_listing(drops)}",
         )
 
 
 def _reason_for_doubt(
-    plan: Parsed, missing: Collection[int], count: int, was_offered: bool
+    plan: Parsed, listed: Sequence[Step], missing: Collection[int], was_offered: bool
 ) -> str | None:
     """Completes the sentence "The plan ...", or returns None if the drops look intended."""
-    verbs = {step.verb for step in plan.steps}
-    is_mostly_missing = len(missing) > len(plan.steps)
-    if plan.ends_mid_line and count - 1 in missing:
+    verbs = {step.verb for step in listed}
+    is_mostly_missing = len(missing) > len(listed)
+    if plan.ends_mid_line and plan.scope[-1] in missing:
         return "ends in the middle of a line"
     # Removing a line from the full plan drops its message, unless only the changes were left.
     is_full = plan.is_copied and (was_offered or plan.has_legend)
@@ -54,20 +55,27 @@ def _reason_for_doubt(
         return None
     if "pick" not in verbs:
         return "names only what to change"
-    if plan.is_copied and count - 1 in missing:
+    if plan.is_copied and plan.scope[-1] in missing:
         return "lacks its end"
     if "drop" in verbs and not was_offered:
         return "drops some messages by name and says nothing of others"
     if not was_offered and not plan.commented_changes.isdisjoint(missing):
         return "has a command that is commented out"
-    unlisted_at_end = count - 1 - max(step.index for step in plan.steps)
+    unlisted_at_end = plan.scope[-1] - max(step.index for step in listed)
     if verbs != {"pick"} and not was_offered and min(unlisted_at_end, len(missing)) > _EXCHANGE:
         return "changes some messages and stops before the end of the history"
-    indexes = [step.index for step in plan.steps]
+    indexes = [step.index for step in listed]
     is_selection = verbs == {"pick"} and indexes == sorted(indexes)
     if not is_selection and is_mostly_missing and len(missing) >= _MANY:
         return "covers only a small part of the history"
     return None
+
+
+def _how_to_keep(plan: Parsed, listed: Sequence[Step], missing: Collection[int]) -> str:
+    if plan.additions or plan.replacements:
+        picks = [f"pick {span}" for span in spans(sorted(missing))]
+        return f"To keep them, add where they belong:\n{_listing(picks)}"
+    return f"To keep them, use this plan:\n{_listing(_completed(listed, missing))}"
 
 
 def _completed(steps: Sequence[Step], missing: Iterable[int]) -> list[str]:
@@ -82,14 +90,8 @@ def _completed(steps: Sequence[Step], missing: Iterable[int]) -> list[str]:
     return [
         f"{verb} {span}{role}"
         for (verb, role), run in groupby(merged, lambda item: item[:2])
-        for span in _spans([index for _, _, index in run])
+        for span in spans([index for _, _, index in run])
     ]
-
-
-def _spans(indexes: Sequence[int]) -> Iterable[str]:
-    for _, group in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
-        first, *rest = (index for _, index in group)
-        yield f"{first}-{rest[-1]}" if rest else str(first)
 
 
 def _listing(lines: Sequence[str]) -> str:

@@ -36,6 +36,8 @@ class Row(Struct, gc=False):
     preview: str = ""
     intact: int = 1
     """See `ChainEntry.intact`."""
+    synthetic: int = 0
+    """See `Message.synthetic`."""
 
 
 def row_of(entry: Entry, key: int) -> Row:
@@ -48,6 +50,7 @@ def row_of(entry: Entry, key: int) -> Row:
                 tokens=tokens_of(entry),
                 calls="\n".join(calls),
                 preview=_preview(entry),
+                synthetic=int(entry.synthetic),
             )
         case Clear():
             return Row(key=key, kind="clear")

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from omni_daemon.history.conversation import stable_id
-from omni_protocol.messages import Message, Text, ToolResult
+from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 
 REMOVED = "[result removed]"
+SUPPLIED = "supplied_"
+"""Begins the call id of a tool result that a person supplied, and that answers no call."""
 INTERRUPTED = "[interrupted before the tool finished]"
 UNKNOWN = "[interrupted, outcome unknown]"
 
@@ -16,6 +18,13 @@ def placeholder(caller: Message, call_id: str, repeat: int, text: str) -> Messag
     result = ToolResult(call_id, (Text(text),), is_error=text != REMOVED)
     own_id = stable_id(caller.id, call_id, repeat)
     return Message("tool", (result,), id=own_id, time=caller.time, synthetic=True)
+
+
+def _stand_in_call(result: Message, call_id: str) -> Message:
+    """Makes a call for a supplied result, since no provider takes a result without one."""
+    call = ToolCall(call_id, "external_tool", {})
+    own_id = stable_id(result.id, call_id)
+    return Message("assistant", (call,), id=own_id, time=result.time, synthetic=True)
 
 
 def unanswered(messages: Iterable[Message]) -> list[tuple[Message, str, int]]:
@@ -36,7 +45,7 @@ def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
     """Returns the repaired history, the count of placeholders added and that of results removed."""
     exchanges: list[list[Message]] = []
     waiting: defaultdict[str, list[list[Message]]] = defaultdict(list)
-    orphans = 0
+    orphans = supplied = 0
     for message in messages:
         if message.role != "tool":
             exchanges.append([message])
@@ -44,6 +53,9 @@ def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
                 waiting[call.id].append(exchanges[-1])
         elif (result := message.result) and waiting[result.call_id]:
             waiting[result.call_id].pop().append(message)
+        elif result and result.call_id.startswith(SUPPLIED):
+            exchanges.append([_stand_in_call(message, result.call_id), message])
+            supplied += 1
         else:
             orphans += 1
     mended: list[Message] = []
@@ -54,7 +66,7 @@ def paired(messages: Sequence[Message]) -> tuple[list[Message], int, int]:
                 placeholder(caller, call_id, repeat, _why_missing(caller, call_id))
                 for caller, call_id, repeat in unanswered(exchange)
             ]
-    return mended, len(mended) - len(messages) + orphans, orphans
+    return mended, len(mended) - len(messages) + orphans - supplied, orphans
 
 
 def _why_missing(caller: Message, call_id: str) -> str:

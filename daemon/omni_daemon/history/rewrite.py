@@ -1,15 +1,15 @@
 """Carrying out a checked plan. This computes the new history, and stores nothing."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, count
-from typing import cast
+from typing import Any, cast
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.history import summaries_and_cuts
-from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed
+from omni_daemon.history.additions import messages_of
+from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed, with_inputs
 from omni_daemon.history.expansions import with_attachments, with_expansions
 from omni_daemon.history.outline import (
     ROLES,
@@ -18,10 +18,12 @@ from omni_daemon.history.outline import (
     context_tokens,
     message_of,
     messages_in,
-    row_of,
 )
-from omni_daemon.history.plan import Parsed
+from omni_daemon.history.replace_pass import apply_replacements
+from omni_daemon.history.rewritten import Rewritten
+from omni_daemon.history.steps import Addition, Parsed, Step
 from omni_daemon.history.summaries_and_cuts import Load, Successors
+from omni_daemon.history.turns import SQUASH_HEADING, is_prompt
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Compaction, Cut, Entry, Message, Role, Text, new_message_id
 
@@ -31,54 +33,36 @@ _SUMMARY_OR_CUT = ("compaction", "cut")
 _SHORT_SUMMARY_TOKENS = 100
 
 
-class Rewritten(Struct, kw_only=True):
-    rows: list[Row]
-    """The new history. A row with a negative key describes an entry in `made`."""
-    made: dict[int, Entry]
-    """The new entries, which are not stored yet."""
-    replaces: dict[str, str]
-    """Maps the id of each edited or trimmed message to the id of its original."""
-    shared: int
-    """How many rows at the start are unchanged."""
-    fates: dict[int, str]
-    """Maps the old index of each changed message to dropped, edited, trimmed, squashed or moved."""
-    notices: list[str]
-
-    @property
-    def summary(self) -> str:
-        counts = Counter(self.fates.values())
-        return ", ".join(f"{fate} {times}" for fate, times in counts.items()) or "nothing changed"
-
-    def make(self, entry: Entry) -> Row:
-        key = -1 - len(self.made)
-        self.made[key] = entry
-        return row_of(entry, key)
+Input = dict[str, Any] | str
 
 
 def rewrite(
-    rows: Sequence[Row], plan: Parsed, texts: Mapping[int, str], load_stored: Load
+    rows: Sequence[Row],
+    plan: Parsed,
+    texts: Mapping[int, str],
+    load_stored: Load,
+    inputs: Mapping[int, Sequence[Input]] | None = None,
 ) -> Rewritten:
-    """`texts` has the new text of each edit and the summary of each squash, by message index."""
-    result = Rewritten(rows=[], made={}, replaces={}, shared=0, fates={}, notices=[])
-
-    def load(row: Row) -> Entry:
-        return result.made[row.key] if row.key < 0 else load_stored(row)
-
-    messages = messages_in(rows)
-    placed = _carry_out(messages, plan, texts, load, result)
+    """`texts` is for each edit, squash and insertion, and `inputs` for each edited tool call."""
+    result = Rewritten(load_stored=load_stored)
+    load, placed, messages = result.load, result.successors, messages_in(rows)
+    _carry_out(messages, plan, texts, inputs or {}, result)
     _drop_orphans(messages, placed, result)
+    _add(plan, texts, len(messages), result)
     for index in set(range(len(messages))).difference(placed):
         result.fates.setdefault(index, "dropped")
     for index in _moved(list(placed)):
         result.fates.setdefault(index, "moved")
-    result.fates = dict(sorted(result.fates.items()))
     carried = _carry_summaries_and_cuts(rows, plan, placed, load, result)
-    result.rows = _mark_changes(rows, _with_other_rows(rows, placed), carried)
+    result.rows = _mark_changes(rows, _with_other_rows(rows, result), carried)
+    _require_shorter(rows, plan, placed, load, result)
+    if plan.replacements:
+        apply_replacements(result, plan.replacements)
+    result.fates = dict(sorted(result.fates.items()))
     pairs = enumerate(zip(rows, result.rows, strict=False))
     result.shared = next(
         (at for at, (a, b) in pairs if a is not b), min(len(rows), len(result.rows))
     )
-    _require_shorter(rows, plan, placed, load, result)
     return result
 
 
@@ -86,12 +70,11 @@ def _carry_out(
     messages: Sequence[Row],
     plan: Parsed,
     texts: Mapping[int, str],
-    load: Load,
+    inputs: Mapping[int, Sequence[Input]],
     result: Rewritten,
-) -> dict[int, Row]:
-    """Returns the remaining messages in their new order, keyed by their old index."""
+) -> None:
+    """Puts the remaining messages into `result.successors`, in their new order."""
     run_starts = {run[0] for run in plan.squashes()}
-    placed = {}
     for step in plan.steps:
         row = messages[step.index]
         if step.verb == "drop":
@@ -101,31 +84,62 @@ def _carry_out(
             if step.index not in run_starts:
                 continue
             row = result.make(_summary(step.index, texts.get(step.index, "")))
+        elif step.verb == "replay":
+            result.fates[step.index] = "replayed" if is_prompt(row) else "superseded"
+            if not is_prompt(row):
+                continue
+            result.replayed.append(row)
         elif step.verb != "pick":
-            old = new = message_of(row, load)
-            text = texts.get(step.index, old.own_text)
-            if step.verb == "trim":
-                new = trimmed(old, TRIM_CHARACTERS)
-            elif (text, step.role) != (old.own_text, old.role):
-                new = edited(old, text, cast(Role, step.role))
-                new = with_expansions(new, ()) if new.role == "user" else with_attachments(new)
-                if not new.parts:
-                    hint = "Give it some text, or use `drop`."
-                    raise OmniError("usage", f"Message {step.index} would be empty.", hint)
+            old = message_of(row, result.load)
+            new = _changed(old, step, texts.get(step.index), inputs.get(step.index))
             if new != old:
                 new = replace(new, id=new_message_id())
                 result.replaces[new.id] = old.id
                 result.fates[step.index] = "edited" if step.verb == "edit" else "trimmed"
                 row = result.make(new)
-        placed[step.index] = row
-    return placed
+        result.successors[step.index] = row
+
+
+def _changed(old: Message, step: Step, text: str | None, inputs: Sequence[Input] | None) -> Message:
+    if step.verb == "trim":
+        return trimmed(old, TRIM_CHARACTERS)
+    if inputs is not None and len(inputs) != len(old.calls):
+        message = f"Message {step.index} needs {len(old.calls)} inputs, one for each tool call."
+        raise OmniError("usage", message)
+    new = old if inputs is None else with_inputs(old, inputs)
+    text = old.own_text if text is None else text
+    if (text, step.role) == (old.own_text, old.role):
+        return new
+    new = edited(new, text, cast(Role, step.role))
+    new = with_expansions(new, ()) if new.role == "user" else with_attachments(new)
+    if not new.parts:
+        hint = "Give it some text, or use `drop`."
+        raise OmniError("usage", f"Message {step.index} would be empty.", hint)
+    return new
+
+
+def _add(plan: Parsed, texts: Mapping[int, str], count: int, result: Rewritten) -> None:
+    """Puts each addition before the next message that stays."""
+
+    def add(additions: Sequence[Addition], before: int) -> None:
+        made = [message for each in additions for message in messages_of(each, texts, result.load)]
+        if made:
+            result.added[before] = list(map(result.make, made))
+
+    pending: list[Addition] = []
+    for step in plan.steps:
+        pending += step.added
+        if pending and step.index in result.successors:
+            add(pending, step.index)
+            pending = []
+    add([*pending, *plan.appended], count)
 
 
 def _summary(index: int, text: str) -> Message:
     if not text.strip():
         hint = "Write one, or use `drop`."
         raise OmniError("usage", f"The squash at message {index} has no summary.", hint)
-    words = Text(f"Summary of part of this conversation:\n\n{text}")
+    words = Text(f"{SQUASH_HEADING}\n\n{text}")
     return Message("user", (words,), synthetic=True, literal=True)
 
 
@@ -155,8 +169,9 @@ def _moved(order: list[int]) -> list[int]:
     return [index for index, top in zip(order, accumulate(order, max), strict=True) if index < top]
 
 
-def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
+def _with_other_rows(rows: Sequence[Row], result: Rewritten) -> list[Row]:
     """Puts each clear, compaction and note back after all the messages that came before it."""
+    placed = result.successors
     position = dict(zip(placed, count(), strict=False))
     following: defaultdict[int, list[Row]] = defaultdict(list)
     index = reached = -1
@@ -167,11 +182,10 @@ def _with_other_rows(rows: Sequence[Row], placed: dict[int, Row]) -> list[Row]:
                 reached = at
         elif row.kind != "note" or index in position or index < 0:
             following[reached].append(row)
-    messages, merged, start = list(placed.values()), [], 0
-    for at, others in following.items():
-        merged += messages[start : at + 1] + others
-        start = at + 1
-    return merged + messages[start:]
+    merged = following[-1]
+    for at, (old_index, row) in enumerate(placed.items()):
+        merged += (*result.added.get(old_index, ()), row, *following.get(at, ()))
+    return merged + result.added.get(index + 1, [])
 
 
 def _carry_summaries_and_cuts(
@@ -190,8 +204,11 @@ def _carry_summaries_and_cuts(
     summary: tuple[Row, set[str]] | None = None
     for at, row in enumerate(rows):
         if row.kind in ROLES:
-            if fate := result.fates.get(next(indexes)):
-                fates.add(fate)
+            index = next(indexes)
+            if fate := result.fates.get(index):
+                fates.add("edited" if fate in ("replayed", "superseded") else fate)
+            if index in result.added:
+                fates.add("edited")
         elif row.kind == "clear":
             fates, summary = set(), None
         elif row.kind in _SUMMARY_OR_CUT and fates:
@@ -228,7 +245,7 @@ def _keep_or_void_summary(
     if carried[id(summary)] and "dropped" in fates:
         # The summary may tell of what was dropped, so it goes if that costs nothing.
         voided: dict[int, Row | None] = dict.fromkeys(carried)
-        without = _mark_changes(rows, _with_other_rows(rows, placed), voided)
+        without = _mark_changes(rows, _with_other_rows(rows, result), voided)
         is_cut = any(row.kind == "cut" for row in rows)
         may_fit = not is_cut and context_tokens(without) <= context_tokens(rows)
         if may_fit and not summaries_and_cuts.has_grown(rows, without, load):
@@ -299,7 +316,8 @@ def _require_shorter(
     if not runs:
         return
     messages = messages_in(rows)
-    only_shrinks = {"edited", "moved"}.isdisjoint(result.fates.values())
+    growing = {"edited", "moved", "replayed"}
+    only_shrinks = not result.added and growing.isdisjoint(result.fates.values())
     has_grown = only_shrinks and summaries_and_cuts.has_grown(rows, result.rows, load)
     for run in runs:
         tokens = placed[run[0]].tokens

@@ -67,21 +67,20 @@ class Packed(Struct):
 
     row: Row
     message_id: str | None
-    synthetic: bool
     body: msgspec.Raw
 
 
 def pack(entry: Entry) -> Packed:
-    own_id, synthetic = (entry.id, entry.synthetic) if isinstance(entry, Message) else (None, False)
+    own_id = entry.id if isinstance(entry, Message) else None
     body = msgspec.Raw(_ENTRY.encode(entry))
-    return Packed(row=row_of(entry, 0), message_id=own_id, synthetic=synthetic, body=body)
+    return Packed(row=row_of(entry, 0), message_id=own_id, body=body)
 
 
 def add_packed(db: Db, packed: Packed) -> Row:
     row, body = packed.row, memoryview(packed.body)
     db.execute(
         "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-        (packed.message_id, row.kind, packed.synthetic, row.tokens, row.calls, row.preview, body),
+        (packed.message_id, row.kind, row.synthetic, row.tokens, row.calls, row.preview, body),
     )
     row.key = db.last_insert_rowid()
     return row
@@ -215,9 +214,8 @@ def entries_since_clear(db: Db, head: Head) -> list[ChainEntry]:
 
 def outline(db: Db, head: Head, index: int = 0) -> list[Row]:
     """Returns the same places as `entries_from`, without reading the entries' bodies."""
-    query = _walk("e.id, e.kind, e.tokens, e.calls, e.preview, up.intact", "n.count > ?2 OR ?2 = 0")
-    found: list[Any] = db.execute(query, (head, index)).fetchall()
-    return [
-        Row(key=key, kind=kind, tokens=tokens, calls=calls, preview=preview, intact=intact)
-        for key, kind, tokens, calls, preview, intact in reversed(found)
-    ]
+    columns = "e.id, e.kind, e.tokens, e.calls, e.preview, up.intact, e.synthetic"
+    found: list[Any] = db.execute(
+        _walk(columns, "n.count > ?2 OR ?2 = 0"), (head, index)
+    ).fetchall()
+    return [Row(*fields) for fields in reversed(found)]

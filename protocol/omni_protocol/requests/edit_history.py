@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,8 @@ class Target(Struct, frozen=True, omit_defaults=True):
     file: str | None = None
     version: str | None = None
     """Take this from `Plan.target`. The edit is refused if another has been applied since."""
+    range: str | None = None
+    """The plan is for these messages alone, such as 4-19. The others stay as they are."""
 
 
 class Plan(Struct):
@@ -19,8 +21,14 @@ class Plan(Struct):
     text: str
 
 
+class Replace(Struct, frozen=True, omit_defaults=True):
+    old: str
+    new: str
+    regex: bool = False
+
+
 class GetPlan(Request[Plan], kw_only=True):
-    """Returns a plan that changes nothing, or one that trims every large tool output."""
+    """Returns a plan that changes nothing, or one with the changes that are asked for here."""
 
     method = "plan.get"
     effect = "reads"
@@ -28,16 +36,28 @@ class GetPlan(Request[Plan], kw_only=True):
     target: Target = Target()
     trim_over: Annotated[int, Meta(ge=0)] | None = None
     """Trim the tool outputs that have more than this many tokens."""
+    drop: list[str] = []
+    """Drop these messages. Each item is an index or a range."""
+    replace: list[Replace] = []
+    turns: bool = False
+    """Give one line to each turn, and not to each message."""
     fork: bool = False
     """The result will go to a new session, so the plan can be made during a turn."""
 
 
+class EditableCall(Struct):
+    name: str
+    input: dict[str, Any] | str
+
+
 class Editable(Struct):
     index: int
+    """For a message that `insert` adds, this is the negative of its line's number."""
     role: str
     text: str
     previous: str
     """The message before this one, to show as context."""
+    calls: list[EditableCall] = []
 
 
 class Checked(Struct):
@@ -82,6 +102,10 @@ class Applied(Struct, kw_only=True):
     """The path of the backup of a chat file's old version."""
     unlisted: int = 0
     """How many messages were dropped because the plan has no line for them."""
+    replaced: int = 0
+    """How many occurrences the plan's `replace` lines changed."""
+    diff: str = ""
+    """A dry run gives the lines that it would edit, replace or add."""
 
 
 class ApplyPlan(Request[Applied], kw_only=True):
@@ -93,5 +117,7 @@ class ApplyPlan(Request[Applied], kw_only=True):
     plan: str
     texts: dict[int, str] = {}
     """The new text of each edit by its index, and each squash's summary by its first index."""
+    inputs: dict[int, list[dict[str, Any] | str]] = {}
+    """For an edited message with tool calls, the new input of each call."""
     fork: bool = False
     dry_run: bool = False

@@ -5,18 +5,19 @@ from types import SimpleNamespace
 import pytest
 
 from omni_daemon.features.edit_history import targets
-from omni_daemon.history import plan
+from omni_daemon.history.plan_text import Layout, render
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
+from omni_protocol.requests.edit_history import Target
 
 MESSAGES = [Message("user", (Text(f"words of {number}"),)) for number in range(600)]
-SUBJECT = targets.of_file(SimpleNamespace(messages=MESSAGES, path=Path("chat"), version="v"))
-FULL = plan.render(SUBJECT.rows, "v")
-LINES = FULL.splitlines(keepends=True)
+SUBJECT = targets.of_file(None, SimpleNamespace(messages=MESSAGES, path=Path("chat"), version="v"))
+FULL = render(SUBJECT.rows, "v", Layout())
+LINES = [line for line in FULL.splitlines(keepends=True) if not line.startswith("# Turn")]
 
 
 def kept(text, in_editor=False):
-    steps = SUBJECT.parse(text, "v" if in_editor else None).steps
+    steps = SUBJECT.parse(text, Target(version="v" if in_editor else None)).steps
     return [step.index for step in steps if step.verb != "drop"]
 
 

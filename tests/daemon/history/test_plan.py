@@ -5,6 +5,7 @@ from inline_snapshot import snapshot
 
 from omni_daemon.history import plan
 from omni_daemon.history.outline import row_of
+from omni_daemon.history.plan_text import Layout, made_for, render
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Clear, Compaction, Message, Text
 from tests.support.messages import call, outline, prompt, reply, result
@@ -57,7 +58,7 @@ def test_no_squash_crosses_a_clear(text):
 @given(st.lists(st.text(), max_size=5))
 def test_any_history_renders_a_plan_that_keeps_it_all(texts):
     rows = rows_of(*texts)
-    parsed = plan.parse(plan.render(rows, "v"), rows)
+    parsed = plan.parse(render(rows, "v", Layout()), rows)
     assert [(step.verb, step.index) for step in parsed.steps] == [
         ("pick", i) for i in range(len(rows))
     ]
@@ -87,11 +88,14 @@ def errors(text, rows=TURN):
 
 def test_the_plan_that_a_user_edits():
     rows = [*outline(prompt("Hello"), Clear(), prompt("Hi"), Compaction((prompt("sum"),))), *TURN]
-    assert plan.render(rows, "v1", trim_over=10) == snapshot("""\
+    assert render(rows, "v1", Layout(verbs={4: "trim"})) == snapshot("""\
+# Turn 1: 0 (~2 tokens; behind /clear)
 pick 0 [user] Hello  (~2)
-# ---- /clear: the model gets only what follows ----
+# ---- /clear: the model does not get message 0 ----
+# Turn 2: 1 (~1 tokens; behind the summary)
 pick 1 [user] Hi  (~1)
-# ---- compacted: a summary stands in for the above, unless you edit it ----
+# ---- compacted: a summary stands in for message 1, unless you edit one ----
+# Turn 3: 2-5 (1 tool call; ~89 tokens)
 pick 2 [user] Read it  (~2)
 pick 3 [assistant] → read  (~70)
 trim 4 [tool] xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx  (~15)
@@ -99,11 +103,14 @@ pick 5 [assistant] Done  (~2)
 
 # 6 messages, about 90 tokens in the context.
 #
-# p, pick    keep the message
-# e, edit    change its text in the editor; a new [role] here changes its role
+# p, pick    keep the message; pick other:7-9 or other@3:7-9 copies those of another session
+# e, edit    change its text or a tool call's input; a new [role] here changes its role
 # d, drop    remove it; so does removing its line
 # t, trim    keep only the two ends of a tool output, and remove attachments
 # s, squash  replace a run of messages with a summary
+# r, replay  send the prompt again, and take the new reply in place of the old
+# i, insert  add a message: insert [user] TEXT; without TEXT the editor opens
+# replace    change a text everywhere: replace "8080" "9090"
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
@@ -112,18 +119,18 @@ pick 5 [assistant] Done  (~2)
 
 
 def test_a_saved_plan_names_its_history():
-    assert plan.version_in(plan.render(TURN, "v1")) == "v1"
+    assert made_for(render(TURN, "v1", Layout())) == ("v1", None)
 
 
 def test_all_mistakes_are_listed_at_once():
     lines = ["keep 0", "pick", "pick 3-2", "drop 9", "edit 1 [robot]", "trim 0", "edit 2 [tool]"]
     assert errors("\n".join(lines)) == snapshot("""\
 The plan has errors, and nothing was changed:
-  line 1: unknown command 'keep'; use pick, edit, drop, trim or squash
+  line 1: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert or replace
   line 2: pick needs an index, such as 3, or a range, such as 4-19
   line 3: the range runs backwards
   line 4: index 9 is out of range (0 to 3)
-  line 5: unknown role 'robot'; use user or assistant
+  line 5: unknown role 'robot'; use user, assistant or tool
   line 6: message 0 is already on line 1\
 """)
 
@@ -131,8 +138,7 @@ The plan has errors, and nothing was changed:
 def test_only_edit_changes_a_role():
     assert errors("pick 0 [assistant]\nedit 3 [tool]") == snapshot("""\
 The plan has errors, and nothing was changed:
-  line 1: the role of message 0 is user; use edit to change it
-  line 2: only the result of a call can have the role tool\
+  line 1: the role of message 0 is user; use edit to change it\
 """)
 
 

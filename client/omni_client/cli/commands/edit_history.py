@@ -1,49 +1,90 @@
 import os
 from typing import Annotated
 
+from msgspec import Struct
+
 from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, Trust, Which
 from omni_client.cli.parameters import Option
-from omni_client.interact.plan_editor import describe, edit_history
+from omni_client.interact.plan_editor import describe, edit_history, writes_its_own_plan
+from omni_client.render.diff import coloured
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.edit_history import Target
+from omni_protocol.requests.edit_history import Applied, GetPlan, Replace, Target
 
 GROUP = commands.HISTORY
 
 
+class PlanOptions(Struct):
+    """The options that shape the plan, or write it with no editor."""
+
+    replace: Annotated[
+        tuple[str, str] | None,
+        Option("--replace", "Replace a text in prompts, replies, tools and summaries.", "OLD NEW"),
+    ] = None
+    regex: Annotated[bool, Option("--regex", "OLD is a regular expression.")] = False
+    drop: Annotated[
+        list[str] | None, Option("--drop", "Drop these messages. It may repeat.", "RANGE")
+    ] = None
+    trim_over: Annotated[
+        int | None, Option("--trim-over", "Trim every tool output larger than this.", "TOKENS")
+    ] = None
+    turns: Annotated[bool, Option("--turns", "Give one line to each turn.")] = False
+    span: Annotated[
+        str | None, Option("--range", "Work on these messages, and leave the rest.", "RANGE")
+    ] = None
+
+    def request(self, session: str | None, file: str | None, fork: bool) -> GetPlan:
+        if self.regex and not self.replace:
+            raise OmniError("usage", "--regex needs --replace.", "Add --replace OLD NEW.")
+        return GetPlan(
+            target=Target(
+                session, None if file is None else os.path.abspath(file), range=self.span
+            ),
+            trim_over=self.trim_over,
+            drop=self.drop or [],
+            replace=[Replace(*self.replace, regex=self.regex)] if self.replace else [],
+            turns=self.turns,
+            fork=fork,
+        )
+
+
 def run(
     which: Which,
+    options: PlanOptions,
     *,
     plan: Annotated[
         str | None, Option("--plan", "Apply this plan; - is standard input.", "FILE")
     ] = None,
-    trim_over: Annotated[
-        int | None, Option("--trim-over", "Trim every tool output larger than this.", "TOKENS")
-    ] = None,
+    together: Annotated[
+        bool, Option("--together", "Open all the edited messages in one buffer.")
+    ] = False,
     fork: Annotated[bool, Option("--fork", "Put the result in a new session.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Show what would change.")] = False,
     file: Annotated[str | None, Option("-F --file", "Edit a chat file instead.", "FILE")] = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Drop, edit, trim, squash or reorder messages, as in git rebase -i.
+    """Drop, edit, insert, replay, squash or reorder messages, as in git rebase -i.
 
     The model then gets exactly the new history. `omni undo` takes the edit back.
-    A plan lists every message that stays, so `drop 4-9` needs `pick` lines for the others.
+    A plan lists every message that stays. --replace, --drop and --trim-over write it for you.
 
     Examples:
-      omni edit-history
-      omni edit-history --trim-over 2000
+      omni edit-history --turns
+      omni edit-history --replace 8080 9090 --dry-run
+      omni edit-history --drop 250-269
       omni edit-history -F conversation.json
     """
     if file is not None and which.reference is not None:
         raise OmniError("usage", "A chat file and a session were both given.", "Give one of them.")
-    if plan is not None and trim_over is not None:
-        raise OmniError("usage", "--plan and --trim-over exclude each other.", "Give one of them.")
-    target = Target(which.reference, None if file is None else os.path.abspath(file))
-    applied = edit_history(connect(trust=trust), target, plan, trim_over, fork, dry_run)
+    request = options.request(which.reference, file, fork)
+    if plan is not None and writes_its_own_plan(request):
+        message = "--plan excludes --replace, --drop and --trim-over, which write a plan."
+        raise OmniError("usage", message, "Give one or the other.")
+    daemon = connect(trust=trust)
+    applied = edit_history(daemon, request, plan_file=plan, together=together, dry_run=dry_run)
     if applied is None:
         terminal.notice("Cancelled: the plan has no commands.")
         return
@@ -51,13 +92,16 @@ def run(
     if as_json:
         terminal.print_json(applied)
     elif dry_run:
-        terminal.page(
-            "".join(
-                terminal.out.text(line) + "\n"
-                for line in [*applied.changes, describe(applied, dry_run=True)]
-            )
-        )
+        _show_dry_run(applied)
     else:
         if fork and applied.session:
             terminal.out.line(applied.session)
         (terminal.err if fork else terminal.out).line(describe(applied))
+
+
+def _show_dry_run(applied: Applied) -> None:
+    out = terminal.out
+    # The diff has a heading for each message in which a text is replaced.
+    changes = [out.text(line) + "\n" for line in applied.changes if not line.startswith("changed ")]
+    summary = out.text(describe(applied, dry_run=True))
+    terminal.page(f"{''.join(changes)}{coloured(out, applied.diff)}{summary}\n")

@@ -1,22 +1,27 @@
 """The two things that a plan can edit: a session's history and a chat file."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
-import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
+from omni_daemon.engines.written_files import files_written
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.chat_files.send_to_file import read_chat_file
 from omni_daemon.features.lookup import find_session
-from omni_daemon.history import omissions, plan
+from omni_daemon.history import omissions, plan, plan_text
 from omni_daemon.history.outline import Row, message_of, messages_in, row_of
-from omni_daemon.history.plan import Parsed, Step
+from omni_daemon.history.plan import Sources
+from omni_daemon.history.ranges import parse_range
+from omni_daemon.history.steps import Parsed
 from omni_daemon.history.tokens import Scale
+from omni_daemon.history.turns import Turn
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.sizes import scale_of
-from omni_daemon.store import chain, file_effects
+from omni_daemon.store import chain, file_effects, revision_refs, sessions
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.system.config import Config
@@ -25,6 +30,8 @@ from omni_protocol.messages import Entry, Message
 from omni_protocol.requests.edit_history import Target
 
 T = TypeVar("T")
+# A plan may mix the messages of a chat file with stored ones, so their keys must differ.
+_FILE_KEYS = 2**63
 
 
 class Subject(Struct, kw_only=True):
@@ -38,30 +45,51 @@ class Subject(Struct, kw_only=True):
     """Gives how many rows a version had, or None if the history has done more than grow since."""
     changed_files: Callable[[Message], bool | None]
     """Tells whether a message's turn changed files, or None if that is not known."""
+    sources: Sources
+    cwd: str | None = None
     scale: Callable[[], Scale] = Scale
     """Gives the way in which its model counts tokens."""
 
     def message(self, row: Row) -> Message:
         return message_of(row, self.load)
 
-    def parse(self, text: str, version: str | None) -> Parsed:
+    def files_of(self, turn: Turn) -> list[str]:
+        replies = (row for row in turn.rows if row.kind == "assistant" and row.calls)
+        return files_written(map(self.message, replies), self.cwd)
+
+    def pinned(self, text: str, asked: Target) -> Target:
+        """Returns the target with the version and the range that the plan was made for."""
+        version, span = plan_text.made_for(text)
+        version = asked.version or version or self.target.version
+        return replace(self.target, version=version, range=asked.range or span)
+
+    def parse(self, text: str, asked: Target) -> Parsed:
         """Parses a plan. Messages that arrived after the plan was made are kept."""
-        was_offered = version is not None
-        version = version or plan.version_in(text)
-        known = self.rows_at(version) if version else len(self.rows)
+        target = self.pinned(text, asked)
+        known = self.rows_at(target.version or "")
         if known is None:
             raise OmniError(
                 "conflict",
                 "The history was changed after this plan was made, so the plan was not applied.",
                 "Edit it afresh. To force a saved plan, delete its `Made for history` line.",
             )
-        parsed = plan.parse(text, self.rows[:known])
-        omissions.refuse_accidental_drops(parsed, messages_in(self.rows[:known]), was_offered)
-        if parsed.steps and (arrived := messages_in(self.rows[known:])):
-            first = len(messages_in(self.rows[:known]))
-            parsed.steps += [Step("pick", i, row.kind, 0) for i, row in enumerate(arrived, first)]
-            parsed.notices.append(f"Messages that arrived meanwhile are kept: {len(arrived)}.")
+        messages, count = messages_in(self.rows), len(messages_in(self.rows[:known]))
+        scope = parse_range(target.range, count) if target.range else range(count)
+        parsed = plan.parse(text, self.rows, scope, self.sources)
+        omissions.refuse_accidental_drops(parsed, messages, was_offered=asked.version is not None)
+        if arrived := len(messages) - count:
+            parsed.notices.append(f"Messages that arrived meanwhile are kept: {arrived}.")
         return parsed
+
+
+def _sources(db: Db, own: StoredSession | None) -> Sources:
+    @cache
+    def messages_of(reference: str) -> list[Row]:
+        name, revision = revision_refs.split(db, reference)
+        record = own if own and name == "." else sessions.find(db, name)
+        return messages_in(chain.outline(db, revision_refs.as_of(db, record, revision).head))
+
+    return messages_of
 
 
 def of_session(db: Db, config: Config, record: StoredSession) -> Subject:
@@ -84,18 +112,25 @@ def of_session(db: Db, config: Config, record: StoredSession) -> Subject:
         load=lambda row: chain.get_entry(db, row.key),
         rows_at=rows_at,
         changed_files=changed_files,
+        sources=_sources(db, record),
+        cwd=record.session.cwd,
         scale=lambda: scale_of(db, config, record),
     )
 
 
-def of_file(file: ChatFile) -> Subject:
-    rows = [row_of(message, key) for key, message in enumerate(file.messages)]
+def of_file(db: Db, file: ChatFile) -> Subject:
+    def load(row: Row) -> Entry:
+        is_picked = row.key < _FILE_KEYS
+        return chain.get_entry(db, row.key) if is_picked else file.messages[row.key - _FILE_KEYS]
+
+    rows = [row_of(message, key) for key, message in enumerate(file.messages, _FILE_KEYS)]
     return Subject(
         target=Target(file=str(file.path), version=file.version),
         rows=rows,
-        load=lambda row: file.messages[row.key],
+        load=load,
         rows_at=lambda version: len(rows) if version == file.version else None,
         changed_files=lambda message: None,
+        sources=_sources(db, None),
     )
 
 
@@ -113,7 +148,7 @@ async def inspect(
     """Loads the target and runs `look` on it in a thread."""
     if target.file is not None:
         file = await existing_file(caller, target.file)
-        return await trio.to_thread.run_sync(lambda: look(of_file(file)))
+        return await daemon.database.read(lambda db: look(of_file(db, file)))
     record = find_session(daemon, caller, target.session)
     config = daemon.config.last_good()
     return await daemon.database.read(lambda db: look(of_session(db, config, record)))
