@@ -47,6 +47,8 @@ class Problem(Struct, omit_defaults=True):
     """The folder of an `untrusted` problem, to give to `Trust`."""
     suggestions: tuple[Suggestion, ...] = ()
     """The commands that `hint` names, for a client that has its own forms of them."""
+    resets_at: float | None = None
+    """When the usage limit of a `rate_limit` problem ends, in Unix time, if that is known."""
 
     def with_hint(self, hint: str | Hint | None) -> "Problem":
         if isinstance(hint, Hint):

@@ -4,7 +4,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from omni_protocol.views import InboxItem, Outcome, Queued, Session, ShownMessage, ShownNote
+from omni_protocol.views import (
+    InboxItem,
+    LiveWork,
+    Outcome,
+    Queued,
+    Session,
+    ShownMessage,
+    ShownNote,
+)
 
 
 class _Event(Struct):
@@ -80,6 +88,12 @@ class InboxResolved(_Event, tag="inbox_resolved"):
     resolution: Literal["allowed", "denied", "withdrawn"]
 
 
+class WorkChanged(_Event, tag="work_changed"):
+    """It holds all of the live work, and comes at most ten times a second."""
+
+    work: LiveWork
+
+
 class AsideDelta(_Event, tag="aside_delta"):
     """More of the answer to `Ask`. Only the asker receives it; the others get the finished note."""
 
@@ -100,6 +114,7 @@ Event = (
     | DraftChanged
     | InboxAdded
     | InboxResolved
+    | WorkChanged
     | AsideDelta
 )
 

@@ -1,8 +1,9 @@
 """What a conversation is made of. All of it is immutable."""
 
 import os
+import re
 import time
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -104,6 +105,8 @@ class Message(_Tagged, frozen=True, tag="message"):
     """The text was piped or imported, so `/command` and `@file` in it are not acted on."""
     request_tokens: int | None = None
     """For a reply, the provider's count of the whole request that it answers, cached or not."""
+    steer: bool = False
+    """The user sent it during a turn, and the model got it between two steps of that turn."""
 
     @property
     def text(self) -> str:
@@ -229,6 +232,27 @@ def split_command(text: str) -> tuple[str, str]:
     """Returns the command's first line and its output."""
     command, _, output = text.partition("\n")
     return command, output
+
+
+class ShellRun(NamedTuple):
+    command: str
+    output: str
+    """All that it printed, and then a line that says how it ended unless it succeeded."""
+
+
+# Claude Code tells the model of a user's command in this form.
+_SHELL_RUN = re.compile(r"<bash-input>(.*?)</bash-input>\n<bash-stdout>(.*)</bash-stdout>", re.S)
+
+
+def shell_message(run: ShellRun, message_id: str) -> Message:
+    text = f"<bash-input>{run.command}</bash-input>\n<bash-stdout>{run.output}</bash-stdout>"
+    return Message("user", (Text(text),), id=message_id, synthetic=True, literal=True)
+
+
+def split_shell(text: str) -> ShellRun | None:
+    """Returns the command and its output, if this is the text of a `shell_message`."""
+    found = _SHELL_RUN.fullmatch(text)
+    return ShellRun(*found.groups()) if found else None
 
 
 Entry = Message | Clear | Compaction | Cut | Note

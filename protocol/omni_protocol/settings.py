@@ -1,11 +1,17 @@
 """A session's settings and usage, and the questions and answers that pass during a turn."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
-Permissions = Literal["read-only", "ask", "edits", "all"]
+Permissions = Literal["read-only", "plan", "ask", "edits", "auto", "all"]
+"""The modes, from the strictest to the most permissive."""
 ThinkingLevel = Literal["off", "low", "medium", "high", "xhigh", "max"]
+
+
+def is_stricter(mode: Permissions, than: Permissions) -> bool:
+    modes = get_args(Permissions)
+    return modes.index(mode) < modes.index(than)
 
 
 class McpServer(Struct, frozen=True):
@@ -47,8 +53,21 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
 
 class Question(Struct, frozen=True):
+    """A question from the model, or one field of an MCP server's form."""
+
     text: str
     options: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()
+    """There is one for each option, or none at all."""
+    header: str = ""
+    """A short title."""
+    multiple: bool = False
+    """Several options may be chosen."""
+    only_options: bool = False
+    """A reply in the user's own words is refused."""
+    optional: bool = False
+    """An empty reply leaves it unanswered."""
+    expects: Literal["text", "number", "integer"] = "text"
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -57,4 +76,10 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     """Why it was denied. The model is told."""
     replies: tuple[str, ...] = ()
-    """There is one reply for each question."""
+    """There is one reply for each question. Several choices are labels or numbers, with commas."""
+    choices: tuple[tuple[str, ...], ...] = ()
+    """The labels chosen for each question. It may be given in place of `replies`."""
+    plan: str | None = None
+    """The text of a plan that is approved with changes."""
+    permissions: Permissions | None = None
+    """The mode in which an approved plan is carried out. The default is `Session.after_plan`."""

@@ -45,6 +45,11 @@ class Session(Struct, kw_only=True):
     """None leaves the choice to the engine."""
     thinking: ThinkingLevel | None = None
     permissions: Permissions = "ask"
+    """It is `plan` too while the model plans of its own accord."""
+    after_plan: Permissions | None = None
+    """While the mode is `plan`, the mode that approving a plan returns to."""
+    planning: Literal["by the model", "stopped by the user"] | None = None
+    """Whether the model began to plan unasked, or the user has ended such planning."""
     cwd: str
     former_folders: list[str] = []
     """Checkouts that its history may name, from before it moved into or out of a worktree."""
@@ -164,6 +169,8 @@ class Queued(Struct):
     """The message's id, which it keeps when it is sent."""
     text: str
     held: bool
+    steer: bool = False
+    """It waits for the running turn's next step, and not for its end."""
 
 
 class Timer(Struct, frozen=True, kw_only=True):
@@ -191,21 +198,87 @@ class Job(Struct, frozen=True, kw_only=True):
     """It is such a timer, and waits for the session's next engine."""
 
 
+class Todo(Struct, frozen=True):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class SubAgent(Struct, frozen=True, kw_only=True):
+    id: str
+    description: str
+    status: Literal["running", "completed", "failed", "stopped"] = "running"
+    call: str | None = None
+    """The id of the tool call that started it."""
+    activity: str = ""
+    """One line on what it does now."""
+    tool_calls: int = 0
+    tokens: int = 0
+
+
+class UsageLimit(Struct, frozen=True, kw_only=True):
+    """One of the account's allowances."""
+
+    name: str
+    """Its period, such as "5-hour" or "weekly"."""
+    used: float | None = None
+    """The share that is used, from 0 to 1, if the engine says."""
+    resets_at: float | None = None
+    """When it starts afresh, in Unix time."""
+
+
+class LiveWork(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What a session is doing, beside its messages."""
+
+    todos: tuple[Todo, ...] = ()
+    agents: tuple[SubAgent, ...] = ()
+    """The sub-agents that are running, and those that have ended since the last turn began."""
+    output: dict[str, str] = {}
+    """The end of what each running command has printed, by the id of its tool call."""
+    jobs: tuple[Job, ...] = ()
+    limits: tuple[UsageLimit, ...] = ()
+
+
+class EngineCommand(Struct, frozen=True, kw_only=True):
+    name: str
+    """What to type, with its sign: "/review" or "$deploy"."""
+    description: str = ""
+    argument_hint: str = ""
+    kind: Literal["command", "skill"] = "command"
+
+
+class Model(Struct, frozen=True, kw_only=True):
+    name: str
+    """The value for `Settings.model`."""
+    title: str = ""
+    description: str = ""
+
+
+class Menu(Struct, frozen=True, kw_only=True):
+    """What an engine offers in one directory."""
+
+    commands: tuple[EngineCommand, ...] = ()
+    models: tuple[Model, ...] = ()
+    permissions: tuple[Permissions, ...] = ()
+
+
 class InboxItem(Struct, kw_only=True):
     id: str
     kind: str
-    """permission or question, or the operation that waits for approval, such as rerun."""
+    """permission, question or plan, or the operation that waits for approval, such as rerun."""
     session: str | None
     summary: str
     detail: str = ""
+    """All that would be allowed. For a plan it is the plan, in Markdown."""
     questions: tuple[Question, ...] = ()
     can_allow_for_session: bool = False
     call: str | None = None
     """The id of the tool call that waits."""
+    grant: str | None = None
+    """What allowing it for the session would allow from then on."""
 
     @property
     def is_of_a_turn(self) -> bool:
-        return self.kind in ("permission", "question")
+        return self.kind in ("permission", "question", "plan")
 
 
 class FileChange(Struct, frozen=True):

@@ -20,8 +20,10 @@ _MENUS = {
 }
 _MODES: dict[Permissions, str] = {
     "read-only": "Nothing on disk changes.",
+    "plan": "Nothing changes until you approve a plan.",
     "ask": "The engine's own rules hold, and its questions come to you.",
     "edits": "File changes in the directory need no asking.",
+    "auto": "The engine's own reviewer decides what needs asking.",
     "all": "Nothing needs asking.",
 }
 

@@ -20,14 +20,14 @@ from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
-from omni_protocol.views import Job, Window
+from omni_protocol.views import Job, Menu, Window
 
 Environment = Mapping[str, str]
 Emit = Callable[[Event], Awaitable[None]]
 
 
 class Launch(Struct, frozen=True, kw_only=True):
-    """What an engine is started with. Only `Engine.configure` can change any of it later."""
+    """What an engine is started with. Only a live control can change any of it later."""
 
     name: str
     """The engine's name in the configuration."""
@@ -37,6 +37,9 @@ class Launch(Struct, frozen=True, kw_only=True):
     model: str | None = None
     thinking: ThinkingLevel | None = None
     permissions: Permissions = "ask"
+    """It is `plan` only if the user chose that, and then a plan's approval ends it."""
+    resumes_planning: bool = True
+    """False once the user has ended planning that the model began, whatever the history shows."""
     system: str | None = None
     mcp_servers: tuple[McpServer, ...] = ()
     trusted: bool = False
@@ -86,6 +89,11 @@ class Engine(ABC):
     """The `Target.repairs` of its context. It is set before each `load` and `reload`."""
     timers: Sequence[Job] = ()
     """The session's paused timers. `load` sets them again, and then reports `Jobs`."""
+    grants: Sequence[str] = ()
+    """What the user has allowed for the session, for an engine that matches its rules itself.
+
+    It is set before each `send` and `answer`.
+    """
 
     @abstractmethod
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
@@ -102,7 +110,11 @@ class Engine(ABC):
 
     @abstractmethod
     async def answer(self, asked_id: str, answer: Answer) -> None:
-        """Answers for this once. The session keeps grants, so that they outlive the engine."""
+        """Answers for this once. The session keeps grants, so that they outlive the engine.
+
+        Both `replies` and `choices` are filled in. If `permissions` is set, as it is for every
+        plan that is approved, the engine goes on in that mode as if it had been launched in it.
+        """
 
     @abstractmethod
     async def interrupt(self) -> None:
@@ -119,6 +131,33 @@ class Engine(ABC):
     async def configure(self, launch: Launch) -> bool:
         """Takes on the model, thinking level and permission mode of `launch`, between turns."""
         return False
+
+    async def set_mode(self, launch: Launch) -> bool:
+        """Takes on the mode of `launch` during a turn, from its next tool call.
+
+        After False the turn is interrupted between two steps, and goes on in the new mode.
+        """
+        return False
+
+    async def steer(self, message: Message) -> bool:
+        """Gives a message to the running turn at its next step, and reports `Steered` then.
+
+        One that is not reported by `Ended` must be gone from the engine, since it is sent again.
+        After False the turn is interrupted between two steps, and goes on with the message.
+        """
+        return False
+
+    async def take_back(self, message_id: str) -> bool:
+        """Withdraws a message that `steer` accepted. False says that it is too late."""
+        return False
+
+    async def menu(self) -> Menu:
+        """Returns its commands, skills and models, without calling the model.
+
+        It may be called during a turn, or in place of `load` on an engine that is then closed.
+        What is left empty is filled in from the adapter.
+        """
+        return Menu()
 
     async def reload(self, context: Sequence[Message]) -> bool:
         """Makes its history exactly `context`, between turns and without calling the model.

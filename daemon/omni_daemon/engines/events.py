@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Attachment, Compaction, Message, Text
-from omni_protocol.settings import Question, Usage
-from omni_protocol.views import Job
+from omni_protocol.settings import Permissions, Question, Usage
+from omni_protocol.views import Job, SubAgent, Todo, UsageLimit
 
 
 class Began(Struct):
@@ -31,6 +31,14 @@ class Said(Struct):
     """
 
     message: Message
+
+
+class Steered(Struct):
+    """The message with this id, which `Engine.steer` accepted, joined the model's context here."""
+
+    id: str
+    message: Message | None = None
+    """A copy to store in its place, if the engine has added parts of its own."""
 
 
 class Expanded(Struct):
@@ -59,6 +67,18 @@ class Asked(Struct, kw_only=True):
     questions: tuple[Question, ...] = ()
     """Makes it a question to answer, not a permission to give."""
     call_id: str | None = None
+    rules: tuple[str, ...] = ()
+    """The engine's own rules that make up `grant`. A request is not asked if all are granted."""
+    grants_mode: Permissions | None = None
+    """Allowing it for the session is a change to this mode, which `grant` puts in words."""
+    is_plan: bool = False
+    """`detail` is a plan. The answer that approves it names the mode to go on in."""
+
+
+class Planning(Struct):
+    """Whether it is in plan mode. It follows `load`, `reload` and each change by the model."""
+
+    is_on: bool
 
 
 class Withdrawn(Struct):
@@ -106,6 +126,40 @@ class Jobs(Struct):
     running: tuple[Job, ...]
 
 
+class Todos(Struct):
+    """The whole to-do list. It follows each change, and each `load` and `reload`."""
+
+    items: tuple[Todo, ...]
+
+
+class AgentChanged(Struct):
+    """A sub-agent began, went on or ended. This may come between turns."""
+
+    agent: SubAgent
+
+
+class AgentSaid(Struct):
+    """A whole message joined a sub-agent's own context. An `AgentChanged` has come before it."""
+
+    agent_id: str
+    message: Message
+
+
+class Printed(Struct):
+    """A running command printed this. It is shown until the call has its result."""
+
+    call_id: str
+    text: str
+    replaces: bool = False
+    """`text` is the end of all its output, and not only what is new."""
+
+
+class Limits(Struct):
+    """All of the account's usage limits that the engine knows."""
+
+    limits: tuple[UsageLimit, ...]
+
+
 class Renewed(Struct):
     """It began its conversation anew to reload it, so what hooks gave the model is gone."""
 
@@ -134,9 +188,11 @@ Event = (
     Began
     | Delta
     | Said
+    | Steered
     | Expanded
     | Activity
     | Asked
+    | Planning
     | Withdrawn
     | Compacted
     | CommandRan
@@ -144,6 +200,11 @@ Event = (
     | Hooked
     | Used
     | Jobs
+    | Todos
+    | AgentChanged
+    | AgentSaid
+    | Printed
+    | Limits
     | Renewed
     | Ended
 )

@@ -35,6 +35,8 @@ class Send(Request[Accepted], kw_only=True):
     """Use the newest session in this directory."""
     now: bool = False
     """Interrupt a running turn first."""
+    steer: bool = False
+    """Give it to a running turn at its next step. Until then it is in the queue."""
     settings: Settings = Settings()
     """A new session gets these settings. An existing one must have them already."""
     follow: bool = False
@@ -45,3 +47,23 @@ class Send(Request[Accepted], kw_only=True):
     """Empty the session's draft in the same step."""
     timeout: Seconds | None = None
     """Interrupt the turn after this long. If the message is still queued then, it is held."""
+
+
+class RunShell(Request[Accepted], kw_only=True):
+    """Runs a command in the session's directory, and adds it and its output to the history.
+
+    It is a turn that no model takes part in. `Accepted.message` is its `prompt`, the key of its
+    output in `LiveWork.output`, and the id of the message that is added when it ends.
+    """
+
+    method = "shell"
+
+    command: str
+    session: str | None = None
+    new: bool = False
+    newest: bool = False
+    settings: Settings = Settings()
+    follow: bool = False
+    is_draft: bool = False
+    timeout: Seconds | None = None
+    """Stop the command after this long. The default is ten minutes."""

@@ -3,6 +3,7 @@ from msgspec import Struct
 from omni_protocol.requests import Request
 from omni_protocol.requests.new import Settled
 from omni_protocol.settings import Permissions, Settings, ThinkingLevel
+from omni_protocol.views import Menu
 
 
 class Choices(Struct, kw_only=True):
@@ -25,8 +26,40 @@ class GetChoices(Request[Choices], kw_only=True):
     session: str | None = None
 
 
+class GetMenu(Request[Menu], kw_only=True):
+    """Asks the engine for its commands, skills and models, without a turn or a model request.
+
+    It answers for the session that a `Send` with these fields would go to.
+    """
+
+    method = "session.menu"
+    slow = True
+
+    session: str | None = None
+    new: bool = False
+    newest: bool = False
+    settings: Settings = Settings()
+
+
+class ListGrants(Request[list[str]], kw_only=True):
+    """Lists what the user has allowed for the whole session."""
+
+    method = "grants.list"
+    effect = "reads"
+
+    session: str | None = None
+
+
+class RevokeGrants(Request[None], kw_only=True):
+    """Takes back all that was allowed for the whole session."""
+
+    method = "grants.revoke"
+
+    session: str | None = None
+
+
 class Set(Request[Settled], kw_only=True):
-    """Changes settings, the engine included. Only the name can change during a turn."""
+    """Changes settings, the engine included. During a turn only the name and the mode can."""
 
     method = "session.set"
 

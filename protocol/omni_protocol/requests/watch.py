@@ -2,7 +2,7 @@ from msgspec import Struct
 
 from omni_protocol.requests import Request
 from omni_protocol.requests.show import Count
-from omni_protocol.views import InboxItem, Queued, Transcript
+from omni_protocol.views import InboxItem, LiveWork, Queued, Transcript
 
 
 class Snapshot(Struct, kw_only=True):
@@ -16,6 +16,7 @@ class Snapshot(Struct, kw_only=True):
     inbox: list[InboxItem]
     queue: list[Queued]
     draft: str
+    work: LiveWork = LiveWork()
 
 
 class Subscribed(Struct):
