@@ -17,7 +17,16 @@ from tests.real.servers import llama_cpp
 from tests.support.engines import seal
 from tests.support.omni import Omni
 
-_ENGINES = {"claude": "Claude Code", "codex": "Codex"}
+_SET_UPS = [
+    ("Claude Code", Settings(engine="claude"), {}),
+    (
+        "Claude Code, without its billing line",
+        Settings(engine="claude"),
+        {"CLAUDE_CODE_ATTRIBUTION_HEADER": "0"},
+    ),
+    # For its own models, Codex declares tools in a form that llama-server does not know.
+    ("Codex", Settings(engine="codex", model="smol"), {}),
+]
 _STEPS = ("First turn", "Follow-up", "Fork", "Undo", "Restart", "Rerun at 0")
 _WINDOW = 32768
 _OPTIONS = (
@@ -59,9 +68,9 @@ class _Session:
         return self._turn(Rerun(session=self.id, message=str(index), text=text, follow=True))
 
 
-def _steps(omni, server, engine):
+def _steps(omni, server, settings):
     session = _Session(omni, server)
-    yield session.send(_FIRST_PROMPT, new=True, settings=Settings(engine=engine))
+    yield session.send(_FIRST_PROMPT, new=True, settings=settings)
     yield session.send("What is his name?")
     yield session.rerun(2, "Where does he walk?")
     omni("undo", session.id)
@@ -73,8 +82,9 @@ def _steps(omni, server, engine):
 
 def main():
     print_heading("Prompt tokens that the server evaluated", "Engine", *_STEPS)
-    for engine, name in _ENGINES.items():
+    for name, settings, env in _SET_UPS:
         with llama_cpp(_WINDOW, *_OPTIONS) as server:
             model = SimpleNamespace(url=str(server.base_url).rstrip("/"))
             with seal(model.url) as sealed, closing(Omni(sealed, model)) as omni:
-                print_row(name, *_steps(omni, server, engine))
+                omni.env |= env
+                print_row(name, *_steps(omni, server, settings))
