@@ -89,6 +89,14 @@ def _editing(place, session):
     figures.plain(f"Edit message 1 of {_LONG:,}", edited)
     figures.plain("Undo that", undone)
 
+    def replace_everywhere():
+        place.execute("omni", "edit-history", session, "--replace", "e", "E")
+
+    replaced, _ = in_turns(
+        5, partial(timed, replace_everywhere), partial(timed, daemon.call, Undo(session=session))
+    )
+    figures.plain(f"`--replace` in each of {_LONG:,} messages", replaced)
+
 
 def measure(place):
     seed(place, _MESSAGES_EACH, _SESSIONS)

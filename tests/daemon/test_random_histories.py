@@ -12,7 +12,7 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Engine
 from omni_daemon.engines.events import Delta, Ended, Said
 from omni_daemon.features.caller import Caller
-from omni_daemon.history.pairing import INTERRUPTED, REMOVED
+from omni_daemon.history.pairing import INTERRUPTED, REMOVED, SUPPLIED
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
 from omni_daemon.store.database import Database
@@ -40,6 +40,7 @@ def plain(message):
         for p in message.parts
         if isinstance(p, ToolCall | ToolResult)
     ]
+    ids = [SUPPLIED if each.startswith(SUPPLIED) else each for each in ids]
     return message.role, message.text, tuple(ids)
 
 
@@ -47,7 +48,9 @@ def context_of(history):
     start = max((at + 1 for at, item in enumerate(history) if item == CLEAR), default=0)
     items, context = history[start:], []
     for role, text, ids in items:
-        if role != "tool":
+        if ids == (SUPPLIED,):
+            context += [("assistant", "", ids), ("tool", text, ids)]
+        elif role != "tool":
             results = [item for item in items if item[0] == "tool" and item[2][0] in ids]
             missing = [("tool", REMOVED, (i,)) for i in ids if (i,) not in [r[2] for r in results]]
             context += [(role, text, ids), *results, *missing]
@@ -187,7 +190,7 @@ class Game:
         index, history, texts = self.random.randrange(len(lines)), list(listed.history), {}
         place = listed.place_of(index)
         role, _, ids = history[place]
-        match self.random.choice(["drop", "edit", "role", "swap"]):
+        match self.random.choice(["drop", "edit", "role", "swap", "tool", "insert", "pick"]):
             case "drop":
                 lines[index] = f"drop {index}"
                 del history[place]
@@ -198,11 +201,26 @@ class Game:
                 other = "assistant" if role == "user" else "user"
                 lines[index] = f"edit {index} [{other}]"
                 history[place] = (other, history[place][1], ())
+            case "tool" if role != "tool":
+                lines[index] = f"edit {index} [tool]"
+                history[place] = ("tool", history[place][1], (SUPPLIED,))
+            case "insert" if role != "tool":
+                new_role, word = self.random.choice(["user", "assistant"]), next(self.words)
+                lines.insert(index, f"insert [{new_role}] {word}")
+                history.insert(place, (new_role, word, ()))
+            case "pick" if role != "tool":
+                other, source = self.random.choice(list(self.sessions.items()))
+                # Copied calls would share their ids with the originals, which lists cannot pair.
+                plain_ones = [at for at, item in enumerate(source.messages) if not item[2]]
+                if plain_ones:
+                    picked = self.random.choice(plain_ones)
+                    lines.insert(index, f"pick {other}:{picked}")
+                    history.insert(place, source.messages[picked])
             case "swap" if index:
                 lines[index - 1], lines[index] = lines[index], lines[index - 1]
                 before = listed.place_of(index - 1)
                 history[before], history[place] = history[place], history[before]
-        made = {i for role, _, ids in history if role == "assistant" for i in ids}
+        made = {SUPPLIED, *(i for role, _, ids in history if role == "assistant" for i in ids)}
         history = [item for item in history if item[0] != "tool" or item[2][0] in made]
         try:
             await self.call(ApplyPlan(target=Target(session), plan="\n".join(lines), texts=texts))
@@ -211,6 +229,13 @@ class Game:
         else:
             if history != listed.history:
                 listed.become(history)
+
+    async def replace(self, session, listed):
+        old, new = str(self.random.randrange(10)), self.random.choice(["x", "yy"])
+        await self.call(ApplyPlan(target=Target(session), plan=f"replace {old} {new}"))
+        history = [(role, text.replace(old, new), ids) for role, text, ids in listed.history]
+        if history != listed.history:
+            listed.become(history)
 
     async def undo(self, session, listed):
         await self.step(Undo(session=session), listed, listed.past, listed.future)
@@ -236,7 +261,7 @@ class Game:
         self.sessions[(await self.call(New(settings=Settings(engine="demo")))).session.id] = Listed(
             []
         )
-        weighted = [self.send, self.edit] * 4 + [self.rerun, self.undo] * 2
+        weighted = [self.send, self.edit] * 4 + [self.rerun, self.undo] * 2 + [self.replace]
         for _ in range(moves):
             move = self.random.choice([*weighted, self.clear, self.redo, self.remove])
             await move(*self.random.choice(list(self.sessions.items())))

@@ -94,6 +94,20 @@ class Person:
         plan = "\n".join(f"{verb if each == index else 'pick'} {each}" for each in indexes)
         self.talk.edit(plan, {index: self.word()} if verb == "edit" else {})
 
+    def replace_everywhere(self):
+        self.talk.say(f"THINK RUN echo {(word := self.word())}.")
+        self.talk.edit(f"replace {word}. {self.word()}")
+        assert f"{word}." not in repr(self.talk.shown().messages)
+
+    def add_messages(self):
+        """Inserts a prompt, copies a whole turn with its tool call, and supplies a result."""
+        first = len(self.talk.shown().messages)
+        self.talk.say(f"RUN echo {self.word()}")
+        last = len(self.talk.shown().messages) - 1
+        inserted = [f"insert [{role}] {self.word()}" for role in ("user", "tool", "assistant")]
+        self.dice.shuffle(inserted)
+        self.talk.edit("\n".join([f"pick 0-{last}", *inserted, f"pick .:{first}-{last}"]))
+
     def clear(self):
         self.talk.clear()
 
@@ -131,6 +145,7 @@ ALWAYS_LIVE = [
 ]
 # These may bring back signed reasoning or a long history, which not every engine can be fed.
 STEPS = [*ALWAYS_LIVE, Person.undo_twice_and_redo, Person.edit_anywhere, Person.clear]
+STEPS += [Person.replace_everywhere, Person.add_messages]
 
 
 def keepers(omni):
