@@ -41,7 +41,8 @@ def first_input(omni):
 
 
 def test_replace_is_previewed_applied_logged_and_undone(omni, session):
-    assert output_of(omni, "edit-history", "--replace", "8080", "9090", "--dry-run") == snapshot("""\
+    preview = output_of(omni, "edit-history", "--replace", "8080", "9090", "--dry-run")
+    assert preview == snapshot("""\
 @@ 0 [user] @@
 -Serve on 8080
 +Serve on 9090
