@@ -6,6 +6,7 @@ reply carries what is new since the one before, so the state follows undo and fo
 `rm` and `redact`.
 """
 
+import uuid
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -112,12 +113,18 @@ class Carried:
     def lines(self) -> Iterator[Line]:
         """Yields the whole history, as it was in the thread that had it."""
         places, labels = self._places(), self._labels()
-        for number, (_, items) in enumerate(to_items(self._context)):
+        for number, (message, items) in enumerate(to_items(self._context)):
             while places and places[0][0] <= number:
                 yield places.popleft()[1]
-            for item in items:
-                same = labels[_outline(item)]
-                yield Line("response_item", same.popleft().put_on(item) if same else item)
+            for place, item in enumerate(items):
+                if same := labels[_outline(item)]:
+                    yield Line("response_item", same.popleft().put_on(item))
+                elif item.get("role") == "user":
+                    # Codex gives every prompt an id, but not one that was edited in its rollout.
+                    made_up = uuid.uuid5(uuid.NAMESPACE_OID, f"{message.id} {place}")
+                    yield Line("response_item", {"id": f"msg_{made_up}"} | item)
+                else:
+                    yield Line("response_item", item)
 
     def _places(self) -> deque[tuple[int, Line]]:
         numbers = {message.id: number for number, message in enumerate(self._context)}

@@ -185,6 +185,7 @@ async def test_what_codex_saved_is_read_as_its_model_saw_it(model, sealed):
     typed = context.pop(-4)
     assert typed.text == "<environment_context> typed by hand" and not typed.synthetic
     assert flatten(context[:-1]) == model.last.items
+    assert context[-1].request_tokens == model.last.tokens
     async with drive(CODEX, sealed, context) as driver:
         await driver.turn("carry on")
         assert_model_got_context(model, driver)
