@@ -94,7 +94,10 @@ def codex_that_changes_requests(omni, statement):
 def test_deep_fails_for_an_engine_that_loses_history(omni):
     # This release takes a history and leaves out one reply, which nothing else would notice.
     codex_that_changes_requests(
-        omni, "if method == 'thread/inject_items': del line['params']['items'][1]"
+        omni,
+        "if method == 'thread/resume': file = pathlib.Path(line['params']['path']); "
+        "file.write_text(''.join(each for each in file.read_text().splitlines(True) "
+        "if '\"Noted.' not in each))",
     )
     checks = doctor(omni, "--deep", status=1)
     assert (checks["codex"]["status"], checks["claude"]["status"]) == ("ok", "skipped")

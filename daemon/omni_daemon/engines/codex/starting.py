@@ -115,11 +115,12 @@ class Starter:
         await trio.to_thread.run_sync(
             _write, path, header, carried.lines() if carried.settings else ()
         )
-        rollouts = await trio.to_thread.run_sync(self._restore, carried, thread, key, path)
+        files = await trio.to_thread.run_sync(self._restore, carried, thread, key)
         resumed = await self._server.call(
             "thread/resume", threadId=thread, path=str(path), excludeTurns=True, **parameters
         )
-        return resumed, rollouts
+        # Codex may change the file as it loads it, so only now is it known where new lines begin.
+        return resumed, self._rollouts(thread, files | {thread: path})
 
     async def _start_stored(self, parameters: Json, carried: Carried) -> tuple[Json, Rollouts]:
         started = await self._server.call("thread/start", historyMode=_HISTORY_MODE, **parameters)
@@ -130,7 +131,8 @@ class Starter:
         with suppress(FileExistsError):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(path)
-        return started, await trio.to_thread.run_sync(self._restore, carried, thread, thread, link)
+        files = await trio.to_thread.run_sync(self._restore, carried, thread, thread)
+        return started, self._rollouts(thread, files | {thread: link})
 
     async def _start_ephemeral(self, parameters: Json) -> Json:
         started: Json = await self._server.call(
@@ -140,12 +142,14 @@ class Starter:
             raise errors.lacking("threads that are never saved")
         return started
 
-    def _restore(self, carried: Carried, thread: str, key: str, path: Path) -> Rollouts:
+    def _restore(self, carried: Carried, thread: str, key: str) -> dict[str, Path]:
         if carried.goal:
             databases.add_goal(self._scratch.folder / databases.FOLDER, thread, carried.goal)
-        files = subagents.restore(self._scratch, carried.subagents, thread, key)
+        return subagents.restore(self._scratch, carried.subagents, thread, key)
+
+    def _rollouts(self, thread: str, files: dict[str, Path]) -> Rollouts:
         sessions = paths.codex_home(self._launch.env) / "sessions"
-        return Rollouts(self._scratch, sessions, thread, {thread: path} | files)
+        return Rollouts(self._scratch, sessions, thread, files)
 
 
 def _write(path: Path, header: Json, lines: Iterable[Line]) -> None:

@@ -170,8 +170,10 @@ async def test_a_subagent_of_the_older_kind_goes_on_after_an_undo(model, sealed)
         return f"text(await tools.multi_agent_v1__{name}({json.dumps(arguments)}));"
 
     async with drive(CODEX, sealed, model="gpt-5.6-luna") as driver:
-        await driver.turn(f"TOOL exec {call('spawn_agent', message='plum')}")
-        await until_subagents_end(driver)
+        await driver.turn(
+            'TOOL exec const agent = await tools.multi_agent_v1__spawn_agent({message: "plum"});'
+            "text(agent); await tools.multi_agent_v1__wait_agent({targets: [agent.agent_id]})"
+        )
         agent = re.search(r'agent_id":"([\w-]+)', driver.context[2].text)[1]
         context = driver.context[:3]
         assert await driver.engine.reload(context)
