@@ -61,6 +61,8 @@ class TurnEnded(_Event, tag="turn_ended"):
     prompt: str | None
     outcome: Outcome
     turn: str | None = None
+    next: str | None = None
+    """If the turn is part of a replay that goes on, the id of the queued prompt that follows."""
 
 
 class HistoryChanged(_Event, tag="history_changed"):

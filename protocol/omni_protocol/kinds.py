@@ -35,7 +35,17 @@ _NoteKind = Literal[
 ]
 
 _RevisionKind = Literal[
-    "start", "turn", "clear", "edit", "restore", "undo", "redo", "redact", "import", "open"
+    "start",
+    "turn",
+    "clear",
+    "edit",
+    "restore",
+    "undo",
+    "redo",
+    "redact",
+    "import",
+    "open",
+    "replay",
 ]
 
 if TYPE_CHECKING:

@@ -36,6 +36,14 @@ class Window(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The full name of the model, if the engine was given an alias or none."""
 
 
+class Replay(Struct, frozen=True, kw_only=True):
+    """How far an unfinished replay has come. Its other prompts are at the front of the queue."""
+
+    turn: int
+    """The number of the prompt that was sent last. The first is number 1."""
+    turns: int
+
+
 class Session(Struct, kw_only=True):
     id: str
     name: str | None = None
@@ -82,6 +90,7 @@ class Session(Struct, kw_only=True):
     queued: int = 0
     held: int = 0
     """How many of the queued messages wait to be released."""
+    replay: Replay | None = None
     problem: Problem | None = None
     """Why the last turn failed."""
 
@@ -287,6 +296,16 @@ class FileChange(Struct, frozen=True):
     kind: Literal["added", "modified", "deleted"]
 
 
+class Verdict(Struct, omit_defaults=True, kw_only=True):
+    """What a race's check made of one attempt."""
+
+    passed: bool
+    output: str
+    """The end of all that the command printed."""
+    finished: bool = True
+    """This is False if the command was stopped, or was not run since the turn did not finish."""
+
+
 class Outcome(Struct, kw_only=True):
     """How a turn ended."""
 
@@ -298,6 +317,8 @@ class Outcome(Struct, kw_only=True):
     held: int = 0
     """How many queued messages are on hold now."""
     files: list[FileChange] = []
+    check: Verdict | None = None
+    """An attempt of a race has this if the race has a check."""
 
 
 def listed(names: list[str], most: int = 20) -> str:
