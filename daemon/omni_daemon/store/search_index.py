@@ -5,7 +5,7 @@ It is not part of the store, so it never makes a write there wait. To erase some
 shard is deleted and built again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -79,18 +79,25 @@ class Survey(Struct):
     newest: float | None
     """The time of the newest message that could be a hit."""
 
-    def candidates(self, query: Query, families: str | None, role: Role | None) -> list[Candidate]:
-        """Returns the possible hits, oldest first. `families` is a JSON list.
+    def candidates(
+        self, queries: Sequence[Query] | None, families: str | None, role: Role | None
+    ) -> list[Candidate]:
+        """Returns the possible hits of any query, oldest first. With None, all messages are.
 
-        Raises `apsw.Error` if the file is damaged.
+        `families` is a JSON list. Raises `apsw.Error` if the file is damaged.
         """
-        if not self.file or not (expression := query.expression(self.file)):
+        if not self.file:
             return []
+        expressions = filter(None, (query.expression(self.file) for query in queries or ()))
+        expression = " OR ".join(f"({each})" for each in expressions)
+        if queries is not None and not expression:
+            return []
+        matching = "words CROSS JOIN messages ON id = words.rowid WHERE words MATCH ?1"
         rows: Iterable[Any] = self.file.execute(
-            """SELECT time, id FROM words CROSS JOIN messages ON id = words.rowid
-               WHERE words MATCH ?1 AND +id <= ?2 AND (?3 IS NULL OR role = ?3)
-               AND (?4 IS NULL OR family IN (SELECT value FROM json_each(?4)))
-               ORDER BY time, id""",
+            f"""SELECT time, id FROM {matching if expression else "messages WHERE 1"}
+                AND +id <= ?2 AND (?3 IS NULL OR role = ?3)
+                AND (?4 IS NULL OR family IN (SELECT value FROM json_each(?4)))
+                ORDER BY time, id""",
             (expression, self.last, role, families),
         )
         return list(rows)

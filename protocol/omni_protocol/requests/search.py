@@ -38,6 +38,8 @@ class Search(Request[Hits], kw_only=True):
     slow = True
 
     query: str
+    regex: bool = False
+    """The query is a regular expression, in Python's syntax."""
     session: str | None = None
     """Search only this session. None means every session, not the current one."""
     cwd: str | None = None

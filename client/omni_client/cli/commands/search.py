@@ -18,6 +18,7 @@ GROUP = commands.READ
 def run(
     words: Annotated[list[str], Argument("QUERY", "A literal string. Case does not matter.")],
     *,
+    regex: Annotated[bool, Option("--regex", "QUERY is a regular expression.")] = False,
     session: Annotated[
         str | None, Option("-s --session", "Only in this session.", "SESSION", "session")
     ] = None,
@@ -42,7 +43,13 @@ def run(
     cwd = os.path.abspath(directory or ".") if directory or here else None
     found = connect().call(
         Search(
-            query=" ".join(words), session=session, cwd=cwd, engine=engine, role=role, limit=limit
+            query=" ".join(words),
+            regex=regex,
+            session=session,
+            cwd=cwd,
+            engine=engine,
+            role=role,
+            limit=limit,
         )
     )
     if as_json:
@@ -50,7 +57,7 @@ def run(
     elif found.hits:
         terminal.page(_lines(found.hits))
     else:
-        terminal.notice("No message holds that text.")
+        terminal.notice("No message matches." if regex else "No message holds that text.")
     if found.more:
         terminal.notice("There are more: raise -n, or narrow it with -s, --here, -e or --role.")
 

@@ -3,14 +3,17 @@
 import heapq
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from unicodedata import normalize
 
 import apsw
 
-from omni_daemon.features.search.snippet import snippet_of
+from omni_daemon.features.search.needles import needles_of
+from omni_daemon.features.search.snippet import find_folded, snippet_around
+from omni_daemon.history.patterns import Pattern
 from omni_daemon.store import chain, search_index, sessions
 from omni_daemon.store.database import Db
 from omni_daemon.store.search_index import Candidate, Survey
@@ -27,10 +30,16 @@ class Finder:
 
     def __init__(self, db: Db, wanted: Search) -> None:
         self._db, self._wanted = db, wanted
-        self._needle = folded(wanted.query)
-        self._query = search_index.Query(self._needle)
-        self._piece = max(_OTHER_IN_JSON.split(self._needle), key=len)
-        self._piece_bytes = self._piece.encode()
+        self._find: Callable[[str], tuple[int, int] | None]
+        if wanted.regex:
+            pattern = normalize("NFC", wanted.query)
+            self._find, needles = Pattern(pattern, ignore_case=True).search, needles_of(pattern)
+        else:
+            needles = [folded(wanted.query)]
+            self._find = partial(find_folded, needles[0])
+        self._queries = [*map(search_index.Query, needles)] if needles else None
+        self._pieces = [max(_OTHER_IN_JSON.split(each), key=len) for each in needles or [""]]
+        self._pieces_in_bytes = [piece.encode() for piece in self._pieces]
         self._sessions = self._filtered_sessions()
         self._families = None if self._sessions is None else {*self._sessions.values()}
         self._families_json = json.dumps([*self._families]) if self._families else None
@@ -93,15 +102,17 @@ class Finder:
 
     def _ask(self, start: int, survey: Survey) -> list[Candidate]:
         try:
-            return survey.candidates(self._query, self._families_json, self._wanted.role)
+            return survey.candidates(self._queries, self._families_json, self._wanted.role)
         except apsw.Error:
             return self._scan(start, survey.last)
 
     def _may_match(self, body: bytes) -> bool:
         """Looks in the raw JSON for a piece of the query, to avoid parsing most entries."""
+        if "" in self._pieces:
+            return True
         if body.isascii():
-            return self._piece_bytes in body.lower()
-        return self._piece in folded(body.decode(errors="replace"))
+            return any(map(body.lower().__contains__, self._pieces_in_bytes))
+        return any(map(folded(body.decode(errors="replace")).__contains__, self._pieces))
 
     def _scan(self, after: int, last: int) -> list[Candidate]:
         """Finds candidates without the index."""
@@ -122,14 +133,14 @@ class Finder:
         body = db.execute("SELECT body FROM entries WHERE id = ?", (key,)).get
         if not (body and self._may_match(body) and (message := search_index.readable(body))):
             return None
-        if not (shown := snippet_of(words_of(message), self._needle)):
+        if not (span := self._find(words := words_of(message))):
             return None
         rows: Any = db.execute("SELECT id, family FROM nodes WHERE entry = ?", (key,)).fetchall()
         nodes = [chain.get_node(db, node_id) for node_id, _ in rows]
         for record in self._members(rows[0][1]) if rows else ():
             for node in nodes:
                 if chain.contains(db, record.head, node):
-                    snippet, match = shown
+                    snippet, match = snippet_around(words, *span)
                     return Hit(
                         session=record.session.id,
                         index=node.count - 1,
