@@ -57,3 +57,11 @@ def test_diff_compares_an_attempt_with_another_or_with_its_source(omni, repo, ra
     compared = omni("diff", "try-1", "try-2")
     assert "part at message 0" in compared and f"+{place_of(omni, repo, 'try-2').root}" in compared
     assert "-wrong\n+uncommitted" in omni("diff", "try-1")
+
+
+def test_diff_of_revisions_has_the_files_that_their_turns_left(omni, quick_repo):
+    omni("send", "RUN echo first > src/b.py")
+    omni("send", "RUN echo second > src/b.py")
+    omni("edit-history", "--drop", "4-")
+    assert "-b\n+first" in omni("diff", "@0", "@1")
+    assert "-first\n+second" in omni("diff", "@1")

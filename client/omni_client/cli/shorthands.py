@@ -23,6 +23,7 @@ _CONTINUE = ("-c", "--continue")
 _NAMES_SESSION = (*_CONTINUE, "-s", "--session", "--new")
 _MODEL = re.compile(r"(gpt|claude|gemini)-\S+|o[0-9]\S*|opus|sonnet|haiku")
 _NATIVE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_REVISION = re.compile(r"\S*@[0-9]+")
 _FIND_SESSION = (
     "`omni -c` opens the newest session here. `omni ls` lists the others, for `omni attach ID`.\n"
     "`omni import --last` brings in the newest that an engine's own program made here."
@@ -35,7 +36,7 @@ _INSTEAD = {
         "claude codex gemini opencode pi": "Choose an engine with -e, as in `omni -e codex`.",
         "list sessions status": "Use `omni ls`.",
         "login logout auth mcp": "Do that in the engine's own program. `omni doctor` checks it.",
-        "fork --fork-session": "Use `omni rerun SESSION MSG`.",
+        "--fork-session": "Use `omni fork SESSION`, and then `omni`.",
         "--dangerously-skip-permissions --dangerously-bypass-approvals-and-sandbox --yolo": (
             "Use `--permissions all`."
         ),
@@ -89,6 +90,10 @@ def spelled_out(words: list[str], is_piped: bool) -> list[str]:
 
 def _no_command(words: list[str]) -> OmniError:
     name = words[0]
+    if _REVISION.fullmatch(name):
+        quoted = shlex.quote(name)
+        hint = f"`omni show {quoted}` prints that revision, and `omni fork {quoted}` copies it."
+        return OmniError("usage", f"There is no command {name!r}.", hint)
     hints = []
     if name in _INSTEAD:
         hints.append(_INSTEAD[name])

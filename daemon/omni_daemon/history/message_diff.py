@@ -45,7 +45,7 @@ def _lines_of_input(arguments: dict[str, Any] | str) -> Iterator[str]:
 def changed_lines(old: Message | None, new: Message | None) -> Iterator[str]:
     """Yields the removed and the added lines, each after its sign, with no lines of context."""
     before, after = (lines_of(message) if message else [] for message in (old, new))
-    for tag, first, end, new_first, new_end in _opcodes(before, after):
+    for tag, first, end, new_first, new_end in opcodes(before, after):
         if tag != "equal":
             removed, added = before[first:end], after[new_first:new_end]
             if len(removed) == len(added):
@@ -55,12 +55,12 @@ def changed_lines(old: Message | None, new: Message | None) -> Iterator[str]:
             yield from (f"+{line}" for line in added)
 
 
-def _opcodes(before: list[str], after: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+def opcodes(before: list[str], after: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """Compares lines, and yields what `SequenceMatcher.get_opcodes` does."""
     # Matching can take the square of the length, and a replacement leaves each line in its place.
     if len(before) == len(after) and len(before) > 200:
         for at, (old, new) in enumerate(zip(before, after, strict=True)):
-            if old != new:
-                yield "replace", at, at + 1, at, at + 1
+            yield "equal" if old == new else "replace", at, at + 1, at, at + 1
     else:
         yield from difflib.SequenceMatcher(None, before, after).get_opcodes()
 

@@ -3,6 +3,7 @@
 import re
 
 from omni_daemon.history.outline import ROLES
+from omni_daemon.history.ranges import is_range
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head, Node
 from omni_daemon.store.database import Db
@@ -20,6 +21,9 @@ def locate(db: Db, session_id: str, head: Head, reference: str) -> Node:
         node = chain.at_index(db, head, index if index >= 0 else count + index)
     elif reference == "last-user":
         node = chain.last_typed(db, head)
+    elif is_range(reference):
+        message = f"{reference} is a range, and this takes one message."
+        raise OmniError("usage", message, "Give one index.")
     else:
         node = chain.with_id(db, head, reference)
     if node is None:

@@ -7,16 +7,32 @@ from msgspec.structs import replace
 from omni_daemon.store import chain, revisions, sessions
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
+from omni_protocol.errors import OmniError
 
-_AT_REVISION = re.compile(r"(.*)@([0-9]{1,18})", re.DOTALL)
+_NUMBER = re.compile(r"[0-9]{1,18}")
 
 
 def split(db: Db, reference: str) -> tuple[str, int | None]:
     """Returns the session's part, which is "." if there is none, and the revision."""
-    match = _AT_REVISION.fullmatch(reference)
-    if not match or sessions.by_id_or_name(db, reference):  # A session's name may hold an @.
+    session, at, revision = reference.rpartition("@")
+    if not at or sessions.by_id_or_name(db, reference):  # A session's name may hold an @.
         return reference, None
-    return match[1] or ".", int(match[2])
+    if not _NUMBER.fullmatch(revision):
+        message = f"{reference[:100]} is neither a session nor a revision of one."
+        raise OmniError("not_found", message, "After the @ comes a number from `omni log`.")
+    return session or ".", int(revision)
+
+
+def names_one(db: Db, word: str) -> bool:
+    """Whether a word is a session's full id or name, with or without a revision."""
+    session, _, revision = word.rpartition("@")
+    if session and _NUMBER.fullmatch(revision) and sessions.by_id_or_name(db, session):
+        return True
+    return sessions.by_id_or_name(db, word) is not None
+
+
+def written(session_id: str, revision: int | None) -> str:
+    return session_id if revision is None else f"{session_id}@{revision}"
 
 
 def as_of(db: Db, record: StoredSession, revision: int | None) -> StoredSession:
@@ -28,5 +44,6 @@ def as_of(db: Db, record: StoredSession, revision: int | None) -> StoredSession:
         record.session,
         message_count=chain.message_count(db, head),
         last_line=chain.last_preview(db, head),
+        context_tokens=record.session.context_tokens if head == record.head else None,
     )
     return replace(record, session=session, head=head, position=revision)

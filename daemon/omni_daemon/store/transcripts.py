@@ -9,7 +9,7 @@ from omni_daemon.history.changes import two_ends
 from omni_daemon.history.context import ChainEntry, describe_cut
 from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_daemon.history.visible import foreign_blocks, in_plain_words, visible_message
-from omni_daemon.store import chain
+from omni_daemon.store import chain, revisions
 from omni_daemon.store.chain import Node
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
@@ -89,6 +89,15 @@ def shown_note(entry: Clear | Compaction | Cut | Note, count: int) -> ShownNote:
             return ShownNote("cut", describe_cut(entry), after)
         case Note():
             return ShownNote(entry.kind, entry.text, after)
+
+
+def revision_notes(db: Db, session_id: str, revision: int | None) -> list[ShownNote]:
+    """Returns what heads the transcript of a revision, so that nobody takes it for the present."""
+    if revision is None:
+        return []
+    logged = revisions.get(db, session_id, revision)
+    text = f"As at revision {revision} ({logged.kind}: {logged.summary})"
+    return [ShownNote("preface", text, None)]
 
 
 def _as_said(message: Message, index: int | None, brief: bool, scale: Scale) -> ShownMessage:

@@ -9,4 +9,5 @@ class GetContext(Request[ShownContext], kw_only=True):
     effect = "reads"
 
     session: str | None = None
+    """It may end in `@REV`."""
     brief: bool = False

@@ -20,6 +20,7 @@ class Export(Request[Exported], kw_only=True):
     slow = True
 
     session: str | None = None
+    """It may end in `@REV`."""
     format: Format = "omni"
     revisions: bool = False
     """Add the old revisions, the draft and the queue. Only the omni format can hold them."""

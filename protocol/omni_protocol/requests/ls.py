@@ -37,7 +37,7 @@ class GetSession(Request[Session], kw_only=True):
 
 
 class IsSession(Request[bool], kw_only=True):
-    """Returns whether a word is the full id or the name of a session."""
+    """Returns whether a word is the full id or the name of a session, perhaps with `@REV`."""
 
     method = "session.exists"
     effect = "reads"

@@ -3,8 +3,9 @@ from typing import Annotated
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.options import Json, Which
+from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
+from omni_client.cli.references import WhichRevision
 from omni_client.render.transcript import heading, transcript_blocks
 from omni_client.render.words import counted
 from omni_client.sdk.connection import connect
@@ -17,7 +18,7 @@ _HEAVIEST = 5
 
 
 def run(
-    which: Which,
+    which: WhichRevision,
     *,
     full: Annotated[bool, Option("--full", "Do not fold tool calls and their output.")] = False,
     as_json: Json = False,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.options import Which
 from omni_client.cli.parameters import Option
+from omni_client.cli.references import WhichRevision
 from omni_client.sdk.connection import connect
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
@@ -23,7 +23,7 @@ _BY_SUFFIX: dict[str, Format] = {
 
 
 def run(
-    which: Which,
+    which: WhichRevision,
     *,
     format: Annotated[
         Format | None, Option("--format", "The default is omni, unless FILE ends in .md or .html.")

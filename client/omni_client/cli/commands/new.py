@@ -1,6 +1,6 @@
-from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.options import Json, SettingsOptions, Trust
+from omni_client.render.settled import announce_new
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.new import New
 
@@ -13,11 +13,4 @@ def run(*, settings: SettingsOptions, trust: Trust = False, as_json: Json = Fals
     Examples:
       omni new -e claude:sonnet --permissions edits --name parser
     """
-    settled = connect(trust=trust).call(New(settings=settings.one()))
-    terminal.notice(*settled.notices)
-    if settled.untrusted:
-        terminal.notice("This folder has its own hooks, servers or settings. A send needs --trust.")
-    if as_json:
-        terminal.print_json(settled.session)
-    else:
-        terminal.out.line(settled.session.id)
+    announce_new(connect(trust=trust).call(New(settings=settings.one())), as_json)

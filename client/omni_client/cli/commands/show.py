@@ -1,25 +1,29 @@
-import re
+import shlex
 from collections.abc import Iterator
 from typing import Annotated
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.options import Json, SessionOption, session_and_rest
+from omni_client.cli.options import Json, SessionOption
 from omni_client.cli.parameters import Argument, Option
+from omni_client.cli.references import RANGE, session_and_message
 from omni_client.render.transcript import heading, in_order, message_block, note_block
+from omni_client.render.turns import turn_table
 from omni_client.sdk.connection import connect
-from omni_protocol.requests.show import Show
+from omni_protocol.requests.show import ListTurns, Show, Turns
 from omni_protocol.views import ShownNote, Transcript, held_notice
 
 GROUP = commands.READ
-
-_MESSAGE = re.compile(r"-?[0-9]+|last-user|m[0-9a-f]{16}")
 
 
 def run(
     words: Annotated[
         list[str] | None,
-        Argument("[SESSION] [MSG]", "MSG is an index, -1, last-user or an id.", "session"),
+        Argument(
+            "[SESSION[@REV]] [MSG]",
+            "REV is a number from `log`. MSG is an index, -1, last-user, an id or a range.",
+            "session",
+        ),
     ] = None,
     *,
     session_option: SessionOption = None,
@@ -29,37 +33,55 @@ def run(
     in_full: Annotated[
         bool, Option("--full", "Unfold tool calls, results, reasoning and attached text.")
     ] = False,
+    by_turn: Annotated[
+        bool, Option("--turns", "One line a turn: its prompt, tool calls, files and tokens.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the transcript's last 50 messages, or one message in full.
+    """Show the transcript's last 50 messages, a range, or one message in full.
 
     Examples:
       omni show
       omni show -1
-      omni show --all --full
+      omni show 4-19
+      omni show --turns
+      omni show parser@3 --all --full
     """
-    session, message = session_and_rest(words, session_option, "name")
-    if session is None and message is not None and not _MESSAGE.fullmatch(message):
-        session, message = message, None
+    daemon = connect()
+    session, message = session_and_message(daemon, words, session_option)
+    if by_turn:
+        _print_turns(daemon.call(ListTurns(session=session, messages=message, last=None)), as_json)
+        return
+    is_one = message and not RANGE.fullmatch(message)
     request = Show(
         session=session,
         message=message,
         last=None if everything else 50,
-        brief=not (as_json or message or in_full),
+        brief=not (as_json or is_one or in_full),
     )
-    transcript = connect().call(request)
+    transcript = daemon.call(request)
     if as_json:
         terminal.print_json(transcript)
-    elif message:
+    elif is_one:
         terminal.page(message_block(transcript.messages[0], in_full=True))
     else:
         shown = transcript.session
         preface = _preface(transcript) if everything else ()
         terminal.page("\n".join([heading(shown), *preface, *_blocks(transcript, in_full)]))
-        if earlier := shown.message_count - len(transcript.messages):
-            terminal.notice(f"{earlier:,} earlier messages: `omni show {shown.id} --all`.")
+        if not message and (earlier := shown.message_count - len(transcript.messages)):
+            again = shlex.quote(session) if session and "@" in session else shown.id
+            terminal.notice(f"{earlier:,} earlier messages: `omni show {again} --all`.")
         if shown.held:
             terminal.notice(held_notice(shown.id, shown.held))
+
+
+def _print_turns(found: Turns, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(found.turns)
+    elif found.turns:
+        terminal.page(turn_table(found.turns))
+    else:
+        terminal.notice(f"Session {found.session.id} has no turns.")
 
 
 def _preface(transcript: Transcript) -> Iterator[str]:

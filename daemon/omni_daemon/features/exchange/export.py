@@ -4,7 +4,7 @@ from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange.worker.jobs import Write
 from omni_daemon.features.exchange.worker.process import open_worker
-from omni_daemon.features.lookup import find_session_to_read
+from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.sizes import scale_of
@@ -20,7 +20,11 @@ async def export(daemon: Daemon, caller: Caller, request: Export) -> Exported:
     if request.revisions and request.format != "omni":
         message = f"The {request.format} format has no place for old revisions."
         raise OmniError("usage", message, "Leave out --revisions, or use --format omni.")
-    record = find_session_to_read(daemon, caller, request.session)
+    named = find_revision(daemon, caller, request.session)
+    if request.revisions and named.revision is not None:
+        message = f"{named.name} is one revision, and --revisions exports them all."
+        raise OmniError("usage", message, "Leave out one of the two.")
+    record = named.record
     config = daemon.config.last_good()
     scale = await daemon.database.read(lambda db: scale_of(db, config, record))
     handle = next(caller.export_handles)
@@ -29,6 +33,7 @@ async def export(daemon: Daemon, caller: Caller, request: Export) -> Exported:
         async with open_worker(daemon.database.path) as worker:
             job = Write(
                 session=record.session.id,
+                revision=named.revision,
                 format=request.format,
                 revisions=request.revisions,
                 path=bytes(path),

@@ -2,7 +2,7 @@
 
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.lookup import find_session_to_read
+from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.registry import operation
 from omni_daemon.history.visible import in_plain_words
 from omni_daemon.runtime.daemon import Daemon
@@ -16,9 +16,10 @@ from omni_protocol.views import ShownContext, ShownNote
 
 @operation
 async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownContext:
-    record = find_session_to_read(daemon, caller, request.session)
+    named = find_revision(daemon, caller, request.session)
+    record = named.record
     spec = spec_for(daemon.config.get(), record.session, record.system, {})
-    live = daemon.live_sessions.get(record.session.id)
+    live = daemon.live_sessions.get(record.session.id) if named.revision is None else None
     of_hooks = hook_notes(live.hook_texts() if live else ())
 
     def derive(db: Db) -> ShownContext:
@@ -34,6 +35,7 @@ async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownC
         notes += (ShownNote("engine", text, None) for text in of_hooks)
         if (system := spec.launch.system) and spec.adapter.takes_system_prompt:
             notes.insert(0, ShownNote("system", f"System instructions: {system}", None))
+        notes[:0] = transcripts.revision_notes(db, record.session.id, named.revision)
         return ShownContext(
             record.session,
             shown,

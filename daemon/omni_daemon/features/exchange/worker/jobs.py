@@ -45,6 +45,8 @@ class Write(Struct, tag=True):
     path: bytes
     scale: Scale = NEUTRAL
     """How the session's model counts tokens."""
+    revision: int | None = None
+    """The revision whose history is written. None means the current one."""
 
 
 Job = Read | Fetch | Write

@@ -20,7 +20,7 @@ from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.tokens import Scale
 from omni_daemon.history.visible import foreign_blocks, visible
-from omni_daemon.store import chain, drafts, queues, sessions, transcripts
+from omni_daemon.store import chain, drafts, queues, revision_refs, sessions, transcripts
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.messages import Compaction, Entry, Message, Text
@@ -29,7 +29,7 @@ from omni_protocol.views import ShownMessage, ShownNote
 
 def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
     """Writes the session to `file`, and returns the notices."""
-    record = sessions.get(db, job.session)
+    record = revision_refs.as_of(db, sessions.get(db, job.session), job.revision)
     if job.format in ("openai", "anthropic"):
         return _write_context(db, record, OPENAI if job.format == "openai" else ANTHROPIC, file)
     log, every_key = export_log.dump(db, record)
@@ -37,6 +37,9 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
     keys = [row.key for row in rows]
     has_more = len(every_key) > len(keys)
     about = _about(db, record)
+    if job.revision is not None:
+        # How the session stands now says nothing of an earlier history.
+        about.state, about.paused, about.archived = "idle", False, False
     if job.revisions:
         omni.write(file, about, log, _visible(db, every_key))
         warning = "It holds the old revisions too, with all that was dropped or edited."
@@ -63,7 +66,8 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
     )
     omni.write(file, replace(about, draft="", queue=[]), omni.Log([start], 0), _visible(db, keys))
     notice = "Old revisions, the draft and the queue are left out. --revisions adds them."
-    return [notice] if has_more or about.draft or about.queue else []
+    leaves_out = has_more or about.draft or about.queue
+    return [notice] if leaves_out and job.revision is None else []
 
 
 def _entries(db: Db, keys: Iterable[int]) -> Iterator[Entry]:

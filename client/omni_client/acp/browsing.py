@@ -1,0 +1,72 @@
+"""The editor's commands that look at a session's turns and revisions, or fork it."""
+
+import re
+
+from omni_client.acp.thread import Thread
+from omni_client.render.differences import difference_blocks, revision_block, unstyled
+from omni_client.render.turns import turn_line
+from omni_client.render.words import age, counted
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.diff import Compare
+from omni_protocol.requests.fork import Fork
+from omni_protocol.requests.log import Log, LoggedRevision
+from omni_protocol.requests.show import ListTurns
+from omni_protocol.settings import Settings
+
+_FORK = re.compile(r"(@\S*)?\s*(?:(-?[0-9]+|last-user|m[0-9a-f]{16})(?:\s+|$))?(.*)")
+_LOG = re.compile(r"(-p)?\s*([0-9]{0,9})")
+_DIFF = re.compile(r"@?([0-9]{1,9})(?:\s+@?([0-9]{1,9}))?")
+
+
+def _arguments(form: re.Pattern[str], words: str, usage: str) -> tuple[str, ...]:
+    if not (match := form.fullmatch(words)):
+        raise OmniError("usage", usage)
+    return match.groups("")
+
+
+def turns(thread: Thread, words: str) -> None:
+    usage = "/omni-turns takes a number of turns, or nothing."
+    [count] = _arguments(re.compile("([0-9]{0,9})"), words, usage)
+    found = thread.call(ListTurns(session=thread.id, last=int(count or 50)))
+    lines = "\n".join(map(turn_line, found.turns)) or "(no turns)"
+    thread.display.remark(f"The turns of session {thread.id}:", lines)
+
+
+def log(thread: Thread, words: str) -> None:
+    patch, count = _arguments(_LOG, words, "/omni-log takes -p, a number of revisions, or both.")
+    limit = int(count or (5 if patch else 50))
+    revisions = thread.call(Log(session=thread.id, limit=limit, patch=bool(patch)))
+    lines = "\n".join(map(_revision, revisions))
+    thread.display.remark(f"The last revisions of session {thread.id}:", lines)
+
+
+def _revision(revision: LoggedRevision) -> str:
+    if revision.differences is not None:
+        return revision_block(revision, f"{age(revision.time)} ago", unstyled)
+    mark = "*" if revision.current else " "
+    return f"{mark} {revision.number} {revision.kind}: {revision.summary}"
+
+
+def diff(thread: Thread, words: str) -> None:
+    old, new = _arguments(_DIFF, words, "/omni-diff takes one or two revisions from /omni-log.")
+    b = f"{thread.id}@{new}" if new else thread.id
+    comparison = thread.call(Compare(a=f"{thread.id}@{old}", b=b))
+    text = difference_blocks(comparison.differences or (), unstyled) + comparison.patch
+    to = f"revision {new}" if new else "now"
+    thread.display.remark(f"From revision {old} to {to}:", text or "(no difference)")
+
+
+def fork(thread: Thread, words: str) -> None:
+    usage = "/omni-fork takes @REV, an index and a name, on one line. Each may be left out."
+    revision, message, name = _arguments(_FORK, words, usage)
+    settings = Settings(name=name or None)
+    settled = thread.call(
+        Fork(session=thread.id + revision, message=message or None, settings=settings)
+    )
+    made = settled.session
+    thread.display.remark(
+        f"Fork {made.id} has {counted(made.message_count, 'message')}. This thread is still "
+        f"session {thread.id}. Open the fork from the editor's list of sessions, or run "
+        f"`omni attach {made.id}`.",
+        "\n".join(settled.notices),
+    )

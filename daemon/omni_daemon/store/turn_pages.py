@@ -1,0 +1,69 @@
+"""A history as a list of turns, as `show --turns` gives it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from omni_daemon.engines.written_files import files_written
+from omni_daemon.history.openings import opening_line
+from omni_daemon.history.outline import ROLES, Row, messages_in
+from omni_daemon.history.tokens import Scale
+from omni_daemon.history.turns import Turn, is_prompt, turns_in
+from omni_daemon.store import chain
+from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
+from omni_protocol.requests.show import ShownTurn
+
+_Divider = Literal["clear", "compaction"]
+
+
+def page(
+    db: Db, record: StoredSession, within: range, last: int | None, scale: Scale
+) -> list[ShownTurn]:
+    """Returns the `last` turns that have a message `within`. Only their bodies are read."""
+    rows = chain.outline(db, record.head)
+    turns = [
+        turn
+        for turn in turns_in(messages_in(rows))
+        if turn.indexes.start < within.stop and within.start < turn.indexes.stop
+    ]
+    hidden = _hidden(rows)
+    start = 0 if last is None else max(len(turns) - last, 0)
+    return [_shown(db, turn, record.session.cwd, scale, hidden) for turn in turns[start:]]
+
+
+def _hidden(rows: Sequence[Row]) -> dict[_Divider, int]:
+    """Says how many messages come before the last clear, and before the last compaction."""
+    counts: dict[_Divider, int] = {"clear": 0, "compaction": 0}
+    index = 0
+    for row in rows:
+        if row.kind in ROLES:
+            index += 1
+        elif row.kind in counts:
+            counts[row.kind] = index
+    return counts
+
+
+def _shown(db: Db, turn: Turn, cwd: str, scale: Scale, hidden: dict[_Divider, int]) -> ShownTurn:
+    row = turn.rows[0]
+    opening = chain.get_message(db, row.key)
+    callers = (each for each in turn.rows if each.kind == "assistant" and each.calls)
+    prompt, reply, tool = (
+        scale.of_estimate(sum(each.tokens for each in turn.rows if each.kind == role))
+        for role in ROLES
+    )
+    return ShownTurn(
+        number=turn.number,
+        first=turn.indexes[0],
+        last=turn.indexes[-1],
+        message=opening.id,
+        prompt=opening_line(opening.own_text) or row.preview,
+        is_typed=is_prompt(row),
+        time=opening.time,
+        calls=turn.calls,
+        files=files_written((chain.get_message(db, each.key) for each in callers), cwd),
+        tokens=prompt + reply + tool,
+        prompt_tokens=prompt,
+        reply_tokens=reply,
+        tool_tokens=tool,
+        behind=next((kind for kind, count in hidden.items() if turn.indexes.stop <= count), None),
+    )
