@@ -4,21 +4,22 @@ import asyncio
 import os
 import re
 import shlex
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from hashlib import sha256
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from prompt_toolkit.application import get_app
 
 from omni_client.chat import external, pickers
+from omni_client.chat.command import Command
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
 from omni_client.chat.link import call_apart
+from omni_client.chat.panels.commands import PANELS
 from omni_client.chat.rows import row, width
 from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.interact import inputs
@@ -219,21 +220,30 @@ def _step(chat: Chat, request: Undo | Redo) -> None:
         chat.scrollback.remark(notice, "yellow")
 
 
-def undo(chat: Chat) -> None:
-    _step(chat, Undo(session=existing(chat)))
+def undo(chat: Chat, typed: str = "") -> None:
+    if typed not in ("", "files"):
+        raise OmniError("usage", "Usage: :undo [files]")
+    if typed:
+        _step_with_files(chat, Undo(session=existing(chat), files=True), "`:undo`")
+    else:
+        _step(chat, Undo(session=existing(chat)))
 
 
 def redo(chat: Chat) -> None:
-    """Lists the files that would change and asks first, as `omni redo` does."""
-    planned = chat.link.call(Redo(session=existing(chat), dry_run=True))
-    carry_out = partial(_step, chat, Redo(session=planned.session.id, latest=planned.latest))
+    _step_with_files(chat, Redo(session=existing(chat)), "`omni redo --no-files`")
+
+
+def _step_with_files(chat: Chat, request: Undo | Redo, without_files: str) -> None:
+    """Lists the files that would change and asks first, as the commands do."""
+    planned = chat.link.call(replace(request, dry_run=True))
+    carry_out = partial(_step, chat, replace(request, latest=planned.latest))
     if not (planned.files and planned.files.changes):
         carry_out()
         return
     files = planned.files
     chat.scrollback.remark(f"This changes {counted(len(files.changes), 'file')} in {files.root}:")
     chat.scrollback.add([row(f"  {each.kind:<8}  {each.path}") for each in files.changes], "note")
-    confirm(chat, "Change the files? `omni redo --no-files` leaves them.", carry_out)
+    confirm(chat, f"Change the files? {without_files} leaves them.", carry_out)
 
 
 def show_help(chat: Chat) -> None:
@@ -245,15 +255,6 @@ def show_help(chat: Chat) -> None:
     chat.scrollback.add(rows)
 
 
-class Command(Struct, kw_only=True):
-    run: Callable[..., object]
-    help: str
-    argument: str = ""
-    """The argument's name is in brackets if it is optional."""
-    keys: tuple[str, ...] = ()
-    key_name: str = ""
-
-
 _KEYS = (
     ("Enter", "send, or queue during a turn"),
     ("Alt-Enter, Ctrl-J", "new line (\\ then Enter too)"),
@@ -261,6 +262,7 @@ _KEYS = (
     ("↑ ↓", "earlier prompts; ↑ first edits a queued one"),
     ("Tab", "complete a command or path; go to a request"),
     ("Shift-Tab", "allow edits without asking, or ask again"),
+    ("Shift-← →", "step between the versions of a message"),
     ("Ctrl-C", "clear the input (Ctrl-_ brings it back)"),
     ("/command", "goes to the engine as it is"),
 )
@@ -270,14 +272,16 @@ COMMANDS = {
     "attach": Command(
         run=attach, help="add a file to the message; alone, remove all", argument="[FILE]"
     ),
-    "rerun": Command(
-        run=pickers.rerun, help="edit an earlier message, in a fork", key_name="Esc Esc"
-    ),
+    **PANELS,
     "plan": Command(
         run=external.edit_history, help="edit the history", keys=("c-x", "h"), key_name="Ctrl-X H"
     ),
     "undo": Command(
-        run=undo, help="take back the last turn or edit", keys=("c-x", "u"), key_name="Ctrl-X U"
+        run=undo,
+        help="take back the last turn or edit",
+        argument="[files]",
+        keys=("c-x", "u"),
+        key_name="Ctrl-X U",
     ),
     "redo": Command(run=redo, help="bring it back"),
     "retract": Command(
@@ -300,13 +304,6 @@ COMMANDS = {
     "pause": Command(
         run=lambda chat: chat.link.call(Pause(session=existing(chat))),
         help="queue all that is sent",
-    ),
-    "switch": Command(
-        run=pickers.switch,
-        help="go to another session",
-        argument="[SESSION]",
-        keys=("c-s",),
-        key_name="Ctrl-S",
     ),
     "parent": Command(
         run=parent,

@@ -9,6 +9,7 @@ from prompt_toolkit.filters import Condition, FilterOrBool
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from omni_client.chat import actions, pickers
+from omni_client.chat.command import Command
 from omni_client.chat.completing import completions
 from omni_client.chat.confirm import with_trust
 from omni_client.chat.state import Chat
@@ -94,12 +95,12 @@ def bindings(chat: Chat) -> KeyBindings:
         if _stop_something(chat):
             return
         if is_second:
-            pickers.rerun(chat)
+            actions.COMMANDS["rewind"].run(chat)
         else:
             last_was_idle_escape = True
-            chat.tip = "Esc again picks a message to edit and rerun."
+            chat.tip = "Esc again opens the time machine."
 
-    def run(command: actions.Command, event: KeyPressEvent) -> None:
+    def run(command: Command, event: KeyPressEvent) -> None:
         with_trust(chat, partial(command.run, chat))
 
     is_empty = Condition(lambda: not chat.field.buffer.text)

@@ -15,6 +15,7 @@ from prompt_toolkit.output import ColorDepth
 
 from omni_client.chat import actions, keys, status
 from omni_client.chat.frames import FramedOutput
+from omni_client.chat.panels.keys import with_panels
 from omni_client.chat.state import Chat
 from omni_client.interact import editor
 from omni_client.render.words import width_of
@@ -53,7 +54,7 @@ class _Screen:
         )
         self.app: Application[None] = Application(
             Layout(HSplit([above, entry, below], align=VerticalAlign.TOP), entry),
-            key_bindings=keys.bindings(chat),
+            key_bindings=with_panels(chat, keys.bindings(chat)),
             output=self._output,
             color_depth=ColorDepth.DEPTH_4_BIT if out.has_colour else ColorDepth.DEPTH_1_BIT,
             include_default_pygments_style=False,
@@ -97,6 +98,9 @@ class _Screen:
             chat.owes_bell = False
             self._output.write_raw("\a")
         self._output.name_window(status.window_title(chat))
+        if chat.panel and chat.field is chat.panel:
+            self._above, self._below = chat.panel.frame(out.size.lines - 1)
+            return
         self._below = status.below(chat)
         # A region as tall as the terminal would scroll, and leave copies of itself behind.
         room = max(1, out.size.lines - 1 - len(self._below) - self._input_rows)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from omni_protocol.messages import (
     split_command,
     text_of,
 )
+from omni_protocol.requests.versions import Versions
 from omni_protocol.views import CallSummary, InboxItem, Session, ShownMessage, ShownNote, Transcript
 
 _PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
@@ -50,6 +52,7 @@ class Scrollback:
         """The index and id of each message so far, and None for each note."""
         self._calls: dict[str, tool_calls.Call] = {}
         self._requests: dict[str, InboxItem] = {}
+        self._versions: dict[str, Versions] = {}
         self._last_prompt = ""
         self._forget_reply()
 
@@ -110,10 +113,13 @@ class Scrollback:
 
     # Whole transcripts
 
-    def begin(self, transcript: Transcript, heading: str) -> None:
+    def begin(
+        self, transcript: Transcript, heading: str, versions: Sequence[Versions] = ()
+    ) -> None:
         session = transcript.session
         self.end_reply()
         self._reset(session.cwd)
+        self._versions = {place.message: place for place in versions}
         folder = re.sub(rf"^{re.escape(os.path.expanduser('~'))}(?=/|$)", "~", session.cwd)
         self.add([row(("── ", "dim"), (heading, "bold"), (f"  {folder}", "dim"))])
         transcript = replace(transcript, messages=_recent(transcript.messages))
@@ -210,6 +216,15 @@ class Scrollback:
         for part in item.parts:
             if isinstance(part, ToolResult):
                 self._result(part, list(item.result_summary))
+        if place := self._versions.get(item.id):
+            is_last = place.message == next(reversed(self._versions))
+            keys = "Shift-← → steps" if is_last else "Esc Esc shows the others"
+            self._rows.append(
+                row(
+                    (f"  {place.own + 1} of {len(place.versions)}", "magenta"),
+                    (f" · {keys}", "dim"),
+                )
+            )
 
     def _prompt(self, message: ShownMessage) -> None:
         self._last_prompt = text_of(tuple(p for p in message.parts if not is_attached(p)))

@@ -10,6 +10,7 @@ from omni_client.chat.fields import Field
 from omni_client.chat.hints import in_chat_words
 from omni_client.chat.link import Link
 from omni_client.chat.other_sessions import Others
+from omni_client.chat.panel import Panel
 from omni_client.chat.permission_prompt import Asking
 from omni_client.chat.scrollback import Scrollback
 from omni_client.sdk.connection import Connection
@@ -24,6 +25,7 @@ from omni_protocol.requests.new import New, Settled
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.use import Use
+from omni_protocol.requests.versions import ListVersions
 from omni_protocol.requests.watch import Snapshot, Unsubscribe
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import IN_A_TURN, InboxItem, Queued, Session, Transcript
@@ -54,6 +56,9 @@ class Chat:
         self.composer = Composer(lambda text: submit(self, text), self._autosave, self.prompts)
         self.asking = Asking(self._decide, self._request_is_ready)
         self.overlay: Field | None = None
+        self.panel: Panel | None = None
+        self.stepped_to: str | None = None
+        """The id of the message that the last step between versions led to."""
         self.queue: list[Queued] = []
         self.activity = ""
         self.turn_started = time.time()
@@ -69,7 +74,7 @@ class Chat:
     @property
     def field(self) -> Field:
         answer = self.asking.waiting[0] if self.asking.has_keyboard else None
-        return self.overlay or answer or self.composer
+        return self.overlay or self.panel or answer or self.composer
 
     @property
     def is_busy(self) -> bool:
@@ -193,7 +198,7 @@ class Chat:
             self.scrollback.request(self.asking.waiting[0].item)
 
     def _request_is_ready(self) -> None:
-        self.asking.has_keyboard = not self.composer.buffer.text and not self.overlay
+        self.asking.has_keyboard = not (self.composer.buffer.text or self.overlay or self.panel)
         self.redraw()
 
     def _resolved(self, item_id: str, how: str) -> None:
@@ -225,7 +230,8 @@ class Chat:
                 self.scrollback.remark(f"The history changed: {summary}.", "yellow")
         title = "as it is now" if change else session.title
         name = " · ".join(filter(None, (session.id, session.name, title)))
-        self.scrollback.begin(snapshot.transcript, name)
+        versions = self.link.call(ListVersions(session=session.id))
+        self.scrollback.begin(snapshot.transcript, name, versions)
         prompts = (m.time for m in reversed(snapshot.transcript.messages) if m.role == "user")
         self.turn_started, self.activity = next(prompts, session.updated), ""
         self._adopt(snapshot)
