@@ -1,7 +1,6 @@
 """Seeing an outline as turns. A turn is a prompt with all that follows it, up to the next one."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from msgspec import Struct
 
@@ -30,14 +29,21 @@ def is_prompt(row: Row) -> bool:
     return row.kind == "user" and not row.synthetic
 
 
-def turns_in(messages: Sequence[Row]) -> list[Turn]:
+def turn_starts(messages: Sequence[Row]) -> list[int]:
     """A squash's summary is a turn of its own, and so is what comes before the first prompt."""
-    starts = [
+    return [
         index
         for index, row in enumerate(messages)
         if not index or is_prompt(row) or (row.synthetic and row.preview.startswith(SQUASH_HEADING))
     ]
-    return [
-        Turn(number=number, indexes=range(start, end), rows=messages[start:end])
-        for number, (start, end) in enumerate(pairwise([*starts, len(messages)]), 1)
-    ]
+
+
+def turn_at(messages: Sequence[Row], starts: Sequence[int], place: int) -> Turn:
+    """Returns the turn that begins at `starts[place]`."""
+    start, end = starts[place], starts[place + 1] if place + 1 < len(starts) else len(messages)
+    return Turn(number=place + 1, indexes=range(start, end), rows=messages[start:end])
+
+
+def turns_in(messages: Sequence[Row]) -> list[Turn]:
+    starts = turn_starts(messages)
+    return [turn_at(messages, starts, place) for place in range(len(starts))]

@@ -44,6 +44,10 @@ def _replaced(old: Sequence[str], new: Sequence[str]) -> Iterator[Line]:
 def _marked(old: str, new: str) -> Line | None:
     """Returns None if the lines have too little in common."""
     before, after = _WORD.findall(old), _WORD.findall(new)
+    least = _LEAST_LIKENESS * sum(not word.isspace() for word in (*before, *after)) / 2
+    known = set(after)
+    if sum(word in known and not word.isspace() for word in before) < least:
+        return None  # Most lines are ruled out here, which is far quicker than matching them.
     spans, shared = [], 0
     for tag, start, end, new_start, new_end in _word_opcodes(before, after):
         text = "".join(before[start:end])
@@ -52,10 +56,7 @@ def _marked(old: str, new: str) -> Line | None:
             shared += sum(not word.isspace() for word in before[start:end])
         else:
             spans += (Span("removed", text), Span("added", "".join(after[new_start:new_end])))
-    words = sum(not word.isspace() for word in (*before, *after))
-    if 2 * shared < _LEAST_LIKENESS * words:
-        return None
-    return [span for span in spans if span.text]
+    return [span for span in spans if span.text] if shared >= least else None
 
 
 def _word_opcodes(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:

@@ -1,5 +1,6 @@
 """A history as a list of turns, as `show --turns` gives it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import Literal
 
@@ -7,7 +8,7 @@ from omni_daemon.engines.written_files import files_written
 from omni_daemon.history.openings import opening_line
 from omni_daemon.history.outline import ROLES, Row, messages_in
 from omni_daemon.history.tokens import Scale
-from omni_daemon.history.turns import Turn, is_prompt, turns_in
+from omni_daemon.history.turns import Turn, is_prompt, turn_at, turn_starts
 from omni_daemon.store import chain
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
@@ -21,14 +22,12 @@ def page(
 ) -> list[ShownTurn]:
     """Returns the `last` turns that have a message `within`. Only their bodies are read."""
     rows = chain.outline(db, record.head)
-    turns = [
-        turn
-        for turn in turns_in(messages_in(rows))
-        if turn.indexes.start < within.stop and within.start < turn.indexes.stop
-    ]
-    hidden = _hidden(rows)
-    start = 0 if last is None else max(len(turns) - last, 0)
-    return [_shown(db, turn, record.session.cwd, scale, hidden) for turn in turns[start:]]
+    messages, hidden = messages_in(rows), _hidden(rows)
+    starts = turn_starts(messages)
+    end = bisect_left(starts, within.stop)
+    first = max(bisect_right(starts, within.start) - 1, 0 if last is None else end - last, 0)
+    turns = (turn_at(messages, starts, place) for place in range(first, end))
+    return [_shown(db, turn, record.session.cwd, scale, hidden) for turn in turns]
 
 
 def _hidden(rows: Sequence[Row]) -> dict[_Divider, int]:
