@@ -18,21 +18,35 @@ class QueuedMessage(Struct):
     actor: str
     held: bool
     """It does not start a turn until a user releases it."""
+    is_replayed: bool
+    """It belongs to the session's replay, and goes before all others."""
     message: Message
 
 
-def enqueue(db: Db, session_id: str, actor: str, message: Message, *, held: bool) -> None:
-    row = (session_id, actor, held, _MESSAGE.encode(message))
-    db.execute("INSERT INTO queue VALUES (NULL, ?, ?, ?, ?)", row)
+def enqueue(
+    db: Db, session_id: str, actor: str, message: Message, *, held: bool, is_replayed: bool = False
+) -> int:
+    """Returns the message's position."""
+    row = (session_id, actor, held, _MESSAGE.encode(message), is_replayed)
+    query = "INSERT INTO queue (session, actor, held, message, replayed) VALUES (?, ?, ?, ?, ?)"
+    db.execute(query, row)
+    return db.last_insert_rowid()
 
 
 def of_session(db: Db, session_id: str) -> list[QueuedMessage]:
     """Returns the queue in the order in which it will be sent."""
-    query = "SELECT position, actor, held, message FROM queue WHERE session = ? ORDER BY position"
+    query = """SELECT position, actor, held, replayed, message FROM queue WHERE session = ?
+               ORDER BY replayed DESC, position"""
     rows: Iterable[Any] = db.execute(query, (session_id,))
     return [
-        QueuedMessage(position=at, actor=actor, held=bool(held), message=_MESSAGE.decode(body))
-        for at, actor, held, body in rows
+        QueuedMessage(
+            position=at,
+            actor=actor,
+            held=bool(held),
+            is_replayed=bool(replayed),
+            message=_MESSAGE.decode(body),
+        )
+        for at, actor, held, replayed, body in rows
     ]
 
 

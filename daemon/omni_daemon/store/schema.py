@@ -216,7 +216,33 @@ WHERE CASE WHEN json_valid(CAST(record AS TEXT))
     THEN json_extract(CAST(record AS TEXT), '$.session.window') END;
 """
 
+_REPLAYS_AND_RACES = """
+ALTER TABLE queue ADD COLUMN replayed INTEGER NOT NULL DEFAULT 0;
+
+-- What an unfinished replay has yet to add as it is. `after` is a position in the queue.
+CREATE TABLE kept_entries (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    after INTEGER NOT NULL,
+    entry BLOB NOT NULL
+);
+CREATE INDEX kept_entries_by_session ON kept_entries (session, after);
+
+-- The sessions that a race started, each with its check and its result.
+CREATE TABLE attempts (
+    session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    body BLOB NOT NULL
+);
+"""
+
+_STEERING = """
+ALTER TABLE queue ADD COLUMN steer INTEGER NOT NULL DEFAULT 0;
+"""
+
 # Step N takes a store from format N to format N + 1.
-MIGRATIONS = [_FIRST, _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS, _WINDOWS]
+MIGRATIONS = [
+    _FIRST,
+    _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
+    _WINDOWS + _REPLAYS_AND_RACES + _STEERING,
+]
 # What SQL cannot do of step N is done by a function, after it.
 FUNCTIONS = {1: move_mentions, 2: estimate_again}

@@ -1,6 +1,7 @@
 """How a turn starts and ends in the store. Every step is inside the caller's transaction."""
 
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
@@ -9,9 +10,20 @@ from msgspec.structs import replace
 from omni_daemon.history.expansions import with_expansions
 from omni_daemon.history.outline import Row
 from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
-from omni_daemon.store import chain, checkpoints, drafts, jobs, queues, revisions, transcripts
+from omni_daemon.store import (
+    attempts,
+    chain,
+    checkpoints,
+    drafts,
+    jobs,
+    queues,
+    replays,
+    revisions,
+    transcripts,
+)
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
+from omni_daemon.store.queues import QueuedMessage
 from omni_daemon.store.sessions import TurnState
 from omni_daemon.store.writer import Writer
 from omni_protocol import events
@@ -55,7 +67,7 @@ def submit(
         queues.enqueue(writer.db, writer.id, actor, prompt, held=env is None)
         writer.queue_changed()
         return True
-    _start(writer, prompt, actor)
+    _start_own(writer, prompt, actor)
     return False
 
 
@@ -66,15 +78,34 @@ def limit_time(writer: Writer, prompt: Message, seconds: float | None) -> None:
 
 def start_next(writer: Writer) -> None:
     """Takes from the queue until a turn is running or nothing may go."""
+    finish_replay(writer)
     if not writer.session.queued:
         return
+    is_replay_held = False
     for waiting in queues.of_session(writer.db, writer.id):
         if writer.record.must_queue:
             break
-        if not waiting.held:
+        # No prompt of a replay may overtake an earlier one.
+        if waiting.is_replayed and (is_replay_held := is_replay_held or waiting.held):
+            queues.update(writer.db, replace(waiting, held=True))
+        elif not waiting.held:
             queues.dequeue(writer.db, waiting)
-            _start(writer, waiting.message, waiting.actor)
+            if waiting.is_replayed:
+                _start_replayed(writer, waiting)
+            else:
+                _start_own(writer, waiting.message, waiting.actor)
             writer.queue_changed()
+    if is_replay_held:
+        writer.queue_changed()
+    finish_replay(writer)
+
+
+def finish_replay(writer: Writer) -> None:
+    """Ends a replay that has neither a prompt to send nor a turn to go on with."""
+    record = writer.record
+    is_between_turns = writer.session.replay and not (record.in_turn or record.lent)
+    if is_between_turns and (record.state == "idle" or not is_unfinished(writer)):
+        replays.finish(writer)
 
 
 def hold(writer: Writer) -> None:
@@ -104,31 +135,58 @@ def release(writer: Writer, env: Mapping[str, str]) -> None:
     start_next(writer)
 
 
-def _start(writer: Writer, prompt: Message, actor: str) -> None:
+def _start_own(writer: Writer, prompt: Message, actor: str) -> None:
+    """Starts a turn that is a step of its own for undo."""
+    replays.finish(writer)  # A new prompt takes the place of a retry of the replay's last turn.
+    if _is_clear(prompt):
+        writer.begin_revision("clear", "/clear", actor)
+    else:
+        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
+    _start(writer, prompt)
+
+
+def _start_replayed(writer: Writer, waiting: QueuedMessage) -> None:
+    progress, prompt = replays.advance(writer, waiting), waiting.message
+    _start(writer, replace(prompt, time=time.time()))
+    line = first_line(prompt.own_text, _TITLE_WIDTH)
+    text = f"replaying {progress.turn} of {progress.turns}: {line}"
+    writer.events.append(events.Activity(writer.id, text))
+
+
+def _begin_going_on(writer: Writer, prompt: Message, actor: str) -> None:
+    """Going on with a turn is a step for undo, unless the turn is part of a replay."""
+    if not replays.is_current(writer):
+        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
+
+
+def _is_clear(prompt: Message) -> bool:
+    is_typed = not prompt.literal and len(prompt.parts) == 1
+    return is_typed and prompt.own_text.strip() in _CLEAR_COMMANDS
+
+
+def _start(writer: Writer, prompt: Message) -> None:
     text = prompt.own_text
-    if not prompt.literal and len(prompt.parts) == 1 and text.strip() in _CLEAR_COMMANDS:
-        _clear(writer, prompt, actor)
+    if _is_clear(prompt):
+        _clear(writer, prompt)
         return
     # A fork's prompt is made before its worktree, and must still follow the notice of the move.
     prompt = replace(prompt, time=max(prompt.time, writer.session.moved_at or 0))
-    writer.begin_revision("turn", first_line(text, _TITLE_WIDTH), actor, prompt.id)
     if notice := jobs.take_untold(writer):
         writer.append(notice)
     history = chain.context_key(writer.db, writer.record.head)
-    _mark_running(writer, prompt, history)
+    mark_running(writer, prompt, history)
     writer.append(prompt)
     if not writer.session.title or writer.session.title.startswith("/"):
         writer.session.title = first_line(text, _TITLE_WIDTH)
 
 
-def _clear(writer: Writer, prompt: Message, actor: str) -> None:
+def _clear(writer: Writer, prompt: Message) -> None:
     """Clients see /clear as a turn that ends at once. No engine takes part in it."""
-    turn_id = _new_turn_id()
-    writer.begin_revision("clear", "/clear", actor)
+    turn_id, following = _new_turn_id(), replays.next_prompt(writer)
     writer.events.append(events.TurnStarted(writer.id, prompt.id, turn_id))
     writer.append(Clear())
     outcome = Outcome(session=writer.id, status="idle", reply="")
-    writer.events.append(events.TurnEnded(writer.id, prompt.id, outcome, turn_id))
+    writer.events.append(events.TurnEnded(writer.id, prompt.id, outcome, turn_id, following))
     writer.record.state = "idle"
     writer.session.problem = writer.session.context_tokens = None
     writer.effects.append(EngineOutOfSync())
@@ -138,7 +196,7 @@ def _new_turn_id() -> str:
     return "t" + os.urandom(6).hex()
 
 
-def _mark_running(writer: Writer, prompt: Message | None, history: chain.Head) -> None:
+def mark_running(writer: Writer, prompt: Message | None, history: chain.Head) -> None:
     record, turn_id = writer.record, _new_turn_id()
     record.state, record.archived = "running", False
     writer.session.turn, writer.session.problem = turn_id, None
@@ -150,7 +208,7 @@ def _mark_running(writer: Writer, prompt: Message | None, history: chain.Head) -
 
 def start_unprompted(writer: Writer) -> None:
     writer.begin_revision("turn", "background work finished", "engine")
-    _mark_running(writer, None, chain.context_key(writer.db, writer.record.head))
+    mark_running(writer, None, chain.context_key(writer.db, writer.record.head))
 
 
 def is_unfinished(writer: Writer) -> bool:
@@ -175,13 +233,14 @@ def require_more_to_do(writer: Writer) -> None:
 def resume(writer: Writer, actor: str) -> Message:
     """Goes on with an unfinished turn, and returns the prompt that its engine is given."""
     if (unanswered_prompt := _unanswered_prompt(writer.db, writer.record.head)) is None:
-        prompt = _continuation()
-        _start(writer, prompt, actor)
+        prompt = continuation()
+        _begin_going_on(writer, prompt, actor)
+        _start(writer, prompt)
         return prompt
     prompt, history = unanswered_prompt
     if revisions.get(writer.db, writer.id, writer.record.latest).prompt != prompt.id:
-        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
-    _mark_running(writer, prompt, history)
+        _begin_going_on(writer, prompt, actor)
+    mark_running(writer, prompt, history)
     return prompt
 
 
@@ -195,7 +254,7 @@ def _unanswered_prompt(db: Db, head: chain.Head) -> tuple[Message, chain.Head] |
     return last, chain.context_key(db, node.parent)
 
 
-def _continuation() -> Message:
+def continuation() -> Message:
     # Not every engine can go on with no prompt, and to some a trailing reply means "prefill".
     return Message("user", (Text(_GO_ON),), synthetic=True)
 
@@ -295,8 +354,8 @@ def repair(writer: Writer, note: Note) -> tuple[Message, chain.Head]:
         stored = chain.last_where(db, writer.record.head, f"e.id = {row.key}")
         return prompt, stored.id if stored else None
     writer.append(note)
-    prompt, history = _continuation(), writer.record.head
-    writer.begin_revision("turn", _GO_ON, "omni", prompt.id)
+    prompt, history = continuation(), writer.record.head
+    _begin_going_on(writer, prompt, "omni")
     writer.append(prompt)
     return prompt, history
 
@@ -326,7 +385,11 @@ def end(
     if outcome.status != "idle":
         hold(writer)
     outcome.held = writer.session.held
-    writer.events.append(events.TurnEnded(writer.id, prompt_id, outcome, writer.session.turn))
+    following = replays.next_prompt(writer)
+    attempts.add_turn(writer, outcome, is_last=not replays.waiting(writer))
+    writer.events.append(
+        events.TurnEnded(writer.id, prompt_id, outcome, writer.session.turn, following)
+    )
     writer.session.turn = None
 
 

@@ -3,7 +3,7 @@
 Each is logged as a revision too, but is not itself a step that undo takes back.
 """
 
-from omni_daemon.store import revisions
+from omni_daemon.store import replays, revisions
 from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -36,7 +36,9 @@ def undo(writer: Writer, actor: str) -> str:
     undone = to_undo(writer)
     assert undone.base is not None
     writer.record.undone.append(undone.number)
-    return _move_to(writer, revisions.get(writer.db, writer.id, undone.base), "undo", undone, actor)
+    base = revisions.get(writer.db, writer.id, undone.base)
+    summary = _move_to(writer, base, "undo", undone, actor)
+    return _giving_up_replay(writer, summary) if undone.kind == "replay" else summary
 
 
 def redo(writer: Writer, actor: str) -> str:
@@ -53,7 +55,12 @@ def restore(writer: Writer, number: int, actor: str) -> str:
     summary = f"back to revision {number} ({_name(target)})"
     writer.begin_revision("restore", summary, actor)
     writer.rewrite(target.head, (), summary)
-    return summary
+    return _giving_up_replay(writer, summary)
+
+
+def _giving_up_replay(writer: Writer, summary: str) -> str:
+    """The rest of a replay makes no sense on top of another history."""
+    return f"{summary}, giving up the rest of the replay" if replays.give_up(writer) else summary
 
 
 def _name(revision: StoredRevision) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from omni_daemon.features.redact.secret import MARK, Secret
 from omni_daemon.features.search.snippet import snippet_of
 from omni_daemon.store import approvals, chain, drafts, search_index, sessions
+from omni_daemon.store.attempts import StoredAttempt
 from omni_daemon.store.database import Db
 from omni_daemon.store.search_text import words_of
 from omni_daemon.store.writer import Transaction, Writer
@@ -17,11 +18,13 @@ from omni_protocol.events import HistoryChanged
 from omni_protocol.messages import Entry, Message
 from omni_protocol.views import InboxItem, Job
 
-PLAIN_COLUMNS: dict[str, tuple[str, type]] = {
+PLAIN_COLUMNS: dict[str, tuple[str, Any]] = {
     "revisions.summary": ("log line", str),
     "revisions.actor": ("log line", str),
     "queue.message": ("queued message", Message),
     "queue.actor": ("queued message", str),
+    "kept_entries.entry": ("message that a replay keeps", Entry),
+    "attempts.body": ("result of a race", StoredAttempt),
     "checkpoints.message": ("unfinished reply", Message),
     "jobs.job": ("background job", Job),
     "untold.text": ("note", str),
