@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from omni_client.acp.content import Attachments
 from omni_client.acp.display import outline
 from omni_client.acp.thread import Thread
+from omni_client.render.words import replay_price
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import RequestId
 from omni_protocol.requests.edit_history import ApplyPlan, CheckPlan, DraftSummary, GetPlan, Target
 from omni_protocol.requests.ls import GetSession
-from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.rerun import CheckRerun, Rerun
 from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Redo, Undo
@@ -30,10 +32,13 @@ def _history(thread: Thread, count: str, request_id: RequestId) -> None:
     _done(thread, request_id)
 
 
-def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
+def _rerun(thread: Thread, words: str, request_id: RequestId, *, replay: bool = False) -> None:
     anchor, *text = words.split(maxsplit=1) or ["last-user"]
     request = Rerun(session=thread.id, message=anchor, text=text[0] if text else None, follow=True)
+    request.replay = replay
     try:
+        if replay:
+            thread.display.remark(replay_price(thread.call(CheckRerun(rerun=request)).turns))
         thread.rerun(request, request_id)
     except OmniError as error:
         if any(suggestion.verb == "interrupt" for suggestion in error.problem.suggestions):
@@ -45,7 +50,12 @@ def _rerun(thread: Thread, words: str, request_id: RequestId) -> None:
 
 
 def _apply(thread: Thread, request: ApplyPlan, request_id: RequestId) -> None:
-    _done(thread, request_id, thread.call(request).notices)
+    applied = thread.call(request)
+    if applied.replay:
+        applied.replay.notices[:0] = [replay_price(applied.turns), *applied.notices]
+        thread.await_turn(applied.replay, request_id, is_drawn=False)
+    else:
+        _done(thread, request_id, applied.notices)
 
 
 def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
@@ -114,6 +124,11 @@ def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) ->
 _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-history": (_history, "[COUNT]", "List the last messages, with their indexes"),
     "omni-rerun": (_rerun, "[INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
+    "omni-replay": (
+        partial(_rerun, replay=True),
+        "INDEX [TEXT]",
+        "As /omni-rerun, and then send the later prompts again",
+    ),
     "omni-drop": (_drop, "INDEX or FROM-TO ...", "Take messages out of the model's history"),
     "omni-replace": (_replace, "OLD NEW", "Replace a text in the whole history"),
     "omni-edit": (_edit, "INDEX TEXT", "Give a message a new text"),

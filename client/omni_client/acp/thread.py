@@ -129,13 +129,16 @@ class Thread(Subscription):
 
 
 class _Fork(Subscription):
-    """The first turn of a rerun, shown in its source's thread."""
+    """The first turn of a rerun, or its whole replay, shown in its source's thread."""
 
     def reworded(self, problem: Problem) -> Problem:
         """The editor's commands would act on the source, so the fork's hints stay as they are."""
         return problem
 
     def turn_ended(self, outcome: Outcome) -> None:
+        if any(prompt.tracker.state != "ended" for prompt in self.prompts.values()):
+            super().turn_ended(outcome)  # Its replay goes on.
+            return
         self.display.remark(
             f"**That was fork {self.id}. This thread is still session {self.display.id}, which is "
             "unchanged and knows nothing of it.** To go on in the fork, open it from the editor's "

@@ -1,6 +1,7 @@
 """Starts several attempts at once, and shows them until all have ended."""
 
 import time
+from shlex import quote
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,18 +10,17 @@ from omni_client import terminal
 from omni_client.cli.event_loop import Deadline, StopRequests, listen
 from omni_client.cli.follow import conclude, follow_accepted, left_waiting
 from omni_client.interact.answering import Asker
-from omni_client.render import words
 from omni_client.render.progress import Progress
-from omni_client.render.table import Cell, table
+from omni_client.render.race import best_first, race_table, result_label
 from omni_client.sdk.connection import Connection
 from omni_client.sdk.follow import Tracker
 from omni_client.terminal import Style, err, out
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import ToolCall, describe_call, first_line
-from omni_protocol.requests.race import InterruptAll, Race
+from omni_protocol.requests.race import InterruptAll, Race, Standing
 from omni_protocol.settings import Settings
-from omni_protocol.views import InboxItem, Outcome, Session
+from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session
 
 # The daemon's own limit is far lower. This one only avoids building a huge request.
 _MOST_ATTEMPTS = 1000
@@ -32,12 +32,14 @@ class _Attempt(Struct):
     unanswered: InboxItem | None = None
     """A request that cannot be answered here. Someone may still answer it elsewhere."""
     seconds: float = 0
+    left: Outcome | None = None
+    """Why there is no point in waiting for it, although its replay is unfinished."""
 
     @property
     def outcome(self) -> Outcome | None:
         if self.unanswered and self.tracker.state == "waiting":
             return left_waiting(self.unanswered)
-        return self.tracker.outcome
+        return self.tracker.outcome or self.left
 
 
 def attempts_for(engines: list[Settings], count: int) -> list[Settings]:
@@ -67,27 +69,48 @@ def race(
     attempts = [_Attempt(each.session, Tracker(daemon, each)) for each in accepted]
     if wait:
         _Watcher(daemon, attempts, stop).run()
-    outcomes = [
-        each.outcome or Outcome(session=each.session.id, status="running", reply="")
-        for each in attempts
-    ]
+        standings = [
+            Standing(session=each.session, outcome=each.outcome, seconds=each.seconds)
+            for each in attempts
+        ]
+        return conclude_race(standings, as_json=as_json, was_stopped=stop.is_due)
+    if as_json:
+        terminal.print_json(
+            [Outcome(session=each.session.id, status="running", reply="") for each in attempts]
+        )
+    else:
+        out.line("\n".join(each.session.id for each in attempts))
+        terminal.notice(f"`omni wait {attempts[0].session.id} --race` shows the results.")
+    return 0
+
+
+def conclude_race(standings: list[Standing], *, as_json: bool, was_stopped: bool = False) -> int:
+    """Says how the attempts ended, and returns the exit status."""
+    outcomes = [each.outcome for each in standings if each.outcome]
+    ranked = best_first(standings)
     if as_json:
         terminal.print_json(outcomes)
-    elif wait:
-        out.write(_table(attempts))
     else:
-        out.line("\n".join(outcome.session for outcome in outcomes))
+        out.write(race_table(ranked))
     for outcome in outcomes:
         if problem := outcome.problem:
             terminal.report(replace(problem, message=f"{outcome.session}: {problem.message}"))
-    statuses = {outcome.status for outcome in outcomes}
-    if any(outcome.files for outcome in outcomes):
+    verdicts = [outcome.check for outcome in outcomes if outcome.check]
+    has_winner = any(verdict.passed for verdict in verdicts)
+    best = ranked[0].session.name or ranked[0].session.id
+    if has_winner:
+        terminal.notice(f"{best} wins. `omni apply {quote(best)}` keeps it.")
+    elif verdicts:
+        terminal.notice(f"No attempt passed. `omni wait {quote(best)}` shows its check's output.")
+    elif any(outcome.files for outcome in outcomes):
         terminal.notice("`omni diff A B` compares two attempts; `omni apply SESSION` keeps one.")
-    if "stopped" in statuses and (stop.is_due or "idle" not in statuses):
+    statuses = {outcome.status for outcome in outcomes}
+    is_cut_short = "stopped" in statuses or not all(verdict.finished for verdict in verdicts)
+    if (is_cut_short and was_stopped) or ("stopped" in statuses and "idle" not in statuses):
         return 130
     if "waiting" in statuses:
         return 3
-    return 1 if statuses == {"failed"} else 0
+    return 1 if statuses == {"failed"} or (verdicts and not has_winner) else 0
 
 
 class _Watcher:
@@ -127,6 +150,10 @@ class _Watcher:
         match event:
             case events.SessionChanged(state=state):
                 attempt.session = state
+                if state.status not in IN_A_TURN:
+                    attempt.left = Outcome(
+                        session=state.id, status=state.status, reply="", held=state.held
+                    )
             case events.MessageAdded(message=message) if message.role == "assistant":
                 if line := first_line(message.text):
                     say(line, "dim")
@@ -143,33 +170,6 @@ class _Watcher:
                     attempt.unanswered = item
             case events.InboxResolved():
                 attempt.unanswered = None
-            case events.TurnEnded(outcome=outcome):
-                label, style = _result(outcome)
+            case events.TurnEnded(outcome=outcome, next=None):
+                label, style = result_label(outcome)
                 say(f"{label} after {attempt.seconds:.1f}s", style)
-
-
-def _result(outcome: Outcome) -> tuple[str, Style]:
-    if outcome.status == "idle":
-        return "done", "green"
-    return outcome.status, words.status_label(outcome.status)[1]
-
-
-def _table(attempts: list[_Attempt]) -> str:
-    rows: list[list[Cell]] = []
-    for attempt in attempts:
-        outcome = attempt.outcome
-        assert outcome
-        last_words = outcome.reply.rstrip().rpartition("\n\n")[2]
-        rows.append(
-            [
-                (outcome.session, "cyan"),
-                words.engine_and_model(attempt.session),
-                _result(outcome),
-                str(len(outcome.files)),
-                f"{attempt.seconds:.1f}s",
-                f"{outcome.usage.input_tokens + outcome.usage.output_tokens:,}",
-                words.cost(outcome.usage.cost) or "-",
-                first_line(outcome.problem.message if outcome.problem else last_words),
-            ]
-        )
-    return table(("SESSION", "ENGINE", "RESULT", "FILES", "TIME", "TOKENS", "COST", "REPLY"), rows)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from omni_client import terminal
 from omni_client.interact import editor, inputs
 from omni_client.interact.message_editor import edit_messages
+from omni_client.render import words
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection
 from omni_protocol.requests.edit_history import (
@@ -14,6 +15,7 @@ from omni_protocol.requests.edit_history import (
     DraftSummary,
     GetPlan,
 )
+from omni_protocol.settings import Settings
 
 _PLAN_NAME = "omni-plan.txt"
 
@@ -29,8 +31,14 @@ def edit_history(
     plan_file: str | None = None,
     together: bool = False,
     dry_run: bool = False,
+    settings: Settings | None = None,
+    follow: bool = False,
+    timeout: float | None = None,
 ) -> Applied | None:
-    """Lets the user edit the plan, and applies it. Returns None if they cancel."""
+    """Lets the user edit the plan, and applies it. Returns None if they cancel.
+
+    With `follow`, the connection gets the events of a replay that the plan starts.
+    """
     target, fork = request.target, request.fork
     with editor.keeping_on_failure() as written:
         if plan_file is not None:
@@ -43,6 +51,8 @@ def edit_history(
         checked = daemon.call(CheckPlan(target=target, plan=plan))
         if checked.cancelled:
             return None
+        if checked.turns and not dry_run:
+            terminal.notice(words.replay_price(checked.turns))
         edits = edit_messages(checked.edits, together, written)
         for run in checked.squashes:
             summary = "(a summary that the engine would draft)"
@@ -65,6 +75,9 @@ def edit_history(
                 inputs=edits.inputs,
                 fork=fork,
                 dry_run=dry_run,
+                settings=settings or Settings(),
+                follow=follow and bool(checked.turns),
+                timeout=timeout,
             )
         )
 
@@ -75,7 +88,11 @@ def describe(applied: Applied, *, dry_run: bool = False) -> str:
         return "Nothing changed."
     sizes = f"~{applied.tokens_before:,} → ~{applied.tokens_after:,} tokens"
     line = f"{applied.summary.capitalize()}; {sizes}."
+    if applied.turns:  # The size of the new replies is not known.
+        line = f"{applied.summary.capitalize()}."
     if dry_run:
+        if applied.turns:
+            line = f"{line} {words.replay_price(applied.turns)}"
         return f"{line} This was a dry run."
     if applied.backup:
         return f"{line} The old version is {applied.backup}"

@@ -35,14 +35,19 @@ def _as_tree(sessions: Sequence[Session]) -> Iterator[tuple[str, Session]]:
             pending.append((indent + drawn, indent + below, fork))
 
 
+def _queue_words(session: Session) -> str:
+    replay = session.replay
+    others = session.queued - (replay.turns - replay.turn if replay else 0)
+    progress = f", replay {replay.turn}/{replay.turns}" if replay else ""
+    return progress + (f" +{others} {'held' if session.held else 'queued'}" if others > 0 else "")
+
+
 def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
     title_width = max(20, out.size.columns // 4)
     rows: list[list[Cell]] = []
     for branch, session in _as_tree(sessions) if as_tree else (("", s) for s in sessions):
         label, style = words.status_label(session.status)
-        queue = (
-            f" +{session.queued} {'held' if session.held else 'queued'}" if session.queued else ""
-        )
+        queue = _queue_words(session)
         jobs = f" +{words.counted(session.jobs, 'job')}" if session.jobs else ""
         title = ": ".join(filter(None, (session.name, session.title)))
         rows.append(

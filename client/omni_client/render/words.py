@@ -77,3 +77,10 @@ def clipped(text: str, width: int) -> str:
             break
         kept.append(grapheme)
     return "".join(kept) + "…"
+
+
+def replay_price(turns: int, attempts: int = 1) -> str:
+    if attempts == 1:
+        return f"The replay takes {counted(turns, 'turn')}."
+    each = f"{turns} in each of {attempts} attempts"
+    return f"The replay takes {counted(turns * attempts, 'turn')}: {each}."

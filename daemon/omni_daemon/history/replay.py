@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.history.outline import Row, message_of
+from omni_daemon.history.outline import Row
 from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.history.turns import SQUASH_HEADING, is_prompt
 from omni_protocol.messages import Entry, Message
@@ -20,9 +20,14 @@ def prompts_in(steps: Sequence[Step]) -> list[Message]:
     return [step.entry for step in steps if step.is_sent and isinstance(step.entry, Message)]
 
 
-def copy_of(prompt: Message) -> Message:
-    """Returns the same words and attachments as a new message."""
-    return Message("user", prompt.parts, literal=prompt.literal)
+def afresh(steps: Sequence[Step]) -> list[Step]:
+    """Makes each prompt a new message, with the same words and attachments."""
+    return [
+        Step(entry=Message("user", step.entry.parts, literal=step.entry.literal), is_sent=True)
+        if step.is_sent and isinstance(step.entry, Message)
+        else step
+        for step in steps
+    ]
 
 
 def all_prompts(rows: Sequence[Row], load: Callable[[Row], Entry]) -> list[Step]:
@@ -30,23 +35,21 @@ def all_prompts(rows: Sequence[Row], load: Callable[[Row], Entry]) -> list[Step]
 
     A /clear stays. So does a squash's summary, since it stands for prompts that are gone.
     """
-    steps = []
-    for row in rows:
-        if is_prompt(row):
-            steps.append(Step(entry=copy_of(message_of(row, load)), is_sent=True))
-        elif row.kind == "clear" or (row.synthetic and row.preview.startswith(SQUASH_HEADING)):
-            steps.append(Step(entry=load(row), is_sent=False))
-    return steps
+
+    def stays(row: Row) -> bool:
+        is_summary = bool(row.synthetic) and row.preview.startswith(SQUASH_HEADING)
+        return is_summary or row.kind == "clear"
+
+    return [
+        Step(entry=load(row), is_sent=is_prompt(row))
+        for row in rows
+        if is_prompt(row) or stays(row)
+    ]
 
 
 def split(result: Rewritten) -> tuple[list[Row], list[Step]]:
     """Divides a plan's result into the rows before its first replayed prompt, and the steps."""
     sent = {row.key for row in result.replayed}
     first = next((at for at, row in enumerate(result.rows) if row.key in sent), len(result.rows))
-    steps = [
-        Step(entry=copy_of(message_of(row, result.load)), is_sent=True)
-        if row.key in sent
-        else Step(entry=result.load(row), is_sent=False)
-        for row in result.rows[first:]
-    ]
+    steps = [Step(entry=result.load(row), is_sent=row.key in sent) for row in result.rows[first:]]
     return result.rows[:first], steps

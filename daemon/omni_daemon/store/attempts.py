@@ -19,6 +19,8 @@ class StoredAttempt(Struct, kw_only=True):
     """All its turns so far, as one."""
     seconds: float = 0
     """The time from its start to the end of that outcome."""
+    revision: int | None = None
+    """The revision that the outcome belongs to."""
     is_over: bool = False
     """It has finished its task, so later turns of its session are no part of the race."""
 
@@ -48,6 +50,7 @@ def add_turn(writer: Writer, outcome: Outcome, *, is_last: bool) -> None:
             attempt,
             outcome=combined(attempt.outcome, outcome),
             seconds=time.time() - writer.session.created,
+            revision=writer.record.position,
             is_over=is_last and outcome.status == "idle",
         )
         save(writer.db, writer.id, attempt)

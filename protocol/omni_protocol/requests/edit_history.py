@@ -3,6 +3,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from omni_protocol.requests import Request
+from omni_protocol.requests.send import Accepted, Seconds
+from omni_protocol.settings import Settings
 
 
 class Target(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +69,8 @@ class Checked(Struct):
     edits: list[Editable]
     squashes: list[list[int]]
     """For each squash, the indexes of the messages that need a summary."""
+    turns: int = 0
+    """How many prompts the plan replays."""
 
 
 class CheckPlan(Request[Checked], kw_only=True):
@@ -106,6 +110,10 @@ class Applied(Struct, kw_only=True):
     """How many occurrences the plan's `replace` lines changed."""
     diff: str = ""
     """A dry run gives the lines that it would edit, replace or add."""
+    turns: int = 0
+    """How many prompts it replays. Their new replies are not counted in `tokens_after`."""
+    replay: Accepted | None = None
+    """The first of those prompts. For a chat file, `AwaitFile` says when the file is written."""
 
 
 class ApplyPlan(Request[Applied], kw_only=True):
@@ -121,3 +129,9 @@ class ApplyPlan(Request[Applied], kw_only=True):
     """For an edited message with tool calls, the new input of each call."""
     fork: bool = False
     dry_run: bool = False
+    settings: Settings = Settings()
+    """A fork gets these, and so does a chat file's replay. A session must have them already."""
+    follow: bool = False
+    """Subscribe to the session's events, to follow the plan's replay."""
+    timeout: Seconds | None = None
+    """Stop the replay after this long."""

@@ -18,10 +18,16 @@ class Rerun(Request[Accepted], kw_only=True):
     effect = "starts a turn"
 
     session: str | None
+    """It may end in `@REV`."""
     message: str
     text: str | None = None
     """None sends the prompt at `message` again as it was."""
     literal: bool = False
+    replay: bool = False
+    """Then send the source's later prompts again, one turn each. Undo takes all of them back.
+
+    At a reply, with no `text`, it sends only those.
+    """
     revision: int | None = None
     """Fork from the history of this revision instead of the current one."""
     settings: Settings = Settings()
@@ -45,6 +51,8 @@ class RerunCheck(Struct):
     """The source is running in the fork's directory, so `Rerun` would refuse."""
     files: FileReport | None
     """What the rerun would do to the files, if it has `files` set."""
+    turns: int = 1
+    """How many turns the rerun would take."""
 
 
 class CheckRerun(Request[RerunCheck], kw_only=True):

@@ -1,17 +1,20 @@
 import os
 from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.options import Json, Trust, Which
+from omni_client.cli.event_loop import StopRequests
+from omni_client.cli.follow import conclude, follow_accepted
+from omni_client.cli.options import Json, NoWait, SettingsOptions, Timeout, Trust, Which
 from omni_client.cli.parameters import Option
 from omni_client.interact.plan_editor import describe, edit_history, writes_its_own_plan
 from omni_client.render.diff import coloured
-from omni_client.sdk.connection import connect
+from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import Applied, GetPlan, Replace, Target
+from omni_protocol.requests.send_to_file import AwaitFile
 
 GROUP = commands.HISTORY
 
@@ -63,13 +66,17 @@ def run(
     fork: Annotated[bool, Option("--fork", "Put the result in a new session.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Show what would change.")] = False,
     file: Annotated[str | None, Option("-F --file", "Edit a chat file instead.", "FILE")] = None,
+    no_wait: NoWait = False,
+    timeout: Timeout = None,
+    settings: SettingsOptions,
     trust: Trust = False,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Drop, edit, insert, replay, squash or reorder messages, as in git rebase -i.
 
     The model then gets exactly the new history. `omni undo` takes the edit back.
     A plan lists every message that stays. --replace, --drop and --trim-over write it for you.
+    The settings are for a fork, or for a chat file's replay.
 
     Examples:
       omni edit-history --turns
@@ -84,11 +91,24 @@ def run(
         message = "--plan excludes --replace, --drop and --trim-over, which write a plan."
         raise OmniError("usage", message, "Give one or the other.")
     daemon = connect(trust=trust)
-    applied = edit_history(daemon, request, plan_file=plan, together=together, dry_run=dry_run)
+    applied = edit_history(
+        daemon,
+        request,
+        plan_file=plan,
+        together=together,
+        dry_run=dry_run,
+        settings=settings.one(),
+        follow=not no_wait,
+        timeout=timeout,
+    )
     if applied is None:
         terminal.notice("Cancelled: the plan has no commands.")
-        return
+        return 0
     terminal.notice(*applied.notices)
+    if applied.replay:
+        return _follow_replay(
+            daemon, applied, StopRequests(timeout), wait=not no_wait, as_json=as_json
+        )
     if as_json:
         terminal.print_json(applied)
     elif dry_run:
@@ -97,6 +117,22 @@ def run(
         if fork and applied.session:
             terminal.out.line(applied.session)
         (terminal.err if fork else terminal.out).line(describe(applied))
+    return 0
+
+
+def _follow_replay(
+    daemon: Connection, applied: Applied, stop: StopRequests, *, wait: bool, as_json: bool
+) -> int:
+    assert applied.replay
+    outcome = follow_accepted(daemon, applied.replay, stop, wait=wait, as_json=as_json)
+    if outcome.status == "idle":
+        if applied.session is None:
+            applied.backup = daemon.call(AwaitFile(session=outcome.session))
+        if applied.session or applied.backup:
+            terminal.err.line(describe(applied))
+    if as_json:
+        terminal.print_json({**to_builtins(applied), "outcome": outcome})
+    return conclude(outcome, as_json=False)
 
 
 def _show_dry_run(applied: Applied) -> None:

@@ -2,18 +2,21 @@ from typing import Annotated
 
 from omni_client import terminal
 from omni_client.cli import commands
-from omni_client.cli.options import Json, Which
+from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
+from omni_client.cli.race_options import Several
 from omni_client.render.sessions import announce, mention_jobs
 from omni_client.sdk.connection import connect
+from omni_protocol.errors import OmniError
 from omni_protocol.requests.interrupt import Interrupt
+from omni_protocol.requests.race import InterruptAll
 from omni_protocol.views import held_notice
 
 GROUP = commands.TALK
 
 
 def run(
-    which: Which,
+    which: Several,
     *,
     retract: Annotated[
         bool, Option("--retract", "Also take the turn back, and put its prompt in the draft.")
@@ -26,6 +29,11 @@ def run(
     The prompt and the partial reply stay in the context. Queued messages are held.
     Background jobs go on.
     """
+    if not which.is_one:
+        if retract:
+            raise OmniError("usage", "--retract takes one session.", "Run it once for each.")
+        _interrupt_all(which, jobs=jobs, as_json=as_json)
+        return
     result = connect().call(Interrupt(session=which.reference, retract=retract, jobs=jobs))
     session = result.session
     announce(session, as_json)
@@ -36,3 +44,15 @@ def run(
     mention_jobs(session)
     if session.held:
         terminal.notice(held_notice(session.id, session.held))
+
+
+def _interrupt_all(which: Several, *, jobs: bool, as_json: bool) -> None:
+    sessions = connect().call(
+        InterruptAll(sessions=which.references or ["."], rivals=which.race, jobs=jobs)
+    )
+    if as_json:
+        terminal.print_json(sessions)
+    for session in sessions:
+        if not as_json:
+            announce(session, as_json=False)
+        mention_jobs(session)

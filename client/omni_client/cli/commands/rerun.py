@@ -1,5 +1,7 @@
 from typing import Annotated
 
+from msgspec.structs import replace
+
 from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.event_loop import StopRequests
@@ -15,6 +17,8 @@ from omni_client.cli.options import (
     Worktree,
 )
 from omni_client.cli.parameters import Argument, Option
+from omni_client.cli.race_options import Check
+from omni_client.render.words import replay_price
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.interrupt import Interrupt
@@ -33,12 +37,16 @@ def run(
     *,
     session_option: SessionOption = None,
     no_edit: Annotated[bool, Option("--no-edit", "Send the message again as it was.")] = False,
+    replay: Annotated[
+        bool, Option("--replay", "Then send the later prompts again, one turn each.")
+    ] = False,
     worktree: Worktree = False,
     files: Annotated[bool, Option("--files", "Take the files back too, in place.")] = False,
     current_files: Annotated[
         bool, Option("--current-files", "Start worktrees from the files as they are now.")
     ] = False,
     count: Count = 1,
+    check: Check = None,
     yes: Annotated[
         bool, Option("-y --yes", "Do not ask, even to share a directory with a running source.")
     ] = False,
@@ -62,6 +70,8 @@ def run(
       omni rerun . 4 "use a queue instead" -e codex
       omni rerun . 4 --files
       omni rerun . 4 "keep the API" -e claude -e codex -e gemini
+      omni rerun . 4 --no-edit -n 3 --check "make test"
+      omni rerun . 0 --no-edit --replay --worktree -e codex
     """
     given = [*([session_option] if session_option else []), *(words or ())]
     if len(given) not in (2, 3):
@@ -73,20 +83,22 @@ def run(
         raise OmniError("usage", "TEXT and --no-edit exclude each other.", "Give one of them.")
     daemon = connect(trust=trust)
     engines = settings.each()
-    is_race = count != 1 or len(engines) > 1
+    is_race = count != 1 or len(engines) > 1 or check is not None
     request = Rerun(
         session=session, message=anchor, settings=engines[0], follow=not no_wait, timeout=timeout
     )
     request.worktree, request.current_files = worktree, current_files
-    request.files, request.share = files, yes
+    request.files, request.share, request.replay = files, yes, replay
 
     def rerun(message: str, text: str | None) -> int:
         request.message, request.text = message, text
+        if replay:
+            _say_the_price(daemon, request, count * len(engines))
         if is_race:
             from omni_client.cli.race import attempts_for, race
             from omni_protocol.requests.race import Race
 
-            several = Race(attempts=attempts_for(engines, count), rerun=request)
+            several = Race(attempts=attempts_for(engines, count), rerun=request, check=check)
             return race(daemon, several, wait=not no_wait, as_json=as_json, timeout=timeout)
         if files or (terminal.err.is_terminal and not worktree and not yes):
             _ask_about_files(daemon, request, yes)
@@ -123,6 +135,12 @@ def run(
         written["MESSAGE.md"] = text
         # By id, because indexes may have shifted while the editor was open.
         return rerun(shown.id, text)
+
+
+def _say_the_price(daemon: Connection, request: Rerun, attempts: int) -> None:
+    plain = replace(request, worktree=False, current_files=False, files=False)
+    turns = daemon.call(CheckRerun(rerun=plain)).turns
+    terminal.notice(replay_price(turns, max(attempts, 1)))
 
 
 def _ask_about_files(daemon: Connection, request: Rerun, yes: bool) -> None:

@@ -16,7 +16,7 @@ def run(
     trust: Trust = False,
     as_json: Json = False,
 ) -> int:
-    """Go on with a stopped or failed turn, then release the held queue.
+    """Go on with a stopped or failed turn, then with its replay and the held queue.
 
     The prompt is not repeated.
 

@@ -5,13 +5,16 @@ from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.event_loop import Deadline, listen
 from omni_client.cli.follow import conclude, left_waiting
-from omni_client.cli.options import Json, Which
+from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
+from omni_client.cli.race import conclude_race
+from omni_client.cli.race_options import Several
 from omni_client.interact.answering import Asker
 from omni_client.render.progress import Progress
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol import events
 from omni_protocol.errors import OmniError
+from omni_protocol.requests.race import GetRace
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.watch import Subscribe
 from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session
@@ -20,7 +23,7 @@ GROUP = commands.TALK
 
 
 def run(
-    which: Which,
+    which: Several,
     *,
     timeout: Annotated[
         float | None, Option("--timeout", "Give up after this long.", "SECONDS")
@@ -29,37 +32,65 @@ def run(
 ) -> int:
     """Wait until the session stops working, print the last reply, and exit as send would.
 
-    Leaving does not interrupt the turn.
+    Leaving does not interrupt the turn. For a race or several sessions it prints their table.
+
+    Examples:
+      omni wait k3 --race
     """
-    outcome = _wait(connect(), which.reference, timeout)
+    daemon = connect()
+    found = daemon.call(GetRace(sessions=which.references, rivals=which.race))
+    ids = [each.session.id for each in found]
+    early = _wait(daemon, ids, timeout)
+    standings = daemon.call(GetRace(sessions=ids))
+    for each in standings:
+        known = early.get(each.session.id) or each.outcome
+        each.outcome = known or _last_outcome(daemon, each.session)
+    if not which.is_one:
+        return conclude_race(standings, as_json=as_json)
+    outcome = standings[0].outcome
+    assert outcome
     if outcome.reply and not as_json:
         terminal.out.line(outcome.reply.removesuffix("\n"))
     return conclude(outcome, as_json)
 
 
-def _wait(daemon: Connection, reference: str | None, timeout: float | None) -> Outcome:
-    """Waits for the session and not for one message, so queued turns are waited for too."""
-    snapshot = daemon.call(Subscribe(session=reference, last=0)).snapshot
-    assert snapshot
-    session, asker = snapshot.transcript.session, Asker(daemon, Progress())
+def _wait(daemon: Connection, ids: list[str], timeout: float | None) -> dict[str, Outcome]:
+    """Waits for the sessions and not for one message, so queued turns are waited for too.
+
+    Returns, by session id, the outcome of each turn that did not finish or waits for an answer.
+    """
+    asker, early, working = Asker(daemon, Progress()), dict[str, Outcome](), set[str]()
     happenings = listen(daemon, asker, Deadline(timeout))
-    for item in snapshot.inbox:
-        if item.is_of_a_turn and not asker.add(item):
-            return left_waiting(item)
-    while session.status in IN_A_TURN:
+
+    def leave(outcome: Outcome) -> None:
+        early[outcome.session] = outcome
+        working.discard(outcome.session)
+
+    for session_id in ids:
+        snapshot = daemon.call(Subscribe(session=session_id, last=0)).snapshot
+        assert snapshot
+        if snapshot.transcript.session.status in IN_A_TURN:
+            working.add(session_id)
+        for item in snapshot.inbox:
+            if item.is_of_a_turn and session_id in working and not asker.add(item):
+                leave(left_waiting(item))
+    while working:
         match next(happenings):
             case Deadline():
-                message = f"Session {session.id} is still working."
+                message = f"Session {min(working)} is still working."
                 raise OmniError("conflict", message, "Wait again.")
-            case events.SessionChanged(state=state):
-                session = state
-            case events.InboxAdded(item=item) if item.is_of_a_turn and not asker.add(item):
-                return left_waiting(item)
-            case events.TurnEnded(outcome=outcome) if outcome.status != "idle":
-                return outcome
             case InboxItem() as unanswered:
-                return left_waiting(unanswered)
-    return _last_outcome(daemon, session)
+                leave(left_waiting(unanswered))
+                asker.resolved(events.InboxResolved("", unanswered.id, "withdrawn"))
+            case event if event.session not in working:
+                pass
+            case events.SessionChanged(state=state) if state.status not in IN_A_TURN:
+                working.discard(state.id)
+            case events.InboxAdded(item=item) if item.is_of_a_turn and not asker.add(item):
+                leave(left_waiting(item))
+            case events.TurnEnded(outcome=outcome) if outcome.status != "idle":
+                leave(outcome)
+    return early
 
 
 def _last_outcome(daemon: Connection, session: Session) -> Outcome:

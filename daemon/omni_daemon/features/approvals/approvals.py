@@ -34,6 +34,7 @@ async def park(daemon: Daemon, caller: Caller, proposal: Proposal) -> Approval:
     """
     request, detail = proposal.request, _detail(caller.client, proposal)
     texts = [*(p.text for p in proposal.prompts), *(s.system or "" for s in proposal.settings)]
+    texts.append(proposal.check or "")
     if sum(len(text.encode()) for text in texts) > limits.PROPOSAL_BYTES:
         message = f"Text that waits for approval may be {limits.PROPOSAL_BYTES // limits.MIB} MiB."
         raise OmniError("too_large", message, "Put it in a file, and name that.")
@@ -98,9 +99,11 @@ async def decide(daemon: Daemon, caller: Caller, approval: Approval, answer: Ans
     if item.id in daemon.deciding:
         hint = f"`omni inbox {item.id}` shows how."
         raise OmniError("conflict", f"{item.id} is being answered already.", hint)
-    if answer.for_session or answer.replies:
+    if answer != Answer(allow=answer.allow, reason=answer.reason):
         message = f"{item.id} can be allowed only once, and has no questions."
-        raise OmniError("usage", message, "Approve it without --for-session and --answer.")
+        raise OmniError(
+            "usage", message, "Approve it with no other option, such as --for-session or --answer."
+        )
     daemon.deciding.add(item.id)
     try:
         if not answer.allow:

@@ -1,6 +1,6 @@
 """The gate, which decides what an agent or an HTTP caller may do beyond reading."""
 
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast
 
 from omni_daemon.features.approvals import approvals
 from omni_daemon.features.approvals.proposals import PROPOSERS, Proposal, propose
@@ -11,12 +11,9 @@ from omni_daemon.store import revisions
 from omni_protocol.errors import OmniError
 from omni_protocol.requests import Request
 from omni_protocol.requests.rerun import Rerun
-from omni_protocol.settings import Permissions
+from omni_protocol.settings import is_stricter
 
 T = TypeVar("T")
-
-_MODES = get_args(Permissions)
-"""The permission modes, from the strictest to the most permissive."""
 
 
 async def admit(daemon: Daemon, caller: Caller, request: Request[T]) -> Request[T]:
@@ -53,7 +50,8 @@ def _is_safe_without_approval(daemon: Daemon, caller: Caller, proposal: Proposal
     return (
         # The same permission mode may allow more in another engine.
         fork.engine == own.engine
-        and _MODES.index(fork.permissions) <= _MODES.index(own.permissions)
+        and not is_stricter(own.permissions, fork.permissions)
+        and not is_stricter(own.permissions, fork.after_plan or fork.permissions)
         # A subfolder will not do, because the agent may have put engine settings in it.
         and fork.cwd == own.cwd
         # A fork that an agent made may not fork again, or reruns could loop forever.

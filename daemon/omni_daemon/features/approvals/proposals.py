@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.rerun.attempts import Attempts
-from omni_daemon.features.rerun.fork import Anchor
 from omni_daemon.features.rerun.race import plan_race
 from omni_daemon.features.rerun.rerun import plan_rerun
 from omni_daemon.features.send.send import recipient
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
+from omni_daemon.history.replay import prompts_in
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import queues, sessions, turns
 from omni_daemon.store.sessions import StoredSession
@@ -45,6 +45,7 @@ class Proposal(Struct, kw_only=True):
     action: str
     facts: dict[str, str | None]
     prompts: list[Message]
+    check: str | None = None
     attempts: Attempts | None = None
     """A rerun or a race keeps its plan here, so that its files can be checked."""
 
@@ -66,7 +67,8 @@ class Proposal(Struct, kw_only=True):
     def summary(self) -> str:
         engines = ", ".join(resolved.session.engine for resolved in self.settings)
         text = f": {first_line(self.prompts[0].own_text, 60)}" if self.prompts else ""
-        return f"{self.action} on {engines}{text}"
+        check = "" if self.check is None else ", with a shell command as its check"
+        return f"{self.action} on {engines}{check}{text}"
 
     @property
     def detail(self) -> str:
@@ -84,7 +86,11 @@ class Proposal(Struct, kw_only=True):
             }
             lines += _listed(settings)
             lines += _quoted("system instructions", resolved.system) if resolved.system else ()
-        for prompt in self.prompts:
+        if self.check is not None:
+            lines += _quoted("check, a shell command that runs with your rights", self.check)
+        for number, prompt in enumerate(self.prompts, 1):
+            if len(self.prompts) > 1:
+                lines += _listed({"prompt": f"{number} of {len(self.prompts)}"})
             lines += _spelled_out(prompt)
         return "\n".join(lines)
 
@@ -143,10 +149,12 @@ def _present_settings(daemon: Daemon, caller: Caller, record: StoredSession) -> 
 def _rerun(daemon: Daemon, caller: Caller, request: Rerun) -> Proposal:
     anchor, attempts = plan_rerun(daemon, caller, request)
     resolved = _pinned_settings(daemon, caller, attempts.settings[0], anchor.source)
-    return replace(_fork_proposal(request, anchor, resolved), attempts=attempts)
+    return _fork_proposal(request, attempts, resolved)
 
 
-def _fork_proposal(request: Rerun, anchor: Anchor, resolved: Resolved) -> Proposal:
+def _fork_proposal(request: Rerun, attempts: Attempts, resolved: Resolved) -> Proposal:
+    anchor = attempts.anchor
+    assert anchor, "a rerun has an anchor"
     source, message = anchor.source.session.id, anchor.message
     pinned = replace(
         request,
@@ -158,17 +166,20 @@ def _fork_proposal(request: Rerun, anchor: Anchor, resolved: Resolved) -> Propos
         share=True,  # An agent's own session is always running when it asks.
     )
     where = "in place of" if message.role == "user" else "after"
+    prompts = prompts_in(replace(attempts, task=pinned).new_steps())
+    replay = f" and replay {len(prompts)} prompts" if prompts[1:] else ""
     return Proposal(
         request=pinned,
         session=source,
         settings=[resolved],
-        action=f"Rerun {source} at message {anchor.index}",
+        action=f"Rerun {source} at message {anchor.index}{replay}",
         facts={
             "source": f"{source}, as of revision {pinned.revision}",
             "anchor": f"{where} message {anchor.index} [{message.role}] {first_line(message.text)}",
             "files": "yours are taken back to that message, in place" if request.files else None,
         },
-        prompts=[anchor.prompt(request.text, literal=True)],
+        prompts=prompts,
+        attempts=attempts,
     )
 
 
@@ -247,15 +258,22 @@ def _race(daemon: Daemon, caller: Caller, request: Race) -> Proposal:
     if isinstance(task, Send):
         first = _new_session_proposal(task, settings[0])
     else:
-        assert anchor, "a rerun has an anchor"
-        first = _fork_proposal(task, anchor, settings[0])
+        first = _fork_proposal(task, attempts, settings[0])
     pinned = Race(
         attempts=[_explicit(resolved) for resolved in settings],
         rerun=first.request if isinstance(first.request, Rerun) else None,
         send=first.request if isinstance(first.request, Send) else None,
+        check=request.check,
     )
     facts = first.facts | {"files": "each attempt has a worktree, if this is a git repository"}
-    return replace(first, request=pinned, settings=settings, facts=facts, attempts=attempts)
+    return replace(
+        first,
+        request=pinned,
+        settings=settings,
+        facts=facts,
+        check=request.check,
+        attempts=attempts,
+    )
 
 
 PROPOSERS: dict[type[Request[Any]], Callable[[Daemon, Caller, Any], Proposal]] = {

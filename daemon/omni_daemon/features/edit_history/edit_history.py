@@ -3,28 +3,35 @@
 from functools import partial
 from pathlib import Path
 
+import trio
 from msgspec import Struct
 
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.chat_files.chat_file import ChatFile
+from omni_daemon.features.chat_files.write_back import WriteBack, start_in_file
 from omni_daemon.features.edit_history import plans, report, targets
 from omni_daemon.features.edit_history.summarise import summarise
 from omni_daemon.features.edit_history.targets import Subject
 from omni_daemon.features.lookup import find_session, make_current
 from omni_daemon.features.registry import operation
-from omni_daemon.features.rerun.fork import create_fork
+from omni_daemon.features.rerun.fork import create_fork, would_collide
+from omni_daemon.features.rerun.replay import submit_replay
 from omni_daemon.features.send.submit import require_text_size
-from omni_daemon.features.sessions.settings import resolve_settings
+from omni_daemon.features.sessions.settings import require_same, resolve_settings
+from omni_daemon.history.outline import Row
 from omni_daemon.history.pairing import paired
+from omni_daemon.history.replay import Step, afresh, split
 from omni_daemon.history.rewrite import rewrite
 from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
-from omni_daemon.store import chain
+from omni_daemon.store import chain, replays
 from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.messages import Message
 from omni_protocol.requests.edit_history import (
     Applied,
@@ -35,7 +42,7 @@ from omni_protocol.requests.edit_history import (
     GetPlan,
     Plan,
 )
-from omni_protocol.settings import Settings
+from omni_protocol.requests.send import Accepted
 
 
 @operation
@@ -57,12 +64,16 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
     return await summarise(daemon, caller, request)
 
 
-class Edit(Struct):
+class Edit(Struct, kw_only=True):
     """A plan that has been carried out, and not yet stored."""
 
     result: Rewritten
     applied: Applied
     description: str
+    rows: list[Row]
+    """The new history, up to its first replayed prompt."""
+    steps: list[Step]
+    """The rest of it. This is empty unless the plan replays a prompt."""
 
 
 def _carry_out(subject: Subject, request: ApplyPlan) -> Edit:
@@ -70,10 +81,16 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> Edit:
     if not parsed.has_commands:
         raise OmniError("usage", "The plan has no commands.", "To drop all, say so: `drop 0-N`.")
     result = rewrite(subject.rows, parsed, request.texts, subject.load, request.inputs)
-    if result.replayed:
-        raise OmniError("unsupported", "A plan cannot replay yet.", "Use `omni rerun`.")
     applied = report.applied(subject, parsed, result, request.dry_run)
-    return Edit(result, applied, report.for_the_log(subject, parsed, result))
+    applied.turns = len(result.replayed)
+    if any(subject.changed_files(subject.message(row)) for row in result.replayed):
+        applied.notices.append(
+            "The old replies changed files, and the replay works on those files as they are now. "
+            "`omni rerun --replay --files` takes them back first."
+        )
+    rows, steps = split(result)
+    description = report.for_the_log(subject, parsed, result)
+    return Edit(result=result, applied=applied, description=description, rows=rows, steps=steps)
 
 
 @operation
@@ -88,25 +105,50 @@ async def edit_history(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Ap
         )
     if request.target.file is not None:
         file = await targets.existing_file(caller, request.target.file)
-        return await daemon.database.read(lambda db: _apply_to_file(db, file, request))
+        return await _apply_to_file(daemon, caller, file, request)
     return await _apply_to_session(daemon, caller, request)
 
 
-def _apply_to_file(db: Db, file: ChatFile, request: ApplyPlan) -> Applied:
-    edit = _carry_out(targets.of_file(db, file), request)
-    result, applied = edit.result, edit.applied
-    if applied.changed:
-        entries = map(result.load, result.rows)
-        messages = [entry for entry in entries if isinstance(entry, Message)]
-        backup = file.write(paired(messages)[0], Path(paths.backup_folder()), result.replaces)
+async def _apply_to_file(
+    daemon: Daemon, caller: Caller, file: ChatFile, request: ApplyPlan
+) -> Applied:
+    def prepare(db: Db) -> tuple[Edit, list[Message]]:
+        edit = _carry_out(targets.of_file(db, file), request)
+        entries = map(edit.result.load, edit.rows)
+        return edit, paired([entry for entry in entries if isinstance(entry, Message)])[0]
+
+    edit, messages = await daemon.database.read(prepare)
+    applied, replaces = edit.applied, edit.result.replaces
+    if edit.steps:
+        # The prompts keep their ids, so that their records in the file stay as they are.
+        kept = [step.entry for step in edit.steps if isinstance(step.entry, Message)]
+        write_back = WriteBack(
+            daemon=daemon, file=file, start=messages, kept=kept, replaces=replaces
+        )
+        env = caller.required_env(daemon, None)
+
+        def begin(writer: Writer) -> Accepted:
+            writer.begin_revision("replay", edit.description, caller.client)
+            return submit_replay(
+                daemon, caller, writer, edit.steps, env=env, timeout=request.timeout
+            )
+
+        applied.replay = await start_in_file(
+            daemon, caller, write_back, request.settings, begin, follow=request.follow
+        )
+    elif applied.changed:
+        backups = Path(paths.backup_folder())
+        backup = await trio.to_thread.run_sync(file.write, messages, backups, replaces)
         applied.backup = str(backup) if backup else None
     return applied
 
 
 async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
     source = find_session(daemon, caller, request.target.session)
-    resolved = resolve_settings(daemon, caller, Settings(), source) if request.fork else None
-    config = daemon.config.last_good()
+    resolved = resolve_settings(daemon, caller, request.settings, source) if request.fork else None
+    if not resolved:
+        require_same(source, request.settings, caller.cwd)
+    config, env = daemon.config.last_good(), caller.env_for(daemon, source.session.id)
 
     def apply(transaction: Transaction) -> Applied:
         if resolved:
@@ -117,11 +159,20 @@ async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) 
         edit = _carry_out(targets.of_session(writer.db, config, writer.record), request)
         if edit.applied.changed:
             _store(writer, edit, caller.client)
+        if edit.steps:
+            replays.require_none(writer)
+            if resolved:
+                _require_no_collision(source, writer)
+            edit.applied.replay = submit_replay(
+                daemon, caller, writer, afresh(edit.steps), env=env, timeout=request.timeout
+            )
         make_current(caller, writer)
         return edit.applied
 
-    applied = await daemon.transact(apply)
-    empty = spec_for(config, source.session, source.system, {}).derive([])
+    applied = await daemon.transact(apply, follower=caller.listener if request.follow else None)
+    applied.notices += resolved.notices if resolved else []
+    edited = resolved or source
+    empty = spec_for(config, edited.session, edited.system, {}).derive([])
     room = empty.recipient.room(empty.window)
     if applied.changed and applied.tokens_after > room:
         applied.notices.append(
@@ -131,12 +182,21 @@ async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) 
     return applied
 
 
+def _require_no_collision(source: StoredSession, fork: Writer) -> None:
+    if would_collide(source, fork.session):
+        source_id = source.session.id
+        hint = Hint("Stop it with ", Suggestion("interrupt", source_id), ", or wait for it.")
+        message = f"Session {source_id} is still running in {source.session.cwd}."
+        raise OmniError("conflict", message, hint)
+
+
 def _store(writer: Writer, edit: Edit, actor: str) -> None:
     result = edit.result
-    rows = result.rows[result.shared :]
+    shared = min(result.shared, len(edit.rows))
+    rows = edit.rows[shared:]
     for row in rows:
         if row.key in result.made:
             row.key = chain.add_entry(writer.db, result.made[row.key]).key
-    base = chain.at_depth(writer.db, writer.record.head, result.shared)
-    writer.begin_revision("edit", edit.description, actor)
+    base = chain.at_depth(writer.db, writer.record.head, shared)
+    writer.begin_revision("replay" if edit.steps else "edit", edit.description, actor)
     writer.rewrite(base.id if base else None, rows, edit.description)

@@ -11,6 +11,7 @@ from omni_daemon.history.outline import messages_in
 from omni_daemon.history.ranges import parse_range
 from omni_daemon.history.replacing import Replacer
 from omni_daemon.history.steps import Addition, Insertion, Parsed, Replacement
+from omni_daemon.history.turns import is_prompt
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import (
     Checked,
@@ -63,11 +64,14 @@ def _replacement(asked: Replace) -> Replacement:
 
 def checked(subject: Subject, request: CheckPlan) -> Checked:
     parsed = subject.parse(request.plan, request.target)
+    messages = messages_in(subject.rows)
+    replayed = (step.index for step in parsed.steps if step.verb == "replay")
     return Checked(
         target=subject.pinned(request.plan, request.target),
         cancelled=not parsed.has_commands,
         edits=list(_editables(subject, parsed)),
         squashes=parsed.squashes(),
+        turns=len([index for index in replayed if is_prompt(messages[index])]),
     )
 
 

@@ -21,17 +21,21 @@ from omni_daemon.features.files.restore import (
 from omni_daemon.features.files.timeline import Point
 from omni_daemon.features.files.worktrees import in_new_worktrees, worktree_notice
 from omni_daemon.features.lookup import make_current
-from omni_daemon.features.rerun.fork import Anchor, create_fork
+from omni_daemon.features.rerun.fork import Anchor, create_fork, would_collide
 from omni_daemon.features.rerun.fork_files import Files
+from omni_daemon.features.rerun.replay import submit_replay
 from omni_daemon.features.send.submit import earlier_answer, make_prompt, submit
 from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.history.replay import Step, afresh, prompts_in
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store.attempts import StoredAttempt
+from omni_daemon.store.attempts import save as save_attempt
 from omni_daemon.store.database import Db
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
-from omni_protocol.messages import Message, Note
+from omni_protocol.messages import Note
 from omni_protocol.requests.apply import FileReport
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.send import Accepted, Send
@@ -47,6 +51,10 @@ class Attempts(Struct, kw_only=True):
     settings: list[Resolved]
     """There is one item for each attempt, and all have the same directory."""
     files: Files
+    later: list[Step] | None = None
+    """A replay has the steps that follow its first prompt here."""
+    record: StoredAttempt | None = None
+    """What the store keeps of each attempt of a race."""
 
     @property
     def cwd(self) -> str:
@@ -58,20 +66,26 @@ class Attempts(Struct, kw_only=True):
 
     @property
     def collides(self) -> bool:
-        """Whether a fork and its running source could both write in the same directory."""
-        if self.anchor is None or not self.anchor.source.in_turn or self.files.is_worktree:
+        if self.anchor is None or self.files.is_worktree:
             return False
-        source = self.anchor.source.session
-        can_write = any(each.session.permissions != "read-only" for each in self.settings)
-        return can_write and source.permissions != "read-only" and source.cwd == self.cwd
+        return any(would_collide(self.anchor.source, each.session) for each in self.settings)
 
-    def new_prompt(self) -> Message:
-        """Returns the prompt with a new id, because each attempt needs its own message."""
-        task = self.task
+    def new_steps(self) -> list[Step]:
+        """Returns the prompts with new ids, because each attempt needs its own messages."""
+        task, later = self.task, afresh(self.later or ())
         if isinstance(task, Send):
-            return make_prompt(task.text, task.attachments, literal=task.literal)
-        assert self.anchor, "a rerun has an anchor"
-        return self.anchor.prompt(task.text, literal=task.literal)
+            first = make_prompt(task.text, task.attachments, literal=task.literal)
+        else:
+            assert self.anchor, "a rerun has an anchor"
+            if task.text is None and self.anchor.message.role != "user" and prompts_in(later):
+                return later
+            first = self.anchor.prompt(task.text, literal=task.literal)
+        return [Step(entry=first, is_sent=True), *later]
+
+
+def later_steps(daemon: Daemon, task: Rerun | Send, anchor: Anchor | None) -> list[Step] | None:
+    is_replay = isinstance(task, Rerun) and task.replay
+    return anchor.later_steps(daemon.database.reader) if anchor and is_replay else None
 
 
 def attempt_keys(key: str | None, count: int) -> list[str | None]:
@@ -99,8 +113,8 @@ async def check_files(daemon: Daemon, caller: Caller, attempts: Attempts) -> Fil
 
 async def start(daemon: Daemon, caller: Caller, attempts: Attempts) -> list[Accepted]:
     """Sets up the files, then creates the sessions and submits their prompts in one transaction."""
-    prompts = [attempts.new_prompt() for _ in attempts.settings]
-    is_alone = len(prompts) == 1
+    steps = [attempts.new_steps() for _ in attempts.settings]
+    is_alone = len(steps) == 1
     # With no environment, as over HTTP, a single fork is still made and its prompt is held.
     can_hold = is_alone and not attempts.files.is_worktree
     find_env = caller.env_for if can_hold else caller.required_env
@@ -111,7 +125,7 @@ async def start(daemon: Daemon, caller: Caller, attempts: Attempts) -> list[Acce
     async with _files_set_up(daemon, caller, attempts) as restored:
         answers = await daemon.transact(
             lambda transaction: _submit_all(
-                daemon, caller, transaction, attempts, prompts, env, restored
+                daemon, caller, transaction, attempts, steps, env, restored
             ),
             follower=caller.listener if attempts.task.follow else None,
         )
@@ -127,13 +141,13 @@ def _submit_all(
     caller: Caller,
     transaction: Transaction,
     attempts: Attempts,
-    prompts: list[Message],
+    steps: list[list[Step]],
     env: Environment | None,
     restored: Restored | None,
 ) -> list[Accepted]:
     task = attempts.task
     # A repeat on another connection may have been stored while the files were set up.
-    if earlier := earlier_answers(transaction.db, task.key, len(prompts)):
+    if earlier := earlier_answers(transaction.db, task.key, len(steps)):
         return earlier
     writers = [_create(transaction, attempts.anchor, s, caller.client) for s in attempts.settings]
     if restored:
@@ -142,10 +156,18 @@ def _submit_all(
         make_current(caller, writers[0])
     answers = []
     keys, settings = attempt_keys(task.key, len(writers)), attempts.settings
-    for writer, resolved, prompt, key in zip(writers, settings, prompts, keys, strict=True):
+    for writer, resolved, own, key in zip(writers, settings, steps, keys, strict=True):
         writer.session.rivals = [other.id for other in writers if other is not writer]
-        # This checks trust again, because older files may bring other hooks and settings.
-        accepted = submit(daemon, caller, writer, prompt, env=env, timeout=task.timeout, key=key)
+        if attempts.record:
+            save_attempt(writer.db, writer.id, attempts.record)
+        prompts, limit = prompts_in(own), task.timeout
+        # These check trust again, because older files may bring other hooks and settings.
+        if attempts.later is None:
+            accepted = submit(daemon, caller, writer, prompts[0], env=env, timeout=limit, key=key)
+        else:
+            summary = f"{len(prompts)} prompts" if prompts[1:] else "1 prompt"
+            writer.begin_revision("replay", summary, caller.client)
+            accepted = submit_replay(daemon, caller, writer, own, env=env, timeout=limit, key=key)
         if attempts.anchor is None:  # A fork has these notices as notes in its history.
             accepted.notices += resolved.notices
         answers.append(accepted)

@@ -7,13 +7,17 @@ from omni_daemon.features.lookup import find_session
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.expansions import as_typed, still_wanted, with_expansions
+from omni_daemon.history.outline import ROLES
+from omni_daemon.history.replay import Step, all_prompts
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, jobs, message_refs, revisions
 from omni_daemon.store.chain import Head
+from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, is_attached
+from omni_protocol.views import Session
 
 
 class Anchor(Struct, kw_only=True):
@@ -44,6 +48,12 @@ class Anchor(Struct, kw_only=True):
             raise OmniError("usage", message, "Give the text to send after it.")
         return Message("user", self.message.parts, literal=self.message.literal)
 
+    def later_steps(self, db: Db) -> list[Step]:
+        """Returns the steps that replay what came after it in the source."""
+        rows = chain.outline(db, self.source_head, self.index)
+        own = next(at for at, row in enumerate(rows) if row.kind in ROLES)
+        return all_prompts(rows[own + 1 :], lambda row: chain.get_entry(db, row.key))
+
 
 def find_anchor(
     daemon: Daemon, caller: Caller, session: str | None, message: str, revision: int | None = None
@@ -60,6 +70,12 @@ def find_anchor(
         source_head=head,
         fork_head=message_refs.boundary(db, head, node),
     )
+
+
+def would_collide(source: StoredSession, fork: Session) -> bool:
+    """Whether a fork and its running source could both write in the same directory."""
+    can_both_write = "read-only" not in (source.session.permissions, fork.permissions)
+    return source.in_turn and can_both_write and source.session.cwd == fork.cwd
 
 
 def create_fork(

@@ -8,19 +8,28 @@ import trio
 
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.restore import git_env
-from omni_daemon.features.lookup import find_session
+from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
-from omni_daemon.features.rerun.attempts import Attempts, earlier_answers, start
+from omni_daemon.features.rerun.attempts import Attempts, earlier_answers, later_steps, start
 from omni_daemon.features.rerun.fork import find_anchor
 from omni_daemon.features.rerun.fork_files import Files, files_for_race
 from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import attempts as stored_attempts
+from omni_daemon.store import sessions
+from omni_daemon.store.attempts import StoredAttempt
+from omni_daemon.store.database import Db
+from omni_daemon.store.sessions import StoredSession
 from omni_daemon.workspace.checkout import find_checkout
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
-from omni_protocol.requests.race import InterruptAll, Race
+from omni_protocol.requests.race import GetRace, InterruptAll, Race, Standing
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.send import Accepted, Send
+from omni_protocol.views import Session
+
+# Linux takes no single argument that is much longer.
+_CHECK_BYTES = 100_000
 
 
 @operation
@@ -38,7 +47,14 @@ def plan_race(daemon: Daemon, caller: Caller, request: Race) -> Attempts:
         anchor = find_anchor(daemon, caller, task.session, task.message, task.revision)
     source = anchor.source if anchor else None
     settings = [resolve_settings(daemon, caller, asked, source) for asked in request.attempts]
-    attempts = Attempts(task=task, anchor=anchor, settings=settings, files=files)
+    attempts = Attempts(
+        task=task,
+        anchor=anchor,
+        settings=settings,
+        files=files,
+        later=later_steps(daemon, task, anchor),
+        record=StoredAttempt(check=request.check),
+    )
     if any(resolved.session.cwd != attempts.cwd for resolved in settings):
         raise OmniError("usage", "The attempts must start from one directory.")
     if not find_checkout(attempts.cwd, git_env(daemon, caller, attempts.source_id)):
@@ -58,7 +74,15 @@ def _checked_task(daemon: Daemon, request: Race) -> Rerun | Send:
         fork = Suggestion("rerun", "SESSION", ("-1", "TEXT"))
         hint = Hint("Add --new, or fork a session with ", fork, ".")
         raise OmniError("usage", "Worktrees and several attempts are for new sessions.", hint)
+    if request.check is not None:
+        _require_runnable(request.check)
     return task
+
+
+def _require_runnable(check: str) -> None:
+    if not check.strip() or "\0" in check or len(check.encode()) > _CHECK_BYTES:
+        advice = 'Give a command that exits with 0 for a good attempt: --check "make test".'
+        raise OmniError("usage", "The check is not a command that a shell can run.", advice)
 
 
 def _require_can_share(attempts: Attempts) -> None:
@@ -74,8 +98,41 @@ def _require_can_share(attempts: Attempts) -> None:
 
 
 @operation
-async def interrupt_all(daemon: Daemon, caller: Caller, request: InterruptAll) -> None:
-    found = [find_session(daemon, caller, session).session.id for session in request.sessions]
+async def get_race(daemon: Daemon, caller: Caller, request: GetRace) -> list[Standing]:
+    db = daemon.database.reader
+    references: list[str | None] = [*request.sessions] or [None]
+    found = [find_session_to_read(daemon, caller, each) for each in references]
+    return [_standing(db, each) for each in _each_once(db, found, with_rivals=request.rivals)]
+
+
+def _standing(db: Db, record: StoredSession) -> Standing:
+    attempt = stored_attempts.get(db, record.session.id)
+    # A verdict says nothing of what later turns have done.
+    if not attempt or record.in_turn or attempt.revision != record.position:
+        return Standing(session=record.session, outcome=None, seconds=None)
+    return Standing(session=record.session, outcome=attempt.outcome, seconds=attempt.seconds)
+
+
+@operation
+async def interrupt_all(daemon: Daemon, caller: Caller, request: InterruptAll) -> list[Session]:
+    found = [find_session(daemon, caller, session) for session in request.sessions]
+    found = _each_once(daemon.database.reader, found, with_rivals=request.rivals)
+
+    async def stop(session_id: str) -> None:
+        await daemon.session(session_id).interrupt()
+        if request.jobs:
+            await daemon.session(session_id).stop_jobs()
+
     async with trio.open_nursery() as nursery:
-        for session_id in found:
-            nursery.start_soon(daemon.session(session_id).interrupt)
+        for record in found:
+            nursery.start_soon(stop, record.session.id)
+    return [daemon.record(record.session.id).session for record in found]
+
+
+def _each_once(db: Db, found: list[StoredSession], *, with_rivals: bool) -> list[StoredSession]:
+    """Rivals come in the order in which they were started. Removed ones are left out."""
+    if with_rivals:
+        ids = (rival for record in found for rival in record.session.rivals)
+        rivals = filter(None, (sessions.by_id_or_name(db, rival) for rival in ids))
+        found = sorted([*found, *rivals], key=lambda record: record.session.created)
+    return list({record.session.id: record for record in found}.values())

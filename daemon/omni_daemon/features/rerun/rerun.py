@@ -7,12 +7,13 @@ import trio
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files import timeline
 from omni_daemon.features.registry import operation
-from omni_daemon.features.rerun.attempts import Attempts, check_files, start
+from omni_daemon.features.rerun.attempts import Attempts, check_files, later_steps, start
 from omni_daemon.features.rerun.fork import Anchor, find_anchor
 from omni_daemon.features.rerun.fork_files import files_for_rerun
 from omni_daemon.features.send.submit import earlier_answer
 from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.history.replay import prompts_in
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
 from omni_daemon.store import chain, transcripts
@@ -28,7 +29,9 @@ def plan_rerun(daemon: Daemon, caller: Caller, request: Rerun) -> tuple[Anchor, 
     files = files_for_rerun(request)
     anchor = find_anchor(daemon, caller, request.session, request.message, request.revision)
     resolved = resolve_settings(daemon, caller, request.settings, anchor.source)
-    return anchor, Attempts(task=request, anchor=anchor, settings=[resolved], files=files)
+    later = later_steps(daemon, request, anchor)
+    attempts = Attempts(task=request, anchor=anchor, settings=[resolved], files=files, later=later)
+    return anchor, attempts
 
 
 @operation
@@ -65,7 +68,10 @@ async def _files_changed_since(daemon: Daemon, anchor: Anchor, fork_id: str) -> 
 async def check_rerun(daemon: Daemon, caller: Caller, request: CheckRerun) -> RerunCheck:
     anchor, attempts = plan_rerun(daemon, caller, request.rerun)
     files = await check_files(daemon, caller, attempts)
-    return RerunCheck(source=anchor.source.session.id, collides=attempts.collides, files=files)
+    turns = len(prompts_in(attempts.new_steps())) if request.rerun.replay else 1
+    return RerunCheck(
+        source=anchor.source.session.id, collides=attempts.collides, files=files, turns=turns
+    )
 
 
 @operation

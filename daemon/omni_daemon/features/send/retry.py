@@ -6,7 +6,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.settings import change_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import queues, turns
+from omni_daemon.store import queues, replays, turns
 from omni_daemon.store.effects import UseEnvironment
 from omni_daemon.store.writer import Transaction
 from omni_protocol.requests.retry import Retry
@@ -30,7 +30,10 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
             writer.effects.append(UseEnvironment(message_id=prompt.id, env=env))
         else:
             prompt = queues.of_session(writer.db, session_id)[0].message
-        turns.limit_time(writer, prompt, request.timeout)
+        # The limit covers the rest of a replay too.
+        rest = (each.message for each in replays.waiting(writer) if each.message.id != prompt.id)
+        for limited in (prompt, *rest):
+            turns.limit_time(writer, limited, request.timeout)
         turns.release(writer, env)
         make_current(caller, writer)
         return Accepted(session=writer.session, message=prompt.id, queued=False, notices=notices)
