@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from omni_client.acp import browsing
 from omni_client.acp.content import Attachments
 from omni_client.acp.display import outline
 from omni_client.acp.thread import Thread
@@ -33,8 +34,11 @@ def _history(thread: Thread, count: str, request_id: RequestId) -> None:
 
 
 def _rerun(thread: Thread, words: str, request_id: RequestId, *, replay: bool = False) -> None:
-    anchor, *text = words.split(maxsplit=1) or ["last-user"]
-    request = Rerun(session=thread.id, message=anchor, text=text[0] if text else None, follow=True)
+    revision = words.split(maxsplit=1)[0] if words.startswith("@") else ""
+    anchor, *text = words.removeprefix(revision).split(maxsplit=1) or ["last-user"]
+    request = Rerun(
+        session=thread.id + revision, message=anchor, text=text[0] if text else None, follow=True
+    )
     request.replay = replay
     try:
         if replay:
@@ -111,6 +115,16 @@ def _retry(thread: Thread, words: str, request_id: RequestId) -> None:
     thread.await_turn(thread.call(Retry(session=thread.id)), request_id, is_drawn=False)
 
 
+def _answered(action: Callable[[Thread, str], None]) -> _Action:
+    """Makes a command of an action that starts no turn."""
+
+    def run(thread: Thread, words: str, request_id: RequestId) -> None:
+        action(thread, words)
+        _done(thread, request_id)
+
+    return run
+
+
 def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) -> None:
     # The events of the command say what it did, and they have all come by the next answer.
     thread.call(GetSession(session=thread.id))
@@ -123,10 +137,14 @@ def _done(thread: Thread, request_id: RequestId, notices: Sequence[str] = ()) ->
 # Each command has an action, a hint for its arguments and a description.
 _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-history": (_history, "[COUNT]", "List the last messages, with their indexes"),
-    "omni-rerun": (_rerun, "[INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
+    "omni-turns": (_answered(browsing.turns), "[COUNT]", "List the last turns, one to a line"),
+    "omni-log": (_answered(browsing.log), "[-p] [COUNT]", "List revisions; -p adds their changes"),
+    "omni-diff": (_answered(browsing.diff), "REV [REV]", "Compare a revision with another, or now"),
+    "omni-fork": (_answered(browsing.fork), "[@REV] [INDEX] [NAME]", "Fork, and start no turn"),
+    "omni-rerun": (_rerun, "[@REV] [INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
     "omni-replay": (
         partial(_rerun, replay=True),
-        "INDEX [TEXT]",
+        "[@REV] INDEX [TEXT]",
         "As /omni-rerun, and then send the later prompts again",
     ),
     "omni-drop": (_drop, "INDEX or FROM-TO ...", "Take messages out of the model's history"),

@@ -27,6 +27,10 @@ def _verdict_label(outcome: Outcome) -> Cell:
     return "-"
 
 
+def _is_judged(standings: Sequence[Standing]) -> bool:
+    return any(each.outcome and each.outcome.check for each in standings)
+
+
 def best_first(standings: Sequence[Standing]) -> list[Standing]:
     """Of the attempts that passed, the fastest is first. With no check, the order stays."""
 
@@ -36,16 +40,14 @@ def best_first(standings: Sequence[Standing]) -> list[Standing]:
         has_passed = outcome.check is not None and outcome.check.passed
         return not has_passed, outcome.status != "idle", standing.seconds or 0
 
-    is_judged = any(each.outcome and each.outcome.check for each in standings)
-    return sorted(standings, key=rank) if is_judged else list(standings)
+    return sorted(standings, key=rank) if _is_judged(standings) else list(standings)
 
 
 def race_table(standings: Sequence[Standing]) -> str:
     rows = [_cells(standing) for standing in standings]
-    wanted = {
-        "NAME": any(each.session.name for each in standings),
-        "CHECK": any(each.outcome and each.outcome.check for each in standings),
-    }
+    is_judged = _is_judged(standings)
+    has_names = any(each.session.name for each in standings)
+    wanted = {"NAME": is_judged and has_names, "CHECK": is_judged}
     header = [column for column in rows[0] if wanted.get(column, True)]
     return table(header, [[row[column] for column in header] for row in rows])
 

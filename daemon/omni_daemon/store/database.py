@@ -39,7 +39,7 @@ def _migrate(db: Db, found: int) -> None:
     with db:
         for number, step in enumerate(schema.MIGRATIONS[found:], found):
             db.execute(step)
-            if function := schema.FUNCTIONS.get(number):
+            for function in schema.FUNCTIONS.get(number, ()):
                 function(db)
         db.pragma("application_id", schema.APPLICATION_ID)
         db.pragma("user_version", len(schema.MIGRATIONS))

@@ -2,6 +2,7 @@
 
 from omni_daemon.store.estimates import estimate_again
 from omni_daemon.store.move_mentions import move_mentions
+from omni_daemon.store.retitle import retitle
 
 APPLICATION_ID = 0x6F6D6E69  # "omni"
 
@@ -236,6 +237,20 @@ CREATE TABLE attempts (
 
 _STEERING = """
 ALTER TABLE queue ADD COLUMN steer INTEGER NOT NULL DEFAULT 0;
+
+-- Sub-agents and their own messages, which are in no context.
+CREATE TABLE sub_agents (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    body BLOB NOT NULL,
+    UNIQUE (session, id)
+);
+CREATE TABLE sub_agent_steps (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    agent TEXT NOT NULL,
+    message BLOB NOT NULL
+);
+CREATE INDEX sub_agent_steps_by_agent ON sub_agent_steps (session, agent);
 """
 
 # Step N takes a store from format N to format N + 1.
@@ -244,5 +259,5 @@ MIGRATIONS = [
     _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
     _WINDOWS + _REPLAYS_AND_RACES + _STEERING,
 ]
-# What SQL cannot do of step N is done by a function, after it.
-FUNCTIONS = {1: move_mentions, 2: estimate_again}
+# What SQL cannot do of step N is done by functions, after it.
+FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle]}

@@ -31,7 +31,9 @@ def run(
     words: Annotated[
         list[str] | None,
         Argument(
-            "SESSION MSG [TEXT]", "MSG is an index from `show`, -1, last-user or an id.", "session"
+            "SESSION[@REV] MSG [TEXT]",
+            "MSG is an index from `show`, -1, last-user or an id.",
+            "session",
         ),
     ] = None,
     *,

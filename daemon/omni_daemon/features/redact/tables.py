@@ -16,7 +16,7 @@ from omni_daemon.store.search_text import words_of
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.events import HistoryChanged
 from omni_protocol.messages import Entry, Message
-from omni_protocol.views import InboxItem, Job
+from omni_protocol.views import InboxItem, Job, SubAgent
 
 PLAIN_COLUMNS: dict[str, tuple[str, Any]] = {
     "revisions.summary": ("log line", str),
@@ -27,6 +27,8 @@ PLAIN_COLUMNS: dict[str, tuple[str, Any]] = {
     "attempts.body": ("result of a race", StoredAttempt),
     "checkpoints.message": ("unfinished reply", Message),
     "jobs.job": ("background job", Job),
+    "sub_agents.body": ("sub-agent", SubAgent),
+    "sub_agent_steps.message": ("sub-agent", Message),
     "untold.text": ("note", str),
     "drafts.text": ("draft", str),
     "approvals.reason": ("reason for a denial", str),

@@ -3,14 +3,14 @@
 from msgspec import Struct
 
 from omni_daemon.features.caller import Caller
-from omni_daemon.features.lookup import find_session
+from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.expansions import as_typed, still_wanted, with_expansions
 from omni_daemon.history.outline import ROLES
 from omni_daemon.history.replay import Step, all_prompts
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, jobs, message_refs, revisions
+from omni_daemon.store import chain, jobs, message_refs, revision_refs, sessions
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
@@ -60,8 +60,11 @@ def find_anchor(
 ) -> Anchor:
     """Finds a message in a session's current history, or in the history of a `revision`."""
     db = daemon.database.reader
-    source = find_session(daemon, caller, session)
-    head = source.head if revision is None else revisions.get(db, source.session.id, revision).head
+    named = find_revision(daemon, caller, session, strict=True)
+    if named.revision is not None and revision not in (None, named.revision):
+        raise OmniError("usage", "Two revisions were given.", "Use `SESSION@REV` or `revision`.")
+    source = named.record if revision is None else revision_refs.as_of(db, named.record, revision)
+    head = source.head
     node = message_refs.locate(db, source.session.id, head, message)
     return Anchor(
         source=source,
@@ -82,12 +85,14 @@ def create_fork(
     transaction: Transaction, start: Anchor | StoredSession, resolved: Resolved, actor: str
 ) -> Writer:
     """Creates a fork at an anchor, or a fork of a whole session, which also keeps its title."""
+    source = start.source if isinstance(start, Anchor) else start
+    is_old = source.position != sessions.get(transaction.db, source.session.id).position
+    name = revision_refs.written(source.session.id, source.position if is_old else None)
     if isinstance(start, Anchor):
-        source, anchor_id, head = start.source, start.message.id, start.fork_head
-        summary = f"fork of {source.session.id} at message {start.index}"
+        anchor_id, head = start.message.id, start.fork_head
+        summary = f"fork of {name} at message {start.index}"
     else:
-        source, anchor_id, head = start, None, start.head
-        summary = f"fork of {source.session.id}"
+        anchor_id, head, summary = None, start.head, f"fork of {name}"
         resolved.session.title = source.session.title
     writer = transaction.create(
         resolved.session,

@@ -37,7 +37,7 @@ OTHER_COLUMNS = {
         entries.message_id entries.kind entries.calls sessions.id revisions.kind revisions.prompt
         origins.key receipts.key receipts.message_id approvals.id approvals.key approvals.status
         approvals.started file_moments.message_id file_moments.moment current_sessions.terminal
-        imported_files.origin imported_files.stamp
+        imported_files.origin imported_files.stamp sub_agents.id sub_agent_steps.agent
     """,
     "paths and checksums": """
         sessions.cwd current_sessions.cwd imported_files.path origins.marks loans.record
