@@ -1,6 +1,6 @@
 """A session's turns, one to a line."""
 
-import re
+import os
 from collections.abc import Sequence
 
 from omni_client.render.table import Cell, table
@@ -12,8 +12,6 @@ from omni_protocol.views import listed
 _HEADER = ("TURN", "MESSAGES", "CALLS", "TOKENS", "BEHIND", "PROMPT", "FILES")
 _BEHIND = {None: "", "clear": "/clear", "compaction": "summary"}
 _MOST_FILES = 4
-# A long path is known by its file and the folder that holds it.
-_FAR_FOLDERS = re.compile(r"^.{12,}(?=/[^/]+/[^/]+$)")
 
 
 def _indexes(turn: ShownTurn) -> str:
@@ -21,7 +19,7 @@ def _indexes(turn: ShownTurn) -> str:
 
 
 def _files(turn: ShownTurn) -> str:
-    names = (_FAR_FOLDERS.sub("…", path) for path in turn.files)
+    names = map(os.path.basename, turn.files) if out.is_terminal else turn.files
     return listed([name if name.isprintable() else repr(name) for name in names], _MOST_FILES)
 
 

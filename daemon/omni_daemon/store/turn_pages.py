@@ -9,6 +9,7 @@ from omni_daemon.history.openings import opening_line
 from omni_daemon.history.outline import ROLES, Row, messages_in
 from omni_daemon.history.tokens import Scale
 from omni_daemon.history.turns import Turn, is_prompt, turn_at, turn_starts
+from omni_daemon.history.visible import in_plain_words
 from omni_daemon.store import chain
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
@@ -44,7 +45,7 @@ def _hidden(rows: Sequence[Row]) -> dict[_Divider, int]:
 
 def _shown(db: Db, turn: Turn, cwd: str, scale: Scale, hidden: dict[_Divider, int]) -> ShownTurn:
     row = turn.rows[0]
-    opening = chain.get_message(db, row.key)
+    opening = in_plain_words(chain.get_message(db, row.key))
     callers = (each for each in turn.rows if each.kind == "assistant" and each.calls)
     prompt, reply, tool = (
         scale.of_estimate(sum(each.tokens for each in turn.rows if each.kind == role))
