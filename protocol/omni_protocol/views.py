@@ -58,6 +58,8 @@ class Session(Struct, kw_only=True):
     """While the mode is `plan`, the mode that approving a plan returns to."""
     planning: Literal["by the model", "stopped by the user"] | None = None
     """Whether the model began to plan unasked, or the user has ended such planning."""
+    own_mode: Permissions | None = None
+    """In `ask`, the mode that really holds if the user's settings for the engine choose another."""
     cwd: str
     former_folders: list[str] = []
     """Checkouts that its history may name, from before it moved into or out of a worktree."""

@@ -18,7 +18,7 @@ from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Message
+from omni_protocol.messages import Message, ToolCall
 from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
 from omni_protocol.views import Job, Menu, Window
 
@@ -119,6 +119,10 @@ class Engine(ABC):
     @abstractmethod
     async def interrupt(self) -> None:
         """Asks the turn to report what it has and end. See `Ended.sound` for what follows."""
+
+    def reports_writes(self, call: ToolCall) -> bool:
+        """Whether `ToolStarting` or `ToolEnded` is sure to tell of all that this call writes."""
+        return False
 
     async def window(self) -> Window | None:
         """Asks the program or the server how much the present model takes, without prompting it.

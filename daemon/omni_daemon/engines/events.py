@@ -81,6 +81,33 @@ class Planning(Struct):
     is_on: bool
 
 
+class OwnMode(Struct):
+    """The mode that the user's settings for the engine make of `ask`, or None if they leave it.
+
+    It follows `load` and each change of mode.
+    """
+
+    permissions: Permissions | None
+
+
+class ToolStarting(Struct, kw_only=True):
+    """A call that can write is about to run. The engine holds it until this has been heard."""
+
+    call_id: str
+    parent: str | None = None
+    """The call that started the sub-agent whose call this is."""
+    waits_for_answers: bool = False
+    """It does not run while any `Asked` is open, even one about another call."""
+    is_held: bool = True
+    """False for what cannot be held and began a moment ago, such as a hook of the user's."""
+
+
+class ToolEnded(Struct):
+    """A call that can write is over, with the hooks that follow it. It may have had no start."""
+
+    call_id: str
+
+
 class Withdrawn(Struct):
     id: str
 
@@ -193,6 +220,9 @@ Event = (
     | Activity
     | Asked
     | Planning
+    | OwnMode
+    | ToolStarting
+    | ToolEnded
     | Withdrawn
     | Compacted
     | CommandRan

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
-from omni_protocol.settings import ThinkingLevel
+from omni_protocol.settings import Permissions, ThinkingLevel
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Positive = Annotated[int, Meta(gt=0)]
@@ -62,6 +62,7 @@ class FilesConfig(_Table, frozen=True):
 
 class Config(_Table, frozen=True, kw_only=True):
     default_engine: str | None = None
+    default_permissions: Permissions = "ask"
     notify: Command | None = None
     idle_seconds: Annotated[float, Meta(gt=0)] = 600
     max_engines: Positive = 16

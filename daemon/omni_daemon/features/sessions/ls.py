@@ -4,7 +4,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import sessions
+from omni_daemon.store import revision_refs, sessions
 from omni_daemon.store.database import Db
 from omni_protocol.requests.ls import GetSession, IsSession, Listing, ListSessions
 from omni_protocol.views import Session
@@ -36,4 +36,4 @@ async def get_session(daemon: Daemon, caller: Caller, request: GetSession) -> Se
 
 @operation
 async def is_session(daemon: Daemon, caller: Caller, request: IsSession) -> bool:
-    return sessions.by_id_or_name(daemon.database.reader, request.word) is not None
+    return revision_refs.names_one(daemon.database.reader, request.word)
