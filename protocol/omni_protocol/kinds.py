@@ -11,6 +11,7 @@ from msgspec import Meta
 _NoteKind = Literal[
     # These are stored in a history.
     "aside",  # A side question and its answer: see `aside_note`.
+    "check",  # The verdict of a race's check.
     "command",  # An engine's own command and its output: see `command_note`.
     "engine",  # Something that the engine or its adapter reported.
     "error",  # Why a turn failed.

@@ -109,6 +109,10 @@ def conclude(outcome: Outcome, as_json: bool) -> int:
         )
     if outcome.held and outcome.status in ("stopped", "failed"):
         terminal.notice(held_notice(outcome.session, outcome.held))
+    if outcome.status == "idle" and (verdict := outcome.check):
+        if not verdict.passed and not as_json:
+            err.line(f"The check's output:\n{verdict.output.rstrip() or '(none)'}")
+        return 0 if verdict.passed else 1
     return _EXIT_STATUS.get(outcome.status, 0)
 
 

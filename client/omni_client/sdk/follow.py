@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from omni_protocol import events
 from omni_protocol.errors import OmniError
+from omni_protocol.outcomes import combined
 from omni_protocol.requests import Request
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.queue import ChangeQueue
@@ -24,6 +25,8 @@ class Tracker:
     A message is `queued` until its turn starts, unless it is `held` there or `removed` from the
     queue. Its turn is `waiting` while a permission request or a question is open. Several
     trackers may follow the same turn, and all of them end with it.
+
+    In a replay it goes on to the next prompt, and its outcome covers all the turns.
     """
 
     def __init__(self, daemon: Daemon, accepted: Accepted) -> None:
@@ -34,6 +37,7 @@ class Tracker:
         self._daemon = daemon
         self._session, self._message = accepted.session.id, accepted.message
         self._turn: str | None = None
+        self._earlier: Outcome | None = None
         self._was_in_queue = False
         self._open_requests: set[str] = set()
 
@@ -57,9 +61,13 @@ class Tracker:
             case events.InboxResolved() if self.is_running:
                 self._open_requests.discard(event.id)
                 self.state = "waiting" if self._open_requests else "started"
+            case events.TurnEnded(next=str(following)) if self.is_running:
+                self._earlier = combined(self._earlier, event.outcome)
+                self.state, self._message, self._was_in_queue = "queued", following, True
+                self._open_requests.clear()
             case events.TurnEnded(outcome=outcome) if self.is_running:
                 # A session runs one turn at a time, so this is ours, whichever prompt it names.
-                self.state, self.outcome = "ended", outcome
+                self.state, self.outcome = "ended", combined(self._earlier, outcome)
             case events.SessionRemoved():
                 self.state = "removed"
 

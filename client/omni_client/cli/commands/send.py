@@ -16,6 +16,7 @@ from omni_client.cli.options import (
     session_and_rest,
 )
 from omni_client.cli.parameters import Argument, Option
+from omni_client.cli.race_options import Check
 from omni_client.interact import inputs
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
@@ -46,6 +47,7 @@ def run(
     ] = None,
     worktree: Worktree = False,
     count: Count = 1,
+    check: Check = None,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
@@ -85,14 +87,14 @@ def run(
         follow=not no_wait,
     )
     request.timeout = timeout
-    if worktree or count != 1 or len(settings.each()) > 1:
+    if worktree or count != 1 or len(settings.each()) > 1 or check is not None:
         from omni_client.cli.race import attempts_for, race
         from omni_protocol.requests.race import Race
 
         if file is not None:
-            hint = "Import it first, or leave out --worktree, -n and the second -e."
+            hint = "Import it first, or leave out --worktree, --check, -n and the second -e."
             raise OmniError("usage", "A chat file takes one attempt, in this directory.", hint)
-        several = Race(attempts=attempts_for(settings.each(), count), send=request)
+        several = Race(attempts=attempts_for(settings.each(), count), send=request, check=check)
         return race(daemon, several, wait=not no_wait, as_json=as_json, timeout=timeout)
     if file is None:
         request.settings = settings.one()

@@ -46,6 +46,7 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
             queues.update(writer.db, by_id[message_id])
         for message_id in request.drop:
             queues.dequeue(writer.db, by_id[message_id])
+        turns.finish_replay(writer)  # Its last prompts may just have been dropped.
         writer.queue_changed()
         if env is not None:
             require_trust(daemon, caller, writer.session, env)

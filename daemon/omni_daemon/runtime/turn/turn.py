@@ -13,13 +13,14 @@ from omni_daemon.runtime.notify import notify
 from omni_daemon.runtime.pool.process import EngineProcess
 from omni_daemon.runtime.repairs import REFUSALS, Diagnosis, diagnose
 from omni_daemon.runtime.resources import Resources
+from omni_daemon.runtime.turn.check import TurnCheck
 from omni_daemon.runtime.turn.files import TurnFiles
 from omni_daemon.runtime.turn.hints import with_next_step
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, checkpoints, turns, windows
+from omni_daemon.store import chain, checkpoints, replays, turns, windows
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
 from omni_daemon.store.sessions import TurnState
@@ -48,10 +49,12 @@ class Turn:
         self._reply = PartialReply(resources, session.id)
         self._permissions = PermissionRequests(resources, session, self._answer)
         self._files = TurnFiles(resources, session.id, start, env)
+        self._check = TurnCheck(resources, session.id, env)
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
         self._stop_note: str | None = None
+        self._replay_goes_on = False
         self._repaired: set[ErrorKind] = set()
         """The kinds of refusal that it has tried to repair. Each gets one more request."""
         self._diagnosis = Diagnosis()
@@ -98,7 +101,7 @@ class Turn:
         return await self._files.start()
 
     def interrupt(self, note: str) -> None:
-        if self._stop_note:
+        if self._stop_note or self._check.stop(note):
             return
         self._stop_note = note
         if self._engine and self._nursery:
@@ -302,13 +305,15 @@ class Turn:
             self._process.note_failure()
         with contained("The snapshot at a turn's end"):
             await self._files.finish(problem)
+        if not (self._stop_note or problem):
+            await self._check.run()
         try:
             self._outcome = await self._session.update(partial(self._store_end, problem))
         except Exception as error:
             problem = await self._store_end_later(error)
         self._reply.clear()
         self._finished.set()
-        if not self._stop_note:
+        if not (self._stop_note or self._replay_goes_on):
             self._notify(f"failed: {problem.message}" if problem else "finished")
 
     async def _store_end_later(self, error: Exception) -> Problem:
@@ -348,7 +353,9 @@ class Turn:
             problem=problem,
             usage=used.usage,
             files=self._files.report(writer),
+            check=self._check.report(writer, has_finished=state == "idle"),
         )
+        self._replay_goes_on = state == "idle" and bool(replays.next_prompt(writer))
         unfinished = self._reply.as_message()
         turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
         self._files.store(writer)
