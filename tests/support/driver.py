@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.events import Asked, Compacted, Ended, Expanded, Said
+from omni_daemon.engines.events import Asked, Compacted, Ended, Expanded, Said, Steered
 from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.history.expansions import with_expansions
 from omni_daemon.system.config import EngineConfig
@@ -76,7 +76,7 @@ class Driver:
         with trio.move_on_after(PATIENCE):
             async for event in self._events:
                 self.events.append(event)
-                if isinstance(event, Said):
+                if isinstance(event, Said | Steered) and event.message:
                     self.context.append(event.message)
                 elif isinstance(event, Expanded):
                     self.context = [

@@ -68,6 +68,7 @@ class ClaudeAdapter(Adapter):
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
+    permission_modes = ("read-only", "plan", "ask", "edits", "auto", "all")
     redact_warning = (
         "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
         "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
@@ -156,7 +157,7 @@ class ClaudeAdapter(Adapter):
         write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
         state = state_of(context)
         restore_files(state, file, paths.own_folder(launch.env), Path(state_folder()))
-        if state.planning and launch.permissions != "read-only":
+        if state.planning and launch.resumes_planning and launch.permissions != "read-only":
             others = (flag for flag in flags if not flag.startswith("--permission-mode="))
             flags = ["--permission-mode=plan", *others]
         return Handover([*command, *flags, f"--resume={file}"], file)

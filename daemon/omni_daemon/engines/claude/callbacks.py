@@ -1,7 +1,7 @@
 """omni's own hooks, which Claude Code calls over the pipe, and the forms of their answers.
 
 UserPromptSubmit can refuse a turn that a job starts, Stop lists the timers, and PreToolUse guards
-the files that a rewind made Claude Code forget.
+the files that a rewind made Claude Code forget. PostToolBatch holds a turn between two steps.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.hooks import TRUST_EVENTS
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS
 
+BETWEEN_STEPS = "PostToolBatch"
 BLOCK = {"decision": "block", "reason": "omni held this back."}
 
 
 def table(launch: Launch) -> dict[str, Any]:
     """Returns the hooks for `initialize`. Each is called back under its event's name."""
-    events = ["UserPromptSubmit", "Stop", *(() if launch.trusted else TRUST_EVENTS)]
+    events = ["UserPromptSubmit", "Stop", BETWEEN_STEPS, *(() if launch.trusted else TRUST_EVENTS)]
     tools = "|".join(("Read", "Write", *TIMER_TOOLS))
     return {event: [{"hookCallbackIds": [event]}] for event in events} | {
         "PreToolUse": [{"matcher": tools, "hookCallbackIds": ["PreToolUse"]}]

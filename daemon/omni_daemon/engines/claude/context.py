@@ -64,6 +64,8 @@ def adapt(context: Sequence[Message], model: str | None = None) -> Adapted:
         notes.add("Tool names and ids that Claude's API refuses were respelled.")
     if any(first.role == second.role == "user" for first, second in pairwise(valid)):
         notes.add("Claude Code sends user messages in a row as one, with a newline between them.")
+    if any(held(part, "instead") for message in valid if message.steer for part in message.parts):
+        notes.add("Claude Code tells the model which messages came while it was working.")
     if context != given or _has_other_models_reasoning(valid):
         notes.add("Claude Code sends reasoning only to the model that made it.")
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]

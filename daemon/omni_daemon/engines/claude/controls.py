@@ -15,8 +15,6 @@ from omni_daemon.engines.claude.records import RawLine, block_list
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.formats.anthropic_blocks import parts_of
 
-# The other modes need a launch flag, or may be refused when they come from a project's settings.
-_PLAIN_MODES = ("default", "manual", "acceptEdits", "plan", "dontAsk")
 # A job that ends at this moment starts a turn, which omni's hook refuses at once.
 _PASSING_REFUSALS = ("turn_running", "commands_queued", "prompt_pending")
 _RETRY_SECONDS = 0.01
@@ -90,17 +88,6 @@ async def set_effort(client: Client, launch: Launch) -> bool:
         return False
     wanted = {"effortLevel": launch.thinking}
     return await client.control("apply_flag_settings", settings=wanted) is not None
-
-
-async def set_mode(client: Client, launch: Launch) -> bool:
-    mode = settings.permission_mode(launch)
-    if mode is None:
-        if (answer := await client.control("get_settings")) is None:
-            return False
-        mode = answer["effective"].get("permissions", {}).get("defaultMode", "default")
-    if mode not in _PLAIN_MODES:
-        return False
-    return await client.control("set_permission_mode", mode=mode) is not None
 
 
 async def _append(client: Client, content: object) -> list[RawLine]:

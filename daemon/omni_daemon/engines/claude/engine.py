@@ -7,11 +7,11 @@ from typing import Any
 from uuid import uuid4
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.claude import (
     callbacks,
-    context,
     controls,
     hooks,
     imported_prefix,
@@ -20,17 +20,18 @@ from omni_daemon.engines.claude import (
 from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.client import Client
 from omni_daemon.engines.claude.listener import Listener
+from omni_daemon.engines.claude.menu import menu_of
+from omni_daemon.engines.claude.prompts import prompt_line
 from omni_daemon.engines.claude.reload import reload
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.usage import window_of
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch
-from omni_daemon.formats.anthropic_blocks import blocks_of
 from omni_daemon.system.processes import open_child, sole_cause
-from omni_protocol.messages import Message, Text, is_attached
+from omni_protocol.messages import Message
 from omni_protocol.settings import Answer
-from omni_protocol.views import Window
+from omni_protocol.views import Menu, Window
 
 
 @asynccontextmanager
@@ -67,6 +68,7 @@ class ClaudeEngine(Engine):
         self._listener = Listener(launch, self._traces, emit, nursery)
         self._can_rewind = self._can_list_timers = self._is_pinned = False
         self._window: Window | None = None
+        self._models: list[dict[str, Any]] = []
 
     @property
     def _launch(self) -> Launch:
@@ -122,19 +124,37 @@ class ClaudeEngine(Engine):
         hooks.require_nothing_new(launch)
         hooks.require_guards(launch, settings.READING_TOOLS)
         about = await self._client.control(
-            "initialize", hooks=callbacks.table(launch), perTaskStopAffordance=True
+            "initialize",
+            hooks=callbacks.table(launch),
+            perTaskStopAffordance=True,
+            forwardSubagentText=True,
+            askWhenAutoModeCannotCheck=True,
         )
         about = about or {}
+        listener.commands = listener.commands or about.get("commands", [])
+        self._models = about.get("models", [])
+        listener.modes.note(about.get("current_permission_mode"))
         self._can_rewind = any(name.startswith("rewind_") for name in about.get("capabilities", ()))
         self._can_list_timers = "work_in_flight" in about
         listener.jobs.inherit(self.timers)
         listener.reported_jobs = tuple(self.timers)  # So a report follows even if all have expired.
         self._take_timers(about)
-        if listener.turns.tracker.state.planning and launch.tools:
-            # A flag outranks the resumed mode.
-            await self._client.control("set_permission_mode", mode="plan")
+        was_planning = listener.turns.tracker.state.planning
+        await listener.modes.begin(self._client, launch, was_planning=was_planning)
+        listener.is_loaded = True
+        listener.collect()
         if self.timers:
             await listener.outbox.flush()
+
+    async def menu(self) -> Menu:
+        listener = self._listener
+        if not listener.is_loaded:
+            # Without tools it runs none of the user's hooks, and starts no MCP server.
+            listener.launch = replace(self._launch, tools=False)
+            self._process.cancel()
+            await self._resume()
+            await self.load((), cache_key="")
+        return menu_of(listener.commands, self._models)
 
     # Turns
 
@@ -146,16 +166,27 @@ class ClaudeEngine(Engine):
         return self._window
 
     async def send(self, prompt: Message) -> None:
+        self._listener.grants = self.grants
+        await self._listener.apply_settings()
         uuid = str(uuid4())
         self._listener.turns.prompted(uuid, prompt)
         self._listener.gate.awaits_reload = False
         if prompt.own_text.startswith("/"):  # A command may change the model or its window.
             self._window = None
-        message = {"role": "user", "content": blocks_of(context.prompt_parts(prompt))}
-        line = {"type": "user", "uuid": uuid, "message": message}
-        await self._client.write(line | {"client_composed": True} if _needs_guard(prompt) else line)
+        await self._client.write(prompt_line(uuid, prompt))
+
+    async def steer(self, message: Message) -> bool:
+        if not self._can_rewind:  # An older version may lack the hook between steps too.
+            return False
+        if not self._listener.outbox.has_ending:  # Or else it would go to a later turn.
+            self._listener.turns.steer(message)
+        return True
+
+    async def take_back(self, message_id: str) -> bool:
+        return self._listener.turns.take_back(message_id)
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        self._listener.grants = self.grants
         await self._listener.answer(asked_id, answer)
 
     async def interrupt(self) -> None:
@@ -171,10 +202,6 @@ class ClaudeEngine(Engine):
 
     async def configure(self, launch: Launch) -> bool:
         old, client = self._launch, self._client
-        is_new_mode = launch.permissions != old.permissions
-        # Read-only is made of launch flags.
-        if is_new_mode and "read-only" in (old.permissions, launch.permissions):
-            return False
         if launch.model != old.model and not self._can_rewind:
             return False
         await self._settle()
@@ -183,9 +210,28 @@ class ClaudeEngine(Engine):
                 return False
             if launch.thinking != old.thinking and not await controls.set_effort(client, launch):
                 return False
-            if is_new_mode and not await controls.set_mode(client, launch):
+            if not await self.set_mode(launch):
                 return False
         self._listener.launch, self._window = launch, None
+        return True
+
+    async def set_mode(self, launch: Launch) -> bool:
+        listener, old = self._listener, self._launch
+        is_new_mode = launch.permissions != old.permissions
+        # Read-only is made of launch flags.
+        if is_new_mode and "read-only" in (old.permissions, launch.permissions):
+            return False
+        # Requests that arrive before Claude Code has answered already go by the new mode.
+        listener.launch = replace(
+            old, permissions=launch.permissions, resumes_planning=launch.resumes_planning
+        )
+        if is_new_mode or (listener.modes.is_planning and not launch.resumes_planning):
+            if not await listener.modes.change(self._client, launch):
+                listener.launch = old
+                return False
+            await listener.apply_settings()
+            await listener.answer_by_mode()
+            listener.collect()
         return True
 
     async def reload(self, context: Sequence[Message]) -> bool:
@@ -198,6 +244,8 @@ class ClaudeEngine(Engine):
             if not await reload(listener, context, model=model, can_rewind=self._can_rewind):
                 return False
         listener.gate.awaits_reload = False
+        listener.work.forget()
+        listener.collect()
         return True
 
     async def clear(self) -> bool:
@@ -222,7 +270,7 @@ class ClaudeEngine(Engine):
         if listener.jobs.timers_may_have_changed and self._can_list_timers:
             self._take_timers(await self._client.control("initialize") or {})
         listener.collect()
-        listener.outbox.keep_only_jobs()
+        listener.outbox.drop_turns()
 
     # Jobs
 
@@ -249,17 +297,9 @@ class ClaudeEngine(Engine):
         return True
 
     async def job_output(self, job_id: str) -> str | None:
-        answer = await self._client.control("get_task_output", task_id=job_id)
-        return answer.get("output") if answer else None
+        return await self._listener.task_output(job_id)
 
     def _take_timers(self, about: dict[str, Any]) -> None:
         listed = about.get("work_in_flight", {}).get("session_cron_list", ())
         self._listener.jobs.take_timers(listed)
         self._listener.collect()
-
-
-def _needs_guard(prompt: Message) -> bool:
-    """Whether Claude Code might act on data. The guard also costs the turn its reminders."""
-    texts = (part for part in prompt.parts if isinstance(part, Text))
-    data = [part.text for part in texts if prompt.literal or is_attached(part)]
-    return any("@" in text or text.lstrip().startswith(("/", "!")) for text in data)

@@ -42,6 +42,8 @@ class Failure(Struct, kw_only=True):
     details: str = ""
     """The API's own answer, where Claude Code has put it in other words."""
     has_attachments: bool = False
+    resets_at: float | None = None
+    """When the account's usage limit ends, if it has been reached."""
 
 
 def turn_problem(failure: Failure) -> Problem:
@@ -52,7 +54,7 @@ def turn_problem(failure: Failure) -> Problem:
             message = f"Claude Code is not logged in, or its login was refused: {text}"
             return Problem(kind, message, LOG_IN)
         case "rate_limit":
-            return Problem(kind, f"Claude reached a limit: {text}")
+            return Problem(kind, f"Claude reached a limit: {text}", resets_at=failure.resets_at)
         case "unknown_model":
             return Problem(kind, text, "Claude Code knows opus, sonnet and haiku.")
         case "context_too_long":

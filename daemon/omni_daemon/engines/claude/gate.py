@@ -20,6 +20,10 @@ class Gate:
         self._is_controlled = False
         self._is_blocking = False
         """The turn that is about to start was refused by omni's hook."""
+        self.steers: set[str] = set()
+        """The uuids of the steers that Claude Code has been given, and has not begun with."""
+        self._is_late_steer = False
+        """A steer missed its turn and is starting one. The session will send it again itself."""
         self._idle = trio.Event()
         self._idle.set()
 
@@ -49,14 +53,17 @@ class Gate:
             self._idle = trio.Event()
         elif output.type == "result":
             self._idle.set()
-            self._is_blocking = False
+            self._is_blocking = self._is_late_steer = False
+        elif output.command_uuid in self.steers and output.state != "queued":
+            self.steers.remove(output.command_uuid)
+            self._is_late_steer |= output.state == "started" and self._idle.is_set()
 
     def admit(self, prompt: str, *, is_omnis: bool) -> dict[str, Any]:
         """Returns the hook's answer, which decides whether the prompt goes to the model."""
         jobs, starts_turn = self._jobs, self._idle.is_set()
         if starts_turn:
             self._idle = trio.Event()
-        is_stopped = not is_omnis and jobs.is_stopped(prompt)
+        is_stopped = self._is_late_steer or (not is_omnis and jobs.is_stopped(prompt))
         is_unheard = self.is_retired or self._is_controlled or (not is_omnis and self.awaits_reload)
         if not (is_stopped or is_unheard):
             jobs.timers_may_have_changed |= bool(jobs.timers)
@@ -64,5 +71,5 @@ class Gate:
             return callbacks.added_context(untold)
         if not is_stopped:
             jobs.held_back(prompt)
-        self._is_blocking = starts_turn
+        self._is_blocking = starts_turn or self._is_late_steer
         return callbacks.BLOCK

@@ -127,9 +127,13 @@ def _sends(listed: str, prompt: str) -> bool:
     return (f"\n{listed}\n" if start == listed else f"\n{start}") in f"\n{prompt}\n"
 
 
+def is_agent(task_type: str | None) -> bool:
+    return bool(_AGENT_TYPES.search(task_type or ""))
+
+
 def _job(task: Mapping[str, Any]) -> Job:
     return Job(
         id=task["task_id"],
-        kind="agent" if _AGENT_TYPES.search(task["task_type"]) else "command",
+        kind="agent" if is_agent(task["task_type"]) else "command",
         description=task["description"],
     )

@@ -1,9 +1,12 @@
 """Reads what a running Claude Code prints, answers what it asks, and queues what to report."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.claude import callbacks, errors, hooks, permissions
@@ -11,14 +14,18 @@ from omni_daemon.engines.claude.cleanup import Traces
 from omni_daemon.engines.claude.client import Client
 from omni_daemon.engines.claude.gate import Gate
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS, JobList
+from omni_daemon.engines.claude.live_work import LiveWork
+from omni_daemon.engines.claude.modes import Modes
 from omni_daemon.engines.claude.outbox import Outbox
+from omni_daemon.engines.claude.prompts import prompt_line
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.turns import Turns
-from omni_daemon.engines.claude.wire import Output
+from omni_daemon.engines.claude.wire import Output, Request
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.events import Ended, Jobs
+from omni_daemon.engines.events import Ended, Event, Jobs, Noted
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message
 from omni_protocol.settings import Answer
 from omni_protocol.views import Job
 
@@ -37,10 +44,15 @@ class Listener:
         self.stale_files = StaleFiles(launch.cwd)
         self.outbox = Outbox(emit)
         self.reported_jobs: tuple[Job, ...] = ()
+        self.modes = Modes()
+        self.work = LiveWork(nursery, self.task_output, self._report)
+        self.grants: Sequence[str] = ()
+        self.commands: list[dict[str, Any]] = []
+        self.is_loaded = False
         self._traces = traces
         self._nursery = nursery
-        self._requests: dict[str, permissions.ToolRequest] = {}
-        self._is_initialized = self._is_planning = False
+        self._requests: dict[str, Request] = {}
+        self._is_initialized = False
 
     async def listen(self, client: Client) -> None:
         child = client.child
@@ -64,16 +76,35 @@ class Listener:
         if (running := self.jobs.running) != self.reported_jobs:
             self.reported_jobs = running
             self.outbox.add([Jobs(running)])
+        if self.is_loaded:
+            self.work.compare(self.turns.tracker.state, is_planning=self.modes.is_planning)
         self.turns.has_jobs = bool(running)
         events = self.turns.drain()
         self.gate.awaits_reload |= any(isinstance(each, Ended) and each.sound for each in events)
         self.outbox.add(() if self.gate.is_retired else events)
+
+    def _report(self, event: Event) -> None:
+        self.outbox.add(() if self.gate.is_retired else [event])
+
+    async def task_output(self, task_id: str) -> str | None:
+        answer = await self.client.control("get_task_output", task_id=task_id)
+        return answer.get("output") if answer else None
+
+    async def apply_settings(self) -> None:
+        await self.modes.apply_settings(self.client, self.launch, self.grants)
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
         if request := self._requests.pop(asked_id, None):
             self.turns.answered(asked_id)
             self.collect()
             await self._respond(asked_id, request, answer)
+
+    async def answer_by_mode(self) -> None:
+        """Settles the open requests that a new mode would not have put to a person."""
+        for request_id, request in list(self._requests.items()):
+            if request_id in self._requests and (answer := self._standing_answer(request)):
+                self.turns.withdraw(request_id)
+                await self.answer(request_id, answer)
 
     async def stop_turn(self) -> None:
         await self.client.control("interrupt", cancel_queued=True)
@@ -95,6 +126,7 @@ class Listener:
             return  # Wrapper scripts and plugins print to stdout.
         self._traces.take(output)
         self.jobs.take(output)
+        self.work.take(output)
         if not self._is_initialized:
             self._take_start(output)
         if output.type == "control_request" and output.request:
@@ -117,29 +149,63 @@ class Listener:
             raise OmniError("engine_died", message, "`omni doctor` checks it.")
 
     def _follow_state(self, output: Output) -> None:
-        if output.permission_mode:
-            self._is_planning = output.permission_mode == "plan"
+        modes = (self.launch.permissions, self.modes.present, output.permission_mode)
+        if modes == ("auto", "auto", "default"):
+            self._report(Noted("Claude Code has left auto mode, and asks for each permission."))
+        self.modes.note(output.permission_mode)
+        if output.subtype == "commands_changed":
+            self.commands = output.commands
         self.gate.take(output)
         if self.turns.must_interrupt:
             self.turns.must_interrupt = False
             self._nursery.start_soon(self.stop_turn)
 
-    async def _take_request(self, request_id: str, request: permissions.ToolRequest) -> None:
-        mode = self.launch.permissions
-        if request.subtype == "hook_callback":
+    async def _take_request(self, request_id: str, request: Request) -> None:
+        if request.callback_id == callbacks.BETWEEN_STEPS:
+            # It waits for answers, which this task has to read.
+            self._nursery.start_soon(self._between_steps, request_id, request)
+        elif request.subtype == "hook_callback":
             verdict = await self._answer_hook(request.callback_id, request.input)
             await self.client.respond(request_id, "success", response=verdict)
-        elif request.subtype != "can_use_tool":
+        elif request.subtype != "can_use_tool" and not request.is_form:
             await self.client.respond(request_id, "error", error=f"omni has no {request.subtype}.")
-        elif answer := permissions.standing_answer(request, mode, self._is_planning):
+        elif answer := self._standing_answer(request):
             await self._respond(request_id, request, answer)
         else:
             self._requests[request_id] = request
-            asked = await trio.to_thread.run_sync(permissions.asked, request_id, request)
-            self.turns.asked(asked, by_subagent=request.agent_id is not None)
+            describe = partial(permissions.asked, is_planning=self.modes.is_planning)
+            asked = await trio.to_thread.run_sync(
+                describe, request_id, request, self.launch.permissions, self.grants
+            )
+            if request_id in self._requests:  # A change of mode may have settled it meanwhile.
+                self.turns.asked(asked, by_subagent=request.agent_id is not None)
 
-    async def _respond(self, id_: str, request: permissions.ToolRequest, answer: Answer) -> None:
-        await self.client.respond(id_, "success", response=permissions.response(request, answer))
+    def _standing_answer(self, request: Request) -> Answer | None:
+        mode, is_planning = self.launch.permissions, self.modes.is_planning
+        return permissions.standing_answer(request, mode, is_planning=is_planning)
+
+    async def _respond(self, id_: str, request: Request, answer: Answer) -> None:
+        response = permissions.response(request, answer)
+        if answer.allow and answer.permissions:
+            self.launch = replace(self.launch, permissions=answer.permissions)
+            mode = await self.modes.after_planning(self.client, self.launch)
+            change = {"type": "setMode", "mode": mode, "destination": "session"}
+            response["updatedPermissions"] = [change]
+        if answer.for_session:
+            await self.apply_settings()
+        await self.client.respond(id_, "success", response=response)
+
+    async def _between_steps(self, request_id: str, request: Request) -> None:
+        """Hands over the steers only now. Any earlier, they could start a turn of their own."""
+        await self.apply_settings()
+        while not request.input.get("agent_id") and (steer := self.turns.next_steer()):
+            await self._give_steer(*steer)
+        await self.client.respond(request_id, "success", response={})
+
+    async def _give_steer(self, uuid: str, steer: Message) -> None:
+        self.gate.steers.add(uuid)
+        line = prompt_line(uuid, steer)
+        await self.client.exchange(line, lambda output: output.command_uuid == uuid)
 
     async def _answer_hook(self, name: str, event: dict[str, Any]) -> dict[str, Any]:
         match name, event:

@@ -74,7 +74,7 @@ class Memory:
             if self.steps and self.steps[-1].message is message:
                 continue
             self.add(message, uuid)
-            if message.role == "user" and not message.synthetic:
+            if message.role == "user" and not (message.synthetic or message.steer):
                 prompt = self.steps[-1]
             elif prompt and prompt.cut and (early := tuple(_early(message.parts))):
                 prompt.cut = CutPoint(prompt.cut.uuid, (*(prompt.cut.pending or ()), *early))
@@ -97,6 +97,9 @@ class Memory:
         """Adds a message that omni wrote, under the uuid of its first line."""
         if message.role == "tool" or is_restored(message):
             self.steps.append(Step(message))
+        elif message.steer:  # A cut here would take an unknown part of the step before it too.
+            self.steps.append(Step(message))
+            self.note_line(uuid, is_users=True)
         else:
             self.steps.append(Step(message, CutPoint(uuid, is_reply=message.role == "assistant")))
             self.note_line(uuid, is_users=message.role == "user")

@@ -9,7 +9,7 @@ from omni_daemon.engines.claude.memory import CutPoint, LiveReader, Memory, Step
 from omni_daemon.engines.claude.records import KIND, RawLine, refuses_reasoning
 from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.engines.claude.turn import BLOCKED, Turn
-from omni_daemon.engines.events import Compacted, Event, Noted, Said
+from omni_daemon.engines.events import Compacted, Event, Noted, Said, Steered
 from omni_daemon.history.conversation import stable_id
 from omni_protocol.messages import Compaction, Message, Text
 
@@ -45,6 +45,8 @@ class Mirror:
         is_user_line, is_reply = _is_user_line(raw), raw.get("type") == "assistant"
         if is_user_line or is_reply:
             self.memory.note_line(raw["uuid"], is_users=is_user_line)
+        elif (source := raw.get("attachment", {}).get("source_uuid")) in self.reader.steers:
+            self.memory.note_line(source, is_users=True)
         # The session records an interrupt in a note, for every engine, so the marker is cut off.
         if turn and turn.interrupted and raw["uuid"] != turn.prompt_uuid and _is_marker(raw):
             turn.marker = turn.marker or CutPoint(raw["uuid"], pending=None)
@@ -72,7 +74,10 @@ class Mirror:
     def drain(self, turn: Turn, *, has_jobs: bool) -> Iterator[Event]:
         """Yields the entries that are whole, and remembers them."""
         for entry in self.reader.drain():
-            if isinstance(entry, Message):
+            if isinstance(entry, Message) and self._is_steer(entry):
+                yield Steered(entry.id, entry)
+                self.memory.steps.append(Step(entry))
+            elif isinstance(entry, Message):
                 # A hook's reason for stopping a prompt is recorded as if the user had said it.
                 if turn.reached_model or entry.role != "user" or not BLOCKED.match(entry.text):
                     yield Said(entry)
@@ -89,9 +94,13 @@ class Mirror:
                 turn.cuts.clear()
         yield from self.reader.expansions.drain()
 
+    def _is_steer(self, message: Message) -> bool:
+        return any(steer.id == message.id for steer in self.reader.steers.values())
+
     def end(self, turn: Turn) -> None:
         """Marks where the engine's history stops being the one that was reported."""
         self._prompt = None
+        self.reader.steers.clear()
         if turn.was_reset:
             self.memory.steps = [Step(None)]
         elif turn.diverged:

@@ -10,7 +10,18 @@ from collections.abc import Callable, Iterable
 import trio
 
 from omni_daemon.engines.base import Emit
-from omni_daemon.engines.events import Ended, Event, Jobs
+from omni_daemon.engines.events import (
+    AgentChanged,
+    AgentSaid,
+    Ended,
+    Event,
+    Jobs,
+    Limits,
+    Planning,
+    Todos,
+)
+
+_OF_NO_TURN = Jobs | Planning | Todos | AgentChanged | AgentSaid | Limits
 
 
 class Outbox:
@@ -29,8 +40,12 @@ class Outbox:
         if self._events:
             self._nudge.send_nowait(None)
 
-    def keep_only_jobs(self) -> None:
-        self._events = deque(event for event in self._events if isinstance(event, Jobs))
+    @property
+    def has_ending(self) -> bool:
+        return any(isinstance(event, Ended) for event in self._events)
+
+    def drop_turns(self) -> None:
+        self._events = deque(event for event in self._events if isinstance(event, _OF_NO_TURN))
 
     def interrupted(self) -> None:
         """A turn that had just ended by itself left nothing running."""

@@ -1,87 +1,101 @@
-"""Claude Code's permission requests and questions, and the answers to them."""
+"""Claude Code's permission requests, plans, questions and forms, and the answers to them."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
-
+from omni_daemon.engines.claude import grants
 from omni_daemon.engines.claude.settings import READING_TOOLS
+from omni_daemon.engines.claude.wire import Request
+from omni_daemon.engines.common import forms
 from omni_daemon.engines.common.diffs import file_diff
 from omni_daemon.engines.common.permissions import as_json, denial, one_line
 from omni_daemon.engines.events import Asked
 from omni_protocol import limits
+from omni_protocol.messages import first_line
 from omni_protocol.settings import Answer, Permissions, Question
 
-
-class ToolRequest(Struct, kw_only=True):
-    subtype: str
-    tool_name: str = ""
-    input: dict[str, Any] = {}
-    callback_id: str = ""
-    tool_use_id: str | None = None
-    agent_id: str | None = None
-    description: str | None = None
-    decision_reason_type: str | None = None
-    """This is set if a rule, a sensitive file or another directory caused the request."""
-    suppress_always_allow_rule: bool = False
-    permission_suggestions: list[dict[str, Any]] | None = None
-
-    @property
-    def questions(self) -> tuple[Question, ...]:
-        if self.tool_name != "AskUserQuestion":
-            return ()
-        return tuple(
-            Question(item["question"], tuple(option["label"] for option in item.get("options", ())))
-            for item in self.input["questions"]
-        )
+_PLAN_FIRST = Answer(allow=False, reason="Plan mode changes nothing. Finish the plan first.")
+_NO_PLAN = "The model wants to stop planning, and has written no plan."
 
 
-def standing_answer(
-    request: ToolRequest, permissions: Permissions, is_planning: bool = False
-) -> Answer | None:
+def standing_answer(request: Request, mode: Permissions, *, is_planning: bool) -> Answer | None:
     """Returns the answer that the mode gives without asking anybody."""
-    if permissions == "read-only" and request.tool_name not in READING_TOOLS:
+    is_reading = request.tool_name in READING_TOOLS
+    if mode == "read-only" and not is_reading:
         return Answer(allow=False, reason="This session is read-only.")
-    if permissions != "all" or request.questions:
+    if request.is_form or request.is_plan or request.tool_name == "AskUserQuestion":
         return None
     # Claude Code leaves plan mode's limits to whoever answers.
-    if is_planning and request.tool_name not in (*READING_TOOLS, "ExitPlanMode"):
-        return Answer(allow=False, reason="Plan mode changes nothing. Finish the plan first.")
-    return Answer(allow=True)
+    if mode == "all":
+        return _PLAN_FIRST if is_planning and not is_reading else Answer(allow=True)
+    if mode == "plan":
+        # Only a person can tell whether an MCP server's tool writes.
+        return None if is_reading or request.tool_name.startswith("mcp__") else _PLAN_FIRST
+    is_covered = mode == "edits" and not is_planning and grants.is_plain_edit(request)
+    return Answer(allow=True) if is_covered else None
 
 
-def response(request: ToolRequest, answer: Answer) -> dict[str, Any]:
+def response(request: Request, answer: Answer) -> dict[str, Any]:
+    if request.is_form:
+        filled = forms.content(request.requested_schema or {}, answer)
+        return {"action": "accept", "content": filled} if answer.allow else {"action": "decline"}
     if not answer.allow:
-        return {"behavior": "deny", "message": denial(answer.reason)}
-    texts = [question.text for question in request.questions]
-    replies = {"answers": dict(zip(texts, answer.replies, strict=False))} if texts else {}
-    return {"behavior": "allow", "updatedInput": request.input | replies}
+        words = _plan_refusal(answer.reason) if request.is_plan else denial(answer.reason)
+        return {"behavior": "deny", "message": words}
+    changes: dict[str, object] = {}
+    if texts := [question.text for question in _questions(request)]:
+        changes["answers"] = dict(zip(texts, answer.replies, strict=False))
+    elif request.is_plan and answer.plan is not None:
+        changes["plan"] = answer.plan
+    return {"behavior": "allow", "updatedInput": request.input | changes}
 
 
-def asked(request_id: str, request: ToolRequest) -> Asked:
+def _plan_refusal(reason: str | None) -> str:
+    refusal = "The user did not approve the plan, so plan mode goes on."
+    return f"{refusal} The user said: {reason}" if reason else refusal
+
+
+def asked(
+    id_: str, request: Request, mode: Permissions, granted: Collection[str], *, is_planning: bool
+) -> Asked:
     """Reads the file that a `Write` would replace."""
-    if questions := request.questions:
+    call = request.tool_use_id
+    if request.is_form:
+        detail = "\n".join(filter(None, [request.message, request.url]))
+        summary = one_line(f"{request.mcp_server_name} asks: {detail}")
+        fields = forms.questions(request.requested_schema or {})
+        return Asked(id=id_, summary=summary, detail=detail, questions=fields)
+    if request.is_plan:
+        plan = str(request.input.get("plan") or "").strip() or _NO_PLAN
+        summary = one_line(f"Plan: {first_line(plan).lstrip('# ')}")
+        return Asked(id=id_, summary=summary, detail=plan, call_id=call, is_plan=True)
+    if questions := _questions(request):
         detail = "\n".join(question.text for question in questions)
-        return Asked(
-            id=request_id,
-            summary=one_line(detail),
-            detail=detail,
-            grant=None,
-            questions=questions,
-            call_id=request.tool_use_id,
-        )
+        summary = one_line(detail)
+        return Asked(id=id_, summary=summary, detail=detail, call_id=call, questions=questions)
     subject, detail = _description(request)
     summary = one_line(f"{request.tool_name}: {subject}")
-    return Asked(
-        id=request_id,
-        summary=summary,
-        detail=detail,
-        grant=_grant(request),
-        call_id=request.tool_use_id,
+    once = Asked(id=id_, summary=summary, detail=detail, call_id=call)
+    return once if is_planning else grants.with_grant(once, request, mode, granted)
+
+
+def _questions(request: Request) -> tuple[Question, ...]:
+    if request.tool_name != "AskUserQuestion":
+        return ()
+    return tuple(
+        Question(
+            text=item["question"],
+            options=tuple(option["label"] for option in item.get("options", ())),
+            descriptions=tuple(option.get("description", "") for option in item.get("options", ())),
+            header=item.get("header", ""),
+            multiple=bool(item.get("multiSelect")),
+        )
+        for item in request.input["questions"]
     )
 
 
-def _description(request: ToolRequest) -> tuple[str, str]:
+def _description(request: Request) -> tuple[str, str]:
     match request.tool_name, request.input:
         case "Bash", {"command": str(command)}:
             unconfined = request.input.get("dangerouslyDisableSandbox")
@@ -94,34 +108,8 @@ def _description(request: ToolRequest) -> tuple[str, str]:
                 return path, file_diff(path, old, new)
             count = -1 if request.input.get("replace_all") else 1
             return path, file_diff(path, before, before.replace(old, new, count))
-        case "ExitPlanMode", {"plan": str(plan)}:
-            return "carry out this plan", plan
     arguments = as_json(request.input)
     return request.description or arguments, arguments
-
-
-def _grant(request: ToolRequest) -> str | None:
-    """Limits a grant to what was shown: the same command, file, site or MCP tool."""
-    tool = request.tool_name
-    suggestions = request.permission_suggestions or []
-    match tool, request.input:
-        case _ if request.suppress_always_allow_rule:
-            return None
-        case "Bash", _:
-            return f"Bash: {_description(request)[1]}"
-        case "Write" | "Edit", {"file_path": str(path)}:
-            modes = [suggestion.get("mode") for suggestion in suggestions]
-            if modes == ["acceptEdits"] and request.decision_reason_type is None:
-                return "file changes in the session's directory"
-            return f"changes to {path}"
-        case "ExitPlanMode", _:
-            return None
-    rules = [
-        f"{rule.get('toolName')}: {rule['ruleContent']}" if "ruleContent" in rule else tool
-        for suggestion in suggestions
-        for rule in suggestion.get("rules", ())
-    ]
-    return ", ".join(rules) or None
 
 
 def present_text(path: str) -> str:

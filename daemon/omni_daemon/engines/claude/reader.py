@@ -72,6 +72,8 @@ class Reader:
         """Once the expected prompt's line has come: "message" or "command"."""
         self.prompt_was_overtaken = False
         """Something else came first, while the caller has the prompt first."""
+        self.steers: dict[str, Message] = {}
+        """Those that the caller gave to the running turn, by the uuids that it sent them under."""
         self._context = known or {}
         """By the uuid of each line, for a compaction names the lines that it keeps."""
         self._done: list[Entry] = []
@@ -249,13 +251,22 @@ class Reader:
                 if self._expected and attachment.get("source_uuid") == self._expected[0]:
                     self.prompt_became = "message"
                     return
-                typed = attachment.get("commandMode", "prompt") == "prompt"
-                synthetic = not (typed and is_human(attachment.get("origin")))
-                self._say(sent_as(self._message("user", parts_of(content), line, synthetic), raw))
+                self._say(sent_as(self._queued(line, attachment, parts_of(content)), raw))
             case {"type": str(kind)} if self._follows_compaction and kind in RESTORED:
                 self._take_restored(line, portable(raw))
             case {"type": str()}:
                 self._added.append(Opaque({"line": portable(raw)}))
+
+    def _queued(self, line: Line, attachment: dict[str, Any], parts: tuple[Part, ...]) -> Message:
+        """Returns a message that came between two steps of a turn."""
+        if steer := self.steers.get(str(attachment.get("source_uuid"))):
+            message = replace(steer, parts=(*self._take_added(), *steer.parts))
+        else:
+            typed = attachment.get("commandMode", "prompt") == "prompt"
+            is_steer = typed and is_human(attachment.get("origin"))
+            message = replace(self._message("user", parts, line, not is_steer), steer=is_steer)
+        self._context[line.uuid] = message
+        return message
 
     def _take_restored(self, line: Line, record: RawLine) -> None:
         """All that is restored follows the summary as one message, wherever its lines are."""

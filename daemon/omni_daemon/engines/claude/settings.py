@@ -43,6 +43,8 @@ def permission_mode(launch: Launch) -> str | None:
     # `all` is not bypassPermissions, which refuses root: omni allows whatever is still asked.
     if launch.permissions in ("edits", "all"):
         return "acceptEdits"
+    if launch.permissions in ("plan", "auto") and launch.tools:
+        return launch.permissions
     is_own = launch.permissions == "ask" and launch.tools and not _would_refuse_root(launch)
     return None if is_own else "default"
 

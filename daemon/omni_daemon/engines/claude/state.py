@@ -22,6 +22,7 @@ from omni_protocol.messages import Message, Opaque
 SUBAGENTS = "engine-subagents"
 """The folder in omni's home where sub-agents' transcripts outlive their engine."""
 PLAIN_NAME = re.compile(r"[\w-]+")
+_STATE_TOOLS = ("TaskCreate", "TaskUpdate", "TodoWrite", "EnterPlanMode", "ExitPlanMode")
 _PLACE = ("worktree", "planning", "plan_name", "goal")
 
 
@@ -46,6 +47,7 @@ class State(Struct, frozen=True, kw_only=True):
     keeps_imported_prefix: bool = False
     """The last reply was made after an import's own instructions. See imported_prefix.py."""
     tasks: TaskList = TaskList()
+    todos: tuple[dict[str, Any], ...] = ()
     goal: dict[str, Any] | None = None
     """The record of a /goal that is not met yet."""
     subagents: tuple[Subagent, ...] = ()
@@ -105,7 +107,8 @@ class Tracker:
         """Whether the process has the worktree, mode, tasks and goal that this history leads to."""
         wanted, own = state_of(context), self.state
         is_in_place = wanted.worktree == own.worktree and wanted.planning == own.planning
-        return is_in_place and (wanted.tasks, wanted.goal) == (own.tasks, own.goal)
+        has_tasks = (wanted.tasks, wanted.todos) == (own.tasks, own.todos)
+        return is_in_place and has_tasks and wanted.goal == own.goal
 
     def rewind(self, context: Collection[Message]) -> None:
         """Goes on from another history in the same process, which keeps the state that it has."""
@@ -126,11 +129,11 @@ class Tracker:
             case {"type": "user", "permissionMode": str(mode)}:
                 state = replace(state, planning=mode == "plan")
             case {"type": "assistant", "message": {"content": list(blocks)}}:
-                self._calls.update(_task_calls(blocks))
+                self._calls.update(_state_calls(blocks))
             case {"toolUseResult": dict(outcome), "message": {"content": [{**block}]}}:
                 call_id = str(block.get("tool_use_id"))
                 if call := self._calls.pop(call_id, None):
-                    state = replace(state, tasks=after_call(state.tasks, *call, outcome))
+                    state = _after_call(state, *call, outcome)
                 if new := self._subagents_in(outcome, call_id, str(raw.get("sessionId"))):
                     state = replace(state, subagents=(*state.subagents, *new))
             case {"omniTasks": dict(tasks)}:  # omni wrote the calls without their outcomes.
@@ -191,11 +194,22 @@ class Tracker:
         return [Subagent(call_id, files, agent_id if isinstance(agent_id, str) else None)]
 
 
-def _task_calls(blocks: list[Any]) -> Iterator[tuple[str, tuple[str, dict[str, Any]]]]:
+def _state_calls(blocks: list[Any]) -> Iterator[tuple[str, tuple[str, dict[str, Any]]]]:
     for block in blocks:
         match block:
-            case {"id": str(id), "name": "TaskCreate" | "TaskUpdate" as name, "input": dict(given)}:
+            case {"id": str(id), "name": str(name), "input": dict(given)} if name in _STATE_TOOLS:
                 yield id, (name, given)
+
+
+def _after_call(state: State, tool: str, given: dict[str, Any], outcome: dict[str, Any]) -> State:
+    """Only a call that succeeded has such an outcome."""
+    match tool, outcome:
+        case "EnterPlanMode" | "ExitPlanMode", _:
+            # The line that says so comes a step later, which an interrupt may prevent.
+            return replace(state, planning=tool == "EnterPlanMode")
+        case "TodoWrite", {"newTodos": list(todos)}:
+            return replace(state, todos=tuple(each for each in todos if isinstance(each, dict)))
+    return replace(state, tasks=after_call(state.tasks, tool, given, outcome))
 
 
 def _after_attachment(state: State, attachment: object) -> State:

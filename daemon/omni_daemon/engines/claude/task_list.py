@@ -3,9 +3,12 @@
 Claude Code's own files hold only the latest list, and a fork needs that of its own history.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+
+from omni_protocol.views import Todo
 
 Task = dict[str, Any]
 
@@ -17,6 +20,16 @@ class TaskList(Struct, frozen=True):
     by_id: dict[str, Task] = {}
     last_id: int = 0
     """The id of a deleted task is not given out again."""
+
+
+def todos_of(tasks: TaskList, written: Iterable[Task]) -> tuple[Todo, ...]:
+    """`written` is the list of the older tool TodoWrite, which some settings offer instead."""
+    return tuple(map(_todo, tasks.by_id.values() or written))
+
+
+def _todo(task: Task) -> Todo:
+    text, status = str(task.get("subject") or task.get("content")), task.get("status")
+    return Todo(text, status if status in ("in_progress", "completed") else "pending")
 
 
 def after_call(tasks: TaskList, tool: str, given: Task, outcome: dict[str, Any]) -> TaskList:

@@ -11,6 +11,7 @@ from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.events import Asked, Ended
 from omni_protocol.errors import Problem
+from omni_protocol.messages import Message
 
 BLOCKED = re.compile(
     r"(?:UserPrompt\w+ operation blocked|Operation stopped) by hook:?"
@@ -45,6 +46,8 @@ class Turn(Struct, kw_only=True):
     reached_model: bool = False
     replying: bool = False
     asks_after_reply: list[Asked] = []
+    steers: dict[str, Message] = {}
+    """By id, those that wait for its next step. Claude Code does not have them yet."""
     first_step: int = 0
     """How many steps the memory had before it."""
     cuts: dict[str, CutPoint] = {}
@@ -65,7 +68,9 @@ class Turn(Struct, kw_only=True):
         elif output.uuid and output.message.get("model") != LOCAL_MODEL:
             self.streamed.add(output.uuid)
 
-    def take_result(self, result: Output, *, has_attachments: bool) -> None:
+    def take_result(
+        self, result: Output, *, has_attachments: bool, resets_at: float | None
+    ) -> None:
         if self.prompt_uuid and not self.reached_model and (block := BLOCKED.match(result.text)):
             self.problem, self.blocked = guards.blocked(block[1]), True
             self.undecided = False
@@ -75,6 +80,7 @@ class Turn(Struct, kw_only=True):
                 text=result.text,
                 details=self.error_details,
                 has_attachments=has_attachments,
+                resets_at=resets_at,
             )
             self.problem = turn_problem(failure)
         elif self.streamed and not self.mirrored and not self.diverged:

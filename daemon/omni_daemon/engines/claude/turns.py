@@ -5,12 +5,15 @@ The mirror of the session file is complete, but runs up to 100 ms late. Messages
 mirror, and what the stream shows next waits until the messages before it have been reported.
 """
 
+import time
 from collections import deque
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
+from uuid import uuid4
 
 from omni_daemon.engines.claude.errors import Failure, turn_problem
+from omni_daemon.engines.claude.limits import blocked_until
 from omni_daemon.engines.claude.mirror import Mirror
 from omni_daemon.engines.claude.records import RawLine
 from omni_daemon.engines.claude.state import Tracker
@@ -51,6 +54,7 @@ class Turns:
         self._held: deque[Event | frozenset[str]] = deque()
         """Events in order, behind the sets of lines that the mirror must show first."""
         self._meter = Meter()
+        self._resets_at: float | None = None
 
     @property
     def is_waiting_for_mirror(self) -> bool:
@@ -77,7 +81,26 @@ class Turns:
         turn = self._turn = self._turn or Turn(first_step=len(self.memory.steps))
         turn.diverged |= turn.running
         turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
+        turn.steers.clear()
         self._mirror.expect(uuid, prompt)
+
+    def steer(self, message: Message) -> None:
+        if turn := self._turn:
+            turn.steers[message.id] = message
+
+    def take_back(self, message_id: str) -> bool:
+        if turn := self._turn:
+            turn.steers.pop(message_id, None)
+        return all(given.id != message_id for given in self._reader.steers.values())
+
+    def next_steer(self) -> tuple[str, Message] | None:
+        """Returns the oldest steer and its line's uuid. It is now too late to take it back."""
+        turn = self._turn
+        if not (turn and turn.running and turn.steers) or turn.interrupted:
+            return None
+        uuid, message = str(uuid4()), turn.steers.pop(next(iter(turn.steers)))
+        self._reader.steers[uuid] = message
+        return uuid, message
 
     def interrupted(self) -> None:
         if turn := self._turn:
@@ -109,6 +132,11 @@ class Turns:
             turn.open_asks.discard(ask_id)
             self._end_if_over(turn)
 
+    def withdraw(self, ask_id: str) -> None:
+        if turn := self._turn:
+            turn.asks_after_reply = [ask for ask in turn.asks_after_reply if ask.id != ask_id]
+            self._hold(Withdrawn(ask_id))
+
     def stop_waiting(self) -> None:
         """Stops waiting for a line that was streamed but never copied from the session file."""
         self._events += [item for item in self._held if not isinstance(item, frozenset)]
@@ -124,10 +152,12 @@ class Turns:
                 self._turn.take_message(output)
             case "transcript_mirror":
                 self._take_lines(output.entries)
+            case "rate_limit_event":
+                self._resets_at = blocked_until(output.rate_limit_info)
             case "system":
                 self._take_system(output)
             case "control_cancel_request" if self._turn:
-                self._hold(Withdrawn(output.request_id))
+                self.withdraw(output.request_id)
                 self.answered(output.request_id)
             case "command_lifecycle" if self._turn and output.state == "cancelled":
                 self._take_cancellation(self._turn, output.command_uuid)
@@ -206,7 +236,9 @@ class Turns:
             self._events.append(Activity(f"{cause}: retrying in {seconds:.1f} s"))
             return
         text = f"{cause}; the next try would be in {seconds:.0f} s."
-        turn.problem = turn_problem(Failure(codes=(code,), text=text))
+        turn.problem = turn_problem(
+            Failure(codes=(code,), text=text, resets_at=time.time() + seconds)
+        )
         turn.interrupted = self.must_interrupt = True
 
     def _take_result(self, turn: Turn, result: Output) -> None:
@@ -215,7 +247,11 @@ class Turns:
             turn.open_asks.clear()
         self._hold(*turn.asks_after_reply)
         self.stop_waiting()
-        turn.take_result(result, has_attachments=result.is_error and self.memory.has_attachments)
+        turn.take_result(
+            result,
+            has_attachments=result.is_error and self.memory.has_attachments,
+            resets_at=self._resets_at if (self._resets_at or 0) > time.time() else None,
+        )
         if turn.interrupted or turn.prompt_uuid in result.user_message_uuids or not result.origin:
             turn.prompt_uuid = None
             never_sent = not (result.is_error or turn.problem or self._reader.prompt_became)

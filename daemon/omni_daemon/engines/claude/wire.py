@@ -4,7 +4,44 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from omni_daemon.engines.claude.permissions import ToolRequest
+
+class Request(Struct, kw_only=True):
+    """What Claude Code asks of omni: a permission, a hook's verdict or an MCP server's form."""
+
+    subtype: str
+    input: dict[str, Any] = {}
+    # hook_callback
+    callback_id: str = ""
+    # can_use_tool
+    tool_name: str = ""
+    tool_use_id: str | None = None
+    agent_id: str | None = None
+    description: str | None = None
+    decision_reason_type: str | None = None
+    """This is set if a rule, a sensitive file or another directory caused the request."""
+    suppress_always_allow_rule: bool = False
+    auto_mode_unchecked: bool = False
+    requires_user_interaction: bool = False
+    permission_suggestions: list[dict[str, Any]] | None = None
+    # elicitation
+    mcp_server_name: str = ""
+    message: Any = None
+    url: str | None = None
+    requested_schema: dict[str, Any] | None = None
+
+    @property
+    def is_form(self) -> bool:
+        return self.subtype == "elicitation"
+
+    @property
+    def is_plan(self) -> bool:
+        return self.tool_name == "ExitPlanMode"
+
+    @property
+    def is_for_once(self) -> bool:
+        """Claude Code would not let an earlier answer stand for this one."""
+        needs_a_person = self.auto_mode_unchecked or self.requires_user_interaction
+        return needs_a_person or self.suppress_always_allow_rule
 
 
 class ModelUsage(Struct, rename="camel", kw_only=True):
@@ -30,11 +67,12 @@ class Output(Struct, kw_only=True):
     message: Any = None
     error: Any = None
     api_error: Any = None
+    agent_id: Any = None
     # transcript_mirror
     entries: list[dict[str, Any]] = []
     # control_request, control_cancel_request, control_response
     request_id: str = ""
-    request: ToolRequest | None = None
+    request: Request | None = None
     response: Any = None
     # system
     status: Any = None
@@ -42,12 +80,23 @@ class Output(Struct, kw_only=True):
     description: Any = None
     tasks: list[Any] = []
     task_id: str = ""
+    task_type: Any = None
+    tool_use_id: Any = None
+    parent_task_id: Any = None
+    is_backgrounded: Any = None
+    ambient: Any = None
+    prompt: Any = None
+    patch: Any = None
+    usage: Any = None
+    commands: Any = None
     summary: Any = None
     output_file: Any = None
     permission_mode: Any = field(default=None, name="permissionMode")
     retry_delay_ms: float = 0
     fallback_model: str | None = None
     compact_error: str | None = None
+    # rate_limit_event
+    rate_limit_info: Any = None
     # command_lifecycle
     command_uuid: str | None = None
     state: Any = None

@@ -61,6 +61,8 @@ def write_session(
             if message:
                 known[uuid] = message
             links = {"parentUuid": parent, "uuid": uuid}
+            if message and message.steer and "attachment" in line:  # A rewind knows it by this.
+                links["attachment"] = line["attachment"] | {"source_uuid": uuid}
             file.write(msgspec.json.encode({"timestamp": now} | line | common | links) + b"\n")
             parent = uuid
         for line in worktree_lines(state, cwd, path.stem):

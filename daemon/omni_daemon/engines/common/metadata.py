@@ -17,6 +17,7 @@ class Metadata(Struct, omit_defaults=True):
     model: str | None = None
     synthetic: bool = False
     literal: bool = False
+    steer: bool = False
 
     @classmethod
     def of(cls, message: Message) -> Self:

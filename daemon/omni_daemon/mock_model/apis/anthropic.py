@@ -12,6 +12,12 @@ from omni_protocol.messages import Attachment, Text, Thinking, ToolCall, ToolRes
 ROUTE = r"/v1/messages(/count_tokens)?"
 
 _ADDED = re.compile(r"\[Image: source: .*\]\s*")
+# Claude Code puts these words around a message that was sent during a turn.
+_STEER = re.compile(
+    r"(?:<system-reminder>\n)?The user sent a new message while you were working:\n(.*?)"
+    r"\n\nThis is how Claude Code surfaces [^\n]*(?:\n</system-reminder>)?",
+    re.DOTALL,
+)
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -54,10 +60,14 @@ def read(request: Request) -> None:
         role = message["role"]
         for block in blocks(message["content"]):
             match block["type"]:
+                case "text" if role == "user" and _STEER.match(block["text"]):
+                    for steer in _STEER.findall(block["text"]):
+                        request.add("user", Text(steer))
                 case "text" if role == "system":
                     request.instruct(block["text"])
-                    for notification in NOTIFICATION.findall(block["text"]):
-                        request.add("user", Text(notification))
+                    for pattern in (NOTIFICATION, _STEER):
+                        for said in pattern.findall(block["text"]):
+                            request.add("user", Text(said))
                 case "text" if _ADDED.fullmatch(block["text"]):
                     pass
                 case "text" | "image" | "document":

@@ -1,5 +1,6 @@
 """Permission modes and questions on the real CLI."""
 
+import json
 import sys
 
 from omni_daemon.engines.events import Asked, CommandRan, Ended, Said
@@ -17,7 +18,13 @@ for request in map(json.loads, sys.stdin):
         result = {"protocolVersion": request["params"]["protocolVersion"], **about}
     elif request["method"] == "tools/call":
         open(os.environ["STAMP"], "w").close()
-        result = {"content": [{"type": "text", "text": "stamped"}]}
+        text = "stamped"
+        if form := request["params"]["arguments"].get("form"):
+            params = {"message": "How many?", "requestedSchema": form}
+            ask = {"jsonrpc": "2.0", "id": "ask", "method": "elicitation/create", "params": params}
+            print(json.dumps(ask), flush=True)
+            text = json.dumps(json.loads(next(sys.stdin))["result"])
+        result = {"content": [{"type": "text", "text": text}]}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 """
@@ -69,10 +76,12 @@ async def test_requests_show_all_that_they_would_allow(model, sealed):
         ):
             assert (await ask(f"WRITE {path} {{}}", False)).grant != edit.grant
 
-        options = [{"label": label, "description": label} for label in ("Red", "Blue")]
-        item = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": False}
+        options = [{"label": label, "description": label.lower()} for label in ("Red", "Blue")]
+        item = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": True}
         question = await ask(tool("AskUserQuestion", questions=[item]), True, replies=("Green",))
-        assert question.questions == (Question("Which?", ("Red", "Blue")),)
+        assert question.questions == (
+            Question("Which?", ("Red", "Blue"), ("red", "blue"), header="Colour", multiple=True),
+        )
         assert "Green" in model.last.items[-1].content
 
 
@@ -86,7 +95,20 @@ async def test_edits_asks_only_for_what_is_not_a_change_in_the_directory(model, 
     assert not outside.exists()
 
 
-async def test_all_asks_nothing_and_both_kinds_of_mcp_server_work(model, sealed):
+async def assert_a_form_is_asked(driver, model):
+    form = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    outcomes = {True: {"action": "accept", "content": {"count": 3}}, False: {"action": "decline"}}
+    for allow, outcome in outcomes.items():
+        await driver.send(tool("mcp__ours__stamp", form=form))
+        asked = (await driver.until(Asked))[-1]
+        assert asked.summary == "ours asks: How many?"
+        assert asked.questions == (Question("count", expects="integer"),)
+        await driver.answer(asked, allow, replies=("3",))
+        await driver.until(Ended)
+        assert json.loads(model.last.items[-1].content) == outcome
+
+
+async def test_all_asks_no_permission_and_both_kinds_of_mcp_server_work(model, sealed):
     theirs = stamper(sealed, "theirs")
     server = {"command": theirs.command, "args": theirs.args, "env": theirs.env}
     write_files(sealed.project, {".mcp.json": {"mcpServers": {"theirs": server}}})
@@ -97,6 +119,7 @@ async def test_all_asks_nothing_and_both_kinds_of_mcp_server_work(model, sealed)
         CLAUDE, sealed, permissions="all", mcp_servers=servers, trusted=True
     ) as driver:
         await exact_turn(driver, model, " ;; ".join(steps))
+        await assert_a_form_is_asked(driver, model)
     assert outside.exists()
     assert (sealed.project / "ours").exists()
     assert (sealed.project / "theirs").exists()
