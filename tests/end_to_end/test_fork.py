@@ -1,7 +1,8 @@
-"""`omni fork`, and `SESSION@REV` on the command line."""
+"""`omni fork`, and `SESSION@REV` on the command line and in an editor."""
 
 from inline_snapshot import snapshot
 
+from tests.support.editor import Editor
 from tests.support.output import output_of
 
 
@@ -36,3 +37,16 @@ TURN  MESSAGES  TOKENS  PROMPT
     assert omni.texts("2026-01@1", "0-0") == ["use port 8080"]
     exported = omni("export", "@1", "--format", "markdown")
     assert "8080" in exported and "9090" not in exported
+
+
+def test_an_editor_lists_compares_and_forks_revisions(omni):
+    editor = Editor(omni)
+    editor.new()
+    editor.prompt("use port 8080")
+    editor.prompt("/omni-replace 8080 9090")
+    assert "0-1 use port 9090  (~" in editor.prompt("/omni-turns")
+    assert "* 2 edit: replaced" in editor.prompt("/omni-log")
+    for command in ("/omni-log -p 1", "/omni-diff 1"):
+        assert "~ use port [-8080-]{+9090+}" in editor.prompt(command)
+    assert "has 2 messages" in editor.prompt("/omni-fork @1 mark")
+    assert omni.texts("mark")[0] == "use port 8080"

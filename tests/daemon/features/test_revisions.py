@@ -13,6 +13,7 @@ from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.export import Export
 from omni_protocol.requests.fork import Fork
 from omni_protocol.requests.log import Log
+from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.search import Search
 from omni_protocol.requests.send import Send
@@ -96,6 +97,18 @@ async def test_a_fork_of_a_revision_gives_its_engine_that_history(run):
     await edit(run, "replace 8080 9090")
     run.id = (await run.call(Fork(session=f"{run.id}@1"))).session.id
     assert (await run.begin("next")).memory == [*BOTH_TURNS[:2], "next"]
+
+
+async def test_a_rerun_starts_from_a_revision(run):
+    await edit(run, "pick 2-3")
+    await run.call(Rerun(session=f"{run.id}@2", message="2", text="next"))
+    assert (await run.prompted("next")).memory == [*BOTH_TURNS[:2], "next"]
+
+
+async def test_a_forks_log_names_the_revision_that_it_came_from(run):
+    made = await run.call(Fork(session=f"{run.id}@1"))
+    [start] = await run.call(Log(session=made.session.id))
+    assert start.summary == f"fork of {run.id}@1"
 
 
 async def test_a_fork_becomes_current(run, caller):
