@@ -13,6 +13,7 @@ from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.export import Export
 from omni_protocol.requests.fork import Fork
 from omni_protocol.requests.log import Log
+from omni_protocol.requests.ls import IsSession
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.search import Search
@@ -77,6 +78,11 @@ async def test_other_requests_refuse_a_revision(run, other):
     other.session = f"{run.id}@1"
     with pytest.raises(OmniError, match="names a revision"):
         await run.call(other)
+
+
+async def test_send_can_tell_a_revision_from_a_message(run):
+    answers = [await run.call(IsSession(word=word)) for word in (f"{run.id}@1", "react@18", "@1")]
+    assert answers == [True, False, False]
 
 
 async def test_an_export_is_of_one_revision_or_of_all(run):
