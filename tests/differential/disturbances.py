@@ -36,7 +36,7 @@ def interrupt(run):
 
 
 def interrupt_command(run):
-    """In plan mode the command is refused, and the turn just ends."""
+    """If a mode refuses the command, the turn just ends."""
     ended, command = run.driver.turns, ["tail", "-f", str(run.sealed.project / "README")]
     with run.turn(f"RUN {shlex.join(command)}"):
         run.wait_until(lambda: _is_running(command) or run.driver.turns > ended)

@@ -119,7 +119,7 @@ class Claude(Native):
         if fork:
             flags.append("--fork-session")
         self._spawn("claude", "--print", *flags)
-        self._control("initialize")
+        self._control("initialize", askWhenAutoModeCannotCheck=True)  # As if a person answered.
 
     def send(self, text):
         self.program.write(type="user", message={"role": "user", "content": text})

@@ -19,10 +19,11 @@ from omni_daemon.engines.claude.modes import Modes
 from omni_daemon.engines.claude.outbox import Outbox
 from omni_daemon.engines.claude.prompts import prompt_line
 from omni_daemon.engines.claude.stale_files import StaleFiles
+from omni_daemon.engines.claude.task_list import todos_of
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.wire import Output, Request
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.events import Ended, Event, Jobs, Noted
+from omni_daemon.engines.events import Ended, Event, Jobs, Noted, OwnMode, Planning, Todos
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -77,7 +78,11 @@ class Listener:
             self.reported_jobs = running
             self.outbox.add([Jobs(running)])
         if self.is_loaded:
-            self.work.compare(self.turns.tracker.state, is_planning=self.modes.is_planning)
+            state, modes = self.turns.tracker.state, self.modes
+            todos = Todos(todos_of(state.tasks, state.todos))
+            self.work.compare(
+                Planning(modes.is_planning), OwnMode(modes.users_own(self.launch)), todos
+            )
         self.turns.has_jobs = bool(running)
         events = self.turns.drain()
         self.gate.awaits_reload |= any(isinstance(each, Ended) and each.sound for each in events)

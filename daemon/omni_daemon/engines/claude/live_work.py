@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from omni_daemon.engines.claude.limits import limits_of
-from omni_daemon.engines.claude.state import State
 from omni_daemon.engines.claude.subagents import SubAgents
-from omni_daemon.engines.claude.task_list import todos_of
 from omni_daemon.engines.claude.wire import Output
-from omni_daemon.engines.events import Event, Limits, Planning, Printed, Todos
+from omni_daemon.engines.events import Event, Limits, OwnMode, Planning, Printed, Todos
 
 _POLL_SECONDS = 0.4
 
@@ -25,8 +23,7 @@ class LiveWork:
         self._agents = SubAgents()
         self._commands: set[str] = set()
         """The tasks of the commands that the turn waits for."""
-        self._planning: Planning | None = None
-        self._todos: Todos | None = None
+        self._reported: tuple[Event, ...] = ()
 
     def take(self, output: Output) -> None:
         for event in self._agents.take(output):
@@ -42,18 +39,16 @@ class LiveWork:
         elif output.type == "result":
             self._commands.clear()
 
-    def compare(self, state: State, *, is_planning: bool) -> None:
-        """Reports the mode and the to-do list if they have changed."""
-        planning, todos = Planning(is_planning), Todos(todos_of(state.tasks, state.todos))
-        if planning != self._planning:
-            self._report(planning)
-        if todos != self._todos:
-            self._report(todos)
-        self._planning, self._todos = planning, todos
+    def compare(self, *states: Planning | OwnMode | Todos) -> None:
+        """Reports those that have changed."""
+        for state in states:
+            if state not in self._reported:
+                self._report(state)
+        self._reported = states
 
     def forget(self) -> None:
-        """Has the next `compare` report both, as it must after a reload."""
-        self._planning = self._todos = None
+        """Has the next `compare` report everything, as it must after a reload."""
+        self._reported = ()
 
     async def _follow(self, task_id: str, call_id: str) -> None:
         """Claude Code pushes no output, and names a command's task only after three seconds."""

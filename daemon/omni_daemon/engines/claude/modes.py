@@ -6,9 +6,15 @@ from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude import grants, settings
 from omni_daemon.engines.claude.client import Client
 from omni_protocol.errors import OmniError
+from omni_protocol.settings import Permissions
 
 # The other modes need a launch flag, or may be refused when they come from a project's settings.
 _PLAIN_MODES = ("default", "manual", "acceptEdits", "dontAsk")
+_LOOSER_MODES: dict[str | None, Permissions] = {
+    "acceptEdits": "edits",
+    "auto": "auto",
+    "bypassPermissions": "all",
+}
 _AUTO_HINT = "It depends on the model and the account. `omni set --permissions` picks another mode."
 
 
@@ -22,6 +28,10 @@ class Modes:
     @property
     def is_planning(self) -> bool:
         return self.present == "plan"
+
+    def users_own(self, launch: Launch) -> Permissions | None:
+        """Returns what the user's `defaultMode` makes of `ask`, if it allows more."""
+        return _LOOSER_MODES.get(self.present) if launch.permissions == "ask" else None
 
     def note(self, mode: str | None) -> None:
         self.present = mode or self.present

@@ -17,11 +17,12 @@ from omni_daemon.engines.events import (
     Event,
     Jobs,
     Limits,
+    OwnMode,
     Planning,
     Todos,
 )
 
-_OF_NO_TURN = Jobs | Planning | Todos | AgentChanged | AgentSaid | Limits
+_OF_NO_TURN = Jobs | Planning | OwnMode | Todos | AgentChanged | AgentSaid | Limits
 
 
 class Outbox:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Target
 from omni_daemon.engines.claude import turns
 from omni_daemon.engines.claude.settings import permission_mode
-from omni_daemon.engines.events import Asked, Delta, Ended, Jobs, Said
+from omni_daemon.engines.events import Asked, Delta, Ended, Jobs, OwnMode, Said
 from omni_daemon.history.changes import edited, unbound
 from omni_protocol.messages import Opaque, ToolCall
 from tests.support.claude import (
@@ -258,6 +258,11 @@ async def test_the_users_default_mode_holds_under_ask(model, sealed):
         for mode in ("all", "ask"):
             assert await driver.engine.configure(launch_for(CLAUDE, sealed, permissions=mode))
         await exact_turn(driver, model, "WRITE second x")
+    assert [each.permissions for each in of_type(OwnMode, driver.events)] == [
+        "edits",
+        None,
+        "edits",
+    ]
     assert {file.name for file in sealed.project.iterdir()} == {"first", "second"}
 
 
