@@ -1,12 +1,20 @@
 """A session's settings and usage, and the questions and answers that pass during a turn."""
 
+import re
 from typing import Literal, get_args
 
 from msgspec import Struct
 
+from omni_protocol.errors import OmniError
+
 Permissions = Literal["read-only", "plan", "ask", "edits", "auto", "all"]
 """The modes, from the strictest to the most permissive."""
 ThinkingLevel = Literal["off", "low", "medium", "high", "xhigh", "max"]
+
+_NUMBERS = {
+    "integer": re.compile(r"[-+]?[0-9]{1,18}"),
+    "number": re.compile(r"[-+]?([0-9]{1,18}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"),
+}
 
 
 def is_stricter(mode: Permissions, than: Permissions) -> bool:
@@ -68,6 +76,36 @@ class Question(Struct, frozen=True):
     optional: bool = False
     """An empty reply leaves it unanswered."""
     expects: Literal["text", "number", "integer"] = "text"
+
+    def chosen(self, typed: str) -> tuple[str, ...]:
+        """Returns the labels that a person meant by numbers or names, or else their own words."""
+        known = {option.casefold(): option for option in self.options}
+        numbered = {str(number): option for number, option in enumerate(self.options, 1)}
+        if not (whole := typed.strip()):
+            return ()
+        if label := (known | numbered).get(whole.casefold()):
+            return (label,)
+        words = whole.replace(",", " ").split()
+        if not all(word in numbered for word in words):
+            words = [word.strip().casefold() for word in whole.split(",")]
+        labels = [(known | numbered).get(word, "") for word in words]
+        return tuple(dict.fromkeys(labels)) if self.multiple and words and all(labels) else (typed,)
+
+    def check(self, labels: tuple[str, ...]) -> None:
+        """Raises `OmniError` if these do not answer it."""
+        if not labels and self.optional:
+            return
+        if not labels:
+            wanted = "an answer"
+        elif len(labels) > 1 and not self.multiple:
+            wanted = "only one choice"
+        elif self.only_options and not set(labels) <= set(self.options):
+            wanted = f"one of {', '.join(self.options)}"
+        elif self.expects != "text" and not _NUMBERS[self.expects].fullmatch(labels[0].strip()):
+            wanted = "a whole number" if self.expects == "integer" else "a number"
+        else:
+            return
+        raise OmniError("usage", f'"{self.text}" needs {wanted}.', "Answer it again.")
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """What clients are shown."""
 
+import time
 from typing import Literal
 
 from msgspec import Struct
@@ -326,6 +327,13 @@ class Outcome(Struct, kw_only=True):
 def listed(names: list[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def reset_time(moment: float) -> str:
+    """Returns "at 14:30" for today, and otherwise "on Mon 4 Jan at 14:30", in local time."""
+    then = time.localtime(moment)
+    is_today = then[:3] == time.localtime()[:3]
+    return time.strftime("at %H:%M" if is_today else "on %a %-d %b at %H:%M", then)
 
 
 def held_notice(session_id: str, count: int) -> str:

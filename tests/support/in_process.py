@@ -8,12 +8,16 @@ from omni_daemon.engines.base import Adapter, Engine
 from omni_daemon.engines.events import Ended, Jobs, Said
 from omni_daemon.features.caller import Caller
 from omni_daemon.servers.dispatch import dispatch
-from omni_protocol.messages import Message, Text
+from omni_protocol.messages import Message, Text, ToolCall, ToolResult
+from omni_protocol.requests.inbox import Decide
 from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import Set
+from omni_protocol.requests.show import Show
 from omni_protocol.settings import Settings
-from omni_protocol.views import Job
+from omni_protocol.views import EngineCommand, Job, Menu, Model
 
 JOB = Job(id="j1", kind="command", description="sleep 600")
+MENU = Menu(commands=(EngineCommand(name="/review"),), models=(Model(name="large"),))
 
 
 async def eventually(condition):
@@ -27,6 +31,7 @@ class FakeEngine(Engine):
     def __init__(self, launch, emit, controls):
         self.launch, self.emit = launch, emit
         self.memory, self.prompts = [], []
+        self.answers, self.steers = [], {}
         self.is_open = True
         self.controls = controls
         """The names of the live controls that work."""
@@ -39,7 +44,29 @@ class FakeEngine(Engine):
         self.prompts.append(prompt.text)
 
     async def answer(self, asked_id, answer):
-        raise AssertionError("it asks nothing")
+        self.answers.append(answer)
+
+    async def steer(self, message):
+        if "steer" in self.controls:
+            self.steers[message.id] = message.text
+        return "steer" in self.controls
+
+    async def take_back(self, message_id):
+        return self.steers.pop(message_id, None) is not None
+
+    async def set_mode(self, launch):
+        if "set_mode" in self.controls:
+            self.launch = launch
+        return "set_mode" in self.controls
+
+    async def menu(self):
+        return MENU
+
+    async def call_tool(self, call_id="c1"):
+        await self.emit(Said(Message("assistant", (ToolCall(call_id, "Bash", {}),))))
+
+    async def end_tool(self, call_id="c1"):
+        await self.emit(Said(Message("tool", (ToolResult(call_id, (Text("output"),)),))))
 
     async def interrupt(self):
         await self.emit(Ended(sound="interrupt" in self.controls))
@@ -69,6 +96,7 @@ class FakeEngine(Engine):
 
 class FakeAdapter(Adapter):
     kind = "demo"
+    permission_modes = ("read-only", "plan", "ask", "edits", "all")
 
     def __init__(self):
         self.engines, self.controls = [], set()
@@ -109,6 +137,20 @@ class InProcess:
     @property
     def session(self):
         return self.daemon.record(self.id).session
+
+    async def texts(self):
+        shown = await self.call(Show(session=self.id, last=None))
+        return [message.text for message in shown.messages]
+
+    async def set_mode(self, mode):
+        return await self.call(Set(session=self.id, settings=Settings(permissions=mode)))
+
+    async def decide(self, answer):
+        """Answers the one request that waits, and returns what the engine is given."""
+        [item], engine = self.live.turn.requests, self.engines[-1]
+        count = len(engine.answers)
+        await self.call(Decide(id=item.id, answer=answer))
+        return (await eventually(lambda: engine.answers[count:]))[0]
 
     async def send(self, text, new=False, env=None, **fields):
         session = None if new else self.id

@@ -23,9 +23,11 @@ _HELD = "It was not sent, and is held in the queue."
 
 def left_waiting(item: InboxItem) -> Outcome:
     """Returns the outcome of a turn whose request cannot be answered in this terminal."""
-    answer = " --answer TEXT" if item.questions else ""
+    answer = " --answer TEXT" * len(item.questions)
     choice = f"`omni approve {item.id}{answer}` or `omni deny {item.id}`"
     hint = f"{choice}, then `omni wait {item.session}`."
+    if item.kind == "plan" or item.questions:
+        hint = f"`omni inbox {item.id}` shows it. {hint}"
     problem = Problem("needs_approval", item.summary, hint, item.id)
     return Outcome(session=item.session or "", status="waiting", reply="", problem=problem)
 
@@ -135,6 +137,8 @@ def follow_accepted(
     session, started = accepted.session, time.monotonic()
     origin = f", spawned by {session.parent.session}" if session.parent else ""
     state = f": queued, as the session is {session.status}" if accepted.queued else ""
+    if accepted.is_steer:
+        state = ": waiting for the turn's next step"
     err.line(f"session {session.id} ({session.engine}{origin}){state}", "dim")
     terminal.notice(*accepted.notices)
     if not wait and stop.is_signalled:

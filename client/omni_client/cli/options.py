@@ -73,7 +73,9 @@ class SettingsOptions(Struct):
     permissions: Annotated[
         Permissions | None,
         Option(
-            "--permissions", "What it may do: read-only, ask (the default), edits or all.", "MODE"
+            "--permissions",
+            "What it may do: read-only, plan, ask, edits, auto or all.",
+            "MODE",
         ),
     ] = None
     directory: Annotated[str | None, Option("-C", "The directory that it works in.", "DIR")] = None

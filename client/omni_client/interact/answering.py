@@ -2,6 +2,7 @@
 
 import os
 import select
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
@@ -13,14 +14,12 @@ from omni_client.terminal import err
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.inbox import Decide
-from omni_protocol.settings import Answer, Question
+from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem
 
 
-def chosen(question: Question, typed: str) -> str:
-    """Returns the option with the number that was typed, or else the text itself."""
-    numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-    return numbered.get(typed.strip(), typed)
+def answering(choices: Sequence[tuple[str, ...]]) -> Answer:
+    return Answer(allow=True, replies=tuple(map(", ".join, choices)), choices=tuple(choices))
 
 
 class Dialogue:
@@ -28,22 +27,25 @@ class Dialogue:
 
     def __init__(self, item: InboxItem) -> None:
         self.item = item
-        self._replies: list[str] = []
+        self.complaint: str | None = None
+        """Why the last line did not answer its question."""
+        self._choices: list[tuple[str, ...]] = []
 
     @property
     def prompt(self) -> str:
         if self.item.questions:
-            return f"{self.item.questions[len(self._replies)].text} > "
+            return f"{self.item.questions[len(self._choices)].text} > "
+        if self.item.kind == "plan":
+            return "Carry it out? [y]es, [e]dit it first, [n]o and what to change > "
         always = ", [a]lways in this session" if self.item.can_allow_for_session else ""
         return f"Allow? [y]es{always}, [n]o and a reason > "
 
+    def wants_editor(self, line: str) -> bool:
+        return self.item.kind == "plan" and line.strip().lower() in ("e", "edit")
+
     def take(self, line: str) -> Answer | None:
-        if not line.strip():
-            return None
-        if questions := self.item.questions:
-            self._replies.append(chosen(questions[len(self._replies)], line.strip()))
-            is_done = len(self._replies) == len(questions)
-            return Answer(allow=True, replies=tuple(self._replies)) if is_done else None
+        if self.item.questions:
+            return self._take_reply(line.strip())
         word, _, reason = line.strip().partition(" ")
         match word.lower().rstrip(",:"), reason:
             case "y" | "yes", "":
@@ -53,6 +55,33 @@ class Dialogue:
             case "n" | "no", _:
                 return Answer(allow=False, reason=reason.strip() or None)
         return None
+
+    def _take_reply(self, typed: str) -> Answer | None:
+        question = self.item.questions[len(self._choices)]
+        labels, self.complaint = question.chosen(typed), None
+        try:
+            question.check(labels)
+        except OmniError as error:
+            self.complaint = error.problem.message if typed else None
+            return None
+        self._choices.append(labels)
+        return answering(self._choices) if len(self._choices) == len(self.item.questions) else None
+
+
+def edited_plan(item: InboxItem) -> str:
+    from omni_client.interact import editor
+
+    return editor.edit_text(item.detail)
+
+
+def _edited(dialogue: Dialogue) -> Answer | None:
+    """Approves the plan as the user leaves it. Emptying it, or a failed editor, decides nothing."""
+    try:
+        plan = edited_plan(dialogue.item)
+    except OmniError as error:
+        terminal.report(error.problem)
+        return None
+    return Answer(allow=True, plan=plan) if plan.strip() else None
 
 
 class Asker:
@@ -90,12 +119,15 @@ class Asker:
         dialogue, line = self._waiting[0], os.read(self.descriptors[0], 65536)
         if not line:
             return dialogue.item
-        if answer := dialogue.take(line.decode(errors="replace")):
+        typed = line.decode(errors="replace")
+        if answer := _edited(dialogue) if dialogue.wants_editor(typed) else dialogue.take(typed):
             self._waiting.pop(0)
             with suppress(OmniError):  # Someone else was first.
                 self._daemon.call(Decide(id=dialogue.item.id, answer=answer))
             self._ask()
         else:
+            if dialogue.complaint:
+                err.line(dialogue.complaint, "yellow")
             err.write(err.text(dialogue.prompt))
         return None
 

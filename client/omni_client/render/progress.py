@@ -2,8 +2,18 @@
 
 from omni_client.terminal import Screen, Style, err, out
 from omni_protocol import events
-from omni_protocol.messages import ToolCall, ToolResult, describe_call, first_line, split_command
-from omni_protocol.views import ShownMessage
+from omni_protocol.messages import (
+    ToolCall,
+    ToolResult,
+    describe_call,
+    first_line,
+    split_command,
+    split_shell,
+)
+from omni_protocol.views import LiveWork, ShownMessage, reset_time
+
+_TODO_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
+_NEAR_LIMIT = 0.8
 
 
 class Progress:
@@ -13,6 +23,8 @@ class Progress:
         """The screen whose last line is unfinished."""
         self._has_replied = False
         self._is_mid_reply = False
+        self._work = LiveWork()
+        self._warned: set[str] = set()
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -22,6 +34,8 @@ class Progress:
                 self._stream(err, event.text, "dim")
             case events.MessageAdded(message=message):
                 self._message(message)
+            case events.WorkChanged(work=work):
+                self._show_work(work)
             case events.Activity(text=text):
                 self.remark(text, "dim")
             case events.NoteAdded(note=note) if note.kind == "command" and "\n" in note.text:
@@ -63,7 +77,29 @@ class Progress:
         if text:
             self._open_line = None if text.endswith("\n") else screen
 
+    def _show_work(self, work: LiveWork) -> None:
+        """Prints a line for each to-do and sub-agent that has moved on, and for a limit nearby."""
+        before, self._work = self._work, work
+        for todo in work.todos:
+            if todo not in before.todos:
+                self.remark(f"  {_TODO_MARKS[todo.status]} {first_line(todo.text)}", "dim")
+        known = {(agent.id, agent.status) for agent in before.agents}
+        for agent in work.agents:
+            if (agent.id, agent.status) not in known:
+                about = first_line(agent.description)
+                self.remark(f"  sub-agent {agent.id} {agent.status}: {about}", "dim")
+        for limit in work.limits:
+            if limit.used and limit.used >= _NEAR_LIMIT and limit.name not in self._warned:
+                self._warned.add(limit.name)
+                resets = f" It resets {reset_time(limit.resets_at)}." if limit.resets_at else ""
+                self.remark(
+                    f"{limit.used:.0%} of the {limit.name} limit is used.{resets}", "yellow"
+                )
+
     def _message(self, message: ShownMessage) -> None:
+        run = split_shell(message.text) if message.synthetic and message.role == "user" else None
+        if run and self._show_reply:
+            self.reply(run.output)
         if message.role == "assistant":
             self.end_line()
             self._is_mid_reply = False

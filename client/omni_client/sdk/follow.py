@@ -36,7 +36,7 @@ class Tracker:
         self.is_stopping = False
         self._daemon = daemon
         self._session, self._message = accepted.session.id, accepted.message
-        self._turn: str | None = None
+        self._turn = accepted.session.turn
         self._earlier: Outcome | None = None
         self._was_in_queue = False
         self._open_requests: set[str] = set()
@@ -50,9 +50,12 @@ class Tracker:
             return
         match event:
             case events.TurnStarted(prompt=self._message):
-                self.state, self._turn = "started", event.turn
-                if self.is_stopping:
-                    self._interrupt()
+                self._turn = event.turn
+                self._start()
+            case events.TurnStarted() if not self.is_running:
+                self._turn = event.turn
+            case events.MessageAdded() if event.message.id == self._message and not self.is_running:
+                self._start()  # It is a steer, and has joined the turn that was running.
             case events.QueueChanged(queue=queue) if not self.is_running:
                 self._find_in(queue)
             case events.InboxAdded(item=item) if self.is_running and item.is_of_a_turn:
@@ -79,6 +82,11 @@ class Tracker:
         elif self.state == "queued" and _hold(self._daemon, self._session, self._message):
             self.state = "held"
         # Otherwise the turn may just have started, and `hear` interrupts it when it learns its id.
+
+    def _start(self) -> None:
+        self.state = "started"
+        if self.is_stopping:
+            self._interrupt()
 
     def _find_in(self, queue: list[Queued]) -> None:
         if queued := next((each for each in queue if each.id == self._message), None):

@@ -15,6 +15,7 @@ from omni_daemon.runtime import aside
 from omni_daemon.runtime.checkpoints import Checkpoints
 from omni_daemon.runtime.hub import Hub, Listener
 from omni_daemon.runtime.indexer import Indexer
+from omni_daemon.runtime.menus import Menus
 from omni_daemon.runtime.pool.pool import Pool
 from omni_daemon.runtime.pool.process import Purpose
 from omni_daemon.runtime.resources import Resources
@@ -33,6 +34,7 @@ from omni_daemon.system.errors import TolerantNursery, contained
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Note
 from omni_protocol.settings import Usage
+from omni_protocol.views import LiveWork, Menu
 
 T = TypeVar("T")
 
@@ -84,6 +86,7 @@ class Daemon:
             snapshots=self.snapshots,
             stopping=self.stopping,
         )
+        self._menus = Menus(self._pool)
         self._sessions: dict[str, LiveSession] = {}
         self._recent_envs: deque[Environment] = deque(maxlen=8)
 
@@ -169,6 +172,15 @@ class Daemon:
         """Returns where each running engine keeps its files, spares and asides included."""
         return [engine.scratch for engine in self._pool.engines if engine.scratch]
 
+    async def menu(self, spec: EngineSpec, session_id: str | None) -> Menu | None:
+        """Asks the session's engine what it offers, or else one that is started only for that."""
+        live = self._sessions.get(session_id or "")
+        return (await live.menu(spec) if live else None) or await self._menus.get(spec)
+
+    def work_of(self, session_id: str) -> LiveWork:
+        session = self._sessions.get(session_id)
+        return session.work.now if session else LiveWork()
+
     def prepare_fork(self, spec: EngineSpec, source_id: str, history: Head) -> Callable[[], None]:
         """Starts an engine for a fork that is about to be made. The result gives it up again."""
         spec = spec.of_family(self.record(source_id).family)
@@ -227,6 +239,8 @@ class Daemon:
         )
         for turn in turns:
             await turn.wait()
+        for session_id in self._sessions.keys() & session_ids:
+            self._sessions[session_id].work.forget()
 
     # Starting and stopping
 

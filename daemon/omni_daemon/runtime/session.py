@@ -1,7 +1,7 @@
 """A session that is in use: its running turn, its engine, and what is held only in memory."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Protocol, TypeVar
 
 import trio
@@ -11,17 +11,21 @@ from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.runtime.jobs import SessionJobs
+from omni_daemon.runtime.live_work import Report, SessionWork
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.spec import EngineSpec, spec_for
+from omni_daemon.runtime.turn.shell import ShellTurn
 from omni_daemon.runtime.turn.turn import Turn
-from omni_daemon.store import chain, jobs, turns, windows
+from omni_daemon.store import chain, jobs, modes, turns, windows
 from omni_daemon.store.chain import Head
 from omni_daemon.store.effects import (
     Effect,
     EngineInSync,
     EngineOutOfSync,
     LimitTime,
+    MovedToEngine,
+    RunCommand,
     StartTurn,
     UseEnvironment,
 )
@@ -29,8 +33,8 @@ from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import contained
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Note
-from omni_protocol.settings import Answer, McpServer
-from omni_protocol.views import InboxItem, Job, Outcome
+from omni_protocol.settings import Answer, McpServer, Permissions
+from omni_protocol.views import InboxItem, Job, Menu, Outcome
 
 T = TypeVar("T")
 
@@ -55,6 +59,18 @@ class RunningTurn(Protocol):
     async def first_snapshot(self) -> str | None:
         """Waits for the snapshot of the files from before its prompt."""
 
+    def offer_steers(self) -> None:
+        """Has it look for new steers in the queue, and returns at once."""
+
+    def holding_back(self, message_ids: Collection[str]) -> AbstractAsyncContextManager[None]:
+        """Keeps these queued messages from the engine while they are changed.
+
+        It raises `OmniError` if the engine has taken one.
+        """
+
+    async def change_mode(self) -> bool:
+        """Puts the engine in the session's mode. False says that this waits for the next step."""
+
     def interrupt(self, note: str) -> None:
         """Asks it to stop, and returns at once."""
 
@@ -70,12 +86,13 @@ class LiveSession:
         self.mcp_servers: tuple[McpServer, ...] = ()
         self.last_used = trio.current_time()
         self._resources = resources
-        self._turn: Turn | None = None
+        self._turn: Turn | ShellTurn | None = None
         self._engine: EngineProcess | None = None
         self._changing_engine = trio.StrictFIFOLock()
         self._jobs = SessionJobs(
             resources.nursery, self.update, lambda: jobs.paused(resources.database.reader, self.id)
         )
+        self.work = SessionWork(resources, session_id, lambda: self.jobs)
         self._senders: dict[str, Environment] = {}
         """By message id, the environment that each queued message will run in."""
         self._timers: dict[str, trio.CancelScope] = {}
@@ -111,6 +128,19 @@ class LiveSession:
 
     async def job_output(self, job_id: str) -> str:
         return await self._jobs.output(job_id)
+
+    def holding_back(self, message_ids: Collection[str]) -> AbstractAsyncContextManager[None]:
+        """As `RunningTurn.holding_back`, with or without a turn."""
+        return self._turn.holding_back(message_ids) if self._turn else nullcontext()
+
+    async def menu(self, spec: EngineSpec) -> Menu | None:
+        """Asks its own engine, if that is running and is like the one for `spec`."""
+        engine = self._engine
+        if engine and engine.is_loaded:
+            own, wanted = engine.spec.launch, spec.launch
+            if (own.name, own.cwd) == (wanted.name, wanted.cwd):
+                return await engine.menu()
+        return None
 
     @property
     def _engines(self) -> list[EngineProcess]:
@@ -173,7 +203,7 @@ class LiveSession:
     def apply(self, effects: list[Effect]) -> None:
         """Acts on a transaction that has committed. This is the only place that starts a turn."""
         self.last_used = trio.current_time()
-        start, is_out_of_sync = None, False
+        start, command, is_out_of_sync = None, None, False
         for effect in effects:
             match effect:
                 case UseEnvironment():
@@ -186,8 +216,13 @@ class LiveSession:
                     is_out_of_sync = True
                 case StartTurn():
                     start = effect
+                case RunCommand():
+                    command = effect
+                case MovedToEngine():
+                    self.work.forget()
+        self.work.publish()  # The jobs may have changed.
         if start:
-            self._start_turn(start)  # The turn brings the engine in line by itself.
+            self._start_turn(start, command)  # The turn brings the engine in line by itself.
         elif is_out_of_sync and self._engine:
             self._resources.nursery.start_soon(self._align_ahead)
         if self._senders:
@@ -197,23 +232,29 @@ class LiveSession:
 
     # Turns
 
-    def _start_turn(self, start: StartTurn) -> None:
+    def _start_turn(self, start: StartTurn, command: RunCommand | None) -> None:
         if start.prompt:
             self.env = self._senders.pop(start.prompt.id, self.env)
         assert self.env is not None, "a message with no environment is held in the queue"
-        self._turn = Turn(self._resources, self, start, self.env)
+        if command:
+            self._turn = ShellTurn(self._resources, self, start, command, self.env)
+        else:
+            self._turn = Turn(self._resources, self, start, self.env)
+        self.work.begin_turn()
         self._resources.nursery.start_soon(self._run, self._turn)
-        if start.prompt and not self._engine:
+        if start.prompt and not (command or self._engine):
             self._claim_fork_spare(self.env, start.history)
 
-    async def _run(self, turn: Turn) -> None:
+    async def _run(self, turn: Turn | ShellTurn) -> None:
         try:
             await turn.run()
         finally:
-            if timer := self._timers.get(turn.prompt_id or ""):
-                timer.cancel()  # A retry has the same prompt, and no part in this limit.
+            for message_id in (turn.prompt_id, *turn.steers):
+                if timer := self._timers.get(message_id or ""):
+                    timer.cancel()  # A retry has the same prompt, and no part in this limit.
             if self._turn is turn:
                 self._turn = None
+                self.work.end_turn()
                 if self._engine:
                     self._resources.pool.rest(self._engine)
 
@@ -228,10 +269,15 @@ class LiveSession:
             del self._timers[limit.message_id]
         if timer.cancel_called:
             return
-        with suppress(OmniError):  # The session may have been removed.
-            await self.update(lambda writer: turns.hold_one(writer, limit.message_id))
-        if self._turn and self._turn.prompt_id == limit.message_id:
-            self._turn.interrupt(f"Stopped: its time limit of {limit.seconds:g} s had passed.")
+        is_taken = False
+        try:
+            async with self.holding_back([limit.message_id]):
+                await self.update(lambda writer: turns.hold_one(writer, limit.message_id))
+        except OmniError as error:  # The engine has taken a steer, or the session was removed.
+            is_taken = error.problem.kind == "conflict"
+        turn = self._turn
+        if turn and (is_taken or limit.message_id in (turn.prompt_id, *turn.steers)):
+            turn.interrupt(f"Stopped: its time limit of {limit.seconds:g} s had passed.")
 
     # The engine
 
@@ -401,6 +447,15 @@ class LiveSession:
         if isinstance(event, heard.Renewed):
             await self._jobs.tell_out_of_reach(event.out_of_reach)
             return
+        if isinstance(event, Report):
+            await self.work.hear(event)
+            return
+        if isinstance(event, heard.Planning):
+            await self._follow_planning(event.is_on)
+            return
+        if isinstance(event, heard.OwnMode):
+            await self._show_own_mode(event.permissions)
+            return
         if self._turn and self._turn.has_last_event:
             await self._turn.wait()
         if self._turn:
@@ -411,6 +466,22 @@ class LiveSession:
             await self._begin_unprompted(self._engine)
             if turn := self._turn:
                 await turn.hear(event)
+
+    async def _follow_planning(self, is_on: bool) -> None:
+        with contained("Storing a session's mode"):
+            session = self._resources.record(self.id).session
+            if not (self._engine and modes.is_news(session, is_on)):
+                return
+            # An engine that has not yet heard of the user's last choice speaks of the past.
+            launch = self._engine.spec.launch
+            is_behind = launch.resumes_planning and not modes.resumes_planning(session)
+            if not (is_on and (is_behind or launch.permissions == "plan")):
+                await self.update(lambda writer: modes.follow_model(writer, is_on))
+
+    async def _show_own_mode(self, mode: Permissions | None) -> None:
+        with contained("Storing a session's mode"):
+            if self._resources.record(self.id).session.own_mode != mode:
+                await self.update(lambda writer: modes.set_own(writer, mode))
 
     async def _begin_unprompted(self, engine: EngineProcess) -> None:
         def begin(writer: Writer) -> None:

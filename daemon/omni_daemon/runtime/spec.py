@@ -12,6 +12,7 @@ from omni_daemon.history.context import ChainEntry, Context, derive, remedies_in
 from omni_daemon.history.tokens import text_tokens
 from omni_daemon.runtime import trusted_folders
 from omni_daemon.runtime.environments import interchangeable
+from omni_daemon.store import modes
 from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
@@ -73,13 +74,14 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
     def with_live_settings_of(self, other: "EngineSpec") -> "EngineSpec":
         """Returns it with those settings of `other` that `Engine.configure` may change."""
         wanted = other.launch
+        launch = replace(self.launch, model=wanted.model, thinking=wanted.thinking)
+        return replace(self, launch=launch, reported=other.reported).with_mode_of(wanted)
+
+    def with_mode_of(self, wanted: Launch) -> "EngineSpec":
         launch = replace(
-            self.launch,
-            model=wanted.model,
-            thinking=wanted.thinking,
-            permissions=wanted.permissions,
+            self.launch, permissions=wanted.permissions, resumes_planning=wanted.resumes_planning
         )
-        return replace(self, launch=launch, reported=other.reported)
+        return replace(self, launch=launch)
 
     def with_env(self, env: Environment) -> "EngineSpec":
         return replace(self, launch=replace(self.launch, env=env))
@@ -174,7 +176,8 @@ def spec_for(
         env=env,
         model=session.model or table.model,
         thinking=session.thinking or table.thinking,
-        permissions=session.permissions,
+        permissions=modes.chosen(session),
+        resumes_planning=modes.resumes_planning(session),
         system=system,
         mcp_servers=mcp_servers,
         trusted=trusted_folders.is_trusted(adapter, env, session.cwd),

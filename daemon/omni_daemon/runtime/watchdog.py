@@ -24,6 +24,14 @@ class Watchdog:
         self._silent_rounds = 0
         self._entries = self._streamed = self._said = 0
 
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self._open_calls)
+
+    def forget_calls(self) -> None:
+        """The calls of an engine that was stopped get no result from it."""
+        self._open_calls.clear()
+
     def hear(self, event: heard.Event) -> None:
         """Raises `OmniError` for the event that passes a limit."""
         self._silent_rounds = -1  # This round has not been silent.

@@ -23,6 +23,13 @@ class StartTurn(Struct, kw_only=True):
     revision: int
 
 
+class RunCommand(Struct, kw_only=True):
+    """The turn that starts with this runs the user's shell command, and no engine."""
+
+    command: str
+    seconds: float
+
+
 class UseEnvironment(Struct, kw_only=True):
     """A message's turn runs in its sender's environment, which is never stored."""
 
@@ -47,10 +54,23 @@ class EngineOutOfSync(Struct):
     """The history or the settings are no longer those that the engine has."""
 
 
+class MovedToEngine(Struct):
+    """The session has another engine, so what the last one reported is void."""
+
+
 class Forked(Struct):
     """The session was made from this one, and inherits what it holds in memory."""
 
     source: str
 
 
-Effect = StartTurn | UseEnvironment | LimitTime | EngineInSync | EngineOutOfSync | Forked
+Effect = (
+    StartTurn
+    | RunCommand
+    | UseEnvironment
+    | LimitTime
+    | EngineInSync
+    | EngineOutOfSync
+    | MovedToEngine
+    | Forked
+)

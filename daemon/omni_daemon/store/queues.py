@@ -21,6 +21,8 @@ class QueuedMessage(Struct):
     is_replayed: bool
     """It belongs to the session's replay, and goes before all others."""
     message: Message
+    steer: bool = False
+    """It goes to a running turn, and otherwise before the other queued messages."""
 
 
 def enqueue(
@@ -35,8 +37,8 @@ def enqueue(
 
 def of_session(db: Db, session_id: str) -> list[QueuedMessage]:
     """Returns the queue in the order in which it will be sent."""
-    query = """SELECT position, actor, held, replayed, message FROM queue WHERE session = ?
-               ORDER BY replayed DESC, position"""
+    query = """SELECT position, actor, held, replayed, steer, message FROM queue
+               WHERE session = ? ORDER BY replayed DESC, steer DESC, position"""
     rows: Iterable[Any] = db.execute(query, (session_id,))
     return [
         QueuedMessage(
@@ -45,14 +47,15 @@ def of_session(db: Db, session_id: str) -> list[QueuedMessage]:
             held=bool(held),
             is_replayed=bool(replayed),
             message=_MESSAGE.decode(body),
+            steer=bool(steer),
         )
-        for at, actor, held, replayed, body in rows
+        for at, actor, held, replayed, steer, body in rows
     ]
 
 
 def shown(db: Db, session_id: str) -> list[Queued]:
     return [
-        Queued(each.message.id, each.message.own_text, each.held)
+        Queued(each.message.id, each.message.own_text, each.held, each.steer and not each.held)
         for each in of_session(db, session_id)
     ]
 
@@ -62,8 +65,8 @@ def dequeue(db: Db, queued: QueuedMessage) -> None:
 
 
 def update(db: Db, queued: QueuedMessage) -> None:
-    query = "UPDATE queue SET message = ?, held = ? WHERE position = ?"
-    db.execute(query, (_MESSAGE.encode(queued.message), queued.held, queued.position))
+    query = "UPDATE queue SET message = ?, held = ?, steer = ? WHERE position = ?"
+    db.execute(query, (_MESSAGE.encode(queued.message), queued.held, queued.steer, queued.position))
 
 
 def set_held(db: Db, session_id: str, held: bool) -> None:

@@ -170,7 +170,7 @@ def _start(writer: Writer, prompt: Message) -> None:
         _clear(writer, prompt)
         return
     # A fork's prompt is made before its worktree, and must still follow the notice of the move.
-    prompt = replace(prompt, time=max(prompt.time, writer.session.moved_at or 0))
+    prompt = replace(prompt, time=max(prompt.time, writer.session.moved_at or 0), steer=False)
     if notice := jobs.take_untold(writer):
         writer.append(notice)
     history = chain.context_key(writer.db, writer.record.head)
@@ -360,6 +360,15 @@ def repair(writer: Writer, note: Note) -> tuple[Message, chain.Head]:
     return prompt, history
 
 
+def close_open_calls(writer: Writer) -> None:
+    """Gives a result to each call of the last reply that has none."""
+    db, head = writer.db, writer.record.head
+    last = chain.last_where(db, head, "e.kind IN ('user', 'assistant')")
+    links = chain.entries_from(db, head, last.count - 1) if last else []
+    for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
+        writer.append(placeholder(*call, INTERRUPTED))
+
+
 def end(
     writer: Writer,
     prompt_id: str | None,
@@ -371,10 +380,7 @@ def end(
     db, record = writer.db, writer.record
     checkpoints.clear(db, writer.id)
     if outcome.status != "idle":
-        last = chain.last_where(db, record.head, "e.kind IN ('user', 'assistant')")
-        links = chain.entries_from(db, record.head, last.count - 1) if last else []
-        for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
-            writer.append(placeholder(*call, INTERRUPTED))
+        close_open_calls(writer)
     if partial:
         writer.append(partial)
     if outcome.problem:

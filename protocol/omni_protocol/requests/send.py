@@ -17,6 +17,8 @@ class Accepted(Struct):
     message: str
     queued: bool
     notices: list[str] = []
+    is_steer: bool = False
+    """It is queued for the running turn's next step, and `message_added` says when it is taken."""
 
 
 class Send(Request[Accepted], kw_only=True):

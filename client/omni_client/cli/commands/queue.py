@@ -49,12 +49,20 @@ def run(
         terminal.print_json(queue)
     elif queue:
         rows: list[list[Cell]] = [
-            [str(number), ("held" if item.held else "", "yellow"), first_line(item.text)]
+            [
+                str(number),
+                (_state(item), "yellow"),
+                first_line(item.text),
+            ]
             for number, item in enumerate(queue)
         ]
         terminal.page(table(("N", "STATE", "TEXT"), rows))
     else:
         terminal.err.line("The queue is empty.", "dim")
+
+
+def _state(item: Queued) -> str:
+    return "held" if item.held else "steer" if item.steer else ""
 
 
 def _edit(daemon: Connection, session: str, queue: list[Queued]) -> list[Queued]:

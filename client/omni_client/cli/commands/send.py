@@ -21,7 +21,7 @@ from omni_client.interact import inputs
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.ls import IsSession
-from omni_protocol.requests.send import Send
+from omni_protocol.requests.send import RunShell, Send
 
 GROUP = commands.TALK
 
@@ -42,6 +42,12 @@ def run(
         list[str] | None, Option("-a --attach", "An image, a PDF or a text file.", "FILE")
     ] = None,
     now: Annotated[bool, Option("--now", "Interrupt a running turn instead of queueing.")] = False,
+    steer: Annotated[
+        bool, Option("--steer", "Give it to a running turn at its next step.")
+    ] = False,
+    shell: Annotated[
+        bool, Option("--shell", "Run TEXT in your shell, and add its output to the history.")
+    ] = False,
     file: Annotated[
         str | None, Option("-F --file", "Continue a chat file instead.", "FILE")
     ] = None,
@@ -62,6 +68,8 @@ def run(
     Examples:
       omni send "why does the build fail?"
       git diff | omni send --new -e codex "review this"
+      omni send --steer "use the other parser"
+      omni send --shell "npm test"
       omni send -a screenshot.png "fix the layout"
       omni send --new -e claude -e codex -n 2 "speed up the parser"
     """
@@ -84,10 +92,21 @@ def run(
         new=new,
         newest=newest,
         now=now,
+        steer=steer,
         follow=not no_wait,
     )
     request.timeout = timeout
-    if worktree or count != 1 or len(settings.each()) > 1 or check is not None:
+    is_race = worktree or count != 1 or len(settings.each()) > 1 or check is not None
+    if (steer or shell) and (is_race or file is not None):
+        message = "--steer and --shell act on one session, not on a race or a chat file."
+        raise OmniError("usage", message, "Leave out the other options.")
+    if shell:
+        request.settings = settings.one()
+        command = _as_command(request)
+        return conclude(
+            follow(daemon, command, wait=not no_wait, as_json=as_json, timeout=timeout), as_json
+        )
+    if is_race:
         from omni_client.cli.race import attempts_for, race
         from omni_protocol.requests.race import Race
 
@@ -125,6 +144,21 @@ def run(
                 f"Files changed. `omni undo {outcome.session} --files` takes them back."
             )
     return conclude(outcome, as_json)
+
+
+def _as_command(send: Send) -> RunShell:
+    if send.literal or send.attachments or send.now or send.steer:
+        message = "--shell takes no piped input, no attachment, and neither --now nor --steer."
+        raise OmniError("usage", message, "Give only the command, in quotes.")
+    return RunShell(
+        command=send.text,
+        session=send.session,
+        new=send.new,
+        newest=send.newest,
+        settings=send.settings,
+        follow=send.follow,
+        timeout=send.timeout,
+    )
 
 
 def _is_session(daemon: Connection, word: str) -> bool:

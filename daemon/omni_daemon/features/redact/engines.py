@@ -15,7 +15,7 @@ from omni_daemon.runtime.session import LiveSession
 from omni_protocol.errors import OmniError
 
 # These are the places in the store whose text an engine has been given, or has reported.
-_KNOWN_TO_ENGINES = {"message", "summary", "background job"}
+_KNOWN_TO_ENGINES = {"message", "summary", "background job", "sub-agent"}
 
 
 class Traces(Struct, frozen=True):
@@ -66,6 +66,8 @@ def sessions_holding(
         if live.id in found.in_context or live.id in traces.sessions:
             return True
         if live.turn and secret.is_in((live.turn.streaming, live.turn.requests)):
+            return True
+        if secret.is_in(live.work.now):
             return True
         places = found.places.get(live.id, ())
         # An idle engine costs nothing to replace, so for it any place is reason enough.

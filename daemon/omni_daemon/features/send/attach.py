@@ -5,27 +5,23 @@ from itertools import islice
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
-from omni_daemon.features.send.send import recipient
 from omni_daemon.features.sessions.describe import describe
-from omni_daemon.features.sessions.settings import require_same, resolve_settings
+from omni_daemon.features.sessions.recipient import addressee
+from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.outline import messages_in
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import chain, transcripts
 from omni_daemon.store.database import Db
 from omni_protocol.requests.attach import ListPrompts, Preview
 from omni_protocol.requests.new import Settled
-from omni_protocol.requests.send import Send
 from omni_protocol.views import ShownMessage
 
 
 @operation
 async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
-    send = Send(text="", session=request.session, new=request.new, newest=request.newest)
-    if record := recipient(daemon, caller, send):
-        require_same(record, request.settings, caller.cwd)
-        return describe(daemon, caller, record.session, [])
-    resolved = resolve_settings(daemon, caller, request.settings, None)
-    return describe(daemon, caller, resolved.session, resolved.notices)
+    target = addressee(daemon, caller, request)
+    notices = target.notices if isinstance(target, Resolved) else []
+    return describe(daemon, caller, target.session, notices)
 
 
 @operation

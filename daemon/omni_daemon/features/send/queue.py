@@ -53,4 +53,6 @@ async def change_queue(daemon: Daemon, caller: Caller, request: ChangeQueue) -> 
             turns.release(writer, env)
         return queues.shown(writer.db, session_id)
 
-    return await daemon.update(session_id, change)
+    changed = (*request.texts, *request.drop, *request.hold)
+    async with daemon.session(session_id).holding_back(changed):
+        return await daemon.update(session_id, change)

@@ -1,67 +1,106 @@
 """`omni send`: sending a prompt to an existing session, or to a new one."""
 
+import re
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import (
-    current_session,
-    find_session,
     make_current,
-    newest_session,
 )
 from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import earlier_answer, make_prompt, submit
-from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
+from omni_daemon.features.sessions.recipient import addressee
+from omni_daemon.features.sessions.recipient import recipient as recipient
+from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.store import chain, steers, turns
+from omni_daemon.store.effects import RunCommand, UseEnvironment
 from omni_daemon.store.sessions import StoredSession
-from omni_daemon.store.writer import Transaction
+from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.send import Accepted, Send
+from omni_protocol.messages import Message, ShellRun, first_line, new_message_id, shell_message
+from omni_protocol.requests.send import Accepted, RunShell, Send
+
+_COMMAND = re.compile(r"\s*/[\w:.-]+(\s|$)")
+# Linux takes no argument of over 128 KiB.
+_COMMAND_BYTES = 100_000
+_SHELL_SECONDS = 600
 
 
-def recipient(daemon: Daemon, caller: Caller, request: Send) -> StoredSession | None:
-    """Returns the session that a send goes to, or None if the send starts a new one."""
-    if sum([request.new, request.newest, request.session is not None]) > 1:
-        raise OmniError("usage", "A session, --new and -c exclude each other.", "Give one of them.")
-    if request.session is not None:
-        return find_session(daemon, caller, request.session)
-    if request.new:
-        return None
-    return newest_session(daemon, caller) if request.newest else current_session(daemon, caller)
+def _open(
+    transaction: Transaction, caller: Caller, target: StoredSession | Resolved, *, is_draft: bool
+) -> Writer:
+    if isinstance(target, Resolved):
+        writer = transaction.create(target.session, target.system, caller.client)
+    else:
+        writer = transaction.open(target.session.id)
+        if is_draft:
+            writer.set_draft("", by=caller.terminal or "")
+    make_current(caller, writer)
+    return writer
 
 
 @operation
 async def send(daemon: Daemon, caller: Caller, request: Send) -> Accepted:
     if earlier := earlier_answer(daemon.database.reader, request.key):
         return earlier
+    if request.now and request.steer:
+        raise OmniError("usage", "--now and --steer exclude each other.", "Give one of them.")
     prompt = make_prompt(request.text, request.attachments, literal=request.literal)
     daemon.config.get()  # A broken config.toml is refused before anything is stored.
-    target: StoredSession | Resolved
-    if record := recipient(daemon, caller, request):
-        require_same(record, request.settings, caller.cwd)
-        if request.now:
-            require_trust(daemon, caller, record.session, caller.env_for(daemon, record.session.id))
-            await daemon.session(record.session.id).interrupt()
-        target, notices = record, []
-    else:
-        target = resolve_settings(daemon, caller, request.settings, None)
-        notices = target.notices
-    env = caller.env_for(daemon, record.session.id if record else None)
+    target = addressee(daemon, caller, request)
+    env = caller.env_for(daemon, target.session.id or None)
+    notices = target.notices if isinstance(target, Resolved) else []
+    if request.now and not isinstance(target, Resolved):
+        require_trust(daemon, caller, target.session, env)
+        await daemon.session(target.session.id).interrupt()
 
     def accept(transaction: Transaction) -> Accepted:
         # A repeat on another connection may have been stored since the check above.
         if earlier := earlier_answer(transaction.db, request.key):
             return earlier
-        if isinstance(target, Resolved):
-            writer = transaction.create(target.session, target.system, caller.client)
-        else:
-            writer = transaction.open(target.session.id)
-            if request.is_draft:
-                writer.set_draft("", by=caller.terminal or "")
-        make_current(caller, writer)
-        return submit(
+        writer = _open(transaction, caller, target, is_draft=request.is_draft)
+        accepted = submit(
             daemon, caller, writer, prompt, env=env, timeout=request.timeout, key=request.key
         )
+        if request.steer and accepted.queued and writer.record.in_turn and not _is_command(prompt):
+            steers.mark(writer, prompt.id)
+            accepted.is_steer = True
+        return accepted
 
     accepted = await daemon.transact(accept, follower=caller.listener if request.follow else None)
+    if accepted.is_steer and (turn := daemon.turn_of(accepted.session.id)):
+        turn.offer_steers()
     accepted.notices += notices
     return accepted
+
+
+def _is_command(prompt: Message) -> bool:
+    """An engine acts on a `/command` only between turns, so it waits in the queue."""
+    return not prompt.literal and bool(_COMMAND.match(prompt.own_text))
+
+
+@operation
+async def run_shell(daemon: Daemon, caller: Caller, request: RunShell) -> Accepted:
+    command = request.command.strip()
+    if not command or "\0" in command or len(command.encode()) > _COMMAND_BYTES:
+        hint = f"Give up to {_COMMAND_BYTES:,} bytes of text. Put anything longer in a script."
+        raise OmniError("usage", "That cannot be a shell command.", hint)
+    target = addressee(daemon, caller, request)
+    env = caller.required_env(daemon, target.session.id or None)
+    prompt = shell_message(ShellRun(command, ""), new_message_id())
+    seconds = _SHELL_SECONDS if request.timeout is None else request.timeout
+
+    def accept(transaction: Transaction) -> Accepted:
+        writer = _open(transaction, caller, target, is_draft=request.is_draft)
+        writer.record.require_no_turn()
+        writer.begin_revision("turn", first_line(f"!{command}"), caller.client, prompt.id)
+        writer.effects += [
+            UseEnvironment(message_id=prompt.id, env=env),
+            RunCommand(command=command, seconds=seconds),
+        ]
+        turns.mark_running(writer, prompt, chain.context_key(writer.db, writer.record.head))
+        notices = target.notices if isinstance(target, Resolved) else []
+        return Accepted(session=writer.session, message=prompt.id, queued=False, notices=notices)
+
+    return await daemon.transact(accept, follower=caller.listener if request.follow else None)

@@ -10,7 +10,8 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store.effects import EngineOutOfSync
+from omni_daemon.store import modes
+from omni_daemon.store.effects import EngineOutOfSync, MovedToEngine
 from omni_daemon.store.message_refs import INDEX
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer
@@ -63,13 +64,14 @@ def resolve(
         notices.append(f"{name} has no thinking level {thinking}; it uses {nearest or 'its own'}.")
         thinking = nearest
 
-    mode = asked.permissions or (old.permissions if old else "ask")
-    if mode not in adapter.permission_modes:
-        stricter = [m for m in _MODES[: _MODES.index(mode)] if m in adapter.permission_modes]
-        if asked.permissions or not stricter:
-            raise _unsupported(name, f"permission mode {mode}", adapter.permission_modes)
-        notices.append(f"{name} has no permission mode {mode}; it uses {stricter[-1]}.")
-        mode = stricter[-1]
+    wanted = asked.permissions or (modes.chosen(old) if old else config.default_permissions)
+    mode = _at_most(wanted, adapter)
+    if mode is None or (asked.permissions and mode != wanted):
+        raise _unsupported(name, f"permission mode {wanted}", adapter.permission_modes)
+    if mode != wanted:
+        notices.append(f"{name} has no permission mode {wanted}; it uses {mode}.")
+    before = modes.outside_plan(old) if old else config.default_permissions
+    after_plan = _at_most("ask" if before == "plan" else before, adapter)
 
     system = asked.system if asked.system is not None else base and base.system
     if system and not adapter.takes_system_prompt:
@@ -82,10 +84,13 @@ def resolve(
         model=model or table.model,
         thinking=thinking,
         permissions=mode,
+        after_plan=after_plan if mode == "plan" else None,
         cwd=old.cwd if old and asked.cwd is None else directory(asked.cwd, cwd),
     )
     if old:
         session.former_folders = old.former_folders
+    if old and mode != "plan" and not modes.resumes_planning(old):
+        session.planning = old.planning  # A fork's history shows the same planning.
     if old and (old.engine, old.model) == (name, session.model):
         session.window, session.reported_window = old.window, old.reported_window
     return Resolved(session, system or None, notices)
@@ -95,6 +100,8 @@ def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> Non
     """Refuses settings that differ from those of an existing session."""
     session = record.session
     held = asdict(session) | {"system": record.system}
+    if asked.permissions == modes.chosen(session):
+        held["permissions"] = asked.permissions
     for field, value in asdict(asked).items():
         if (
             value is not None
@@ -118,6 +125,12 @@ def directory(asked: str | None, caller_cwd: str | None) -> str:
     if "\0" in path or not os.path.isdir(path):
         raise OmniError("directory_gone", f"{path} is not a directory.", "Give another with -C.")
     return os.path.realpath(path)
+
+
+def _at_most(mode: Permissions, adapter: Adapter) -> Permissions | None:
+    """Returns the engine's widest mode that allows no more than this one."""
+    allowed = _MODES[: _MODES.index(mode) + 1]
+    return next((each for each in reversed(allowed) if each in adapter.permission_modes), None)
 
 
 def _nearest(level: ThinkingLevel, adapter: Adapter) -> ThinkingLevel | None:
@@ -164,19 +177,20 @@ def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Setti
     if asked.name is not None:
         session.name = new.name
     if asked != Settings(name=asked.name):
-        writer.record.require_no_turn()
-        if (new.engine, new.permissions, new.cwd) != (
-            session.engine,
-            session.permissions,
-            session.cwd,
-        ):
-            writer.record.grants = []
+        is_live = writer.record.in_turn and not writer.record.lent
+        if not (is_live and asked == Settings(name=asked.name, permissions=asked.permissions)):
+            writer.record.require_no_turn()
+        if (new.engine, new.cwd) != (session.engine, session.cwd):
+            writer.record.grants, session.own_mode = [], None
+        if asked.permissions or new.engine != session.engine:
+            modes.choose(writer, new.permissions, new.after_plan)
         if new.engine != session.engine:
+            writer.effects.append(MovedToEngine())
             writer.append(Note("settings", f"Moved from {session.engine} to {new.engine}."))
         if (new.engine, new.model) != (session.engine, session.model):
             session.answered_by = None
         session.engine, session.model, session.thinking = new.engine, new.model, new.thinking
-        session.permissions, session.cwd, session.window = new.permissions, new.cwd, new.window
+        session.cwd, session.window = new.cwd, new.window
         session.reported_window = new.reported_window
         writer.record.system = resolved.system
         writer.effects.append(EngineOutOfSync())

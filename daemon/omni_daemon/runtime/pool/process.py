@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.engines import events as heard
-from omni_daemon.engines.base import Emit, Engine
+from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.scratch import Scratch, new_scratch
 from omni_daemon.history.attachments import Tally
 from omni_daemon.history.changes import has_attachment
@@ -25,7 +25,7 @@ from omni_daemon.system.errors import contained, problem_of
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
-from omni_protocol.views import Job, Window
+from omni_protocol.views import Job, Menu, Window
 
 # This is generous, because MCP servers start in this time too.
 _START_SECONDS = 120
@@ -33,8 +33,11 @@ _START_SECONDS = 120
 _CONTROL_SECONDS = 10
 # A local server may have to load the model before it knows its window.
 _WINDOW_SECONDS = 60
+_MENU_SECONDS = 30
 # Past this share of its room, the running sum is too rough to say that a prompt fits.
 _SURE_SHARE = 0.7
+# An engine always leaves this much room, since it must have some for a tool's result.
+_SMALL_STEER_TOKENS = 2000
 # No node has this id, so it is the context key of no history.
 _UNKNOWN: Head = -1
 
@@ -99,6 +102,9 @@ class EngineProcess:
         self._owner: Emit | None = None
         self._unheard: list[heard.Event] = []
         self._engine: Engine | None = None
+        self._started: Engine | None = None
+        """This is the same engine, from before it is loaded."""
+        self._started_or_gone = trio.Event()
         self._scope = trio.CancelScope()
         self._contexts, self._next_context = trio.open_memory_channel[Context](1)
         self._loaded_or_gone, self._gone = trio.Event(), trio.Event()
@@ -245,6 +251,14 @@ class EngineProcess:
             await self._owner(self._unheard.pop(0))
         return self._engine
 
+    async def menu(self) -> Menu | None:
+        """Asks the engine as soon as it has started. It is None if the engine cannot say."""
+        with trio.move_on_after(_MENU_SECONDS), contained("Asking an engine for its menu"):
+            await self._started_or_gone.wait()
+            with suppress(OmniError):
+                return await self._started.menu() if self._started else None
+        return None
+
     async def send(self, engine: Engine, prompt: Message) -> None:
         """`engine` is what `ready` returned."""
         self._tokens += self._scale.of(prompt)
@@ -272,6 +286,30 @@ class EngineProcess:
         if is_done := await self._control(lambda engine: engine.configure(spec.launch)):
             self.spec = spec
         return is_done
+
+    async def set_mode(self, wanted: Launch) -> bool:
+        spec = self.spec.with_mode_of(wanted)
+        if not self.has_live_controls:
+            return False
+        if is_done := await self._control(lambda engine: engine.set_mode(spec.launch)):
+            self.spec = spec
+        return is_done
+
+    def takes_mode_of(self, wanted: Launch) -> None:
+        """Notes the mode that an answer has put it in."""
+        self.spec = self.spec.with_mode_of(wanted)
+
+    async def steer(self, message: Message) -> bool:
+        # Only the deriving of a context fits an attachment or a large message to the model.
+        is_small = self._scale.of(message) <= _SMALL_STEER_TOKENS and not has_attachment(message)
+        if not (self.has_live_controls and (is_small or self.surely_takes(message))):
+            return False
+        if is_done := await self._control(lambda engine: engine.steer(message)):
+            self._tokens += self._scale.of(message)
+        return is_done
+
+    async def take_back(self, message_id: str) -> bool:
+        return await self._control(lambda engine: engine.take_back(message_id))
 
     async def reload(self, context: Context, history: Head) -> bool:
         self.history = _UNKNOWN
@@ -326,6 +364,8 @@ class EngineProcess:
         try:
             with self._scope, new_scratch(scratch_root) as self.scratch:
                 async with adapter.open(launch, self.scratch, self._emit) as engine:
+                    self._started = engine
+                    self._started_or_gone.set()
                     context = await self._next_context.receive()
                     engine.repairs = context.repairs
                     engine.timers = self.timers
@@ -337,7 +377,8 @@ class EngineProcess:
         except Exception as error:
             self._problem = problem_of(error)
         finally:
-            self._engine = None
+            self._engine = self._started = None
+            self._started_or_gone.set()
             self._loaded_or_gone.set()
             self._gone.set()
             when_gone(self)

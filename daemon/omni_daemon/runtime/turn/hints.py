@@ -8,7 +8,7 @@ from omni_daemon.runtime.repairs import REFUSALS, Diagnosis
 from omni_daemon.system.config import Config
 from omni_protocol.errors import Problem
 from omni_protocol.hints import Hint, Suggestion
-from omni_protocol.views import Session
+from omni_protocol.views import Session, reset_time
 
 
 def with_next_step(
@@ -37,6 +37,8 @@ def _next_step(problem: Problem, session: Session, config: Config, env: Environm
         return Suggestion("retry", session.id, options)
 
     kept = "Your message is kept: "
+    if problem.resets_at:
+        kept = f"The limit resets {reset_time(problem.resets_at)}. {kept}"
     match problem.kind:
         case "rate_limit" | "not_installed" if other := _another_engine(session, config, env):
             elsewhere = retry("-e", other)

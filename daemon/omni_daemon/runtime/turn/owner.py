@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from omni_daemon.engines.base import Environment
+from omni_daemon.runtime.live_work import SessionWork
 from omni_daemon.runtime.pool.process import EngineProcess
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.chain import Head
@@ -17,6 +18,7 @@ class Owner(Protocol):
     """`LiveSession` is the one class that is this, and explains each method."""
 
     id: str
+    work: SessionWork
 
     def spec(self, env: Environment) -> EngineSpec: ...
 

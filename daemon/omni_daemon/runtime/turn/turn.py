@@ -1,12 +1,14 @@
 """One turn: from its prompt, through the engine's events, to the transaction that ends it."""
 
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
 from functools import partial
 
 import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
-from omni_daemon.engines.base import Engine, Environment
+from omni_daemon.engines.base import Engine, Environment, Launch
 from omni_daemon.history.context import Context
 from omni_daemon.history.expansions import expansions_in, to_send_again
 from omni_daemon.runtime.notify import notify
@@ -19,8 +21,9 @@ from omni_daemon.runtime.turn.hints import with_next_step
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
+from omni_daemon.runtime.turn.steering import Steering
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, checkpoints, replays, turns, windows
+from omni_daemon.store import chain, checkpoints, modes, replays, steers, turns, windows
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
 from omni_daemon.store.sessions import TurnState
@@ -29,12 +32,25 @@ from omni_daemon.system.errors import contained, log_failure, problem_of
 from omni_protocol import events
 from omni_protocol.errors import ErrorKind, OmniError, Problem
 from omni_protocol.messages import Entry, Message, Note
-from omni_protocol.settings import Answer, Usage
+from omni_protocol.settings import Answer, Permissions, Usage, is_stricter
 from omni_protocol.views import InboxItem, Outcome, Window
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
 _BLOCKED_HINT = "It is not in the history. What you typed is now the session's draft."
+
+_Prepare = Callable[[], Awaitable[None]]
+
+
+def _mode_of(launch: Launch) -> tuple[Permissions, bool]:
+    return launch.permissions, launch.resumes_planning
+
+
+def _is_cut_off(event: heard.Event) -> bool:
+    """Whether a pause leaves this out: the start of the next reply, or a mark of the interrupt."""
+    if isinstance(event, heard.Said):
+        return event.message.role != "tool" and not event.message.calls
+    return isinstance(event, heard.Delta | heard.Asked)
 
 
 class Turn:
@@ -48,6 +64,14 @@ class Turn:
         self._prompt, self._history = start.prompt, start.history
         self._reply = PartialReply(resources, session.id)
         self._permissions = PermissionRequests(resources, session, self._answer)
+        self._steering = Steering(resources, session.id)
+        self._changing_mode = trio.StrictFIFOLock()
+        self._misses_mode = False
+        """The engine could not take on the session's mode while it runs."""
+        self._is_pausing = False
+        """The engine is being stopped, to go on with a steer or in a new mode."""
+        self.steers: set[str] = set()
+        """The ids of the steers that have joined it."""
         self._files = TurnFiles(resources, session.id, start, env)
         self._check = TurnCheck(resources, session.id, env)
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
@@ -69,10 +93,10 @@ class Turn:
         self._scope = trio.CancelScope()
 
     async def run(self) -> None:
-        await self._attempt(None)
-        while (repair := await self._next_repair()) and not self._stop_note:
+        await self._attempt(self._begin)
+        while (prepare := await self._way_on()) and not self._stop_note:
             self._ended, self._process, self._scope = None, None, trio.CancelScope()
-            await self._attempt(repair)
+            await self._attempt(prepare)
         await self._finish()
 
     # What others may ask. `RunningTurn` in runtime/session.py explains these.
@@ -80,7 +104,7 @@ class Turn:
     @property
     def has_last_event(self) -> bool:
         """Whatever the engine says from now on belongs to a later turn."""
-        return self._ended is not None
+        return self._ended is not None and not self._is_pausing
 
     @property
     def has_finished(self) -> bool:
@@ -104,11 +128,32 @@ class Turn:
         if self._stop_note or self._check.stop(note):
             return
         self._stop_note = note
-        if self._engine and self._nursery:
-            self._scope.deadline = trio.current_time() + _INTERRUPT_SECONDS
-            self._nursery.start_soon(self._engine.interrupt)
-        else:
-            self._scope.cancel()
+        if not (self._is_pausing and self._engine):
+            self._stop_attempt()
+
+    def offer_steers(self) -> None:
+        self._resources.nursery.start_soon(self._steering.offer)
+
+    @asynccontextmanager
+    async def holding_back(self, message_ids: Collection[str]) -> AsyncIterator[None]:
+        try:
+            async with self._steering.holding_back(message_ids):
+                yield
+        finally:
+            self.offer_steers()
+
+    async def change_mode(self) -> bool:
+        async with self._changing_mode:
+            if not ((process := self._process) and self._engine):
+                return True  # The mode is checked again once an engine has the prompt.
+            old, new = process.spec.launch, self._session.spec(self._env).launch
+            is_same = _mode_of(old) == _mode_of(new)
+            self._misses_mode = not (is_same or await process.set_mode(new))
+            # With no tool running, the next call is the first that the new mode must stop.
+            is_urgent = is_stricter(new.permissions, old.permissions)
+            if self._misses_mode and is_urgent and not self._watchdog.has_open_calls:
+                self._pause()
+            return not self._misses_mode or self._is_pausing
 
     async def wait(self) -> Outcome | None:
         await self._finished.wait()
@@ -116,13 +161,65 @@ class Turn:
 
     # Talking to the engine
 
-    async def _attempt(self, repair: Note | None) -> None:
+    def _stop_attempt(self) -> None:
+        if self._engine and self._nursery:
+            self._scope.deadline = trio.current_time() + _INTERRUPT_SECONDS
+            self._nursery.start_soon(self._engine.interrupt)
+        else:
+            self._scope.cancel()
+
+    def _pause(self) -> None:
+        if self._engine and not (self._is_pausing or self._stop_note or self._ended):
+            self._is_pausing = True
+            self._stop_attempt()
+
+    def _pause_if_needed(self) -> None:
+        """Between two steps nothing is lost by stopping an engine that can be given a history."""
+        process = self._process
+        if process is None or self._watchdog.has_open_calls:
+            return
+        keeps_jobs = process.has_live_controls or not process.jobs
+        is_exact = process.spec.adapter.takes_history and keeps_jobs
+        if self._misses_mode or (is_exact and self._steering.needs_a_pause):
+            self._pause()
+
+    async def _attempt(self, prepare: _Prepare) -> None:
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    await self._converse(repair)
+                    await self._converse(prepare)
         except Exception as error:
             self._ended = self._ended or heard.Ended(problem_of(error))
+
+    async def _way_on(self) -> _Prepare | None:
+        """Returns what prepares the turn's next attempt, or None if the turn is over."""
+        ended = self._ended = self._ended or heard.Ended()
+        if self._is_pausing and self._process and not (self._stop_note or ended.blocked):
+            self._permissions.withdraw_all()
+            if not (ended.sound and self._process.has_live_controls):
+                await self._session.stop_engine()
+            return self._go_on
+        repair = await self._next_repair()
+        return partial(self._repair, repair) if repair else None
+
+    async def _begin(self) -> None:
+        self._files.begin()
+
+    async def _repair(self, repair: Note) -> None:
+        await self._session.release_engine()
+        self._prompt, self._history = await self._session.update(partial(turns.repair, note=repair))
+
+    async def _go_on(self) -> None:
+        def store(writer: Writer) -> tuple[Message, chain.Head]:
+            writer.record.state = "running"
+            self.steers |= {each.message.id for each in steers.pending(writer.db, writer.id)}
+            return steers.go_on(writer, self._reply.as_message())
+
+        self._is_pausing = False
+        self._watchdog.forget_calls()
+        self._prompt, self._history = await self._session.update(store)
+        self._texts.append(self._reply.text)
+        self._reply.clear()
 
     async def _next_repair(self) -> Note | None:
         """Returns the repair to try, if the last request was refused for something curable."""
@@ -146,21 +243,17 @@ class Turn:
         self._repaired.add(problem.kind)
         return self._diagnosis.repair
 
-    async def _converse(self, repair: Note | None) -> None:
+    async def _converse(self, prepare: _Prepare) -> None:
         """Runs until the turn's scope is cancelled, or the engine dies."""
         try:
-            if repair is None:
-                self._files.begin()
-            else:
-                await self._session.release_engine()
-                store = partial(turns.repair, note=repair)
-                self._prompt, self._history = await self._session.update(store)
+            await prepare()
             process = await self._session.engine_for(self._env, self._history, self._prompt)
             await self._send_prompt(process)
             raise OmniError.of(await process.death())
         finally:
             # This comes before the nursery closes, since other tasks run while it does.
             self._nursery = self._engine = None
+            self._steering.attach(None)
 
     async def _send_prompt(self, process: EngineProcess) -> None:
         engine = await process.ready()
@@ -179,11 +272,21 @@ class Turn:
             await trio.lowlevel.checkpoint_if_cancelled()
         assert self._nursery
         self._engine, self._process = engine, process
+        self._misses_mode = False
+        engine.grants = self._resources.record(self._session.id).grants
         process.begin_turn()
         self._nursery.start_soon(self._watchdog.run, self._show_activity)
         if prompt:
             self._prompted.set()
             await process.send(engine, prompt)
+        # The user may have steered, or changed the mode, while the engine was starting.
+        self._steering.attach(process)
+        session = self._resources.record(self._session.id).session
+        if session.queued:
+            self.offer_steers()
+        launch = process.spec.launch
+        if _mode_of(launch) != (modes.chosen(session), modes.resumes_planning(session)):
+            self._resources.nursery.start_soon(self.change_mode)
 
     async def _store_changes(self, context: Context) -> None:
         """Keeps a new cut in place. A repair for size has told the user of it already."""
@@ -204,14 +307,20 @@ class Turn:
         self._prompt = prompt
 
     def _answer(self, asked_id: str, answer: Answer) -> None:
-        if self._engine and self._nursery:
-            self._nursery.start_soon(self._engine.answer, asked_id, answer)
+        if not (self._engine and self._nursery and self._process):
+            return
+        self._engine.grants = self._resources.record(self._session.id).grants
+        self._nursery.start_soon(self._engine.answer, asked_id, answer)
+        if answer.permissions == "read-only":
+            self._misses_mode = True  # An engine is read-only only if it was started so.
+        elif answer.permissions:
+            self._process.takes_mode_of(self._session.spec(self._env).launch)
 
     # Hearing from it
 
     async def hear(self, event: heard.Event) -> None:
         """Whatever goes wrong here ends this turn, and never reaches the adapter."""
-        if self._ended:
+        if self._ended or (self._is_pausing and _is_cut_off(event)):
             return
         try:
             self._watchdog.hear(event)
@@ -230,6 +339,11 @@ class Turn:
                 self._reply.add(event)
             case heard.Said():
                 await self._store_message(event.message)
+                if result := event.message.result:
+                    self._session.work.end_call(result.call_id)
+                    self._pause_if_needed()
+            case heard.Steered():
+                await self._store_steer(event)
             case heard.Expanded(prompt_id, parts):
                 await self._session.update(lambda writer: turns.expand(writer, prompt_id, parts))
             case heard.Activity():
@@ -281,6 +395,13 @@ class Turn:
             self._reply.clear()
             self._texts.append(message.text)
 
+    async def _store_steer(self, event: heard.Steered) -> None:
+        if not (steer := event.message or self._steering.offered(event.id)):
+            return
+        await self._session.update(lambda writer: steers.take(writer, steer))
+        self._steering.forget(event.id)
+        self.steers.add(event.id)
+
     async def _store_command(self, event: heard.CommandRan) -> None:
         def store(writer: Writer) -> None:
             if self._prompt:
@@ -295,8 +416,10 @@ class Turn:
 
     async def _finish(self) -> None:
         self._permissions.withdraw_all()
+        self._is_pausing = False
         ended = self._ended = self._ended or heard.Ended()
         problem = None if self._stop_note else ended.problem
+        problem = problem and self._session.work.with_reset_time(problem)
         if not self._process:
             await self._session.stop_engine(unless_loaded=self._prompt is not None)
         elif (self._stop_note or problem) and not (ended.sound and self._process.has_live_controls):
