@@ -92,6 +92,11 @@ def assert_model_got_context(model, driver):
     )
 
 
+def scripted(tool, **arguments):
+    """A step in which the model calls a tool from JavaScript and prints its result."""
+    return f"TOOL exec text(await tools.{tool}({json.dumps(arguments)}))"
+
+
 def without_ids(request):
     """A request's input, less the ids that Codex draws anew in each thread."""
     return [

@@ -45,6 +45,7 @@ class CodexAdapter(Adapter):
     tested_version = errors.TESTED_VERSION
     install_hint = errors.INSTALL
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
+    permission_modes = ("read-only", "plan", "ask", "edits", "auto", "all")
     redact_warning = (
         "After `omni open` or a turn under omni 0.1, Codex may have it in "
         "~/.codex/logs_2.sqlite and ~/.codex/history.jsonl."

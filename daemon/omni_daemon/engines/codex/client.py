@@ -103,6 +103,12 @@ class Server:
                 own.plugin_servers = await trio.to_thread.run_sync(
                     cli.mcp_servers, self._command, launch, abandon_on_cancel=True
                 )
+        if launch.tools and "hooks" in own.features:
+            omnis = hooks.own_among(launch.config.command or (), listed)
+            own.own_hooks = frozenset(hook["eventName"] for hook in omnis)
+            own.hook_states |= {
+                hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in omnis
+            }
         return own
 
     async def dispatch(self, incoming: ForeignFrame) -> None:

@@ -1,7 +1,7 @@
 """One running Codex. One of its threads has the conversation."""
 
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
@@ -9,16 +9,30 @@ import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Engine, Launch
-from omni_daemon.engines.codex import cli, compaction, databases, errors, subagents
+from omni_daemon.engines.codex import (
+    cli,
+    commands,
+    compaction,
+    databases,
+    errors,
+    hooks,
+    plans,
+    steering,
+    subagents,
+    tool_calls,
+)
+from omni_daemon.engines.codex.agent_rows import AgentRows
 from omni_daemon.engines.codex.client import Server, open_server
+from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.feed import Notification
 from omni_daemon.engines.codex.jobs import JobTracker
+from omni_daemon.engines.codex.limits import UsageLimits
 from omni_daemon.engines.codex.open_requests import OpenRequests
 from omni_daemon.engines.codex.permissions import read_request
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
 from omni_daemon.engines.codex.rollouts import Rollouts
-from omni_daemon.engines.codex.settings import UserSetup, options
+from omni_daemon.engines.codex.settings import WRITING_NOTHING, UserSetup, options
 from omni_daemon.engines.codex.starting import Starter
 from omni_daemon.engines.codex.thread import Thread
 from omni_daemon.engines.common.errors import understanding
@@ -30,20 +44,24 @@ from omni_daemon.engines.events import (
     Ended,
     Event,
     Jobs,
+    Limits,
     Noted,
+    OwnMode,
+    Planning,
+    Printed,
     Renewed,
     Said,
+    Todos,
 )
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.formats.data_urls import data_url
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
-from omni_protocol.messages import Attachment, Message, Text
+from omni_protocol.messages import Attachment, Message, Text, ToolCall
 from omni_protocol.settings import Answer
-from omni_protocol.views import Job, Window
+from omni_protocol.views import Job, Menu, Window
 
-_COMPACT = re.compile(r"/compact(\s.*)?", re.DOTALL)
 # In a prompt, "$name" calls up a skill and "[@name](...)" a plugin.
 _MENTION = re.compile(r"\$\w|\[@")
 _PROMPT_CHARACTERS = 1024 * 1024
@@ -61,7 +79,12 @@ class CodexEngine(Engine):
     def __init__(self, server: Server, launch: Launch, scratch: Scratch, emit: Emit) -> None:
         self._server, self._launch, self._scratch, self._emit = server, launch, scratch, emit
         self._requests = OpenRequests(server.peer, emit)
+        self._tool_calls = tool_calls.ToolCalls(scratch.folder, emit)
         self._jobs = JobTracker()
+        self._agents, self._limits = AgentRows(self._jobs), UsageLimits()
+        self._plan: tuple[str, Ended] | None = None
+        """The id of the request to approve a plan, and the end of the turn that waits for it."""
+        self._steers_in_order = trio.StrictFIFOLock()
         self._reported_jobs: tuple[Job, ...] = ()
         self._given_up: set[str] = set()
         """The threads that no longer have the conversation, and are kept for their jobs."""
@@ -78,6 +101,7 @@ class CodexEngine(Engine):
 
     async def start(self) -> None:
         self._own = await self._server.own(self._launch)
+        await self._server.nursery.start(self._tool_calls.serve)
         if await self._server.logged_in() is False:
             raise OmniError("not_logged_in", "Codex is not logged in.", errors.LOG_IN)
 
@@ -96,11 +120,18 @@ class CodexEngine(Engine):
             family=self._cache_key,
         )
         self._thread = thread = await starter.start(context, after_clear=after_clear)
+        self._tool_calls.are_held = "preToolUse" in self._own.own_hooks
         self._jobs.add_root(thread.id)
         if thread.rollouts:
             self._rollouts[thread.id] = thread.rollouts
             for subagent in thread.rollouts.feeds.keys() - {thread.id}:
                 self._jobs.add_subagent(thread.id, subagent)
+        await self._emit(Planning(self._launch.permissions == "plan"))
+        await self._emit(OwnMode(thread.own_mode(self._launch)))
+        await self._emit(Todos(thread.turns.tracker.todos if thread.turns.tracker else ()))
+
+    async def menu(self) -> Menu:
+        return await commands.menu(self._server, self._launch)
 
     async def window(self) -> Window | None:
         return await self._thread.window(self._launch)
@@ -108,27 +139,76 @@ class CodexEngine(Engine):
     # Turns
 
     async def send(self, prompt: Message) -> None:
-        pieces = [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
         self._thread.turns.interrupted, self._interrupted_call = False, None
         self._is_prompted = True
         is_repeated = await self._take_retry(prompt)
-        thread, text = self._thread, prompt.text
-        if not prompt.literal and (command := _COMPACT.fullmatch(text.strip())):
-            ignored = "Codex takes no instructions for /compact." if command[1] else ""
-            await self._emit(CommandRan(ignored))
-            thread.turns.expect(None)
-            await thread.call("thread/compact/start")
-            return
-        if is_repeated:
-            pieces = []
-        elif len(text) > _PROMPT_CHARACTERS or (prompt.literal and _MENTION.search(text)):
-            # As history it has no limit, and nothing in it is acted on.
-            await thread.add_prompt(prompt)
-            pieces = []
-        thread.turns.expect(prompt if pieces else None)
-        await thread.call("turn/start", input=pieces)
-        if thread.turns.interrupted:
+        if command := commands.typed_in(prompt):
+            await self._run_command(*command)
+        else:
+            await self._start_turn(None if is_repeated else prompt)
+
+    async def _start_turn(self, prompt: Message | None) -> None:
+        """With no prompt, the model goes on from the history as it is."""
+        if prompt and _must_be_history(prompt):
+            await self._thread.add_prompt(prompt)
+            prompt = None
+        pieces = _pieces(prompt) if prompt else []
+        await self._begin("turn/start", prompt if pieces else None, input=pieces)
+
+    async def _begin(self, method: str, prompt: Message | None = None, **params: object) -> None:
+        self._thread.turns.expect(prompt)
+        await self._thread.call(method, **params)
+        if self._thread.turns.interrupted:
             await self.interrupt()  # The first one came before there was a turn.
+
+    async def _run_command(self, name: str, argument: str) -> None:
+        match name:
+            case "compact":
+                ignored = "Codex takes no instructions for /compact." if argument else ""
+                await self._emit(CommandRan(ignored))
+                await self._begin("thread/compact/start")
+            case "review":
+                await self._emit(CommandRan())
+                self._thread.turns.is_reviewing = True
+                await self._begin("review/start", target=commands.review_target(argument))
+            case "init":
+                await self._emit(CommandRan())
+                await self._emit(Said(prompt := commands.init_prompt(argument)))
+                await self._start_turn(prompt)
+            case _:
+                events = await commands.answer(
+                    name,
+                    server=self._server,
+                    thread=self._thread,
+                    launch=self._launch,
+                    limits=self._limits.all,
+                )
+                for event in events:
+                    await (self._end_turn(event) if isinstance(event, Ended) else self._emit(event))
+
+    async def steer(self, message: Message) -> bool:
+        if _must_be_history(message):
+            return False
+        self._thread.turns.steering.unsent.append(message)
+        await self._send_steers()
+        return True
+
+    async def _send_steers(self) -> None:
+        async with self._steers_in_order:
+            thread, turns = self._thread, self._thread.turns
+            while turns.steering.unsent and turns.takes_steers:
+                message = turns.steering.next_to_send()
+                try:
+                    await thread.call(
+                        "turn/steer", expectedTurnId=turns.turn, input=_pieces(message)
+                    )
+                except OmniError:
+                    # The turn is over, or is a review or a compaction. The next one gets it.
+                    turns.steering.refused(message)
+
+    async def take_back(self, message_id: str) -> bool:
+        has_hook = hooks.PROMPT_EVENT in self._own.own_hooks
+        return self._thread.turns.steering.take_back(message_id, has_hook=has_hook)
 
     async def _take_retry(self, prompt: Message) -> bool:
         """Returns whether the thread has this prompt already. It is rid of any other."""
@@ -143,15 +223,40 @@ class CodexEngine(Engine):
         self._thread.turns.interrupted = turns.interrupted
         return False
 
+    def reports_writes(self, call: ToolCall) -> bool:
+        return self._launch.permissions == "read-only" or self._tool_calls.covers(call)
+
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if self._plan and self._plan[0] == asked_id:
+            (_, ended), self._plan = self._plan, None
+            self._server.nursery.start_soon(self._go_on, ended, answer)
+            return
         if asked_id in self._requests and answer.reason and not answer.allow:
             # A refusal has no place for words. These join the history after the call's result.
             words = denial_message(answer.reason)
             await self._thread.call("thread/inject_items", items=items_of([words]))
         await self._requests.answer(asked_id, answer)
 
+    async def _go_on(self, ended: Ended, answer: Answer | None = None) -> None:
+        """Starts a turn that omni counts as part of the last one, with the answer to its plan."""
+        prompt = plans.next_prompt(answer) if answer else None
+        try:
+            if answer and answer.allow:
+                await self._renew_as(replace(self._launch, permissions=answer.permissions or "ask"))
+            if self._thread.turns.interrupted or (answer and not prompt):
+                await self._end_turn(replace(ended, sound=True))
+                return
+            if prompt:
+                await self._emit(Said(prompt))
+            await self._start_turn(prompt)
+        except OmniError as error:
+            await self._end_turn(Ended(error.problem))
+
     async def interrupt(self) -> None:
         self._thread.turns.interrupted = True
+        if self._plan:
+            await self.answer(self._plan[0], Answer(allow=False))
+            return
         if self._jobs.is_in_a_call(self._thread.id):
             self._interrupted_call = await Offspring.before_an_end(self._owner)
         await self._server.interrupt(self._thread.id, self._thread.turns.turn)
@@ -163,8 +268,25 @@ class CodexEngine(Engine):
         with suppress(OmniError):
             if await self._thread.configure(self._launch, launch):
                 self._launch = launch
+                await self._emit(OwnMode(self._thread.own_mode(launch)))
+                return True
+            modes = {self._launch.permissions, launch.permissions}
+            is_exact = self._thread.turns.reader.exact
+            if "plan" in modes and "read-only" not in modes and is_exact:
+                await self._renew_as(launch)
                 return True
         return False
+
+    async def _renew_as(self, launch: Launch) -> None:
+        """Moves the conversation to a thread with other settings."""
+        old, self._launch = self._thread.turns, launch
+        await self._renew(adapt(old.remembered).messages)
+        new = self._thread.turns
+        new.interrupted, new.steering, new.reader.exact = (
+            old.interrupted,
+            old.steering,
+            old.reader.exact,
+        )
 
     async def reload(self, context: Sequence[Message]) -> bool:
         if self._is_logged_out:
@@ -241,6 +363,8 @@ class CodexEngine(Engine):
     async def _handle(self, incoming: ForeignFrame) -> None:
         method, params = incoming.method or "", incoming.params or {}
         async with self._in_order:
+            if method.endswith("/completed") and method.startswith(("turn/", "item/")):
+                self._claim_reviewers()
             feeds = (each.feeds.get(params.get("threadId", "")) for each in self._rollouts.values())
             feed = next(filter(None, feeds), None)
             await self._pass_lines(feed.before(method, params) if feed else ())
@@ -290,6 +414,11 @@ class CodexEngine(Engine):
                 if is_quiet or not self._thread.turns.reader.replying:
                     await self._requests.ask_held()
 
+    def _claim_reviewers(self) -> None:
+        if self._thread.turns.is_reviewing or self._launch.permissions == "auto":
+            for root, rollouts in self._rollouts.items():
+                rollouts.claim_reviewers(self._jobs.family(root))
+
     def _keep_subagents(self, method: str, params: Json) -> None:
         """Copies their rollouts as they grow, so that they outlive the engine even in a crash."""
         if not method.startswith(("turn/", "item/started", "item/completed")):
@@ -307,6 +436,7 @@ class CodexEngine(Engine):
         turns, soon = self._thread.turns, self._server.nursery.start_soon
         if method == "turn/completed":
             await self._note_late_answer(params["threadId"])
+        await self._emit_all(self._tool_calls.notified(method, params))
         self._jobs.notified(method, params)
         if (running := self._jobs.running) != self._reported_jobs:
             self._reported_jobs = running
@@ -317,11 +447,25 @@ class CodexEngine(Engine):
             if method == "turn/started":
                 soon(self._server.interrupt, params["threadId"], params["turn"]["id"])
             return
+        if not self._is_retired:
+            await self._emit_all(self._live_work(method, params))
         await self._emit_all(turns.notified(method, params, trio.current_time()))
+        if turns.steering.unsent and turns.takes_steers:
+            soon(self._send_steers)
         if turns.gave_up and method == "error":
             soon(self.interrupt)
         if report := turns.report_between_turns(params):
             soon(self._pass_on, report)
+
+    def _live_work(self, method: str, params: Json) -> Iterator[Event]:
+        yield from self._agents.notified(method, params)
+        match method, params:
+            case "account/rateLimits/updated", {"rateLimits": snapshot}:
+                if self._limits.update(snapshot):
+                    yield Limits(self._limits.all)
+            case "item/commandExecution/outputDelta", {"itemId": item, "threadId": self._thread.id}:
+                if self._jobs.is_awaited(item) and self._jobs.is_in_a_call(self._thread.id):
+                    yield Printed(self._jobs.call_of(self._thread.id, item), params["delta"])
 
     async def _note_late_answer(self, thread: str) -> None:
         """Codex may hold a sub-agent's answer for a later turn, and it would go with the engine."""
@@ -351,13 +495,27 @@ class CodexEngine(Engine):
                 continue
             # Nobody can answer after the turn, and a sub-agent would wait for ever.
             await self._requests.decline_all()
-            if event.problem or self._thread.turns.interrupted:
-                self._server.nursery.start_soon(self._end_cut_short, event)
-            else:
-                await self._end_turn(event)
+            await self._after_turn(event)
+
+    async def _after_turn(self, ended: Ended) -> None:
+        turns, soon = self._thread.turns, self._server.nursery.start_soon
+        was_stopped, turns.steering.has_blocked = turns.steering.has_blocked, False
+        if ended.problem or turns.interrupted:
+            soon(self._end_cut_short, ended)
+        elif was_stopped and turns.remembered[-1].role != "assistant":
+            soon(self._go_on, ended)
+        elif turns.plan and self._launch.permissions == "plan":
+            asked = plans.approval_of(turns.plan)
+            self._plan = asked.id, ended
+            await self._emit(asked)
+        else:
+            await self._end_turn(ended)
 
     async def _end_turn(self, ended: Ended) -> None:
         self._is_prompted = False
+        self._thread.turns.steering.end_turn()
+        if ended.problem and ended.problem.kind == "rate_limit":
+            ended.problem.resets_at = self._limits.resets_at
         await self._emit(ended)
 
     async def _end_cut_short(self, ended: Ended) -> None:
@@ -372,19 +530,31 @@ class CodexEngine(Engine):
 
     async def _requested(self, request_id: int | str, method: str, params: Json) -> None:
         changes = self._thread.turns.patches.get(params.get("itemId", ""), ())
-        request = read_request(str(request_id), method, params, changes)
-        read_only = self._launch.permissions == "read-only"
+        request = read_request(str(request_id), method, params, changes, self.grants)
+        read_only = self._launch.permissions in WRITING_NOTHING
         if request is None:
             await self._server.peer.decline(request_id)
         elif not self._thread.turns.turn or (read_only and not request.asked.questions):
             # Between turns, as when a sub-agent works on, there is nobody to ask.
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
         else:
+            if item := request.asked.call_id:
+                request.asked.call_id = self._jobs.call_of(params["threadId"], item)
             self._requests.hold(request_id, request)
 
 
 def _ends_compaction(method: str, params: Json) -> bool:
     return method == "item/completed" and params["item"]["type"] == "contextCompaction"
+
+
+def _must_be_history(prompt: Message) -> bool:
+    """As history a prompt has no limit, and nothing in it is acted on."""
+    text = prompt.text
+    return len(text) > _PROMPT_CHARACTERS or bool(prompt.literal and _MENTION.search(text))
+
+
+def _pieces(prompt: Message) -> list[Json]:
+    return [_piece(part) for part in prompt.parts if isinstance(part, Text | Attachment)]
 
 
 def _piece(part: Text | Attachment) -> Json:
@@ -396,8 +566,14 @@ def _piece(part: Text | Attachment) -> Json:
 def _process_config(command: Sequence[str], launch: Launch, scratch: Scratch) -> Json:
     """Returns the settings that Codex reads only as it starts."""
     databases.prepare(launch.env, scratch.folder / databases.FOLDER)
-    config = {"sqlite_home": str(scratch.folder / databases.FOLDER)}
-    if not launch.tools:
+    config: Json = {"sqlite_home": str(scratch.folder / databases.FOLDER)}
+    if launch.tools:
+        table = steering.hook_table(scratch.folder)
+        if launch.permissions != "read-only":
+            table |= tool_calls.hook_table(scratch.folder)
+        # Only if they are given here does Codex list them, with the hashes that trust needs.
+        config |= hooks.own_table(command, table)
+    else:
         catalog = scratch.folder / "models.json"
         catalog.write_bytes(msgspec.json.encode(cli.models_without_tools(command, launch)))
         config["model_catalog_json"] = str(catalog)

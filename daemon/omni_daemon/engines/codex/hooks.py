@@ -1,5 +1,8 @@
 """Which of Codex's hooks run in a session."""
 
+import re
+from collections.abc import Sequence
+
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import paths, trust
 from omni_daemon.engines.codex.records import Json
@@ -7,14 +10,29 @@ from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
 from omni_protocol.errors import OmniError
 
-_PROMPT_EVENT = "userPromptSubmit"
+OWN_SOURCE = "sessionFlags"
+PROMPT_EVENT = "userPromptSubmit"
 _GUARD_EVENTS = {
-    _PROMPT_EVENT: ("UserPromptSubmit", "user_prompt_submit"),
+    PROMPT_EVENT: ("UserPromptSubmit", "user_prompt_submit"),
     "preToolUse": ("PreToolUse", "pre_tool_use"),
     "postToolUse": ("PostToolUse", "post_tool_use"),
 }
 """Maps the server's name for each event to its names in a file and in a hook's key."""
 _READING_TOOLS = ("Bash", "view_image")
+
+
+def own_table(command: Sequence[str], table: Json) -> Json:
+    """Returns omni's hooks as settings, unless they would replace hooks on the command line."""
+    return {} if _has_hooks(command) else {f"hooks.{event}": table[event] for event in table}
+
+
+def own_among(command: Sequence[str], listed: list[Json]) -> list[Json]:
+    """Returns omni's hooks. `command` is the one that the user has configured."""
+    return [] if _has_hooks(command) else [one for one in listed if one["source"] == OWN_SOURCE]
+
+
+def _has_hooks(command: Sequence[str]) -> bool:
+    return any(re.match(r"(--config=|-c=?)?hooks[.=]", word) for word in command)
 
 
 def are_adjusted(launch: Launch) -> bool:
@@ -59,7 +77,7 @@ def read_only_guards(launch: Launch, listed: list[Json]) -> list[Json]:
 
 def _applies(event: str, matcher: str | None) -> bool:
     """Codex ignores the matcher of a hook on prompts."""
-    return event == _PROMPT_EVENT or guards.may_cover(matcher, _READING_TOOLS)
+    return event == PROMPT_EVENT or guards.may_cover(matcher, _READING_TOOLS)
 
 
 def _stops_servers(launch: Launch) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.codex.records import Json, compact_json
 from omni_protocol.decoding import decode_json
 from omni_protocol.views import Job
 
@@ -58,6 +58,22 @@ class JobTracker:
     def is_in_a_call(self, thread: str) -> bool:
         return bool(self._open_calls.get(thread))
 
+    def call_of(self, thread: str, item_id: str) -> str:
+        """Returns the model's call that an item is part of. A script's items have other ids."""
+        calls = self._open_calls.get(thread) or {}
+        if item_id in calls or not calls:
+            return item_id
+        work = self._work.get(item_id)
+        written = compact_json(work.job.description)[1:-1] if work else item_id
+        naming = (key for key, call in calls.items() if written in str(call.get("input")))
+        return next(naming, next(reversed(calls)))
+
+    def is_awaited(self, item_id: str) -> bool:
+        return item_id in self._work and not self._work[item_id].in_background
+
+    def task_of(self, thread: str) -> str:
+        return self._tasks.get(thread, "a sub-agent")
+
     def agent_in(self, thread: str) -> Work | None:
         return self._work.get(thread)
 
@@ -102,9 +118,7 @@ class JobTracker:
                     self._call_or_result(thread, item)
 
     def _add_agent(self, thread: str) -> None:
-        # A thread's id begins with the time, so only its end tells it from others.
-        description = self._tasks.get(thread, "a sub-agent")
-        job = Job(id=thread[-_AGENT_ID_LENGTH:], kind="agent", description=description)
+        job = Job(id=agent_id(thread), kind="agent", description=self.task_of(thread))
         self._work[thread] = Work(job=job, thread=thread, in_background=True)
 
     def _spawned(self, parent: str, child: str, task: str) -> None:
@@ -117,7 +131,7 @@ class JobTracker:
             case {"type": "commandExecution"} if has_ended:
                 self._work.pop(item["id"], None)
             case {"type": "commandExecution", "processId": str(process)}:
-                job = Job(id=process, kind="command", description=_as_written(item))
+                job = Job(id=process, kind="command", description=as_written(item))
                 # A script may start one after its turn has ended.
                 is_late = thread not in self.turns
                 self._work[item["id"]] = Work(job=job, thread=thread, in_background=is_late)
@@ -157,13 +171,18 @@ class JobTracker:
                 work.in_background = True
 
 
+def agent_id(thread: str) -> str:
+    """A thread's id begins with the time, so only its end tells it from others."""
+    return thread[-_AGENT_ID_LENGTH:]
+
+
 def is_aborted(result: Json) -> bool:
     """Whether this stands in for the result of a call that an interrupt cut off."""
     output = result.get("output")
     return isinstance(output, str) and bool(re.match(r"(Wall time: .*\n)?aborted by user", output))
 
 
-def _as_written(command: Json) -> str:
+def as_written(command: Json) -> str:
     """Returns the command without the shell that Codex puts around it, where it says so."""
     match command.get("commandActions"):
         case [{"command": str(written)}]:

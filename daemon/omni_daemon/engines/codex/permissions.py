@@ -1,11 +1,12 @@
 """Codex's requests for a permission or an answer."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
 
 from omni_daemon.engines.codex.records import Json, compact_json
+from omni_daemon.engines.codex.rules import rules_for
+from omni_daemon.engines.common import forms
 from omni_daemon.engines.common.diffs import file_diff
 from omni_daemon.engines.common.permissions import as_json, one_line
 from omni_daemon.engines.events import Asked
@@ -17,14 +18,16 @@ class Request(Struct):
     respond: Callable[[Answer], Json]
 
 
-def read_request(own_id: str, method: str, params: Json, changes: Sequence[Json]) -> Request | None:
+def read_request(
+    own_id: str, method: str, params: Json, changes: Sequence[Json], granted: Collection[str] = ()
+) -> Request | None:
     """Returns None for a request that omni cannot serve.
 
     `changes` belong to the request's patch.
     """
     match method:
         case "item/commandExecution/requestApproval":
-            return Request(_command(own_id, params), _decision)
+            return Request(_command(own_id, params, granted), _decision)
         case "item/fileChange/requestApproval":
             return Request(_patch(own_id, params, changes), _decision)
         case "item/permissions/requestApproval":
@@ -48,23 +51,34 @@ def _reason(params: Json) -> str | None:
     return params.get("reason") and f"Reason: {params['reason']}"
 
 
-def _command(own_id: str, params: Json) -> Asked:
+def _command(own_id: str, params: Json, granted: Collection[str]) -> Asked:
     command = params.get("command") or ""
     place = params.get("cwd") and f"In: {params['cwd']}"
     wider = params.get("additionalPermissions")
     covered = _lines(command, place, wider and f"With: {compact_json(wider)}")
     grant: str | None = f"Run: {covered}"
+    rules: tuple[str, ...] = ()
     if network := params.get("networkApprovalContext"):
         grant = summary = f"Network access to {network['host']}"
         covered = _lines(summary, covered)
     elif params.get("kind", "command") == "command":
         summary = f"Run: {one_line(command)}"
+        # Codex proposes no rule for a command that one of the user's own rules asks about.
+        proposed = params.get("proposedExecpolicyAmendment")
+        if proposed and not wider and grant not in granted:
+            rules = rules_for(command, proposed, granted)
+            grant = "\n".join(rules) or grant
     else:
         # Input for a running program, or a command that a person must approve every time.
         summary, grant = f"Allow: {one_line(command or params.get('reason') or '')}", None
     detail = _lines(covered, _reason(params))
     return Asked(
-        id=own_id, summary=summary, detail=detail, grant=grant, call_id=params.get("itemId")
+        id=own_id,
+        summary=summary,
+        detail=detail,
+        grant=grant,
+        rules=rules,
+        call_id=params.get("itemId"),
     )
 
 
@@ -109,12 +123,20 @@ def _wider_sandbox(own_id: str, params: Json) -> Request:
     )
 
 
+def _question(given: Json) -> Question:
+    options = given.get("options") or ()
+    return Question(
+        text=given["question"],
+        options=tuple(each["label"] for each in options),
+        descriptions=tuple(each.get("description") or "" for each in options),
+        header=given.get("header") or "",
+        only_options=bool(options) and given.get("isOther") is False,
+    )
+
+
 def _questions(own_id: str, params: Json) -> Request:
     given = params["questions"]
-    questions = tuple(
-        Question(each["question"], tuple(option["label"] for option in each.get("options") or ()))
-        for each in given
-    )
+    questions = tuple(map(_question, given))
     detail = _lines(*(question.text for question in questions))
 
     def respond(answer: Answer) -> Json:
@@ -136,11 +158,8 @@ def _elicitation(own_id: str, params: Json) -> Request:
     """Codex asks before it calls an MCP tool, or an MCP server has a form to fill in."""
     server, meta = params["serverName"], params.get("_meta") or {}
     message = params.get("message") or params.get("description") or ""
-    fields = (params.get("requestedSchema") or {}).get("properties") or {}
-    questions = tuple(
-        Question(field.get("description") or field.get("title") or name, _options(field))
-        for name, field in fields.items()
-    )
+    schema = params.get("requestedSchema") or {}
+    questions = forms.questions(schema)
     if meta.get("codex_approval_kind") == "mcp_tool_call" and "tool_name" in meta:
         summary = f"MCP tool: {server} {meta['tool_name']}"
         arguments = as_json(meta.get("tool_params"))
@@ -154,25 +173,6 @@ def _elicitation(own_id: str, params: Json) -> Request:
     def respond(answer: Answer) -> Json:
         if not answer.allow:
             return {"action": "decline"}
-        pairs = zip(fields.items(), answer.replies, strict=False)
-        content = {name: _form_value(field, reply) for (name, field), reply in pairs}
-        return {"action": "accept", "content": content}
+        return {"action": "accept", "content": forms.content(schema, answer)}
 
     return Request(asked, respond)
-
-
-def _options(field: Json) -> tuple[str, ...]:
-    if field.get("type") == "boolean":
-        return ("true", "false")
-    return tuple(field.get("enum") or (choice["const"] for choice in field.get("oneOf", ())))
-
-
-def _form_value(field: Json, reply: str) -> object:
-    if field.get("type") == "string":
-        return reply
-    if field.get("type") == "array":
-        return [choice.strip() for choice in reply.split(",")]
-    try:
-        return json.loads(reply)
-    except ValueError:
-        return reply  # The server says what is wrong with it.

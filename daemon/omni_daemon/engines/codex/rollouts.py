@@ -1,11 +1,14 @@
 """The files of one stored thread and of its sub-agents, while they run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from omni_daemon.engines.codex import subagents
 from omni_daemon.engines.codex.feed import Feed, Notification
+from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.scratch import Scratch
+from omni_protocol.decoding import decode_json
 
 
 class Rollouts:
@@ -17,6 +20,7 @@ class Rollouts:
             for thread, path in files.items()
         }
         self._claimed = set(files)
+        self._seen: set[Path] = set()
 
     def keep(self, subagent: str) -> None:
         """Follows a sub-agent and copies its rollout."""
@@ -26,12 +30,22 @@ class Rollouts:
             self._scratch.own_matches(self._sessions, pattern)
             self._claimed.add(subagent)
         if subagent not in self.feeds:
-            days = sorted(self._sessions.glob("*/*/*/"))[-2:]
-            found = [path for day in days for path in day.glob(Path(pattern).name)]
-            if not found:
+            if not (found := self._recent(Path(pattern).name)):
                 return
             self.feeds[subagent] = Feed(subagent, found[0])
         subagents.keep(self._scratch, self._root, subagent, self.feeds[subagent].path)
+
+    def claim_reviewers(self, parents: Collection[str]) -> None:
+        """Makes the files of `/review` and of `auto` go with the engine. No event names them."""
+        for path in set(self._recent("rollout-*.jsonl")) - self._seen:
+            with suppress(OSError, ValueError, LookupError, TypeError), path.open("rb") as file:
+                if decode_json(file.readline(), Json)["payload"].get("parent_thread_id") in parents:
+                    self._scratch.own(path)
+                self._seen.add(path)
+
+    def _recent(self, pattern: str) -> list[Path]:
+        days = sorted(self._sessions.glob("*/*/*/"))[-2:]
+        return [path for day in days for path in day.glob(pattern)]
 
     def ready(self, *, is_quiet: bool = False) -> Iterator[Notification]:
         for feed in list(self.feeds.values()):

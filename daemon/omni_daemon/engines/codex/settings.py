@@ -7,10 +7,20 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex.records import Json, compact_json
+from omni_protocol.settings import Permissions
 
-SANDBOXES = {"edits": "workspace-write", "all": "danger-full-access"}
-APPROVAL_POLICIES = {"read-only": "never", "edits": "on-request", "all": "never"}
+SANDBOXES = {"edits": "workspace-write", "auto": "workspace-write", "all": "danger-full-access"}
+APPROVAL_POLICIES = {
+    "read-only": "never",
+    "plan": "never",
+    "edits": "on-request",
+    "auto": "on-request",
+    "all": "never",
+}
+WRITING_NOTHING = ("read-only", "plan")
+"""Only a new thread can enter or leave these modes, since they limit more than its sandbox."""
 
+_MODES: dict[str, Permissions] = {"workspaceWrite": "edits", "dangerFullAccess": "all"}
 _PROFILE = "omni-read-only"
 
 # Left alone, Codex asks about a command only if the model wants it to: one that writes fails in the
@@ -53,6 +63,8 @@ class UserSetup(Struct, kw_only=True):
     features: frozenset[str] = frozenset()
     """Those that are on."""
     has_start_hooks: bool = False
+    own_hooks: frozenset[str] = frozenset()
+    """The events for which a hook of omni's runs."""
     hook_states: Json = {}
     """What this session changes about each hook."""
     plugin_servers: Sequence[str] | None = None
@@ -69,15 +81,20 @@ def _toml(value: object) -> str:
     if isinstance(value, dict):
         pairs = (f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items())
         return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
     return compact_json(value)
 
 
 def limits(launch: Launch, own: UserSetup, unreadable: Path) -> Json:
     """Returns the settings that decide which tools, hooks and servers a session has."""
-    config: Json = {"hooks": {"state": own.hook_states}} if own.hook_states else {}
+    # A whole table would take the place of omni's own hooks.
+    config: Json = {"hooks.state": own.hook_states} if own.hook_states else {}
     if launch.permissions == "read-only" or not launch.tools:
         config |= _without_programs(own)
-    if launch.permissions == "read-only":
+    elif launch.permissions == "plan":
+        config |= _with_only_reading_tools(launch, own)
+    if launch.permissions in WRITING_NOTHING:
         # Codex's own read-only sandbox is not enough: a command that a rule allows runs outside
         # it. That never happens under a profile that hides something.
         profile = {"filesystem": {":root": "read", str(unreadable): "deny"}}
@@ -105,6 +122,44 @@ def _without_programs(own: UserSetup) -> Json:
     }
 
 
+def _with_only_reading_tools(launch: Launch, own: UserSetup) -> Json:
+    """Makes each MCP tool that is not marked read-only need an approval, which nobody gives."""
+
+    def guarded(entry: Json) -> Json:
+        tools = {name: {"approval_mode": "writes"} for name in entry.get("tools") or ()}
+        return {"default_tools_approval_mode": "writes", "tools": tools}
+
+    def each_guarded(table: Json | None) -> Json:
+        return {name: guarded(entry or {}) for name, entry in (table or {}).items()}
+
+    servers = each_guarded(own.settings.get("mcp_servers"))
+    servers |= {name: each | guarded({}) for name, each in launch.mcp_server_table().items()}
+    apps = each_guarded(own.settings.get("apps"))
+    plugins = {
+        name: {"mcp_servers": each_guarded(plugin.get("mcp_servers"))}
+        for name, plugin in (own.settings.get("plugins") or {}).items()
+    }
+    return {
+        "mcp_servers": servers,
+        "apps": apps | {"_default": {"default_tools_approval_mode": "writes"}},
+        "plugins": plugins,
+    }
+
+
+def own_mode(launch: Launch, own: UserSetup, started: Json) -> Permissions | None:
+    """Returns what the user's own rules have made of `ask` in a thread that started in it."""
+    if launch.permissions != "ask" or not _has_own_rules(own):
+        return None
+    if started["approvalPolicy"] == "untrusted":
+        return None  # It asks before all but reading, whatever the sandbox allows.
+    return _MODES.get(started["sandbox"]["type"])
+
+
+def reviewer(launch: Launch) -> str:
+    """Returns who decides on a request. Under `auto`, another call of the model does."""
+    return "auto_review" if launch.permissions == "auto" else "user"
+
+
 def _has_own_rules(own: UserSetup) -> bool:
     return any(map(own.settings.get, _OWN_RULES))
 
@@ -121,7 +176,7 @@ def _instructions(launch: Launch, own: UserSetup) -> str:
 def terms(launch: Launch, own: UserSetup, model: str | None) -> Json:
     """Returns what a thread that is resumed would keep from its past, although it has changed."""
     # Codex takes from the last turn whatever part of the mode omni does not give.
-    is_given = mode_update(launch, own) is not None
+    is_given = launch.permissions == "plan" or mode_update(launch, own) is not None
     rules = [launch.permissions, launch.trusted, *map(own.settings.get, _OWN_RULES)]
     return {
         "model": model,
@@ -137,7 +192,7 @@ def mode_update(launch: Launch, own: UserSetup) -> Json | None:
     sandbox: Json
     if launch.permissions == "all":
         sandbox = {"type": "dangerFullAccess"}
-    elif launch.permissions == "edits":
+    elif launch.permissions in ("edits", "auto"):
         chosen = own.settings.get("sandbox_workspace_write") or {}
         sandbox = {"type": "workspaceWrite"}
         sandbox |= {field: chosen[key] for key, field in _WORKSPACE_FIELDS.items() if key in chosen}
@@ -167,7 +222,7 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
         "model": launch.model,
         "sandbox": SANDBOXES.get(launch.permissions),
         "approvalPolicy": APPROVAL_POLICIES.get(launch.permissions),
-        "approvalsReviewer": "user",
+        "approvalsReviewer": reviewer(launch),
         "config": config,
     }
     if launch.permissions == "ask" and not _has_own_rules(own):
@@ -176,10 +231,12 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
         config["model_reasoning_effort"] = launch.thinking
     if launch.system:
         parameters["developerInstructions"] = _instructions(launch, own)
-    if launch.permissions == "read-only":
+    if launch.permissions in WRITING_NOTHING:
         parameters["permissions"] = _PROFILE
     elif launch.mcp_servers and launch.tools:
         config["mcp_servers"] = launch.mcp_server_table()
     # A snapshot is a copy of the environment in Codex's home, which a killed process leaves there.
     config.setdefault("features", {})["shell_snapshot"] = False
+    # A steer would otherwise drop the reply that is under way.
+    config["features"]["instant_interrupt"] = False
     return parameters

@@ -29,6 +29,7 @@ from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.rollouts import Rollouts
 from omni_daemon.engines.codex.settings import UserSetup
 from omni_daemon.engines.codex.state import Carried, Line, Tracker
+from omni_daemon.engines.codex.steering import Steering
 from omni_daemon.engines.codex.thread import Thread, lacks_level
 from omni_daemon.engines.codex.writer import header_of
 from omni_daemon.engines.scratch import Scratch
@@ -85,7 +86,10 @@ class Starter:
             output_limit=limit,
             rollouts=rollouts,
             tracker=tracker,
+            steering=Steering(self._scratch.folder),
         )
+        if launch.permissions == "plan" or carried.has_planned:
+            await thread.set_planning(is_on=launch.permissions == "plan")
         if carried.settings:
             thread.turns.remember(context)
         else:

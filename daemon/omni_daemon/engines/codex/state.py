@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from omni_daemon.engines.codex.records import METADATA, Json, is_valid_id, to_items
 from omni_daemon.history.changes import is_state
 from omni_protocol.messages import Message, Opaque, Thinking
+from omni_protocol.views import Todo
 
 _START = ""
 _TURN_IDS = ("turn_id", "root_turn_id")
@@ -62,6 +63,7 @@ class State(Struct, omit_defaults=True, kw_only=True):
     """Their rollouts, by paths that start in omni's home."""
     goal: Json | None = None
     """It is empty once the goal is cleared."""
+    todos: tuple[Todo, ...] | None = None
 
 
 def state_in(message: Message) -> State | None:
@@ -94,6 +96,7 @@ class Carried:
         states = self._states.values()
         self.cache_key = next((each.cache_key for each in reversed(states) if each.cache_key), None)
         self.goal = next((each.goal for each in reversed(states) if each.goal is not None), None)
+        self.todos = next((each.todos for each in reversed(states) if each.todos is not None), None)
         self.subagents = [file for each in states for file in each.subagents]
         chains: dict[str | None, dict[str, Setting]] = {None: {}}
         self.settings: dict[str, Setting] = {}
@@ -109,6 +112,12 @@ class Carried:
 
     def setting_lines(self) -> Iterator[Line]:
         return (line for setting in self.settings.values() for line in setting.lines)
+
+    @property
+    def has_planned(self) -> bool:
+        """Whether the model has been told of plan mode, which holds until it is told otherwise."""
+        turns = (each.payload for each in self.setting_lines() if each.type == "turn_context")
+        return any((turn.get("collaboration_mode") or {}).get("mode") == "plan" for turn in turns)
 
     def lines(self) -> Iterator[Line]:
         """Yields the whole history, as it was in the thread that had it."""
@@ -149,7 +158,9 @@ class Tracker:
 
     def __init__(self, carried: Carried, cache_key: str, terms: Json) -> None:
         self.terms = terms
-        self._whole = State(cache_key=cache_key, subagents=carried.subagents, goal=carried.goal)
+        self._whole = State(
+            cache_key=cache_key, subagents=carried.subagents, goal=carried.goal, todos=carried.todos
+        )
         self._new = State()
         self._lines: list[Line] = []
         self._after = next(reversed(carried.settings), None)
@@ -192,6 +203,13 @@ class Tracker:
     def set_goal(self, goal: Json) -> None:
         if goal != (self._whole.goal or {}):
             self._whole.goal = self._new.goal = goal
+
+    @property
+    def todos(self) -> tuple[Todo, ...]:
+        return self._whole.todos or ()
+
+    def set_todos(self, todos: tuple[Todo, ...]) -> None:
+        self._whole.todos = self._new.todos = todos
 
     def begin_turn(self) -> None:
         """What Codex wrote as it was given a history comes before that history."""

@@ -15,9 +15,11 @@ from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.rollouts import Rollouts
 from omni_daemon.engines.codex.settings import UserSetup
 from omni_daemon.engines.codex.state import Tracker, has_state
+from omni_daemon.engines.codex.steering import Steering
 from omni_daemon.engines.codex.turns import Turns
 from omni_daemon.engines.codex.window import window_of
 from omni_protocol.messages import Message
+from omni_protocol.settings import Permissions
 from omni_protocol.views import Window
 
 # Codex compacts a history that moves to a model with another `comp_hash`, and a thread keeps the
@@ -36,11 +38,15 @@ class Thread:
         output_limit: int,
         rollouts: Rollouts | None,
         tracker: Tracker | None,
+        steering: Steering,
     ) -> None:
         """A thread that Codex does not store has neither `rollouts` nor a `tracker`."""
         self.rollouts = rollouts
         self.id: str = started["thread"]["id"]
-        self.turns = Turns(self.id, started["model"], truncation.budget(output_limit), tracker)
+        self.turns = Turns(
+            self.id, started["model"], truncation.budget(output_limit), tracker, steering
+        )
+        self.effort: str | None = started.get("reasoningEffort")
         self._server, self._own, self._output_limit = server, own, output_limit
         self._first_launch, self._started = launch, started
         self._traced_compactions = count()
@@ -72,13 +78,19 @@ class Thread:
         await self.call("thread/inject_items", items=reload.items_of([prompt]))
         self.turns.remember([*self.turns.remembered, prompt])
 
+    async def set_planning(self, *, is_on: bool) -> None:
+        """Gives the model Codex's instructions for the mode. They enforce nothing."""
+        chosen = {"model": self.turns.model, "reasoning_effort": self.effort}
+        mode = {"mode": "plan" if is_on else "default", "settings": chosen}
+        await self.call("thread/settings/update", collaborationMode=mode)
+
     async def configure(self, before: Launch, launch: Launch) -> bool:
         """Returns False, and changes nothing, unless the thread can become as a new one would."""
         update: Json = {}
         if launch.permissions != before.permissions:
             if (mode := self._mode(before, launch)) is None:
                 return False
-            update |= mode
+            update |= mode | {"approvalsReviewer": settings.reviewer(launch)}
         model = self.turns.model
         if (launch.model, launch.thinking) != (before.model, before.thinking):
             listed = await self._server.models()
@@ -93,10 +105,13 @@ class Thread:
                 return False
             update |= {"model": model, "effort": effort}
         await self.call("thread/settings/update", **update)
-        self.turns.model = model
+        self.turns.model, self.effort = model, update.get("effort", self.effort)
         if tracker := self.turns.tracker:
             tracker.terms = settings.terms(launch, self._own, model)
         return True
+
+    def own_mode(self, launch: Launch) -> Permissions | None:
+        return settings.own_mode(launch, self._own, self._started)
 
     async def window(self, launch: Launch) -> Window | None:
         catalog = await self._server.catalog(launch, self._own.settings)
@@ -104,8 +119,8 @@ class Thread:
         return window_of(model, catalog.get(model, {}), self._own.settings)
 
     def _mode(self, before: Launch, launch: Launch) -> Json | None:
-        if "read-only" in (before.permissions, launch.permissions):
-            return None  # It also decides which hooks and servers run.
+        if {before.permissions, launch.permissions}.intersection(settings.WRITING_NOTHING):
+            return None
         if mode := settings.mode_update(launch, self._own):
             return mode
         # The user's own rules hold, and Codex tells what they come to only as a thread starts.

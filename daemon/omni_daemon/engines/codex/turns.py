@@ -1,17 +1,20 @@
 """Turns the notifications of one thread into events. It does no I/O."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
-from omni_daemon.engines.codex import errors, hook_context
+from omni_daemon.engines.codex import errors, hook_context, hooks
 from omni_daemon.engines.codex.feed import LINE
-from omni_daemon.engines.codex.jobs import is_aborted
+from omni_daemon.engines.codex.jobs import as_written, is_aborted
 from omni_daemon.engines.codex.reader import Reader, Stamp, is_setting, is_typed, labels
 from omni_daemon.engines.codex.records import Json, with_more_text
 from omni_daemon.engines.codex.state import Line, Tracker
+from omni_daemon.engines.codex.steering import Steering
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.errors import RETRY_SECONDS
+from omni_daemon.engines.common.permissions import one_line
 from omni_daemon.engines.events import (
     Activity,
     Began,
@@ -22,12 +25,21 @@ from omni_daemon.engines.events import (
     Hooked,
     Noted,
     Said,
+    Steered,
+    Todos,
     Used,
 )
 from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, new_message_id
 from omni_protocol.settings import Usage
+from omni_protocol.views import Todo
+
+_TODO_STATES: dict[str, Literal["pending", "in_progress", "completed"]] = {
+    "pending": "pending",
+    "inProgress": "in_progress",
+    "completed": "completed",
+}
 
 
 def _stamp() -> Stamp:
@@ -47,9 +59,14 @@ def _is_report(item: Json) -> bool:
 
 class Turns:
     def __init__(
-        self, thread: str, model: str, output_budget: int, tracker: Tracker | None
+        self,
+        thread: str,
+        model: str,
+        output_budget: int,
+        tracker: Tracker | None,
+        steering: Steering,
     ) -> None:
-        self.thread, self.tracker = thread, tracker
+        self.thread, self.tracker, self.steering = thread, tracker, steering
         self.reader = Reader()
         self.turn: str | None = None
         """The id of the turn that is running."""
@@ -60,6 +77,9 @@ class Turns:
         """The thread's history, if `reader.exact`."""
         self.patches: dict[str, list[Json]] = {}
         """The changes of each patch that is under way, which a request about it does not repeat."""
+        self.plan: str | None = None
+        """What the model has proposed in plan mode since the user's last words."""
+        self.is_reviewing = False
         self.model = self.reader.model = model
         self._output_budget = output_budget
         self._expected = False
@@ -81,7 +101,12 @@ class Turns:
         any.
         """
         self._expected, self._prompt = True, prompt
-        self._hook_feedback = []
+        self._hook_feedback, self.plan = [], None
+
+    @property
+    def takes_steers(self) -> bool:
+        """Whether a turn runs and has recorded its prompt."""
+        return bool(self.turn) and not (self._prompt or self.interrupted)
 
     @property
     def has_summary(self) -> bool:
@@ -96,7 +121,7 @@ class Turns:
             if method == "turn/started":
                 self.turn, self.reader.model = params["turn"]["id"], self.model
                 if not self._expected:
-                    self.interrupted = False
+                    self.interrupted, self.plan = False, None
                     yield Began()
                 self._expected = False
             elif self.turn:
@@ -184,6 +209,18 @@ class Turns:
                 self.reader.prompts.append(self._prompt)
                 self._remembered(self._prompt)
                 self._prompt = None
+            case "item/completed", {"item": {"type": "plan", "text": plan}}:
+                self.plan = plan
+            case "turn/plan/updated", {"plan": steps}:
+                todos = tuple(Todo(each["step"], _TODO_STATES[each["status"]]) for each in steps)
+                if self.tracker:
+                    self.tracker.set_todos(todos)
+                yield Todos(todos)
+            case "item/autoApprovalReview/started", _:
+                yield Activity("reviewing a request")
+            case "item/autoApprovalReview/completed", {"review": {"status": "denied"} as review}:
+                why = review.get("rationale") or "It gave no reason."
+                yield Noted(f"Codex's reviewer refused a request: {why}")
             case "item/completed", {"item": {"id": call_id, "status": "failed" | "declined"}}:
                 self.reader.failed_calls.add(call_id)
             case "thread/tokenUsage/updated", {"tokenUsage": usage}:
@@ -191,6 +228,8 @@ class Turns:
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
             case "hook/completed", {"run": run}:
+                if run["status"] == "blocked" and run["eventName"] == hooks.PROMPT_EVENT:
+                    self.steering.has_blocked |= run["source"] == hooks.OWN_SOURCE
                 if run["status"] in ("blocked", "stopped"):
                     self._hook_feedback += [each["text"] for each in run["entries"]]
             case "warning", {"message": text}:
@@ -207,6 +246,8 @@ class Turns:
                 yield Activity("compacting")
             case "webSearch":
                 yield Activity("searching the web")
+            case "commandExecution" if self.is_reviewing:
+                yield Activity(f"reviewing: {one_line(as_written(item))}")
             case "agentMessage" if self.reader.has_text:
                 yield Delta("text", "\n\n")
 
@@ -227,6 +268,12 @@ class Turns:
             elif _is_report(item):
                 self.reader.exact = False  # The session has it after the prompt.
                 yield from map(self._said, self.reader.take(item, _stamp()))
+        elif is_typed(item) and (steer := self.steering.recorded_as(item)):
+            yield from map(self._said, self.reader.finish_reply())
+            self.reader.prompts.append(steer)
+            self._remembered(steer)
+            self.plan = None
+            yield Steered(steer.id, steer)
         else:
             if item.get("role") == "assistant":
                 self._unfinished = ""
@@ -318,6 +365,7 @@ class Turns:
         shortfall = self._shortfall
         self.turn = self.gave_up = self._prompt = self._summary = None
         self._unfinished, self._shortfall, self._failing_since = "", None, None
+        self.is_reviewing = False
         was_cut_short = turn["status"] != "completed" and not problem
         diverged = was_cut_short or not self.reader.exact
         yield Ended(problem, diverged=diverged, shortfall=shortfall, blocked=blocked)

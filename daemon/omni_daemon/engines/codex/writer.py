@@ -45,6 +45,8 @@ def _options(launch: Launch, own: settings.UserSetup, rollout: Path) -> Iterator
     if policy := settings.APPROVAL_POLICIES.get(launch.permissions):
         yield f"--ask-for-approval={policy}"
     config: Json = {"model_reasoning_effort": launch.thinking} if launch.thinking else {}
+    if launch.permissions == "auto":
+        config["approvals_reviewer"] = settings.reviewer(launch)
     yield from settings.options(
         config | trust.config(launch) | settings.limits(launch, own, rollout)
     )

@@ -20,6 +20,7 @@ from omni_daemon.engines.events import (
     Jobs,
     Noted,
     Said,
+    Todos,
     Used,
 )
 from omni_daemon.mock_model.apis import responses
@@ -173,6 +174,7 @@ async def test_compactions_equal_what_the_model_then_gets(model, sealed):
     history = [user("dropped"), user("é" * 60_000), assistant("Long."), user("two", Text("parts"))]
     history += [user("picture", IMAGE), user("last")]
     async with drive(CODEX, sealed, history, permissions="all") as driver:
+        await driver.until(Todos)
         events = await driver.turn("/compact")
         kinds = [type(each) for each in events if not isinstance(each, Activity | Used)]
         assert kinds == [CommandRan, Compacted, Ended]

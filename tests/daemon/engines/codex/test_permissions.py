@@ -84,7 +84,8 @@ async def test_a_question_is_answered(model, sealed):
     async with drive(CODEX, sealed, model=PLAIN_TOOLS) as driver:
         await driver.send(f"TOOL request_user_input {json.dumps({'questions': [question]})}")
         asked = (await driver.until(Asked))[-1]
-        assert asked.questions == (Question("Which?", ("red", "blue")),)
+        colours = ("red", "blue")
+        assert asked.questions == (Question("Which?", colours, colours, header="Colour"),)
         await driver.answer(asked, True, replies=("blue",))
         await driver.until()
     assert "blue" in model.last.items[-1].content
@@ -175,7 +176,9 @@ def test_a_form_is_filled_in_with_values_of_the_right_types():
     }
     params = {"serverName": "shop", "message": "Order", "requestedSchema": {"properties": fields}}
     request = read_request("1", "mcpServer/elicitation/request", params, ())
-    assert request.asked.questions[2] == Question("Sure?", ("true", "false"))
+    assert request.asked.questions[2] == Question(
+        "Sure?", ("true", "false"), header="sure", only_options=True, optional=True
+    )
     assert request.asked.grant is None
     filled = request.respond(Answer(True, replies=("7", "7", "true")))
     assert filled == {"action": "accept", "content": {"name": "7", "count": 7, "sure": True}}
