@@ -46,7 +46,7 @@ def test_reasoning_from_another_login_is_left_out_once_and_said(omni, model):
     )
     result = omni.run("send", "two", env={name: "dummy-of-another"})
     assert result.stdout == "echo: two\n"
-    assert "change of login" in result.stderr
+    assert "refused the earlier reasoning" in result.stderr
     assert model.last.texts == ["THINK one", "echo: one", "two"]
     omni.assert_request_is_context()
 

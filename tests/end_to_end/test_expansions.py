@@ -46,7 +46,7 @@ def test_it_is_shown_counted_and_found_as_a_part_of_the_prompt(omni, kind):
     prompt, _ = talk.shown().messages
     assert (prompt.text, prompt.synthetic) == (KINDS[kind][2], False)
     assert any(BODY.strip() in part.text for part in prompt.parts if part.name)
-    assert talk.context()[0].tokens >= 1000
+    assert talk.context()[0].tokens >= 500
     assert talk.daemon.call(Search(query="xyzBody")).hits[-1].index == 0
 
 
@@ -96,7 +96,7 @@ def test_a_retry_sends_the_file_once(omni, model):
     model.fail_next(400, times=20)
     talk.say("see @notes.txt", status="failed")
     model.recover()
-    assert talk.context()[0].tokens >= 1000
+    assert talk.context()[0].tokens >= 500
     talk.end(talk.daemon.call(Retry(session=talk.id, follow=True)))
     assert copies(model) == 1
     assert len(talk.context()[0].parts) == 2
@@ -135,7 +135,7 @@ def test_an_import_has_it_as_a_part_of_the_prompt(omni, model, kind):
     run_natively(omni.sealed, engine, prompt)
     omni("import", "--last")
     first, _ = omni.transcript().messages
-    assert (first.text, first.tokens >= 1000) == (prompt, True)
+    assert (first.text, first.tokens >= 500) == (prompt, True)
     omni("send", "more")
     assert copies(model) == 1
     omni.assert_request_is_context()

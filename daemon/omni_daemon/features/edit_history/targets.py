@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
+import apsw
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -104,6 +105,12 @@ def of_session(db: Db, config: Config, record: StoredSession) -> Subject:
         found = file_effects.of_message(db, message.id)
         return None if not found or found[0].steps is None else bool(found[0].steps)
 
+    def scale() -> Scale:
+        try:
+            return scale_of(db, config, record)
+        except apsw.CorruptError:  # A plan is the way to drop a damaged message.
+            return Scale()
+
     rows = chain.outline(db, record.head)
     target = Target(session=record.session.id, version=f"{len(rows)}n{record.head or 0}")
     return Subject(
@@ -114,7 +121,7 @@ def of_session(db: Db, config: Config, record: StoredSession) -> Subject:
         changed_files=changed_files,
         sources=_sources(db, record),
         cwd=record.session.cwd,
-        scale=lambda: scale_of(db, config, record),
+        scale=scale,
     )
 
 
