@@ -37,7 +37,7 @@ def test_it_installs_outside_the_checkout_and_runs_the_main_job(omni, model, tmp
     package = f"git+file://{copy}"
     if source == "wheel":
         run(python, "-m", "pip", "wheel", *offline, "--no-deps", "-w", tmp_path, package, env=env)
-        (package,) = tmp_path.glob("omni-*.whl")
+        (package,) = tmp_path.glob("omni_conversations-*.whl")
     run(python, "-m", "pip", "install", *offline, "--no-compile", package, env=env)
 
     def installed(*words):
