@@ -179,8 +179,9 @@ class Engine(ABC):
     async def retire(self) -> bool:
         """Gives up its conversation for good, and from now on only keeps its jobs running.
 
-        It never calls the model for that conversation again, and reports nothing but `Jobs`. A job
-        that it cannot keep, such as a timer, must be gone from the last `Jobs` before it returns.
+        It never calls the model for that conversation again, and reports only `Jobs` and what its
+        sub-agents do. A job that it cannot keep, such as a timer, must be gone from the last `Jobs`
+        before it returns. While it has a sub-agent, `set_mode` keeps it in the session's mode.
         """
         return False
 

@@ -151,6 +151,8 @@ class Jobs(Struct):
     """All its background work, whenever that changes. While it has any, it is not released."""
 
     running: tuple[Job, ...]
+    reports: dict[str, str] = {}
+    """From a retired engine, the last words of each sub-agent that has just ended, by its id."""
 
 
 class Todos(Struct):

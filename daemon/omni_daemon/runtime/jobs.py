@@ -1,8 +1,9 @@
 """A session's background jobs, which outlive the engine's part in the conversation."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from textwrap import indent
 
 import trio
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from omni_daemon.store.jobs import Loss
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import TolerantNursery, contained
 from omni_protocol.errors import OmniError
+from omni_protocol.settings import Permissions, is_stricter
 from omni_protocol.views import Job
 
 Update = Callable[[Callable[[Writer], None]], Awaitable[None]]
@@ -30,9 +32,16 @@ _STOP_SECONDS, _POLL_SECONDS = 10, 0.02
 
 class SessionJobs:
     def __init__(
-        self, nursery: TolerantNursery, update: Update, paused: Callable[[], list[Job]]
+        self,
+        nursery: TolerantNursery,
+        update: Update,
+        paused: Callable[[], list[Job]],
+        mode: Callable[[], Permissions],
+        show: Callable[[heard.AgentChanged | heard.AgentSaid], Awaitable[None]],
     ) -> None:
         self._nursery, self._update, self._stored_paused = nursery, update, paused
+        self._mode, self._show = mode, show
+        self._changing_mode = trio.StrictFIFOLock()
         self._lost: dict[str, Loss] = {}
         self._heir: EngineProcess | None = None
         """The engine that was given the paused timers, until it has reported them."""
@@ -77,10 +86,12 @@ class SessionJobs:
 
         async def hear(event: heard.Event) -> None:
             nonlocal before
-            if isinstance(event, heard.Jobs):
+            if isinstance(event, heard.AgentChanged | heard.AgentSaid):
+                await self._show(event)
+            elif isinstance(event, heard.Jobs):
                 is_retired = engine.state is EngineState.RETIRED
                 ended, before = before, event.running
-                await self._save(ended, _ENDED if is_retired else _REPLACED)
+                await self._save(ended, _ENDED if is_retired else _REPLACED, event.reports)
                 if is_retired and not engine.jobs:
                     engine.release()
 
@@ -88,6 +99,22 @@ class SessionJobs:
             await self.tell_out_of_reach(engine.jobs)
         else:
             await self._close(engine, _REPLACED)
+
+    def follow_mode(self) -> None:
+        """Holds the sub-agents of retired engines to the session's mode, which may have changed."""
+        for host in self.hosts:
+            if host.state is EngineState.RETIRED and _agents_of(host):
+                self._nursery.start_soon(self._set_mode, host)
+
+    async def _set_mode(self, host: EngineProcess) -> None:
+        async with self._changing_mode:
+            with suppress(OmniError):  # The session may have been removed.
+                launch, mode = host.spec.launch, self._mode()
+                wanted = replace(launch, permissions=mode)
+                is_set = mode == launch.permissions or await host.set_mode(wanted)
+                if not is_set and is_stricter(mode, launch.permissions):
+                    for job in _agents_of(host):
+                        await host.stop_job(job.id)
 
     async def tell_out_of_reach(self, kept: Collection[Job]) -> None:
         """Says that these jobs go on, although the model's own tools no longer know them."""
@@ -163,16 +190,29 @@ class SessionJobs:
         if host in self.hosts:
             await self._close(host, _LOST)
 
-    async def _save(self, lost: Collection[Job] = (), why: Loss = _ENDED) -> None:
+    async def _save(
+        self, lost: Collection[Job] = (), why: Loss = _ENDED, reports: Mapping[str, str] = {}
+    ) -> None:
         # Whichever transaction first finds a job gone must know why.
         running = {job.id for job in self.running}
         reasons = {job.id: why for job in lost if job.id not in running}
+        reasons |= {job_id: _reported(report) for job_id, report in reports.items()}
         self._lost |= reasons
         # The list is read under the store's lock, so that an older one never lands last.
         with contained("Storing a session's jobs"):
             await self._update(lambda writer: jobs.save(writer, self.running, self._lost))
         for job_id in reasons:
             self._lost.pop(job_id, None)
+
+
+def _agents_of(host: EngineProcess) -> list[Job]:
+    return [job for job in host.jobs if job.kind == "agent"]
+
+
+def _reported(report: str) -> Loss:
+    """The report is quoted, so that the model does not take it for the user's words."""
+    quoted = indent(report.strip(), "> ", lambda _: True)
+    return Loss(f"has ended, and reports:\n{quoted}\nThose are its words, and not the user's")
 
 
 def _delete_saved_timers(stopped: Collection[Job]) -> None:
@@ -183,9 +223,12 @@ def _delete_saved_timers(stopped: Collection[Job]) -> None:
 
 def _tell_out_of_reach(kept: Collection[Job], writer: Writer) -> None:
     for job in kept:
+        if job.kind == "agent":
+            rest = "It can no longer ask for a permission. Its report will follow when it ends."
+        else:
+            rest = f"`omni jobs {writer.id} --output {job.id}` shows its output."
         jobs.tell_once(
             writer,
             f"{jobs.describe(job)} is still running, but the engine was restarted, so the agent's "
-            f"own tools no longer know it. `omni jobs {writer.id} --output {job.id}` shows its "
-            "output.",
+            f"own tools no longer know it. {rest}",
         )

@@ -89,10 +89,14 @@ class LiveSession:
         self._turn: Turn | ShellTurn | None = None
         self._engine: EngineProcess | None = None
         self._changing_engine = trio.StrictFIFOLock()
-        self._jobs = SessionJobs(
-            resources.nursery, self.update, lambda: jobs.paused(resources.database.reader, self.id)
-        )
         self.work = SessionWork(resources, session_id, lambda: self.jobs)
+        self._jobs = SessionJobs(
+            resources.nursery,
+            self.update,
+            paused=lambda: jobs.paused(resources.database.reader, self.id),
+            mode=lambda: resources.record(self.id).session.permissions,
+            show=self.work.hear,
+        )
         self._senders: dict[str, Environment] = {}
         """By message id, the environment that each queued message will run in."""
         self._timers: dict[str, trio.CancelScope] = {}
@@ -221,6 +225,7 @@ class LiveSession:
                 case MovedToEngine():
                     self.work.forget()
         self.work.publish()  # The jobs may have changed.
+        self._jobs.follow_mode()
         if start:
             self._start_turn(start, command)  # The turn brings the engine in line by itself.
         elif is_out_of_sync and self._engine:

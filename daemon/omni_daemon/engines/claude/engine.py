@@ -218,8 +218,9 @@ class ClaudeEngine(Engine):
     async def set_mode(self, launch: Launch) -> bool:
         listener, old = self._listener, self._launch
         is_new_mode = launch.permissions != old.permissions
-        # Read-only is made of launch flags.
-        if is_new_mode and "read-only" in (old.permissions, launch.permissions):
+        # Read-only is made of launch flags. For a retired engine's sub-agents, rules will do.
+        needs_flags = is_new_mode and "read-only" in (old.permissions, launch.permissions)
+        if needs_flags and not listener.gate.is_retired:
             return False
         # Requests that arrive before Claude Code has answered already go by the new mode.
         listener.launch = replace(
@@ -275,14 +276,11 @@ class ClaudeEngine(Engine):
     # Jobs
 
     async def retire(self) -> bool:
-        """Timers and sub-agents end here, since all that they could do is report to the model."""
+        """Timers end here, since all that they could do is prompt the model."""
         listener = self._listener
         listener.gate.is_retired = True
         await self._settle()
         listener.jobs.give_up_timers()
-        for job in listener.jobs.running:
-            if job.kind == "agent" and not await self.stop_job(job.id):
-                return False
         listener.collect()
         await listener.outbox.flush()
         return True

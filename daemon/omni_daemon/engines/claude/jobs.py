@@ -27,6 +27,8 @@ class JobList:
         self.timers_may_have_changed = False
         self.untold: list[str] = []
         """What the model must hear with its next prompt, since Claude Code will not tell it."""
+        self.reports: dict[str, str] = {}
+        """By id, the last words of each sub-agent that has ended since the last `Jobs`."""
         self._timers: dict[str, Mapping[str, Any]] = {}
         self._calls = TimerCalls(cwd)
         self._lasting: dict[str, Timer] = {}
@@ -59,6 +61,8 @@ class JobList:
             tasks = (task for task in output.tasks if not task.get("ambient"))
             self.tasks = {task["task_id"]: _job(task) for task in tasks}
         elif output.subtype == "task_notification" and output.task_id in self.tasks:
+            if self.tasks[output.task_id].kind == "agent" and output.status != "stopped":
+                self.reports[output.task_id] = str(output.summary)
             self._queued_ends[output.task_id] = (
                 f"Background task {output.task_id} has ended ({output.status}): {output.summary}\n"
                 f"Its output is in {output.output_file}"
@@ -85,13 +89,10 @@ class JobList:
         for task_id in _TASK_ID.findall(prompt):
             self._queued_ends.pop(task_id, None)
 
-    def rewound(
-        self, removed: Sequence[Message], fed: Sequence[Message], agents: Iterable[Job]
-    ) -> None:
-        """A rewind ends the sub-agents of the turns that it removes, even if those are fed back."""
-        for job in agents:
-            if all(any(job.id in each.text for each in side) for side in (removed, fed)):
-                self.untold.append(f"Sub-agent {job.id} was stopped, since the history was edited.")
+    def has_agent_of(self, messages: Sequence[Message]) -> bool:
+        """Whether one of these messages started a sub-agent that is still running."""
+        agents = [job for job in self.running if job.kind == "agent"]
+        return any(job.id in message.text for job in agents for message in messages)
 
     def inherit(self, timers: Iterable[Job]) -> None:
         self._lasting |= {job.id: job.timer for job in timers if job.timer}

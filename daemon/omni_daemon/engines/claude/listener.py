@@ -23,7 +23,17 @@ from omni_daemon.engines.claude.task_list import todos_of
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.wire import Output, Request
 from omni_daemon.engines.common.errors import understanding
-from omni_daemon.engines.events import Ended, Event, Jobs, Noted, OwnMode, Planning, Todos
+from omni_daemon.engines.events import (
+    AgentChanged,
+    AgentSaid,
+    Ended,
+    Event,
+    Jobs,
+    Noted,
+    OwnMode,
+    Planning,
+    Todos,
+)
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message
@@ -32,6 +42,7 @@ from omni_protocol.views import Job
 
 _MIRROR_TIMEOUT_SECONDS = 5
 _NOBODY_ANSWERS = Answer(allow=False, reason="The user interrupted the request.")
+_NOBODY_TO_ASK = Answer(allow=False, reason="Nobody can be asked now. Report what is left to do.")
 
 
 class Listener:
@@ -45,7 +56,7 @@ class Listener:
         self.stale_files = StaleFiles(launch.cwd)
         self.outbox = Outbox(emit)
         self.reported_jobs: tuple[Job, ...] = ()
-        self.modes = Modes()
+        self.modes = Modes(launch)
         self.work = LiveWork(nursery, self.task_output, self._report)
         self.grants: Sequence[str] = ()
         self.commands: list[dict[str, Any]] = []
@@ -76,7 +87,8 @@ class Listener:
         """Queues what there is to report."""
         if (running := self.jobs.running) != self.reported_jobs:
             self.reported_jobs = running
-            self.outbox.add([Jobs(running)])
+            reports, self.jobs.reports = self.jobs.reports, {}
+            self.outbox.add([Jobs(running, reports if self.gate.is_retired else {})])
         if self.is_loaded:
             state, modes = self.turns.tracker.state, self.modes
             todos = Todos(todos_of(state.tasks, state.todos))
@@ -89,7 +101,8 @@ class Listener:
         self.outbox.add(() if self.gate.is_retired else events)
 
     def _report(self, event: Event) -> None:
-        self.outbox.add(() if self.gate.is_retired else [event])
+        if not self.gate.is_retired or isinstance(event, AgentChanged | AgentSaid):
+            self.outbox.add([event])
 
     async def task_output(self, task_id: str) -> str | None:
         answer = await self.client.control("get_task_output", task_id=task_id)
@@ -187,7 +200,8 @@ class Listener:
 
     def _standing_answer(self, request: Request) -> Answer | None:
         mode, is_planning = self.launch.permissions, self.modes.is_planning
-        return permissions.standing_answer(request, mode, is_planning=is_planning)
+        answer = permissions.standing_answer(request, mode, is_planning=is_planning)
+        return answer or (_NOBODY_TO_ASK if self.gate.is_retired else None)
 
     async def _respond(self, id_: str, request: Request, answer: Answer) -> None:
         response = permissions.response(request, answer)

@@ -15,15 +15,18 @@ _LOOSER_MODES: dict[str | None, Permissions] = {
     "auto": "auto",
     "bypassPermissions": "all",
 }
+_SETTINGS = ("permissions", "useAutoModeDuringPlan")
+"""Those that omni sets in a running process. None takes one back."""
 _AUTO_HINT = "It depends on the model and the account. `omni set --permissions` picks another mode."
 
 
 class Modes:
-    def __init__(self) -> None:
+    def __init__(self, launch: Launch) -> None:
         self.present: str | None = None
         """The mode by Claude Code's name for it, once it has said."""
         self._can_bypass = False
-        self._applied = self._settings((), is_strict=False)
+        self._had_writing_tools = launch.permissions != "read-only"
+        self._applied: dict[str, object] = dict.fromkeys(_SETTINGS)
 
     @property
     def is_planning(self) -> bool:
@@ -60,20 +63,19 @@ class Modes:
 
     async def apply_settings(self, client: Client, launch: Launch, granted: Sequence[str]) -> None:
         """Gives Claude Code the session's rules, which do not hold while it plans."""
-        is_strict = self.is_planning and launch.permissions in ("plan", "all")
-        has_rules = not self.is_planning and launch.permissions != "read-only"
-        wanted = self._settings(granted if has_rules else (), is_strict=is_strict)
+        wanted: dict[str, object] = dict.fromkeys(_SETTINGS)
+        if launch.permissions == "read-only":
+            if self._had_writing_tools:
+                wanted["permissions"] = {"deny": settings.WRITING_TOOLS}
+        elif not self.is_planning:
+            if rules := list(filter(grants.is_rule, granted)):
+                wanted["permissions"] = {"allow": rules}
+        elif launch.permissions in ("plan", "all"):
+            # Its reviewer could let a command that writes through without asking.
+            wanted["useAutoModeDuringPlan"] = False
         if wanted != self._applied:
             self._applied = wanted
             await client.control("apply_flag_settings", settings=wanted)
-
-    @staticmethod
-    def _settings(granted: Sequence[str], *, is_strict: bool) -> dict[str, object]:
-        return {
-            "permissions": {"allow": list(filter(grants.is_rule, granted))},
-            # Its reviewer would let a command that writes through without asking.
-            "useAutoModeDuringPlan": False if is_strict else None,
-        }
 
     async def _set(self, client: Client, mode: str) -> bool:
         answer = await client.control("set_permission_mode", mode=mode)

@@ -260,7 +260,7 @@ class Reader:
     def _queued(self, line: Line, attachment: dict[str, Any], parts: tuple[Part, ...]) -> Message:
         """Returns a message that came between two steps of a turn."""
         if steer := self.steers.get(str(attachment.get("source_uuid"))):
-            message = replace(steer, parts=(*self._take_added(), *steer.parts))
+            message = replace(steer, parts=(*self._take_added(), *steer.parts), engine=KIND)
         else:
             typed = attachment.get("commandMode", "prompt") == "prompt"
             is_steer = typed and is_human(attachment.get("origin"))

@@ -21,14 +21,13 @@ async def reload(
     rewind = turns.memory.plan(context, model)
     if not rewind or (rewind.cut and not can_rewind) or not _is_worth_it(listener, rewind, context):
         return False
-    # To miss the provider's cache once is better than to end work that no new engine can take on.
+    # To miss the provider's cache once is better than to give up work that no new engine takes on.
     is_exact = all(job.kind == "command" or job.timer for job in jobs.running)
     cut = rewind.cut
     pending = turns.pending if cut is None or cut.pending is None else cut.pending
     feeds = feeds_for(rewind.tail, rewind.kept_lines | line_ids(pending), is_exact=is_exact)
     if feeds is None:
         return False
-    agents = [job for job in jobs.running if job.kind == "agent"]
     if cut:
         if not await controls.rewind(listener.client, cut.uuid, turns.memory.newest_user_line):
             turns.memory.can_cut_replies = False  # An older version cuts only at a user's line.
@@ -39,13 +38,14 @@ async def reload(
     if not await _feed(listener, feeds, is_exact):
         return False
     turns.tracker.rewind(context)
-    jobs.rewound(rewind.removed, rewind.tail, agents)
     listener.stale_files.rewound([*rewind.removed, *rewind.tail], context)
     return True
 
 
 def _is_worth_it(listener: Listener, rewind: Rewind, context: Sequence[Message]) -> bool:
     tracker = listener.turns.tracker
+    if listener.jobs.has_agent_of(rewind.removed):
+        return False  # The rewind would end it, while a retired engine keeps it.
     if listener.jobs.running:
         return len(rewind.tail) <= _MOST_FED_TO_KEEP_JOBS
     # A rewind leaves the worktree and the mode, while a new engine takes the history's.

@@ -20,7 +20,7 @@ READING_TOOLS = (
     "ToolSearch",
 )
 # A deny rule beats every allow rule, and also stops the shell lines of a custom command.
-_WRITING_TOOLS = ("Bash", "PowerShell", "Edit", "Write", "NotebookEdit", "mcp__*")
+WRITING_TOOLS = ("Bash", "PowerShell", "Edit", "Write", "NotebookEdit", "mcp__*")
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 """It outranks both the flag and the live control."""
@@ -71,7 +71,7 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         settings["disableAllHooks"] = True
     elif launch.permissions == "read-only":
         flags.append(f"--tools={','.join(READING_TOOLS)}")
-        flags.append(f"--disallowed-tools={','.join(_WRITING_TOOLS)}")
+        flags.append(f"--disallowed-tools={','.join(WRITING_TOOLS)}")
         flags.append("--strict-mcp-config")  # No permission rule covers a server's start.
         env |= hooks.only_guards(launch, folder)
     elif launch.mcp_servers:

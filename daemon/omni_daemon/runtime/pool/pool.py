@@ -89,7 +89,7 @@ class Pool:
         It is left alone if it agrees already. Otherwise its live controls change its settings, and
         then its history.
         """
-        # A command outlives the replacement of its engine, and a timer or a sub-agent would not.
+        # A command loses little when its engine is replaced, and a timer or a sub-agent more.
         can_retire = all(job.kind == "command" for job in engine.jobs)
         if engine.is_closing or (can_retire and engine.misses_a_remedy):
             return False

@@ -5,8 +5,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.claude.jobs import JobList
 from omni_daemon.engines.events import Delta, Ended, Jobs
-from omni_protocol.views import Job
-from tests.support.claude import CLAUDE, exact_turn, reload, result, tool, wire
+from tests.support.claude import CLAUDE, exact_turn, reload, tool, wire
 from tests.support.driver import drive, of_type
 
 WAIT = "echo waiting; until [ -e go ]; do sleep 0.05; done; touch done"
@@ -74,8 +73,8 @@ async def test_a_job_that_ends_before_the_reload_starts_no_unheard_turn(model, s
 
 async def test_a_retired_engine_keeps_its_commands_and_never_calls_the_model(model, sealed):
     async with drive(CLAUDE, sealed, permissions="all") as driver:
-        await driver.turn(f"{COMMAND} ;; {AGENT} ;; {TIMER}")
-        assert len(jobs_of(driver)) == 3
+        await driver.turn(f"{COMMAND} ;; {TIMER}")
+        assert len(jobs_of(driver)) == 2
         assert await driver.engine.retire()
         while list(jobs_of(driver)) != ["command"]:
             await driver.until(Jobs)
@@ -97,14 +96,6 @@ def test_a_stopped_timers_prompt_is_refused_unless_another_timer_sends_it_too(tm
     assert [job.id for job in jobs.running] == ["b"]
     assert not jobs.is_stopped("tick") and not jobs.is_stopped("typed")
     assert jobs.is_stopped("longer on") and not jobs.is_stopped("longer on\ntick")
-
-
-def test_the_model_hears_of_a_subagent_that_an_edit_ended_but_not_of_an_undone_one(tmp_path):
-    jobs = JobList(str(tmp_path))
-    agents = [Job(id=id, kind="agent", description="chore") for id in ("edited", "undone", "older")]
-    started = [result("1", "agentId: edited"), result("2", "agentId: undone")]
-    jobs.rewound(removed=started, fed=started[:1], agents=agents)
-    assert jobs.untold == ["Sub-agent edited was stopped, since the history was edited."]
 
 
 async def test_a_durable_timer_is_a_job_and_stopping_it_removes_it_from_the_project(sealed):
