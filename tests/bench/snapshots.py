@@ -1,4 +1,4 @@
-"""What snapshots cost a turn."""
+"""What snapshots cost a turn and a tool call."""
 
 import random
 import statistics
@@ -16,6 +16,7 @@ SIZES = (200, 20_000)
 TURNS = 15
 CHANGED_FILES = 10
 FILE_BYTES = 4000
+WRITING_CALL = "before and after a call that writes a file"
 
 
 async def timed(times, name, work):
@@ -39,6 +40,11 @@ async def measure(folder, size):
         assert len(await spaces.changes(start.id, end.id)) == CHANGED_FILES
         return end
 
+    async def writing_call(number):
+        await spaces.snapshot(checkout)
+        repo.write({f"new{number}.txt": "new"})
+        await spaces.snapshot(checkout)
+
     async def undo(start, end):
         async with spaces.applying(checkout, [(end.id, start.id)]) as outcome:
             assert len(outcome.changes) == CHANGED_FILES
@@ -50,6 +56,9 @@ async def measure(folder, size):
         # As a model's last words would, so that the files are no longer too new to be trusted.
         await trio.sleep(0.05)
         end = await timed(times, "end of a turn that changed 10 files", end_turn(start))
+    for number in range(TURNS):
+        await trio.sleep(0.05)
+        await timed(times, WRITING_CALL, writing_call(number))
     await timed(times, "undoing those 10 files", undo(start, end))
     await timed(times, "new worktree", spaces.add_worktree(checkout, end.id))
     return {name: statistics.median(seconds) for name, seconds in times.items()}

@@ -4,7 +4,7 @@ import signal
 
 from inline_snapshot import snapshot
 
-from tests.support.attempts import ALL, GIT
+from tests.support.attempts import ALL, GIT, place_of
 from tests.support.omni import eventually
 from tests.support.output import output_of
 from tests.support.repository import Repository
@@ -135,7 +135,9 @@ def test_rerun_takes_the_files_back_to_a_message_only_when_asked(omni, repo):
     omni("send", "RUN echo two > one THEN RUN echo two > two")
     third = repo.files()
     repo.git("gc", "--prune=now")
-    assert "between two tool calls" in omni.fails("rerun", source, "6", "x", "--files", "--yes")
+    between = omni.json("rerun", source, "6", "x", "-e", "chat", "--worktree")["session"]
+    then = place_of(omni, repo, between)
+    assert then.read("one") == "two\n" and "two" not in then.files()
     shared = omni.run("rerun", source, "4", "x", "-e", "chat").stderr
     assert "Files have changed since message 4" in shared
     assert repo.files() == third

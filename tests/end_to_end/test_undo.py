@@ -186,6 +186,7 @@ def test_undo_with_files_lists_them_and_needs_consent(omni, quick_repo):
 This changes 2 files in /project:
   modified  a.txt
   deleted   made
+note: Uncertain whether the agent or you changed these during the turn: a.txt, made
 error: Change the files? There is no terminal to ask in.
 hint: Add --yes.
 --- exit 2

@@ -67,6 +67,8 @@ class Asked(Struct, kw_only=True):
     questions: tuple[Question, ...] = ()
     """Makes it a question to answer, not a permission to give."""
     call_id: str | None = None
+    inner_call_id: str | None = None
+    """If `call_id` is a script, this is its own call that waits, as `ToolStarting` named it."""
     rules: tuple[str, ...] = ()
     """The engine's own rules that make up `grant`. A request is not asked if all are granted."""
     grants_mode: Permissions | None = None

@@ -8,7 +8,7 @@ gc` there can harm it.
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -148,9 +148,9 @@ class SnapshotArchive:
     def has(self, snapshot: str) -> bool:
         return (self.folder / REFS / snapshot).exists()
 
-    def confirm(self, snapshot: str) -> None:
-        """Notes that the checkout is still as in the snapshot."""
-        (self.folder / REFS / snapshot).touch()
+    def confirm(self, snapshot: str, time_ns: int) -> None:
+        """Notes that the checkout was still as in the snapshot at that time."""
+        os.utime(self.folder / REFS / snapshot, ns=(time_ns, time_ns))
 
     def confirmed_at(self, snapshot: str) -> int:
         return (self.folder / REFS / snapshot).stat().st_mtime_ns
@@ -183,9 +183,14 @@ class SnapshotArchive:
                 found.append(Difference(path=path, old=was, new=now, unknown=unknown))
         return found
 
-    def changes(self, old: str, new: str) -> list[FileChange]:
-        known = (each for each in self.differences(old, new) if not each.unknown)
-        return [file_change(each.path, each.old, each.new) for each in known]
+    def changes(self, steps: Iterable[Transition]) -> list[FileChange]:
+        net: dict[bytes, Difference] = {}
+        for step in steps:
+            for each in self.differences(*step):
+                if not each.unknown:
+                    net.setdefault(each.path, each).new = each.new
+        changed = (each for _, each in sorted(net.items()) if each.old != each.new)
+        return [file_change(each.path, each.old, each.new) for each in changed]
 
     def patch(self, old: str, new: str) -> str:
         """Returns a unified diff, cut off at the largest size that a message may have."""

@@ -23,6 +23,8 @@ from omni_protocol.limits import MIB, SNAPSHOT_BYTES
 _SECOND = 10**9
 # Snapshots expire by age, so an old one is not handed out again as if it were new.
 _REUSE_FOR = 24 * 3600 * _SECOND
+# The clock that dates files runs up to this far behind.
+_TICK = _SECOND // 100
 _UNTRUSTED = 0
 
 
@@ -63,7 +65,9 @@ def take(
     found: Scan,
     scanned_at: int,
     gone: Sequence[str] = (),
+    before_ns: int | None = None,
 ) -> FileSnapshot:
+    """A file that has changed since `before_ns` is recorded as the last snapshot had it."""
     archive.create()
     latest = load(cache_file(archive, checkout.root), _Latest)
     if not latest or not archive.has(latest.snapshot):
@@ -72,12 +76,17 @@ def take(
     stamps = _stamps(found, scanned_at)
     known = latest.stamps
     changed = [path for path, stamp in stamps.items() if not stamp or known.get(path) != stamp]
+    too_new = []
     for path in changed:
         if stat.S_ISREG(found.files[path].st_mode) and not os.access(root + path, os.R_OK):
             found.left_out.add(path)
             del stamps[path], found.files[path]
+        elif before_ns and found.files[path].st_ctime_ns > before_ns:
+            del stamps[path]
+            too_new.append(path)
     changed = [path for path in changed if path in stamps]
-    removed = known.keys() - stamps.keys()
+    stamps.update((path, _UNTRUSTED) for path in too_new if path in known)
+    removed = [path for path in known if path not in stamps]
     manifest = _manifest(found, gone)
     record = msgspec.msgpack.encode(manifest)
     snapshot = latest.snapshot
@@ -101,7 +110,8 @@ def take(
             snapshot = latest.snapshot
         latest = _Latest(snapshot=snapshot, tree=tree, record=record, stamps=stamps)
         save(cache_file(archive, checkout.root), latest, durable=False)
-    archive.confirm(snapshot)
+    # A running tool may write during the scan, and its file must not seem older than this.
+    archive.confirm(snapshot, scanned_at - _TICK)
     return FileSnapshot(snapshot, manifest)
 
 

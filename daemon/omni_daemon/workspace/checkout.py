@@ -15,6 +15,8 @@ from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
 
+_BULK = 256
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -100,6 +102,14 @@ def branch_of(checkout: Checkout) -> str | None:
     return shown(checkout.git.run(*words, accept=(0, 1)).strip()) or None
 
 
+def is_ignored(checkout: Checkout, file: Path) -> bool:
+    path = bytes(file.relative_to(checkout.root))
+    if path.split(b"/")[0] == b".git" or path in checkout.logins:
+        return True
+    words = ("ls-files", "--others", "--ignored", "--exclude-standard", "--", path)
+    return bool(checkout.git.run(*words))
+
+
 def sparse_paths(git: Git) -> set[bytes]:
     """Returns the tracked files that a sparse checkout leaves off the disk."""
     return {line[2:] for line in fields(git.run("ls-files", "-z", "-t")) if line.startswith(b"S")}
@@ -175,7 +185,7 @@ class _Scanner:
             git.open(*others) as (_, untracked),
             git.open(*others, "--ignored", "--directory") as (_, ignored),
         ):
-            inner = self._add(fields(git.run("ls-files", "-z")), prefix, tracked=True)
+            inner = self._add_tracked(fields(git.run("ls-files", "-z")), prefix)
             inner += self._add(fields(untracked.read()), prefix, tracked=False)
             self._add_ignored(fields(ignored.read()), prefix)
         for path in dict.fromkeys(inner):
@@ -186,11 +196,37 @@ class _Scanner:
                     raise
                 self.found.left_out.add(path)
 
-    def _add(self, names: list[bytes], prefix: bytes, *, tracked: bool) -> list[bytes]:
-        """Returns the names that are folders: git lists another repository as one name."""
-        if len(self.found.files) + len(names) > SNAPSHOT_FILES:
+    def _add_tracked(self, names: list[bytes], prefix: bytes) -> list[bytes]:
+        """Works as `_add`, but takes plain files in bulk, since every writing call waits for it."""
+        self._require_room(len(names))
+        inner = []
+        root = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for start in range(0, len(names), _BULK):
+                bulk = names[start : start + _BULK]
+                if not self._add_if_plain([prefix + name for name in bulk], root):
+                    inner += self._add(bulk, prefix, tracked=True)
+        finally:
+            os.close(root)
+        return inner
+
+    def _add_if_plain(self, paths: list[bytes], root: int) -> bool:
+        with suppress(OSError):
+            if all(map(self._can_enter, {path.rpartition(b"/")[0] for path in paths})):
+                statuses = [os.lstat(path, dir_fd=root) for path in paths]
+                if all(map(stat.S_ISREG, {status.st_mode for status in statuses})):
+                    self.found.files.update(zip(paths, statuses, strict=True))
+                    return True
+        return False
+
+    def _require_room(self, more: int) -> None:
+        if len(self.found.files) + more > SNAPSHOT_FILES:
             message = f"The repository has more than {SNAPSHOT_FILES:,} files."
             raise OmniError("too_large", message, "Add generated folders to .gitignore.")
+
+    def _add(self, names: list[bytes], prefix: bytes, *, tracked: bool) -> list[bytes]:
+        """Returns the names that are folders: git lists another repository as one name."""
+        self._require_room(len(names))
         inner = []
         for name in names:
             path = prefix + name.removesuffix(b"/")

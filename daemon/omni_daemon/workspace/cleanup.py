@@ -12,7 +12,7 @@ from omni_daemon.workspace.last_copy.before_expiry import taken_away
 from omni_protocol.limits import MIB
 
 ARCHIVE_BYTES = 4096 * MIB
-ARCHIVE_SNAPSHOTS = 2000
+ARCHIVE_SNAPSHOTS = 10_000
 KEEP_DAYS = 30
 
 # Each snapshot adds a pack, and git opens them all.

@@ -9,6 +9,10 @@ from omni_daemon.workspace.paths import parents
 from omni_protocol.limits import MIB
 
 
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
 def live_version(root: bytes, path: bytes) -> Version | None:
     """Returns the version that is at `path` now, without following any symlink. A folder gives
     None.

@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.workspace import capture, cleanup, merge, restore, worktrees
+from omni_daemon.workspace import blame, capture, cleanup, merge, restore, worktrees
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, Transition
 from omni_daemon.workspace.archive_locks import ArchiveLocks
 from omni_daemon.workspace.capture import FileSnapshot, archive_name
@@ -21,6 +21,7 @@ from omni_daemon.workspace.checkout import (
     scan,
     sparse_paths,
 )
+from omni_daemon.workspace.file_versions import blobs_of
 from omni_daemon.workspace.last_copy import before_expiry, before_removal, kept_folder
 from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
 from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult
@@ -53,15 +54,23 @@ class Workspaces:
         others: Collection[str] = (),
         gone: Sequence[str] = (),
         ignored: Collection[bytes] = (),
+        before_ns: int | None = None,
     ) -> FileSnapshot:
         """Takes a snapshot for work in `cwd`, leaving out the nested checkouts in `others`.
 
         `gone` is recorded as `Manifest.gone`. The paths in `ignored` count as ignored, whatever
-        git says of them now.
+        git says of them now. `capture.take` explains `before_ns`.
         """
-        async with self._archives.lock(self._archive_name(checkout)) as archive:
+        async with self._archives.lock(self.archive_name(checkout)) as archive:
             taken = await in_thread(
-                self._take, archive, checkout, cwd or checkout.root, others, gone, ignored
+                self._take,
+                archive,
+                checkout,
+                cwd or checkout.root,
+                others,
+                gone,
+                ignored,
+                before_ns,
             )
             self._handed_out[taken.id] = time.time_ns()
             return taken
@@ -77,14 +86,25 @@ class Workspaces:
             return await in_thread(archive.manifest, snapshot)
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
-        if old == new:
+        return await self.net_changes([] if old == new else [(old, new)])
+
+    async def net_changes(self, steps: Sequence[Transition]) -> list[FileChange]:
+        """Returns what the steps come to, without whatever changed between them."""
+        if not steps:
             return []
-        async with self._archives.lock_for(old, new) as archive:
-            return await in_thread(archive.changes, old, new)
+        async with self._archives.lock_for(*steps[0]) as archive:
+            return await in_thread(archive.changes, steps)
 
     async def patch(self, old: str, new: str) -> str:
         async with self._archives.lock_for(old, new) as archive:
             return await in_thread(archive.patch, old, new)
+
+    async def authors(
+        self, checkout: Checkout, steps: Sequence[blame.Step], path: bytes, content: bytes
+    ) -> list[blame.Author]:
+        """Returns the author of each line that a file has now."""
+        async with self._archives.lock(self.archive_name(checkout)) as archive:
+            return await in_thread(self._authors, archive, checkout, steps, path, content)
 
     # Changing a checkout
 
@@ -227,7 +247,7 @@ class Workspaces:
     async def is_untidy(self, checkout: Checkout) -> bool:
         """Says whether the checkout's archive has grown enough to call for `reclaim`."""
         with suppress(OSError):  # A clean-up is deleting its files.
-            archive = self._archives.unlocked(self._archive_name(checkout))
+            archive = self._archives.unlocked(self.archive_name(checkout))
             return await trio.to_thread.run_sync(cleanup.is_untidy, archive)
         return False
 
@@ -294,13 +314,32 @@ class Workspaces:
         others: Collection[str],
         gone: Sequence[str],
         ignored: Collection[bytes],
+        before_ns: int | None,
     ) -> FileSnapshot:
         scanned_at = time.time_ns()
         found = scan(checkout, self._data, others, ignored)
         if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
             hint = "After `git init` there, omni keeps snapshots of it."
             raise OmniError("conflict", "git ignores the session's directory.", hint)
-        return capture.take(archive, checkout, found, scanned_at, gone)
+        return capture.take(archive, checkout, found, scanned_at, gone, before_ns)
+
+    def _authors(
+        self,
+        archive: SnapshotArchive,
+        checkout: Checkout,
+        steps: Sequence[blame.Step],
+        path: bytes,
+        content: bytes,
+    ) -> list[blame.Author]:
+        latest = None
+        # A file that the last step left no trace of may have been renamed since.
+        last = [each.new for each in steps if each.new and archive.has(each.new)][-1:]
+        if last and not blobs_of(archive, path, last):
+            with suppress(OmniError):
+                latest = self._take(archive, checkout, checkout.root, (), (), (), None).id
+        return blame.authors_of(
+            archive, steps, root=checkout.root, path=path, content=content, latest=latest
+        )
 
     def _plan(
         self,
@@ -339,7 +378,7 @@ class Workspaces:
     def _record_file(self, root: str) -> Path:
         return self._worktrees / f"{os.path.basename(root)}.about"
 
-    def _archive_name(self, checkout: Checkout) -> str:
+    def archive_name(self, checkout: Checkout) -> str:
         worktree = self.worktree(checkout.root)
         if worktree and worktree.root == checkout.root:
             return archive_name(worktree.base)
@@ -348,7 +387,7 @@ class Workspaces:
     def _lock_for_steps(
         self, checkout: Checkout, steps: Sequence[Transition]
     ) -> AbstractAsyncContextManager[SnapshotArchive]:
-        name = self._archive_name(checkout)
+        name = self.archive_name(checkout)
         if any(archive_name(snapshot) != name for step in steps for snapshot in step):
             message = f"The snapshots were taken in another repository than {checkout.root}."
             raise OmniError("conflict", message, "No file was changed.")

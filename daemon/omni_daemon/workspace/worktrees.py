@@ -29,6 +29,8 @@ class Worktree(Struct, frozen=True, kw_only=True):
     """The unapplied changes of the worktree that it was made from."""
     next_effect: int | None = None
     """The id of the first file effect in the origin that the worktree's files do not include."""
+    steps_done: int = 0
+    """How many of that effect's steps they do include."""
     owner: str | None = None
     """The id of the session that it was made for."""
     branch: str | None = None

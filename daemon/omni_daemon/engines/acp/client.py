@@ -11,6 +11,7 @@ import trio
 
 from omni_daemon.engines.acp import permissions, wire
 from omni_daemon.engines.acp.errors import problem_of
+from omni_daemon.engines.acp.tool_calls import ToolCalls
 from omni_daemon.engines.base import Emit, Engine, Health, Launch
 from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.events import Ended, Event, Withdrawn
@@ -18,7 +19,7 @@ from omni_protocol import acp
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
-from omni_protocol.messages import Message
+from omni_protocol.messages import Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.version import VERSION
 
@@ -31,6 +32,8 @@ class Client(Engine):
     """An ACP agent. A subclass supplies the history and turns updates into events."""
 
     login_hint = "Log in with the agent's own program."
+    asks_before_any_call_runs = False
+    """Whether the calls of a reply all wait until each has its answer."""
 
     def __init__(self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit) -> None:
         self.launch, self.emit, self.nursery = launch, emit, nursery
@@ -39,6 +42,7 @@ class Client(Engine):
         self.peer = peer
         self.prompting = False
         self._open_requests: dict[str, tuple[int | str, wire.PermissionRequest]] = {}
+        self._tool_calls = ToolCalls(wait_for_answers=self.asks_before_any_call_runs)
         nursery.start_soon(peer.serve, self._handle)
 
     @abstractmethod
@@ -114,6 +118,7 @@ class Client(Engine):
 
     async def send(self, prompt: Message) -> None:
         self.interrupted = False
+        self._tool_calls.forget()
         self.nursery.start_soon(self._turn, prompt)
 
     async def _turn(self, prompt: Message) -> None:
@@ -124,7 +129,13 @@ class Client(Engine):
         await self._withdraw_requests()
         await self.emit(ended)
 
+    def reports_writes(self, call: ToolCall) -> bool:
+        return self._tool_calls.was_asked(call.id)
+
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.allow and (waiting := self._open_requests.get(asked_id)):
+            for event in self._tool_calls.allowed(waiting[1].tool_call.tool_call_id):
+                await self.emit(event)
         if waiting := self._open_requests.pop(asked_id, None):
             if answer.reason and not answer.allow:
                 await self.refuse(*waiting, answer.reason)
@@ -176,7 +187,10 @@ class Client(Engine):
                 chunk = msgspec.convert(update, wire.Chunk)
                 await self.on_chunk(chunk, thought=kind == "agent_thought_chunk")
             case "tool_call" | "tool_call_update":
-                await self.on_tool(msgspec.convert(update, wire.Tool))
+                news = msgspec.convert(update, wire.Tool)
+                for event in self._tool_calls.updated(news):
+                    await self.emit(event)
+                await self.on_tool(news)
             case "usage_update":
                 await self.on_gauge(msgspec.convert(update, wire.UsageUpdate))
 
@@ -188,6 +202,7 @@ class Client(Engine):
         # Listed at once, so that an interrupt from here on withdraws it.
         self._open_requests[asked_id] = request_id, request
         tool = await self.before_asking(request.tool_call)
+        self._tool_calls.asked(request.tool_call.tool_call_id, tool)
         if (allow := permissions.verdict(tool, self.launch)) is not None:
             await self.answer(asked_id, Answer(allow))
             return

@@ -12,6 +12,14 @@ from omni_daemon.engines.claude.hooks import TRUST_EVENTS
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS
 
 BETWEEN_STEPS = "PostToolBatch"
+BEFORE_WRITING = "BeforeWriting"
+"""The hook that holds a call until the files have their snapshot, however long that takes."""
+# These write nothing in the checkout themselves. Each call of a sub-agent is held by itself.
+_HARMLESS = (
+    r"Read|Grep|Glob|LSP|WebFetch|WebSearch|ToolSearch|Agent|Task|Task[A-Z]\w*|TodoWrite|Cron\w+|"
+    r"ScheduleWakeup|SendMessage|AskUserQuestion|EnterPlanMode|ExitPlanMode|\w+McpResources?Tool"
+)
+_WRITING = f"^(?!(?:{_HARMLESS})$)"
 BLOCK = {"decision": "block", "reason": "omni held this back."}
 
 
@@ -20,7 +28,10 @@ def table(launch: Launch) -> dict[str, Any]:
     events = ["UserPromptSubmit", "Stop", BETWEEN_STEPS, *(() if launch.trusted else TRUST_EVENTS)]
     tools = "|".join(("Read", "Write", *TIMER_TOOLS))
     return {event: [{"hookCallbackIds": [event]}] for event in events} | {
-        "PreToolUse": [{"matcher": tools, "hookCallbackIds": ["PreToolUse"]}]
+        "PreToolUse": [
+            {"matcher": tools, "hookCallbackIds": ["PreToolUse"]},
+            {"matcher": _WRITING, "hookCallbackIds": [BEFORE_WRITING], "timeout": 3600},
+        ]
     }
 
 

@@ -29,7 +29,7 @@ from omni_daemon.engines.claude.usage import window_of
 from omni_daemon.engines.claude.writer import write_session
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.processes import open_child, sole_cause
-from omni_protocol.messages import Message
+from omni_protocol.messages import Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.views import Menu, Window
 
@@ -184,6 +184,9 @@ class ClaudeEngine(Engine):
 
     async def take_back(self, message_id: str) -> bool:
         return self._listener.turns.take_back(message_id)
+
+    def reports_writes(self, call: ToolCall) -> bool:
+        return self._listener.tool_calls.are_held
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
         self._listener.grants = self.grants

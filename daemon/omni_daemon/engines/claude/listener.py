@@ -20,6 +20,7 @@ from omni_daemon.engines.claude.outbox import Outbox
 from omni_daemon.engines.claude.prompts import prompt_line
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.task_list import todos_of
+from omni_daemon.engines.claude.tool_calls import ToolCalls
 from omni_daemon.engines.claude.turns import Turns
 from omni_daemon.engines.claude.wire import Output, Request
 from omni_daemon.engines.common.errors import understanding
@@ -54,6 +55,7 @@ class Listener:
         self.jobs = JobList(launch.cwd)
         self.gate = Gate(self.jobs)
         self.stale_files = StaleFiles(launch.cwd)
+        self.tool_calls = ToolCalls()
         self.outbox = Outbox(emit)
         self.reported_jobs: tuple[Job, ...] = ()
         self.modes = Modes(launch)
@@ -144,6 +146,7 @@ class Listener:
             return  # Wrapper scripts and plugins print to stdout.
         self._traces.take(output)
         self.jobs.take(output)
+        self.outbox.add(() if self.gate.is_retired else self.tool_calls.take(output, self.launch))
         self.work.take(output)
         if not self._is_initialized:
             self._take_start(output)
@@ -182,6 +185,8 @@ class Listener:
         if request.callback_id == callbacks.BETWEEN_STEPS:
             # It waits for answers, which this task has to read.
             self._nursery.start_soon(self._between_steps, request_id, request)
+        elif request.callback_id == callbacks.BEFORE_WRITING:
+            self._nursery.start_soon(self._release, request_id)
         elif request.subtype == "hook_callback":
             verdict = await self._answer_hook(request.callback_id, request.input)
             await self.client.respond(request_id, "success", response=verdict)
@@ -214,8 +219,14 @@ class Listener:
             await self.apply_settings()
         await self.client.respond(id_, "success", response=response)
 
+    async def _release(self, request_id: str) -> None:
+        """Lets a held call run, once the session has heard of it."""
+        await self.outbox.flush()
+        await self.client.respond(request_id, "success", response={})
+
     async def _between_steps(self, request_id: str, request: Request) -> None:
         """Hands over the steers only now. Any earlier, they could start a turn of their own."""
+        await self.outbox.flush()  # The calls that have ended get their snapshot.
         await self.apply_settings()
         while not request.input.get("agent_id") and (steer := self.turns.next_steer()):
             await self._give_steer(*steer)

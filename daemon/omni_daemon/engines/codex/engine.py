@@ -539,6 +539,7 @@ class CodexEngine(Engine):
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
         else:
             if item := request.asked.call_id:
+                request.asked.inner_call_id = item
                 request.asked.call_id = self._jobs.call_of(params["threadId"], item)
             self._requests.hold(request_id, request)
 

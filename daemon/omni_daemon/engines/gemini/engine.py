@@ -40,6 +40,8 @@ _RESULT_POLL_SECONDS = (0.002, 0.01, 0.05, 0.2, 1)
 
 
 class GeminiEngine(Client):
+    asks_before_any_call_runs = True
+
     def __init__(
         self,
         peer: Peer,

@@ -21,13 +21,14 @@ from omni_daemon.engines.opencode.client import News, Server
 from omni_daemon.engines.opencode.permissions import OpenRequests, Request
 from omni_daemon.engines.opencode.records import Json
 from omni_daemon.engines.opencode.settings import Command, Setup
+from omni_daemon.engines.opencode.tool_calls import ToolCalls
 from omni_daemon.engines.opencode.turns import Turn
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.process_tree import Tree, have_ended
 from omni_daemon.system.processes import OWNER
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Attachment, Message
+from omni_protocol.messages import Attachment, Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.views import Window
 
@@ -89,6 +90,7 @@ class OpencodeEngine(Engine):
         self._notes: list[Noted] = []
         self._stop = trio.Event()
         self._requests = OpenRequests()
+        self._tool_calls = ToolCalls({})
         self._unasked: list[Request] = []
         """These wait until the reply with their calls has been reported."""
 
@@ -154,7 +156,12 @@ class OpencodeEngine(Engine):
     async def interrupt(self) -> None:
         self._stop.set()
 
+    def reports_writes(self, call: ToolCall) -> bool:
+        return self._tool_calls.has_accounted_for(call.id)
+
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.allow and (request := self._requests.undecided.get(asked_id)):
+            await self._emit_all(self._tool_calls.allowed(request))
         request = self._requests.undecided.get(asked_id)
         if answer.allow and request and request.call_id and self._launch.permissions != "all":
             await trio.to_thread.run_sync(database.allow_call, self._database, request.call_id)
@@ -179,6 +186,7 @@ class OpencodeEngine(Engine):
         if verb == "message":
             self._held.append(prompt)
         turn = Turn(self._session_id, self._held, prompt_id, began)
+        self._tool_calls = ToolCalls(turn.calls)
         before = (await Tree.of(self._owner)).processes
         refusal = await self._converse(turn, verb, body)
         await self._emit_all(map(Withdrawn, self._asked()))
@@ -265,12 +273,14 @@ class OpencodeEngine(Engine):
 
     async def _hear(self, turn: Turn, news: News) -> None:
         await self._emit_all(turn.hear(news, trio.current_time()))
+        await self._emit_all(self._tool_calls.ended(is_stopped=self._stop.is_set()))
         about = news.properties
         if turn.hopeless:
             self._stop.set()
         if news.type in ("permission.asked", "question.asked"):
             request = msgspec.convert(about, Request)
             self._requests.undecided[request.id] = request
+            self._tool_calls.asked(request)
             if (allow := permissions.verdict(request, self._launch)) is None:
                 self._unasked.append(request)
             else:

@@ -14,7 +14,7 @@ from omni_daemon.engines.base import Launch
 from omni_daemon.engines.opencode.records import Shape
 
 # These change nothing and reach no other machine. `external_directory` confines the others.
-_HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "task", "todowrite", "question")
+HARMLESS = ("read", "glob", "grep", "list", "lsp", "skill", "task", "todowrite", "question")
 # opencode itself allows these to its sub-agent for exploring.
 _EXPLORERS_OWN = ("bash", "webfetch", "websearch")
 # A sub-agent has these only if its own rules name them.
@@ -55,7 +55,7 @@ def for_agent(agent: Agent, launch: Launch) -> list[Rule]:
         for name in _EXPLORERS_OWN:
             if (rule := _always(name, "allow")) in own:
                 own[own.index(rule)] = _always(name, "ask")
-    rules = [_always("*", "ask"), *(_always(name, "allow") for name in _HARMLESS), *own]
+    rules = [_always("*", "ask"), *(_always(name, "allow") for name in HARMLESS), *own]
     return _only_reading(rules) if launch.permissions == "read-only" else rules
 
 
@@ -63,7 +63,7 @@ def _only_reading(rules: list[Rule]) -> list[Rule]:
     """A tool that is always denied is not offered to the model."""
     return [_always("*", "deny")] + [
         Rule(permission=name, action=rule.action, pattern=rule.pattern)
-        for name in (*_HARMLESS, "external_directory")
+        for name in (*HARMLESS, "external_directory")
         for rule in rules
         if fnmatchcase(name, rule.permission)
     ]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.permissions import denial, one_line
 from omni_daemon.engines.events import Asked, Withdrawn
-from omni_daemon.engines.pi import permissions
+from omni_daemon.engines.pi import permissions, tool_calls
 from omni_daemon.engines.pi.client import Client
 from omni_daemon.engines.pi.wire import Dialog
 from omni_protocol.decoding import decode_json
@@ -19,11 +19,16 @@ METHODS = ("select", "confirm", "input", "editor")
 class Dialogs(Struct):
     client: Client
     emit: Emit
+    calls: tool_calls.ToolCalls
     readable: set[Path] = set()
     """The places outside the directory that the model may read unasked."""
     _open: dict[str, Dialog] = {}
 
     async def open(self, dialog: Dialog, launch: Launch) -> None:
+        if dialog.title == tool_calls.ENDED:
+            await self.calls.ended(dialog.placeholder)
+            await self.cancel(dialog.id)
+            return
         if dialog.title != permissions.TITLE:
             asked = _question(dialog)
         else:
@@ -51,6 +56,10 @@ class Dialogs(Struct):
 
     async def _reply(self, dialog: Dialog, answer: Answer) -> None:
         if dialog.title == permissions.TITLE:
+            if answer.allow:
+                await self.calls.starting(
+                    decode_json(dialog.placeholder.encode(), permissions.Call)
+                )
             value = permissions.ALLOW if answer.allow else denial(answer.reason)
             await self.client.answer_dialog(dialog.id, value=value)
         elif dialog.method == "confirm":

@@ -13,12 +13,13 @@ from omni_daemon.engines.common.offspring import Offspring
 from omni_daemon.engines.events import Began, Event, Noted
 from omni_daemon.engines.pi import context, dialogs, errors, session_file, settings, writer
 from omni_daemon.engines.pi.client import Client, Json, RefusedError
+from omni_daemon.engines.pi.tool_calls import ToolCalls
 from omni_daemon.engines.pi.turns import Turn, full_output
 from omni_daemon.engines.pi.wire import Command, Dialog, Model, State
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.processes import OWNER, open_child
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Attachment, Compaction, Message
+from omni_protocol.messages import Attachment, Compaction, Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.views import Window
 
@@ -74,7 +75,7 @@ class PiEngine(Engine):
         try:
             async with open_child(command, launch.cwd, env) as child:
                 self._client = Client(child)
-                self._dialogs = dialogs.Dialogs(self._client, self._emit)
+                self._dialogs = dialogs.Dialogs(self._client, self._emit, ToolCalls(self._emit))
                 task_status.started()
                 await self._client.serve(self._hear)
         except OmniError as error:
@@ -165,6 +166,9 @@ class PiEngine(Engine):
         if any(isinstance(part, Attachment) for each in parts for part in each):
             return Problem("attachment_refused", f"pi: {model.id} takes no images.")
         return None
+
+    def reports_writes(self, call: ToolCall) -> bool:
+        return True
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
         await self._dialogs.answer(asked_id, answer)

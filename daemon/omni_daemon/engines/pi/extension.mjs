@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from "node:util";
 
 // permissions.py and engine.py rely on the same words.
 const PERMISSION = "omni-permission";
+const ENDED = "omni-tool-ended";
 const ALLOW = "allow";
 const RELOAD = "omni-reload";
 
@@ -13,6 +14,7 @@ const OTHER_CONTEXT = ["compaction", "branch_summary", "custom_message", "contex
 
 export default function (pi) {
   pi.on("tool_call", (call, ctx) => (ctx.mode === "rpc" ? askOmni : askPerson)(call, ctx));
+  pi.on("tool_execution_end", waitForSnapshot);
   pi.on("context_with_system", withPromptFirst);
   pi.registerCommand(RELOAD, { description: "For omni's own use", handler: reload });
 
@@ -27,6 +29,12 @@ async function askOmni({ toolCallId, toolName, input }, ctx) {
   const call = JSON.stringify({ id: toolCallId, name: toolName, input });
   const answer = await ctx.ui.input(PERMISSION, call, { signal: ctx.signal });
   if (answer !== ALLOW) return { block: true, reason: answer ?? "The user interrupted this." };
+}
+
+// This follows what the user's extensions do with a result, such as running a formatter.
+async function waitForSnapshot({ toolCallId, toolName }, ctx) {
+  if (ctx.mode !== "rpc" || READING_TOOLS.includes(toolName)) return;
+  await ctx.ui.input(ENDED, toolCallId, { signal: ctx.signal });
 }
 
 // This serves `omni open`, where pi's own interface would run every call unasked.

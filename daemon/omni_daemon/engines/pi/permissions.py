@@ -21,7 +21,7 @@ TITLE = "omni-permission"
 ALLOW = "allow"
 
 # These only find other tools or call them, and each such call is held by itself.
-_INDIRECT = ("codemode", "tool_search")
+INDIRECT = ("codemode", "tool_search")
 
 
 class Call(Struct):
@@ -45,7 +45,7 @@ def verdict(call: Call, launch: Launch, readable: Collection[Path]) -> bool | No
             return True
     if launch.permissions == "read-only":
         return False
-    if call.name in _INDIRECT or (launch.permissions == "edits" and _edits_inside(call, launch)):
+    if call.name in INDIRECT or (launch.permissions == "edits" and _edits_inside(call, launch)):
         return True
     return None
 

@@ -125,7 +125,9 @@ def _superseded(
         return []
     try:
         db = daemon.database.reader
-        return timeline.back_since(db, record, worktree.next_effect, worktree.origin)
+        return timeline.back_since(
+            db, record, worktree.next_effect, worktree.steps_done, worktree.origin
+        )
     except OmniError:
         if strict:
             raise

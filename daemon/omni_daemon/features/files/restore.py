@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.files.doubts import Doubts, doubts_in
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import file_effects, idempotency_keys
 from omni_daemon.store.file_effects import FileEffect
@@ -86,19 +87,21 @@ class Restore:
     async def preview(self) -> FileReport:
         require_no_turn_in(self.daemon, self.checkout.root)
         workspaces = self.daemon.snapshots.workspaces
-        return self._report(await workspaces.preview(self.checkout, self.steps, self.attempt))
+        outcome = await workspaces.preview(self.checkout, self.steps, self.attempt)
+        return self._report(outcome, await doubts_in(self.daemon, self.steps))
 
     @asynccontextmanager
     async def carried_out(self) -> AsyncIterator[Restored]:
         """Changes the files, and changes them back unless the body commits `Restored.record`."""
+        doubts = await doubts_in(self.daemon, self.steps)
         require_no_turn_in(self.daemon, self.checkout.root)
         workspaces, label = self.daemon.snapshots.workspaces, f"files-{os.urandom(8).hex()}"
         applying = workspaces.applying(self.checkout, self.steps, label, self.cwd, self.attempt)
         async with applying as outcome:
             steps = all_steps(self.steps, self.attempt)
-            yield Restored(report=self._report(outcome), steps=steps, label=label)
+            yield Restored(report=self._report(outcome, doubts), steps=steps, label=label)
 
-    def _report(self, outcome: MergeResult) -> FileReport:
+    def _report(self, outcome: MergeResult, doubts: Doubts) -> FileReport:
         if outcome.conflicts:
             message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
             raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
@@ -107,11 +110,15 @@ class Restore:
             changes=outcome.changes,
             skipped=outcome.skipped,
             spans_commits=outcome.spans_commits,
-            notices=[*_notices(outcome)],
+            notices=[*_notices(outcome, doubts)],
         )
 
 
-def _notices(outcome: MergeResult) -> Iterator[str]:
+def _notices(outcome: MergeResult, doubts: Doubts) -> Iterator[str]:
+    if names := listed([each.path for each in outcome.changes if each.path in doubts.uncertain]):
+        yield f"Uncertain whether the agent or you changed these during the turn: {names}"
+    if names := listed(sorted(doubts.beside_jobs)):
+        yield f"Changes that you or a background job made between tool calls stay: {names}"
     if names := listed(outcome.spared):
         yield f"Your uncommitted work is kept, although the attempt discarded it: {names}"
     if names := listed(outcome.revived):

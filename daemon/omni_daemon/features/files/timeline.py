@@ -23,7 +23,9 @@ class Point(Struct):
     snapshot: str
     root: str
     next_effect: int
-    """The id of the first change to the files that came after the message."""
+    """The id of the first effect that came, in whole or in part, after the message."""
+    steps_done: int = 0
+    """How many of that effect's steps, counted by call, came before the message."""
 
 
 def _missing(what: str, why: str | None, hint: str) -> OmniError:
@@ -48,13 +50,21 @@ def point_at(db: Db, head: Head, index: int) -> Point:
     if not found:
         raise _missing(what, None, hint)
     effect, moment = found
+    assert effect.id is not None
+    if isinstance(moment, int):
+        stop = effect.stops[moment]
+        return Point(
+            snapshot=stop.snapshot,
+            root=effect.root,
+            next_effect=effect.id,
+            steps_done=stop.steps_done,
+        )
     if moment == "middle" and effect.steps:
         hint = f"Choose that turn's prompt or its last reply. {hint}"
-        raise _missing(what, "it is between two tool calls of one turn", hint)
+        raise _missing(what, "it is between two tool calls, where the engine did not wait", hint)
     snapshot = effect.start if moment == "start" else effect.end
     if snapshot is None:
         raise _missing(what, effect.missing, hint)
-    assert effect.id is not None
     next_effect = effect.id if moment == "start" else effect.id + 1
     return Point(snapshot=snapshot, root=effect.root, next_effect=next_effect)
 
@@ -63,7 +73,7 @@ def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) ->
     """Returns the steps that undo what the session's family did in `root` after a message."""
     point = point_at(db, head, index)
     if point.root == root:
-        return back_since(db, record, point.next_effect, root)
+        return back_since(db, record, point.next_effect, point.steps_done, root)
     # The session has moved to another checkout since, and its turns' changes moved with it.
     later: dict[int | None, FileEffect] = {}
     for link in chain.entries_from(db, head, index):
@@ -71,20 +81,29 @@ def back_to(db: Db, record: StoredSession, head: Head, index: int, root: str) ->
             found := file_effects.of_message(db, link.entry.id)
         ):
             later[found[0].id] = found[0]
-    return _backwards(_steps_of(e for e in later.values() if (e.id or 0) >= point.next_effect))
+    effects = (effect for effect in later.values() if (effect.id or 0) >= point.next_effect)
+    return _backwards(_steps_of(effects, point.next_effect, point.steps_done))
 
 
-def back_since(db: Db, record: StoredSession, first_effect: int, root: str) -> list[Transition]:
+def back_since(
+    db: Db, record: StoredSession, first_effect: int, steps_done: int, root: str
+) -> list[Transition]:
     effects = file_effects.of_family_since(db, record.family, first_effect)
-    return _backwards(_steps_of(effect for effect in effects if effect.root == root))
+    in_root = (effect for effect in effects if effect.root == root)
+    return _backwards(_steps_of(in_root, first_effect, steps_done))
 
 
-def _steps_of(effects: Iterable[FileEffect]) -> list[Transition]:
+def _steps_of(
+    effects: Iterable[FileEffect], first_effect: int, steps_done: int
+) -> list[Transition]:
     steps = []
     for effect in effects:
         if effect.steps is None:
             raise _missing("a later turn", effect.missing, "`rerun --worktree` does not need it.")
-        steps += effect.steps
+        if effect.id == first_effect and steps_done:
+            steps += file_effects.joined(effect.call_steps[steps_done:])
+        else:
+            steps += effect.steps
     return steps
 
 
@@ -119,7 +138,7 @@ def _of_revision(db: Db, record: StoredSession, revision: StoredRevision) -> lis
     effect = file_effects.of_revision(db, record, revision.number)
     if effect and effect.steps is not None:
         return effect.steps
-    if effect or revision.kind == "turn":
+    if effect or revision.kind in ("turn", "replay"):
         hint = "Without --files, only the conversation goes back."
         raise _missing(f"revision {revision.number}", effect.missing if effect else None, hint)
     return []

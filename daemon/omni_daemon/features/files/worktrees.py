@@ -92,13 +92,19 @@ def _with_origin(daemon: Daemon, worktree: Worktree, point: Point | None) -> Wor
     A fork of an attempt is meant for the attempt's original checkout, and inherits its changes.
     """
     parent = daemon.snapshots.workspaces.worktree(worktree.origin)
+    if point:
+        worktree = replace(worktree, next_effect=point.next_effect, steps_done=point.steps_done)
     if parent is None:
-        return replace(worktree, next_effect=point.next_effect if point else None)
+        return worktree
     if point and point.root != parent.root:
-        return replace(worktree, origin=parent.origin, next_effect=point.next_effect)
+        return replace(worktree, origin=parent.origin)
     inherited = parent.steps_to(worktree.base)
     return replace(
-        worktree, origin=parent.origin, inherited=inherited, next_effect=parent.next_effect
+        worktree,
+        origin=parent.origin,
+        inherited=inherited,
+        next_effect=parent.next_effect,
+        steps_done=parent.steps_done,
     )
 
 

@@ -1,4 +1,4 @@
-"""The snapshots at a turn's start and end.
+"""The snapshots of a turn: at its start, and around each tool call that can write.
 
 The first is taken while the engine starts, and the prompt waits for it however long it takes.
 """
@@ -9,25 +9,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
-from omni_daemon.engines.base import Environment
+from omni_daemon.engines.base import Engine, Environment
 from omni_daemon.runtime.resources import Resources
+from omni_daemon.runtime.turn.writers import Writers
 from omni_daemon.store import chain, file_effects
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import StartTurn
-from omni_daemon.store.file_effects import FileEffect, Moment
+from omni_daemon.store.file_effects import FileEffect
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
 from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout, find_checkout
 from omni_daemon.workspace.last_copy import after_turn
+from omni_daemon.workspace.threads import in_thread
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Message, Note
+from omni_protocol.messages import Message, Note, ToolCall
 from omni_protocol.views import FileChange, listed
 
 _SLOW_SECONDS = 1
+# What could not be held is heard of within this time from its start.
+_LATE_NS = 100_000_000
+_OF_TOOLS = (heard.Said, heard.ToolStarting, heard.ToolEnded, heard.Asked, heard.Withdrawn)
 
 
 class TurnFiles:
@@ -35,12 +41,19 @@ class TurnFiles:
         self, resources: Resources, session_id: str, turn: StartTurn, env: Environment
     ) -> None:
         self._resources, self._id, self._turn, self._env = resources, session_id, turn, env
+        self.engine: Engine | None = None
+        """The turn sets this before the engine's first event."""
         self._workspaces = resources.snapshots.workspaces
         self._checkout: Checkout | None = None
         self._effect = FileEffect(root="", steps=None, missing="the daemon ended during the turn")
         self._start: FileSnapshot | None = None
         self._start_is_over = trio.Event()
-        self._was_sent = self._has_used_tools = self._is_over = False
+        self._was_sent = self._may_have_written = self._is_over = False
+        self._has_cut = self._is_store_due = False
+        self._writers = Writers(self._is_reported)
+        self._said = [turn.prompt] if turn.prompt else []
+        self._in_order = trio.StrictFIFOLock()
+        self._too_large: set[str] = set()
         self._unsaved: list[bytes] = []
         self._listed_at = 0
         self._gone: list[str] = []
@@ -70,32 +83,51 @@ class TurnFiles:
         await self._start_is_over.wait()
         return self._effect.start
 
-    def hear(self, event: heard.Event) -> None:
-        if isinstance(event, heard.Said) and event.message.calls:
-            self._has_used_tools = True
+    async def hear(self, event: heard.Event) -> None:
+        """Returns once any snapshot that the event calls for is complete."""
+        if not self._checkout or not isinstance(event, _OF_TOOLS):
+            return
+        if isinstance(event, heard.Said) and not all(map(self._is_reported, event.message.calls)):
+            self._may_have_written = True
+        is_late = isinstance(event, heard.ToolStarting) and not event.is_held
+        before_ns = time.time_ns() - _LATE_NS if is_late else None
+        async with self._in_order:
+            self._writers.hear(event, trio.current_time())
+            await self._catch_up(before_ns)
+        if isinstance(event, heard.Said):
+            self._said.append(event.message)
+            if event.message.result:
+                self._store_soon()
+
+    async def answered(self, asked_id: str) -> None:
+        """Comes before the engine gets the answer. What changed during the wait is a person's."""
+        async with self._in_order:
+            self._writers.answered(asked_id)
+            await self._catch_up()
 
     async def finish(self, problem: Problem | None) -> None:
-        """In a turn without tools, whatever changed was someone else's doing."""
         if not self._checkout:
             return
-        effect = self._effect
-        _, others = self._resources.snapshots.overlaps.pop(self)
+        effect, writers = self._effect, self._writers
         has_begun = self._was_sent or not self._turn.prompt
-        self._has_used_tools |= has_begun and bool(problem and problem.kind == "engine_died")
         # Someone who stops a turn before its prompt went out should not be kept waiting.
         with trio.move_on_after(math.inf if has_begun else _SLOW_SECONDS):
             await self._start_is_over.wait()
-        self._is_over = True
-        if not self._start_is_over.is_set():
-            effect.missing = "the turn ended before its prompt was sent"
-        if not self._has_used_tools:
-            effect.steps = []
-        elif self._start:
-            try:
-                with self._telling_if_slow():
-                    await self._take_end(self._checkout, self._start, others)
-            except Exception as error:
-                effect.missing = _reason(error)
+        async with self._in_order:
+            self._is_over = True
+            if not self._start_is_over.is_set():
+                effect.missing = "the turn ended before its prompt was sent"
+            writers.end(is_cut_off=has_begun and bool(problem and problem.kind == "engine_died"))
+            if self._start and (writers.needs_snapshot or (self._has_cut and self._has_jobs())):
+                await self._take(self._checkout, self._start)
+            writers.settle()
+        del self._resources.snapshots.overlaps[self]
+        self._update_effect(is_complete=not writers.has_written)
+        if effect.steps is not None and self._start:
+            effect.missing = None
+            self._changes = await self._workspaces.net_changes(effect.steps)
+        if self._start and self._has_cut:
+            await self._compare_outside_snapshots(self._checkout)
 
     def report(self, writer: Writer) -> list[FileChange]:
         if self._checkout and self._effect.steps is None:
@@ -117,11 +149,19 @@ class TurnFiles:
 
     def store(self, writer: Writer) -> None:
         if self._checkout:
-            key = file_effects.save(writer.db, writer.record, writer.record.position, self._effect)
             first = chain.message_count(writer.db, self._turn.history)
             links = chain.entries_from(writer.db, writer.record.head, first)
             messages = [link.entry for link in links if isinstance(link.entry, Message)]
-            file_effects.place_messages(writer.db, key, _moments(messages))
+            moments, stops = self._writers.moments(messages, is_over=True)
+            effect = replace(self._effect, stops=stops)
+            key = file_effects.save(writer.db, writer.record, writer.record.position, effect)
+            file_effects.place_messages(writer.db, key, moments.items())
+
+    def _is_reported(self, call: ToolCall) -> bool:
+        return self.engine is not None and self.engine.reports_writes(call)
+
+    def _has_jobs(self) -> bool:
+        return self._resources.record(self._id).session.jobs > 0
 
     def _meet_others(self, root: str) -> None:
         """Notes concurrent turns. Their work in a nested repository is not this turn's."""
@@ -151,7 +191,7 @@ class TurnFiles:
         try:
             taken = await self._workspaces.snapshot(checkout, cwd)
             # A turn that the engine began by itself has no prompt to hold back.
-            if self._has_used_tools:
+            if self._may_have_written:
                 raise OmniError("conflict", "a tool ran before it was complete")
             if taken.manifest.ignored or taken.manifest.left_out:
                 self._listed_at = time.time_ns()
@@ -160,54 +200,95 @@ class TurnFiles:
                 )
             if not self._is_over:
                 self._start, effect.start = taken, taken.id
+                self._writers.last, self._too_large = taken.id, {*taken.left_out}
         except Exception as error:
             if not self._is_over:
                 effect.missing = _reason(error)
-        # It is stored now, so that a fork of the running turn finds it and a crash keeps it.
-        with suppress(OmniError):  # The turn's end tries again.
-            async with self._resources.transactions.lock:
-                if not self._is_over:
-                    effect.id = await self._store_start()
+        await self._store_progress()
         self._start_is_over.set()
         if await self._workspaces.is_untidy(checkout):
             self._resources.snapshots.reclaim_soon()
 
-    async def _store_start(self) -> int:
-        record, prompt = self._resources.record(self._id), self._turn.prompt
+    async def _catch_up(self, before_ns: int | None = None) -> None:
+        if self._is_over or not self._checkout:
+            return
+        if self._writers.needs_snapshot:
+            if await self.start() and self._start:
+                await self._take(self._checkout, self._start, before_ns)
+            else:
+                self._writers.miss()
+        self._writers.settle()
 
-        def store(db: Db) -> int:
-            key = file_effects.save(db, record, self._turn.revision, self._effect)
-            file_effects.place_messages(db, key, [(prompt.id, "start")] if prompt else [])
-            return key
+    async def _take(
+        self, checkout: Checkout, start: FileSnapshot, before_ns: int | None = None
+    ) -> None:
+        """If it fails the tool still runs, and the next snapshot makes up for it."""
+        writers, (_, others) = self._writers, self._resources.snapshots.overlaps[self]
+        try:
+            with self._telling_if_slow():
+                if self._unsaved and writers.has_written:
+                    self._gone = await in_thread(after_turn.gone, checkout.root, self._unsaved)
+                # A turn that reverts .gitignore must not expose the files that it hid.
+                taken = await self._workspaces.snapshot(
+                    checkout,
+                    others=others,
+                    gone=self._gone,
+                    ignored=start.manifest.ignored,
+                    before_ns=before_ns,
+                )
+        except Exception as error:
+            self._effect.missing = _reason(error)
+            writers.miss()
+        else:
+            writers.cut(taken.id, trio.current_time(), has_jobs=self._has_jobs())
+            self._has_cut = True
+            self._too_large.update(taken.left_out)
+        self._store_soon()
 
-        return await self._resources.database.write(store)
+    def _store_soon(self) -> None:
+        """Stores the turn so far, for a fork of it and against a crash. Nothing waits for it."""
+        if self._start and not (self._is_store_due or self._is_over):
+            self._is_store_due = True
+            self._resources.nursery.start_soon(self._store_progress)
 
-    async def _take_end(self, checkout: Checkout, start: FileSnapshot, others: set[str]) -> None:
+    async def _store_progress(self) -> None:
+        with suppress(OmniError):  # The turn's end tries again.
+            async with self._resources.transactions.lock:
+                self._is_store_due = False
+                if self._is_over:
+                    return
+                self._update_effect(is_complete=self._has_cut and self._writers.is_complete)
+                moments, stops = self._writers.moments(self._said, is_over=False)
+                effect, record = (
+                    replace(self._effect, stops=stops),
+                    self._resources.record(self._id),
+                )
+
+                def store(db: Db) -> int:
+                    key = file_effects.save(db, record, self._turn.revision, effect)
+                    file_effects.place_messages(db, key, moments.items())
+                    return key
+
+                self._effect.id = await self._resources.database.write(store)
+
+    def _update_effect(self, *, is_complete: bool) -> None:
+        effect, writers = self._effect, self._writers
+        effect.last, effect.beside_jobs = writers.last or None, writers.beside_jobs
+        effect.by_call = writers.steps
+        effect.is_typed = bool(effect.by_call) and self.engine is None
+        effect.steps = file_effects.joined(effect.by_call) if is_complete else None
+
+    async def _compare_outside_snapshots(self, checkout: Checkout) -> None:
         if self._unsaved:
-            self._gone = await trio.to_thread.run_sync(
-                after_turn.gone, checkout.root, self._unsaved
-            )
-            self._overwritten = await trio.to_thread.run_sync(
+            self._overwritten = await in_thread(
                 after_turn.overwritten, checkout.root, self._unsaved, self._listed_at
             )
-        # A turn that reverts .gitignore must not expose the files that it hid.
-        end = await self._workspaces.snapshot(
-            checkout, others=others, gone=self._gone, ignored=start.manifest.ignored
-        )
-        self._changes = await self._workspaces.changes(start.id, end.id)
-        self._effect.steps = [(start.id, end.id)] if start.id != end.id else []
-        self._effect.missing = None
-        left_out, named = sorted({*start.left_out, *end.left_out}), self._resources.snapshots.named
+        left_out, named = sorted(self._too_large), self._resources.snapshots.named
         if left_out != named.get(self._id):
             self._left_out = named[self._id] = left_out
+        if await self._workspaces.is_untidy(checkout):
+            self._resources.snapshots.reclaim_soon()
 
 
 def _reason(error: Exception) -> str:
     return problem_of(error).message.removesuffix(".")
-
-
-def _moments(messages: list[Message]) -> Iterator[tuple[str, Moment]]:
-    """A fork at a call carries its results, so the last call already counts as the end."""
-    calling = [at for at, message in enumerate(messages) if message.calls] or [len(messages)]
-    for at, message in enumerate(messages):
-        yield message.id, "start" if at < calling[0] else "middle" if at < calling[-1] else "end"

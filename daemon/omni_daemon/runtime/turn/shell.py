@@ -20,7 +20,7 @@ from omni_daemon.system.errors import contained, problem_of
 from omni_daemon.system.processes import open_child
 from omni_protocol import limits
 from omni_protocol.errors import OmniError, Problem
-from omni_protocol.messages import Message, ShellRun, ToolCall, shell_message
+from omni_protocol.messages import ShellRun, shell_message
 from omni_protocol.settings import Answer
 from omni_protocol.views import InboxItem, Outcome
 
@@ -96,8 +96,7 @@ class ShellTurn:
 
     async def _execute(self) -> str | None:
         """Returns how the command ended, unless it succeeded."""
-        call = ToolCall(self.prompt_id, "shell", self._run.command)
-        self._files.hear(heard.Said(Message("assistant", (call,))))
+        await self._files.hear(heard.ToolStarting(call_id=self.prompt_id))
         cwd = self._resources.record(self._session.id).session.cwd
         shell = shutil.which(self._env.get("SHELL") or "bash", path=self._env.get("PATH"))
         command = ["/bin/sh", "-c", _JOIN_STREAMS, shell or "/bin/sh", self._run.command]

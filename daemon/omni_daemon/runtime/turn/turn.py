@@ -274,6 +274,7 @@ class Turn:
         self._engine, self._process = engine, process
         self._misses_mode = False
         engine.grants = self._resources.record(self._session.id).grants
+        self._files.engine = engine
         process.begin_turn()
         self._nursery.start_soon(self._watchdog.run, self._show_activity)
         if prompt:
@@ -310,11 +311,15 @@ class Turn:
         if not (self._engine and self._nursery and self._process):
             return
         self._engine.grants = self._resources.record(self._session.id).grants
-        self._nursery.start_soon(self._engine.answer, asked_id, answer)
+        self._nursery.start_soon(self._give_answer, self._engine, asked_id, answer)
         if answer.permissions == "read-only":
             self._misses_mode = True  # An engine is read-only only if it was started so.
         elif answer.permissions:
             self._process.takes_mode_of(self._session.spec(self._env).launch)
+
+    async def _give_answer(self, engine: Engine, asked_id: str, answer: Answer) -> None:
+        await self._files.answered(asked_id)
+        await engine.answer(asked_id, answer)
 
     # Hearing from it
 
@@ -324,7 +329,7 @@ class Turn:
             return
         try:
             self._watchdog.hear(event)
-            self._files.hear(event)
+            await self._files.hear(event)
             await self._handle(event)
         except Exception as error:
             self._end(heard.Ended(problem_of(error)))

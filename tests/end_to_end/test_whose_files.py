@@ -1,0 +1,74 @@
+"""Snapshots around tool calls: the files at every message, and who changed them."""
+
+import pytest
+
+from omni_protocol import events
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.undo import Undo
+from omni_protocol.settings import Answer
+from tests.support import hooks
+from tests.support.omni import until
+from tests.support.talk import Talk
+
+
+def write_while_the_model_thinks(omni, repo, monkeypatch):
+    """Each request makes a new file as it arrives. Returns their names."""
+    answer, names = omni.model._answer, []
+
+    def write_first(*call):
+        names.append(f"mine{len(names)}")
+        repo.write({names[-1]: "mine"})
+        return answer(*call)
+
+    monkeypatch.setattr(omni.model, "_answer", write_first)
+    return names
+
+
+def present(repo, *names):
+    return [name for name in names if (repo.root / name).exists()]
+
+
+def undo(talk):
+    return talk.daemon.call(Undo(session=talk.id, files=True)).files
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex", "pi"])
+def test_only_what_tools_wrote_goes_back_to_any_message(omni, repo, monkeypatch, engine):
+    talk = Talk(omni, engine, permissions="all")
+    mine = write_while_the_model_thinks(omni, repo, monkeypatch)
+    outcome = talk.say("RUN echo 1 > one THEN RUN echo 2 > two; false")
+    assert [change.path for change in outcome.files] == ["one", "two"]
+    talk.daemon.call(Rerun(session=talk.id, message="1", text="hi", files=True))
+    assert present(repo, "one", "two", *mine[:3]) == ["one", *mine[:3]]
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex", "gemini", "pi", "opencode"])
+def test_what_is_written_during_a_wait_for_approval_is_not_undone(omni, repo, engine):
+    talk = Talk(omni, engine, permissions="ask")
+    accepted = talk.begin("WRITE one 1 ;; WRITE two 2")
+    for name in ("first", "second"):
+        item = until(talk.daemon, events.InboxAdded).item
+        repo.write({name: "mine"})
+        talk.daemon.call(Decide(id=item.id, answer=Answer(allow=True)))
+    talk.end(accepted)
+    report = undo(talk)
+    assert [change.path for change in report.changes] == ["one", "two"]
+    assert not report.notices
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_what_a_formatter_hook_writes_is_the_turns(omni, repo, engine):
+    scripts = {"PostToolUse": "sleep 0.1; touch formatted", "Stop": "sleep 0.1; touch stopped"}
+    hooks.install(omni.sealed, engine, scripts)
+    talk = Talk(omni, engine, permissions="all")
+    talk.say("RUN touch one")
+    assert [change.path for change in undo(talk).changes] == ["formatted", "one", "stopped"]
+
+
+def test_an_engine_that_is_not_held_names_the_uncertain_files_first(omni, repo):
+    talk = Talk(omni, "gemini", permissions="all")
+    talk.say("RUN touch one")
+    said = omni.fails("undo", talk.id, "--files", status=None)
+    assert "Uncertain whether the agent or you changed these during the turn: one" in said
+    assert present(repo, "one")
