@@ -136,6 +136,8 @@ class ShownMessage(Struct, omit_defaults=True, kw_only=True):
     """A brief message has a summary of each tool call here, by the call's id."""
     result_summary: tuple[str, ...] = ()
     """A brief tool message has the first three lines of the tool's own output here."""
+    diffs: dict[str, str] = {}
+    """By a call's id, what it did to the files, as a unified diff. `session.show` can give them."""
 
 
 class ShownNote(Struct, omit_defaults=True):

@@ -1,11 +1,13 @@
 """Messages and notes as plain text."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
 
 from omni_client.render import words
+from omni_client.render.diff import coloured
 from omni_client.terminal import Style, out
 from omni_protocol.messages import (
     Attachment,
@@ -22,6 +24,9 @@ from omni_protocol.views import Session, ShownMessage, ShownNote, Transcript
 
 _ROLE_STYLES: dict[Role, Style] = {"user": "cyan", "assistant": "green", "tool": "magenta"}
 _RESULT_LINES = 6
+_DIFF_LINES = 12
+# The lines that follow these name the file again.
+_GIT_HEADER = re.compile(r"^diff --git .*\n(?:[a-z].*\n)*(?=--- )", re.MULTILINE)
 
 
 def heading(session: Session) -> str:
@@ -88,7 +93,17 @@ def message_heading(message: ShownMessage, with_size: bool = False) -> str:
 
 def message_block(message: ShownMessage, in_full: bool = False, with_size: bool = False) -> str:
     body = "".join(f"{piece}\n" for piece in _parts(message.parts, in_full))
-    return message_heading(message, with_size) + body
+    diffs = "".join(_diff_block(diff, in_full) for diff in dict.fromkeys(message.diffs.values()))
+    return message_heading(message, with_size) + body + diffs
+
+
+def _diff_block(diff: str, in_full: bool) -> str:
+    if in_full:
+        return coloured(out, diff, bold_headers=True)
+    lines = _GIT_HEADER.sub("", diff).rstrip("\n").split("\n")
+    shown = "".join(f"{words.clipped(line[:400], 200)}\n" for line in lines[:_DIFF_LINES])
+    more = "…\n" if len(lines) > _DIFF_LINES else ""
+    return coloured(out, shown + more, bold_headers=True)
 
 
 def note_block(note: ShownNote) -> str:

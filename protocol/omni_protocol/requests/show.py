@@ -24,6 +24,8 @@ class Show(Request[Transcript], kw_only=True):
     """End before this index."""
     brief: bool = False
     """Shorten tool results and leave out the data of attachments."""
+    diffs: bool = False
+    """Add what each tool call did to the files, from the snapshots around it."""
 
 
 class ShownTurn(Struct, kw_only=True):

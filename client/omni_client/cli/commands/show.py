@@ -58,6 +58,7 @@ def run(
         message=message,
         last=None if everything else 50,
         brief=not (as_json or is_one or in_full),
+        diffs=True,
     )
     transcript = daemon.call(request)
     if as_json:

@@ -1,6 +1,7 @@
 """`omni show`: reading a session's transcript, or a part of it."""
 
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.files.call_diffs import add_diffs
 from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.registry import operation
 from omni_daemon.history.ranges import is_range, parse_range
@@ -32,6 +33,8 @@ async def show(daemon: Daemon, caller: Caller, request: Show) -> Transcript:
     transcript = await _read(daemon, named.record, request)
     db, session_id = daemon.database.reader, named.record.session.id
     transcript.notes[:0] = transcripts.revision_notes(db, session_id, named.revision)
+    if request.diffs:
+        await add_diffs(daemon, transcript.messages)
     return transcript
 
 
