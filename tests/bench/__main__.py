@@ -16,6 +16,7 @@ _APART = (
     "loads",
     "sweep",
     "snapshots",
+    "blame",
     "importing",
     "searching",
     "chat",
