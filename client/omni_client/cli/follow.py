@@ -13,7 +13,7 @@ from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, held_notice
+from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, ShownMessage, held_notice
 
 _EXIT_STATUS = {"failed": 1, "waiting": 3, "stopped": 130}
 # A turn this long has probably lost its user's attention.
@@ -40,6 +40,8 @@ class _Follower:
         self._id = accepted.session.id
         self._tracker = Tracker(daemon, accepted)
         self._asker = Asker(daemon, progress)
+        self._early: list[events.Delta] = []
+        """An engine may begin its reply to a steer before it says that it has taken it."""
         # A message is held at once if it has no environment, as through a forwarded socket.
         self._was_held_at_once = accepted.session.held == accepted.session.queued
 
@@ -75,8 +77,16 @@ class _Follower:
                 return None if self._asker.add(item) else left_waiting(item)
             case events.NoteAdded(note=note) if note.kind == "settings":
                 self._progress.show(event)
+            case events.Delta() if not is_running:
+                self._early.append(event)
+            case events.TurnStarted() | events.MessageAdded(message=ShownMessage(role="assistant")):
+                self._early.clear()
+                if is_running:
+                    self._progress.show(event)
             case _ if is_running:
-                self._progress.show(event)
+                for each in (*self._early, event):
+                    self._progress.show(each)
+                self._early.clear()
         return None
 
     def _final_outcome(self) -> Outcome | None:

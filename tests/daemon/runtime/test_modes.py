@@ -64,6 +64,13 @@ async def test_a_running_tool_finishes_before_the_engine_is_stopped_for_a_mode(r
     assert (engine.launch.permissions, engine.memory[2]) == ("plan", "output")
 
 
+async def test_a_mode_that_the_turn_never_took_on_is_set_when_it_ends(run):
+    run.controls.remove("set_mode")
+    engine = await in_modes(run, "edits")
+    await engine.reply("done")
+    await eventually(lambda: engine.launch.permissions == "edits")
+
+
 async def test_approving_a_plan_returns_to_the_mode_before(run):
     engine = await in_modes(run, "all", "plan")
     await engine.emit(PLAN)

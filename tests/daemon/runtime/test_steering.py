@@ -6,6 +6,7 @@ from omni_daemon.engines.events import Delta, Jobs, Said, Steered
 from omni_daemon.store import turns
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text
+from omni_protocol.requests.draft import GetDraft
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.requests.undo import Undo
@@ -69,6 +70,14 @@ async def test_an_interrupt_holds_a_pending_steer(run):
     await steered(run)
     await run.call(Interrupt(session=run.id))
     assert await queue_of(run) == [("left", False, True)]
+
+
+async def test_taking_back_a_turn_puts_its_steers_in_the_draft(run):
+    engine, steer = await steered(run)
+    await engine.end_tool()
+    await engine.emit(Steered(steer))
+    await run.call(Interrupt(session=run.id, retract=True))
+    assert await run.call(GetDraft(session=run.id)) == "go\n\nleft"
 
 
 async def test_recovery_from_a_crash_holds_a_pending_steer(run):

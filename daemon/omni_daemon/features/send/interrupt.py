@@ -8,7 +8,12 @@ from omni_daemon.store import chain, drafts, revisions, undo_redo
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
+from omni_protocol.messages import Message, split_shell
 from omni_protocol.requests.interrupt import Interrupt, Interrupted
+
+
+def _is_typed(message: Message) -> bool:
+    return message.role == "user" and not message.synthetic
 
 
 @operation
@@ -24,10 +29,12 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
         if node is None or writer.record.state not in ("stopped", "failed"):
             hint = Hint(Suggestion("undo", session_id), " takes back a finished one.")
             raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
-        texts = (
-            chain.get_message(writer.db, node.entry).own_text,
-            drafts.get(writer.db, session_id),
-        )
+        links = chain.entries_from(writer.db, writer.record.head, node.count - 1)
+        messages = [link.entry for link in links if isinstance(link.entry, Message)]
+        steers = [each.own_text for each in messages[1:] if _is_typed(each)]
+        prompt = chain.get_message(writer.db, node.entry).own_text
+        run = split_shell(prompt)
+        texts = (f"!{run.command}" if run else prompt, *steers, drafts.get(writer.db, session_id))
         undo_redo.undo(writer, caller.client)
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
 

@@ -33,7 +33,7 @@ from omni_protocol import events
 from omni_protocol.errors import ErrorKind, OmniError, Problem
 from omni_protocol.messages import Entry, Message, Note
 from omni_protocol.settings import Answer, Permissions, Usage, is_stricter
-from omni_protocol.views import InboxItem, Outcome, Window
+from omni_protocol.views import InboxItem, Outcome, Session, Window
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
@@ -44,6 +44,10 @@ _Prepare = Callable[[], Awaitable[None]]
 
 def _mode_of(launch: Launch) -> tuple[Permissions, bool]:
     return launch.permissions, launch.resumes_planning
+
+
+def _is_in_another_mode(process: EngineProcess, session: Session) -> bool:
+    return _mode_of(process.spec.launch) != (modes.chosen(session), modes.resumes_planning(session))
 
 
 def _is_cut_off(event: heard.Event) -> bool:
@@ -285,8 +289,7 @@ class Turn:
         session = self._resources.record(self._session.id).session
         if session.queued:
             self.offer_steers()
-        launch = process.spec.launch
-        if _mode_of(launch) != (modes.chosen(session), modes.resumes_planning(session)):
+        if _is_in_another_mode(process, session):
             self._resources.nursery.start_soon(self.change_mode)
 
     async def _store_changes(self, context: Context) -> None:
@@ -492,6 +495,8 @@ class Turn:
             writer.effects.append(EngineOutOfSync())
         elif not (problem or unfinished):
             writer.effects.append(EngineInSync(chain.context_key(writer.db, writer.record.head)))
+        if self._process and _is_in_another_mode(self._process, session):
+            writer.effects.append(EngineOutOfSync())  # Its sub-agents may work on meanwhile.
         if self._resources.stopping.is_set():
             turns.hold(writer)
         turns.start_next(writer)
