@@ -1,5 +1,6 @@
 # make demo    see omni work, with no account
 # make test    lint, types, import direction and all tests
+# make test-all    also the tests that repeat a check on the slower engines
 # make test-real   test omni on llama.cpp and Ollama with a small real model; needs micromamba
 # make setup   only install what `make test` needs, into .venv and .tools
 # make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections
@@ -22,14 +23,15 @@ HAS_NODE = PATH="$(CURDIR)/.tools/node/bin:$$PATH" node -e \
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge
 REAL := .tools/llama.cpp.stamp .tools/ollama.stamp .tools/smol.gguf
 
-.PHONY: demo test test-real setup lint bench soak differential nvim node need-python need-all
+.PHONY: demo test test-all test-real setup lint bench soak differential nvim node need-python need-all
 .NOTPARALLEL:
 
 demo: need-python .venv/omni.stamp
 	.venv/bin/omni demo
 
-test: setup lint
-	.venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal
+test: PICK = -m "not slow"
+test test-all: setup lint
+	.venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal $(PICK)
 
 test-real: need-python $(REAL) .venv/dev.stamp
 	.venv/bin/pytest -rfE tests/real/chat_servers.py
