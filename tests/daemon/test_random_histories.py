@@ -65,6 +65,8 @@ class Recorder(Adapter):
     def __init__(self):
         self.replies, self.stalls, self.requests = [], False, []
         self.played = trio.Event()
+        self.replayed = []
+        """The replies for each turn of a replay."""
 
     def window(self, model):
         return 10**9
@@ -80,7 +82,7 @@ class Recorder(Adapter):
             async def send(self, prompt):
                 memory.append(prompt)
                 adapter.requests.append(list(memory))
-                for reply in adapter.replies:
+                for reply in adapter.replayed.pop(0) if adapter.replayed else adapter.replies:
                     if isinstance(reply, str):
                         await emit(Delta("text", reply))
                         continue
@@ -120,6 +122,13 @@ class Listed:
         return [at for at, item in enumerate(self.history) if item != CLEAR][index]
 
 
+def check_request(request, expected):
+    assert list(map(plain, request)) == expected
+    for at, message in enumerate(request):
+        if isinstance(seal := message.parts[0], Thinking):
+            assert seal.signature == repr(list(map(plain, request[:at])))
+
+
 class Game:
     def __init__(self, daemon, engine, cwd, seed):
         self.daemon, self.engine, self.random = daemon, engine, random.Random(seed)
@@ -155,11 +164,7 @@ class Game:
             await self.call(Interrupt(session=session))
         await turn.wait()
 
-        request = self.engine.requests[-1]
-        assert list(map(plain, request)) == [*context_of(listed.history), added[0]]
-        for at, message in enumerate(request):
-            if isinstance(seal := message.parts[0], Thinking):
-                assert seal.signature == repr(list(map(plain, request[:at])))
+        check_request(self.engine.requests[-1], [*context_of(listed.history), added[0]])
         listed.become(listed.history + added)
         self.sessions[session] = listed
 
@@ -230,6 +235,40 @@ class Game:
             if history != listed.history:
                 listed.become(history)
 
+    async def replay(self, session, listed):
+        """Replays some prompts with a plan, or all from one of them on in a fork."""
+        prompts = [index for index, item in enumerate(listed.messages) if item[0] == "user"]
+        if not prompts:
+            return
+        if self.random.random() < 0.5:
+            chosen = self.random.sample(prompts, min(len(prompts), 2))
+            verbs = ("replay" if i in chosen else "pick" for i in range(len(listed.messages)))
+            plan = "\n".join(f"{verb} {index}" for index, verb in enumerate(verbs))
+            request, target = ApplyPlan(target=Target(session), plan=plan), listed
+        else:
+            chosen = prompts[-self.random.randint(1, 3) :]
+            request = Rerun(session=session, message=str(chosen[0]), replay=True)
+            target = Listed(listed.history[: listed.place_of(chosen[0])])
+        places, history, expected, is_given_up = {*map(listed.place_of, chosen)}, [], [], False
+        for at, item in enumerate(listed.history):
+            is_given_up = at in places if item[0] == "user" else is_given_up
+            if at in places:
+                expected.append([*context_of(history), item])
+                reply = Message("assistant", (Text(next(self.words)),))
+                self.engine.replayed.append([reply])
+                history += [item, plain(reply)]
+            elif item == CLEAR or not is_given_up:
+                history.append(item)
+        self.engine.stalls = False
+        started = await self.call(request)
+        session = session if target is listed else started.session.id
+        while (turn := self.daemon.turn_of(session)) and self.daemon.record(session).in_turn:
+            await turn.wait()
+        for sent, wanted in zip(self.engine.requests[-len(expected) :], expected, strict=True):
+            check_request(sent, wanted)
+        target.become(history)
+        self.sessions[session] = target
+
     async def replace(self, session, listed):
         old, new = str(self.random.randrange(10)), self.random.choice(["x", "yy"])
         await self.call(ApplyPlan(target=Target(session), plan=f"replace {old} {new}"))
@@ -262,6 +301,7 @@ class Game:
             []
         )
         weighted = [self.send, self.edit] * 4 + [self.rerun, self.undo] * 2 + [self.replace]
+        weighted.append(self.replay)
         for _ in range(moves):
             move = self.random.choice([*weighted, self.clear, self.redo, self.remove])
             await move(*self.random.choice(list(self.sessions.items())))

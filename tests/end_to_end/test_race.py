@@ -91,3 +91,20 @@ def test_a_race_that_is_cut_short_while_being_prepared_leaves_no_worktree(omni, 
     assert omni.json("ls") == []
     eventually(lambda: not os.listdir(omni.home / "worktrees"), "the worktrees to go")
     assert worktree_count(repo) == 0
+
+
+def test_a_check_ranks_the_attempts_and_its_files_are_not_applied(omni, repo):
+    check = "echo junk > report; test -e made"
+    words = ("send", "--new", *ALL, "-e", "demo", "-e", "claude", "--name", "try")
+    loser, winner = omni(*words, "RUN touch made", "--check", check, "--no-wait").split()
+    waited = omni.run("wait", loser, "--race")
+    header, *rows = (line.split() for line in waited.stdout.splitlines())
+    assert header[:5] == ["SESSION", "NAME", "ENGINE", "RESULT", "CHECK"]
+    assert [(*row[:2], row[4]) for row in rows] == [
+        (winner, "try-2", "passed"),
+        (loser, "try-1", "failed"),
+    ]
+    assert "`omni apply try-2`" in waited.stderr
+    assert omni.json("wait", loser, status=1)["check"] == {"passed": False, "output": ""}
+    omni("apply", winner, "--yes")
+    assert {"made", "report"} & repo.files().keys() == {"made"}

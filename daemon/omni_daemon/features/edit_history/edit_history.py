@@ -18,7 +18,7 @@ from omni_daemon.features.rerun.fork import create_fork, would_collide
 from omni_daemon.features.rerun.replay import submit_replay
 from omni_daemon.features.send.submit import require_text_size
 from omni_daemon.features.sessions.settings import require_same, resolve_settings
-from omni_daemon.history.outline import Row
+from omni_daemon.history.outline import Row, messages_in
 from omni_daemon.history.pairing import paired
 from omni_daemon.history.replay import Step, afresh, split
 from omni_daemon.history.rewrite import rewrite
@@ -83,7 +83,9 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> Edit:
     result = rewrite(subject.rows, parsed, request.texts, subject.load, request.inputs)
     applied = report.applied(subject, parsed, result, request.dry_run)
     applied.turns = len(result.replayed)
-    if any(subject.changed_files(subject.message(row)) for row in result.replayed):
+    messages = messages_in(subject.rows)
+    replayed = (messages[step.index] for step in parsed.steps if step.verb == "replay")
+    if any(subject.changed_files(subject.message(row)) for row in replayed if row.calls):
         applied.notices.append(
             "The old replies changed files, and the replay works on those files as they are now. "
             "`omni rerun --replay --files` takes them back first."
