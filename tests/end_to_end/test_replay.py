@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.attempts import ALL, place_of
+from tests.support.editor import Editor
 from tests.support.omni import eventually
 
 
@@ -35,9 +36,10 @@ def test_a_replay_survives_the_daemon_and_is_undone_as_a_whole(omni, session, mo
     assert omni("edit-history", "--plan", "-", "--no-wait", stdin=plan) == session
     eventually(lambda: model.last.texts == ["HANG"])
     omni.kill_daemon()
-    assert "stopped, replay 1/2" in omni("ls")
-    model.release()
-    assert omni.json("retry")["reply"] == "echo: two"
+    assert "Stopped, replay 1/2" in omni("ls")
+    retrying = omni.start("retry", "--json")
+    eventually(lambda: model.release() or retrying.poll() is not None)
+    assert json.load(retrying.stdout)["reply"] == "echo: two"
     assert omni.texts()[-4:] == before[2:]
     omni("undo")
     assert omni.texts() == before
@@ -59,7 +61,9 @@ def test_a_chat_file_gets_the_new_reply_and_keeps_the_rest(omni, model):
     assert omni.json("ls") == []
 
 
-def test_an_editor_is_answered_when_the_last_turn_ends(editor):
+def test_an_editor_is_answered_when_the_last_turn_ends(omni):
+    editor = Editor(omni)
+    editor.new()
     for word in ("one", "two"):
         editor.prompt(word)
     said = editor.prompt("/omni-replay 0 first")

@@ -73,7 +73,7 @@ def race(
             Standing(session=each.session, outcome=each.outcome, seconds=each.seconds)
             for each in attempts
         ]
-        return conclude_race(standings, as_json=as_json, was_stopped=stop.is_due)
+        return conclude_race(standings, as_json=as_json, stop=stop)
     if as_json:
         terminal.print_json(
             [Outcome(session=each.session.id, status="running", reply="") for each in attempts]
@@ -84,7 +84,7 @@ def race(
     return 0
 
 
-def conclude_race(standings: list[Standing], *, as_json: bool, was_stopped: bool = False) -> int:
+def conclude_race(standings: list[Standing], *, as_json: bool, stop: StopRequests | None = None) -> int:
     """Says how the attempts ended, and returns the exit status."""
     outcomes = [each.outcome for each in standings if each.outcome]
     ranked = best_first(standings)
@@ -105,12 +105,15 @@ def conclude_race(standings: list[Standing], *, as_json: bool, was_stopped: bool
     elif any(outcome.files for outcome in outcomes):
         terminal.notice("`omni diff A B` compares two attempts; `omni apply SESSION` keeps one.")
     statuses = {outcome.status for outcome in outcomes}
-    is_cut_short = "stopped" in statuses or not all(verdict.finished for verdict in verdicts)
-    if (is_cut_short and was_stopped) or ("stopped" in statuses and "idle" not in statuses):
+    if stop and stop.is_signalled and not all(verdict.finished for verdict in verdicts):
+        return 130
+    if has_winner:
+        return 0
+    if "stopped" in statuses and ((stop and stop.is_due) or "idle" not in statuses):
         return 130
     if "waiting" in statuses:
         return 3
-    return 1 if statuses == {"failed"} or (verdicts and not has_winner) else 0
+    return 1 if statuses == {"failed"} or verdicts else 0
 
 
 class _Watcher:
