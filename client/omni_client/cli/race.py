@@ -84,7 +84,9 @@ def race(
     return 0
 
 
-def conclude_race(standings: list[Standing], *, as_json: bool, stop: StopRequests | None = None) -> int:
+def conclude_race(
+    standings: list[Standing], *, as_json: bool, stop: StopRequests | None = None
+) -> int:
     """Says how the attempts ended, and returns the exit status."""
     outcomes = [each.outcome for each in standings if each.outcome]
     ranked = best_first(standings)

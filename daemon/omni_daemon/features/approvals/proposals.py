@@ -12,8 +12,8 @@ from omni_daemon.features.lookup import find_session
 from omni_daemon.features.rerun.attempts import Attempts
 from omni_daemon.features.rerun.race import plan_race
 from omni_daemon.features.rerun.rerun import plan_rerun
-from omni_daemon.features.send.send import recipient
 from omni_daemon.features.send.submit import make_prompt
+from omni_daemon.features.sessions.recipient import recipient
 from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
 from omni_daemon.history.replay import prompts_in
 from omni_daemon.runtime.daemon import Daemon
@@ -81,6 +81,7 @@ class Proposal(Struct, kw_only=True):
                 "engine": ":".join(filter(None, (session.engine, session.model))),
                 "thinking": session.thinking,
                 "permissions": session.permissions,
+                "after plan": session.after_plan,
                 "directory": session.cwd,
                 "name": session.name,
             }

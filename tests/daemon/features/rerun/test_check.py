@@ -59,9 +59,9 @@ async def test_an_interrupt_of_the_race_ends_it_and_leaves_the_turns_finished(ru
     await answer(await start(run, race("echo begun; touch $$.pid; exec sleep 600")))
     await eventually(lambda: len([*tmp_path.glob("*.pid")]) == 2)
     await run.call(InterruptAll(sessions=[run.id], rivals=True))
-    assert {(each.status, each.check.passed, each.check.finished) for each in await outcomes(run)} == {
-        ("idle", False, False)
-    }
+    assert {
+        (each.status, each.check.passed, each.check.finished) for each in await outcomes(run)
+    } == {("idle", False, False)}
     assert not any(os.path.exists(f"/proc/{file.stem}") for file in tmp_path.glob("*.pid"))
 
 

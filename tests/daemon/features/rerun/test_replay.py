@@ -107,7 +107,9 @@ async def test_a_clear_stays_between_its_prompts(abc):
 async def test_the_number_of_turns_is_known_beforehand(abc):
     request = Rerun(session=abc.id, message="2", replay=True)
     assert (await abc.call(CheckRerun(rerun=request))).turns == 2
-    assert (await abc.call(CheckPlan(target=Target(abc.id), plan="pick 0-1\nreplay 2-5"))).turns == 2
+    assert (
+        await abc.call(CheckPlan(target=Target(abc.id), plan="pick 0-1\nreplay 2-5"))
+    ).turns == 2
 
 
 async def test_a_dry_run_sends_nothing(abc):
