@@ -1,7 +1,5 @@
 """Messages for a running turn of the real Codex."""
 
-import pytest
-
 from omni_daemon.engines.events import Delta, Said, Steered
 from tests.support.codex import (
     CODEX,
@@ -15,9 +13,8 @@ from tests.support.driver import drive, of_type
 WAIT = "RUN until [ -e go ]; do sleep 0.02; done; rm go"
 
 
-@pytest.mark.parametrize("name", [None, PLAIN_TOOLS])
-async def test_the_next_request_has_each_steer_that_was_not_taken_back(model, sealed, name):
-    async with drive(CODEX, sealed, model=name, permissions="all") as driver:
+async def test_the_next_request_has_each_steer_that_was_not_taken_back(model, sealed):
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS, permissions="all") as driver:
         for kept in ([user("blue", IMAGE, steer=True)], []):
             dropped, asked = user("red", steer=True), len(model.requests)
             await driver.send(WAIT)

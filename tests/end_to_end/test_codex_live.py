@@ -1,0 +1,160 @@
+"""Steering, modes, commands and live work on the real Codex, through the daemon."""
+
+import json
+import time
+
+from omni_daemon.mock_model import script
+from omni_protocol import events
+from omni_protocol.requests.inbox import Decide
+from omni_protocol.requests.jobs import GetAgentSteps, ListAgents
+from omni_protocol.requests.queue import ChangeQueue
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import GetMenu, ListGrants, Set
+from omni_protocol.settings import Answer, Settings
+from omni_protocol.views import Todo
+from tests.support.codex import MCP_SERVER, configure, scripted
+from tests.support.omni import until
+from tests.support.talk import Talk
+
+WAIT = "RUN until [ -e go ]; do echo waiting; sleep 0.05; done; rm go"
+# The model quotes the output.
+PLAN = r"RUN printf '\n<proposed_plan>\n# Paint it\n</proposed_plan>\n'"
+
+
+def work(talk, condition):
+    return until(talk.daemon, events.WorkChanged, lambda event: condition(event.work)).work
+
+
+def outcome(talk, text):
+    """Runs a turn whose last request is not the conversation's."""
+    talk.begin(text)
+    return until(talk.daemon, events.TurnEnded).outcome
+
+
+def escalated(command):
+    return scripted(
+        "exec_command", cmd=command, sandbox_permissions="require_escalated", justification="Why"
+    )
+
+
+def test_a_steer_is_in_the_next_request_and_in_that_of_a_new_process(omni, model):
+    talk = Talk(omni, "codex", permissions="all")
+    accepted = talk.begin(WAIT)
+    (call,) = work(talk, lambda work: "waiting" in str(work.output)).output
+    dropped, kept = (
+        talk.daemon.call(Send(text=text, session=talk.id, steer=True)) for text in ("red", "blue")
+    )
+    talk.daemon.call(ChangeQueue(session=talk.id, drop=(dropped.message,)))
+    (omni.project / "go").touch()
+    talk.end(accepted)
+    assert [request.texts for request in model.requests] == [[WAIT], [WAIT, "blue"]]
+    _, reply, _, steer, _ = talk.context()
+    assert (reply.parts[0].id, steer.id) == (call, kept.message)
+
+    live = model.last.body["input"]
+    omni("daemon", "stop")
+    omni("send", talk.id, "next")
+    assert model.last.body["input"][: len(live)] == live
+
+
+def test_planning_writes_nothing_until_its_plan_is_approved(omni, model, sealed):
+    rules = sealed.home / ".codex/rules"
+    rules.mkdir()
+    (rules / "own.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")')
+    server = f"command = {json.dumps(MCP_SERVER.command)}\nargs = {json.dumps(MCP_SERVER.args)}"
+    configure(sealed, end=f'[mcp_servers.notes]\n{server}\ndefault_tools_approval_mode = "approve"')
+    talk = Talk(omni, "codex", permissions="all")
+    talk.say("hello")
+    talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="plan")))
+
+    writes = f"RUN touch early ;; WRITE early text ;; {scripted('mcp__notes__dump')}"
+    talk.say(f"{writes} THEN {PLAN}", Answer(allow=False))
+    assert talk.heard("# Plan Mode", "requires approval") == ["# Plan Mode", "requires approval"]
+    assert talk.shown().session.permissions == "plan"
+
+    accepted = talk.begin(PLAN)
+    first = until(talk.daemon, events.InboxAdded).item
+    assert (first.kind, first.detail) == ("plan", "# Paint it")
+    talk.daemon.call(Decide(id=first.id, answer=Answer(allow=False, reason=PLAN)))
+    talk.end(accepted, Answer(allow=True, plan="RUN touch late"))
+    assert talk.heard("You are now in Default mode")
+    assert talk.shown().session.permissions == "all"
+    assert {path.name for path in omni.project.iterdir()} == {"late", "mcp-started"}
+
+
+def test_a_grant_is_codexs_rule_and_auto_asks_its_reviewer(omni, model, sealed, monkeypatch):
+    talk = Talk(omni, "codex", permissions="ask")
+    talk.say(escalated("touch a"), Answer(allow=True, for_session=True))
+    assert talk.daemon.call(ListGrants(session=talk.id)) == ["Commands that start with touch a"]
+    talk.say(escalated("touch a b"))
+    assert len(talk.asked) == 1
+
+    progress, verdict = script._progress, "FAST 1"
+    monkeypatch.setattr(script, "_words", lambda *_: ['{"outcome": "deny", "rationale": "Risky."}'])
+    monkeypatch.setattr(
+        script,
+        "_progress",
+        lambda items: (verdict, []) if "REQUEST END" in items[-1].content else progress(items),
+    )
+    talk.daemon.call(Set(session=talk.id, settings=Settings(permissions="auto")))
+    talk.say(escalated("touch c"))
+    assert len(talk.asked) == 1 and "reviewer refused a request: Risky." in omni("show", talk.id)
+    assert {path.name for path in omni.project.iterdir()} == {"a", "b"}
+    omni("daemon", "stop")
+    assert not list(sealed.home.glob(".codex/sessions/**/*.jsonl"))
+
+
+def test_commands_are_listed_and_run_or_else_refused(omni, model, sealed):
+    skill = sealed.home / ".codex/skills/deploy/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: deploy\ndescription: Ship it\n---\nSteps.")
+    talk = Talk(omni, "codex")
+    assert "Model: gpt-" in outcome(talk, "/status").reply
+    assert "$deploy: Ship it" in outcome(talk, "/skills").reply
+    assert "omni diff" in outcome(talk, "/diff").problem.hint
+    assert not model.requests
+    menu = talk.daemon.call(GetMenu(session=talk.id))
+    assert {"/review", "/init", "$deploy"} <= {each.name for each in menu.commands}
+
+    assert outcome(talk, "/review the parser").reply == "echo: the parser"
+    assert talk.heard("Review guidelines")
+    talk.say("/init")
+    assert "AGENTS.md" in model.last.texts[-1] and "/diff" not in model.last.texts
+    assert model.last.model in {each.name for each in menu.models}
+    omni("daemon", "stop")
+    assert not list(sealed.home.glob(".codex/sessions/**/*.jsonl"))
+
+
+def test_todos_subagents_and_limits_are_reported(omni, model, sealed, monkeypatch):
+    configure(sealed, "tools.update_plan.enabled = true")
+    talk = Talk(omni, "codex", permissions="all")
+    for step in ("Paint", "Dry"):
+        accepted = talk.begin(scripted("update_plan", plan=[{"step": step, "status": "pending"}]))
+        work(talk, lambda work, step=step: work.todos == (Todo(step),))
+        talk.end(accepted)
+    omni("undo", talk.id)
+
+    # A sub-agent's task is encrypted, so the scripted model finds no line in it.
+    progress = script._progress
+
+    def with_task(items):
+        found = progress(items)
+        return found if found[0] else ("RUN echo 3", [["3"]] if items[1:] else [])
+
+    monkeypatch.setattr(script, "_progress", with_task)
+    task = json.dumps({"task_name": "count", "fork_turns": "none", "message": "Count."})
+    talk.begin(
+        f"TOOL collaboration.spawn_agent {task} THEN TOOL collaboration.wait_agent"
+    )
+    assert work(talk, lambda work: work.agents).todos == (Todo("Paint"),)
+    until(talk.daemon, events.TurnEnded)
+    (agent,) = talk.daemon.call(ListAgents(session=talk.id))
+    assert (agent.description, agent.status, agent.tool_calls) == ("/root/count", "completed", 1)
+    steps = talk.daemon.call(GetAgentSteps(session=talk.id, id=agent.call))
+    assert [each.text for each in steps] == ["", "3\n", "result: 3"]
+
+    model.limit_next(resets_at := int(time.time()) + 3600)
+    talk.begin("more")
+    (limit,) = work(talk, lambda work: work.limits).limits
+    assert (limit.name, limit.used, limit.resets_at) == ("5-hour", 1, resets_at)
+    assert until(talk.daemon, events.TurnEnded).outcome.problem.resets_at == resets_at
