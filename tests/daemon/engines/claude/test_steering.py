@@ -3,7 +3,7 @@
 from omni_daemon.engines.events import Asked, Delta, Ended, Steered
 from omni_daemon.mock_model import flatten
 from tests.support.claude import CLAUDE, PIXEL, exact_turn, reload, user, wire, write_files
-from tests.support.driver import drive, of_type
+from tests.support.driver import drive, launch_for, of_type
 
 
 async def steered_turn(driver, *steers, take_back=()):
@@ -28,6 +28,8 @@ async def test_steers_are_sent_as_the_same_bytes_after_a_restart_and_a_rewind(mo
         context, prefix = driver.context[:], wire(model.last)
         assert await reload(driver, context[:2])
         await exact_turn(driver, model, "without them")
+    handed = CLAUDE.read(CLAUDE.hand_over(launch_for(CLAUDE, sealed), context).file)
+    assert [each.id for each in handed.entries if each.steer] == [first.id, second.id]
     async with drive(CLAUDE, sealed, context) as driver:
         await driver.turn("again")
         assert wire(model.last)[: len(prefix)] == prefix
