@@ -143,9 +143,7 @@ def test_todos_subagents_and_limits_are_reported(omni, model, sealed, monkeypatc
 
     monkeypatch.setattr(script, "_progress", with_task)
     task = json.dumps({"task_name": "count", "fork_turns": "none", "message": "Count."})
-    talk.begin(
-        f"TOOL collaboration.spawn_agent {task} THEN TOOL collaboration.wait_agent"
-    )
+    talk.begin(f"TOOL collaboration.spawn_agent {task} THEN TOOL collaboration.wait_agent")
     assert work(talk, lambda work: work.agents).todos == (Todo("Paint"),)
     until(talk.daemon, events.TurnEnded)
     (agent,) = talk.daemon.call(ListAgents(session=talk.id))

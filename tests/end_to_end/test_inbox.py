@@ -37,7 +37,7 @@ def test_a_waiting_send_asks_in_full_and_carries_out_an_edited_plan(omni, termin
     file = re.search(r"/[\w/.-]+/plans/[\w-]+\.md", omni.model.last.raw.decode())[0]
     prompt = f"{asking} THEN WRITE {file} Paint it red. THEN TOOL ExitPlanMode"
     editor = omni.editor("text = 'Paint it blue.'")
-    send = terminal("send", prompt, env=editor)
+    send = terminal("send", "-c", prompt, env=editor)
     send.see("2. B: about B")
     send.type("1,3", ENTER)
     send.see("[e]dit it first")
