@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.workspace import blame, capture, cleanup, merge, restore, worktrees
+from omni_daemon.workspace import blame, capture, cleanup, edit_patch, merge, restore, worktrees
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, Transition
 from omni_daemon.workspace.archive_locks import ArchiveLocks
 from omni_daemon.workspace.capture import FileSnapshot, archive_name
@@ -118,6 +118,12 @@ class Workspaces:
         async with self._lock_for_steps(checkout, all_steps(steps, attempt)) as archive:
             plan, _ = await in_thread(self._plan, archive, checkout, steps, attempt)
             return plan.outcome
+
+    async def preview_patch(self, checkout: Checkout, steps: Sequence[Transition]) -> str:
+        """Returns what `applying` would do to the files, as a unified diff."""
+        async with self._lock_for_steps(checkout, steps) as archive:
+            plan, _ = await in_thread(self._plan, archive, checkout, steps, None)
+            return await in_thread(edit_patch.unified, archive, plan.edits)
 
     @asynccontextmanager
     async def applying(
