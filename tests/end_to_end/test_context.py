@@ -21,6 +21,10 @@ Add tests for it.
 3 [assistant] ~7 tokens
 echo: Add tests for it.
 
+0-1 █████████████▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒   12  Write a parser.
+2-3 █████████████▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒▒   12  Add tests for it.
+█ prompt 10  ▒ reply 14  ░ tool output 0
+
 4 messages, ~24 tokens. The window is assumed to be 120,000.
 With the engine's own prompt, the last request had 23.
 Heaviest: 1 [assistant] ~7, 3 [assistant] ~7, 0 [user] ~5, 2 [user] ~5

@@ -6,10 +6,12 @@ from omni_client.cli import commands
 from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
 from omni_client.cli.references import WhichRevision
+from omni_client.render.size_bars import picture
 from omni_client.render.transcript import heading, transcript_blocks
 from omni_client.render.words import counted
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.context_sizes import MeasureContext
 from omni_protocol.views import ShownContext
 
 GROUP = commands.READ
@@ -23,13 +25,15 @@ def run(
     full: Annotated[bool, Option("--full", "Do not fold tool calls and their output.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what the model will get, with sizes, and what is left out and why."""
-    context = connect().call(GetContext(session=which.reference, brief=not (as_json or full)))
+    """Show what the model will get, with a bar for each turn, and what is left out and why."""
+    daemon = connect()
+    context = daemon.call(GetContext(session=which.reference, brief=not (as_json or full)))
     if as_json:
         terminal.print_json(context)
     else:
         blocks = transcript_blocks(context, full, with_size=True)
-        terminal.page("\n".join([heading(context.session), *blocks, _totals(context)]))
+        bars = picture(daemon.call(MeasureContext(session=which.reference)).turns)
+        terminal.page("\n".join([heading(context.session), *blocks, bars, _totals(context)]))
 
 
 def _totals(context: ShownContext) -> str:
