@@ -15,7 +15,7 @@ from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
 from tests.support.omni import eventually
-from tests.support.terminal import DOWN, ENTER, ESC, PAGE_UP, SHIFT_TAB, TAB, UP, ctrl
+from tests.support.terminal import DOWN, ENTER, ESC, HOME, PAGE_UP, SHIFT_TAB, TAB, UP, ctrl
 
 READY, WORKING = "? for help", "Esc interrupts"
 
@@ -188,8 +188,10 @@ def test_rerun_parent_switch_plan_undo_and_pager(omni, model, chat):
     opened.see(READY)
 
     opened.type(ESC, ESC)
-    opened.see("Edit and rerun")
-    opened.type("step 1", UP, ENTER, " redone", ENTER)
+    opened.see("Time machine · 22 turns")
+    opened.type("step 1")
+    opened.see("find: step 1")
+    opened.type(HOME, ENTER, "e", " redone", ENTER)
     opened.see("echo: step 1 redone")
     opened.see_no(WORKING)
     assert model.last.texts == ["step 0", "echo: step 0", "step 1 redone"]

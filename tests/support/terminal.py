@@ -18,6 +18,8 @@ from tests.support.omni import PATIENCE, PROGRAM, for_each_below
 
 ENTER, ESC, TAB, UP, DOWN, PAGE_UP = "\r", "\x1b", "\t", "\x1b[A", "\x1b[B", "\x1b[5~"
 SHIFT_TAB = "\x1b[Z"
+RIGHT, LEFT, HOME, PAGE_DOWN = "\x1b[C", "\x1b[D", "\x1b[H", "\x1b[6~"
+SHIFT_RIGHT, SHIFT_LEFT = "\x1b[1;2C", "\x1b[1;2D"
 
 ENGINE_SCREEN = {"columns": 120, "lines": 100, "answers_queries": True}
 """These options suit an engine's own interface, which asks the terminal where its cursor is."""

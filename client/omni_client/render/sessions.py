@@ -1,10 +1,10 @@
 """Sessions as a line, a table or a tree."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from omni_client import terminal
 from omni_client.render import words
+from omni_client.render.session_tree import in_tree_order
 from omni_client.render.table import Cell, table
 from omni_client.terminal import out, print_json
 from omni_protocol.views import Session
@@ -19,22 +19,6 @@ def announce(session: Session, as_json: bool) -> None:
         out.write(f"{session.id}  {out.text(*words.status_label(session.status))}\n")
 
 
-def _as_tree(sessions: Sequence[Session]) -> Iterator[tuple[str, Session]]:
-    listed = {session.id for session in sessions}
-    children: defaultdict[str | None, list[Session]] = defaultdict(list)
-    for session in sessions:
-        parent = session.parent and session.parent.session
-        children[parent if parent in listed else None].append(session)
-    pending = [("", "", root) for root in reversed(children[None])]
-    while pending:
-        branch, indent, session = pending.pop()
-        yield branch, session
-        forks = sorted(children[session.id], key=lambda fork: fork.created, reverse=True)
-        for number, fork in enumerate(forks):
-            drawn, below = ("├─", "│ ") if number else ("└─", "  ")
-            pending.append((indent + drawn, indent + below, fork))
-
-
 def _queue_words(session: Session) -> str:
     replay = session.replay
     others = session.queued - (replay.turns - replay.turn if replay else 0)
@@ -45,7 +29,7 @@ def _queue_words(session: Session) -> str:
 def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
     title_width = max(20, out.size.columns // 4)
     rows: list[list[Cell]] = []
-    for branch, session in _as_tree(sessions) if as_tree else (("", s) for s in sessions):
+    for branch, session in in_tree_order(sessions) if as_tree else (("", s) for s in sessions):
         label, style = words.status_label(session.status)
         queue = _queue_words(session)
         jobs = f" +{words.counted(session.jobs, 'job')}" if session.jobs else ""

@@ -1,0 +1,21 @@
+"""What an attempt has changed in its worktree, which a race shows beside its rivals' changes."""
+
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.files.restore import git_env
+from omni_daemon.features.lookup import find_session_to_read
+from omni_daemon.features.registry import operation
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.workspace.workspaces import checkout_at
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.changes import GetChanges
+
+
+@operation
+async def get_changes(daemon: Daemon, caller: Caller, request: GetChanges) -> str:
+    session = find_session_to_read(daemon, caller, request.session).session
+    workspaces = daemon.snapshots.workspaces
+    if (worktree := workspaces.worktree(session.cwd)) is None:
+        raise OmniError("conflict", f"It has no worktree: it works in {session.cwd} itself.")
+    now = await workspaces.snapshot(checkout_at(worktree.root, git_env(daemon, caller, session.id)))
+    steps = worktree.steps_to(now.id)
+    return "".join([await workspaces.patch(old, new) for old, new in steps if old != new])
