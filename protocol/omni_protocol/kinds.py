@@ -18,6 +18,7 @@ _NoteKind = Literal[
     "files",  # What happened to the files.
     "interrupted",
     "job",  # A background job ended, or was lost.
+    "limit",  # What a turn did at a usage limit.
     "repair",  # A request was refused, and the context was changed so that it is accepted.
     "settings",
     # These describe an entry that is not a message.

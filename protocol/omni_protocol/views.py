@@ -96,6 +96,8 @@ class Session(Struct, kw_only=True):
     replay: Replay | None = None
     problem: Problem | None = None
     """Why the last turn failed."""
+    resets_at: float | None = None
+    """When the usage limit that stopped its turn ends, in Unix time. If `running`, it waits."""
 
 
 ToolKind = Literal["read", "edit", "search", "execute", "fetch", "other"]
@@ -342,4 +344,14 @@ def held_notice(session_id: str, count: int) -> str:
     queue = f"omni queue {session_id}"
     return (
         f"Queued messages on hold: {count}. `{queue}` lists them; `{queue} --release` sends them."
+    )
+
+
+def wait_notice(session: Session) -> str | None:
+    """Says what a running turn waits for, if it has reached a usage limit."""
+    if session.status != "running" or not session.resets_at:
+        return None
+    return (
+        f"The turn waits for {session.engine}'s usage limit, which resets "
+        f"{reset_time(session.resets_at)}. `omni retry {session.id} -e ENGINE` goes on now."
     )

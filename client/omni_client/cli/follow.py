@@ -75,7 +75,7 @@ class _Follower:
                 raise OmniError("not_found", f"Session {self._id} was removed.")
             case events.InboxAdded(item=item) if is_running and item.is_of_a_turn:
                 return None if self._asker.add(item) else left_waiting(item)
-            case events.NoteAdded(note=note) if note.kind == "settings":
+            case events.NoteAdded(note=note) if note.kind in ("settings", "limit"):
                 self._progress.show(event)
             case events.Delta() if not is_running:
                 self._early.append(event)

@@ -1,13 +1,14 @@
 """Sessions as a line, a table or a tree."""
 
+import time
 from collections.abc import Sequence
 
 from omni_client import terminal
 from omni_client.render import words
 from omni_client.render.session_tree import in_tree_order
 from omni_client.render.table import Cell, table
-from omni_client.terminal import out, print_json
-from omni_protocol.views import Session
+from omni_client.terminal import Style, out, print_json
+from omni_protocol.views import Session, reset_time
 
 _HEADER = ("ID", "STATUS", "ENGINE", "AGE", "COST", "TITLE", "LAST")
 
@@ -26,11 +27,22 @@ def _queue_words(session: Session) -> str:
     return progress + (f" +{others} {'held' if session.held else 'queued'}" if others > 0 else "")
 
 
+def _status_words(session: Session) -> tuple[str, Style]:
+    label, style = words.status_label(session.status)
+    if not session.resets_at or session.status not in ("running", "stopped", "failed"):
+        return label, style
+    if session.status == "running":
+        return f"Resumes {reset_time(session.resets_at)}", "blue"
+    if session.resets_at <= time.time():
+        return f"{label}, limit has reset", style
+    return f"{label}, resets {reset_time(session.resets_at)}", style
+
+
 def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
     title_width = max(20, out.size.columns // 4)
     rows: list[list[Cell]] = []
     for branch, session in in_tree_order(sessions) if as_tree else (("", s) for s in sessions):
-        label, style = words.status_label(session.status)
+        label, style = _status_words(session)
         queue = _queue_words(session)
         jobs = f" +{words.counted(session.jobs, 'job')}" if session.jobs else ""
         title = ": ".join(filter(None, (session.name, session.title)))

@@ -30,7 +30,7 @@ class Tracker:
     """
 
     def __init__(self, daemon: Daemon, accepted: Accepted) -> None:
-        self.state: State = "queued"
+        self.state: State = "started" if accepted.has_started else "queued"
         self.outcome: Outcome | None = None
         """How the turn ended, once it has."""
         self.is_stopping = False

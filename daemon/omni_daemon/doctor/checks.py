@@ -1,7 +1,6 @@
 """The configuration, the store and the engines, as they are. No model is prompted."""
 
 import os
-import tempfile
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Health
-from omni_daemon.features.sessions.settings import resolve
+from omni_daemon.runtime.settings import resolve
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.store import database
 from omni_daemon.system.config import Config, ConfigFile
@@ -99,7 +98,7 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
     try:
         path = next(iter(adapter.command(table, env)), None)
         with trio.move_on_after(_TIMEOUT_SECONDS):
-            return _healthy(spec, path, await _health(spec))
+            return _healthy(spec, path, await spec.health())
         hint = "Run it by itself, to see what it waits for."
         raise OmniError("engine_died", f"It gave no answer in {_TIMEOUT_SECONDS} seconds.", hint)
     except Exception as error:
@@ -118,16 +117,6 @@ async def _engine(config: Config, name: str, env: Environment, cwd: str) -> Find
         path=path,
         tested_version=adapter.tested_version,
     )
-
-
-async def _health(spec: EngineSpec) -> Health:
-    """Even to answer this, an engine may run what its directory supplies."""
-    if spec.launch.trusted:
-        return await spec.adapter.health(spec.launch)
-    # Engines also read the folders above, and anyone can write to /tmp.
-    private = paths.data_folder() if os.access(paths.data_folder(), os.W_OK) else None
-    with tempfile.TemporaryDirectory(dir=private, ignore_cleanup_errors=True) as empty:
-        return await spec.adapter.health(replace(spec.launch, cwd=empty))
 
 
 def _refusals(spec: EngineSpec) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """A session that is in use: its running turn, its engine, and what is held only in memory."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Protocol, TypeVar
@@ -21,6 +22,7 @@ from omni_daemon.store import chain, jobs, modes, turns, windows
 from omni_daemon.store.chain import Head
 from omni_daemon.store.effects import (
     Effect,
+    EndWait,
     EngineInSync,
     EngineOutOfSync,
     LimitTime,
@@ -45,6 +47,9 @@ class RunningTurn(Protocol):
     """What features may know of a turn, and do to it."""
 
     id: str
+
+    @property
+    def prompt_id(self) -> str | None: ...
 
     @property
     def streaming(self) -> tuple[str, str]:
@@ -76,6 +81,11 @@ class RunningTurn(Protocol):
 
     async def wait(self) -> Outcome | None:
         """Returns how it ended, or None if the store could not take that."""
+
+
+def _known_as(turn: Turn | ShellTurn) -> set[str]:
+    """Returns the ids under which a time limit may have been set for a turn."""
+    return {turn.prompt_id or turn.id, *turn.steers}
 
 
 class LiveSession:
@@ -214,6 +224,9 @@ class LiveSession:
                     self._senders[effect.message_id] = effect.env
                 case LimitTime():
                     self._start_timer(effect)
+                case EndWait() if isinstance(self._turn, Turn):
+                    self.env = self.env if effect.env is None else effect.env
+                    self._turn.end_wait(effect.env)
                 case EngineInSync() if self._engine:
                     self._engine.remembers(effect.history)
                 case EngineOutOfSync():
@@ -254,26 +267,36 @@ class LiveSession:
         try:
             await turn.run()
         finally:
-            for message_id in (turn.prompt_id, *turn.steers):
-                if timer := self._timers.get(message_id or ""):
-                    timer.cancel()  # A retry has the same prompt, and no part in this limit.
+            for key in _known_as(turn):
+                self._stop_timer(key)  # A retry has the same prompt, and no part in this limit.
             if self._turn is turn:
                 self._turn = None
                 self.work.end_turn()
                 if self._engine:
                     self._resources.pool.rest(self._engine)
 
+    @property
+    def deadline(self) -> float:
+        """When a time limit stops the running turn, by trio's clock."""
+        keys = self._timers.keys() & _known_as(self._turn) if self._turn else set()
+        return min((self._timers[key].deadline for key in keys), default=math.inf)
+
+    def _stop_timer(self, message_id: str) -> None:
+        if timer := self._timers.pop(message_id, None):
+            timer.cancel()
+
     def _start_timer(self, limit: LimitTime) -> None:
-        self._timers[limit.message_id] = timer = trio.CancelScope()
+        self._stop_timer(limit.message_id)
+        timer = trio.CancelScope(deadline=trio.current_time() + limit.seconds)
+        self._timers[limit.message_id] = timer
         self._resources.nursery.start_soon(self._time_out, limit, timer)
 
     async def _time_out(self, limit: LimitTime, timer: trio.CancelScope) -> None:
         with timer:
-            await trio.sleep(limit.seconds)
-        if self._timers.get(limit.message_id) is timer:
-            del self._timers[limit.message_id]
-        if timer.cancel_called:
+            await trio.sleep_forever()
+        if self._timers.get(limit.message_id) is not timer:
             return
+        del self._timers[limit.message_id]
         is_taken = False
         try:
             async with self.holding_back([limit.message_id]):
@@ -281,7 +304,7 @@ class LiveSession:
         except OmniError as error:  # The engine has taken a steer, or the session was removed.
             is_taken = error.problem.kind == "conflict"
         turn = self._turn
-        if turn and (is_taken or limit.message_id in (turn.prompt_id, *turn.steers)):
+        if turn and (is_taken or limit.message_id in _known_as(turn)):
             turn.interrupt(f"Stopped: its time limit of {limit.seconds:g} s had passed.")
 
     # The engine

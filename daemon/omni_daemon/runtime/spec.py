@@ -1,10 +1,13 @@
 """All that decides which engine a session needs, and what context that engine is given."""
 
+import os
+import tempfile
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines import registry
-from omni_daemon.engines.base import Adapter, Environment, Launch, Target
+from omni_daemon.engines.base import Adapter, Environment, Health, Launch, Target
 from omni_daemon.history import attachments, moves
 from omni_daemon.history.budget import Recipient, Reserve
 from omni_daemon.history.calibration import calibrated
@@ -14,6 +17,7 @@ from omni_daemon.runtime import trusted_folders
 from omni_daemon.runtime.environments import interchangeable
 from omni_daemon.store import modes
 from omni_daemon.system.config import Config, EngineConfig
+from omni_protocol import paths
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, Note
 from omni_protocol.settings import McpServer
@@ -105,6 +109,15 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
     def require_trust(self) -> None:
         if problem := self.untrusted():
             raise OmniError.of(problem)
+
+    async def health(self) -> Health:
+        """Even to answer this, an engine may run what its directory supplies."""
+        if self.launch.trusted:
+            return await self.adapter.health(self.launch)
+        # Engines also read the folders above, and anyone can write to /tmp.
+        private = paths.data_folder() if os.access(paths.data_folder(), os.W_OK) else None
+        with tempfile.TemporaryDirectory(dir=private, ignore_cleanup_errors=True) as empty:
+            return await self.adapter.health(replace(self.launch, cwd=empty))
 
     def require_room(self, context: Context) -> None:
         """Refuses a prompt that is larger than the whole window of a server which may cut it."""

@@ -44,6 +44,12 @@ class LimitTime(Struct, kw_only=True):
     seconds: float
 
 
+class EndWait(Struct):
+    """The turn that waits for a usage limit goes on now, in this environment or else its own."""
+
+    env: Mapping[str, str] | None
+
+
 class EngineInSync(Struct):
     """A turn ended cleanly, so the engine remembers the history with this context key."""
 
@@ -69,6 +75,7 @@ Effect = (
     | RunCommand
     | UseEnvironment
     | LimitTime
+    | EndWait
     | EngineInSync
     | EngineOutOfSync
     | MovedToEngine

@@ -59,6 +59,11 @@ class StoredSession(Struct, omit_defaults=True, kw_only=True):
         return self.state in IN_A_TURN
 
     @property
+    def awaits_reset(self) -> bool:
+        """Its turn has no engine, and goes on when a usage limit ends."""
+        return self.in_turn and self.session.resets_at is not None
+
+    @property
     def status(self) -> Status:
         if self.in_turn:
             return self.state

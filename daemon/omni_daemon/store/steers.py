@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from omni_daemon.store import chain, checkpoints, queues, turns
+from omni_daemon.store import chain, queues, turns
 from omni_daemon.store.database import Db
 from omni_daemon.store.queues import QueuedMessage
 from omni_daemon.store.writer import Writer
@@ -41,10 +41,7 @@ def go_on(writer: Writer, partial: Message | None) -> tuple[Message, chain.Head]
     Returns the prompt to send now, and the context key of what comes before it.
     """
     db = writer.db
-    checkpoints.clear(db, writer.id)
-    turns.close_open_calls(writer)
-    if partial:
-        writer.append(partial)
+    turns.keep_partial(writer, partial)
     for waiting in pending(db, writer.id):
         take(writer, waiting.message)
     if turns.refused_request(db, writer.record.head)[1] is None:

@@ -199,7 +199,7 @@ def _new_turn_id() -> str:
 def mark_running(writer: Writer, prompt: Message | None, history: chain.Head) -> None:
     record, turn_id = writer.record, _new_turn_id()
     record.state, record.archived = "running", False
-    writer.session.turn, writer.session.problem = turn_id, None
+    writer.session.turn, writer.session.problem, writer.session.resets_at = turn_id, None, None
     writer.events.append(events.TurnStarted(writer.id, prompt.id if prompt else None, turn_id))
     writer.effects.append(
         StartTurn(turn_id=turn_id, prompt=prompt, history=history, revision=record.position)
@@ -224,6 +224,8 @@ def is_unfinished(writer: Writer) -> bool:
 
 def require_more_to_do(writer: Writer) -> None:
     """Refuses a retry that has neither a turn to finish nor a queue to release."""
+    if writer.record.awaits_reset:
+        return
     writer.record.require_no_turn()
     if not is_unfinished(writer) and not writer.session.held:
         hint = f"`omni rerun {writer.id} last-user --no-edit` asks again in a fork."
@@ -369,6 +371,14 @@ def close_open_calls(writer: Writer) -> None:
         writer.append(placeholder(*call, INTERRUPTED))
 
 
+def keep_partial(writer: Writer, partial: Message | None) -> None:
+    """Makes a valid history of a turn whose engine was stopped, and that will go on."""
+    checkpoints.clear(writer.db, writer.id)
+    close_open_calls(writer)
+    if partial:
+        writer.append(partial)
+
+
 def end(
     writer: Writer,
     prompt_id: str | None,
@@ -385,6 +395,7 @@ def end(
         writer.append(partial)
     if outcome.problem:
         writer.append(Note("error", outcome.problem.message))
+        writer.session.resets_at = outcome.problem.resets_at
     elif stop_note:
         writer.append(Note("interrupted", stop_note))
     record.state, writer.session.problem = cast(TurnState, outcome.status), outcome.problem

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from omni_daemon.system.manifests import manifests
 from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Permissions, ThinkingLevel
 
 Command = Annotated[tuple[str, ...], Meta(min_length=1)]
 Positive = Annotated[int, Meta(gt=0)]
+
+WAIT = "wait"
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
 # These would make a request differ from what `omni context` shows, or its reply unreadable.
@@ -64,6 +67,8 @@ class Config(_Table, frozen=True, kw_only=True):
     default_engine: str | None = None
     default_permissions: Permissions = "ask"
     notify: Command | None = None
+    on_limit: tuple[str, ...] = ()
+    """What a turn tries at a usage limit, in order: the names of engines, and `WAIT`."""
     idle_seconds: Annotated[float, Meta(gt=0)] = 600
     max_engines: Positive = 16
     start_ahead: bool = True
@@ -85,6 +90,9 @@ def parse(text: str) -> Config:
         engines[name] = msgspec.structs.replace(engine, kind=engine.kind or name)
         if engines[name].kind != "chat" and (fields := engine.request_fields()):
             raise ValueError(f'[engines.{name}]: only kind = "chat" takes `{next(iter(fields))}`')
+    for step in config.on_limit:
+        if step not in (known := dict.fromkeys([*manifests(), *engines, WAIT])):
+            raise ValueError(f"`on_limit` has {step!r}, which is none of {', '.join(known)}")
     return msgspec.structs.replace(config, engines=engines)
 
 

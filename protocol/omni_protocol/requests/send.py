@@ -19,6 +19,8 @@ class Accepted(Struct):
     notices: list[str] = []
     is_steer: bool = False
     """It is queued for the running turn's next step, and `message_added` says when it is taken."""
+    has_started: bool = False
+    """A retry has ended a turn's wait for a usage limit, so no `turn_started` follows."""
 
 
 class Send(Request[Accepted], kw_only=True):

@@ -17,7 +17,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.requests.race import GetRace
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.watch import Subscribe
-from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session
+from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session, wait_notice
 
 GROUP = commands.TALK
 
@@ -71,6 +71,8 @@ def _wait(daemon: Connection, ids: list[str], timeout: float | None) -> dict[str
         assert snapshot
         if snapshot.transcript.session.status in IN_A_TURN:
             working.add(session_id)
+        if notice := wait_notice(snapshot.transcript.session):
+            terminal.notice(notice)
         for item in snapshot.inbox:
             if item.is_of_a_turn and session_id in working and not asker.add(item):
                 leave(left_waiting(item))
@@ -88,6 +90,8 @@ def _wait(daemon: Connection, ids: list[str], timeout: float | None) -> dict[str
                 working.discard(state.id)
             case events.InboxAdded(item=item) if item.is_of_a_turn and not asker.add(item):
                 leave(left_waiting(item))
+            case events.NoteAdded(note=note) as added if note.kind == "limit":
+                terminal.notice(f"{added.session}: {note.text}")
             case events.TurnEnded(outcome=outcome) if outcome.status != "idle":
                 leave(outcome)
     return early

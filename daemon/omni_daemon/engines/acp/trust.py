@@ -25,7 +25,7 @@ _OTHER_SETTINGS = (
 _OTHER_CODE = (".pi/extensions", ".github/hooks")
 
 
-def _named(launch: Launch) -> list[str]:
+def named_agents(launch: Launch) -> list[str]:
     """Finds the known agents that a command names, as `npx claude-agent-acp` names Claude Code."""
     words = [os.path.basename(word) for word in launch.config.command or ()]
     programs = [word for word in words if not word.startswith("-")]
@@ -38,7 +38,7 @@ def _named(launch: Launch) -> list[str]:
 
 def supplied(launch: Launch) -> Iterator[Supplied]:
     """Lists what every known agent would run if the command names none, since it may wrap any."""
-    named = _named(launch)
+    named = named_agents(launch)
     for agent in named or VENDORS:
         if not (named and adapter_for(agent).trusts(launch.env, launch.cwd)):
             yield from adapter_for(agent).supplied(launch)

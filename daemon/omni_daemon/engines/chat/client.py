@@ -112,7 +112,8 @@ class Server:
         with self._explaining():
             async with self.client.stream("POST", url, content=body, headers=_JSON) as response:
                 if not response.is_success:
-                    raise refusal(self._launch, response.status_code, await _body_of(response))
+                    said = await _body_of(response)
+                    raise refusal(self._launch, response.status_code, said, response.headers)
                 if "text/event-stream" in response.headers.get("content-type", "").lower():
                     await self._follow(response, reply, emit)
                 else:

@@ -1,12 +1,16 @@
 """What a chat server's error means, and what to do about it. No I/O."""
 
 import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.errors import kind_of, quoted
 from omni_protocol.decoding import decode_json
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 
 _THINKING = re.compile(r"reasoning.effort|think(ing| value)", re.I)
 _ATTACHMENT = re.compile(r"image|\bfile|pdf|vision|multimodal|content.{0,20}(type|part)", re.I)
@@ -44,7 +48,21 @@ def blames_attachment(words: str) -> bool:
     return bool(_ONLY_STRINGS.search(words) or re.search("image|multimodal", words, re.I))
 
 
-def refusal(launch: Launch, status: int | None, body: bytes) -> OmniError:
+def _resets_at(headers: Mapping[str, str], words: str) -> float | None:
+    """Reads `Retry-After`, or OpenRouter's header, or else the message."""
+    asked = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked):
+        return time.time() + float(asked)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(asked).timestamp()
+    if re.fullmatch(r"[0-9]{13}", milliseconds := headers.get("x-ratelimit-reset", "")):
+        return int(milliseconds) / 1000
+    return None
+
+
+def refusal(
+    launch: Launch, status: int | None, body: bytes, headers: Mapping[str, str] | None = None
+) -> OmniError:
     """`status` is None for an error inside a stream, which carries its own."""
     code, words = _explanation(body)
     if key := launch.env.get(launch.config.api_key_env or "", "").strip():
@@ -62,7 +80,10 @@ def refusal(launch: Launch, status: int | None, body: bytes) -> OmniError:
         hint = f"Under {table}, set `api_key_env` to the variable that holds your key."
         return OmniError("not_logged_in", message, hint)
     if kind == "rate_limit":
-        return OmniError(kind, message, "Wait, or add credit if it has run out.")
+        hint = "Wait, or add credit if it has run out."
+        return OmniError.of(
+            Problem(kind, message, hint, resets_at=_resets_at(headers or {}, words))
+        )
     if kind == "context_too_long":
         return OmniError(kind, message)
     if kind == "unknown_model" or (status == 404 and "model" in words.lower()):

@@ -10,7 +10,7 @@ from omni_protocol.settings import Permissions
 
 # The other modes need a launch flag, or may be refused when they come from a project's settings.
 _PLAIN_MODES = ("default", "manual", "acceptEdits", "dontAsk")
-_LOOSER_MODES: dict[str | None, Permissions] = {
+LOOSER_MODES: dict[str | None, Permissions] = {
     "acceptEdits": "edits",
     "auto": "auto",
     "bypassPermissions": "all",
@@ -34,7 +34,7 @@ class Modes:
 
     def users_own(self, launch: Launch) -> Permissions | None:
         """Returns what the user's `defaultMode` makes of `ask`, if it allows more."""
-        return _LOOSER_MODES.get(self.present) if launch.permissions == "ask" else None
+        return LOOSER_MODES.get(self.present) if launch.permissions == "ask" else None
 
     def note(self, mode: str | None) -> None:
         self.present = mode or self.present

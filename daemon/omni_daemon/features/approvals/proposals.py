@@ -14,9 +14,10 @@ from omni_daemon.features.rerun.race import plan_race
 from omni_daemon.features.rerun.rerun import plan_rerun
 from omni_daemon.features.send.submit import make_prompt
 from omni_daemon.features.sessions.recipient import recipient
-from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
+from omni_daemon.features.sessions.settings import require_same, resolve_settings
 from omni_daemon.history.replay import prompts_in
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import queues, sessions, turns
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Writer

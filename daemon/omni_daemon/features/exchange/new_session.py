@@ -9,9 +9,9 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.exchange import export_log
 from omni_daemon.features.exchange.worker.jobs import Reading
-from omni_daemon.features.sessions.settings import Resolved, resolve
 from omni_daemon.formats.omni import About
 from omni_daemon.history.outline import Row
+from omni_daemon.runtime.settings import Resolved, resolve
 from omni_daemon.store import queues, sessions
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer

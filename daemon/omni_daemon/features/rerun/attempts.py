@@ -25,10 +25,10 @@ from omni_daemon.features.rerun.fork import Anchor, create_fork, would_collide
 from omni_daemon.features.rerun.fork_files import Files
 from omni_daemon.features.rerun.replay import submit_replay
 from omni_daemon.features.send.submit import earlier_answer, make_prompt, submit
-from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.history.replay import Step, afresh, prompts_in
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store.attempts import StoredAttempt
 from omni_daemon.store.attempts import save as save_attempt
 from omni_daemon.store.database import Db

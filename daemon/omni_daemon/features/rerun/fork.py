@@ -5,11 +5,11 @@ from msgspec import Struct
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.send.submit import make_prompt
-from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.expansions import as_typed, still_wanted, with_expansions
 from omni_daemon.history.outline import ROLES
 from omni_daemon.history.replay import Step, all_prompts
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import chain, jobs, message_refs, revision_refs, sessions
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db

@@ -7,9 +7,9 @@ from omni_daemon.features.lookup import find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.describe import describe
 from omni_daemon.features.sessions.recipient import addressee
-from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.history.outline import messages_in
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import chain, transcripts
 from omni_daemon.store.database import Db
 from omni_protocol.requests.attach import ListPrompts, Preview

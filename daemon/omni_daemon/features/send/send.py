@@ -10,9 +10,9 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.send.submit import earlier_answer, make_prompt, submit
 from omni_daemon.features.sessions.recipient import addressee
 from omni_daemon.features.sessions.recipient import recipient as recipient
-from omni_daemon.features.sessions.settings import Resolved
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import chain, steers, turns
 from omni_daemon.store.effects import RunCommand, UseEnvironment
 from omni_daemon.store.sessions import StoredSession

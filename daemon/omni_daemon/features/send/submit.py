@@ -15,7 +15,7 @@ from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import held_notice
+from omni_protocol.views import held_notice, wait_notice
 
 
 def require_text_size(text: str) -> None:
@@ -82,6 +82,8 @@ def submit(
     queued = turns.submit(writer, prompt, caller.client, env, timeout)
     if key is not None:
         idempotency_keys.add(writer.db, key, writer.id, prompt.id)
-    held = writer.session.held
-    notices = [held_notice(writer.id, held)] if held else []
+    notices = list(filter(None, [wait_notice(writer.session)]))
+    if held := writer.session.held:
+        first = "" if env is None else "This message goes first. "
+        notices.append(first + held_notice(writer.id, held))
     return Accepted(session=writer.session, message=prompt.id, queued=queued, notices=notices)

@@ -6,8 +6,9 @@ from omni_daemon.features.lookup import (
     find_session,
     newest_session,
 )
-from omni_daemon.features.sessions.settings import Resolved, require_same, resolve_settings
+from omni_daemon.features.sessions.settings import require_same, resolve_settings
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.attach import Preview

@@ -105,6 +105,14 @@ class TurnFiles:
             self._writers.answered(asked_id)
             await self._catch_up()
 
+    async def mark_wait(self, *, is_waiting: bool) -> None:
+        """Comes at each end of a time with no engine. What changes in it is a person's."""
+        if self._checkout and await self.start() and self._start:
+            async with self._in_order:
+                self._writers.mark_wait(is_waiting=is_waiting)
+                await self._take(self._checkout, self._start)
+                self._writers.settle()
+
     async def finish(self, problem: Problem | None) -> None:
         if not self._checkout:
             return

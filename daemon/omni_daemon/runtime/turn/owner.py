@@ -20,6 +20,9 @@ class Owner(Protocol):
     id: str
     work: SessionWork
 
+    @property
+    def deadline(self) -> float: ...
+
     def spec(self, env: Environment) -> EngineSpec: ...
 
     async def update(self, operation: Callable[[Writer], T]) -> T: ...

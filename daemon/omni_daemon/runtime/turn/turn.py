@@ -16,6 +16,7 @@ from omni_daemon.runtime.pool.process import EngineProcess
 from omni_daemon.runtime.repairs import REFUSALS, Diagnosis, diagnose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.turn.check import TurnCheck
+from omni_daemon.runtime.turn.fallback import Fallback
 from omni_daemon.runtime.turn.files import TurnFiles
 from omni_daemon.runtime.turn.hints import with_next_step
 from omni_daemon.runtime.turn.owner import Owner
@@ -78,6 +79,7 @@ class Turn:
         """The ids of the steers that have joined it."""
         self._files = TurnFiles(resources, session.id, start, env)
         self._check = TurnCheck(resources, session.id, env)
+        self._fallback = Fallback(resources, session, self._files, self._notify)
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
@@ -159,6 +161,11 @@ class Turn:
                 self._pause()
             return not self._misses_mode or self._is_pausing
 
+    def end_wait(self, env: Environment | None) -> None:
+        """Goes on before the usage limit that it waits for has ended."""
+        self._env = self._env if env is None else env
+        self._fallback.end_wait()
+
     async def wait(self) -> Outcome | None:
         await self._finished.wait()
         return self._outcome
@@ -203,6 +210,11 @@ class Turn:
             if not (ended.sound and self._process.has_live_controls):
                 await self._session.stop_engine()
             return self._go_on
+        problem = ended.problem and self._session.work.with_reset_time(ended.problem)
+        if problem and not (self._stop_note or ended.blocked) and self._fallback.handles(problem):
+            self._permissions.withdraw_all()
+            await self._session.release_engine()
+            return partial(self._fall_back, problem)
         repair = await self._next_repair()
         return partial(self._repair, repair) if repair else None
 
@@ -212,6 +224,20 @@ class Turn:
     async def _repair(self, repair: Note) -> None:
         await self._session.release_engine()
         self._prompt, self._history = await self._session.update(partial(turns.repair, note=repair))
+
+    async def _fall_back(self, problem: Problem) -> None:
+        def store(writer: Writer) -> None:
+            writer.record.state = "running"
+            turns.keep_partial(writer, self._reply.as_message())
+
+        with trio.CancelScope(shield=True):
+            await self._session.update(store)
+            self._texts.append(self._reply.text)
+            self._reply.clear()
+        # The next engine has its own window, and may need its own repairs.
+        self._used, self._repaired = heard.Used(self._used.usage), set()
+        await self._fallback.run(problem, self._env)
+        await self._go_on()
 
     async def _go_on(self) -> None:
         def store(writer: Writer) -> tuple[Message, chain.Head]:
@@ -402,6 +428,7 @@ class Turn:
         if is_reply:
             self._reply.clear()
             self._texts.append(message.text)
+            self._fallback.note_reply()
 
     async def _store_steer(self, event: heard.Steered) -> None:
         if not (steer := event.message or self._steering.offered(event.id)):

@@ -89,6 +89,11 @@ class Writers:
     def answered(self, asked_id: str) -> None:
         self._asks.pop(asked_id, None)
 
+    def mark_wait(self, *, is_waiting: bool) -> None:
+        """A turn with no engine is like one that waits for an answer, with no call open."""
+        self.end(is_cut_off=False)
+        self._asks = {"": None} if is_waiting else {}
+
     def end(self, *, is_cut_off: bool) -> None:
         """`is_cut_off` says that calls may have run of which nothing at all was heard."""
         for batch in self._batches:

@@ -1,7 +1,7 @@
 import pytest
 
 from omni_daemon.engines import registry
-from omni_daemon.features.sessions.settings import resolve
+from omni_daemon.runtime.settings import resolve
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.system.config import Config
 from omni_protocol.errors import OmniError
