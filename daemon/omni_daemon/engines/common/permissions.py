@@ -8,6 +8,9 @@ from pathlib import Path
 from omni_daemon.system.manifests import project_settings
 from omni_protocol.messages import Message, Text
 
+ALL_EDITS = "all edits (mode edits)"
+"""The words for a grant that is a change to the mode `edits`."""
+
 _SUMMARY_LENGTH = 200
 
 

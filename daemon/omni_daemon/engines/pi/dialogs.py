@@ -72,5 +72,6 @@ class Dialogs(Struct):
 
 def _question(dialog: Dialog) -> Asked:
     detail = "\n\n".join(filter(None, (dialog.title, dialog.message, dialog.prefill)))
-    questions = () if dialog.method == "confirm" else (Question(dialog.title, dialog.options),)
+    question = Question(dialog.title, dialog.options, only_options=dialog.method == "select")
+    questions = () if dialog.method == "confirm" else (question,)
     return Asked(id=dialog.id, summary=one_line(detail), detail=detail, questions=questions)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.common.offspring import Offspring
@@ -18,12 +19,18 @@ from omni_daemon.engines.pi.turns import Turn, full_output
 from omni_daemon.engines.pi.wire import Command, Dialog, Model, State
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.processes import OWNER, open_child
+from omni_protocol import views
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Compaction, Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.views import Window
 
 _RELOAD = "omni-reload"
+_COMPACT = views.EngineCommand(
+    name="/compact",
+    description="Replace the context with a summary",
+    argument_hint="[INSTRUCTIONS]",
+)
 _NOTHING_TO_DO = ("Nothing to compact", "Already compacted")
 
 
@@ -45,7 +52,8 @@ class PiEngine(Engine):
         self._is_interrupted = False
         self._offspring: Offspring | None = None
         """The processes that ran when the turn was interrupted."""
-        self._has_reloaded = False
+        self._has_reloaded = self._has_steered = False
+        self._queueing = trio.Lock()
         self._warnings: list[str] = []
         """What pi said between turns, such as that a server failed. The next turn shows it."""
 
@@ -102,6 +110,10 @@ class PiEngine(Engine):
     # Turns
 
     async def send(self, prompt: Message) -> None:
+        async with self._queueing:
+            if self._has_steered:  # One may have come just too late for its turn.
+                self._has_steered = False
+                await self._client.call("clear_queue")
         notes, self._warnings = self._warnings, []
         prompt = context.mend(prompt, notes)
         await self._emit_all(map(Noted, notes))
@@ -134,9 +146,8 @@ class PiEngine(Engine):
                 text = f" {text}"  # pi looks for a command only at the very start.
             else:
                 turn.is_command = command.source == "extension"
-        images = [writer.block(part) for part in prompt.parts if isinstance(part, Attachment)]
         accepted = await self._client.call(
-            "prompt", message=text, images=images, streamingBehavior="followUp"
+            "prompt", message=text, images=_images(prompt), streamingBehavior="followUp"
         )
         if accepted.get("disposition") == "handled":
             turn.is_command = turn.is_waiting
@@ -171,7 +182,48 @@ class PiEngine(Engine):
         return True
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.permissions:
+            self._launch = replace(self._launch, permissions=answer.permissions)
         await self._dialogs.answer(asked_id, answer)
+
+    async def steer(self, message: Message) -> bool:
+        notes: list[str] = []
+        message = context.mend(message, notes)
+        # pi would expand a template in it. A prompt has the means for all of these cases.
+        if notes or message.text.startswith("/") or self._unseen_images(message):
+            return False
+        async with self._queueing:
+            if not (turn := self._turn) or turn.is_command or self._is_interrupted:
+                return False
+            self._has_steered = True
+            turn.steers.append(message)
+            try:
+                await self._client.call("steer", message=message.text, images=_images(message))
+            except RefusedError:
+                turn.steers.remove(message)
+                return False
+        return True
+
+    async def take_back(self, message_id: str) -> bool:
+        """pi can only empty its queue, so all else is put back."""
+        async with self._queueing:
+            if not (turn := self._turn) or message_id not in [each.id for each in turn.steers]:
+                return False
+            cleared = await self._client.call("clear_queue")
+            waiting, is_taken_back = list(turn.steers), False
+            for text in cleared["steering"]:
+                own = next((each for each in waiting if each.text == text), None)
+                waiting = [each for each in waiting if each is not own]
+                if own and own.id == message_id:
+                    turn.steers.remove(own)
+                    is_taken_back = True
+                else:
+                    await self._client.call(
+                        "steer", message=text, images=_images(own) if own else []
+                    )
+            for text in cleared["followUp"]:
+                await self._client.call("follow_up", message=text)
+        return is_taken_back
 
     async def interrupt(self) -> None:
         self._is_interrupted = True
@@ -238,10 +290,8 @@ class PiEngine(Engine):
 
     async def configure(self, launch: Launch) -> bool:
         old = self._launch
-        # Read-only has other tools and no MCP servers, and only a new pi finds its defaults.
-        if (old.permissions == "read-only") != (launch.permissions == "read-only"):
-            return False
-        if old.thinking and not launch.thinking:
+        # Only a new pi finds its defaults.
+        if not await self.set_mode(launch) or (old.thinking and not launch.thinking):
             return False
         try:
             if launch.model != old.model:
@@ -255,6 +305,31 @@ class PiEngine(Engine):
         self._launch = launch
         await self._refresh()
         return True
+
+    async def set_mode(self, launch: Launch) -> bool:
+        # Read-only has other tools and no MCP servers.
+        if (self._launch.permissions == "read-only") != (launch.permissions == "read-only"):
+            return False
+        self._launch = replace(self._launch, permissions=launch.permissions)
+        return True
+
+    async def menu(self) -> views.Menu:
+        if not self._commands:
+            await self.load((), "")
+        commands = [
+            views.EngineCommand(
+                name=f"/{each.name}",
+                description=each.description or "",
+                kind="skill" if each.source == "skill" else "command",
+            )
+            for each in self._commands.values()
+            if each.name != _RELOAD
+        ]
+        models = await self._client.get("get_available_models", list[Model], "models")
+        return views.Menu(
+            commands=(*commands, _COMPACT),
+            models=tuple(views.Model(name=each.full_name, title=each.name) for each in models),
+        )
 
     async def _model_named(self, name: str | None) -> Model | None:
         """Takes only an exact name. A new pi is left to match any other."""
@@ -277,3 +352,7 @@ class PiEngine(Engine):
             return False
         self._held[:] = context
         return self._has_reloaded
+
+
+def _images(message: Message) -> list[object]:
+    return [writer.block(part) for part in message.parts if isinstance(part, Attachment)]

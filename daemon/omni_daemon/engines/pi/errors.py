@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from omni_daemon.engines.common.errors import quoted
 from omni_daemon.engines.common.refusals import kind_of_refusal
+from omni_daemon.engines.common.reset_times import reset_time
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import Problem
 
@@ -22,7 +23,10 @@ def of_provider(words: str) -> Problem:
     status = int(found[1]) if (found := _STATUS.search(words[:80])) else None
     kind = kind_of_refusal(words, status)
     hints = {"not_logged_in": LOG_IN, "unknown_model": _LIST_MODELS}
-    return Problem(kind, f"pi: {quoted(_without_json(words))}", hints.get(kind))
+    resets_at = reset_time(words) if kind == "rate_limit" else None
+    return Problem(
+        kind, f"pi: {quoted(_without_json(words))}", hints.get(kind), resets_at=resets_at
+    )
 
 
 def _without_json(words: str) -> str:

@@ -3,11 +3,12 @@
 import { readFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 
-// permissions.py and engine.py rely on the same words.
+// permissions.py, turns.py and engine.py rely on the same words.
 const PERMISSION = "omni-permission";
 const ENDED = "omni-tool-ended";
 const ALLOW = "allow";
 const RELOAD = "omni-reload";
+const LIMIT = "omni-limit";
 
 const READING_TOOLS = ["read", "grep", "find", "ls"];
 const OTHER_CONTEXT = ["compaction", "branch_summary", "custom_message", "context_edit"];
@@ -16,6 +17,7 @@ export default function (pi) {
   pi.on("tool_call", (call, ctx) => (ctx.mode === "rpc" ? askOmni : askPerson)(call, ctx));
   pi.on("tool_execution_end", waitForSnapshot);
   pi.on("context_with_system", withPromptFirst);
+  pi.on("after_provider_response", tellOfLimit);
   pi.registerCommand(RELOAD, { description: "For omni's own use", handler: reload });
 
   const file = process.env.OMNI_PI_SERVERS;
@@ -35,6 +37,14 @@ async function askOmni({ toolCallId, toolName, input }, ctx) {
 async function waitForSnapshot({ toolCallId, toolName }, ctx) {
   if (ctx.mode !== "rpc" || READING_TOOLS.includes(toolName)) return;
   await ctx.ui.input(ENDED, toolCallId, { signal: ctx.signal });
+}
+
+// An error's words seldom say when a usage limit ends, and pi passes on nothing else.
+function tellOfLimit({ status, headers }, ctx) {
+  if (ctx.mode !== "rpc" || status !== 429) return;
+  const afterWait = Date.now() / 1000 + Number(headers["retry-after"]);
+  const end = Number(headers["anthropic-ratelimit-unified-reset"]) || afterWait;
+  ctx.ui.setStatus(LIMIT, Number.isFinite(end) ? String(end) : "");
 }
 
 // This serves `omni open`, where pi's own interface would run every call unasked.

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.diffs import file_diff
-from omni_daemon.engines.common.permissions import as_json, one_line
+from omni_daemon.engines.common.permissions import ALL_EDITS, as_json, one_line
 from omni_daemon.engines.common.settings_files import read_regular
 from omni_daemon.engines.events import Asked
 from omni_daemon.engines.pi import paths
@@ -59,9 +59,16 @@ def question(asked_id: str, call: Call, launch: Launch) -> Asked:
     elif path and call.name in (*READING, *EDITING):
         subject, detail = str(path), _diff(call, path) or detail
         is_inside = _edits_inside(call, launch)
-        grant = f"edits in {launch.cwd}" if is_inside else f"{call.name}: {path}"
+        grant = ALL_EDITS if is_inside else f"{call.name}: {path}"
     summary = one_line(f"{call.name}: {subject}")
-    return Asked(id=asked_id, summary=summary, detail=detail, grant=grant, call_id=call_id(call.id))
+    return Asked(
+        id=asked_id,
+        summary=summary,
+        detail=detail,
+        grant=grant,
+        grants_mode="edits" if grant == ALL_EDITS else None,
+        call_id=call_id(call.id),
+    )
 
 
 def _path(call: Call, launch: Launch) -> Path | None:

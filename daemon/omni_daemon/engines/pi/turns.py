@@ -17,12 +17,14 @@ from omni_daemon.engines.events import (
     Event,
     Expanded,
     Noted,
+    Printed,
     Said,
+    Steered,
     Used,
 )
 from omni_daemon.engines.pi import errors, expansions
 from omni_daemon.engines.pi.client import Json
-from omni_daemon.engines.pi.reader import read_message
+from omni_daemon.engines.pi.reader import call_id, read_message
 from omni_daemon.engines.pi.records import Record, Tokens
 from omni_daemon.engines.pi.wire import Dialog
 from omni_protocol.errors import Problem
@@ -38,10 +40,14 @@ class Turn:
         """The engine's context, which this keeps up to date."""
         self._prompt = prompt
         """The prompt, until pi has shown what it made of it."""
+        self.steers: list[Message] = []
+        """Those that wait in pi's queue, oldest first."""
+        self._queued_texts: set[str] = set()
         self._notices: list[str] = []
         self.is_command = False
         """The prompt is a command, and that has not been reported yet."""
         self.problem: Problem | None = None
+        self._resets_at: float | None = None
         self._shortfall: str | None = None
         self._diverged = False
 
@@ -62,6 +68,13 @@ class Turn:
                     yield Delta("text" if step["type"] == "text_delta" else "thinking", text)
             case {"type": "message_end", "message": message}:
                 yield from self._message(msgspec.convert(message, Record))
+            case {"type": "queue_update", "steering": list(texts)}:
+                self._queued_texts.update(texts)
+            case {"type": "tool_execution_update", "partialResult": {"content": list(blocks)}}:
+                if text := "".join(block.get("text", "") for block in blocks):
+                    yield Printed(call_id(event["toolCallId"]), text, replaces=True)
+            case {"method": "setStatus", "statusKey": "omni-limit", "statusText": str(end)}:
+                self._resets_at = float(end) if end else None
             case {"type": "auto_retry_start", "delayMs": delay, "errorMessage": words}:
                 yield Activity(f"retrying in {delay / 1000:.0f} s: {quoted(words)}")
             case {"type": "compaction_start"}:
@@ -95,8 +108,11 @@ class Turn:
         return Compacted(Compaction(tuple(self._held)))
 
     def ended(self) -> Ended:
+        problem = self.problem
+        if problem and problem.kind == "rate_limit" and self._resets_at:
+            problem = replace(problem, resets_at=self._resets_at)
         return Ended(
-            problem=self.problem,
+            problem=problem,
             diverged=self._diverged,
             shortfall=self._shortfall,
             sound=True,
@@ -105,8 +121,11 @@ class Turn:
     def _message(self, record: Record) -> Iterator[Event]:
         yield from self.report_command()
         message = read_message(record, new_message_id(), time.time())
-        if record.role == "user" and self._prompt:
-            prompt, self._prompt = self._prompt, None
+        if record.role == "user" and (prompt := self._prompt or self._steer_behind(message)):
+            if prompt is not self._prompt:
+                self.steers.remove(prompt)
+                yield Steered(prompt.id)
+            self._prompt = None
             self._held.append(replace(prompt, parts=message.parts) if message else prompt)
             if message and (parts := tuple(expansions.changes(prompt, message))):
                 yield Expanded(prompt.id, parts)
@@ -122,6 +141,13 @@ class Turn:
             yield Said(message)
         if record.usage:
             yield _used(record.usage, is_context=record.role == "assistant")
+
+    def _steer_behind(self, message: Message | None) -> Message | None:
+        """An extension may have reworded it on its way into the queue."""
+        if not (message and self.steers):
+            return None
+        oldest = self.steers[0] if message.text in self._queued_texts else None
+        return next((each for each in self.steers if each.text == message.text), oldest)
 
 
 def full_output(event: Json) -> Path | None:

@@ -22,6 +22,7 @@ class Dialog(Camel):
 class Model(Camel):
     provider: str
     id: str
+    name: str = ""
     context_window: int = 0
     input: tuple[str, ...] = ("text", "image")
 
@@ -42,4 +43,5 @@ class Command(Camel):
 
     name: str
     source: str
+    description: str | None = None
     source_info: dict[str, Any] = {}
