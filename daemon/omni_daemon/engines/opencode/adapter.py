@@ -41,6 +41,7 @@ class OpencodeAdapter(Adapter):
     install_hint = "Install it with `npm install -g opencode-ai`."
     thinking_levels = get_args(ThinkingLevel)
     """opencode says which of them a model has once it runs."""
+    permission_modes = ("read-only", "plan", "ask", "edits", "all")
     redact_warning = (
         "opencode may have it in log/ and tool-output/ in ~/.local/share/opencode. After `omni "
         "open`, it may be in the rest of that folder and in ~/.local/state/opencode too."

@@ -104,6 +104,18 @@ def allow_call(path: Path, call_id: str) -> None:
         db.execute("INSERT OR IGNORE INTO omni_allowed VALUES (?)", (call_id,))
 
 
+def take_back(path: Path, record_id: str) -> bool:
+    """Removes a prompt, unless a later reply shows that the model has been given it."""
+    with _transaction(path) as db:
+        db.execute(
+            "DELETE FROM message WHERE id = :id AND NOT EXISTS (SELECT 1 FROM message AS reply"
+            " WHERE reply.session_id = message.session_id"
+            " AND json_extract(reply.data, '$.parentID') >= :id)",
+            {"id": record_id},
+        )
+        return bool(db.changes())
+
+
 def replace_messages(path: Path, session_id: str, records: Sequence[Json]) -> None:
     """opencode reads a session's messages anew for each request, so it need not be restarted."""
 

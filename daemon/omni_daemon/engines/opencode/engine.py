@@ -15,14 +15,24 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Emit, Engine, Launch
 from omni_daemon.engines.common.errors import understanding
 from omni_daemon.engines.common.folder_settings import lookup
-from omni_daemon.engines.events import CommandRan, Ended, Event, Noted, Withdrawn
-from omni_daemon.engines.opencode import database, paths, permissions, rules, settings, writer
+from omni_daemon.engines.common.permissions import denial_message
+from omni_daemon.engines.common.planning import approval_message, plan_question
+from omni_daemon.engines.events import CommandRan, Ended, Event, Noted, Said, Withdrawn
+from omni_daemon.engines.opencode import (
+    database,
+    expansions,
+    paths,
+    permissions,
+    rules,
+    settings,
+    writer,
+)
 from omni_daemon.engines.opencode.client import News, Server
 from omni_daemon.engines.opencode.permissions import OpenRequests, Request
 from omni_daemon.engines.opencode.records import Json
 from omni_daemon.engines.opencode.settings import Command, Setup
 from omni_daemon.engines.opencode.tool_calls import ToolCalls
-from omni_daemon.engines.opencode.turns import Turn
+from omni_daemon.engines.opencode.turns import Turn, todos
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.process_tree import Tree, have_ended
 from omni_daemon.system.processes import OWNER
@@ -30,11 +40,12 @@ from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, ToolCall
 from omni_protocol.settings import Answer
-from omni_protocol.views import Window
+from omni_protocol.views import Menu, Window
 
 _DATABASE = "opencode.db"
 _COMMAND = re.compile(r"\A\s*/(\S+)\s*")
-_COMPACT = Command("compact")
+_COMPACT = Command("compact", "Replace the context with a summary")
+_WITHOUT_WRITES = ("read-only", "plan")
 _ABORT_SECONDS = 5
 _ABORT_AGAIN_SECONDS = 0.2
 _COMMAND_END_SECONDS = 0.5
@@ -89,6 +100,11 @@ class OpencodeEngine(Engine):
         self._held: list[Message] = []
         self._notes: list[Noted] = []
         self._stop = trio.Event()
+        self._turn: Turn | None = None
+        """The turn, for as long as it can take a steer."""
+        self._steering = trio.Lock()
+        self._plan_answers, self._plan_answered = trio.open_memory_channel[Answer | None](1)
+        self._plan_id: str | None = None
         self._requests = OpenRequests()
         self._tool_calls = ToolCalls({})
         self._unasked: list[Request] = []
@@ -126,6 +142,7 @@ class OpencodeEngine(Engine):
 
         await trio.to_thread.run_sync(write)
         self._held = list(context)
+        await self._emit(todos(context))
         return True
 
     async def configure(self, launch: Launch) -> bool:
@@ -138,6 +155,17 @@ class OpencodeEngine(Engine):
         self._launch = replace(launch, env=self._launch.env)
         await self._write_rules()
         return True
+
+    async def set_mode(self, launch: Launch) -> bool:
+        """opencode reads its rules as a turn begins. They are the same for the other modes."""
+        modes = {self._launch.permissions, launch.permissions}
+        return modes.isdisjoint(_WITHOUT_WRITES) and await self.configure(launch)
+
+    async def menu(self) -> Menu:
+        return self._setup.menu(await self._commands())
+
+    async def _commands(self) -> list[Command]:
+        return [*await self._server.get("/command", list[Command]), _COMPACT]
 
     async def _write_rules(self) -> None:
         primary_tools = lookup(self._setup.config, "experimental", "primary_tools") or ()
@@ -155,11 +183,51 @@ class OpencodeEngine(Engine):
 
     async def interrupt(self) -> None:
         self._stop.set()
+        self._answer_plan(None)
+
+    def _answer_plan(self, answer: Answer | None) -> None:
+        if self._plan_id:
+            self._plan_id = None
+            self._plan_answers.send_nowait(answer)
+
+    async def steer(self, message: Message) -> bool:
+        """opencode reads the session's messages before each request, so one is added to them."""
+        launch, setup = self._launch, self._setup
+        is_unseen = _has_attachment(message) and not setup.sees_images(setup.model(launch))
+        if is_unseen or await self._mentioned(message):
+            return False  # A prompt has the means for these.
+        async with self._steering:
+            if not (turn := self._turn) or not turn.has_begun:
+                return False
+            record_id = writer.new_id("msg", writer.now(), message.id)
+            turn.expect_steer(record_id, message)
+            _, body = self._request_for(message, record_id, None)
+            path = f"/session/{self._session_id}/message"
+            await self._server.call(
+                "POST", path, body | {"agent": self._agent.name, "noReply": True}
+            )
+        return True
+
+    async def take_back(self, message_id: str) -> bool:
+        async with self._steering:
+            steers = self._turn.steers if self._turn else {}
+            for record_id in [key for key, each in steers.items() if each.id == message_id]:
+                if await trio.to_thread.run_sync(database.take_back, self._database, record_id):
+                    return steers.pop(record_id, None) is not None
+        return False
+
+    async def _mentioned(self, prompt: Message) -> list[Json]:
+        agents = self._setup.agents
+        return await trio.to_thread.run_sync(expansions.mentioned, prompt, self._launch, agents)
 
     def reports_writes(self, call: ToolCall) -> bool:
         return self._tool_calls.has_accounted_for(call.id)
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.permissions:
+            self._launch = replace(self._launch, permissions=answer.permissions)
+        if asked_id == self._plan_id:
+            self._answer_plan(answer)
         if answer.allow and (request := self._requests.undecided.get(asked_id)):
             await self._emit_all(self._tool_calls.allowed(request))
         request = self._requests.undecided.get(asked_id)
@@ -170,17 +238,45 @@ class OpencodeEngine(Engine):
                 await self._server.call("POST", path, body)
 
     async def _run_turn(self, prompt: Message) -> None:
+        ended = await self._exchange(prompt)
+        is_summary = prompt.text.split()[:1] == ["/compact"]
+        while not is_summary and (words := await self._words_on_plan(ended)):
+            await self._emit(Said(words))
+            if ended.diverged:
+                await self.reload(self._held)
+            ended = await self._exchange(words)
+        await self._emit(ended)
+
+    async def _words_on_plan(self, ended: Ended) -> Message | None:
+        """opencode's plan is the last reply of its planning agent. Returns the user's answer."""
+        if self._launch.permissions != "plan" or ended.problem or self._stop.is_set():
+            return None
+        reply = self._held[-1]
+        if reply.role != "assistant" or reply.synthetic or not reply.text.strip():
+            return None
+        self._plan_id = reply.id
+        await self._emit(plan_question(reply.id, reply.text))
+        if (answer := await self._plan_answered.receive()) is None:
+            await self._emit(Withdrawn(reply.id))
+            return None
+        if answer.allow:
+            await self._write_rules()
+            return approval_message(answer.plan)
+        return denial_message(answer.reason) if answer.reason else None
+
+    async def _exchange(self, prompt: Message) -> Ended:
         began = writer.now()
         prompt_id = writer.new_id("msg", began, prompt.id)
         try:
             command = await self._command_in(prompt)
             verb, body = self._request_for(prompt, prompt_id, command)
-            if (agent := self._setup.agent_for(command)) is not self._agent:
+            if verb == "message":
+                body["parts"] += await self._mentioned(prompt)
+            if (agent := self._setup.agent_for(command, self._launch)) is not self._agent:
                 self._agent = agent
                 await self._write_rules()
         except OmniError as error:
-            await self._emit(Ended(error.problem, sound=True))
-            return
+            return Ended(error.problem, sound=True)
         notes, self._notes = self._notes, []
         await self._emit_all(notes if verb == "message" else [CommandRan(), *notes])
         if verb == "message":
@@ -199,13 +295,14 @@ class OpencodeEngine(Engine):
             ended.sound = bool(before) and await have_ended(started, _COMMAND_END_SECONDS)
         if ended.problem and ended.problem.kind == "not_logged_in":
             ended.sound = False  # It reads the login only as it starts.
-        await self._emit(ended)
+        return ended
 
     async def _command_in(self, prompt: Message) -> Command | None:
         if prompt.literal or not (typed := _COMMAND.match(prompt.text)):
             return None
-        known = [*await self._server.get("/command", list[Command]), _COMPACT]
-        return next((command for command in known if command.name == typed[1]), None)
+        return next(
+            (command for command in await self._commands() if command.name == typed[1]), None
+        )
 
     def _request_for(
         self, prompt: Message, prompt_id: str, command: Command | None
@@ -213,7 +310,9 @@ class OpencodeEngine(Engine):
         """Returns the last word of the request's path, and its body."""
         launch, setup = self._launch, self._setup
         model, variant = setup.model(launch), setup.variant(launch)
-        chosen = {"agent": setup.agents[0].name} | ({"variant": variant} if variant else {})
+        chosen = {"agent": setup.agent_for(None, launch).name} | (
+            {"variant": variant} if variant else {}
+        )
         parts = writer.prompt_parts(prompt)
         if command is _COMPACT:
             return "summarize", writer.model_fields(model)
@@ -245,6 +344,7 @@ class OpencodeEngine(Engine):
 
         async with trio.open_nursery() as following:
             following.start_soon(self._follow, turn, mark)
+            self._turn = None if verb == "summarize" else turn
             async with trio.open_nursery() as aborting:
                 aborting.start_soon(abort_when_stopped)
                 try:
@@ -254,6 +354,8 @@ class OpencodeEngine(Engine):
                         raise
                     refusal = error.problem
                 aborting.cancel_scope.cancel()
+            async with self._steering:
+                self._turn = None
             # Events come on another connection, and this one's tells that all before it are in.
             await self._server.call("PATCH", session, {"title": mark})
         return refusal
@@ -323,6 +425,6 @@ def _has_attachment(message: Message) -> bool:
 
 def _refuse_shell_lines(launch: Launch, text: str, name: str) -> None:
     """opencode runs what a command has between !` and `, and asks nobody."""
-    if launch.permissions == "read-only" and "!`" in text:
-        message = f"/{name} runs a shell command, and the session is read-only."
+    if launch.permissions in _WITHOUT_WRITES and "!`" in text:
+        message = f"/{name} runs a shell command, and the session's mode is {launch.permissions}."
         raise OmniError("forbidden", message, "Send it with another permission mode.")

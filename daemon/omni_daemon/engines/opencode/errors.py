@@ -4,6 +4,7 @@ import re
 
 from omni_daemon.engines.common.errors import quoted
 from omni_daemon.engines.common.refusals import kind_of_refusal
+from omni_daemon.engines.common.reset_times import reset_time
 from omni_daemon.engines.opencode.records import Fault
 from omni_protocol.errors import ErrorKind, Problem
 
@@ -37,4 +38,9 @@ def problem_of(fault: Fault) -> Problem:
     kind = _BY_NAME.get(fault.name) or kind_of_refusal(words, status)
     if kind == "provider":
         kind = kind_of_refusal(quoted(str(fault.data.get("responseBody", ""))), status)
-    return Problem(kind, f"opencode: {quoted(words)}", LOG_IN if kind == "not_logged_in" else None)
+    return Problem(
+        kind,
+        f"opencode: {quoted(words)}",
+        LOG_IN if kind == "not_logged_in" else None,
+        resets_at=reset_time(words) if kind == "rate_limit" else None,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.common.permissions import are_plain_edits, as_json, one_line
+from omni_daemon.engines.common.permissions import ALL_EDITS, are_plain_edits, as_json, one_line
 from omni_daemon.engines.events import Asked
 from omni_daemon.engines.opencode.records import Json, Shape
 from omni_protocol.settings import Answer, Question
@@ -20,11 +20,15 @@ class _Call(Shape):
 
 class _Option(Shape):
     label: str
+    description: str = ""
 
 
 class _Question(Shape):
     question: str
+    header: str = ""
     options: list[_Option] = []
+    multiple: bool = False
+    custom: bool = True
 
 
 class Request(Shape, kw_only=True):
@@ -32,6 +36,8 @@ class Request(Shape, kw_only=True):
     session_id: str
     permission: str = ""
     patterns: list[str] = []
+    always: list[str] = []
+    """The patterns that opencode's own interface offers to allow from then on."""
     metadata: Json = {}
     questions: list[_Question] = []
     tool: _Call | None = None
@@ -68,7 +74,14 @@ def question(request: Request, arguments: Json | None, cwd: str) -> Asked:
     """`arguments` are those of the call, since the request leaves out much of them."""
     if request.questions:
         questions = tuple(
-            Question(each.question, tuple(option.label for option in each.options))
+            Question(
+                text=each.question,
+                options=tuple(option.label for option in each.options),
+                descriptions=tuple(option.description for option in each.options),
+                header=each.header,
+                multiple=each.multiple,
+                only_options=bool(each.options) and not each.custom,
+            )
             for each in request.questions
         )
         return Asked(
@@ -88,13 +101,21 @@ def question(request: Request, arguments: Json | None, cwd: str) -> Asked:
     elif files := _edited(request):
         subject = ", ".join(map(str, files))
         detail = request.metadata.get("diff") or as_json(given)
-        grant = f"edits in {cwd}" if are_plain_edits(files, cwd) else f"{name}: {subject}"
+        grant = ALL_EDITS if are_plain_edits(files, cwd) else f"{name}: {subject}"
     else:
         detail = f"{subject}\n\n{as_json(given)}".strip()
         grant = f"{name}: {subject if name == 'external_directory' else detail}"
     summary = one_line(f"{name}: {subject or as_json(given)}")
+    # Its rule for an edit would cover every file, those of git and of engines too.
+    rules = () if name == "edit" else tuple(f"{name}({each})" for each in request.always)
     return Asked(
-        id=request.id, summary=summary, detail=detail, grant=grant, call_id=request.call_id
+        id=request.id,
+        summary=summary,
+        detail=detail,
+        grant=", ".join(rules) or grant,
+        rules=rules,
+        grants_mode="edits" if grant == ALL_EDITS else None,
+        call_id=request.call_id,
     )
 
 
@@ -115,7 +136,7 @@ class OpenRequests:
             return []
         replies: list[Reply] = []
         if request.questions:
-            answers = {"answers": [[reply] for reply in answer.replies]}
+            answers = {"answers": answer.choices or [[reply] for reply in answer.replies]}
             verb, body = ("reply", answers) if answer.allow else ("reject", {})
             replies.append((f"/question/{request_id}/{verb}", body))
         elif answer.allow:

@@ -53,6 +53,9 @@ class Fault(Shape):
 class Info(Shape, kw_only=True):
     id: str
     role: str
+    session_id: str = ""
+    parent_id: str = ""
+    """A reply names the last prompt that the model was given."""
     time: _Time = field(default_factory=_Time)
     provider_id: str = ""
     model_id: str = ""

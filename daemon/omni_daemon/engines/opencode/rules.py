@@ -56,14 +56,16 @@ def for_agent(agent: Agent, launch: Launch) -> list[Rule]:
             if (rule := _always(name, "allow")) in own:
                 own[own.index(rule)] = _always(name, "ask")
     rules = [_always("*", "ask"), *(_always(name, "allow") for name in HARMLESS), *own]
+    if launch.permissions == "plan":
+        return _only_reading(rules, "webfetch", "websearch")
     return _only_reading(rules) if launch.permissions == "read-only" else rules
 
 
-def _only_reading(rules: list[Rule]) -> list[Rule]:
+def _only_reading(rules: list[Rule], *more: str) -> list[Rule]:
     """A tool that is always denied is not offered to the model."""
     return [_always("*", "deny")] + [
         Rule(permission=name, action=rule.action, pattern=rule.pattern)
-        for name in (*HARMLESS, "external_directory")
+        for name in (*HARMLESS, "external_directory", *more)
         for rule in rules
         if fnmatchcase(name, rule.permission)
     ]

@@ -16,7 +16,7 @@ from omni_daemon.engines.opencode.errors import LOG_IN
 from omni_daemon.engines.opencode.records import Json, Shape
 from omni_daemon.engines.opencode.rules import Agent
 from omni_protocol.errors import OmniError
-from omni_protocol.views import Window
+from omni_protocol.views import EngineCommand, Menu, Model, Window
 
 _SHOWN_CHOICES = 12
 _THINKING_SYNONYMS = {"off": "none"}
@@ -33,6 +33,7 @@ class _Limit(Shape):
 
 class _Model(Shape):
     limit: _Limit
+    name: str = ""
     capabilities: Json = {}
     variants: dict[str, Any] = {}
 
@@ -53,6 +54,9 @@ class _AgentWithModel(Agent):
 
 class Command(Shape):
     name: str
+    description: str | None = None
+    source: str | None = None
+    hints: list[str] = []
     template: Any = None
     agent: str | None = None
     subtask: bool | None = None
@@ -73,11 +77,25 @@ class Setup(Struct, kw_only=True):
         servers = self.config.get("mcp") or {}
         return [name for name in servers if lookup(servers, name, "enabled") is not False]
 
-    def agent_for(self, command: Command | None) -> Agent:
+    def agent_for(self, command: Command | None, launch: Launch) -> Agent:
         """Returns the agent that leads the turn. A command may name one, such as `plan`."""
         name = command.agent if command and not command.subtask else None
+        name = "plan" if launch.permissions == "plan" else name
         named = (each for each in self.agents if each.name == name and each.mode != "subagent")
         return next(named, self.agents[0])
+
+    def menu(self, commands: Sequence[Command]) -> Menu:
+        entries = (
+            EngineCommand(
+                name=f"/{each.name}",
+                description=each.description or "",
+                argument_hint=" ".join(each.hints),
+                kind="skill" if each.source == "skill" else "command",
+            )
+            for each in commands
+        )
+        models = (Model(name=name, title=model.name) for name, model in self.models.items())
+        return Menu(commands=tuple(entries), models=tuple(models))
 
     def model(self, launch: Launch) -> str:
         """Returns the model's full name. Its provider may be left out if only one offers it."""

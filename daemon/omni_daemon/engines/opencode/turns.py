@@ -2,16 +2,32 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from omni_daemon.engines.common.errors import RETRY_SECONDS, quoted
-from omni_daemon.engines.events import Activity, Compacted, Delta, Ended, Event, Noted, Said, Used
-from omni_daemon.engines.opencode import errors, reader
+from omni_daemon.engines.common.todo_calls import latest_todos
+from omni_daemon.engines.events import (
+    Activity,
+    Compacted,
+    Delta,
+    Ended,
+    Event,
+    Expanded,
+    Noted,
+    Printed,
+    Said,
+    Steered,
+    Todos,
+    Used,
+)
+from omni_daemon.engines.opencode import errors, expansions, reader
 from omni_daemon.engines.opencode.client import News
 from omni_daemon.engines.opencode.records import Fault, Info, Json, Part, Record, own_id
+from omni_daemon.engines.opencode.subagents import SubAgents
 from omni_daemon.history.conversation import stable_id
+from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Message
 from omni_protocol.settings import Usage
@@ -23,6 +39,13 @@ SETTLE_SECONDS = 0.25
 # This is how a call fails that the database has stopped. See database.py.
 _STOPPED = 'Failed query: insert into "part"'
 _NOT_ASKED = "omni stopped a shell line that opencode would have run without asking you."
+
+_LONGEST_PAUSE = 60
+_TODO_TOOL = "todowrite"
+
+
+def todos(history: Sequence[Message]) -> Todos:
+    return Todos(latest_todos(history, _TODO_TOOL, "content"))
 
 
 class Turn:
@@ -36,6 +59,11 @@ class Turn:
         """The ids of the records and parts that are."""
         self._awaited: list[str] = []
         """The ids of the parts whose calls are reported and whose results are not."""
+        self.steers: dict[str, Message] = {}
+        """Those that the model has not been given, by the ids of their records."""
+        self._steer_ids: set[str] = set()
+        self._taken: dict[str, Message] = {}
+        self._subagents = SubAgents()
         self._question: Record | None = None
         self._has_spoken = False
         self._overflow: Fault | None = None
@@ -49,14 +77,29 @@ class Turn:
         """Why the turn should be stopped, although opencode would go on trying."""
         self._diverged = False
 
+    @property
+    def has_begun(self) -> bool:
+        return self._last_reply is not None
+
+    def expect_steer(self, record_id: str, message: Message) -> None:
+        self.steers[record_id] = message
+        self._steer_ids.add(record_id)
+        # opencode files it when it comes, which need not be where the model gets it.
+        self._diverged = True
+
     def hear(self, news: News, now: float) -> Iterator[Event]:
         about = news.properties
         is_own = about.get("sessionID") == self._session_id
         match news.type:
             case "message.part.updated":
-                yield from self._on_part(msgspec.convert(about["part"], Part), is_own, now)
+                part = msgspec.convert(about["part"], Part)
+                yield from self._on_part(part, is_own, now)
+                if not is_own:
+                    yield from self._subagents.on_part(about.get("sessionID", ""), part)
             case "message.updated" if is_own:
                 yield from self._on_message(msgspec.convert(about["info"], Info))
+            case "message.updated":
+                self._subagents.on_message(msgspec.convert(about["info"], Info))
             case "message.part.delta" if record := self._records.get(about["messageID"]):
                 self.settles_at = now + SETTLE_SECONDS
                 kinds = {part.id: part.type for part in record.parts}
@@ -69,10 +112,15 @@ class Turn:
                 self._on_fault(msgspec.convert(about["error"], Fault))
 
     def _on_message(self, info: Info) -> Iterator[Event]:
+        if info.id in self._steer_ids:
+            return
         if info.time.created < self._began:
             return  # opencode adds to an earlier prompt after its turn.
         if info.role == "assistant":
             self._last_reply = info
+            for record_id in [each for each in self.steers if each <= info.parent_id]:
+                self._taken[record_id] = self.steers.pop(record_id)
+                self._records[record_id] = Record(Info(id=record_id, role="user"), [])
         if record := self._records.get(info.id):
             record.info = info
         elif info.id not in self._reported:
@@ -87,8 +135,11 @@ class Turn:
             self.calls[part.call_id] = part
         if part.state.error.startswith(_STOPPED):
             yield Noted(_NOT_ASKED)
-        if is_new_call and not is_own:
-            yield Activity(f"subagent: {part.tool}")
+        is_running = is_own and part.tool == "bash" and part.state.status == "running"
+        if is_running and (output := part.state.metadata.get("output")):
+            yield Printed(part.call_id, output, replaces=True)
+        if is_own and part.tool == "task":
+            yield from self._subagents.on_task(part)
         if part.type == "step-finish":
             is_reply = record is not None and not record.info.is_summary
             tokens, self._failing_since = part.tokens, None
@@ -109,6 +160,9 @@ class Turn:
             since = self._failing_since = self._failing_since or time.time()
             if next_try - since > RETRY_SECONDS:
                 self.hopeless = errors.problem_of(Fault("APIError", {"message": status["message"]}))
+                # Its own pauses are short. A long one is what the provider has asked for.
+                if self.hopeless.kind == "rate_limit" and next_try - time.time() > _LONGEST_PAUSE:
+                    self.hopeless = msgspec.structs.replace(self.hopeless, resets_at=next_try)
         return Activity(f"{quoted(status['message'])}: retrying")
 
     def _on_fault(self, fault: Fault) -> None:
@@ -121,6 +175,8 @@ class Turn:
 
     def ready(self, now: float, *, over: bool = False) -> Iterator[Event]:
         """Yields the messages that are complete. Once the turn is over, that is all of them."""
+        if over:
+            yield from self._subagents.stop_all()
         for record in list(self._records.values()):
             info, is_past = record.info, over or len(self._records) > 1
             if info.role == "assistant" and not info.is_summary:
@@ -133,13 +189,20 @@ class Turn:
             self._reported.add(self._records.pop(info.id).info.id)
 
     def _of_other(self, record: Record) -> Iterator[Event]:
-        if reader.asks_for_summary(record):
+        if steer := self._taken.pop(record.info.id, None):
+            self._held.append(steer)
+            yield Steered(steer.id)
+        elif record.info.id == self._prompt_id:
+            if added := tuple(expansions.added_to(record)):
+                self._held[-1] = with_expansions(self._held[-1], added)
+                yield Expanded(self._held[-1].id, added)
+        elif reader.asks_for_summary(record):
             self._question, self._diverged = record, True
         elif record.info.is_summary:
             if self._question and (made := reader.compaction(self._question, record, self._held)):
                 self._held[:], self._has_spoken = made.replacement, True
                 yield Compacted(made)
-        elif record.info.id != self._prompt_id and (prompt := reader.prompt(record)):
+        elif prompt := reader.prompt(record):
             yield self._said(msgspec.structs.replace(prompt, synthetic=True, literal=True))
 
     def _of_reply(self, record: Record, is_past: bool, now: float) -> Iterator[Event]:
@@ -167,6 +230,8 @@ class Turn:
             # From the next turn on, the model must get omni's copy of an attachment.
             self._diverged = self._diverged or bool(call.state.attachments)
             yield self._said(reader.result(record.info, call))
+            if call.tool == _TODO_TOOL:
+                yield todos(self._held)
 
     def _said(self, message: Message) -> Said:
         self._held.append(message)

@@ -2,8 +2,10 @@
 
 import time
 
+from omni_daemon.engines.events import Steered
 from omni_daemon.engines.opencode.client import News
 from omni_daemon.engines.opencode.turns import SETTLE_SECONDS, Turn
+from omni_protocol.messages import Message, Text
 
 
 def hear(turn, kind, **about):
@@ -61,3 +63,13 @@ def test_an_overflow_that_a_summary_does_not_cure_ends_the_turn():
     assert turn.hopeless is None
     hear(turn, "session.error", error=overflow)
     assert turn.hopeless.kind == "context_too_long" and "8192" in turn.hopeless.message
+
+
+def test_a_steer_is_reported_where_the_model_got_it_and_not_where_it_was_filed():
+    turn, steer = replying(), Message("user", (Text("turn left"),))
+    turn.expect_steer("msg_2", steer)
+    hear(turn, "message.updated", info={"id": "msg_2", "role": "user"})
+    call(turn, "a", "completed")
+    assert reported(turn) == [["a"], "a"]
+    hear(turn, "message.updated", info={"id": "msg_3", "role": "assistant", "parentID": "msg_2"})
+    assert list(turn.ready(SETTLE_SECONDS)) == [Steered(steer.id)]
