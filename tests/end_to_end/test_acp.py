@@ -98,6 +98,21 @@ def test_a_cancelled_turn_can_be_retried(editor, model):
     assert model.last.texts[:2] == ["HANG", "w0 w1 w2 "]
 
 
+def test_a_stopped_prompt_that_the_editor_repeats_is_not_sent_again(editor, model):
+    def stop(prompt):
+        asked = editor.start(prompt)
+        editor.sees("w2 ")
+        editor.cancel()
+        assert editor.stop_reason(asked) == "cancelled"
+
+    stop("HANG")
+    assert "(no messages)" in editor.prompt("HANG", "/omni-undo")
+    assert len(model.requests) == 1
+    stop("HANG")
+    editor.prompt("HANG", "go on")
+    assert model.last.texts == ["HANG", "w0 w1 w2 ", "go on"]
+
+
 def test_cancelling_a_queued_prompt_spares_the_turn_that_it_waits_behind(omni, editor, model):
     terminal = omni.connect()
     terminal.call(Send(text="HANG", session=editor.session, follow=True))
@@ -190,7 +205,11 @@ def test_options_change_the_session_and_follow_a_terminal(omni, model):
 
     editor.updates.clear()
     omni.connect().call(Set(session=session, settings=Settings(engine="claude")))
-    (changed,) = editor.until(lambda: editor.of_kind("config_option_update"))
+    changed, *_ = editor.until(
+        lambda: [
+            u for u in editor.of_kind("config_option_update") if "claude" in current(u).values()
+        ]
+    )
     offered = {o["id"]: [each["value"] for each in o["options"]] for o in changed["configOptions"]}
     assert {"default", "sonnet"} <= set(offered["model"])
     assert "off" not in offered["thinking"]

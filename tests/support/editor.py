@@ -49,7 +49,7 @@ def text_in(updates, kind="agent_message_chunk"):
 
 
 class Editor:
-    def __init__(self, omni, *options, check=True):
+    def __init__(self, omni, *options, check=True, capabilities=None):
         self._check = check
         self.process = omni.start("acp", *options, stdin=subprocess.PIPE, encoding="utf-8")
         self.cwd = str(omni.project)
@@ -58,7 +58,9 @@ class Editor:
         self._ids, self._methods, self._answers = count(1), {}, {}
         self._requests, self._lines = [], queue.SimpleQueue()
         threading.Thread(target=self._pump, daemon=True).start()
-        self.introduction = self.call("initialize", protocolVersion=1)
+        self.introduction = self.call(
+            "initialize", protocolVersion=1, clientCapabilities=capabilities or {}
+        )
 
     def _pump(self):
         for line in self.process.stdout:

@@ -11,11 +11,12 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from omni_client.acp import config_options, params, slash
+from omni_client.acp import config_options, menus, params, slash
+from omni_client.acp.confirm import ask_to_trust
 from omni_client.acp.content import message_in
+from omni_client.acp.menus import Menus
 from omni_client.acp.rpc import NOT_FOUND, Editor
 from omni_client.acp.thread import CLIENT, Thread
-from omni_client.acp.trust import ask_to_trust
 from omni_client.sdk.connection import connect
 from omni_client.sdk.reconnect import Reconnector
 from omni_protocol import acp, framing, version
@@ -47,10 +48,11 @@ class Agent:
         self._settings, self._trust = settings, trust
         self._editor = Editor()
         self._reconnector = Reconnector(CLIENT)
+        self._menus = Menus(CLIENT)
         self._threads: dict[str, Thread] = {}
         # A handler returns its result, or None if it sees to the answer itself.
         self._requests: dict[str, tuple[type, Callable[[RequestId, Any], Json | None]]] = {
-            "initialize": (params.Initialize, lambda *_: _INTRODUCTION),
+            "initialize": (params.Initialize, self._initialize),
             "session/new": (params.NewSession, self._new),
             "session/load": (params.OpenSession, self._open),
             "session/list": (params.ListSessions, self._list),
@@ -77,12 +79,24 @@ class Agent:
             if is_connected := all(thread.is_open for thread in threads):
                 self._reconnector.reset()
             timeout = None if is_connected else self._reconnector.pause
-            if keys in select.select([keys, *sockets], [], [], timeout)[0]:
+            readable = select.select([keys, self._menus.descriptor, *sockets], [], [], timeout)[0]
+            if self._menus.descriptor in readable:
+                self._offer_menus()
+            if keys in readable:
                 for incoming in self._editor.receive():
                     if incoming.id is UNSET:
                         self._notified(incoming)
                     else:
                         self._asked(incoming.id, incoming)
+
+    def _offer_menus(self) -> None:
+        for session, menu in self._menus.receive():
+            for thread in self._threads.values():
+                is_current = (thread.id, thread.session.engine) == (session.id, session.engine)
+                if is_current and thread.is_open and menu != thread.menu:
+                    with suppress(OmniError):  # The thread notices a lost daemon by itself.
+                        thread.offer(menu)
+                        _announce_commands(thread)
 
     def _reconnect(self, thread: Thread) -> None:
         if thread.is_open or not (daemon := self._reconnector.attempt()):
@@ -139,6 +153,12 @@ class Agent:
             thread.reconnect(connect(CLIENT))
         return thread
 
+    def _initialize(self, request_id: RequestId, request: params.Initialize) -> Json:
+        match request.client_capabilities:
+            case {"elicitation": {"form": dict()}}:
+                self._editor.takes_forms = True
+        return _INTRODUCTION
+
     def _new(self, request_id: RequestId, request: params.NewSession) -> None:
         with closing(connect(CLIENT)) as daemon:
             settings = replace(self._settings, cwd=self._settings.cwd or request.cwd)
@@ -151,11 +171,11 @@ class Agent:
 
     def _open(self, request_id: RequestId, request: params.OpenSession, **more: str) -> None:
         self._forget(request.session_id)
-        thread = self._threads[request.session_id] = Thread(self._editor, request)
+        thread = self._threads[request.session_id] = Thread(self._editor, request, self._menus)
         if self._trust:
             thread.call(Trust(folder=thread.session.cwd))
         self._editor.answer(request_id, thread.settings() | more)
-        thread.display.update("available_commands_update", availableCommands=slash.available())
+        _announce_commands(thread)
         thread.begin()
 
     def _list(self, request_id: RequestId, request: params.ListSessions) -> Json:
@@ -184,10 +204,18 @@ class Agent:
 
     def _prompt(self, request_id: RequestId, request: params.Prompt) -> None:
         thread = self._thread(request)
+        fresh = thread.repeats.without_repeats(request.prompt)
+        self._editor.on_end_turn[request_id] = thread.repeats.answered
+        self._carry_out(thread, request_id, replace(request, prompt=fresh))
+
+    def _carry_out(self, thread: Thread, request_id: RequestId, request: params.Prompt) -> None:
         text, attachments = message_in(request.prompt)
         try:
             if not slash.carry_out(thread, text, attachments, request_id):
-                accepted = thread.call(Send(text=text, session=thread.id, attachments=attachments))
+                text = menus.as_typed(text, thread.menu)
+                send = Send(text=text, session=thread.id, attachments=attachments, steer=True)
+                accepted = thread.call(send)
+                thread.repeats.delivered()
                 thread.await_turn(accepted, request_id, is_drawn=True)
         except OmniError as error:
             if (folder := error.problem.folder) is None:
@@ -202,7 +230,7 @@ class Agent:
             thread = self._thread(request)
             if is_trusted:
                 thread.call(Trust(folder=folder))
-                self._prompt(request_id, request)
+                self._carry_out(thread, request_id, request)
             else:
                 thread.display.remark("The folder is not trusted, so your message was not sent.")
                 self._editor.answer(request_id, {"stopReason": "cancelled"})
@@ -217,3 +245,8 @@ class Agent:
     def _set_mode(self, request_id: RequestId, request: params.SetMode) -> Json:
         self._thread(request).set("permissions", request.mode_id)
         return {}
+
+
+def _announce_commands(thread: Thread) -> None:
+    commands = menus.commands(slash.available(), thread.menu)
+    thread.display.update("available_commands_update", availableCommands=commands)

@@ -1,14 +1,21 @@
-"""The editor's commands that look at a session's turns and revisions, or fork it."""
+"""The editor's commands that look at a session's turns, revisions, jobs and files, or fork it."""
 
+import os
 import re
+from urllib.parse import unquote
 
 from omni_client.acp.thread import Thread
+from omni_client.interact.file_lines import blame_request
+from omni_client.render.blame import annotated
 from omni_client.render.differences import difference_blocks, revision_block, unstyled
+from omni_client.render.transcript import message_block
 from omni_client.render.turns import turn_line
 from omni_client.render.words import age, counted
 from omni_protocol.errors import OmniError
+from omni_protocol.messages import first_line
 from omni_protocol.requests.diff import Compare
 from omni_protocol.requests.fork import Fork
+from omni_protocol.requests.jobs import GetAgentSteps, GetJobOutput, ListAgents, ListJobs, StopJob
 from omni_protocol.requests.log import Log, LoggedRevision
 from omni_protocol.requests.show import ListTurns
 from omni_protocol.settings import Settings
@@ -16,6 +23,10 @@ from omni_protocol.settings import Settings
 _FORK = re.compile(r"(@\S*)?\s*(?:(-?[0-9]+|last-user|m[0-9a-f]{16})(?:\s+|$))?(.*)")
 _LOG = re.compile(r"(-p)?\s*([0-9]{0,9})")
 _DIFF = re.compile(r"@?([0-9]{1,9})(?:\s+@?([0-9]{1,9}))?")
+_JOBS = re.compile(r"(?:(stop)\s+)?(\S*)")
+_MENTION = re.compile(
+    r"<file://([^#?>]+)(?:\?[^#>]*)?(?:#L([0-9]+)(?:[-:]L?([0-9]+))?)?>\s*(:\S+)?"
+)
 
 
 def _arguments(form: re.Pattern[str], words: str, usage: str) -> tuple[str, ...]:
@@ -70,3 +81,37 @@ def fork(thread: Thread, words: str) -> None:
         f"`omni attach {made.id}`.",
         "\n".join(settled.notices),
     )
+
+
+def blame(thread: Thread, words: str) -> None:
+    if not words:
+        raise OmniError("usage", "/omni-blame takes FILE, FILE:LINE or FILE:FROM-TO.")
+    if mention := _MENTION.fullmatch(words):
+        path, first, last, typed_lines = mention.groups("")
+        words = unquote(path) + (typed_lines or (first and f":{first}-{last or first}"))
+    lines = thread.call(blame_request(os.path.join(thread.session.cwd, words)))
+    thread.display.remark(
+        "The session and the prompt behind each line:", annotated(lines) or "(no lines)"
+    )
+
+
+def jobs(thread: Thread, words: str) -> None:
+    stop, wanted = _arguments(_JOBS, words, "/omni-jobs takes an id, `stop ID`, or nothing.")
+    agents = {agent.id: agent for agent in thread.call(ListAgents(session=thread.id))}
+    if stop:
+        thread.call(StopJob(session=thread.id, id=wanted))
+        thread.display.remark("The job has ended.")
+    elif wanted in agents:
+        steps = thread.call(GetAgentSteps(session=thread.id, id=wanted))
+        text = "\n".join(message_block(step, in_full=True) for step in steps)
+        thread.display.remark("The sub-agent's steps:", text or "(none was reported)")
+    elif wanted:
+        output = thread.call(GetJobOutput(session=thread.id, id=wanted))
+        thread.display.remark("The end of the job's output:", output or "(no output)")
+    else:
+        rows: dict[str, tuple[str, str]] = {
+            job.id: (job.kind, job.description) for job in thread.call(ListJobs(session=thread.id))
+        }
+        rows |= {key: (f"{a.status} sub-agent", a.description) for key, a in agents.items()}
+        lines = (f"{key} [{kind}] {first_line(about)}" for key, (kind, about) in rows.items())
+        thread.display.remark("Jobs and sub-agents:", "\n".join(lines) or "(none)")

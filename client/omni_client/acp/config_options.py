@@ -1,5 +1,6 @@
 """Converts a session's settings, title and usage to what an editor shows."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,7 +9,7 @@ from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.set import Choices
 from omni_protocol.settings import Permissions, Settings
-from omni_protocol.views import Session
+from omni_protocol.views import Model, Session
 
 _DEFAULT = "default"
 # Each setting has a menu, with a name and a category.
@@ -28,15 +29,27 @@ _MODES: dict[Permissions, str] = {
 }
 
 
+def true_mode(session: Session) -> Permissions:
+    """In `ask`, the user's own settings for the engine may put it in another mode."""
+    return (session.permissions == "ask" and session.own_mode) or session.permissions
+
+
 def chosen(session: Session) -> dict[str, str]:
-    return {setting: getattr(session, setting) or _DEFAULT for setting in _MENUS}
+    settings = {setting: getattr(session, setting) or _DEFAULT for setting in _MENUS}
+    return settings | {"permissions": true_mode(session)}
 
 
-def options(session: Session, choices: Choices) -> list[Json]:
+def options(session: Session, choices: Choices, models: Sequence[Model]) -> list[Json]:
     current = chosen(session)
+    labels: dict[tuple[str, str], Json] = {
+        ("model", each.name): {"name": each.title or each.name, "description": each.description}
+        for each in models
+    }
+    labels |= {("permissions", mode): {"description": text} for mode, text in _MODES.items()}
+    model_names = [each.name for each in models] + choices.models
     offered = {
         "engine": choices.engines,
-        "model": [_DEFAULT] * (choices.default_model is None) + choices.models,
+        "model": [_DEFAULT] * (choices.default_model is None) + model_names,
         "thinking": choices.thinking,
         "permissions": choices.permissions,
     }
@@ -48,7 +61,7 @@ def options(session: Session, choices: Choices) -> list[Json]:
             "type": "select",
             "currentValue": current[setting],
             "options": [
-                {"value": value, "name": value}
+                {"value": value, "name": value} | labels.get((setting, value), {})
                 for value in dict.fromkeys([*offered[setting], current[setting]])
             ],
         }
@@ -59,14 +72,15 @@ def options(session: Session, choices: Choices) -> list[Json]:
 
 def modes(session: Session, choices: Choices) -> Json:
     """Repeats the permission mode, for editors that do not support config options."""
-    available = [{"id": m, "name": m, "description": _MODES[m]} for m in choices.permissions]
-    return {"currentModeId": session.permissions, "availableModes": available}
+    offered = dict.fromkeys([*choices.permissions, true_mode(session)])
+    available = [{"id": mode, "name": mode, "description": _MODES[mode]} for mode in offered]
+    return {"currentModeId": true_mode(session), "availableModes": available}
 
 
 def change(session: Session, setting: str, value: str) -> Settings:
     if setting not in _MENUS:
         raise OmniError("usage", f"There is no option {setting}.", f"Use {', '.join(_MENUS)}.")
-    if value == chosen(session)[setting]:
+    if value == (getattr(session, setting) or _DEFAULT):
         return Settings()
     try:
         is_default = (setting, value) == ("model", _DEFAULT)

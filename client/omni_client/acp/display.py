@@ -1,8 +1,10 @@
 """Converts a session's messages to the updates that an editor draws."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from omni_client.acp.content import code_block
+from omni_client.acp.diffs import diff_content, edits_in, locations
 from omni_client.acp.rpc import Editor
 from omni_client.render.diff import is_diff
 from omni_client.render.transcript import in_order
@@ -19,20 +21,26 @@ from omni_protocol.messages import (
     describe_call,
     first_line,
     new_message_id,
+    split_shell,
 )
 from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edits import Edit, GetEdits
 from omni_protocol.requests.show import Show
-from omni_protocol.views import CallSummary, ShownMessage, ShownNote, Transcript
+from omni_protocol.views import IN_A_TURN, CallSummary, ShownMessage, ShownNote, Transcript
 
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
 _CONTEXT_LINES = 20
+
+_Edits = dict[str, list[Edit]]
 
 
 class Display:
     """Writes to one thread in the editor, which is append-only."""
 
-    def __init__(self, editor: Editor, thread_id: str) -> None:
-        self.editor, self.id = editor, thread_id
+    def __init__(self, editor: Editor, thread_id: str, cwd: str) -> None:
+        self.editor, self.id, self.cwd = editor, thread_id, cwd
+        self._diffs: dict[str, list[Json]] = {}
+        """What each open call changes in files."""
         self.open_calls: set[str] = set()
         self._streamed: set[str] = set()
         self._reply_id = new_message_id()
@@ -64,19 +72,33 @@ class Display:
         self.remark(label + first, rest.strip("\n"))
 
     def message(self, daemon: Connection, session_id: str, message: ShownMessage) -> None:
+        self._message(daemon, session_id, message, _edits(daemon, session_id, [message]))
+
+    def _message(
+        self, daemon: Connection, session_id: str, message: ShownMessage, edits: _Edits
+    ) -> None:
         if message.role != "user":
-            self._reply_or_result(message)
+            self._reply_or_result(message, edits)
+        elif message.synthetic and (run := split_shell(message.text)):
+            self.shell(message.id, run.command)
+            self.end_call(message.id, failed=False, content=tool_content(run.output))
         elif message.synthetic:
             self.remark("Sent in your name:", message.text)
         else:
             self._prompt(daemon, session_id, message)
 
     def replay(self, daemon: Connection, transcript: Transcript) -> None:
+        session = transcript.session
+        edits = _edits(daemon, session.id, transcript.messages)
         for item in in_order(transcript):
             if isinstance(item, ShownNote):
                 self.note(item)
-            else:
-                self.message(daemon, transcript.session.id, item)
+                continue
+            if item.role == "user":
+                self.abandon(self.open_calls)
+            self._message(daemon, session.id, item, edits)
+        if session.status not in IN_A_TURN:
+            self.abandon(self.open_calls)
 
     def correct(self, daemon: Connection, session_id: str, cause: str) -> None:
         """Says what the model has, since the protocol cannot take back what an editor shows."""
@@ -93,11 +115,39 @@ class Display:
         self.open_calls.add(call_id)
         self.update("tool_call", toolCallId=call_id, title=title, status="in_progress", **fields)
 
+    def shell(self, message_id: str, command: str) -> None:
+        """Shows a command of the user's own, unless it is shown already."""
+        if message_id not in self.open_calls:
+            title = first_line(f"! {command}")
+            self.call(message_id, title, kind="execute", rawInput={"command": command})
+
+    def proposal(self, call_id: str, detail: str) -> list[Json]:
+        """Returns the content of a request for permission.
+
+        The engine's own diff is more exact than the call, since it was made from the file.
+        """
+        # A command could be written to look like a diff, so only an edit's is taken for one.
+        if self._diffs.get(call_id) and (diffs := diff_content(edits_in(detail), self.cwd)):
+            self._diffs[call_id] = diffs
+            return diffs
+        return self._diffs.get(call_id, []) + tool_content(detail)
+
+    def progress(self, call_id: str, text: str) -> None:
+        if call_id in self.open_calls:
+            content = self._diffs.get(call_id, []) + tool_content(text)
+            self.update("tool_call_update", toolCallId=call_id, content=content)
+
     def end_call(self, call_id: str, failed: bool, **fields: object) -> None:
         if call_id in self.open_calls:
             self.open_calls.remove(call_id)
+            self._diffs.pop(call_id, None)
             status = "failed" if failed else "completed"
             self.update("tool_call_update", toolCallId=call_id, status=status, **fields)
+
+    def abandon(self, call_ids: Iterable[str]) -> None:
+        """Ends calls that will get no result, which an editor would show as running for ever."""
+        for call_id in list(call_ids):
+            self.end_call(call_id, failed=True)
 
     def _prompt(self, daemon: Connection, session_id: str, message: ShownMessage) -> None:
         if any(isinstance(part, Attachment) for part in message.parts):
@@ -115,7 +165,7 @@ class Display:
                     continue
             self._chunk("user_message_chunk", block, message.id)
 
-    def _reply_or_result(self, message: ShownMessage) -> None:
+    def _reply_or_result(self, message: ShownMessage, edits: _Edits) -> None:
         for part in message.parts:
             match part:
                 case Text() | Thinking():
@@ -123,15 +173,41 @@ class Display:
                     if part.text and kind not in self._streamed:
                         self._chunk(_CHUNKS[kind], text_block(part.text), message.id)
                 case ToolCall():
-                    kind = message.call_summaries.get(part.id, CallSummary()).kind
-                    self.call(part.id, describe_call(part), kind=kind, rawInput=part.input)
+                    summary = message.call_summaries.get(part.id, CallSummary())
+                    self._tool_call(part, summary, edits.get(part.id, []))
                 case ToolResult():
-                    self.end_call(part.call_id, part.is_error, content=tool_content(message.text))
+                    self._tool_result(part, message.text)
         if message.role == "assistant":
             self.end_reply()
 
+    def _tool_call(self, call: ToolCall, summary: CallSummary, edits: list[Edit]) -> None:
+        paths = (*summary.paths, *(edit.path for edit in edits))
+        self._diffs[call.id] = diff_content(edits, self.cwd)
+        self.call(
+            call.id,
+            first_line(f"{call.name} {summary.subject}")
+            if summary.subject
+            else describe_call(call),
+            kind="edit" if edits and summary.kind == "other" else summary.kind,
+            rawInput=call.input,
+            content=self._diffs[call.id],
+            locations=locations(paths, self.cwd),
+        )
+
+    def _tool_result(self, result: ToolResult, text: str) -> None:
+        diffs = self._diffs.get(result.call_id, [])
+        content = ([] if result.is_error else diffs) + tool_content(text)
+        self.end_call(result.call_id, result.is_error, content=content)
+
     def _chunk(self, kind: str, block: Json, message_id: str) -> None:
         self.update(kind, content=block, messageId=message_id)
+
+
+def _edits(daemon: Connection, session_id: str, messages: Iterable[ShownMessage]) -> _Edits:
+    if editing := [m.id for m in messages if any(s.diff for s in m.call_summaries.values())]:
+        with suppress(OmniError):  # One has been dropped since.
+            return daemon.call(GetEdits(session=session_id, messages=editing))
+    return {}
 
 
 def tool_content(text: str) -> list[Json]:

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from omni_protocol.acp import Camel
+from omni_protocol.acp import Camel, Json
 from omni_protocol.framing import RequestId
 
 
 class Initialize(Camel):
     protocol_version: int
+    client_capabilities: Json = {}
 
 
 class _Variable(Camel):

@@ -22,6 +22,10 @@ class Editor:
         self.descriptor = sys.stdin.fileno()
         self.has_left = False
         self._buffer = LineBuffer(limits.FRAME_BYTES)
+        self.takes_forms = False
+        """Whether it can show a form, which it says as it connects."""
+        self.on_end_turn: dict[RequestId, Callable[[], None]] = {}
+        """What to do if a prompt is answered with `end_turn`."""
         self._calls = PendingCalls[Callable[[Any], None]]()
 
     def receive(self) -> Iterator[ForeignFrame]:
@@ -49,9 +53,13 @@ class Editor:
             raise OmniError("too_large", message, "Attach less at once.") from None
 
     def answer(self, request_id: RequestId, result: Json) -> None:
+        callback = self.on_end_turn.pop(request_id, None)
+        if callback and result.get("stopReason") == "end_turn":
+            callback()
         _write(framing.result_line(request_id, result))
 
     def refuse(self, request_id: RequestId, problem: Problem, code: int | None = None) -> None:
+        self.on_end_turn.pop(request_id, None)
         is_callers_fault = problem.kind in ("usage", "not_found", "too_large", "unsupported")
         code = code or (framing.INVALID_PARAMS if is_callers_fault else _FAILED)
         # Editors show the message alone.

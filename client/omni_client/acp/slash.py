@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from omni_client.acp import browsing
+from omni_client.acp import browsing, races
 from omni_client.acp.content import Attachments
 from omni_client.acp.display import outline
 from omni_client.acp.thread import Thread
@@ -16,6 +16,7 @@ from omni_protocol.requests.edit_history import ApplyPlan, CheckPlan, DraftSumma
 from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.rerun import CheckRerun, Rerun
 from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.send import RunShell
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Redo, Undo
 
@@ -115,6 +116,14 @@ def _retry(thread: Thread, words: str, request_id: RequestId) -> None:
     thread.await_turn(thread.call(Retry(session=thread.id)), request_id, is_drawn=False)
 
 
+def _shell(thread: Thread, command: str, request_id: RequestId) -> None:
+    if not command:
+        raise OmniError("usage", "/omni-shell takes a command.")
+    accepted = thread.call(RunShell(session=thread.id, command=command))
+    thread.display.shell(accepted.message, command)
+    thread.await_turn(accepted, request_id, is_drawn=False)
+
+
 def _answered(action: Callable[[Thread, str], None]) -> _Action:
     """Makes a command of an action that starts no turn."""
 
@@ -154,6 +163,15 @@ _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-undo": (_undo, None, "Take back the last turn or edit; files stay as they are"),
     "omni-redo": (_redo, None, "Take back the last undo"),
     "omni-retry": (_retry, None, "Go on with a stopped or failed turn"),
+    "omni-shell": (_shell, "COMMAND", "Run a command, and add its output to the history"),
+    "omni-jobs": (_answered(browsing.jobs), "[[stop] ID]", "List jobs and sub-agents, or open one"),
+    "omni-blame": (_answered(browsing.blame), "FILE[:LINE]", "Show the prompt behind each line"),
+    "omni-race": (
+        races.race,
+        'ENGINE,ENGINE [--check "COMMAND"] [TEXT]',
+        "Send TEXT, or your last prompt again, to several engines at once",
+    ),
+    "omni-apply": (races.apply, "SESSION [--replace]", "Bring in an attempt's changes to files"),
 }
 # These are sent as any message is. They are listed for the editor's completion.
 _SENT = {"clear": "Empty the model's context", "compact": "Replace the context with a summary"}
@@ -176,6 +194,8 @@ def carry_out(thread: Thread, text: str, attachments: Attachments, request_id: R
         hint = "Use " + ", ".join(f"/{name}" for name in _COMMANDS) + "."
         raise OmniError("usage", f"There is no command /{name[:40]}.", hint)
     action, takes, _ = _COMMANDS[name]
+    if name == "omni-blame":
+        attachments = ()  # An editor attaches a file that is mentioned, and its URI is enough.
     if attachments or (words and not takes):
         what = "attachments" if attachments else "arguments"
         raise OmniError("usage", f"/{name} takes no {what}.", "Nothing was done.")

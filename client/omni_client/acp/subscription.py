@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from omni_client.acp import live_work
 from omni_client.acp.display import Display
 from omni_client.acp.hints import in_editor_words
 from omni_client.acp.permissions import Permissions
@@ -16,7 +17,7 @@ from omni_protocol.framing import RequestId
 from omni_protocol.requests import Request
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import Outcome, held_notice
+from omni_protocol.views import LiveWork, Outcome, held_notice
 
 T = TypeVar("T")
 
@@ -34,9 +35,12 @@ class Subscription:
     def __init__(self, daemon: Connection, display: Display, session_id: str) -> None:
         self.daemon, self.display, self.id = daemon, display, session_id
         self.is_open = True
+        self.work = LiveWork()
         self.permissions = Permissions(display, self.call)
         self.prompts: dict[str, PendingPrompt] = {}
         """The keys are message ids."""
+        self._calls: set[str] = set()
+        """The ids of the running turn's tool calls."""
 
     def call(self, request: Request[T]) -> T:
         try:
@@ -52,7 +56,9 @@ class Subscription:
         self.prompts[accepted.message] = PendingPrompt(
             request_id=request_id, tracker=Tracker(self, accepted), is_drawn=is_drawn
         )
-        if accepted.queued:
+        if accepted.is_steer:
+            self.display.remark("Queued for the running turn's next step.")
+        elif accepted.queued:
             self.display.remark(f"Queued, as the session is {accepted.session.status}.")
         for notice in accepted.notices:
             self.display.remark(notice)
@@ -85,6 +91,7 @@ class Subscription:
             case events.Activity():
                 display.activity(event.text)
             case events.MessageAdded(message=shown):
+                self._calls.update(shown.call_summaries)
                 prompt = self.prompts.get(shown.id)
                 if not (prompt and prompt.is_drawn):
                     display.message(self.daemon, self.id, shown)
@@ -96,6 +103,8 @@ class Subscription:
                 self.permissions.add(event.item)
             case events.InboxResolved():
                 self.permissions.resolved(event)
+            case events.WorkChanged():
+                self.show_work(event.work)
             case events.QueueChanged():
                 self._answer_unsent()
             case events.TurnEnded():
@@ -104,8 +113,17 @@ class Subscription:
                 display.remark(f"Session {self.id} was removed.")
                 self.close()
 
-    def turn_ended(self, outcome: Outcome) -> None:
+    def show_work(self, work: LiveWork) -> None:
+        old, self.work = self.work, work
+        live_work.show_changes(self.display, old, work)
+
+    def _end_turn_on_display(self) -> None:
         self.display.end_reply()
+        self.display.abandon(self._calls)
+        self._calls.clear()
+
+    def turn_ended(self, outcome: Outcome) -> None:
+        self._end_turn_on_display()
         if outcome.held and outcome.status != "idle":
             self.display.remark(held_notice(self.id, outcome.held))
         problem = outcome.problem and self.reworded(outcome.problem)
@@ -127,6 +145,7 @@ class Subscription:
 
     def _finish(self, message: str, problem: Problem | None, *, was_stopped: bool) -> None:
         prompt, editor = self.prompts.pop(message), self.display.editor
+        self.display.abandon([message])  # A shell command's row has this id.
         if problem and not prompt.tracker.is_stopping:
             editor.refuse(prompt.request_id, problem)
         else:
@@ -137,6 +156,6 @@ class Subscription:
         self.is_open = False
         self.daemon.close()
         self.permissions.withdraw_all()
-        self.display.end_reply()
+        self._end_turn_on_display()
         for message in list(self.prompts):
             self._finish(message, problem, was_stopped=True)

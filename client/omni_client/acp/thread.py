@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from omni_client.acp import config_options, params
 from omni_client.acp.display import Display
+from omni_client.acp.menus import Menus
+from omni_client.acp.repeats import Repeats
 from omni_client.acp.rpc import Editor
 from omni_client.acp.subscription import Subscription
 from omni_client.sdk.connection import Connection, connect
@@ -13,18 +15,19 @@ from omni_protocol import events
 from omni_protocol.acp import Json
 from omni_protocol.errors import Problem
 from omni_protocol.framing import RequestId
+from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.set import GetChoices, Set
 from omni_protocol.requests.use import Use
 from omni_protocol.requests.watch import Snapshot, Subscribe
 from omni_protocol.settings import McpServer
-from omni_protocol.views import Outcome, Session
+from omni_protocol.views import Menu, Outcome, Session
 
 CLIENT = "acp"
 
 
 @contextmanager
-def _closed_on_error(daemon: Connection) -> Iterator[Connection]:
+def closed_on_error(daemon: Connection) -> Iterator[Connection]:
     try:
         yield daemon
     except BaseException:
@@ -33,13 +36,17 @@ def _closed_on_error(daemon: Connection) -> Iterator[Connection]:
 
 
 class Thread(Subscription):
-    def __init__(self, editor: Editor, opening: params.OpenSession) -> None:
-        self._opening = opening
+    def __init__(self, editor: Editor, opening: params.OpenSession, menus: Menus) -> None:
+        self._opening, self._menus = opening, menus
+        self.menu = Menu()
+        self.repeats = Repeats()
         self.forks: list[Subscription] = []
-        with _closed_on_error(connect(CLIENT)) as daemon:
+        """The reruns and races that it shows while they run."""
+        with closed_on_error(connect(CLIENT)) as daemon:
             self._snapshot = self._subscribe(daemon, opening.session_id, last=None)
             self.session = self._snapshot.transcript.session
-            super().__init__(daemon, Display(editor, opening.session_id), self.session.id)
+            display = Display(editor, opening.session_id, self.session.cwd)
+            super().__init__(daemon, display, self.session.id)
             self.display.replay(daemon, self._snapshot.transcript)
             self._snapshot.transcript.messages.clear()
 
@@ -67,12 +74,14 @@ class Thread(Subscription):
         snapshot = self._snapshot
         self.display.delta("thinking", snapshot.thinking)
         self.display.delta("text", snapshot.text)
+        self.show_work(snapshot.work)
         for item in snapshot.inbox:
             self.permissions.add(item)
+        self._menus.request(self.session)
 
     def reconnect(self, daemon: Connection) -> None:
         """Subscribes again after the daemon restarted, and gives it the MCP servers again."""
-        with _closed_on_error(daemon):
+        with closed_on_error(daemon):
             self._snapshot = self._subscribe(daemon, self.id, last=0)
             self.daemon, session = daemon, self._snapshot.transcript.session
             if session.updated != self.session.updated:
@@ -83,22 +92,29 @@ class Thread(Subscription):
 
     def settings(self) -> Json:
         choices = self.call(GetChoices(session=self.id))
-        options, modes = (
-            config_options.options(self.session, choices),
-            config_options.modes(self.session, choices),
-        )
-        return {"configOptions": options, "modes": modes}
+        choices.permissions = self.menu.permissions or choices.permissions
+        options = config_options.options(self.session, choices, self.menu.models)
+        return {"configOptions": options, "modes": config_options.modes(self.session, choices)}
+
+    def offer(self, menu: Menu) -> None:
+        before, self.menu = self.settings()["configOptions"], menu
+        if (options := self.settings()["configOptions"]) != before:
+            self.display.update("config_option_update", configOptions=options)
 
     def set(self, setting: str, value: str) -> None:
         settled = self.call(
             Set(session=self.id, settings=config_options.change(self.session, setting, value))
         )
+        self.catch_up()  # What came before the answer is older than it.
         for notice in settled.notices:
             self.display.remark(notice)
-        self._changed(settled.session)
+        self._changed(self.call(GetSession(session=self.id)))
+        if setting == "permissions" and (mode := config_options.true_mode(self.session)) != value:
+            self.display.remark(f"In `{value}`, your own settings for the engine make it `{mode}`.")
+            self.display.update("current_mode_update", currentModeId=mode)
 
     def rerun(self, request: Rerun, request_id: RequestId) -> None:
-        with _closed_on_error(connect(CLIENT)) as daemon:
+        with closed_on_error(connect(CLIENT)) as daemon:
             accepted = daemon.call(request)
         fork = _Fork(daemon, self.display, accepted.session.id)
         self.forks.append(fork)
@@ -117,13 +133,19 @@ class Thread(Subscription):
 
     def _changed(self, session: Session) -> None:
         old, self.session = self.session, session
+        self.display.cwd = session.cwd
+        if session.engine != old.engine:
+            self.menu = Menu()
+        # A turn may have added a command, or trusted the folder that has some.
+        if session.engine != old.engine or (old.turn and not session.turn):
+            self._menus.request(session)
         if config_options.title(session) != config_options.title(old):
             self.display.update("session_info_update", title=config_options.title(session))
         if config_options.chosen(session) != config_options.chosen(old):
             options = self.settings()["configOptions"]
             self.display.update("config_option_update", configOptions=options)
-        if session.permissions != old.permissions:
-            self.display.update("current_mode_update", currentModeId=session.permissions)
+        if (mode := config_options.true_mode(session)) != config_options.true_mode(old):
+            self.display.update("current_mode_update", currentModeId=mode)
         if (usage := config_options.usage(session)) and usage != config_options.usage(old):
             self.display.update("usage_update", **usage)
 

@@ -10,10 +10,17 @@ from omni_protocol.messages import (
     split_command,
     split_shell,
 )
-from omni_protocol.views import LiveWork, ShownMessage, reset_time
+from omni_protocol.views import LiveWork, ShownMessage, UsageLimit, reset_time
 
 _TODO_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _NEAR_LIMIT = 0.8
+
+
+def limit_warning(limit: UsageLimit) -> str | None:
+    if not limit.used or limit.used < _NEAR_LIMIT:
+        return None
+    resets = f" It resets {reset_time(limit.resets_at)}." if limit.resets_at else ""
+    return f"{limit.used:.0%} of the {limit.name} limit is used.{resets}"
 
 
 class Progress:
@@ -89,12 +96,9 @@ class Progress:
                 about = first_line(agent.description)
                 self.remark(f"  sub-agent {agent.id} {agent.status}: {about}", "dim")
         for limit in work.limits:
-            if limit.used and limit.used >= _NEAR_LIMIT and limit.name not in self._warned:
+            if limit.name not in self._warned and (warning := limit_warning(limit)):
                 self._warned.add(limit.name)
-                resets = f" It resets {reset_time(limit.resets_at)}." if limit.resets_at else ""
-                self.remark(
-                    f"{limit.used:.0%} of the {limit.name} limit is used.{resets}", "yellow"
-                )
+                self.remark(warning, "yellow")
 
     def _message(self, message: ShownMessage) -> None:
         run = split_shell(message.text) if message.synthetic and message.role == "user" else None

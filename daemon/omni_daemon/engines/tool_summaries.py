@@ -13,6 +13,7 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.common.diffs import compact_diff
 from omni_daemon.engines.common.tools import Script, Tools
 from omni_protocol.messages import ToolCall, ToolResult, first_line, text_of
+from omni_protocol.requests.edits import Edit
 from omni_protocol.views import CallSummary, ToolKind
 
 _DIFF_LINES = 24
@@ -43,22 +44,32 @@ class _Vocabulary:
         scripts = (read(text) for read in self._script_readers)
         return next((each for each in scripts if each.diff or each.commands), Script())
 
-    def diff(self, arguments: object) -> Iterator[str]:
+    def changes(self, arguments: object) -> Iterator[Edit | Script]:
         # A model chooses the arguments, so their depth must not be able to exhaust the stack.
-        pending = [arguments]
+        pending = [(arguments, "")]
         while pending:
-            match pending.pop():
+            value, outer_path = pending.pop()
+            match value:
                 case str(text):
-                    yield from self.script(text).diff
+                    yield self.script(text)
                 case list(edits):
-                    pending += reversed(edits)
+                    pending += ((edit, outer_path) for edit in reversed(edits))
                 case dict(edit):
+                    own_path = self.path(edit)
+                    path = own_path or outer_path
                     for old, new in self._replacements:
                         if isinstance(edit.get(old), str) and isinstance(edit.get(new), str):
-                            yield from compact_diff(edit[old], edit[new])
-                    if isinstance(edit.get("content"), str) and self.path(edit) is not None:
-                        yield from compact_diff("", edit["content"])
-                    pending += (edit[key] for key in reversed(self._nested) if key in edit)
+                            yield Edit(path=path, old=edit[old], new=edit[new])
+                    if isinstance(edit.get("content"), str) and own_path is not None:
+                        yield Edit(path=path, old=None, new=edit["content"])
+                    pending += ((edit[key], path) for key in reversed(self._nested) if key in edit)
+
+    def diff(self, arguments: object) -> Iterator[str]:
+        for change in self.changes(arguments):
+            if isinstance(change, Script):
+                yield from change.diff
+            else:
+                yield from compact_diff(change.old or "", change.new)
 
 
 @cache
@@ -87,6 +98,12 @@ def summarise_call(call: ToolCall, *, whole_diff: bool = False) -> CallSummary:
         added=sum(line.startswith("+") for line in diff),
         removed=sum(line.startswith("-") for line in diff),
     )
+
+
+def edits_of(call: ToolCall) -> list[Edit]:
+    changes = _vocabulary().changes(call.input)
+    edits = (edit for c in changes for edit in (c.edits if isinstance(c, Script) else [c]))
+    return [edit for edit in edits if edit.path]
 
 
 def paths_written(call: ToolCall) -> tuple[str, ...]:

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from omni_daemon.engines.tool_summaries import summarise_call, summarise_result
+from omni_daemon.engines.tool_summaries import edits_of, summarise_call, summarise_result
 from omni_daemon.store.transcripts import shown_message
 from omni_protocol.messages import Message, Text, ToolCall, ToolResult
+from omni_protocol.requests.edits import Edit
 
 PATCH = "*** Begin Patch\n*** Update File: /p/a.py\n@@\n-old\n+new\n*** End Patch"
 REPLACEMENT = {"old_string": "old", "new_string": "new"}
@@ -77,3 +78,25 @@ def test_only_a_brief_message_has_summaries():
     message = Message("assistant", (ToolCall("c", "Bash", {"command": "ls"}),))
     assert shown_message(message, 0, brief=True).call_summaries["c"].kind == "execute"
     assert not shown_message(message, 0, brief=False).call_summaries
+
+
+def test_nested_edits_belong_to_the_calls_file():
+    edits = [REPLACEMENT, {"old_string": "x", "new_string": ""}]
+    assert edits_of(ToolCall("c", "MultiEdit", {"file_path": "a.py", "edits": edits})) == [
+        Edit(path="a.py", old="old", new="new"),
+        Edit(path="a.py", old="x", new=""),
+    ]
+    assert edits_of(ToolCall("c", "mcp__notes__swap", REPLACEMENT)) == []
+
+
+def test_a_patch_gives_an_edit_for_each_hunk_of_each_file():
+    patch = (
+        "*** Begin Patch\n*** Add File: new.py\n+one\n*** Delete File: gone.py\n"
+        "*** Update File: a.py\n*** Move to: b.py\n@@ def f():\n kept\n-old\n+new\n@@\n\n+more\n"
+        "*** End of File\n*** End Patch"
+    )
+    assert edits_of(ToolCall("c", "exec", f"await tools.apply_patch({json.dumps(patch)})")) == [
+        Edit(path="new.py", old=None, new="one\n"),
+        Edit(path="a.py", old="kept\nold\n", new="kept\nnew\n"),
+        Edit(path="a.py", old="\n", new="\nmore\n"),
+    ]

@@ -7,11 +7,17 @@ from contextlib import suppress
 import msgspec
 
 from omni_daemon.engines.common.tools import Script, Tools
+from omni_protocol.requests.edits import Edit, sides_of
 
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _PATCH = re.compile(r"apply_patch\(\s*" + _STRING)
 _COMMAND = re.compile(r'\bcmd"?:\s*' + _STRING)
 _PATCHED_FILE = re.compile(r"^\*\*\* \w+ File: (.+)", re.MULTILINE)
+_FILE_SECTION = re.compile(
+    r"^\*\*\* (Add|Update) File: (.+)\n(?:\*\*\* Move to: .+\n)?((?:(?!\*\*\* ).*\n)*)",
+    re.MULTILINE,
+)
+_HUNK_HEADER = re.compile(r"^@@.*\n", re.MULTILINE)
 
 
 def _read_script(script: str) -> Script:
@@ -22,7 +28,16 @@ def _read_script(script: str) -> Script:
         commands=[*_strings(_COMMAND, script)],
         # A patch's first and last lines only mark where it begins and ends.
         diff=[line for each in patches for line in each.strip().splitlines()[1:-1] if line != "@@"],
+        edits=(edit for patch in patches for edit in _edits(patch)),
     )
+
+
+def _edits(patch: str) -> Iterator[Edit]:
+    """Yields one edit for each hunk. A patch does not say what a deleted file held."""
+    for action, path, body in _FILE_SECTION.findall(f"{patch}\n"):
+        for hunk in filter(None, _HUNK_HEADER.split(body)):
+            old, new = sides_of(hunk)
+            yield Edit(path=path, old=None if action == "Add" else old, new=new)
 
 
 def _strings(pattern: re.Pattern[str], script: str) -> Iterator[str]:

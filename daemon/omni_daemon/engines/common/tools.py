@@ -1,9 +1,10 @@
 """The form in which an engine's tools.py describes its tools."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from omni_protocol.requests.edits import Edit
 from omni_protocol.views import ToolKind
 
 
@@ -13,6 +14,8 @@ class Script(Struct, frozen=True, kw_only=True):
     paths: Sequence[str] = ()
     commands: Sequence[str] = ()
     diff: Sequence[str] = ()
+    edits: Iterable[Edit] = ()
+    """Few callers want these, so they may be worked out as they are read."""
 
 
 class Tools(Struct, frozen=True, kw_only=True):
