@@ -23,8 +23,8 @@ def plain_words(text: str) -> str:
     elements = {tag: content.strip() for tag, content in _ELEMENT.findall(text)}
     if name := elements.get("command-name"):
         return f"/{name.removeprefix('/')} {elements.get('command-args', '')}".rstrip()
-    if "bash-input" in elements:
-        return f"! {elements['bash-input']}"
+    if "bash-input" in elements:  # omni's own shell message has the output too.
+        elements["bash-input"] = f"! {elements['bash-input']}"
     if not elements:
         return text
     return _COLOUR.sub("", "\n".join(filter(None, elements.values()))) or "(no output)"

@@ -75,6 +75,7 @@ def test_an_encrypted_summary_gives_way_to_a_note():
         ("<local-command-stdout>\x1b[1mDone\x1b[22m</local-command-stdout>", "Done"),
         ("<local-command-stdout></local-command-stdout>", "(no output)"),
         ("<bash-input>ls</bash-input>", "! ls"),
+        ("<bash-input>ls</bash-input>\n<bash-stdout>a.py\n</bash-stdout>", "! ls\na.py"),
         ("<bash-stdout>a</bash-stdout><bash-stderr>b</bash-stderr>", "a\nb"),
         ("about <command-name>x</command-name>", "about <command-name>x</command-name>"),
     ],
