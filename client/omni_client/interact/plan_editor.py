@@ -82,7 +82,7 @@ def edit_history(
         )
 
 
-def describe(applied: Applied, *, dry_run: bool = False) -> str:
+def describe(applied: Applied, *, dry_run: bool = False, with_undo: bool = True) -> str:
     """Says in one line what changed, the tokens before and after, and how to undo it."""
     if not applied.changed:
         return "Nothing changed."
@@ -96,4 +96,4 @@ def describe(applied: Applied, *, dry_run: bool = False) -> str:
         return f"{line} This was a dry run."
     if applied.backup:
         return f"{line} The old version is {applied.backup}"
-    return f"{line} Undo with `omni undo {applied.session}`."
+    return f"{line} Undo with `omni undo {applied.session}`." if with_undo else line

@@ -19,6 +19,7 @@ _ERASE_LINE = "\r\x1b[K"
 _OUTCOMES = {
     "new": "new",
     "updated": "with new messages",
+    "forked": "with new messages in a fork",
     "unchanged": "unchanged",
     "removed": "removed earlier",
     "own": "omni's own",
@@ -55,7 +56,7 @@ def show_file(file: Imported, with_id: bool, briefly: bool) -> None:
         return
     if file.outcome == "new":
         err.line(f"Imported {counted(file.added, 'message')} from {file.file}.")
-    elif file.outcome == "updated":
+    elif file.outcome in ("updated", "forked"):
         err.line(f"Added {counted(file.added, 'new message')} from {file.file}.")
     else:
         err.line(f"Nothing is new in {file.file}.")

@@ -1,5 +1,7 @@
 """Words for small values, and the width of text in a terminal."""
 
+import os
+import shlex
 import time
 
 from omni_client.terminal import Style
@@ -31,6 +33,12 @@ def age(moment: float) -> str:
 
 def cost(dollars: float | None) -> str:
     return "" if dollars is None else f"${dollars:.2f}"
+
+
+def command_in(cwd: str, words: list[str]) -> str:
+    """Returns a line for the user's shell that runs a command in a directory."""
+    is_here = os.path.realpath(cwd) == os.path.realpath(".")
+    return shlex.join(words) if is_here else f"cd {shlex.quote(cwd)} && {shlex.join(words)}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -17,6 +17,7 @@ from omni_daemon.engines.events import Event
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.config import EngineConfig
+from omni_daemon.system.running import running_in
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message, ToolCall
 from omni_protocol.settings import Answer, McpServer, Permissions, ThinkingLevel
@@ -221,6 +222,8 @@ class Handover(Struct):
     command: list[str]
     file: Path
     """Where the conversation will be when that command ends."""
+    resume: Sequence[str] = ()
+    """The arguments with which the user resumes it later, with their own settings."""
 
 
 class Adapter(ABC):
@@ -242,6 +245,8 @@ class Adapter(ABC):
     """False if a history can only be given as a transcript inside a prompt."""
     redact_warning: ClassVar[str | None] = None
     """Tells the user where the engine may keep a secret that `omni redact` cannot erase."""
+    resume_newest: ClassVar[tuple[str, ...]] = ()
+    """The arguments that resume a directory's newest session in the engine's own interface."""
 
     @abstractmethod
     def open(
@@ -364,6 +369,15 @@ class Adapter(ABC):
         An engine that has no file for each session names one as `DATABASE/ID`.
         """
         return None
+
+    def process_holding(self, path: Path, cwd: str, env: Environment) -> int | None:
+        """Returns the id of a process in which the user seems to have this session open.
+
+        It is asked only of the newest session in `cwd`, so any running interface that is older
+        than the last change counts.
+        """
+        changed = self.last_change(path) or path.stat().st_mtime
+        return running_in(cwd, (self.default_command or ("",))[0], since=changed)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         """Writes an adapted context so that `read` gives its messages back, under their ids.

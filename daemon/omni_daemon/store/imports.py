@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -33,6 +33,13 @@ class ImportRecord(Struct):
     """The context key of the history that agrees with the file."""
     digests: list[EntryDigest] = field(name="marks")
     """There is one for each entry that was taken from the file."""
+    role: Literal["imported", "followed", "replaced"] = "imported"
+    """Where the file's new turns go.
+
+    Those of an `imported` file are added to the session, even if that has changed in omni. Those
+    of a `followed` file become a fork in that case. Those of a `replaced` file always become a
+    fork, since omni has left a newer copy of the session with an engine.
+    """
 
 
 class SeenFile(Struct):
@@ -41,17 +48,22 @@ class SeenFile(Struct):
 
 
 def get(db: Db, key: str) -> ImportRecord | None:
-    row = db.execute("SELECT session, context, marks FROM origins WHERE key = ?", (key,)).get
+    row = db.execute("SELECT session, context, marks, role FROM origins WHERE key = ?", (key,)).get
     if row is None:
         return None
-    session, context, packed = row
+    session, context, packed, role = row
     digests = msgspec.msgpack.decode(packed, type=list[EntryDigest])
-    return ImportRecord(key, session, context, digests)
+    return ImportRecord(key, session, context, digests, role)
 
 
 def save(db: Db, record: ImportRecord) -> None:
-    row = (record.key, record.session, record.context, msgspec.msgpack.encode(record.digests))
-    db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?)", row)
+    digests = msgspec.msgpack.encode(record.digests)
+    row = (record.key, record.session, record.context, digests, record.role)
+    db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?, ?)", row)
+
+
+def mark_replaced(db: Db, session_id: str) -> None:
+    db.execute("UPDATE origins SET role = 'replaced' WHERE session = ?", (session_id,))
 
 
 def seen_file(db: Db, path: Path, stamp: str) -> SeenFile | None:
@@ -70,7 +82,8 @@ def note_file(db: Db, path: Path, stamp: str, key: str | None) -> None:
 
 def files_of(db: Db, session_id: str) -> list[str]:
     rows: Iterable[Any] = db.execute(
-        "SELECT path FROM imported_files JOIN origins ON key = origin WHERE session = ?",
+        """SELECT path FROM imported_files JOIN origins ON key = origin
+           WHERE session = ? AND path NOT IN (SELECT path FROM native_copies)""",
         (session_id,),
     )
     return [os.fsdecode(path) for (path,) in rows]

@@ -20,6 +20,8 @@ class Loan(Struct, kw_only=True):
     """The session file that omni wrote for the engine."""
     origin: ImportRecord
     """What omni wrote into the file, so that the new turns can be told from it."""
+    keep: bool = False
+    """The copy stays with the engine afterwards."""
     is_back: bool = False
     """The new turns are in the store, and only the copy is left to erase."""
 

@@ -253,11 +253,22 @@ CREATE TABLE sub_agent_steps (
 CREATE INDEX sub_agent_steps_by_agent ON sub_agent_steps (session, agent);
 """
 
+_NATIVE_COPIES = """
+ALTER TABLE origins ADD COLUMN role TEXT NOT NULL DEFAULT 'imported';
+
+-- Session files that omni has left with an engine, whose new turns come back.
+CREATE TABLE native_copies (
+    path BLOB PRIMARY KEY,
+    kind TEXT NOT NULL,
+    origin TEXT NOT NULL
+) WITHOUT ROWID;
+"""
+
 # Step N takes a store from format N to format N + 1.
 MIGRATIONS = [
     _FIRST,
     _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
-    _WINDOWS + _REPLAYS_AND_RACES + _STEERING,
+    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _NATIVE_COPIES,
 ]
 # What SQL cannot do of step N is done by functions, after it.
 FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle]}

@@ -11,7 +11,7 @@ class Imported(Struct, kw_only=True):
     """The outcome of importing one file."""
 
     file: str
-    outcome: Literal["new", "updated", "unchanged", "removed", "own", "empty", "failed"]
+    outcome: Literal["new", "updated", "forked", "unchanged", "removed", "own", "empty", "failed"]
     session: str | None = None
     added: int = 0
     """How many messages were added."""

@@ -16,6 +16,8 @@ class Lent(Struct, kw_only=True):
 
     Once the connection has ended and the lock is free, the daemon takes the session back by itself.
     """
+    resume: list[str]
+    """The command that resumes the copy later, if it is kept."""
     notices: list[str]
 
 
@@ -26,6 +28,8 @@ class Lend(Request[Lent], kw_only=True):
     slow = True
 
     session: str | None = None
+    keep: bool = False
+    """Leave the copy with the engine afterwards, as `LeaveNative` does."""
 
 
 class Returned(Struct):

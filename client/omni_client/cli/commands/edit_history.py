@@ -10,11 +10,13 @@ from omni_client.cli.follow import conclude, follow_accepted
 from omni_client.cli.options import Json, NoWait, SettingsOptions, Timeout, Trust, Which
 from omni_client.cli.parameters import Option
 from omni_client.interact.plan_editor import describe, edit_history, writes_its_own_plan
+from omni_client.interact.rescue import Rescue
 from omni_client.render.diff import coloured
 from omni_client.sdk.connection import Connection, connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import Applied, GetPlan, Replace, Target
 from omni_protocol.requests.send_to_file import AwaitFile
+from omni_protocol.views import Outcome
 
 GROUP = commands.HISTORY
 
@@ -66,6 +68,9 @@ def run(
     fork: Annotated[bool, Option("--fork", "Put the result in a new session.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", "Show what would change.")] = False,
     file: Annotated[str | None, Option("-F --file", "Edit a chat file instead.", "FILE")] = None,
+    native: Annotated[
+        bool, Option("--native", "Edit the engines' newest own session here, for them to resume.")
+    ] = False,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     settings: SettingsOptions,
@@ -78,7 +83,11 @@ def run(
     A plan lists every message that stays. --replace, --drop and --trim-over write it for you.
     The settings are for a fork, or for a chat file's replay.
 
+    With --native, `claude -c` or the like goes on from the result. The engine's original file is
+    never changed. -e says whose session to take, and SESSION takes one of omni's instead.
+
     Examples:
+      omni edit-history --native --trim-over 2000
       omni edit-history --turns
       omni edit-history --replace 8080 9090 --dry-run
       omni edit-history --drop 250-269
@@ -90,14 +99,21 @@ def run(
     if plan is not None and writes_its_own_plan(request):
         message = "--plan excludes --replace, --drop and --trim-over, which write a plan."
         raise OmniError("usage", message, "Give one or the other.")
-    daemon = connect(trust=trust)
+    if native and (file is not None or no_wait):
+        message = f"--native excludes {'-F' if file is not None else '--no-wait'}."
+        raise OmniError("usage", message, "It leaves a finished session with an engine.")
+    daemon, asked = connect(trust=trust), settings.one()
+    rescue = Rescue(daemon) if native else None
+    if rescue and which.reference is None:
+        session, asked = rescue.take(asked, fork=fork)
+        request = options.request(session, None, fork)
     applied = edit_history(
         daemon,
         request,
         plan_file=plan,
         together=together,
         dry_run=dry_run,
-        settings=settings.one(),
+        settings=asked,
         follow=not no_wait,
         timeout=timeout,
     )
@@ -105,24 +121,28 @@ def run(
         terminal.notice("Cancelled: the plan has no commands.")
         return 0
     terminal.notice(*applied.notices)
+    extra: dict[str, object] = {}
+    outcome = None
     if applied.replay:
-        return _follow_replay(
-            daemon, applied, StopRequests(timeout), wait=not no_wait, as_json=as_json
-        )
-    if as_json:
-        terminal.print_json(applied)
-    elif dry_run:
+        stop = StopRequests(timeout)
+        outcome = _follow_replay(daemon, applied, stop, wait=not no_wait, as_json=as_json)
+        extra["outcome"] = outcome
+    elif dry_run and not as_json:
         _show_dry_run(applied)
-    else:
+    elif not as_json:
         if fork and applied.session:
             terminal.out.line(applied.session)
-        (terminal.err if fork else terminal.out).line(describe(applied))
-    return 0
+        (terminal.err if fork else terminal.out).line(describe(applied, with_undo=not native))
+    if rescue and applied.session and not dry_run and (not outcome or outcome.status == "idle"):
+        extra["native"] = rescue.leave(applied.session)
+    if as_json:
+        terminal.print_json({**to_builtins(applied), **extra})
+    return conclude(outcome, as_json=False) if outcome else 0
 
 
 def _follow_replay(
     daemon: Connection, applied: Applied, stop: StopRequests, *, wait: bool, as_json: bool
-) -> int:
+) -> Outcome:
     assert applied.replay
     outcome = follow_accepted(daemon, applied.replay, stop, wait=wait, as_json=as_json)
     if outcome.status == "idle":
@@ -130,9 +150,7 @@ def _follow_replay(
             applied.backup = daemon.call(AwaitFile(session=outcome.session))
         if applied.session or applied.backup:
             terminal.err.line(describe(applied))
-    if as_json:
-        terminal.print_json({**to_builtins(applied), "outcome": outcome})
-    return conclude(outcome, as_json=False)
+    return outcome
 
 
 def _show_dry_run(applied: Applied) -> None:

@@ -2,16 +2,19 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from omni_client import terminal
 from omni_client.cli import commands
+from omni_client.cli.options import Trust
 from omni_client.cli.parameters import Option
 from omni_client.cli.references import WhichRevision
+from omni_client.render.words import command_in, parse_engine
 from omni_client.sdk.connection import connect
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.export import Export, Format, ReadExport
+from omni_protocol.requests.native import LeaveNative
 
 GROUP = commands.EXCHANGE
 _BY_SUFFIX: dict[str, Format] = {
@@ -26,7 +29,8 @@ def run(
     which: WhichRevision,
     *,
     format: Annotated[
-        Format | None, Option("--format", "The default is omni, unless FILE ends in .md or .html.")
+        Literal[Format, "native"] | None,
+        Option("--format", "The default is omni, unless FILE ends in .md or .html."),
     ] = None,
     output: Annotated[
         str | None, Option("-o --output", "Write this file, readable only by you.", "FILE")
@@ -34,6 +38,11 @@ def run(
     revisions: Annotated[
         bool, Option("--revisions", "Add what was dropped or edited, the draft and the queue.")
     ] = False,
+    engine: Annotated[
+        str | None,
+        Option("-e --engine", "For native: the engine that gets it.", "NAME[:MODEL]", "engine"),
+    ] = None,
+    trust: Trust = False,
 ) -> None:
     """Write a session out.
 
@@ -41,12 +50,27 @@ def run(
     reads the omni format back. openai and anthropic hold what the model would get. markdown and
     html are the transcript, to read. html is one page, which uses no network.
 
+    native is a session in the engine's own folder, and prints the command that resumes it. Turns
+    that you take there come back.
+
     Examples:
       omni export --revisions -o backup.json
       omni export parser --format markdown
       omni export parser -o parser.html
+      omni export parser --format native -e codex
     """
-    daemon = connect()
+    if format == "native" and (output or revisions):
+        message = "--format native writes the context into the engine's own folder."
+        raise OmniError("usage", message, "Leave out -o and --revisions.")
+    if engine and format != "native":
+        raise OmniError("usage", "-e is only for --format native.", "Add that, or leave out -e.")
+    daemon = connect(trust=trust)
+    if format == "native":
+        name, model = parse_engine(engine or "")
+        left = daemon.call(LeaveNative(session=which.reference, engine=name, model=model))
+        terminal.notice(*left.notices)
+        terminal.out.line(command_in(left.cwd, left.resume))
+        return
     format = format or _BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "omni")
     made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
     pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(handle=made.handle)), b"")

@@ -41,7 +41,7 @@ def run(
 
     Examples:
       omni import --all
-      omni import --last && omni edit-history --trim-over 2000 && omni open
+      omni import --last
       omni import conversation.json -e codex
     """
     daemon, asked = connect(), settings.one()
@@ -54,7 +54,7 @@ def run(
     if as_json:
         terminal.print_json(report.files)
     for file in report.files:
-        if not every or file.outcome in ("new", "updated", "failed"):
+        if not every or file.outcome in ("new", "updated", "forked", "failed"):
             imports.show_file(file, with_id=not as_json, briefly=every)
             if asked != Settings() and file.session and file.outcome != "new":
                 terminal.notice(f"It keeps its settings. `omni set {file.session}` changes them.")

@@ -69,6 +69,7 @@ class ClaudeAdapter(Adapter):
     models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
     permission_modes = ("read-only", "plan", "ask", "edits", "auto", "all")
+    resume_newest = ("-c",)
     redact_warning = (
         "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "
         "servers' logs, ~/.cache/claude-cli-nodejs/. After `omni open` or a turn under omni 0.1, "
@@ -160,7 +161,9 @@ class ClaudeAdapter(Adapter):
         if state.planning and launch.resumes_planning and launch.permissions != "read-only":
             others = (flag for flag in flags if not flag.startswith("--permission-mode="))
             flags = ["--permission-mode=plan", *others]
-        return Handover([*command, *flags, f"--resume={file}"], file)
+        system = [flag for flag in flags if flag.startswith("--append-system-prompt")]
+        resume = ["--resume", file.stem, *system]
+        return Handover([*command, *flags, f"--resume={file}"], file, resume)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         temporary = paths.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()

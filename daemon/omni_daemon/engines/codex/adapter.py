@@ -46,6 +46,7 @@ class CodexAdapter(Adapter):
     install_hint = errors.INSTALL
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
     permission_modes = ("read-only", "plan", "ask", "edits", "auto", "all")
+    resume_newest = ("resume", "--last")
     redact_warning = (
         "After `omni open` or a turn under omni 0.1, Codex may have it in "
         "~/.codex/logs_2.sqlite and ~/.codex/history.jsonl."

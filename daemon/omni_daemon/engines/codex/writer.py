@@ -32,7 +32,7 @@ def hand_over(
         for ordinal, line in enumerate(_lines(thread, now, launch, context, provider)):
             place = {"timestamp": format_time(now), "ordinal": ordinal}
             file.write(msgspec.json.encode(place | line) + b"\n")
-    return Handover(command, path)
+    return Handover(command, path, ["resume", thread])
 
 
 def _options(launch: Launch, own: settings.UserSetup, rollout: Path) -> Iterator[str]:

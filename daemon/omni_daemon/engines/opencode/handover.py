@@ -31,7 +31,7 @@ async def hand_over(command: list[str], launch: Launch, context: Sequence[Messag
         if done.returncode == 0:
             flags = ["--session", session_id, "--model", setup.model(launch)]
             flags += ["--auto"] if launch.permissions == "all" else []
-            return Handover([*command, *flags], path / session_id)
+            return Handover([*command, *flags], path / session_id, ["--session", session_id])
         database.delete_session(path, session_id)
     message = f"opencode did not import the history: {quoted(done.stderr or done.stdout)}"
     raise OmniError(

@@ -41,6 +41,7 @@ _OWN_PROMPT_TOKENS = 20_000
 class PiAdapter(Adapter):
     kind = KIND
     default_command = ("pi",)
+    resume_newest = ("-c",)
     tested_version = "1.11.0"
     install_hint = "Install it with `npm install -g @earendil-works/pi-coding-agent`."
     thinking_levels = get_args(ThinkingLevel)
@@ -111,7 +112,8 @@ class PiAdapter(Adapter):
         path = paths.new_session_path(launch.env, launch.cwd, session_id)
         writer.write_session(path, session_id, launch.cwd, context)
         guard = () if launch.permissions == "all" else settings.EXTENSION
-        return Handover([*command, *guard, *settings.flags(launch, path)], path)
+        resume = ["--session", session_id, *settings.system_flags(launch, path)]
+        return Handover([*command, *guard, *settings.flags(launch, path)], path, resume)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         remove_all((handed, settings.system_file(handed)))

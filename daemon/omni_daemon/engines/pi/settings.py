@@ -26,13 +26,17 @@ def flags(launch: Launch, session: Path) -> list[str]:
         words += ["--no-tools", "--no-mcp"]
     elif launch.permissions == "read-only":
         words += ["--tools", ",".join(READING), "--no-mcp"]
-    if launch.system:
-        write_private(system_file(session), launch.system.encode())
-        # The flag takes the place of the file that pi would find by itself.
-        own = (folder / "APPEND_SYSTEM.md" for folder in _folders(launch))
-        for path in (*[path for path in own if path.is_file()][:1], system_file(session)):
-            words += ["--append-system-prompt", str(path)]
-    return words
+    return words + system_flags(launch, session)
+
+
+def system_flags(launch: Launch, session: Path) -> list[str]:
+    if not launch.system:
+        return []
+    write_private(system_file(session), launch.system.encode())
+    # The flag takes the place of the file that pi would find by itself.
+    own = (folder / "APPEND_SYSTEM.md" for folder in _folders(launch))
+    files = (*[path for path in own if path.is_file()][:1], system_file(session))
+    return [word for path in files for word in ("--append-system-prompt", str(path))]
 
 
 def servers(launch: Launch) -> dict[str, dict[str, object]]:

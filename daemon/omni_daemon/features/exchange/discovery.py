@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,11 +56,16 @@ def _in_database(path: Path) -> Source:
 
 def engines_files(env: Environment, cwd: str | None = None) -> list[Source]:
     """Returns the engines' own session files, newest first."""
+    adapters = registry.all_adapters()
+    return existing((path, each.kind) for each in adapters for path in each.session_files(env, cwd))
+
+
+def existing(files: Iterable[tuple[Path, str]]) -> list[Source]:
+    """Takes each file with its kind of engine, and returns those that exist, newest first."""
     found = []
-    for adapter in registry.all_adapters():
-        for path in adapter.session_files(env, cwd):
-            with suppress(OSError, OmniError):  # Engines delete old files as they run.
-                found.append(_source(path, adapter.kind))
+    for path, kind in files:
+        with suppress(OSError, OmniError):  # Engines delete old files as they run.
+            found.append(_source(path, kind))
     return sorted(found, key=lambda source: -source.modified)
 
 

@@ -7,34 +7,27 @@ interface hold a lock file, which tells the daemon when both have ended.
 
 import fcntl
 import logging
-import os
-import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import trio
-from msgspec.structs import replace
 
 from omni_daemon.engines import registry
-from omni_daemon.engines.base import Environment, Handover
+from omni_daemon.engines.base import Environment
 from omni_daemon.features.exchange import staging
-from omni_daemon.features.exchange.compare import digests_of
+from omni_daemon.features.exchange.copy import written
 from omni_daemon.features.exchange.sync import Update
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
-from omni_daemon.features.exchange.worker.read import key_of
 from omni_daemon.features.sessions.job_notices import handover_notices
-from omni_daemon.history.conversation import Conversation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.spec import EngineSpec, spec_for
-from omni_daemon.store import chain, imports, loans, turns
-from omni_daemon.store.imports import EntryDigest, ImportRecord
+from omni_daemon.runtime.spec import spec_for
+from omni_daemon.store import chain, imports, loans, native_copies, turns
 from omni_daemon.store.loans import Loan
+from omni_daemon.store.native_copies import NativeCopy
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
-from omni_daemon.system.processes import directory_gone
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, Note
+from omni_protocol.messages import Note
 from omni_protocol.requests.open import Lent, Returned
 
 _POLL_SECONDS = 0.5
@@ -44,71 +37,45 @@ def lock_file(daemon: Daemon, session_id: str) -> Path:
     return daemon.folder / "open" / f"{session_id}.lock"
 
 
-async def hand_over(daemon: Daemon, session_id: str, env: Environment) -> Lent:
+async def hand_over(daemon: Daemon, session_id: str, env: Environment, keep: bool) -> Lent:
     """Writes the session's context to a file of its engine's. Sends queue until it is back."""
-    async with daemon.import_lock:  # No import may see the file before it is known as omni's.
-        record = daemon.record(session_id)
-        record.require_no_turn()
-        if not os.path.isdir(record.session.cwd):
-            raise directory_gone(record.session.cwd)
-        spec = spec_for(daemon.config.get(), record.session, record.system, env)
-        context = await daemon.database.read(
-            lambda db: spec.context(chain.entries_since_clear(db, record.head))
+    record, lock = daemon.record(session_id), lock_file(daemon, session_id)
+    record.require_no_turn()
+    spec = spec_for(daemon.config.get(), record.session, record.system, env)
+
+    def begin(writer: Writer) -> None:
+        writer.record.require_no_turn()
+        if (writer.record.head, writer.session.engine) != (record.head, record.session.engine):
+            raise OmniError("conflict", f"Session {session_id} changed meanwhile.", "Try again.")
+        if copy.context.new_cut:
+            writer.append(copy.context.new_cut)
+            copy.origin.context = chain.context_key(writer.db, writer.record.head)
+        writer.record.lent, writer.record.archived = True, False
+        loan = Loan(
+            session=session_id,
+            engine_kind=spec.adapter.kind,
+            file=str(copy.handover.file),
+            origin=copy.origin,
+            keep=keep,
         )
-        handover, key, digests = await trio.to_thread.run_sync(_write, spec, context.messages)
+        loans.save(writer.db, loan)
 
-        def begin(writer: Writer) -> None:
-            writer.record.require_no_turn()
-            if (writer.record.head, writer.session.engine) != (record.head, record.session.engine):
-                raise OmniError(
-                    "conflict", f"Session {session_id} changed meanwhile.", "Try again."
-                )
-            if context.new_cut:
-                writer.append(context.new_cut)
-            writer.record.lent, writer.record.archived = True, False
-            origin = ImportRecord(
-                key, session_id, chain.context_key(writer.db, writer.record.head), digests
-            )
-            loans.save(
-                writer.db,
-                Loan(
-                    session=session_id,
-                    engine_kind=spec.adapter.kind,
-                    file=str(handover.file),
-                    origin=origin,
-                ),
-            )
-
-        lock = lock_file(daemon, session_id)
-        try:
-            lock.parent.mkdir(exist_ok=True)
-            lock.touch()
-            await daemon.update(session_id, begin)
-        except Exception:
-            await spec.adapter.erase(handover.file, None)
-            raise
-    notices = [note.text for note in context.notes if note.kind == "cut"]
-    notices += handover_notices(
+    async with written(daemon, record, spec) as copy:
+        lock.parent.mkdir(exist_ok=True)
+        lock.touch()
+        await daemon.update(session_id, begin)
+    jobs = handover_notices(
         daemon, session_id, f"The interface does not know it, but `omni jobs {session_id}` does."
     )
-    file = str(handover.file)
     return Lent(
         session=session_id,
-        command=handover.command,
+        command=copy.handover.command,
         cwd=record.session.cwd,
-        file=file,
+        file=str(copy.handover.file),
         lock=str(lock),
-        notices=notices,
+        resume=copy.command(copy.handover.resume),
+        notices=[*copy.notices, *jobs],
     )
-
-
-def _write(spec: EngineSpec, context: Sequence[Message]) -> tuple[Handover, str, list[EntryDigest]]:
-    handover = spec.adapter.hand_over(spec.launch, context)
-    written = spec.adapter.read(handover.file) if context else Conversation(entries=[])
-    assert written, "an engine reads what it hands over"
-    # These messages can never count as grown, so the engine's additions to them are ignored.
-    digests = [replace(digest, size=sys.maxsize) for digest in digests_of(written.entries)]
-    return handover, key_of(written), digests
 
 
 async def take_back(
@@ -128,13 +95,13 @@ async def take_back(
         if not loan.is_back:
             async with open_worker(daemon.database.path) as worker:
                 await _add_new_turns(daemon, worker, loan, actor, returned)
-        if loan.is_back and ended:
+        if loan.is_back and ended and not loan.keep:
             launch = None
             if env is not None:
                 with suppress(OmniError):  # The files can be erased without the engine.
                     launch = spec_for(daemon.config.get(), session, None, env).launch
             await registry.adapter_for(loan.engine_kind).erase(Path(loan.file), launch)
-        elif loan.is_back:
+        elif loan.is_back and not loan.keep:
             returned.notices.append(f"`omni import {loan.file}` imports any later messages.")
         await daemon.database.write(lambda db: loans.delete(db, session_id))
         lock.unlink(missing_ok=True)
@@ -172,6 +139,8 @@ async def _add_new_turns(
         if not fault:
             loans.save(writer.db, loan)
             imports.save(writer.db, loan.origin)  # The engine may have made a copy.
+            if loan.keep:
+                native_copies.add(writer.db, NativeCopy(file, loan.engine_kind), loan.origin)
         staging.confirm(writer.db)
         turns.start_next(writer)
 

@@ -10,7 +10,7 @@ import trio
 from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange import discovery
-from omni_daemon.features.exchange.importer import Importer, failed
+from omni_daemon.features.exchange.importer import Importer, failed, import_newest
 from omni_daemon.features.lookup import make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import context_tokens
@@ -21,7 +21,6 @@ from omni_daemon.store import chain
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.system.config import Config
-from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
 from omni_protocol.events import Activity
 from omni_protocol.requests.import_ import Import, Imported, ImportReport, Weight
@@ -52,7 +51,7 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
                 await importer.run(sources, _progress_reporter(caller, len(sources)))
             )
         if request.last:
-            files = [await _import_last(importer)]
+            files = [(await import_newest(importer))[1]]
         else:
             files = await _import_named(importer, caller, request.files)
     if len(files) > 1 or not (session_id := files[0].session):
@@ -76,18 +75,6 @@ def _check(request: Import) -> None:
         )
     if request.settings.name and len(request.files) > 1:
         raise OmniError("usage", "Two sessions cannot have one name.", "Give one file.")
-
-
-async def _import_last(importer: Importer) -> Imported:
-    for source in await trio.to_thread.run_sync(
-        discovery.engines_files, importer.env, importer.cwd
-    ):
-        [result] = await importer.run([source], lambda done: None)
-        if result.outcome not in ("empty", "own"):
-            return result
-    message = f"{titles('and')} have no session in {importer.cwd}."
-    hint = "Run this in the directory where it began, or use `omni import --all`."
-    raise OmniError("not_found", message, hint)
 
 
 async def _import_named(

@@ -3,20 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.exchange import discovery, new_session, staging
 from omni_daemon.features.exchange.discovery import Source
-from omni_daemon.features.exchange.sync import Update
+from omni_daemon.features.exchange.sync import Update, fork_point, has_new_messages
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, imports, loans
+from omni_daemon.runtime.settings import Resolved
+from omni_daemon.store import chain, imports, loans, native_copies
 from omni_daemon.store.database import Db
 from omni_daemon.store.imports import ImportRecord
+from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.errors import problem_of
+from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.requests.import_ import Imported
@@ -59,10 +63,12 @@ class Importer:
     cwd: str
     """The directory to use for a conversation that names none."""
     settings: Settings
-    again: bool
+    again: bool = False
+    may_merge: bool = True
+    """Whether new turns may be added to a history that has changed in omni. If not, they fork."""
 
     async def run(
-        self, sources: Sequence[Source], on_progress: Callable[[int], None]
+        self, sources: Sequence[Source], on_progress: Callable[[int], None] = lambda done: None
     ) -> list[Imported]:
         """Returns each file's outcome. `on_progress` is told how many files are done."""
         known = await self.daemon.database.read(lambda db: [self._known(db, s) for s in sources])
@@ -100,21 +106,24 @@ class Importer:
             return _empty(source.name)
         if any(loan.origin.key == reading.key for loan in loans.all_loans(database.reader)):
             return _omnis_own(source.name)
+        # A copy's own key changes if it is rewound to its first message.
+        reading.key = native_copies.origin_at(database.reader, source.path) or reading.key
         origin = None if self.again else imports.get(database.reader, reading.key)
         if origin is None:
             result = await self._create(worker, source, reading)
         else:
             result = await self._update(worker, source, reading, origin)
-        if result.outcome in ("new", "updated"):
+        if result.outcome in ("new", "updated", "forked"):
             result.skipped = reading.skipped
             result.notices += reading.warnings
         return result
 
-    async def _create(self, worker: Worker, source: Source, reading: Reading) -> Imported:
+    def _settings_for(self, reading: Reading) -> Resolved:
         config = self.daemon.config.get()
-        resolved = new_session.settings_for(
-            reading.about, self.settings, config, self.env, self.cwd
-        )
+        return new_session.settings_for(reading.about, self.settings, config, self.env, self.cwd)
+
+    async def _create(self, worker: Worker, source: Source, reading: Reading) -> Imported:
+        resolved = self._settings_for(reading)
 
         def create(transaction: Transaction) -> None:
             summary = f"imported from {source.name}"
@@ -147,12 +156,20 @@ class Importer:
             await database.write(lambda db: _record_import(db, source, origin))
             return result
         record, has_ids = self.daemon.record(origin.session), reading.has_ids
+        has_diverged = chain.context_key(database.reader, record.head) != origin.context
+        may_merge = self.may_merge and origin.role == "imported"
+        if origin.role == "replaced" or (has_diverged and not may_merge):
+            if has_new_messages(origin, reading.digests):
+                return await self._fork(worker, source, reading, record, fork_point(origin))
+            await database.write(lambda db: _record_import(db, source, origin))
+            return result
         update = await database.read(
             lambda db: Update(db, record, origin, reading.digests, has_ids)
         )
 
         def apply(writer: Writer) -> None:
-            writer.session.title = reading.about.title or writer.session.title
+            if origin.role == "imported" or not writer.session.title:
+                writer.session.title = reading.about.title or writer.session.title
             if rows:
                 updated = max(writer.session.updated, reading.about.updated)
                 summary = f"more from {source.name}"
@@ -166,6 +183,60 @@ class Importer:
         async with staging.staged(database, worker, update.indexes) as rows:
             await self.daemon.update(origin.session, apply)
         return result
+
+    async def _fork(
+        self,
+        worker: Worker,
+        source: Source,
+        reading: Reading,
+        parent: StoredSession,
+        origin: ImportRecord,
+    ) -> Imported:
+        """Puts the file's new turns after the history that produced them, in a new session."""
+        database, start = self.daemon.database, replace(parent, head=origin.context)
+        update = await database.read(lambda db: Update(db, start, origin, reading.digests))
+        resolved = self._settings_for(reading)
+        resolved.session.title = reading.about.title
+
+        def create(transaction: Transaction) -> None:
+            writer = transaction.create(
+                resolved.session,
+                resolved.system,
+                self.actor,
+                summary=f"fork of {parent.session.id}",
+                source=parent,
+                head=start.head,
+            )
+            origin.session = writer.id
+            update.apply(writer, rows, "import", f"more from {source.name}", self.actor)
+            writer.session.updated = reading.about.updated
+            _record_import(writer.db, source, origin)
+
+        async with staging.staged(database, worker, update.indexes) as rows:
+            await self.daemon.transact(create)
+        notice = (
+            f"New turns in the engine did not follow from session {parent.session.id} as it is "
+            f"now, so they are in its fork {origin.session}."
+        )
+        return Imported(
+            file=source.name,
+            outcome="forked",
+            session=origin.session,
+            added=update.message_count,
+            notices=[notice, *resolved.notices],
+        )
+
+
+async def import_newest(importer: Importer, kind: str | None = None) -> tuple[Source, Imported]:
+    """Imports the newest conversation in the importer's directory, of one engine or of any."""
+    sources = await trio.to_thread.run_sync(discovery.engines_files, importer.env, importer.cwd)
+    for source in (each for each in sources if kind in (None, each.kind)):
+        [result] = await importer.run([source])
+        if result.outcome not in ("empty", "own"):
+            return source, result
+    programs = f"{kind} has" if kind else f"{titles('and')} have"
+    hint = "Run this in the directory where it began, or use `omni import --all`."
+    raise OmniError("not_found", f"{programs} no session in {importer.cwd}.", hint)
 
 
 def _record_import(db: Db, source: Source, origin: ImportRecord) -> None:

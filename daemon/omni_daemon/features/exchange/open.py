@@ -20,7 +20,7 @@ async def open(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
     require_trust(daemon, caller, daemon.record(session_id).session, env)
     disconnected = trio.Event()
     caller.on_disconnect.callback(disconnected.set)
-    handed_over = await handover.hand_over(daemon, session_id, env)
+    handed_over = await handover.hand_over(daemon, session_id, env, request.keep)
 
     async def take_back_later() -> None:
         await disconnected.wait()

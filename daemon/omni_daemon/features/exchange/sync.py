@@ -81,6 +81,21 @@ class Update:
         return notices
 
 
+def has_new_messages(origin: ImportRecord, digests: Sequence[EntryDigest]) -> bool:
+    known = {digest.id for digest in origin.digests}
+    return any(digest.kind == "message" and digest.id not in known for digest in digests)
+
+
+def fork_point(origin: ImportRecord) -> ImportRecord:
+    """Returns the record for a fork, which starts at the history that agrees with the file.
+
+    If turns were once merged into other changes, there is none, and the fork starts empty.
+    """
+    if origin.context == _NO_CONTEXT:
+        return ImportRecord(origin.key, None, None, [], "followed")
+    return replace(origin, session=None, role="followed")
+
+
 def _without(db: Db, head: Head, gone: Sequence[EntryDigest]) -> Head:
     """Returns the history before the `gone` entries, some of which may not be in it."""
     others = 0

@@ -35,11 +35,13 @@ OTHER_COLUMNS = {
     """,
     "ids, keys and kinds": """
         entries.message_id entries.kind entries.calls sessions.id revisions.kind revisions.prompt
+        origins.role native_copies.kind native_copies.origin
         origins.key receipts.key receipts.message_id approvals.id approvals.key approvals.status
         approvals.started file_moments.message_id file_moments.moment current_sessions.terminal
         imported_files.origin imported_files.stamp sub_agents.id sub_agent_steps.agent
     """,
     "paths and checksums": """
+        native_copies.path
         sessions.cwd current_sessions.cwd imported_files.path origins.marks loans.record
         file_effects.body redactions.shape redactions.salt redactions.quick redactions.digest
     """,

@@ -17,7 +17,7 @@ from omni_daemon.history.conversation import TITLE_WIDTH, Conversation, stable_i
 from omni_daemon.history.instructions import has_system_prompt, without_instructions
 from omni_daemon.history.pairing import unanswered
 from omni_daemon.history.visible import visible, visible_message
-from omni_daemon.store import loans
+from omni_daemon.store import loans, native_copies
 from omni_daemon.store.chain import Packed, pack
 from omni_daemon.store.database import Db
 from omni_protocol import limits
@@ -44,8 +44,9 @@ class Reader:
         self._entries = found.entries
         # The user's own sessions keep them where that lets the provider's cache hit again.
         is_from_open = any(Path(loan.file) == path for loan in loans.all_loans(self._db))
+        is_copy = is_from_open or native_copies.origin_at(self._db, path) is not None
         is_own = kind is not None
-        self._keeps_instructions = is_from_open or (is_own and has_system_prompt(found.entries))
+        self._keeps_instructions = is_copy or (is_own and has_system_prompt(found.entries))
         # In omni's own export, a result is missing only if somebody has removed it.
         calls = () if isinstance(found, omni.Bundle) else unanswered(_messages(found))
         self._unanswered = {(caller.id, call_id) for caller, call_id, _ in calls}

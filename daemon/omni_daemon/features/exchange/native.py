@@ -1,0 +1,98 @@
+"""Taking a session from an engine's own interface, and leaving one there for it to resume."""
+
+import os
+from functools import partial
+
+import trio
+
+from omni_daemon.engines import registry
+from omni_daemon.features.caller import Caller
+from omni_daemon.features.exchange.copy import written
+from omni_daemon.features.exchange.importer import Importer, import_newest
+from omni_daemon.features.lookup import find_revision, make_current
+from omni_daemon.features.registry import operation
+from omni_daemon.features.sessions.settings import resolve_settings
+from omni_daemon.features.sessions.trust import require_trust
+from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.spec import spec_for
+from omni_daemon.store import native_copies
+from omni_daemon.store.native_copies import NativeCopy
+from omni_daemon.store.writer import Writer
+from omni_daemon.system.manifests import manifests, titles
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.native import LeaveNative, Left, Taken, TakeNative
+from omni_protocol.settings import Settings
+
+
+@operation
+async def take_native(daemon: Daemon, caller: Caller, request: TakeNative) -> Taken:
+    config, env = daemon.config.get(), caller.required_env(daemon, None)
+    importer = Importer(
+        daemon=daemon,
+        actor=caller.client,
+        env=env,
+        cwd=request.settings.cwd or caller.cwd or os.path.expanduser("~"),
+        settings=request.settings,
+        may_merge=False,
+    )
+    wanted = registry.lookup(config, request.engine)[0].kind if request.engine else None
+    with caller.while_connected():
+        source, result = await import_newest(importer, wanted)
+        if result.outcome == "removed":
+            importer.again = True
+            [result] = await importer.run([source])
+    if result.problem:
+        raise OmniError.of(result.problem)
+    assert result.session and source.kind
+    await daemon.update(result.session, partial(make_current, caller))
+    session, adapter = daemon.record(result.session).session, registry.adapter_for(source.kind)
+    is_own = registry.kind_of(config, session.engine) == source.kind
+    return Taken(
+        session=session.id,
+        engine=request.engine or (session.engine if is_own else source.kind),
+        program=manifests()[source.kind].title,
+        title=session.title,
+        file=source.name,
+        open_in=await trio.to_thread.run_sync(
+            adapter.process_holding, source.path, importer.cwd, env
+        ),
+        notices=result.notices,
+    )
+
+
+@operation
+async def leave_native(daemon: Daemon, caller: Caller, request: LeaveNative) -> Left:
+    named = find_revision(daemon, caller, request.session)
+    record, env = named.record, caller.required_env(daemon, named.record.session.id)
+    if named.revision is None:
+        record.require_no_turn()
+    if not record.session.message_count:
+        message = f"Session {named.name} has no messages, so there is nothing to resume."
+        raise OmniError("usage", message, "Start the engine by itself.")
+    session, notices = record.session, []
+    if request.engine not in (None, session.engine) or request.model:
+        asked = Settings(engine=request.engine, model=request.model)
+        resolved = resolve_settings(daemon, caller, asked, record)
+        session, notices = resolved.session, resolved.notices
+    spec = spec_for(daemon.config.get(), session, record.system, env)
+    if spec.adapter.kind not in registry.VENDORS:
+        message = f"{session.engine} has no interface of its own that could resume a session."
+        raise OmniError("unsupported", message, f"Choose {titles('or')} with -e.")
+    require_trust(daemon, caller, session, env)
+    spec = spec_for(daemon.config.get(), session, record.system, env)  # It may be trusted now.
+
+    def remember(writer: Writer) -> None:
+        native_copies.add(writer.db, NativeCopy(copy.handover.file, spec.adapter.kind), copy.origin)
+
+    async with written(daemon, record, spec) as copy:
+        await daemon.update(record.session.id, remember)
+    # Only the full command can pass on the session's own system prompt.
+    newest = (not spec.launch.system and spec.adapter.resume_newest) or copy.handover.resume
+    return Left(
+        session=record.session.id,
+        cwd=session.cwd,
+        file=str(copy.handover.file),
+        resume=copy.command(copy.handover.resume),
+        resume_newest=copy.command(newest),
+        notices=[*notices, *copy.notices],
+    )

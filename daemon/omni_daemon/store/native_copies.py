@@ -1,0 +1,46 @@
+"""The sessions that omni has written into the engines' own folders, and left there."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from omni_daemon.store import imports
+from omni_daemon.store.database import Db
+from omni_daemon.store.imports import ImportRecord
+
+
+class NativeCopy(Struct):
+    path: Path
+    kind: str
+    """The kind of engine that it was written for."""
+
+
+def add(db: Db, copy: NativeCopy, origin: ImportRecord) -> None:
+    """From now on the session follows this file, and no other."""
+    assert origin.session
+    imports.mark_replaced(db, origin.session)
+    origin.role = "followed"
+    imports.save(db, origin)
+    row = (os.fsencode(os.path.realpath(copy.path)), copy.kind, origin.key)
+    db.execute("INSERT OR REPLACE INTO native_copies VALUES (?, ?, ?)", row)
+
+
+def origin_at(db: Db, path: Path) -> str | None:
+    """Returns the key of a copy's import record, or None for any other file."""
+    key: str | None = db.execute(
+        "SELECT origin FROM native_copies WHERE path = ?", (bytes(path),)
+    ).get
+    return key
+
+
+def of_session(db: Db, session_id: str | None) -> list[NativeCopy]:
+    """With None, returns the copies of all the sessions that have not been removed."""
+    rows: Iterable[Any] = db.execute(
+        """SELECT path, kind FROM native_copies JOIN origins ON key = origin
+           WHERE session = coalesce(?, session)""",
+        (session_id,),
+    )
+    return [NativeCopy(Path(os.fsdecode(path)), kind) for path, kind in rows]
