@@ -21,6 +21,7 @@ _NoteKind = Literal[
     "limit",  # What a turn did at a usage limit.
     "repair",  # A request was refused, and the context was changed so that it is accepted.
     "settings",
+    "slim",  # Old tool outputs and inputs are masked from here on.
     # These describe an entry that is not a message.
     "clear",
     "compaction",

@@ -206,12 +206,22 @@ class Repair(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The window that config.toml or the server gave. If it changes, those two are ignored."""
 
 
+class Slim(Struct, frozen=True, kw_only=True):
+    """A change to the context that masks old tool calls, and leaves out all earlier reasoning."""
+
+    masked: tuple[str, ...]
+    """The ids of the messages whose tool outputs or long tool inputs are sent as masks."""
+    tokens: int
+    """The estimated size of the context that is left."""
+
+
 class Note(_Tagged, frozen=True, tag="note"):
     """Something that people see and the model does not."""
 
     kind: NoteKind
     text: str
     repair: Repair | None = None
+    slim: Slim | None = None
 
 
 def aside_note(question: str, answer: str) -> Note:

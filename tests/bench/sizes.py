@@ -21,7 +21,7 @@ _LEAST_REPLIES = 10
 _COLUMNS = ("Imported", "With no counts", "Second half, from the first half's counts")
 
 
-def _read(path):
+def read_session(path):
     with tempfile.TemporaryDirectory() as folder:
         if path.suffix == ".xz":
             unpacked = Path(folder, path.stem)
@@ -61,7 +61,7 @@ def _errors(entries, replies):
 def main(folder):
     errors = {}
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        if (found := _read(path)) and (replies := _last_stretch(found.entries)):
+        if (found := read_session(path)) and (replies := _last_stretch(found.entries)):
             errors[path.name] = _errors(list(found.entries), replies)
     if not errors:
         sys.exit(f"{folder} has no session file with the token counts of {_LEAST_REPLIES} replies.")

@@ -347,6 +347,7 @@ pick 3 [assistant] echo: Add tests for it.  (~7)
 # r, replay  send the prompt again, and take the new reply in place of the old
 # i, insert  add a message: insert [user] TEXT; without TEXT the editor opens
 # replace    change a text everywhere: replace "8080" "9090"
+# slim       mask the old tool outputs and inputs, as --slim does
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
@@ -376,6 +377,7 @@ def test_a_mistake_in_a_plan_names_its_line(example):
     ) == snapshot("""\
 --- stderr
 error: The plan has errors, and nothing was changed:
-  line 2: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert or replace
+  line 2: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert, \
+replace or slim
 --- exit 2
 """)

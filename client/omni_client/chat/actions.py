@@ -23,11 +23,13 @@ from omni_client.chat.panels.commands import PANELS
 from omni_client.chat.rows import row, width
 from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.interact import inputs
+from omni_client.render.size_bars import short
 from omni_client.render.words import counted, parse_engine
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import first_line
 from omni_protocol.requests.ask import Ask
+from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.jobs import ListJobs, StopJob
 from omni_protocol.requests.pause import Pause, Unpause
@@ -229,6 +231,12 @@ def undo(chat: Chat, typed: str = "") -> None:
         _step(chat, Undo(session=existing(chat)))
 
 
+def slim(chat: Chat) -> None:
+    applied = chat.link.call(ApplyPlan(target=Target(existing(chat)), plan="slim"))
+    sizes = f"{short(applied.tokens_before)} → {short(applied.tokens_after)} tokens"
+    chat.tip = f"{sizes}. :undo reverses it." if applied.changed else " ".join(applied.notices)
+
+
 def redo(chat: Chat) -> None:
     _step_with_files(chat, Redo(session=existing(chat)), "`omni redo --no-files`")
 
@@ -276,6 +284,7 @@ COMMANDS = {
     "plan": Command(
         run=external.edit_history, help="edit the history", keys=("c-x", "h"), key_name="Ctrl-X H"
     ),
+    "slim": Command(run=slim, help="mask old tool outputs, to save tokens"),
     "undo": Command(
         run=undo,
         help="take back the last turn or edit",

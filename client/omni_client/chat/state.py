@@ -13,6 +13,7 @@ from omni_client.chat.other_sessions import Others
 from omni_client.chat.panel import Panel
 from omni_client.chat.permission_prompt import Asking
 from omni_client.chat.scrollback import Scrollback
+from omni_client.chat.slimming import SlimAdvice
 from omni_client.sdk.connection import Connection
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
@@ -67,6 +68,7 @@ class Chat:
         self.aside: asyncio.Task[None] | None = None
         self.aside_text = ""
         self.owes_bell = False
+        self._slim_advice = SlimAdvice(self.scrollback)
         self._started_here: str | None = None
         self._account: str | None = None
         """The account that was last announced, so that only a change is announced again."""
@@ -297,6 +299,7 @@ class Chat:
             case events.SessionChanged(state=state):
                 self.session = state
                 self.scrollback.moved(state)
+                self._slim_advice.consider(state)
             case events.TurnStarted():
                 self.turn_started, self.activity = time.time(), ""
                 self.asking.last_of_turn = None

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from omni_daemon.attachments.limits import AttachmentLimits
+from omni_daemon.history.slimming import Describe
 from omni_daemon.history.tokens import NEUTRAL, Scale
 
 # This share of a window is left for an engine's own prompt of unknown size, and for the reply.
@@ -47,6 +48,8 @@ class Recipient(Struct, frozen=True, kw_only=True):
     attachment_limits: AttachmentLimits | None = None
     found_room: int | None = None
     """The room that a refusal has shown there to be, which is surer than any reserve."""
+    describe_call: Describe | None = None
+    """With this, a history that is too large is slimmed before it is cut."""
 
     def room(self, window: int) -> int:
         """Returns how many tokens the history and the prompt may have together."""

@@ -86,7 +86,7 @@ def _steps(chain: Sequence[ChainEntry]) -> Iterator[tuple[Message, _Step]]:
     reasoning = 0
     for item in chain:
         message = item.entry
-        if isinstance(message, Note) and not message.repair:
+        if isinstance(message, Note) and not (message.repair or message.slim):
             continue
         if not (isinstance(message, Message) and item.intact) or has_attachment(message):
             earlier = None

@@ -10,7 +10,9 @@ from omni_daemon.history.budget import ANYONE, Recipient
 from omni_daemon.history.changes import unattached, unbound
 from omni_daemon.history.expansions import as_attachment
 from omni_daemon.history.fitting import after_cut, cut_to_fit
+from omni_daemon.history.masks import slimmed
 from omni_daemon.history.pairing import paired
+from omni_daemon.history.slimming import slim_of
 from omni_protocol.kinds import NoteKind
 from omni_protocol.messages import (
     Clear,
@@ -22,6 +24,7 @@ from omni_protocol.messages import (
     Opaque,
     Part,
     Repair,
+    Slim,
     Text,
     Thinking,
     expansion_of,
@@ -49,6 +52,8 @@ class Context(Struct, kw_only=True):
     new_cut: Cut | None
     """This is set if the history had to be cut. Storing it keeps the cut in place for later turns.
     """
+    new_slim: Note | None = None
+    """This is set if the history had to be slimmed. It must be stored before the engine is used."""
     prompt: Message | None
     """The prompt that it was derived for, as that is sent."""
     recipient: Recipient
@@ -87,6 +92,8 @@ def derive(
     if rooms := [repair.room for repair in repairs.values() if repair.room]:
         recipient = replace(recipient, found_room=min(rooms))
     refused_until = max((at for at, each in repairs.items() if each.drops_reasoning), default=0)
+    slims = _slims(chain)
+    last_slim, asked = max(slims, default=None), prompt
     messages: list[Message] = []
     notes: _Notes = {}
     of_repairs: list[Note] = []
@@ -105,6 +112,7 @@ def derive(
                 keep = intact and as_made
                 messages = [m if keep else _without_reasoning(m, notes) for m in entry.replacement]
                 notes.pop("cut", None)
+                notes.pop("slim", None)
                 notes["compaction"] = (
                     f"A summary stands in for the history up to message {item.count - 1}."
                 )
@@ -116,6 +124,12 @@ def derive(
             case Note() if at in repairs:
                 messages = [_without_reasoning(message, notes) for message in messages]
                 of_repairs.append(entry)
+            case Note() if at == last_slim:
+                messages = slimmed(messages, {id for each in slims.values() for id in each.masked})
+                notes["slim"] = (
+                    f"Up to message {item.count - 1}, old tool outputs and inputs are masked, and "
+                    "reasoning is left out. `omni show` has them whole."
+                )
     if ids := {each for repair in repairs.values() for each in repair.unattached}:
         messages = [unattached(message) if message.id in ids else message for message in messages]
         prompt = unattached(prompt) if prompt and prompt.id in ids else prompt
@@ -126,6 +140,11 @@ def derive(
     if orphans:
         notes["orphan"] = f"Tool results with no call are left out: {orphans}."
     if new_cut := _new_cut(messages, window, prompt, recipient):
+        describe = recipient.describe_call
+        if describe and (slim := slim_of(messages, describe, recipient.scale)):
+            chain.append(ChainEntry(slim, True, chain[-1].count))
+            context = derive(chain, engine, window, asked, replace(recipient, describe_call=None))
+            return replace(context, new_slim=slim)
         messages = _for_engine(_cut(messages, new_cut, notes), engine, prompt, notes)
     return Context(
         messages=messages,
@@ -146,6 +165,12 @@ def _new_cut(
         messages = with_readable_pdfs(messages, limits).messages
         prompt = with_readable_pdfs([prompt], limits).messages[0] if prompt else None
     return cut_to_fit(messages, window, prompt, recipient)
+
+
+def _slims(chain: Sequence[ChainEntry]) -> dict[int, Slim]:
+    """Returns each by its place in the chain. The last is applied with the masks of all."""
+    notes = ((at, item.entry) for at, item in enumerate(chain) if isinstance(item.entry, Note))
+    return {at: note.slim for at, note in notes if note.slim}
 
 
 def remedies_in(chain: Sequence[ChainEntry], recipient: Recipient) -> frozenset[str]:

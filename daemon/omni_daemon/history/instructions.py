@@ -119,11 +119,19 @@ def _is_reminder(part: Part) -> bool:
 
 
 def _output(part: Text) -> Text:
-    """Only the end is looked at, since a file that a tool printed may hold the same tags."""
-    text = part.text
+    return replace(part, text=split_output(part.text)[0])
+
+
+def split_output(text: str) -> tuple[str, list[str]]:
+    """Returns a tool's own output, and each instruction that its engine appended.
+
+    Only the end is looked at, since a file that a tool printed may hold the same tags.
+    """
+    additions: list[str] = []
     while (shorter := _without_last_addition(text)) != text:
+        additions.insert(0, text[len(shorter) :].strip())
         text = shorter
-    return replace(part, text=text)
+    return text, additions
 
 
 def _without_last_addition(text: str) -> str:

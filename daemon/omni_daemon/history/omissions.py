@@ -72,7 +72,7 @@ def _reason_for_doubt(
 
 
 def _how_to_keep(plan: Parsed, listed: Sequence[Step], missing: Collection[int]) -> str:
-    if plan.additions or plan.replacements:
+    if plan.additions or plan.replacements or plan.slim_line:
         picks = [f"pick {span}" for span in spans(sorted(missing))]
         return f"To keep them, add where they belong:\n{_listing(picks)}"
     return f"To keep them, use this plan:\n{_listing(_completed(listed, missing))}"

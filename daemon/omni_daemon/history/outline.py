@@ -15,6 +15,7 @@ from omni_protocol.messages import (
     Message,
     Note,
     Repair,
+    Slim,
     Text,
     describe_call,
     first_line,
@@ -29,8 +30,9 @@ class Row(Struct, gc=False):
     key: int
     """The entry's id in the store."""
     kind: str
-    """A message's role, or else clear, compaction, cut, repair, aside or note."""
+    """A message's role, or else clear, compaction, cut, repair, slim, aside or note."""
     tokens: int = 0
+    """For a compaction or a slim, the size of the whole context that it leaves."""
     calls: str = ""
     """The ids of the tool calls that it makes or answers, one a line."""
     preview: str = ""
@@ -60,6 +62,8 @@ def row_of(entry: Entry, key: int) -> Row:
             return Row(key=key, kind="cut")
         case Note(repair=Repair()):
             return Row(key=key, kind="repair")
+        case Note(slim=Slim(tokens=tokens)):
+            return Row(key=key, kind="slim", tokens=tokens)
         case Note():
             return Row(key=key, kind="aside" if entry.kind == "aside" else "note")
 
@@ -92,7 +96,7 @@ def context_tokens(rows: Sequence[Row], scale: Scale = NEUTRAL) -> int:
     total = 0
     for row in reversed(rows):
         total += scale.of_estimate(row.tokens)
-        if row.kind in ("clear", "compaction"):
+        if row.kind in ("clear", "compaction", "slim"):
             break
     return total
 

@@ -15,7 +15,8 @@ from omni_daemon.history.turns import is_prompt, turns_in
 from omni_protocol.errors import OmniError
 
 _SHORT_VERBS = ("pick", "edit", "drop", "trim", "squash", "replay", "insert")
-_VERBS = {form: verb for verb in _SHORT_VERBS for form in (verb, verb[0])} | {"replace": "replace"}
+_VERBS = {form: verb for verb in _SHORT_VERBS for form in (verb, verb[0])}
+_VERBS |= {"replace": "replace", "slim": "slim"}
 # In `pick 0 1`, the 1 must be an error. Read as the preview, it would silently drop message 1.
 _INDEXES = r"([0-9]{1,9})(?:\s*[-–]\s*([0-9]{1,9}))?(?=\s*$|\s*\[|\s+[^-–,.0-9\s])"
 _LINE = re.compile(rf"(\S+)\s*(?:{_INDEXES})?\s*(?:\[([^\]]*)\])?\s*(.*)")
@@ -72,10 +73,12 @@ class _Reader:
                 plan.has_commands, last_command = True, self._number
                 self._read_command(line, is_last=self._number == len(lines))
         self._number = last_command
-        if plan.replacements and not (self._listed_on or plan.additions):
+        if (plan.replacements or plan.slim_line) and not (self._listed_on or plan.additions):
             self._keep(scope)
         self._keep(range(scope.stop, len(self._messages)))
         self._give_up_replayed_replies()
+        if plan.slim_line and any(step.verb == "replay" for step in plan.steps):
+            self.faults.append((plan.slim_line, "slim cannot go with replay; slim afterwards"))
         if self._typed_over:
             where = ", ".join(map(str, self._typed_over[:10]))
             plan.notices.append(
@@ -113,6 +116,8 @@ class _Reader:
                 self._read_insert(arguments)
             elif verb == "replace":
                 self._read_replace(arguments)
+            elif verb == "slim":
+                self._read_slim(arguments)
             elif verb and (elsewhere := _ELSEWHERE.match(arguments)):
                 self._read_borrowing(verb, elsewhere[1], elsewhere[2])
             else:
@@ -130,6 +135,11 @@ class _Reader:
             self._fault("insert takes no index; write `insert [user] TEXT` where it belongs")
         else:
             self._plan.appended.append(Insertion(line=self._number, role=role, text=match[2]))
+
+    def _read_slim(self, arguments: str) -> None:
+        if arguments:
+            self._fault("slim stands alone on its line; --range limits it to some messages")
+        self._plan.slim_line = self._number
 
     def _read_borrowing(self, verb: str, name: str, indexes: str) -> None:
         if verb != "pick":
@@ -210,7 +220,7 @@ class _Reader:
         self, word: str, verb: str | None, indexes: range | None, role: str | None
     ) -> Iterator[str]:
         if verb is None:
-            known = "pick, edit, drop, trim, squash, replay, insert or replace"
+            known = "pick, edit, drop, trim, squash, replay, insert, replace or slim"
             yield f"unknown command {word[:40]!r}; use {known}"
         if role is not None and role not in (*ROLES, TURN):
             yield _unknown_role(role)

@@ -25,6 +25,7 @@ _LEGEND = """
 # r, replay  send the prompt again, and take the new reply in place of the old
 # i, insert  add a message: insert [user] TEXT; without TEXT the editor opens
 # replace    change a text everywhere: replace "8080" "9090"
+# slim       mask the old tool outputs and inputs, as --slim does
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
@@ -42,6 +43,7 @@ class Layout(Struct, kw_only=True):
     verbs: Mapping[int, str] = {}
     """The messages that are not simply picked."""
     replacements: Sequence[Replacement] = ()
+    slim: bool = False
     scale: Scale = NEUTRAL
     files_of: Callable[[Turn], Sequence[str]] = lambda turn: ()
 
@@ -71,6 +73,8 @@ def render(rows: Sequence[Row], version: str, layout: Layout) -> str:
     messages = messages_in(rows)
     scope = range(len(messages)) if layout.scope is None else layout.scope
     lines = [*map(_replace_line, layout.replacements), *_lines(rows, messages, scope, layout)]
+    if layout.slim:
+        lines.insert(0, "slim")
     if layout.scope is not None:
         version += f", only {written(scope)}"
         lines.insert(0, f"# This plan is for {written(scope)}. Other messages stay as they are.")

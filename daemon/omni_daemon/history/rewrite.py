@@ -21,6 +21,7 @@ from omni_daemon.history.outline import (
 )
 from omni_daemon.history.replace_pass import apply_replacements
 from omni_daemon.history.rewritten import Rewritten
+from omni_daemon.history.slim_pass import Slimmer, apply_slim, carry_slims
 from omni_daemon.history.steps import Addition, Parsed, Step
 from omni_daemon.history.summaries_and_cuts import Load, Successors
 from omni_daemon.history.turns import SQUASH_HEADING, is_prompt
@@ -42,6 +43,7 @@ def rewrite(
     texts: Mapping[int, str],
     load_stored: Load,
     inputs: Mapping[int, Sequence[Input]] | None = None,
+    slimmer: Slimmer | None = None,
 ) -> Rewritten:
     """`texts` is for each edit, squash and insertion, and `inputs` for each edited tool call."""
     result = Rewritten(load_stored=load_stored)
@@ -58,6 +60,9 @@ def rewrite(
     _require_shorter(rows, plan, placed, load, result)
     if plan.replacements:
         apply_replacements(result, plan.replacements)
+    carry_slims(messages, result)
+    if plan.slim_line and slimmer:
+        apply_slim(result, plan.scope, slimmer)
     result.fates = dict(sorted(result.fates.items()))
     pairs = enumerate(zip(rows, result.rows, strict=False))
     result.shared = next(

@@ -33,11 +33,13 @@ class Rewritten(Struct, kw_only=True):
     """How often each of the plan's replacements was made."""
     changed_summaries: list[tuple[Compaction, Compaction]] = []
     """Each compaction in which a text was replaced, before and after."""
+    masked: dict[int, str] = {}
+    """Maps the old index of each message that the plan's slim masks to its role."""
     notices: list[str] = []
 
     @property
     def changed(self) -> bool:
-        return bool(self.fates or self.added or self.changed_summaries)
+        return bool(self.fates or self.added or self.changed_summaries or self.masked)
 
     @property
     def summary(self) -> str:
@@ -49,7 +51,14 @@ class Rewritten(Struct, kw_only=True):
             pieces.append(f"replaced {total:,} occurrence{'' if total == 1 else 's'}")
             if in_messages and len(pieces) == 1:
                 pieces[0] += f" in {in_messages:,} message{'' if in_messages == 1 else 's'}"
-        return ", ".join(pieces) or "nothing changed"
+        return ", ".join(filter(None, (*pieces, self.slim_summary))) or "nothing changed"
+
+    @property
+    def slim_summary(self) -> str:
+        roles = Counter(self.masked.values())
+        counts = ((roles["tool"], "tool output"), (roles["assistant"], "tool input"))
+        pieces = [f"{n:,} {noun}{'' if n == 1 else 's'}" for n, noun in counts if n]
+        return f"masked {' and '.join(pieces)}" if pieces else ""
 
     def make(self, entry: Entry) -> Row:
         key = -1 - len(self.made)

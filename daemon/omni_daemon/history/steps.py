@@ -57,6 +57,8 @@ class Parsed(Struct, kw_only=True):
     appended: list[Addition] = []
     """The new messages that follow the last step."""
     replacements: list[Replacement] = []
+    slim_line: int | None = None
+    """The number of the line that asks for a slim."""
     notices: list[str] = []
     has_commands: bool = False
     commented: set[int] = set()

@@ -74,11 +74,21 @@ def has_grown(old: Sequence[Row], new: Sequence[Row], load: Load) -> bool:
     This is slow, since it reads every entry after the last clear.
     """
     before, after = _since_clear(old, load), _since_clear(new, load)
-    entries = [item.entry for item in reversed(before)]
-    engine = next((e.engine for e in entries if isinstance(e, Message) and e.engine), "")
-    window = min((entry.window for entry in entries if isinstance(entry, Cut)), default=sys.maxsize)
+    engine, cuts = _last_engine(before), (k.entry for k in before if isinstance(k.entry, Cut))
+    window = min((cut.window for cut in cuts), default=sys.maxsize)
     was, now = (total_tokens(derive(chain, engine, window).messages) for chain in (before, after))
     return now > was
+
+
+def uncut_context(rows: Sequence[Row], load: Load) -> list[Message]:
+    """Returns what the last engine to speak would get of these rows, if its window had no end."""
+    chain = _since_clear(rows, load)
+    return derive(chain, _last_engine(chain), sys.maxsize).messages
+
+
+def _last_engine(chain: Sequence[ChainEntry]) -> str:
+    entries = (item.entry for item in reversed(chain))
+    return next((e.engine for e in entries if isinstance(e, Message) and e.engine), "")
 
 
 def _since_clear(rows: Sequence[Row], load: Load) -> list[ChainEntry]:

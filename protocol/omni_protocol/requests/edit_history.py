@@ -41,6 +41,8 @@ class GetPlan(Request[Plan], kw_only=True):
     drop: list[str] = []
     """Drop these messages. Each item is an index or a range."""
     replace: list[Replace] = []
+    slim: bool = False
+    """Mask the old tool outputs and inputs. The plan `slim` does the same."""
     turns: bool = False
     """Give one line to each turn, and not to each message."""
     fork: bool = False
@@ -91,6 +93,16 @@ class DraftSummary(Request[str], kw_only=True):
 
     target: Target
     indexes: list[int]
+
+
+class AdviseSlim(Request[int | None], kw_only=True):
+    """Returns how many tokens a slim would save, if that is much and `slim` is not `auto`."""
+
+    method = "plan.advise_slim"
+    effect = "reads"
+    slow = True
+
+    session: str | None = None
 
 
 class Applied(Struct, kw_only=True):

@@ -111,6 +111,7 @@ pick 5 [assistant] Done  (~2)
 # r, replay  send the prompt again, and take the new reply in place of the old
 # i, insert  add a message: insert [user] TEXT; without TEXT the editor opens
 # replace    change a text everywhere: replace "8080" "9090"
+# slim       mask the old tool outputs and inputs, as --slim does
 #
 # Lines can be reordered, and an index can be a range: drop 4-19
 # The text after the role is only for reading. A plan with no commands cancels.
@@ -126,7 +127,8 @@ def test_all_mistakes_are_listed_at_once():
     lines = ["keep 0", "pick", "pick 3-2", "drop 9", "edit 1 [robot]", "trim 0", "edit 2 [tool]"]
     assert errors("\n".join(lines)) == snapshot("""\
 The plan has errors, and nothing was changed:
-  line 1: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert or replace
+  line 1: unknown command 'keep'; use pick, edit, drop, trim, squash, replay, insert, \
+replace or slim
   line 2: pick needs an index, such as 3, or a range, such as 4-19
   line 3: the range runs backwards
   line 4: index 9 is out of range (0 to 3)

@@ -10,6 +10,7 @@ from typing import Any
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.hooks import TRUST_EVENTS
 from omni_daemon.engines.claude.jobs import TIMER_TOOLS
+from omni_daemon.engines.claude.settings import UNMASK_TOOL
 
 BETWEEN_STEPS = "PostToolBatch"
 BEFORE_WRITING = "BeforeWriting"
@@ -19,7 +20,7 @@ _HARMLESS = (
     r"Read|Grep|Glob|LSP|WebFetch|WebSearch|ToolSearch|Agent|Task|Task[A-Z]\w*|TodoWrite|Cron\w+|"
     r"ScheduleWakeup|SendMessage|AskUserQuestion|EnterPlanMode|ExitPlanMode|\w+McpResources?Tool"
 )
-_WRITING = f"^(?!(?:{_HARMLESS})$)"
+_WRITING = f"^(?!(?:{_HARMLESS}|{UNMASK_TOOL})$)"
 BLOCK = {"decision": "block", "reason": "omni held this back."}
 
 

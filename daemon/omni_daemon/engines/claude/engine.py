@@ -121,6 +121,7 @@ class ClaudeEngine(Engine):
                 await trio.to_thread.run_sync(partial(write, timers=self.timers))
             )
         await trio.to_thread.run_sync(self._traces.begin, self._file.stem, context)
+        await trio.to_thread.run_sync(listener.stale_files.loaded, context)
         hooks.require_nothing_new(launch)
         hooks.require_guards(launch, settings.READING_TOOLS)
         about = await self._client.control(

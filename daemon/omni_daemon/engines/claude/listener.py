@@ -186,7 +186,7 @@ class Listener:
             # It waits for answers, which this task has to read.
             self._nursery.start_soon(self._between_steps, request_id, request)
         elif request.callback_id == callbacks.BEFORE_WRITING:
-            self._nursery.start_soon(self._release, request_id)
+            self._nursery.start_soon(self._release, request_id, request.input)
         elif request.subtype == "hook_callback":
             verdict = await self._answer_hook(request.callback_id, request.input)
             await self.client.respond(request_id, "success", response=verdict)
@@ -219,10 +219,20 @@ class Listener:
             await self.apply_settings()
         await self.client.respond(id_, "success", response=response)
 
-    async def _release(self, request_id: str) -> None:
+    async def _release(self, request_id: str, event: dict[str, Any]) -> None:
         """Lets a held call run, once the session has heard of it."""
         await self.outbox.flush()
-        await self.client.respond(request_id, "success", response={})
+        verdict = callbacks.denial(reason) if (reason := self._refusal(event)) else {}
+        await self.client.respond(request_id, "success", response=verdict)
+
+    def _refusal(self, event: dict[str, Any]) -> str | None:
+        match event.get("tool_name"), event.get("tool_input"):
+            case str(tool), _ if tool.startswith("mcp__"):
+                # With omni's own tool on offer, no rule can deny those of all other servers.
+                return permissions.READ_ONLY if self.launch.permissions == "read-only" else None
+            case _, {"file_path": str(path)} | {"notebook_path": str(path)}:
+                return None if event.get("agent_id") else self.stale_files.mask_refusal(path)
+        return None
 
     async def _between_steps(self, request_id: str, request: Request) -> None:
         """Hands over the steers only now. Any earlier, they could start a turn of their own."""
@@ -254,4 +264,6 @@ class Listener:
                 if tool == "Write" and (reason := await trio.to_thread.run_sync(refusal, path)):
                     return callbacks.denial(reason)
                 self.stale_files.seen(path)
+                if tool == "Read":
+                    self.stale_files.read(path)
         return {}

@@ -15,6 +15,7 @@ from omni_protocol import limits
 from omni_protocol.messages import first_line
 from omni_protocol.settings import Answer, Permissions, Question
 
+READ_ONLY = "This session is read-only."
 _PLAN_FIRST = Answer(allow=False, reason="Plan mode changes nothing. Finish the plan first.")
 _NO_PLAN = "The model wants to stop planning, and has written no plan."
 
@@ -23,7 +24,7 @@ def standing_answer(request: Request, mode: Permissions, *, is_planning: bool) -
     """Returns the answer that the mode gives without asking anybody."""
     is_reading = request.tool_name in READING_TOOLS
     if mode == "read-only" and not is_reading:
-        return Answer(allow=False, reason="This session is read-only.")
+        return Answer(allow=False, reason=READ_ONLY)
     if request.is_form or request.is_plan or request.tool_name == "AskUserQuestion":
         return None
     # Claude Code leaves plan mode's limits to whoever answers.

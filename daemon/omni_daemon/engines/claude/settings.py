@@ -2,11 +2,15 @@
 
 import json
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment, Launch
 from omni_daemon.engines.claude import account, hooks
 from omni_daemon.engines.claude.paths import own_folder
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.folder_settings import load, lookup
 
 READING_TOOLS = (
@@ -21,6 +25,7 @@ READING_TOOLS = (
 )
 # A deny rule beats every allow rule, and also stops the shell lines of a custom command.
 WRITING_TOOLS = ("Bash", "PowerShell", "Edit", "Write", "NotebookEdit", "mcp__*")
+UNMASK_TOOL = f"mcp__{unmask.SERVER}__{unmask.TOOL}"
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 """It outranks both the flag and the live control."""
@@ -71,12 +76,16 @@ def setting_flags(launch: Launch, folder: Path, *, interactive: bool = False) ->
         settings["disableAllHooks"] = True
     elif launch.permissions == "read-only":
         flags.append(f"--tools={','.join(READING_TOOLS)}")
-        flags.append(f"--disallowed-tools={','.join(WRITING_TOOLS)}")
+        spared = UNMASK_TOOL if unmask.is_offered(launch) else ""
+        denied = (rule for rule in WRITING_TOOLS if not fnmatchcase(spared, rule))
+        flags.append(f"--disallowed-tools={','.join(denied)}")
         flags.append("--strict-mcp-config")  # No permission rule covers a server's start.
         env |= hooks.only_guards(launch, folder)
-    elif launch.mcp_servers:
-        config = json.dumps({"mcpServers": launch.mcp_server_table()})
+    if servers := unmask.servers_to_run(launch):
+        config = json.dumps({"mcpServers": replace(launch, mcp_servers=servers).mcp_server_table()})
         flags.append(f"--mcp-config={_save(folder / 'mcp.json', config)}")
+    if unmask.is_offered(launch):
+        flags.append(f"--allowed-tools={UNMASK_TOOL}")
     if env:
         settings["env"] = env
     if settings:

@@ -1,8 +1,10 @@
-"""Keeps the model from overwriting a file on the strength of a read that a rewind removed.
+"""Keeps the model from overwriting a file on the strength of a read that it no longer has.
 
 Claude Code refuses to write a file that has changed since the model read it. But a rewind makes it
 forget each file that the removed turns touched, with the reads before them, and it overwrites a
 file that it does not know. So for those files, omni makes the check from the remaining history.
+
+Claude Code also takes a masked read for a real one, so omni has such a file read again.
 """
 
 import os
@@ -13,6 +15,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.claude.permissions import present_text
 from omni_daemon.engines.claude.records import held
+from omni_daemon.history.masks import is_masked_input, is_masked_output
 from omni_protocol.messages import Message, ToolCall, text_of
 
 _NUMBERED_LINE = re.compile(r"^ *\d+\t(.*)$", re.MULTILINE)
@@ -27,6 +30,7 @@ class _Sight(Struct, kw_only=True):
     time: float
     text: str | None = None
     was_read: bool = False
+    is_masked: bool = False
 
 
 class StaleFiles:
@@ -34,9 +38,18 @@ class StaleFiles:
         self._cwd = cwd
         self._forgotten: dict[str, _Sight | None] = {}
         """None stands for a file whose only read was removed."""
+        self._masked: set[str] = set()
+
+    def loaded(self, context: Sequence[Message]) -> None:
+        """Notes the files whose text the model last had where there is now a mask."""
+        # An edit shows no whole text, and neither does the answer that a file has not changed.
+        texts = (each for each in self._sights(context) if each.text or each.is_masked)
+        last = {sight.path: sight.is_masked for sight in texts}
+        self._masked = {path for path, is_masked in last.items() if is_masked}
 
     def rewound(self, unknown: Sequence[Message], context: Sequence[Message]) -> None:
         """`unknown` has the messages that were removed, and those that were fed in their place."""
+        self.loaded(context)
         touched = list(self._sights(unknown))
         if not (touched or self._forgotten):
             return
@@ -47,6 +60,14 @@ class StaleFiles:
     def seen(self, path: str) -> None:
         """Claude Code knows the file again, and makes the check itself."""
         self._forgotten.pop(self._real(path), None)
+
+    def read(self, path: str) -> None:
+        self._masked.discard(self._real(path))
+
+    def mask_refusal(self, path: str) -> str | None:
+        """Says why the model may neither edit nor write this file yet."""
+        is_masked = self._masked and (path := self._real(path)) in self._masked
+        return _UNSEEN if is_masked and os.path.isfile(path) else None
 
     def refusal(self, path: str) -> str | None:
         """Says why the model may not write this file yet. It reads the file."""
@@ -66,7 +87,15 @@ class StaleFiles:
         for message in messages:
             calls |= {call.id: call for call in message.calls}
             for path, text, was_read in _files_in(message, calls):
-                yield _Sight(path=self._real(path), time=message.time, text=text, was_read=was_read)
+                result = message.result
+                is_masked_read = was_read and result is not None and is_masked_output(result)
+                yield _Sight(
+                    path=self._real(path),
+                    time=message.time,
+                    text=text,
+                    was_read=was_read,
+                    is_masked=is_masked_read or is_masked_input(text or ""),
+                )
 
 
 def _files_in(

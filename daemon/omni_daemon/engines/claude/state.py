@@ -46,6 +46,8 @@ class State(Struct, frozen=True, kw_only=True):
     """The last reply was made outside omni, where Claude Code has another system prompt."""
     keeps_imported_prefix: bool = False
     """The last reply was made after an import's own instructions. See imported_prefix.py."""
+    cache_seconds: int | None = None
+    """How long the provider keeps its requests, where that is longer than usual."""
     tasks: TaskList = TaskList()
     todos: tuple[dict[str, Any], ...] = ()
     goal: dict[str, Any] | None = None
@@ -150,6 +152,10 @@ class Tracker:
             is_native=is_native,
             keeps_imported_prefix=self._has_system_prompt,
         )
+        match raw:
+            case {"message": {"usage": {"cache_creation": dict(written)}}} if any(written.values()):
+                seconds = 3600 if written.get("ephemeral_1h_input_tokens") else None
+                self.state = replace(self.state, cache_seconds=seconds)
 
     def restate_place(self) -> None:
         """Has the next message repeat where the model works, since a cut may lose earlier ones."""

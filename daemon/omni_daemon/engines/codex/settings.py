@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex.records import Json, compact_json
+from omni_daemon.engines.common import unmask
 from omni_protocol.settings import Permissions
 
 SANDBOXES = {"edits": "workspace-write", "auto": "workspace-write", "all": "danger-full-access"}
@@ -235,6 +236,10 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
         parameters["permissions"] = _PROFILE
     elif launch.mcp_servers and launch.tools:
         config["mcp_servers"] = launch.mcp_server_table()
+    if unmask.is_offered(launch):
+        # Without `required`, the first turn would not wait for it to start.
+        terms = {"default_tools_approval_mode": "approve", "required": True}
+        config["mcp_servers"][unmask.SERVER] = launch.mcp_server_table()[unmask.SERVER] | terms
     # A snapshot is a copy of the environment in Codex's home, which a killed process leaves there.
     config.setdefault("features", {})["shell_snapshot"] = False
     # A steer would otherwise drop the reply that is under way.

@@ -34,6 +34,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.messages import Message
 from omni_protocol.requests.edit_history import (
+    AdviseSlim,
     Applied,
     ApplyPlan,
     Checked,
@@ -41,8 +42,12 @@ from omni_protocol.requests.edit_history import (
     DraftSummary,
     GetPlan,
     Plan,
+    Target,
 )
 from omni_protocol.requests.send import Accepted
+
+# A slim is worth a suggestion if it saves this many tokens, and at least half of the history.
+_LARGE_GAIN = 30_000
 
 
 @operation
@@ -64,6 +69,18 @@ async def draft_summary(daemon: Daemon, caller: Caller, request: DraftSummary) -
     return await summarise(daemon, caller, request)
 
 
+@operation
+async def advise_slim(daemon: Daemon, caller: Caller, request: AdviseSlim) -> int | None:
+    if daemon.config.last_good().slim == "auto":
+        return None
+    plan = ApplyPlan(target=Target(request.session), plan="slim")
+    applied = await targets.inspect(
+        daemon, caller, plan.target, lambda s: _carry_out(s, plan).applied
+    )
+    gain = applied.tokens_before - applied.tokens_after
+    return gain if gain >= max(_LARGE_GAIN, applied.tokens_after) else None
+
+
 class Edit(Struct, kw_only=True):
     """A plan that has been carried out, and not yet stored."""
 
@@ -80,7 +97,8 @@ def _carry_out(subject: Subject, request: ApplyPlan) -> Edit:
     parsed = subject.parse(request.plan, request.target)
     if not parsed.has_commands:
         raise OmniError("usage", "The plan has no commands.", "To drop all, say so: `drop 0-N`.")
-    result = rewrite(subject.rows, parsed, request.texts, subject.load, request.inputs)
+    slimmer = subject.slimmer() if parsed.slim_line else None
+    result = rewrite(subject.rows, parsed, request.texts, subject.load, request.inputs, slimmer)
     applied = report.applied(subject, parsed, result, request.dry_run)
     applied.turns = len(result.replayed)
     messages = messages_in(subject.rows)

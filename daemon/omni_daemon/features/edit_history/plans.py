@@ -50,6 +50,7 @@ def _layout(subject: Subject, request: GetPlan) -> plan_text.Layout:
         by_turn=request.turns,
         verbs=verbs,
         replacements=list(map(_replacement, request.replace)),
+        slim=request.slim,
         scale=scale,
         files_of=subject.files_of,
     )

@@ -40,7 +40,7 @@ def applied(subject: Subject, parsed: Parsed, result: Rewritten, dry_run: bool) 
 
 def _changes(messages: Sequence[Row], result: Rewritten) -> list[str]:
     added = [f"added [{row.kind}] {row.preview}" for rows in result.added.values() for row in rows]
-    fates = result.fates.items()
+    fates = [*result.fates.items(), *((index, "masked") for index in result.masked)]
     return [f"{fate} {i} [{messages[i].kind}] {messages[i].preview}" for i, fate in fates] + added
 
 
@@ -98,7 +98,7 @@ def for_the_log(subject: Subject, parsed: Parsed, result: Rewritten) -> str:
     for each, count in zip(parsed.replacements, result.occurrences, strict=True):
         times = "once" if count == 1 else f"{count:,} times"
         pieces.append(f"replaced {_quoted(each.old)} with {_quoted(each.new)} {times}")
-    pieces = list(dict.fromkeys(pieces))
+    pieces = list(dict.fromkeys(filter(None, (*pieces, result.slim_summary))))
     more = [f"{len(pieces) - _MOST_SPANS} more changes"] if len(pieces) > _MOST_SPANS + 1 else []
     return "; ".join(pieces[:_MOST_SPANS] + more if more else pieces)
 

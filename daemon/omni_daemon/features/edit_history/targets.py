@@ -8,6 +8,7 @@ import apsw
 from msgspec import Struct
 from msgspec.structs import replace
 
+from omni_daemon.engines.tool_work import work_of
 from omni_daemon.engines.written_files import files_written
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.chat_files.chat_file import ChatFile
@@ -17,6 +18,7 @@ from omni_daemon.history import omissions, plan, plan_text
 from omni_daemon.history.outline import Row, message_of, messages_in, row_of
 from omni_daemon.history.plan import Sources
 from omni_daemon.history.ranges import parse_range
+from omni_daemon.history.slim_pass import Slimmer
 from omni_daemon.history.steps import Parsed
 from omni_daemon.history.tokens import Scale
 from omni_daemon.history.turns import Turn
@@ -53,6 +55,9 @@ class Subject(Struct, kw_only=True):
 
     def message(self, row: Row) -> Message:
         return message_of(row, self.load)
+
+    def slimmer(self) -> Slimmer:
+        return Slimmer(describe=work_of, scale=self.scale(), in_place=self.target.file is not None)
 
     def files_of(self, turn: Turn) -> list[str]:
         replies = (row for row in turn.rows if row.kind == "assistant" and row.calls)

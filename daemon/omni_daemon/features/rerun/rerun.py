@@ -15,6 +15,7 @@ from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.history.replay import prompts_in
 from omni_daemon.runtime.daemon import Daemon
+from omni_daemon.runtime.slims import own_servers
 from omni_daemon.runtime.spec import spec_for
 from omni_daemon.store import chain, transcripts
 from omni_protocol.errors import OmniError
@@ -82,7 +83,8 @@ async def prepare_rerun(daemon: Daemon, caller: Caller, request: PrepareRerun) -
         # The user should hear of an untrusted folder before typing the new prompt.
         require_trust(daemon, caller, resolved.session, caller.env)
         if request.start_engine and caller.env is not None:
-            spec = spec_for(daemon.config.get(), resolved.session, resolved.system, caller.env)
+            own = own_servers(daemon.database.reader, anchor.fork_head)
+            spec = spec_for(daemon.config.get(), resolved.session, resolved.system, caller.env, own)
             history = chain.context_key(daemon.database.reader, anchor.fork_head)
             release = daemon.prepare_fork(spec, anchor.source.session.id, history)
             caller.on_disconnect.callback(release)

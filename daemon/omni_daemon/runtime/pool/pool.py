@@ -121,7 +121,7 @@ class Pool:
         """Whether an engine whose history was derived with `spec` holds just this context."""
         if (held := engine.unsent) is None:
             held = await self._context(spec, engine.history, None)
-            if held.new_cut or engine.has_too_many_attachments:
+            if held.new_cut or held.new_slim or engine.has_too_many_attachments:
                 return False  # It has grown past its room, and holds more than this.
         return (held.messages, held.repairs) == (wanted.messages, wanted.repairs)
 

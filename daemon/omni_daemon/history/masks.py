@@ -1,0 +1,117 @@
+"""Masks: the few words that the model gets in place of an old tool output or input.
+
+A mask names no tool, since the same context may go where there is none: to a chat server, an export
+or an engine's own interface. The description of the `unmask` tool explains the masks.
+"""
+
+import re
+from collections.abc import Container, Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from omni_daemon.history.changes import two_ends, unbound
+from omni_daemon.history.instructions import split_output
+from omni_protocol.messages import (
+    Attachment,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
+
+_OPENING = "[masked by omni: "
+_MASKED_INPUT = re.compile(rf"{re.escape(_OPENING)}[^\]]*\]\Z")
+_REF_LENGTH = 7
+# A shorter text would save little or nothing beside its mask.
+_LONGEST_OUTPUT = 200
+_LONGEST_INPUT = 200
+_KEPT_OF_AN_INPUT = 50
+_KEPT_OF_AN_ERROR = 200
+
+
+def ref_of(message_id: str) -> str:
+    """Returns the name by which the model asks for a message. A whole id would cost more tokens."""
+    return message_id[1 : 1 + _REF_LENGTH]
+
+
+def is_masked_output(result: ToolResult) -> bool:
+    first = result.content[0] if result.content else None
+    return isinstance(first, Text) and first.text.startswith(_OPENING)
+
+
+def is_masked_input(text: str) -> bool:
+    return text.endswith("]") and _MASKED_INPUT.search(text[-100:]) is not None
+
+
+def can_mask(message: Message) -> bool:
+    """Says whether masks would make it smaller."""
+    if result := message.result:
+        has_file = any(isinstance(part, Attachment) for part in result.content)
+        longest = _LONGEST_OUTPUT + (2 * _KEPT_OF_AN_ERROR if result.is_error else 0)
+        is_long = len(split_output(text_of(result.content))[0]) > longest
+        return (has_file or is_long) and not is_masked_output(result)
+    return any(_input(call.input, "") != call.input for call in message.calls)
+
+
+def slimmed(
+    messages: Iterable[Message], masked: Container[str], *, with_refs: bool = True
+) -> list[Message]:
+    """Masks the messages with these ids, and leaves out all reasoning, since that is signed."""
+    tools: dict[str, str] = {}
+    instructions: set[str] = set()
+
+    def changed(part: Part, ref: str) -> Part:
+        if isinstance(part, ToolCall):
+            return replace(part, input=_input(part.input, ref))
+        if isinstance(part, ToolResult) and not is_masked_output(part):
+            return _output(part, tools.get(part.call_id, "tool"), ref, instructions)
+        return part
+
+    result = []
+    for message in messages:
+        tools.update((call.id, call.name) for call in message.calls)
+        # An encrypted summary stands alone, and is all that the model has of what came before it.
+        if not all(isinstance(part, Opaque) for part in message.parts):
+            message = unbound(message)
+        if message.id in masked:
+            ref = f", ref {ref_of(message.id)}" if with_refs else ""
+            message = replace(message, parts=tuple(changed(part, ref) for part in message.parts))
+        result.append(message)
+    return result
+
+
+def _output(result: ToolResult, tool: str, ref: str, instructions: set[str]) -> ToolResult:
+    """What the engine appended still applies, so each such instruction stays where it first was."""
+    text, appended = split_output(text_of(result.content))
+    sizes = [_size(text)] if text else []
+    sizes += (part.media_type for part in result.content if isinstance(part, Attachment))
+    lines = [f"{_OPENING}{tool} output, {', '.join(sizes)}{ref}]"]
+    if result.is_error:
+        lines.append(two_ends(text, _KEPT_OF_AN_ERROR))
+    lines += (each for each in appended if each not in instructions)
+    instructions.update(appended)
+    return replace(result, content=(Text("\n".join(lines)),))
+
+
+def _input(value: Any, ref: str) -> Any:
+    """Every argument keeps its name and type, so that the call still suits its tool's schema."""
+    match value:
+        case str() if len(value) > _LONGEST_INPUT:
+            return f"{value[:_KEPT_OF_AN_INPUT]}{_OPENING}{_size(value)}{ref}]"
+        case dict():
+            # Engines learn from the paths which files the model has seen.
+            return {
+                k: v if k.lower().endswith("path") else _input(v, ref) for k, v in value.items()
+            }
+        case list():
+            return [_input(inner, ref) for inner in value]
+    return value
+
+
+def _size(text: str) -> str:
+    lines = text.rstrip().count("\n") + 1
+    return f"{lines} lines" if lines > 1 else f"{len(text)} characters"
