@@ -21,7 +21,7 @@ _PLAN_NAME = "omni-plan.txt"
 
 
 def writes_its_own_plan(request: GetPlan) -> bool:
-    return request.trim_over is not None or bool(request.drop or request.replace)
+    return request.trim_over is not None or bool(request.drop or request.replace or request.slim)
 
 
 def edit_history(

@@ -65,6 +65,11 @@ class Context(Struct, kw_only=True):
     """What the model will not get of the attachments, as far as the history does not say so."""
 
     @property
+    def new_entries(self) -> list[Entry]:
+        """What must be added to the history, so that it goes on giving this context."""
+        return [entry for entry in (self.new_slim, self.new_cut) if entry]
+
+    @property
     def with_prompt(self) -> list[Message]:
         return [*self.messages, self.prompt] if self.prompt else self.messages
 

@@ -35,6 +35,7 @@ class PlanOptions(Struct):
     trim_over: Annotated[
         int | None, Option("--trim-over", "Trim every tool output larger than this.", "TOKENS")
     ] = None
+    slim: Annotated[bool, Option("--slim", "Mask old tool outputs and long old inputs.")] = False
     turns: Annotated[bool, Option("--turns", "Give one line to each turn.")] = False
     span: Annotated[
         str | None, Option("--range", "Work on these messages, and leave the rest.", "RANGE")
@@ -50,6 +51,7 @@ class PlanOptions(Struct):
             trim_over=self.trim_over,
             drop=self.drop or [],
             replace=[Replace(*self.replace, regex=self.regex)] if self.replace else [],
+            slim=self.slim,
             turns=self.turns,
             fork=fork,
         )
@@ -80,13 +82,14 @@ def run(
     """Drop, edit, insert, replay, squash or reorder messages, as in git rebase -i.
 
     The model then gets exactly the new history. `omni undo` takes the edit back.
-    A plan lists every message that stays. --replace, --drop and --trim-over write it for you.
+    A plan lists every message that stays. --slim, --replace, --drop and --trim-over write it.
     The settings are for a fork, or for a chat file's replay.
 
     With --native, `claude -c` or the like goes on from the result. The engine's original file is
     never changed. -e says whose session to take, and SESSION takes one of omni's instead.
 
     Examples:
+      omni edit-history --slim
       omni edit-history --native --trim-over 2000
       omni edit-history --turns
       omni edit-history --replace 8080 9090 --dry-run
@@ -97,7 +100,7 @@ def run(
         raise OmniError("usage", "A chat file and a session were both given.", "Give one of them.")
     request = options.request(which.reference, file, fork)
     if plan is not None and writes_its_own_plan(request):
-        message = "--plan excludes --replace, --drop and --trim-over, which write a plan."
+        message = "--plan excludes --slim, --replace, --drop and --trim-over, which write a plan."
         raise OmniError("usage", message, "Give one or the other.")
     if native and (file is not None or no_wait):
         message = f"--native excludes {'-F' if file is not None else '--no-wait'}."

@@ -11,6 +11,7 @@ from pathlib import Path
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.records import KIND, held
 from omni_daemon.engines.claude.state import State, state_after, state_of
+from omni_daemon.engines.common import unmask
 from omni_daemon.history.instructions import has_system_prompt, without_instructions
 from omni_protocol.messages import Message
 
@@ -44,6 +45,7 @@ def kept_or_left_out(context: Sequence[Message]) -> Sequence[Message]:
 def is_pinned(context: Sequence[Message], launch: Launch) -> bool:
     """Whether to run with the history's system prompt, which would outrank the session's."""
     has_own = launch.system or launch.permissions == "read-only" or not launch.tools
+    has_own = has_own or unmask.is_offered(launch)  # The history's prompt lists its tools.
     return not has_own and has_system_prompt(each for each in context if each.engine == KIND)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from omni_daemon.engines.claude.records import KIND, RawLine, held, virtual_call
 from omni_daemon.engines.common.timestamps import format_time
 from omni_daemon.engines.tool_summaries import summarise_call
+from omni_daemon.history.masks import is_masked_output
 from omni_protocol.messages import Message, ToolCall
 
 _LONG_AGO = format_time(0)
@@ -18,6 +19,8 @@ _LONG_AGO = format_time(0)
 
 def result_time(result: Message) -> str:
     """A result from a chat file bears the time of its import, so its file may have changed."""
+    if result.result and is_masked_output(result.result):
+        return _LONG_AGO  # Where omni cannot guard the file, Claude Code's own check then does.
     return format_time(result.time) if result.engine and result.time > 0 else _LONG_AGO
 
 

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.opencode.records import Shape
 
 # These change nothing and reach no other machine. `external_directory` confines the others.
@@ -57,8 +58,12 @@ def for_agent(agent: Agent, launch: Launch) -> list[Rule]:
                 own[own.index(rule)] = _always(name, "ask")
     rules = [_always("*", "ask"), *(_always(name, "allow") for name in HARMLESS), *own]
     if launch.permissions == "plan":
-        return _only_reading(rules, "webfetch", "websearch")
-    return _only_reading(rules) if launch.permissions == "read-only" else rules
+        rules = _only_reading(rules, "webfetch", "websearch")
+    elif launch.permissions == "read-only":
+        rules = _only_reading(rules)
+    if unmask.is_offered(launch):
+        rules.append(_always(f"{unmask.SERVER}_{unmask.TOOL}", "allow"))
+    return rules
 
 
 def _only_reading(rules: list[Rule], *more: str) -> list[Rule]:

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.folder_settings import load, lookup, parse_json
 from omni_daemon.engines.opencode import paths
 from omni_daemon.engines.opencode.client import Server, open_server
@@ -181,8 +182,7 @@ def _environment(launch: Launch, database: Path, stopped: Sequence[str]) -> dict
         raise OmniError("config", "$OPENCODE_CONFIG_CONTENT is not JSON.", "Correct or unset it.")
     servers = {name: {"enabled": False} for name in stopped} | {
         each.name: {"type": "local", "command": [each.command, *each.args], "environment": each.env}
-        for each in launch.mcp_servers
-        if may_run_servers(launch)
+        for each in unmask.servers_to_run(launch)
     }
     config = own | {
         # omni takes snapshots of its own, and these would outlive the session.
@@ -214,7 +214,8 @@ async def start(
     """
     async with open_server(command, launch.cwd, _environment(launch, database, ())) as server:
         setup = await _ask_for_setup(server, launch)
-        if may_run_servers(launch) or not setup.mcp_servers:
+        own = {each.name for each in unmask.servers_to_run(launch)}
+        if may_run_servers(launch) or own.issuperset(setup.mcp_servers):
             yield server, setup
             return
     env = _environment(launch, database, setup.mcp_servers)

@@ -1,5 +1,6 @@
 // Adds to pi what its RPC mode lacks: asking before a tool runs, and changing the history.
 
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 
@@ -8,6 +9,8 @@ const PERMISSION = "omni-permission";
 const ENDED = "omni-tool-ended";
 const ALLOW = "allow";
 const RELOAD = "omni-reload";
+const UNMASK_SERVER = "omni-slim";
+const UNMASK_TOOL = "omni_unmask";
 const LIMIT = "omni-limit";
 
 const READING_TOOLS = ["read", "grep", "find", "ls"];
@@ -22,8 +25,24 @@ export default function (pi) {
 
   const file = process.env.OMNI_PI_SERVERS;
   for (const [name, server] of Object.entries(file ? JSON.parse(readFileSync(file, "utf8")) : {})) {
-    pi.registerMcpServer(name, server);
+    if (name === UNMASK_SERVER) pi.registerTool(unmaskTool(server));
+    else pi.registerMcpServer(name, server);
   }
+}
+
+// A read-only pi has no MCP, so omni's own server is run once for each request.
+function unmaskTool({ command, args }) {
+  function ask(method, params) {
+    const input = JSON.stringify({ id: 1, method, params });
+    return JSON.parse(execFileSync(command, args, { input, maxBuffer: Infinity })).result;
+  }
+  const [{ name, description, inputSchema }] = ask("tools/list").tools;
+  async function execute(_, given) {
+    const { content, isError } = ask("tools/call", { name, arguments: given });
+    if (isError) throw new Error(content[0].text);
+    return { content: content.filter(({ type }) => type !== "resource"), details: {} };
+  }
+  return { name: UNMASK_TOOL, label: name, description, parameters: inputSchema, execute };
 }
 
 // Any answer but ALLOW blocks the call, and is the reason that the model is given.

@@ -8,12 +8,14 @@ from typing import Any
 from msgspec import Struct
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.diffs import file_diff
 from omni_daemon.engines.common.permissions import ALL_EDITS, as_json, one_line
 from omni_daemon.engines.common.settings_files import read_regular
 from omni_daemon.engines.events import Asked
 from omni_daemon.engines.pi import paths
 from omni_daemon.engines.pi.reader import call_id
+from omni_daemon.engines.pi.settings import UNMASK_TOOL
 from omni_daemon.engines.pi.tools import EDITING, READING
 from omni_daemon.system.manifests import project_settings
 
@@ -37,7 +39,7 @@ def verdict(call: Call, launch: Launch, readable: Collection[Path]) -> bool | No
     """
     if not launch.tools:
         return False
-    if launch.permissions == "all":
+    if launch.permissions == "all" or (call.name == UNMASK_TOOL and unmask.is_offered(launch)):
         return True
     if call.name in READING and (path := _path(call, launch)):
         roots = map(os.path.realpath, [Path(launch.cwd), *readable])

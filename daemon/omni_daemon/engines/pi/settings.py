@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.engines.pi import paths
 from omni_daemon.engines.pi.tools import READING
@@ -11,6 +12,7 @@ from omni_daemon.engines.pi.wire import Model
 from omni_daemon.engines.pi.writer import write_private
 
 EXTENSION = ("--extension", str(Path(__file__).with_name("extension.mjs")))
+UNMASK_TOOL = "omni_unmask"
 
 _DEFAULT_RESERVE = 16_384
 
@@ -25,7 +27,8 @@ def flags(launch: Launch, session: Path) -> list[str]:
     if not launch.tools:
         words += ["--no-tools", "--no-mcp"]
     elif launch.permissions == "read-only":
-        words += ["--tools", ",".join(READING), "--no-mcp"]
+        tools = (*READING, UNMASK_TOOL) if unmask.is_offered(launch) else READING
+        words += ["--tools", ",".join(tools), "--no-mcp"]
     return words + system_flags(launch, session)
 
 
@@ -41,8 +44,6 @@ def system_flags(launch: Launch, session: Path) -> list[str]:
 
 def servers(launch: Launch) -> dict[str, dict[str, object]]:
     """Returns the session's own MCP servers, which the extension gives to pi."""
-    if not launch.tools or launch.permissions == "read-only":
-        return {}
     return {
         re.sub(r"[^A-Za-z0-9_-]", "_", server.name): {
             "command": server.command,
@@ -51,7 +52,7 @@ def servers(launch: Launch) -> dict[str, dict[str, object]]:
             "env": {name: re.sub(r"[$!]", r"$\g<0>", text) for name, text in server.env.items()},
             "exposure": "direct",
         }
-        for server in launch.mcp_servers
+        for server in unmask.servers_to_run(launch)
     }
 
 

@@ -47,8 +47,8 @@ async def hand_over(daemon: Daemon, session_id: str, env: Environment, keep: boo
         writer.record.require_no_turn()
         if (writer.record.head, writer.session.engine) != (record.head, record.session.engine):
             raise OmniError("conflict", f"Session {session_id} changed meanwhile.", "Try again.")
-        if copy.context.new_cut:
-            writer.append(copy.context.new_cut)
+        for entry in copy.context.new_entries:
+            writer.append(entry)
             copy.origin.context = chain.context_key(writer.db, writer.record.head)
         writer.record.lent, writer.record.archived = True, False
         loan = Loan(
