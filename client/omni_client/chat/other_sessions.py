@@ -1,6 +1,6 @@
 """Watches the sessions that are not on screen, to say when one needs its user."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from omni_client.chat.link import Link
@@ -29,8 +29,9 @@ class Others:
         ended = reversed(self._ended.values())
         return waiting + sorted(ended, key=lambda session: session.status != "failed")
 
-    def seen(self) -> None:
-        self._ended.clear()
+    def seen(self, sessions: Iterable[str]) -> None:
+        for session in sessions:
+            self._ended.pop(session, None)
 
     def _subscribe(self) -> None:
         self._busy.clear()

@@ -46,11 +46,11 @@ class Choices(View):
             *self._rewinds(),
         ]
         if self._later:
-            replay = f"Replay the {counted(self._later, 'later prompt')}"
+            replay = f"Replay {counted(self._later, 'later prompt')}"
             remark = "edit this one first" if self._point.is_prompt else "for new replies"
             choices.append(_Choice("p", replay, remark, partial(self._rerun, "replay")))
-        race = partial(self._rerun, "race")
-        choices.append(_Choice("r", "Race it on several engines", "each in a worktree", race))
+        race = f"Race {'it' if self._point.is_prompt else 'a new prompt'} on several engines"
+        choices.append(_Choice("r", race, "each in a worktree", partial(self._rerun, "race")))
         return [*choices, *self._edits()]
 
     def _rewinds(self) -> list[_Choice]:
@@ -86,17 +86,21 @@ class Choices(View):
         Rerunning(self, self._point, self._files, purpose, self._later).show()
 
     def _back(self, what: What) -> None:
-        chat = self.chat
-        done = chat.link.call(Rewind(session=chat.session.id, message=self._point.id, what=what))
+        chat, changed = self.chat, self._files.changed(self._point)
+        latest = self._files.latest(self._point)
+        request = Rewind(session=chat.session.id, message=self._point.id, what=what, latest=latest)
+        # Esc could not call this off, so it is not made in the background.
+        done = chat.link.call(request)
         self.close()
         for caution in cautions(done.files) if done.files else ():
             chat.scrollback.remark(caution, "yellow")
         if done.prompt and not chat.composer.buffer.text:
             chat.composer.replace(done.prompt)
-        if what == "conversation" and (changed := self._files.changed(self._point)):
-            chat.tip = f"{counted(changed, 'changed file')} left as now. :undo reverses this."
+        if done.files:
+            chat.tip = ":undo files reverses this."
         else:
-            chat.tip = f":undo {'files ' if done.files else ''}reverses this."
+            left = "" if changed == 0 else "The files stay as they are now. "
+            chat.tip = f"{left}:undo reverses this."
 
     def _at(self, choices: list[_Choice]) -> int:
         return next((at for at, each in enumerate(choices) if each.key == self._chosen), 0)
@@ -117,7 +121,7 @@ class Choices(View):
         }
 
     def help(self) -> list[tuple[str, str]]:
-        return [("↑↓", "choose"), ("Enter", "or a letter does it")]
+        return [("↑↓", "move"), ("Enter", "or its letter does it")]
 
     def heading(self) -> Line:
         return [("Time machine", "bold"), (f" · {self._point.name}", "dim")]

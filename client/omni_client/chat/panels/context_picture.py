@@ -25,6 +25,7 @@ def open_context(chat: Chat) -> None:
 
 class ContextPicture(View):
     is_for_text = False
+    undo_key = "u"
 
     def __init__(self, chat: Chat) -> None:
         super().__init__(chat, None)
@@ -101,7 +102,7 @@ class ContextPicture(View):
     def help(self) -> list[tuple[str, str]]:
         order = ("o", "order by time" if self._is_by_size else "order by size")
         undo = [("u", "undo")] if self._edits else []
-        return [("↑↓", "choose"), ("t", "trim"), ("d", "drop"), ("s", "squash"), *undo, order]
+        return [("↑↓", "move"), ("t", "trim"), ("d", "drop"), ("s", "squash"), *undo, order]
 
     def heading(self) -> Line:
         return [("Context", "bold"), (" · without the engine's own prompt", "dim")]

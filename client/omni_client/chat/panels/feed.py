@@ -20,7 +20,7 @@ class Feed:
         self.session, self._on_change = session, on_change
         self.messages: list[ShownMessage] = []
         self.requests: list[InboxItem] = []
-        self._reply = ""
+        self._reply = self._activity = ""
         self._link = Link(self._hear, self._read_afresh)
 
     @property
@@ -31,6 +31,7 @@ class Feed:
     def follow(self, session: Session) -> None:
         if session.id != self.session.id:
             self.session, self.messages, self.requests, self._reply = session, [], [], ""
+            self._activity = ""
             self._read_afresh()
 
     def close(self) -> None:
@@ -46,7 +47,11 @@ class Feed:
         self._on_change(None)
 
     def _hear(self, event: events.Event) -> None:
+        if isinstance(event, events.Delta | events.MessageAdded | events.TurnEnded):
+            self._activity = ""
         match event:
+            case events.Activity(text=text):
+                self._activity = text
             case events.SessionChanged(state=state):
                 self.session = state
             case events.Delta(kind="text", text=text):
@@ -73,6 +78,8 @@ class Feed:
             lines += wrap(self.requests[0].summary[:most], cells, "yellow", "? ")[:3]
         elif problem := self.session.problem:
             lines += wrap(problem.message[:most], cells, "red", "✗ ")[:3]
+        elif self._activity:
+            lines.append([(f"{self._activity}…", "dim")])
         for message in reversed(self.messages):
             if len(lines) >= room or message is after:
                 break

@@ -9,7 +9,6 @@ from omni_client.chat.panels.view import Keys, View
 from omni_client.render.size_bars import short
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.edit_history import (
-    Applied,
     ApplyPlan,
     CheckPlan,
     DraftSummary,
@@ -37,12 +36,13 @@ def _locate(view: View, part: Part) -> tuple[Target, range]:
     return Target(session, range=f"{first}-{last}"), range(first, last + 1)
 
 
-def _apply(view: View, request: ApplyPlan) -> None:
-    applied: Applied = view.chat.link.call(request)
+def _apply(view: View, request: ApplyPlan, done: str, otherwise: str = "") -> None:
+    applied = view.chat.link.call(request)
     if not applied.changed:
-        raise OmniError("conflict", "That would change nothing.")
-    sizes = f"{short(applied.tokens_before)} → {short(applied.tokens_after)} tokens"
-    view.chat.tip = f"{applied.summary.capitalize()}: {sizes}. :undo reverses it."
+        raise OmniError("conflict", otherwise or "That would change nothing.")
+    saved = applied.tokens_before - applied.tokens_after
+    saving = f", which saves about {short(saved)} tokens" if saved > 0 else ""
+    view.chat.tip = f"{done}{saving}. {view.undo_key} reverses it."
     for notice in applied.notices:
         view.chat.scrollback.remark(notice, "yellow")
     view.history_changed()
@@ -51,12 +51,13 @@ def _apply(view: View, request: ApplyPlan) -> None:
 def drop(view: View, part: Part) -> None:
     target, indexes = _locate(view, part)
     plan = view.chat.link.call(GetPlan(target=target, drop=[f"{indexes[0]}-{indexes[-1]}"]))
-    _apply(view, ApplyPlan(target=plan.target, plan=plan.text))
+    _apply(view, ApplyPlan(target=plan.target, plan=plan.text), "Dropped")
 
 
 def trim(view: View, part: Part) -> None:
     plan = view.chat.link.call(GetPlan(target=_locate(view, part)[0], trim_over=0))
-    _apply(view, ApplyPlan(target=plan.target, plan=plan.text))
+    request = ApplyPlan(target=plan.target, plan=plan.text)
+    _apply(view, request, "Trimmed", "No tool output there is long enough to trim.")
 
 
 def _plan(view: View, part: Part, verb: str) -> tuple[ApplyPlan, range]:
@@ -86,12 +87,13 @@ class _Wording(View):
     def __init__(self, back: View, title: str, text: str, request: ApplyPlan, index: int) -> None:
         super().__init__(back.chat, back, "❯ ", text)
         self.title, self._request, self._index = title, request, index
+        self.undo_key = back.undo_key
 
     def _save(self, text: str) -> None:
         if not text.strip():
             raise OmniError("usage", "The text is empty.", "Esc goes back, where you can drop it.")
         self._request.texts = {self._index: text}
-        _apply(self, self._request)
+        _apply(self, self._request, "Replaced")
 
     def keys(self) -> Keys:
         return {"enter": partial(self._save, self.buffer.text)}

@@ -7,10 +7,10 @@ from omni_client.chat.panels.drawing import Line, Piece, cell, pointer, spread
 from omni_client.chat.rows import width
 from omni_client.render import size_bars, words
 from omni_client.terminal import Style
-from omni_protocol.messages import Thinking, ToolCall, ToolResult, first_line, text_of
+from omni_protocol.messages import Thinking, ToolCall, first_line
 from omni_protocol.requests.show import ShownTurn
 from omni_protocol.requests.versions import Versions
-from omni_protocol.views import CallSummary, ShownMessage
+from omni_protocol.views import CallSummary, Session, ShownMessage
 
 _WIDE, _FILES_CELLS, _BAR_CELLS = 90, 24, 10
 _BEHIND = {"clear": "cleared", "compaction": "compacted"}
@@ -47,6 +47,11 @@ class Point(Struct):
         return gist(self.message, cwd) if self.message else self.turn.prompt
 
 
+def state_of(session: Session) -> object:
+    """Returns a value that changes when the history does, and when a turn ends."""
+    return session.updated, session.message_count, session.turn
+
+
 def call_titles(message: ShownMessage, cwd: str) -> list[str]:
     summaries = message.call_summaries
     return [
@@ -57,15 +62,15 @@ def call_titles(message: ShownMessage, cwd: str) -> list[str]:
 
 
 def gist(message: ShownMessage, cwd: str) -> str:
-    said = (first_line(message.text, 300), *call_titles(message, cwd), *message.result_summary[:1])
+    opening = message.result_summary[0] if message.result_summary else first_line(message.text, 300)
+    said = (opening, *call_titles(message, cwd))
     has_thought = any(isinstance(part, Thinking) for part in message.parts)
     return " · ".join(filter(None, said)) or ("(thinking)" if has_thought else "(empty)")
 
 
 def full_text(message: ShownMessage, cwd: str) -> str:
-    results = (text_of(part.content) for part in message.parts if isinstance(part, ToolResult))
     calls = (f"→ {title}" for title in call_titles(message, cwd))
-    return "\n".join(filter(None, (message.text, *calls, *results)))
+    return "\n".join(filter(None, (message.text, *calls)))
 
 
 def _files(turn: ShownTurn) -> Line:
@@ -75,6 +80,11 @@ def _files(turn: ShownTurn) -> Line:
     name = turn.files[0].rpartition("/")[2] if turn.files else ""
     shown = words.clipped(name, _FILES_CELLS - len(more)) + more
     return ["  ", *cell([(shown, "yellow")], _FILES_CELLS), " "]
+
+
+def header() -> Line:
+    right = f"{'files':<{_FILES_CELLS}}{'tokens':>{_BAR_CELLS + 6}}  age"
+    return spread([("  turn", "dim")], [(right if width() >= _WIDE else "tokens", "dim")])
 
 
 def row(point: Point, cwd: str, *, is_chosen: bool, most: int, versions: Versions | None) -> Line:

@@ -19,8 +19,8 @@ from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import first_line
 from omni_protocol.requests.changes import GetChanges
-from omni_protocol.requests.race import InterruptAll
-from omni_protocol.views import IN_A_TURN, Session
+from omni_protocol.requests.race import GetRace, InterruptAll, Standing
+from omni_protocol.views import IN_A_TURN, Session, Verdict
 
 _LEAST_CELLS, _GUTTER = 26, " │ "
 # Reading a worktree takes a snapshot, so a burst of tool calls leads to one reading.
@@ -39,6 +39,7 @@ class _Attempt:
         self.files: list[patches.FilePatch] | None = None
         self.diff: list[Line] = [[("Reading the files…", "dim")]]
         self._problem = ""
+        self._standing: Standing | None = None
 
     @property
     def session(self) -> Session:
@@ -50,7 +51,20 @@ class _Attempt:
             key = self.session.id
             read = partial(self._view.load, f"diff {key}", GetChanges(session=key), self._take)
             self._view.later(f"pause {key}", _DIFF_SECONDS if is_result else 0, read)
+        if isinstance(event, events.TurnStarted):
+            self._standing = None
+        elif event is None or isinstance(event, events.TurnEnded):
+            request = GetRace(sessions=[self.session.id])
+            self._view.load(f"standing {self.session.id}", request, self._take_standing)
         self._view.chat.redraw()
+
+    def _take_standing(self, found: list[Standing] | OmniError) -> None:
+        self._standing = None if isinstance(found, OmniError) else found[0]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        outcome = self._standing.outcome if self._standing else None
+        return outcome.check if outcome and outcome.check and outcome.check.finished else None
 
     def _take(self, patch: str | OmniError) -> None:
         if isinstance(patch, OmniError):
@@ -64,14 +78,21 @@ class _Attempt:
 
     def work(self, cells: int, room: int) -> list[Line]:
         """Shows what follows the last prompt, which is the same for all."""
-        return self.feed.lines(cells, room, after=self.feed.last_prompt)
+        failure: list[Line] = []
+        if self.verdict and not self.verdict.passed:
+            output = wrap(self.verdict.output[-cells * room :], cells, "red")
+            failure = [[("The check failed", "bold")], *output[-max(1, room // 2) :]]
+        return [*self.feed.lines(cells, room - len(failure), self.feed.last_prompt), *failure]
 
     def heading(self, is_chosen: bool) -> list[Line]:
         session, messages = self.session, self.feed.messages
         _, style = words.status_label(session.status)
         state = _STATES.get(session.status, (session.status, style))
+        if self.verdict:
+            state = ("✓ passed", "green") if self.verdict.passed else ("✗ check failed", "red")
         is_over = messages and session.status not in IN_A_TURN
-        seconds = max(0, int((messages[-1].time if is_over else time.time()) - session.created))
+        elapsed = (messages[-1].time if is_over else time.time()) - session.created
+        seconds = max(0, int((self._standing and self._standing.seconds) or elapsed))
         tokens = session.usage.input_tokens + session.usage.output_tokens
         spent = words.cost(session.usage.cost) or (tokens and f"{size_bars.short(tokens)} tokens")
         facts = f"{seconds // 60}:{seconds % 60:02}" + (f" · {spent}" if spent else "")
@@ -108,6 +129,7 @@ class RaceView(View):
         super().release()
         for attempt in self._attempts:
             attempt.feed.close()
+        self.chat.others.seen(each.session.id for each in self._attempts)
 
     def go_back(self) -> None:
         super().go_back()
@@ -148,7 +170,8 @@ class RaceView(View):
         apply(self, self._chosen.session, {file.path for file in self._chosen.files or ()})
 
     def _stop(self) -> None:
-        self.work("Stopping", InterruptAll(sessions=self._running), lambda nothing: None)
+        if self._running:
+            self.work("Stopping", InterruptAll(sessions=self._running), lambda nothing: None)
 
     def keys(self) -> Keys:
         return {
@@ -166,7 +189,7 @@ class RaceView(View):
 
     def help(self) -> list[tuple[str, str]]:
         return [
-            ("←→", "choose"),
+            ("←→", "move"),
             ("Tab", "replies" if self._shows_diffs else "diffs"),
             *([] if self._chosen.session.status in IN_A_TURN else [("a", "apply")]),
             ("Enter", "answer" if self._chosen.feed.requests else "open"),

@@ -19,6 +19,7 @@ from omni_protocol.settings import Settings
 from omni_protocol.views import Session
 
 _MOST_SESSIONS = 5000
+_ENGINES, _CHECK = "engines: ", "check: "
 
 
 def race(chat: Chat, text: str = "") -> None:
@@ -57,12 +58,25 @@ class EngineChoice(View):
         own = chat.session.engine
         self._installed = chat.link.call(GetChoices(session=chat.stored_id())).engines
         rival = next((name for name in self._installed if name != own), own)
-        super().__init__(chat, back, "engines: ", f"{own} {rival}")
+        self._texts = {_ENGINES: f"{own} {rival}", _CHECK: ""}
+        """The text of each field, by its label. The input holds one of them at a time."""
+        super().__init__(chat, back, _ENGINES, self._texts[_ENGINES])
         self._task = task
+
+    def _text(self, label: str) -> str:
+        return self.buffer.text if label == self.label else self._texts[label]
+
+    @property
+    def _other(self) -> str:
+        return _CHECK if self.label == _ENGINES else _ENGINES
+
+    def _swap(self) -> None:
+        self._texts[self.label], self.label = self.buffer.text, self._other
+        self.replace(self._texts[self.label])
 
     @property
     def _names(self) -> list[str]:
-        return self.buffer.text.replace(",", " ").split()
+        return self._text(_ENGINES).replace(",", " ").split()
 
     def _settings(self, name: str) -> Settings:
         engine, model = parse_engine(name)
@@ -82,6 +96,7 @@ class EngineChoice(View):
             attempts=attempts,
             rerun=task if isinstance(task, Rerun) else None,
             send=task if isinstance(task, Send) else None,
+            check=self._text(_CHECK).strip() or None,
         )
         self.work(f"Making {counted(len(attempts), 'worktree')}", request, self._watch)
 
@@ -98,14 +113,22 @@ class EngineChoice(View):
             self.chat.composer.replace(f":race {self._task.text}")
 
     def keys(self) -> Keys:
-        return {"enter": self._start}
+        return {"enter": self._start, "tab": self._swap}
 
     def help(self) -> list[tuple[str, str]]:
-        return [("Enter", f"start {counted(len(self._names), 'attempt')}")]
+        start = ("Enter", f"start {counted(len(self._names), 'attempt')}")
+        return [start, ("Tab", "add a check" if self.label == _ENGINES else "engines")]
 
     def heading(self) -> Line:
         return [("Race", "bold"), (" · you pay for each attempt", "dim")]
 
     def body(self, room: int) -> list[Line]:
-        advice = "ENGINE:MODEL picks a model. Name an engine twice for two attempts."
-        return wrap(f"Installed: {', '.join(self._installed)}.\n{advice}", width(), "dim", "  ")
+        advice = "A command that judges each attempt, such as: make test"
+        if self.label == _ENGINES:
+            advice = f"Installed: {', '.join(self._installed)}.\n"
+            advice += "ENGINE:MODEL picks a model. Name an engine twice for two attempts."
+        other = self._text(self._other)
+        return [
+            *wrap(advice, width(), "dim", "  "),
+            *(wrap(other, width(), None, self._other) if other else []),
+        ]

@@ -1,5 +1,6 @@
 """Writing the prompt for a rerun, a replay or a race, and choosing the files that it gets."""
 
+import re
 from functools import partial
 from typing import Literal
 
@@ -17,7 +18,14 @@ from omni_protocol.requests.send import Accepted
 Purpose = Literal["rerun", "replay", "race"]
 _Files = Literal["as now", "as then", "as then, in a worktree"]
 
+# A notice may point to the command's options, for which this view has its own choice.
+_OPTIONS = re.compile(r" \(see --[^)]*\)")
 _TITLES: dict[Purpose, str] = {"rerun": "Rerun", "replay": "Replay", "race": "Race"}
+_EFFECTS: dict[_Files, str] = {
+    "as now": "Your files stay as they are.",
+    "as then": "Your files go back first, as shown below.",
+    "as then, in a worktree": "The fork works on a copy, and your files stay.",
+}
 
 
 class Rerunning(View):
@@ -79,7 +87,7 @@ class Rerunning(View):
         self.close()
         self.chat.open(accepted.session.id)
         for notice in accepted.notices:
-            self.chat.scrollback.remark(notice, "yellow")
+            self.chat.scrollback.remark(_OPTIONS.sub("", notice), "yellow")
 
     def keys(self) -> Keys:
         return {
@@ -108,5 +116,9 @@ class Rerunning(View):
             for each in self._offered
         ]
         lines.append(["  Files: ", *(piece for option in options for piece in option)])
+        effect = (
+            "Each attempt works on a copy." if self._purpose == "race" else _EFFECTS[self._chosen]
+        )
+        lines.append([(f"         {effect}", "dim")])
         diff = self._pages.of(self._files.lines(self._point), room - len(lines) - 1)
-        return [*lines, self._files.heading(self._point), *diff]
+        return [*lines, self._files.heading(self._point, '"as then"'), *diff]

@@ -1,5 +1,6 @@
 """All sessions as a live tree, by whether they need the user, with a preview of the chosen one."""
 
+import os
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +16,7 @@ from omni_client.chat.state import Chat
 from omni_client.render import words
 from omni_client.render.session_tree import in_tree_order
 from omni_client.terminal import Style
-from omni_protocol import events
+from omni_protocol import events, paths
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.inbox import ListInbox
 from omni_protocol.requests.ls import ListSessions
@@ -23,6 +24,7 @@ from omni_protocol.requests.watch import Subscribe
 from omni_protocol.views import NEEDS_YOU, InboxItem, Session
 
 _MOST_SESSIONS, _WIDE, _DEEPEST = 5000, 90, 12
+_OWN = os.path.join(os.path.realpath(paths.data_folder()), "")
 _GROUPS: dict[str, Style] = {"Needs you": "yellow", "Working": "green", "Done": "blue"}
 
 _Entry = tuple[str, Session]
@@ -42,8 +44,9 @@ def _title(session: Session) -> str:
 
 
 def _folder(session: Session) -> str:
-    """A worktree's own name says little, so this is the checkout that the session began in."""
-    return next(iter(session.former_folders), session.cwd).rpartition("/")[2]
+    """A worktree's own name says little, so this is the name of the user's checkout."""
+    folders = (each for each in (session.cwd, *session.former_folders) if not each.startswith(_OWN))
+    return os.path.basename(next(folders, session.cwd))
 
 
 class Switcher(View):
@@ -59,7 +62,7 @@ class Switcher(View):
         self._feed: Feed | None = None
         self._link = Link(self._hear, self._read_afresh)
         self._link.ensure()
-        chat.others.seen()
+        chat.others.seen(self._news)
         self.buffer.on_text_changed += self._narrow
 
     def release(self) -> None:
@@ -179,7 +182,7 @@ class Switcher(View):
     def help(self) -> list[tuple[str, str]]:
         session = self._session()
         answer = [("Tab", "answer here")] if session and self._request_of(session) else []
-        return [("↑↓", "choose"), ("Enter", "open"), *answer]
+        return [("↑↓", "move"), ("Enter", "open"), *answer]
 
     def heading(self) -> Line:
         return [("Sessions", "bold"), (f" · {len(self._sessions):,}", "dim")]

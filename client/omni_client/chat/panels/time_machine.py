@@ -8,7 +8,7 @@ from omni_client.chat.external import existing
 from omni_client.chat.link import Link
 from omni_client.chat.panels import points, versions
 from omni_client.chat.panels.choices import Choices
-from omni_client.chat.panels.drawing import Line, rule, wrap
+from omni_client.chat.panels.drawing import Line, length, rule, wrap
 from omni_client.chat.panels.files_preview import FilesPreview
 from omni_client.chat.panels.points import Point
 from omni_client.chat.panels.scrolling import Pages, Window
@@ -20,7 +20,7 @@ from omni_protocol.errors import OmniError
 from omni_protocol.requests.rerun import PrepareRerun
 from omni_protocol.requests.show import ListTurns, Show, ShownTurn, Turns
 from omni_protocol.requests.versions import ListVersions, Versions
-from omni_protocol.views import ShownMessage
+from omni_protocol.views import ShownMessage, Transcript
 
 # These fill the list. The older turns are read once it is on the screen.
 _FIRST_TURNS = 20
@@ -41,6 +41,9 @@ class TimeMachine(View):
         super().__init__(chat, None, "find: ")
         self._session, self._turns = chat.session, turns
         self._opened: dict[int, list[ShownMessage]] = {}
+        self._endings: dict[str, ShownMessage] = {}
+        """The last message of each turn that has been chosen, by the id of its first."""
+        self._state = points.state_of(chat.session)
         self._versions: dict[int, Versions] = {}
         self._points = [Point(turn) for turn in turns]
         self._at = len(turns) - 1
@@ -84,6 +87,27 @@ class TimeMachine(View):
         if older := self._older:
             self._take_older(self.chat.link.call(older))
 
+    def _keep_up(self) -> None:
+        """A running turn or another terminal may change the history under the list."""
+        if self._state != (state := points.state_of(self.chat.session)):
+            self._state = state
+            self.load_at_rest("turns", ListTurns(session=self._session.id, last=None), self._renew)
+
+    def _renew(self, found: Turns | OmniError) -> None:
+        if isinstance(found, OmniError) or not found.turns:
+            self.chat.tip = "The history is gone."
+            if isinstance(self.chat.panel, View):
+                self.chat.panel.close()
+            return
+        self._opened = {
+            turn.number: self._opened[turn.number]
+            for turn, before in zip(found.turns, self._turns, strict=False)
+            if turn == before and turn.number in self._opened
+        }
+        self._turns, self._endings = found.turns, {}
+        self._list(keep=True)
+        self._arrive()
+
     # The list
 
     @property
@@ -99,14 +123,13 @@ class TimeMachine(View):
             if all(word in searched for word in words):
                 messages = self._opened.get(turn.number, ())
                 self._points += [Point(turn), *(Point(turn, message) for message in messages)]
-        is_kept = keep and before in self._points
-        self._at = self._points.index(before) if before and is_kept else len(self._points) - 1
-        if not is_kept:
-            self._arrive()
+        same = (at for at, each in enumerate(self._points) if before and each.name == before.name)
+        self._at = next(same if keep else iter(()), len(self._points) - 1)
 
     def _search(self) -> None:
         self._wait_for_older()
         self._list(keep=False)
+        self._arrive()
 
     def _move(self, by: int) -> None:
         if self._at + by < 0:
@@ -117,8 +140,14 @@ class TimeMachine(View):
     def _arrive(self) -> None:
         self._pages.rewind()
         if point := self._point:
-            self._files.ask(point)
+            if not point.message and point.id not in self._endings:
+                last = Show(session=self._session.id, message=str(point.turn.last), brief=True)
+                self.load_at_rest("ending", last, partial(self._take_ending, point.id))
             self.later("engine", _ENGINE_SECONDS, partial(self._start_engine, point))
+
+    def _take_ending(self, turn: str, found: Transcript | OmniError) -> None:
+        if not isinstance(found, OmniError):
+            self._endings[turn] = found.messages[-1]
 
     def _start_engine(self, point: Point) -> None:
         if self.chat.link.is_up:
@@ -185,15 +214,16 @@ class TimeMachine(View):
     def help(self) -> list[tuple[str, str]]:
         point = self._point
         is_open = point and point.turn.number in self._opened
-        keys = [("↑↓", "choose"), ("←", "fold") if is_open else ("→", "messages")]
+        keys = [("↑↓", "move"), ("←", "fold") if is_open else ("→", "messages")]
         if point and self._versions_at(point):
             keys.append(("Shift-← →", "versions"))
-        return [*keys, ("Enter", "go there")]
+        return [*keys, ("Enter", "rerun, take back, race…")]
 
     def heading(self) -> Line:
         return [("Time machine", "bold"), (f" · {counted(self._turns[-1].number, 'turn')}", "dim")]
 
     def body(self, room: int) -> list[Line]:
+        self._keep_up()
         if (point := self._point) is None:
             return [[("  No turn has those words in its prompt or its files.", "dim")]]
         cwd, most = self._session.cwd, max(turn.tokens for turn in self._turns)
@@ -205,10 +235,20 @@ class TimeMachine(View):
                 most=most,
                 versions=self._versions_at(self._points[at]),
             )
-            for at in self._window.around(self._at, len(self._points), room // 2)
+            for at in self._window.around(self._at, len(self._points), room // 2 - 1)
         ]
-        details = [self._files.heading(point), *self._files.lines(point)]
-        if point.message:
-            text = points.full_text(point.message, cwd)[:_TEXT_CHARACTERS]
-            details[:0] = [rule((point.name.capitalize(), "dim")), *wrap(text, width())]
-        return [*lines, details[0], *self._pages.of(details[1:], room - len(lines) - 1)]
+        return [points.header(), *lines, *self._details(point, room - len(lines) - 1)]
+
+    def _details(self, point: Point, room: int) -> list[Line]:
+        """Shows the words and the files. A diff gets most of the room, and the keys page it."""
+        message = point.message or self._endings.get(point.id)
+        text = points.full_text(message, self._session.cwd) if message else ""
+        title = point.name.capitalize() + ("" if point.message else " ended with")
+        said = wrap(text[:_TEXT_CHARACTERS], width())
+        heading, files = self._files.heading(point), self._files.lines(point)
+        if self._files.changed(point):
+            said = [line for line in said if length(line)][: max(1, room // 6)]
+            files = self._pages.of(files, room - len(said) - 2)
+        else:
+            said = self._pages.of(said, room - len(files) - 2)
+        return [rule((title, "dim")), *said, heading, *files]

@@ -22,11 +22,14 @@ T = TypeVar("T")
 Keys = Mapping[str, Callable[[], object]]
 
 _MOST_ROWS, _PROBLEM_ROWS = 40, 4
+_REST_SECONDS = 0.08
 
 
 class View(Panel):
     is_for_text = True
     """If false, letters are keys and nothing can be typed."""
+    undo_key = ":undo"
+    """This reverses an edit of the history that is made here."""
 
     def __init__(self, chat: Chat, back: "View | None", label: str = "", text: str = "") -> None:
         super().__init__(label, lambda text: None, text)
@@ -83,7 +86,7 @@ class View(Panel):
         if self._doing:
             footer: list[Line] = [[(f"  {self._doing}…", "green"), ("  Esc gives it up", "dim")]]
         else:
-            tip: list[Line] = [[(f"  {self.chat.tip}", "yellow")]] if self.chat.tip else []
+            tip = wrap(self.chat.tip, width(), "yellow", "  ") if self.chat.tip else []
             leave = ("Esc", "back" if self.back else "close")
             footer = [*self._problem_lines(), *tip, *key_help([*self.help(), leave])]
         above = ["", painted(rule(*self.heading()))]
@@ -162,6 +165,12 @@ class View(Panel):
                 then(result)
 
         self._replace_task(purpose, get_app().create_background_task(run()))
+
+    def load_at_rest(
+        self, purpose: str, request: Request[T], then: Callable[[T | OmniError], object]
+    ) -> None:
+        """Like `load`, but nothing is read for the rows that a held key passes over."""
+        self.later(f"before {purpose}", _REST_SECONDS, partial(self.load, purpose, request, then))
 
     def work(self, doing: str, request: Request[T], then: Callable[[T], object]) -> None:
         """Carries out a slow request that the user waits for."""
