@@ -11,7 +11,7 @@ from omni_daemon.mock_model.network import leave_network
 from tests.support.engines import seal
 from tests.support.model import ControlledModel
 from tests.support.omni import PROGRAM, Omni
-from tests.support.terminal import ENTER, Terminal, ctrl
+from tests.support.terminal import ENTER, ESC, Terminal, ctrl
 
 SIZE, DELTA, SECONDS = 100_000, 20, 5
 ERASURE = rb"\x1b\[[0-9]*[JK]"
@@ -43,7 +43,7 @@ class Undrawn(Terminal):
 
 def attach(omni, *words):
     started = time.perf_counter()
-    opened = Undrawn([PROGRAM, "attach", *words], omni.env, omni.project, 120, 40)
+    opened = Undrawn([PROGRAM, "attach", *words], omni.env, omni.project, columns=120, lines=40)
     return opened, opened.arrival("? for help") - started
 
 
@@ -61,6 +61,29 @@ def time_attaching(omni):
             opened.kill()
     for (count, _), runs in times.items():
         print(f"attach, {count:,} messages: {median(runs) * 1000:.0f} ms (median of {len(runs)})")
+    for count, session in times:
+        time_travelling(omni, count, session)
+
+
+def time_travelling(omni, count, session):
+    """The first frame has the newest turns. A search must wait for all of them."""
+    opened, _ = attach(omni, session)
+    opening, finding = [], []
+    for _ in range(7):
+        pressed, seen = time.perf_counter(), len(opened.output)
+        opened.type(ESC, ESC)
+        opening.append(opened.arrival("Time machine", seen) - pressed)
+        pressed, seen = time.perf_counter(), len(opened.output)
+        opened.type("Ω")
+        finding.append(opened.arrival("No turn has", seen) - pressed)
+        opened.type(ESC)
+        opened.arrival("? for help", seen)
+        time.sleep(0.5)
+    opened.kill()
+    print(
+        f"time machine, {count:,} messages: opens in {median(opening) * 1000:.0f} ms,"
+        f" and a search at once takes {median(finding) * 1000:.0f} ms (medians of {len(opening)})"
+    )
 
 
 def time_streaming(omni, name, text):
