@@ -150,6 +150,11 @@ def test_after_a_drop_the_editor_says_what_the_model_has(editor, model):
     assert "has:\n0 [user] one\n1 [assistant] echo: one\n2 [user] three\n" in said
     editor.prompt("four")
     assert model.last.texts == ["one", "echo: one", "three", "echo: three", "four"]
+    editor.prompt("/omni-edit 0 uno")
+    assert "pick 0-1 [turn] uno" in editor.prompt("/omni-plan")
+    editor.prompt("/omni-plan pick 0-1\ninsert [user] be brief")
+    editor.prompt("five")
+    assert model.last.texts == ["uno", "echo: one", "be brief", "five"]
 
 
 def test_after_an_undo_from_either_side_the_editor_says_what_the_model_has(omni, editor):

@@ -1,5 +1,6 @@
 """Diffs, plans, questions, live work and races, as an editor gets them."""
 
+import json
 import re
 
 import pytest
@@ -115,9 +116,32 @@ def test_a_shell_command_shows_its_tail_and_joins_the_history(omni, model):
     editor.prompt("!only text")
     assert "so far\nend" in "".join(model.last.texts[:-1])
     assert model.last.texts[-1] == "!only text"
+    assert "0 [user] ! echo so far" in editor.prompt("/omni-history")
     editor.load(editor.session)
     assert editor.of_kind("tool_call")[0]["title"] == row["title"]
     assert "so far\nend" in rows_text(editor)
+
+
+def test_a_load_gives_each_call_its_own_row_and_leaves_none_running(omni):
+    def write(text):
+        arguments = json.dumps({"file_path": "/p/a", "content": text})
+        call = {
+            "id": "same",
+            "type": "function",
+            "function": {"name": "Write", "arguments": arguments},
+        }
+        return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+    result = {"role": "tool", "tool_call_id": "same", "content": "done"}
+    history = [{"role": "user", "content": "go"}, write("one"), result, write("two")]
+    write_files(omni.project, {"chat.json": {"messages": history}})
+    omni("import", "chat.json")
+    editor = Editor(omni)
+    editor.load(editor.call("session/list")["sessions"][0]["sessionId"])
+    calls, ends = editor.of_kind("tool_call"), editor.of_kind("tool_call_update")
+    assert diffs(calls) == [("/p/a", None, "one"), ("/p/a", None, "two")]
+    statuses = {end["toolCallId"]: end["status"] for end in ends}
+    assert [statuses[call["toolCallId"]] for call in calls] == ["completed", "failed"]
 
 
 def test_a_race_is_judged_by_its_check_and_can_be_stopped(omni, model, repo):

@@ -23,7 +23,7 @@ from omni_protocol.settings import Settings
 _FORK = re.compile(r"(@\S*)?\s*(?:(-?[0-9]+|last-user|m[0-9a-f]{16})(?:\s+|$))?(.*)")
 _LOG = re.compile(r"(-p)?\s*([0-9]{0,9})")
 _DIFF = re.compile(r"@?([0-9]{1,9})(?:\s+@?([0-9]{1,9}))?")
-_JOBS = re.compile(r"(?:(stop)\s+)?(\S*)")
+_JOBS = re.compile(r"(?:(stop)\s+)?(?!stop$)(\S*)")
 _MENTION = re.compile(
     r"<file://([^#?>]+)(?:\?[^#>]*)?(?:#L([0-9]+)(?:[-:]L?([0-9]+))?)?>\s*(:\S+)?"
 )

@@ -1,5 +1,6 @@
 """Converts a session's messages to the updates that an editor draws."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -24,14 +25,12 @@ from omni_protocol.messages import (
     split_shell,
 )
 from omni_protocol.requests.context import GetContext
-from omni_protocol.requests.edits import Edit, GetEdits
+from omni_protocol.requests.edits import Edit, Edits, GetEdits
 from omni_protocol.requests.show import Show
 from omni_protocol.views import IN_A_TURN, CallSummary, ShownMessage, ShownNote, Transcript
 
 _CHUNKS = {"text": "agent_message_chunk", "thinking": "agent_thought_chunk"}
 _CONTEXT_LINES = 20
-
-_Edits = dict[str, list[Edit]]
 
 
 class Display:
@@ -42,6 +41,7 @@ class Display:
         self._diffs: dict[str, list[Json]] = {}
         """What each open call changes in files."""
         self.open_calls: set[str] = set()
+        self._uses = Counter[str]()
         self._streamed: set[str] = set()
         self._reply_id = new_message_id()
 
@@ -75,10 +75,10 @@ class Display:
         self._message(daemon, session_id, message, _edits(daemon, session_id, [message]))
 
     def _message(
-        self, daemon: Connection, session_id: str, message: ShownMessage, edits: _Edits
+        self, daemon: Connection, session_id: str, message: ShownMessage, edits: Edits
     ) -> None:
         if message.role != "user":
-            self._reply_or_result(message, edits)
+            self._reply_or_result(message, edits.get(message.id, {}))
         elif message.synthetic and (run := split_shell(message.text)):
             self.shell(message.id, run.command)
             self.end_call(message.id, failed=False, content=tool_content(run.output))
@@ -111,9 +111,18 @@ class Display:
             "\n".join([cause, "", "The model now has:", *lines, outline(context)]),
         )
 
+    def row_of(self, call_id: str) -> str:
+        """A history may use an id twice, and an editor would draw both calls in the first row."""
+        return f"{call_id}#{uses}" if (uses := self._uses[call_id]) > 1 else call_id
+
     def call(self, call_id: str, title: str, **fields: object) -> None:
         self.open_calls.add(call_id)
-        self.update("tool_call", toolCallId=call_id, title=title, status="in_progress", **fields)
+        self._uses[call_id] += 1
+        row = self.row_of(call_id)
+        self.update("tool_call", toolCallId=row, title=title, status="in_progress", **fields)
+
+    def update_call(self, call_id: str, **fields: object) -> None:
+        self.update("tool_call_update", toolCallId=self.row_of(call_id), **fields)
 
     def shell(self, message_id: str, command: str) -> None:
         """Shows a command of the user's own, unless it is shown already."""
@@ -135,14 +144,14 @@ class Display:
     def progress(self, call_id: str, text: str) -> None:
         if call_id in self.open_calls:
             content = self._diffs.get(call_id, []) + tool_content(text)
-            self.update("tool_call_update", toolCallId=call_id, content=content)
+            self.update_call(call_id, content=content)
 
     def end_call(self, call_id: str, failed: bool, **fields: object) -> None:
         if call_id in self.open_calls:
             self.open_calls.remove(call_id)
             self._diffs.pop(call_id, None)
             status = "failed" if failed else "completed"
-            self.update("tool_call_update", toolCallId=call_id, status=status, **fields)
+            self.update_call(call_id, status=status, **fields)
 
     def abandon(self, call_ids: Iterable[str]) -> None:
         """Ends calls that will get no result, which an editor would show as running for ever."""
@@ -165,7 +174,7 @@ class Display:
                     continue
             self._chunk("user_message_chunk", block, message.id)
 
-    def _reply_or_result(self, message: ShownMessage, edits: _Edits) -> None:
+    def _reply_or_result(self, message: ShownMessage, edits: dict[str, list[Edit]]) -> None:
         for part in message.parts:
             match part:
                 case Text() | Thinking():
@@ -203,7 +212,7 @@ class Display:
         self.update(kind, content=block, messageId=message_id)
 
 
-def _edits(daemon: Connection, session_id: str, messages: Iterable[ShownMessage]) -> _Edits:
+def _edits(daemon: Connection, session_id: str, messages: Iterable[ShownMessage]) -> Edits:
     if editing := [m.id for m in messages if any(s.diff for s in m.call_summaries.values())]:
         with suppress(OmniError):  # One has been dropped since.
             return daemon.call(GetEdits(session=session_id, messages=editing))
@@ -225,5 +234,7 @@ def outline(transcript: Transcript) -> str:
             calls = (describe_call(part) for part in item.parts if isinstance(part, ToolCall))
             own = (part.text for part in item.parts if isinstance(part, Text) and not part.name)
             gist = first_line(next(own, item.text)) or ", ".join(calls)
+            if item.synthetic and (run := split_shell(item.text)):
+                gist = first_line(f"! {run.command}")
             lines.append(f"{'-' if item.index is None else item.index} [{item.role}] {gist}")
     return "\n".join(lines if transcript.messages else [*lines, "(no messages)"])

@@ -54,9 +54,9 @@ class Permissions:
             self._display.editor.withdraw(request_id)
         if call == event.id:
             self._display.end_call(call, failed=event.resolution != "allowed")
-        else:
+        elif call in self._display.open_calls:
             status = "in_progress" if event.resolution == "allowed" else "failed"
-            self._display.update("tool_call_update", toolCallId=call, status=status)
+            self._display.update_call(call, status=status)
 
     def withdraw_all(self) -> None:
         for item_id in list(self._open):
@@ -64,7 +64,8 @@ class Permissions:
 
     def _ask(self, item: InboxItem, so_far: Answer, ticked: tuple[str, ...] = ()) -> None:
         call, _ = self._open[item.id]
-        shown: Json = {"toolCallId": call, "status": "pending", "title": item.summary}
+        row = self._display.row_of(call)
+        shown: Json = {"toolCallId": row, "status": "pending", "title": item.summary}
         refusal = "Deny"
         if item.kind == "plan":
             plan = {"type": "content", "content": text_block(visible(item.detail))}
@@ -105,7 +106,7 @@ class Permissions:
         call, _ = self._open[item.id]
         form = {
             "sessionId": self._display.id,
-            "toolCallId": call,
+            "toolCallId": self._display.row_of(call),
             "mode": "form",
             "message": visible(item.summary),
             "requestedSchema": questions.form(item.questions),

@@ -150,7 +150,10 @@ class _Race(Subscription):
         if best.outcome and best.outcome.check and best.outcome.check.passed:
             winner = best.session.id
             self.display.remark(f"{winner} wins. `/omni-apply {winner}{option}` keeps it.")
-        elif any(each.outcome and each.outcome.files for each in ranked):
+            return
+        if best.outcome and best.outcome.check:
+            self.display.remark("No attempt passed. Each one's row has its check's output.")
+        if any(each.outcome and each.outcome.files for each in ranked):
             self.display.remark(f"`/omni-apply SESSION{option}` keeps an attempt's changes.")
 
     def close(self, problem: Problem | None = None) -> None:

@@ -22,8 +22,11 @@ def sides_of(hunk: str) -> tuple[str, str]:
     return old, new
 
 
-class GetEdits(Request[dict[str, list[Edit]]], kw_only=True):
-    """Returns what some replies' tool calls say they change in files, by the id of each call."""
+Edits = dict[str, dict[str, list[Edit]]]
+
+
+class GetEdits(Request[Edits], kw_only=True):
+    """Returns what replies' tool calls say they change in files, by message id and then call id."""
 
     method = "session.edits"
     effect = "reads"
