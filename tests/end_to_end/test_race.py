@@ -97,7 +97,7 @@ def test_a_check_ranks_the_attempts_and_its_files_are_not_applied(omni, repo):
     check = "echo junk > report; test -e made"
     words = ("send", "--new", *ALL, "-e", "demo", "-e", "claude", "--name", "try")
     loser, winner = omni(*words, "RUN touch made", "--check", check, "--no-wait").split()
-    waited = omni.run("wait", loser, "--race")
+    waited = omni.run("wait", "try", "--race")
     header, *rows = (line.split() for line in waited.stdout.splitlines())
     assert header[:5] == ["SESSION", "NAME", "ENGINE", "RESULT", "CHECK"]
     assert [(*row[:2], row[4]) for row in rows] == [

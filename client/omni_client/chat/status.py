@@ -11,7 +11,7 @@ from omni_client.render import words
 from omni_client.render.words import width_of
 from omni_client.terminal import Style
 from omni_protocol.messages import first_line
-from omni_protocol.views import NEEDS_YOU, Session
+from omni_protocol.views import NEEDS_YOU, Session, reset_time
 
 _QUEUE_ROWS, _ASIDE_ROWS, _COMMAND_ROWS = 3, 5, 6
 _HELP = "? for help"
@@ -47,6 +47,10 @@ def _state(chat: Chat) -> list[str]:
     if waiting and chat.field is not waiting[0]:
         how = " Tab to answer:" if chat.asking.is_ready and not chat.overlay else ""
         return [row((f"Needs you.{how} ", "yellow"), waiting[0].item.summary)]
+    resets_at = chat.session.resets_at
+    limit = f"The usage limit resets {reset_time(resets_at)}." if resets_at else ""
+    if chat.session.status == "running" and limit:
+        return [row((f"Waiting. {limit}", "blue"), ("  Ctrl-X R tries now · Esc stops", "dim"))]
     if chat.session.status == "running":
         seconds = max(0, int(time.time() - chat.turn_started))
         elapsed = f"{seconds // 60}m {seconds % 60}s" if seconds >= 60 else f"{seconds}s"
@@ -54,6 +58,8 @@ def _state(chat: Chat) -> list[str]:
         spinner = _SPINNER[seconds % len(_SPINNER)]
         return [row((f"{spinner} {doing}", "green"), (f"  {elapsed} · Esc interrupts", "dim"))]
     resting = _LENT if chat.session.lent else _RESTING.get(chat.session.status)
+    if resting and resets_at and resets_at > time.time():
+        return [row((resting, "yellow")), row((limit, "yellow"))]
     return [row((resting, "yellow"))] if resting else []
 
 

@@ -103,7 +103,9 @@ def conclude_race(
     if has_winner:
         terminal.notice(f"{best} wins. `omni apply {quote(best)}` keeps it.")
     elif verdicts:
-        terminal.notice(f"No attempt passed. `omni wait {quote(best)}` shows its check's output.")
+        was_checked = ranked[0].outcome and ranked[0].outcome.status == "idle"
+        more = f" `omni wait {quote(best)}` shows its check's output." if was_checked else ""
+        terminal.notice(f"No attempt has passed.{more}")
     elif any(outcome.files for outcome in outcomes):
         terminal.notice("`omni diff A B` compares two attempts; `omni apply SESSION` keeps one.")
     statuses = {outcome.status for outcome in outcomes}

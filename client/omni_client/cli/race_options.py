@@ -24,7 +24,7 @@ class Several(Struct):
     ] = None
     session_option: SessionOption = None
     race: Annotated[
-        bool, Option("--race", "Also the other attempts that were started with it.")
+        bool, Option("--race", "The whole race: this one, or else the newest here.")
     ] = False
 
     @property

@@ -11,8 +11,10 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment, Health
 from omni_daemon.runtime.settings import resolve
 from omni_daemon.runtime.spec import EngineSpec, spec_for
+from omni_daemon.runtime.stand_ins import require_no_gain, settings_on
 from omni_daemon.store import database
-from omni_daemon.system.config import Config, ConfigFile
+from omni_daemon.store.sessions import StoredSession
+from omni_daemon.system.config import WAIT, Config, ConfigFile
 from omni_daemon.system.errors import problem_of
 from omni_protocol import paths
 from omni_protocol.errors import OmniError
@@ -33,7 +35,7 @@ async def check_all(file: ConfigFile, env: Environment, cwd: str) -> list[Findin
         findings.append(finding)
         if finding.path:
             findings += _refusals(_setup(config, finding.subject, env, cwd))
-    return findings
+    return [*findings, *_refused_moves(config, env, cwd)]
 
 
 async def for_each(names: Sequence[str], check: Callable[[str], Awaitable[T]]) -> list[T]:
@@ -140,6 +142,21 @@ def _refusals(spec: EngineSpec) -> Iterator[Finding]:
         also = ", and so is `omni ask`" if refused == ["read-only"] else ""
         text = f"It is refused in {where}{also}. {message}"
         yield Finding(subject=f"{launch.name} hooks", status="warning", text=text, fix=hint)
+
+
+def _refused_moves(config: Config, env: Environment, cwd: str) -> Iterator[Finding]:
+    """Finds what `on_limit` would pass over, for a new session here on the default engine."""
+    default = registry.default_name(config, env)
+    for name in (step for step in config.on_limit if step not in (WAIT, default)):
+        try:
+            origin = resolve(config, env, Settings(), None, cwd).session
+            moved = settings_on(config, env, StoredSession(session=origin, family=0), name, origin)
+            require_no_gain(config, env, replace(origin, id="SESSION"), moved.session)
+            adapter, table = registry.lookup(config, name)
+            adapter.command(table, env)
+        except OmniError as error:
+            text = f"A turn on {default} would not move to {name}. {error.problem.message}"
+            yield Finding(subject="on_limit", status="warning", text=text, fix=error.problem.hint)
 
 
 def _healthy(spec: EngineSpec, path: str | None, health: Health) -> Finding:

@@ -1,6 +1,8 @@
 """What a race asks of each attempt, and how the attempt ended."""
 
 import time
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +17,8 @@ from omni_protocol.views import Outcome
 class StoredAttempt(Struct, kw_only=True):
     check: str | None
     """The shell command that judges it."""
+    started_in: str | None = None
+    """The directory of the command that started the race."""
     outcome: Outcome | None = None
     """All its turns so far, as one."""
     seconds: float = 0
@@ -36,6 +40,12 @@ def get(db: Db, session_id: str) -> StoredAttempt | None:
 def save(db: Db, session_id: str, attempt: StoredAttempt) -> None:
     row = (session_id, _ATTEMPT.encode(attempt))
     db.execute("INSERT OR REPLACE INTO attempts VALUES (?, ?)", row)
+
+
+def started_in(db: Db, folder: str | None) -> Iterator[str]:
+    """Yields the ids of the attempts that were started from a directory."""
+    rows: Iterable[Any] = db.execute("SELECT session, body FROM attempts")
+    return (session for session, body in rows if _ATTEMPT.decode(body).started_in == folder)
 
 
 def pending_check(db: Db, session_id: str) -> str | None:

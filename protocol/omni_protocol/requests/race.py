@@ -47,7 +47,10 @@ class GetRace(Request[list[Standing]], kw_only=True):
 
     sessions: list[str] = []
     rivals: bool = False
-    """Also return the other attempts that were started with them."""
+    """Also return the other attempts that were started with them.
+
+    A race's name then stands for its attempts, and no session for this directory's newest race.
+    """
 
 
 class InterruptAll(Request[list[Session]], kw_only=True):
@@ -58,6 +61,6 @@ class InterruptAll(Request[list[Session]], kw_only=True):
 
     sessions: list[str]
     rivals: bool = False
-    """Also stop the other attempts that were started with them."""
+    """Also stop the other attempts that were started with them, as for `race.get`."""
     jobs: bool = False
     """Also end their background jobs."""

@@ -48,7 +48,7 @@ def run(
 
 def _interrupt_all(which: Several, *, jobs: bool, as_json: bool) -> None:
     sessions = connect().call(
-        InterruptAll(sessions=which.references or ["."], rivals=which.race, jobs=jobs)
+        InterruptAll(sessions=which.references, rivals=which.race, jobs=jobs)
     )
     if as_json:
         terminal.print_json(sessions)

@@ -35,7 +35,7 @@ def run(
     Leaving does not interrupt the turn. For a race or several sessions it prints their table.
 
     Examples:
-      omni wait k3 --race
+      omni wait --race
     """
     daemon = connect()
     found = daemon.call(GetRace(sessions=which.references, rivals=which.race))

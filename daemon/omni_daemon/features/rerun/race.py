@@ -4,6 +4,8 @@
 race with a single attempt.
 """
 
+from operator import attrgetter
+
 import trio
 
 from omni_daemon.features.caller import Caller
@@ -53,7 +55,7 @@ def plan_race(daemon: Daemon, caller: Caller, request: Race) -> Attempts:
         settings=settings,
         files=files,
         later=later_steps(daemon, task, anchor),
-        record=StoredAttempt(check=request.check),
+        record=StoredAttempt(check=request.check, started_in=caller.cwd),
     )
     if any(resolved.session.cwd != attempts.cwd for resolved in settings):
         raise OmniError("usage", "The attempts must start from one directory.")
@@ -100,7 +102,7 @@ def _require_can_share(attempts: Attempts) -> None:
 @operation
 async def get_race(daemon: Daemon, caller: Caller, request: GetRace) -> list[Standing]:
     db = daemon.database.reader
-    references: list[str | None] = [*request.sessions] or [None]
+    references = _references(daemon, caller, request)
     found = [find_session_to_read(daemon, caller, each) for each in references]
     return [_standing(db, each) for each in _each_once(db, found, with_rivals=request.rivals)]
 
@@ -115,7 +117,7 @@ def _standing(db: Db, record: StoredSession) -> Standing:
 
 @operation
 async def interrupt_all(daemon: Daemon, caller: Caller, request: InterruptAll) -> list[Session]:
-    found = [find_session(daemon, caller, session) for session in request.sessions]
+    found = [find_session(daemon, caller, session) for session in _references(daemon, caller, request)]
     found = _each_once(daemon.database.reader, found, with_rivals=request.rivals)
 
     async def stop(session_id: str) -> None:
@@ -127,6 +129,29 @@ async def interrupt_all(daemon: Daemon, caller: Caller, request: InterruptAll) -
         for record in found:
             nursery.start_soon(stop, record.session.id)
     return [daemon.record(record.session.id).session for record in found]
+
+
+def _references(daemon: Daemon, caller: Caller, request: GetRace | InterruptAll) -> list[str]:
+    """Lets a race be given by its name, or not at all. It never becomes the current session."""
+    db = daemon.database.reader
+    if not request.rivals:
+        return request.sessions or ["."]
+    if request.sessions:
+        most = daemon.config.last_good().max_engines
+        return [_attempt_named(db, each, most) or each for each in request.sessions]
+    here = (sessions.get(db, each).session for each in stored_attempts.started_in(db, caller.cwd))
+    if newest := max((each for each in here if each.rivals), key=attrgetter("created"), default=None):
+        return [newest.id]
+    hint = Hint("Name one of its attempts. ", Suggestion("ls"), " lists them.")
+    raise OmniError("not_found", "No race was started in this directory.", hint)
+
+
+def _attempt_named(db: Db, name: str, most: int) -> str | None:
+    """`--name try` has named the attempts try-1, try-2 and so on. Some may have been removed."""
+    for each in (name, *(f"{name}-{number}" for number in range(1, most + 1))):
+        if (record := sessions.by_id_or_name(db, each)) and (each == name or record.session.rivals):
+            return record.session.id
+    return None
 
 
 def _each_once(db: Db, found: list[StoredSession], *, with_rivals: bool) -> list[StoredSession]:
