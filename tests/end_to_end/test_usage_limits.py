@@ -10,6 +10,7 @@ from omni_protocol.requests.ls import ListSessions
 from omni_protocol.views import reset_time
 from tests.support.omni import eventually
 from tests.support.talk import Talk
+from tests.support.terminal import ctrl
 
 HOUR = 3600
 
@@ -54,7 +55,7 @@ def test_each_engine_waits_for_its_reset_and_keeps_its_work(omni, model, engine)
     eventually((omni.project / "log").exists)
     model.limit_next(reset := int(time.time()) + HOUR, times=20)
     (omni.project / "go").touch()
-    session = eventually(lambda: (s := talk.shown().session).resets_at and s or s.problem and s)
+    session = eventually(lambda: ((s := talk.shown().session).resets_at and s) or (s.problem and s))
     assert session.status == "running" and session.resets_at == pytest.approx(reset, abs=60)
     model.recover()
     omni("retry", talk.id)
@@ -106,3 +107,30 @@ def test_a_wait_is_shown_and_is_held_by_a_new_daemon(omni, model):
     omni.kill_daemon()
     assert f"Stopped, resets {when} +1 held" in omni("ls")
     assert len(model.requests) == 3
+
+
+@pytest.mark.slow
+def test_the_chat_shows_a_wait_and_ends_it(omni, model, terminal):
+    omni.configure(top='on_limit = ["wait"]')
+    model.limit_next(time.time() + HOUR, times=2)
+    chat = terminal("attach", omni("send", "one", "--no-wait"))
+    chat.see("Waiting. The usage limit resets")
+    chat.type(ctrl("x"), "r")
+    chat.see("Waiting for chat", times=2)
+    chat.type(ctrl("c"))
+    chat.see("Stopped. Send a message")
+    assert "The usage limit resets" in chat.text
+
+
+@pytest.mark.slow
+def test_a_hook_keeps_the_turn_from_moving_and_doctor_says_so(omni, model):
+    subscribe(omni)
+    omni.configure(top='on_limit = ["codex"]', default="claude")
+    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": "exit 2"}]}]}
+    (file := omni.sealed.home / ".claude/settings.json").parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps({"hooks": hooks}))
+    model.limit_next(time.time() + HOUR)
+    said = omni.fails("send", "one")
+    assert f"Not going on with codex: A hook or rule in {file}" in said
+    assert len(model.requests) == 1
+    assert "would not move to codex" in omni("doctor", status=None)

@@ -47,9 +47,7 @@ def run(
 
 
 def _interrupt_all(which: Several, *, jobs: bool, as_json: bool) -> None:
-    sessions = connect().call(
-        InterruptAll(sessions=which.references, rivals=which.race, jobs=jobs)
-    )
+    sessions = connect().call(InterruptAll(sessions=which.references, rivals=which.race, jobs=jobs))
     if as_json:
         terminal.print_json(sessions)
     for session in sessions:

@@ -9,6 +9,7 @@ from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.errors import kind_of, quoted
+from omni_daemon.engines.common.reset_times import reset_time
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError, Problem
 
@@ -57,7 +58,7 @@ def _resets_at(headers: Mapping[str, str], words: str) -> float | None:
         return parsedate_to_datetime(asked).timestamp()
     if re.fullmatch(r"[0-9]{13}", milliseconds := headers.get("x-ratelimit-reset", "")):
         return int(milliseconds) / 1000
-    return None
+    return reset_time(words)
 
 
 def refusal(

@@ -117,7 +117,9 @@ def _standing(db: Db, record: StoredSession) -> Standing:
 
 @operation
 async def interrupt_all(daemon: Daemon, caller: Caller, request: InterruptAll) -> list[Session]:
-    found = [find_session(daemon, caller, session) for session in _references(daemon, caller, request)]
+    found = [
+        find_session(daemon, caller, session) for session in _references(daemon, caller, request)
+    ]
     found = _each_once(daemon.database.reader, found, with_rivals=request.rivals)
 
     async def stop(session_id: str) -> None:
@@ -140,7 +142,9 @@ def _references(daemon: Daemon, caller: Caller, request: GetRace | InterruptAll)
         most = daemon.config.last_good().max_engines
         return [_attempt_named(db, each, most) or each for each in request.sessions]
     here = (sessions.get(db, each).session for each in stored_attempts.started_in(db, caller.cwd))
-    if newest := max((each for each in here if each.rivals), key=attrgetter("created"), default=None):
+    if newest := max(
+        (each for each in here if each.rivals), key=attrgetter("created"), default=None
+    ):
         return [newest.id]
     hint = Hint("Name one of its attempts. ", Suggestion("ls"), " lists them.")
     raise OmniError("not_found", "No race was started in this directory.", hint)

@@ -107,3 +107,13 @@ async def test_an_approval_shows_it_and_keeps_it(run, tmp_path):
     proposal = propose(run.daemon, caller, race("make test\nrm -r build"))
     assert "  | make test\n  | rm -r build" in proposal.detail
     assert proposal.request.check == "make test\nrm -r build"
+
+
+async def test_a_race_that_is_not_named_is_the_newest_here(run):
+    with pytest.raises(OmniError, match="No race was started"):
+        await run.call(GetRace(rivals=True))
+    await answer(await start(run, race("true")))
+    newest = [each.session.id for each in await run.call(race("true"), ENV)]
+    await run.begin("something else", new=True)
+    assert [each.id for each in await run.call(InterruptAll(sessions=[], rivals=True))] == newest
+    assert run.session.status == "running"
