@@ -6,9 +6,10 @@ import time
 import pytest
 
 from omni_daemon.mock_model import KEY
+from omni_protocol.events import SessionChanged
 from omni_protocol.requests.ls import ListSessions
 from omni_protocol.views import reset_time
-from tests.support.omni import eventually
+from tests.support.omni import eventually, until
 from tests.support.talk import Talk
 from tests.support.terminal import ctrl
 
@@ -55,8 +56,12 @@ def test_each_engine_waits_for_its_reset_and_keeps_its_work(omni, model, engine)
     eventually((omni.project / "log").exists)
     model.limit_next(reset := int(time.time()) + HOUR, times=20)
     (omni.project / "go").touch()
-    session = eventually(lambda: ((s := talk.shown().session).resets_at and s) or (s.problem and s))
-    assert session.status == "running" and session.resets_at == pytest.approx(reset, abs=60)
+    session = until(
+        talk.daemon, SessionChanged, lambda e: e.state.resets_at or e.state.problem
+    ).state
+    # Gemini drops the time, so omni takes the end of Google's day.
+    leeway = 25 * HOUR if engine == "gemini" else 60
+    assert session.status == "running" and session.resets_at == pytest.approx(reset, abs=leeway)
     model.recover()
     omni("retry", talk.id)
     talk.end(turn)

@@ -142,6 +142,7 @@ def take_on(writer: Writer, resolved: Resolved, *, has_new_mode: bool) -> None:
     if has_new_mode or new.engine != session.engine:
         modes.choose(writer, new.permissions, new.after_plan)
     if new.engine != session.engine:
+        writer.record.moved_from = None
         writer.effects.append(MovedToEngine())
     if (new.engine, new.model) != (session.engine, session.model):
         if writer.record.awaits_reset:

@@ -1,6 +1,6 @@
 """Whether one engine may stand in for another when nobody is there to agree to it."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from omni_daemon.engines import restraints
 from omni_daemon.engines.base import Environment
@@ -12,6 +12,14 @@ from omni_daemon.system.config import Config
 from omni_protocol.errors import OmniError
 from omni_protocol.settings import Settings, is_stricter
 from omni_protocol.views import Session
+
+
+def as_chosen(record: StoredSession) -> Session:
+    """Returns the session on the engine that the user chose. No other engine may do more."""
+    if not record.moved_from:
+        return record.session
+    chosen = asdict(record.moved_from)
+    return replace(record.session, answered_by=None, window=None, reported_window=None, **chosen)
 
 
 def settings_on(

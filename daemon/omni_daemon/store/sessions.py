@@ -14,6 +14,7 @@ from omni_daemon.store.codec import Codec
 from omni_daemon.store.database import Db
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
+from omni_protocol.settings import Permissions, ThinkingLevel
 from omni_protocol.views import IN_A_TURN, Session, Status
 
 TurnState = Literal["idle", "running", "waiting", "stopped", "failed"]
@@ -32,6 +33,15 @@ _RANKS: dict[Status, int] = {
 }
 
 
+class ChosenEngine(Struct, kw_only=True):
+    """The fields of a `Session` that a move to another engine replaces."""
+
+    engine: str
+    model: str | None
+    thinking: ThinkingLevel | None
+    own_mode: Permissions | None
+
+
 class StoredSession(Struct, omit_defaults=True, kw_only=True):
     """A session as clients see it, with what only the daemon needs."""
 
@@ -47,6 +57,8 @@ class StoredSession(Struct, omit_defaults=True, kw_only=True):
     system: str | None = None
     grants: list[str] = []
     """What the user allowed for the whole session."""
+    moved_from: ChosenEngine | None = None
+    """What the user chose, while a usage limit has the session on another engine."""
     latest: int = -1
     """The number of the newest revision."""
     position: int = -1

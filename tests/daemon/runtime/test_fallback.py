@@ -335,3 +335,18 @@ async def test_an_edit_during_a_wait_is_not_the_turns(run, clock, tmp_path):
 async def test_an_unknown_step_is_refused_at_once(run):
     with pytest.raises(OmniError, match="`on_limit` has 'codx'"):
         await begin(run, "codx")
+
+
+async def test_a_later_turn_goes_back_to_the_users_engine_and_keeps_its_guards(run, tmp_path):
+    (path := tmp_path / "home/.claude/settings.json").parent.mkdir(parents=True)
+    path.write_text(HOOK)
+    env = {"HOME": f"{tmp_path}/home"}
+    await limit(await begin(run, "codex", "gemini", tables=SKIP, env=env, model="opus"))
+    await (await run.prompted("one")).reply("1")
+    await run.call(Send(text="two", session=run.id), env)
+    await limit(await run.prompted("two"))
+    back = await run.prompted("two")
+    assert (back.launch.name, back.launch.model) == ("claude", "opus")
+    await limit(back)
+    await run.rest()
+    assert "Not going on with gemini: A hook" in await notes(run)

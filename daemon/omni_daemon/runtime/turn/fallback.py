@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+import msgspec
 import trio
 from msgspec import Struct
 
@@ -17,11 +18,11 @@ from omni_daemon.runtime.repairs import REFUSALS
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.settings import Resolved, take_on
 from omni_daemon.runtime.spec import spec_for
-from omni_daemon.runtime.stand_ins import require_no_gain, settings_on
+from omni_daemon.runtime.stand_ins import as_chosen, require_no_gain, settings_on
 from omni_daemon.runtime.turn.files import TurnFiles
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.store import attempts
-from omni_daemon.store.sessions import StoredSession
+from omni_daemon.store.sessions import ChosenEngine, StoredSession
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.config import WAIT
 from omni_daemon.system.errors import problem_of
@@ -54,8 +55,6 @@ class Fallback:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._origin: Session | None = None
-        """The session on the engine that the user chose. No other engine may do more."""
         self._limits: dict[str, _Limit] = {}
         self._passed_over: set[str] = set()
         self._fruitless_waits = 0
@@ -83,15 +82,15 @@ class Fallback:
             raise
 
     async def _take_steps(self, problem: Problem, env: Environment) -> None:
-        session = self._record.session
-        origin = self._origin = self._origin or session
+        session, origin = self._record.session, as_chosen(self._record)
         if problem.kind == "rate_limit":
             self._limits[session.engine] = _Limit(session, problem)
             resets = f" It resets {reset_time(problem.resets_at)}." if problem.resets_at else ""
             await self._note(f"{session.engine} has reached a usage limit.{resets}")
         else:
             await self._pass_over(session.engine, problem)
-        for step in self._resources.config.last_good().on_limit:
+        # An earlier turn may have left the user's own engine, whose limit may be over by now.
+        for step in (origin.engine, *self._resources.config.last_good().on_limit):
             if step == WAIT:
                 if await self._wait(env):
                     return
@@ -203,5 +202,7 @@ def _store_move(writer: Writer, resolved: Resolved) -> None:
     if writer.record.grants:
         resolved.notices.append("What you allowed for the session no longer counts.")
     writer.append(Note("limit", " ".join([moved, *resolved.notices])))
+    chosen = msgspec.convert(as_chosen(writer.record), ChosenEngine, from_attributes=True)
     take_on(writer, resolved, has_new_mode=True)
+    writer.record.moved_from = None if chosen.engine == writer.session.engine else chosen
     writer.session.context_tokens = None
