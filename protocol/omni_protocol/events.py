@@ -81,6 +81,10 @@ class DraftChanged(_Event, tag="draft_changed"):
     """The `Hello.terminal` of whoever changed it."""
 
 
+class DraftAttachmentsChanged(_Event, tag="draft_attachments_changed"):
+    names: list[str]
+
+
 class InboxAdded(_Event, tag="inbox_added"):
     item: InboxItem
 
@@ -114,6 +118,7 @@ Event = (
     | HistoryChanged
     | QueueChanged
     | DraftChanged
+    | DraftAttachmentsChanged
     | InboxAdded
     | InboxResolved
     | WorkChanged

@@ -1,66 +1,62 @@
 """The chat's commands. They begin with `:`, because slash commands belong to the engines."""
 
-import asyncio
-import os
 import re
-import shlex
-from collections.abc import Coroutine
-from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from hashlib import sha256
 
-import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from prompt_toolkit.application import get_app
 
-from omni_client.chat import external, pickers
+from omni_client.chat import attaching, external, jobs, pickers, settings
+from omni_client.chat.background import in_background
 from omni_client.chat.command import Command
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
+from omni_client.chat.help import help_rows
 from omni_client.chat.link import call_apart
 from omni_client.chat.panels.commands import PANELS
-from omni_client.chat.rows import row, width
-from omni_client.chat.state import COMMAND_PREFIX, Chat
-from omni_client.interact import inputs
+from omni_client.chat.rows import row
+from omni_client.chat.state import COMMAND_PREFIX, SHELL_PREFIX, Chat
 from omni_client.render.size_bars import short
-from omni_client.render.words import counted, parse_engine
+from omni_client.render.words import counted
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import first_line
 from omni_protocol.requests.ask import Ask
 from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.interrupt import Interrupt
-from omni_protocol.requests.jobs import ListJobs, StopJob
 from omni_protocol.requests.pause import Pause, Unpause
 from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.requests.retry import Retry
-from omni_protocol.requests.send import Send
-from omni_protocol.requests.set import Set
+from omni_protocol.requests.send import RunShell, Send
 from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 
-_COMMAND = re.compile(rf"{COMMAND_PREFIX}([a-z]+)(?:\s+(.*))?", re.DOTALL)
-_SETTINGS = ("engine", "model", "thinking", "permissions", "name")
+_COMMAND = re.compile(rf"([{COMMAND_PREFIX}/])([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
-def _in_background(chat: Chat, work: Coroutine[None, None, object]) -> "asyncio.Task[None]":
-    async def run() -> None:
-        with chat.reporting():
-            await work
-
-    return get_app().create_background_task(run())
+def is_shell_command(chat: Chat) -> bool:
+    """A folded paste is never one, and nor is an image in Markdown."""
+    typed = chat.composer.buffer.text
+    return typed.startswith(SHELL_PREFIX) and not typed.startswith("![")
 
 
-def submit(chat: Chat, text: str) -> None:
+def submit(chat: Chat, text: str, *, steer: bool = True) -> None:
     if (chat.is_busy or chat.asking.waiting) and chat.asking.is_early_answer(text):
         chat.composer.replace("")
         raise OmniError("usage", "Ignored: no request was ready for that answer.")
-    if not (typed := _COMMAND.fullmatch(text)):
-        if text.strip():
-            send(chat, text)
-        return
-    name, argument = typed[1], (typed[2] or "").strip()
+    typed = _COMMAND.fullmatch(text)
+    name = typed and (SLASH_COMMANDS.get(typed[2]) if typed[1] == "/" else typed[2])
+    if typed and name:
+        _run(chat, text, name, (typed[3] or "").strip())
+    elif is_shell_command(chat):
+        _run_in_shell(chat, text.removeprefix(SHELL_PREFIX).strip())
+    elif text.strip() or chat.composer.attachments:
+        # A message needs some words, so attachments alone go with their names.
+        _send(chat, text if text.strip() else ", ".join(chat.composer.attachments), steer=steer)
+
+
+def _run(chat: Chat, text: str, name: str, argument: str) -> None:
     if name not in COMMANDS:
         close = "".join(f" Did you mean :{c}?" for c in get_close_matches(name, COMMANDS, 1))
         hint = "? lists them. To send this as a message, put a space before it."
@@ -77,30 +73,42 @@ def submit(chat: Chat, text: str) -> None:
         raise
 
 
-def send(chat: Chat, text: str) -> None:
+def _run_in_shell(chat: Chat, command: str) -> None:
+    if not command:
+        raise OmniError("usage", "Type a shell command after the !.")
+    if chat.is_busy:
+        raise OmniError("conflict", "A shell command can run once the turn has ended.")
+    accepted = chat.link.call(RunShell(command=command, session=chat.stored_id(), is_draft=True))
+    chat.scrollback.turn_began(accepted.message, command)
+    chat.composer.sent()
+
+
+def _send(chat: Chat, text: str, *, steer: bool) -> None:
     session, composer = chat.stored_id(), chat.composer
     # With this idempotency key, Enter after a lost connection does not send the message twice.
     key = sha256(f"{composer.nonce}{session}{text}".encode(errors="replace")).hexdigest()
-    chat.link.call(
-        Send(
-            text=text,
-            session=session,
-            attachments=tuple(composer.attachments),
-            key=key,
-            is_draft=True,
-        )
-    )
+    chat.link.call(Send(text=text, session=session, key=key, is_draft=True, steer=steer))
     composer.sent()
+    composer.attachments = []
+
+
+def take_back(chat: Chat) -> None:
+    """Moves the last steer to the input, or else opens the last queued message."""
+    if steers := [queued for queued in chat.queue if queued.steer]:
+        chat.save_draft()
+        chat.link.call(ChangeQueue(session=chat.session.id, retract=(steers[-1].id,)))
+    else:
+        pickers.edit_queued(chat, chat.queue[-1])
 
 
 def interrupt(chat: Chat) -> None:
     chat.activity = "Stopping"
-    _in_background(chat, call_apart(Interrupt(session=existing(chat), turn=chat.session.turn)))
+    in_background(chat, call_apart(Interrupt(session=existing(chat), turn=chat.session.turn)))
 
 
 def retract(chat: Chat) -> None:
     chat.save_draft()
-    _in_background(chat, call_apart(Interrupt(session=existing(chat), retract=True)))
+    in_background(chat, call_apart(Interrupt(session=existing(chat), retract=True)))
 
 
 def ask(chat: Chat, question: str) -> None:
@@ -123,60 +131,22 @@ def ask(chat: Chat, question: str) -> None:
         finally:
             chat.aside = None
 
-    chat.aside, chat.aside_text = _in_background(chat, answer()), f"{question}\n"
-
-
-def attach(chat: Chat, typed: str = "") -> None:
-    if not typed:
-        chat.composer.attachments.clear()
-        return
-    path = os.path.expanduser(typed)
-    if not os.path.exists(path):
-        # A terminal quotes or escapes the path of a file that is dropped on it.
-        with suppress(ValueError):
-            path = os.path.expanduser(" ".join(shlex.split(typed)))
-    chat.composer.attachments.append(inputs.attachment(os.path.join(chat.session.cwd, path)))
-
-
-def change_setting(chat: Chat, typed: str) -> None:
-    name, _, value = typed.partition(" ")
-    usage = f"Use :set with one of {', '.join(_SETTINGS)}, and a value. See `omni set --help`."
-    if name not in _SETTINGS or not (value := value.strip()):
-        raise OmniError("usage", f"Cannot set {typed}.", usage)
-    changes: dict[str, str | None] = {name: value}
-    if name == "engine":
-        engine, model = parse_engine(value)
-        changes = {"engine": engine or "", "model": model}
-    base = {} if chat.session.id else asdict(chat.settings)
-    try:
-        settings = msgspec.convert(base | changes, Settings)
-    except msgspec.ValidationError:
-        raise OmniError("usage", f"{value} is no value for {name}.", usage) from None
-    if chat.session.id:
-        settled = chat.link.call(Set(session=chat.session.id, settings=settings))
-    else:
-        settled = chat.preview_new(settings)
-        chat.session, chat.settings = settled.session, settings
-    chat.announce(settled)
-
-
-def toggle_edits(chat: Chat) -> None:
-    change_setting(chat, f"permissions {'edits' if chat.session.permissions == 'ask' else 'ask'}")
+    chat.aside, chat.aside_text = in_background(chat, answer()), f"{question}\n"
 
 
 def new(chat: Chat) -> None:
     old = chat.session
-    settings = Settings(
+    same = Settings(
         engine=old.engine,
         model=old.model,
         thinking=old.thinking,
         permissions=old.permissions,
         cwd=old.cwd,
     )
-    settled = chat.preview_new(settings)
+    settled = chat.preview_new(same)
     chat.leave()
     chat.composer.forget()
-    chat.settings = settings
+    chat.settings = same
     chat.open_new(settled)
 
 
@@ -192,29 +162,6 @@ def release(chat: Chat) -> None:
         chat.link.call(Unpause(session=session))
     else:
         chat.link.call(ChangeQueue(session=session, release=True))
-
-
-def jobs(chat: Chat, typed: str = "") -> None:
-    match typed.split():
-        case []:
-            _list_jobs(chat)
-        case ["stop", job_id]:
-            _in_background(chat, call_apart(StopJob(session=existing(chat), id=job_id)))
-        case _:
-            raise OmniError("usage", "Usage: :jobs [stop ID]")
-
-
-def _list_jobs(chat: Chat) -> None:
-    running = chat.link.call(ListJobs(session=chat.session.id)) if chat.session.id else []
-    if not running:
-        chat.scrollback.remark("No job is running.")
-        return
-    chat.scrollback.remark(f"{counted(len(running), 'job')}. `:jobs stop ID` ends one.")
-    rows = [
-        row((f"  {job.id}  ", "cyan"), f"{job.kind:<9}", first_line(job.description, width()))
-        for job in running
-    ]
-    chat.scrollback.add(rows, "note")
 
 
 def _step(chat: Chat, request: Undo | Redo) -> None:
@@ -255,30 +202,13 @@ def _step_with_files(chat: Chat, request: Undo | Redo, without_files: str) -> No
 
 
 def show_help(chat: Chat) -> None:
-    entries = [
-        (f":{name} {command.argument}", command.key_name, command.help)
-        for name, command in COMMANDS.items()
-    ] + [(key, "", text) for key, text in _KEYS]
-    rows = [row((f"{a:<18}", "cyan"), (f"{b:<10}", "cyan"), text) for a, b, text in entries]
-    chat.scrollback.add(rows)
+    chat.scrollback.add(help_rows(COMMANDS))
 
-
-_KEYS = (
-    ("Enter", "send, or queue during a turn"),
-    ("Alt-Enter, Ctrl-J", "new line (\\ then Enter too)"),
-    ("Esc", "interrupt the turn"),
-    ("↑ ↓", "earlier prompts; ↑ first edits a queued one"),
-    ("Tab", "complete a command or path; go to a request"),
-    ("Shift-Tab", "allow edits without asking, or ask again"),
-    ("Shift-← →", "step between the versions of a message"),
-    ("Ctrl-C", "clear the input (Ctrl-_ brings it back)"),
-    ("/command", "goes to the engine as it is"),
-)
 
 COMMANDS = {
     "ask": Command(run=ask, help="an aside, kept out of the context", argument="TEXT"),
     "attach": Command(
-        run=attach, help="add a file to the message; alone, remove all", argument="[FILE]"
+        run=attaching.attach, help="add a file to the message; alone, remove all", argument="[FILE]"
     ),
     **PANELS,
     "plan": Command(
@@ -306,7 +236,11 @@ COMMANDS = {
         key_name="Ctrl-X R",
     ),
     "queue": Command(run=pickers.queue, help="edit or drop queued messages"),
-    "jobs": Command(run=jobs, help="list background jobs, or stop one", argument="[stop ID]"),
+    "jobs": Command(
+        run=jobs.jobs, help="list background jobs; stop ID, or output ID", argument="[VERB ID]"
+    ),
+    "agents": Command(run=jobs.agents, help="open a sub-agent's steps"),
+    "todos": Command(run=jobs.todos, help="the whole to-do list", keys=("c-t",), key_name="Ctrl-T"),
     "release": Command(
         run=release, help="send the held queue; unpause", keys=("c-x", "s"), key_name="Ctrl-X S"
     ),
@@ -326,7 +260,11 @@ COMMANDS = {
         keys=("c-x", "n"),
         key_name="Ctrl-X N",
     ),
-    "set": Command(run=change_setting, help=", ".join(_SETTINGS), argument="NAME VALUE"),
+    "model": Command(run=settings.model, help="choose the model", argument="[NAME]"),
+    "permissions": Command(
+        run=settings.permissions, help="choose the mode; see what is allowed", argument="[MODE]"
+    ),
+    "set": Command(run=settings.change, help=", ".join(settings.NAMES), argument="NAME VALUE"),
     "history": Command(
         run=external.page_history,
         help="page through all messages",
@@ -351,8 +289,21 @@ COMMANDS = {
         keys=("c-g",),
         key_name="Ctrl-G",
     ),
-    "help": Command(run=show_help, help="this list", keys=("f1",), key_name="?, F1"),
+    "help": Command(
+        run=show_help, help="list the keys and commands", keys=("f1",), key_name="?, F1"
+    ),
     "quit": Command(
         run=lambda chat: get_app().exit(), help="leave; the turn goes on", key_name="Ctrl-D"
     ),
 }
+
+SLASH_COMMANDS = {
+    "help": "help",
+    "model": "model",
+    "permissions": "permissions",
+    "resume": "switch",
+    "rewind": "rewind",
+    "exit": "quit",
+    "quit": "quit",
+}
+"""These belong to a vendor's own interface, so the chat runs its own command of that meaning."""

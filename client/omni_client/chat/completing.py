@@ -1,30 +1,128 @@
-"""What Tab completes: a command's name, or a path after `:attach` or `@`."""
+"""What the menu suggests for the text before the cursor."""
 
-import glob
-import os
 import re
+from collections.abc import Iterable, Sequence
 
-from omni_client.chat.actions import COMMANDS
-from omni_client.chat.state import COMMAND_PREFIX
+from msgspec import Struct
+from msgspec.structs import replace
 
-_PATH = re.compile(rf"\A{COMMAND_PREFIX}attach +(.*)\Z|(?<!\S)@(\S*)\Z")
+from omni_client.chat import settings
+from omni_client.chat.actions import COMMANDS, SLASH_COMMANDS
+from omni_client.chat.fields import distance
+from omni_client.chat.file_search import beginning_with
+from omni_client.chat.state import COMMAND_PREFIX, SHELL_PREFIX, Chat
+from omni_protocol.views import Menu
+
+_LONGEST = 1000
+_COMMAND = re.compile(r"(?::[a-z]*|/[\w:.-]*)")
+_ARGUMENT = re.compile(r"[:/](set +\w+|[a-z]+) +(.*)")
+_MENTION = re.compile(r"(?<!\S)(?:@(\S*)|(\$[a-z][\w:.-]*|\$))\Z")
 
 
-def command_names(typed: str) -> list[str]:
-    return [name for name in COMMANDS if typed and (COMMAND_PREFIX + name).startswith(typed)]
+class Suggestion(Struct, frozen=True):
+    text: str
+    """It takes the place of what was typed."""
+    description: str = ""
+    argument: str = ""
+    is_likely: bool = False
+    """Enter takes it although the user has not moved to it."""
+    is_whole: bool = False
+    """It ends a command, which Enter then runs."""
 
 
-def completions(typed: str, cwd: str) -> tuple[str, list[str]]:
-    """Returns the end of `typed` that can be completed, and the candidates for it."""
-    if names := command_names(typed):
-        return typed, [f"{COMMAND_PREFIX}{name} " for name in names]
-    if not (match := _PATH.search(typed)):
-        return "", []
-    start = match[1] or match[2] or ""
-    expanded = os.path.expanduser(start)
-    return start, [
-        start
-        + path.removeprefix(expanded)
-        + ("/" if os.path.isdir(os.path.join(cwd, path)) else "")
-        for path in sorted(glob.glob(glob.escape(expanded) + "*", root_dir=cwd))
+class Suggestions(Struct, frozen=True):
+    typed: str = ""
+    """The end of the text, which a suggestion replaces."""
+    items: Sequence[Suggestion] = ()
+    remark: str = ""
+
+
+def _ranked(typed: str, offers: Iterable[Suggestion], *, guesses: bool = True) -> list[Suggestion]:
+    """Returns the offers that match: the exact one, those that begin so, and then loose ones."""
+    wanted, scored = typed.lower(), []
+    for offer in offers:
+        text = offer.text.lower()
+        begins = text.startswith(wanted)
+        if (spread := distance(wanted.lstrip(":/$"), text)) is not None:
+            ranked = replace(offer, is_likely=begins and guesses)
+            scored.append(((text != wanted, not begins, spread), ranked))
+    return [offer for _, offer in sorted(scored, key=lambda pair: pair[0])]
+
+
+def _command(name: str, description: str, argument: str) -> Suggestion:
+    return Suggestion(name, description, argument, is_whole=argument[:1] in ("", "["))
+
+
+def _own(prefix: str, names: Iterable[tuple[str, str]]) -> list[Suggestion]:
+    pairs = ((prefix + typed, COMMANDS[name]) for typed, name in names)
+    return [_command(typed, command.help, command.argument) for typed, command in pairs]
+
+
+def _engine_menu(chat: Chat) -> tuple[Menu, str]:
+    """Returns what is known so far, and a line for the user if that is nothing."""
+    chat.catalog.want_menu(chat.session, chat.settings)
+    fetched = chat.catalog.menu
+    waiting = "" if fetched.value else f"Asking {chat.session.engine}…"
+    return fetched.value or Menu(), fetched.problem or waiting
+
+
+def _commands(chat: Chat, typed: str) -> Suggestions:
+    own = _own(COMMAND_PREFIX, zip(COMMANDS, COMMANDS, strict=True))
+    if typed.startswith(COMMAND_PREFIX):
+        return Suggestions(typed, _ranked(typed, own))
+    menu, remark = _engine_menu(chat)
+    offers = _own("/", SLASH_COMMANDS.items())
+    offers += [
+        _command(each.name, each.description, each.argument_hint)
+        for each in menu.commands
+        if each.name[1:] not in SLASH_COMMANDS
     ]
+    offers += [each for each in own if each.text[1:] not in SLASH_COMMANDS]
+    return Suggestions(typed, _ranked(typed, offers), remark)
+
+
+def _arguments(chat: Chat, command: str, typed: str) -> Suggestions | None:
+    remark = ""
+    match command.removeprefix("set "), command:
+        case _, "attach":
+            paths = beginning_with(typed, chat.session.cwd)
+            return Suggestions(typed, [Suggestion(path) for path in paths])
+        case _, "set":
+            offers = [Suggestion(name) for name in settings.NAMES]
+        case "model", _:
+            menu, remark = _engine_menu(chat)
+            offers = [Suggestion(m.name, m.description, is_whole=True) for m in menu.models]
+        case (("engine" | "thinking" | "permissions") as name, _) if chat.link.is_up:
+            values = settings.values_of(chat, name).items()
+            offers = [Suggestion(value, about, is_whole=True) for value, about in values]
+        case _:
+            return None
+    # Any name may be meant as it is, so Enter does not turn it into a longer one.
+    return Suggestions(typed, _ranked(typed, offers, guesses=False), remark)
+
+
+def _files(chat: Chat, typed: str) -> Suggestions:
+    chat.catalog.want_files(chat.session.cwd)
+    likely, loose = beginning_with(typed, chat.session.cwd), []
+    if typed and (files := chat.catalog.files.value):
+        likely += files.containing(typed)
+        loose = [] if likely else files.spelling(typed)
+    items = [Suggestion(path, is_likely=bool(likely)) for path in dict.fromkeys(likely or loose)]
+    return Suggestions(typed, items)
+
+
+def suggest(chat: Chat, before: str) -> Suggestions:
+    if _COMMAND.fullmatch(before):
+        return _commands(chat, before)
+    if argument := _ARGUMENT.fullmatch(before[:_LONGEST]):
+        name = " ".join(argument[1].split())
+        is_own = before.startswith(COMMAND_PREFIX) or name in SLASH_COMMANDS
+        if is_own and (found := _arguments(chat, name, argument[2])):
+            return found
+    if before.startswith(SHELL_PREFIX) or not (mention := _MENTION.search(before[-_LONGEST:])):
+        return Suggestions()
+    if (skill := mention[2]) is None:
+        return _files(chat, mention[1])
+    commands = _engine_menu(chat)[0].commands
+    skills = [Suggestion(c.name, c.description) for c in commands if c.name.startswith("$")]
+    return Suggestions(skill, _ranked(skill, skills, guesses=skill != "$"))

@@ -8,7 +8,7 @@ from uuid import uuid4
 from prompt_toolkit.buffer import Buffer
 
 from omni_client.chat.fields import Field
-from omni_protocol.messages import Attachment, Text
+from omni_client.chat.folds import Folds
 
 _SAVE_SECONDS = 0.2
 
@@ -21,7 +21,11 @@ class Composer(Field):
         earlier_prompts: Callable[[], list[str]],
     ) -> None:
         super().__init__("❯ ", accept)
-        self.attachments: list[Attachment | Text] = []
+        self.attachments: list[str] = []
+        """The names of the draft's attachments, which the daemon holds."""
+        self.folds = Folds()
+        self.without_menu: str | None = None
+        """The menu stays shut for this text, which was not typed, or for which it was closed."""
         self._save, self._earlier_prompts = save_soon, earlier_prompts
         self.nonce = uuid4()
         """This makes the idempotency key differ from that of an earlier, equal message."""
@@ -35,9 +39,17 @@ class Composer(Field):
         self.buffer.on_text_changed += self._changed
 
     @property
+    def text(self) -> str:
+        return self.folds.unfolded(self.buffer.text)
+
+    def replace(self, text: str) -> None:
+        self.without_menu = self.folds.folded(text)
+        super().replace(self.without_menu)
+
+    @property
     def draft(self) -> str:
         """Viewing an earlier prompt does not replace the draft, but editing that prompt does."""
-        text = self.buffer.text
+        text = self.text
         return self._recalled[0] if self._at and text == self._recalled[self._at] else text
 
     @property
@@ -65,16 +77,15 @@ class Composer(Field):
         self.buffer.reset()
 
     def sent(self) -> None:
-        kept = self.draft if self.draft != self.buffer.text else ""
-        self.forget()
+        kept = self.draft if self.draft != self.text else ""
+        self.reset()
         self.stored("")
         self.nonce = uuid4()
         self.replace(kept)
 
     def forget(self) -> None:
         self.reset()
-        self._stored = ""
-        self.attachments.clear()
+        self._stored, self.attachments, self.folds = "", [], Folds()
 
     def _adopt(self, text: str) -> None:
         if not self.is_unsaved and text != self.draft:
@@ -99,9 +110,9 @@ class Composer(Field):
             return
         if not self._at and by < 0:
             # Read afresh each time, so that nothing outlives its erasure from the store.
-            self._recalled = [document.text, *self._earlier_prompts()]
+            self._recalled = [self.text, *self._earlier_prompts()]
         if 0 <= self._at - by < len(self._recalled) and (self._at or by < 0):
-            self._recalled[self._at] = document.text
+            self._recalled[self._at] = self.text
             self._at -= by
             self.replace(self._recalled[self._at])
             if by < 0 and "\n" in self.buffer.text:

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from prompt_toolkit.application import run_in_terminal
 
 from omni_client import terminal
+from omni_client.chat.answer_field import AnswerField
 from omni_client.chat.link import CLIENT
 from omni_client.chat.state import Chat
 from omni_client.interact import editor, plan_editor
@@ -38,7 +39,23 @@ def _hand_over(chat: Chat, work: Callable[[], None]) -> None:
 
 def edit_input(chat: Chat) -> None:
     field = chat.field
-    _hand_over(chat, lambda: field.replace(editor.edit_text(field.buffer.text)))
+    if isinstance(field, AnswerField) and field.item.kind == "plan" and not field.text:
+        edit_plan(chat, field)
+    else:
+        _hand_over(chat, lambda: field.replace(editor.edit_text(field.text)))
+
+
+def edit_plan(chat: Chat, field: AnswerField) -> None:
+    """Shows the plan as the user leaves it. It still waits for their answer."""
+
+    def edit() -> None:
+        before = field.edited_plan or field.item.detail
+        if (plan := editor.edit_text(before)).strip() and plan != before:
+            field.edited_plan = plan
+            chat.scrollback.plan("The plan, as you edited it", plan, field.item.id)
+
+    field.clear()
+    _hand_over(chat, edit)
 
 
 def edit_history(chat: Chat) -> None:
@@ -55,6 +72,10 @@ def edit_history(chat: Chat) -> None:
             chat.scrollback.remark(text)
 
     _hand_over(chat, edit)
+
+
+def page(chat: Chat, ready: str) -> None:
+    _hand_over(chat, lambda: terminal.page(ready))
 
 
 def _page(chat: Chat, request: Show) -> None:

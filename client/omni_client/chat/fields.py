@@ -20,8 +20,12 @@ class Field:
         self.label, self.title, self._accept = label, title, accept
         self.buffer = Buffer(document=Document(text))
 
+    @property
+    def text(self) -> str:
+        return self.buffer.text
+
     def enter(self) -> None:
-        self._accept(self.buffer.text)
+        self._accept(self.text)
 
     def step(self, by: int) -> None:
         """Up is -1 and down is 1."""
@@ -40,7 +44,7 @@ class Choice(Struct):
     take: Callable[[], None]
 
 
-def _distance(word: str, text: str) -> int | None:
+def distance(word: str, text: str) -> int | None:
     """Returns how far apart the word's letters are in `text`, or None if one is missing."""
     if word in text:
         return 0
@@ -53,7 +57,7 @@ def matching(choices: Sequence[Choice], query: str) -> list[Choice]:
     """Returns the closest matches first. Ties keep their order."""
     scored = []
     for choice in choices:
-        distances = [_distance(word, choice.searched.lower()) for word in query.lower().split()]
+        distances = [distance(word, choice.searched.lower()) for word in query.lower().split()]
         if None not in distances:
             scored.append((sum(filter(None, distances)), choice))
     return [choice for _, choice in sorted(scored, key=lambda pair: pair[0])]

@@ -1,6 +1,5 @@
 """The chat's key bindings. Text is edited with prompt_toolkit's, which follow readline."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -8,27 +7,34 @@ from prompt_toolkit.application import get_app
 from prompt_toolkit.filters import Condition, FilterOrBool
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from omni_client.chat import actions, pickers
+from omni_client.chat import actions, attaching, external, settings
+from omni_client.chat.answer_field import AnswerField
 from omni_client.chat.command import Command
-from omni_client.chat.completing import completions
 from omni_client.chat.confirm import with_trust
+from omni_client.chat.menu import Menu
 from omni_client.chat.state import Chat
 
 _SHIFT_ENTER = "\x1b[27;2;13~"
 
 
-def _enter(chat: Chat, event: KeyPressEvent) -> None:
+def _enter(chat: Chat, menu: Menu, event: KeyPressEvent) -> None:
     buffer = chat.field.buffer
     if event.data == _SHIFT_ENTER:
         buffer.insert_text("\n")
     elif buffer.document.text_before_cursor.endswith("\\"):
         buffer.delete_before_cursor()
         buffer.insert_text("\n")
-    else:
-        was_composing = chat.field is chat.composer
+    elif isinstance(chat.field, AnswerField) and chat.field.wants_editor:
+        external.edit_plan(chat, chat.field)
+    elif chat.field is not chat.composer:
         with_trust(chat, chat.field.enter)
-        if was_composing:  # A request that waited for this message gets its turn.
-            chat.asking.is_ready = False
+    elif menu.enter():
+        _submit(chat, steer=True)
+
+
+def _submit(chat: Chat, *, steer: bool) -> None:
+    with_trust(chat, lambda: actions.submit(chat, chat.composer.text, steer=steer))
+    chat.asking.is_ready = False  # A request that waited for this message gets its turn.
 
 
 def _stop_something(chat: Chat) -> bool:
@@ -50,31 +56,31 @@ def _clear(chat: Chat) -> None:
         chat.tip = "Ctrl-D leaves."
 
 
-def _up(chat: Chat) -> None:
-    if chat.field is chat.composer and chat.queue and not chat.composer.buffer.text:
-        pickers.edit_queued(chat, chat.queue[-1])
+def _step(chat: Chat, menu: Menu, by: int) -> None:
+    if menu.is_open:
+        menu.step(by)
+    elif by < 0 and chat.field is chat.composer and chat.queue and not chat.composer.buffer.text:
+        actions.take_back(chat)
     else:
-        chat.field.step(-1)
+        chat.field.step(by)
 
 
-def _tab(chat: Chat) -> None:
+def _tab(chat: Chat, menu: Menu) -> None:
     buffer = chat.field.buffer
-    start, options = completions(buffer.document.text_before_cursor, chat.session.cwd)
-    if options:
-        shared = os.path.commonprefix(options)  # noqa: RUF071 (by character is what we want)
-        buffer.insert_text(shared[len(start) :])
-        if len(options) > 1:
-            chat.tip = "  ".join(option[start.rfind("/") + 1 :].strip() for option in options)
-    elif start and chat.field is chat.composer and not chat.asking.is_ready:
-        pickers.file(chat, start)
+    if menu.is_open:
+        menu.tab()
     elif chat.asking.is_ready and not chat.overlay:
         chat.asking.has_keyboard = not chat.asking.has_keyboard
         if buffer is not chat.composer.buffer:  # What was typed there was meant as a message.
             chat.composer.buffer.insert_text(buffer.text)
             buffer.reset()
+    elif menu.is_completing:
+        chat.tip = "Nothing matches that."
+    elif chat.field is chat.composer and chat.is_busy and not chat.asking.waiting:
+        _submit(chat, steer=False)
 
 
-def bindings(chat: Chat) -> KeyBindings:
+def bindings(chat: Chat, menu: Menu) -> KeyBindings:
     keys = KeyBindings()
     last_was_idle_escape = False
 
@@ -92,6 +98,9 @@ def bindings(chat: Chat) -> KeyBindings:
     def escape(event: KeyPressEvent) -> None:
         nonlocal last_was_idle_escape
         is_second, last_was_idle_escape = event.is_repeat and last_was_idle_escape, False
+        if menu.is_open:
+            menu.close()
+            return
         if _stop_something(chat):
             return
         if is_second:
@@ -99,6 +108,9 @@ def bindings(chat: Chat) -> KeyBindings:
         else:
             last_was_idle_escape = True
             chat.tip = "Esc again opens the time machine."
+
+    def detach(event: KeyPressEvent) -> None:
+        attaching.keep_attachments(chat, len(chat.composer.attachments) - 1)
 
     def run(command: Command, event: KeyPressEvent) -> None:
         with_trust(chat, partial(command.run, chat))
@@ -108,14 +120,22 @@ def bindings(chat: Chat) -> KeyBindings:
     # Alt with a key arrives as Esc and that key at once, so an Esc alone need not wait for more.
     is_alone = Condition(lambda: not get_app().key_processor.input_queue)
     bind("escape", to=escape, eager=is_alone)
-    bind("enter", to=partial(_enter, chat))
+    bind("enter", to=partial(_enter, chat, menu))
     for newline in (("escape", "enter"), ("c-j",)):
         bind(*newline, to=lambda _: chat.field.buffer.insert_text("\n"))
     for up, down in (("up", "down"), ("c-p", "c-n")):
-        bind(up, to=lambda _: _up(chat))
-        bind(down, to=lambda _: chat.field.step(1))
-    bind("tab", to=lambda _: _tab(chat))
-    bind("s-tab", to=lambda _: actions.toggle_edits(chat), when=is_composing)
+        bind(up, to=lambda _: _step(chat, menu, -1))
+        bind(down, to=lambda _: _step(chat, menu, 1))
+    bind("tab", to=lambda _: _tab(chat, menu))
+    bind("c-q", to=lambda _: _submit(chat, steer=False), when=is_composing)
+    bind("s-tab", to=lambda _: settings.next_mode(chat), when=Condition(lambda: not chat.overlay))
+    bind("<bracketed-paste>", to=lambda event: attaching.paste(chat, event.data))
+    bind("c-v", to=lambda _: attaching.paste_image(chat), when=is_composing)
+    bind("backspace", to=detach, when=is_empty & is_composing)
+    is_answering = Condition(lambda: isinstance(chat.field, AnswerField))
+    can_mark = is_answering & Condition(lambda: chat.asking.waiting[0].can_mark)
+    bind(" ", to=lambda _: chat.asking.waiting[0].mark(), when=can_mark)
+    bind("left", to=lambda _: chat.asking.waiting[0].back(), when=is_empty & is_answering)
     bind("c-c", to=lambda _: _clear(chat))
     is_at_end = Condition(lambda: chat.field.buffer.document.is_cursor_at_the_end)
     bind("c-d", to=lambda event: event.app.exit(), when=is_empty | (is_at_end & is_composing))

@@ -7,45 +7,22 @@ screen for a moment with no key pressed. So nothing that was typed ahead can ans
 import asyncio
 from collections.abc import Callable
 
-from omni_client.chat.fields import Field
-from omni_client.chat.rows import fitted, width
+from omni_client.chat.answer_field import AnswerField
 from omni_client.interact.answering import Dialogue
-from omni_protocol.errors import OmniError
-from omni_protocol.settings import Answer
+from omni_protocol.settings import Answer, Permissions
 from omni_protocol.views import InboxItem
 
 _QUIET_SECONDS = 0.5
 
 
-class AnswerField(Field):
-    def __init__(self, item: InboxItem, decide: Callable[[InboxItem, Answer], None]) -> None:
-        super().__init__("", self._take)
-        self.item, self._dialogue, self._decide = item, Dialogue(item), decide
-        self._show_prompt()
-
-    def _show_prompt(self) -> None:
-        prompt = self._dialogue.prompt
-        if self.item.questions:
-            self.title, self.label = prompt.removesuffix(" > "), "A number, or your own words > "
-        else:
-            self.title, self.label = self.item.summary, fitted(prompt, width() - 4)
-
-    def _take(self, line: str) -> None:
-        answer = self._dialogue.take(line)
-        if answer is None and not self.item.questions:
-            raise OmniError("usage", "Answer y, or n and a reason. Tab makes this a message.")
-        self.buffer.reset()
-        if answer:
-            self._dialogue = Dialogue(self.item)
-            self._decide(self.item, answer)
-        self._show_prompt()
-
-
 class Asking:
     def __init__(
-        self, decide: Callable[[InboxItem, Answer], None], on_ready: Callable[[], None]
+        self,
+        decide: Callable[[InboxItem, Answer], None],
+        on_ready: Callable[[], None],
+        after_plan: Callable[[], Permissions | None],
     ) -> None:
-        self._decide, self._on_ready = decide, on_ready
+        self._decide, self._on_ready, self._after_plan = decide, on_ready, after_plan
         self.waiting: list[AnswerField] = []
         self.last_of_turn: InboxItem | None = None
         self.is_ready = False
@@ -54,7 +31,7 @@ class Asking:
 
     def add(self, item: InboxItem) -> None:
         if all(field.item.id != item.id for field in self.waiting):
-            self.waiting.append(AnswerField(item, self._decide))
+            self.waiting.append(AnswerField(item, self._decide, self._after_plan))
 
     def remove(self, item_id: str) -> AnswerField | None:
         field = next((field for field in self.waiting if field.item.id == item_id), None)

@@ -10,11 +10,12 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.layout import Dimension, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.processors import ConditionalProcessor, TabsProcessor
+from prompt_toolkit.layout.processors import ConditionalProcessor, DynamicProcessor, TabsProcessor
 from prompt_toolkit.output import ColorDepth
 
 from omni_client.chat import actions, keys, status
 from omni_client.chat.frames import FramedOutput
+from omni_client.chat.menu import Menu
 from omni_client.chat.panels.keys import with_panels
 from omni_client.chat.state import Chat
 from omni_client.interact import editor
@@ -34,13 +35,16 @@ _SEQUENCE_SECONDS, _CHORD_SECONDS = 0.05, 3
 class _Screen:
     def __init__(self, daemon: Connection, settled: Settled, settings: Settings) -> None:
         self.chat = chat = Chat(daemon, settled.session, settings, actions.submit, self._redraw)
+        self._menu = Menu(chat)
         self._output = FramedOutput()
         self._above: list[str] = []
         self._below: list[str] = []
         self._clock: asyncio.TimerHandle | None = None
         has_tabs = Condition(lambda: "\t" in chat.field.buffer.text)  # It is slow on long lines.
         tabs = ConditionalProcessor(TabsProcessor(char1=" ", char2=" "), has_tabs)
-        self._input = BufferControl(chat.field.buffer, [tabs])
+        self._input = BufferControl(
+            chat.field.buffer, [DynamicProcessor(lambda: chat.composer.folds), tabs]
+        )
         entry = Window(
             self._input,
             height=lambda: Dimension(min=1, max=self._input_rows),
@@ -54,7 +58,7 @@ class _Screen:
         )
         self.app: Application[None] = Application(
             Layout(HSplit([above, entry, below], align=VerticalAlign.TOP), entry),
-            key_bindings=with_panels(chat, keys.bindings(chat)),
+            key_bindings=with_panels(chat, keys.bindings(chat, self._menu)),
             output=self._output,
             color_depth=ColorDepth.DEPTH_4_BIT if out.has_colour else ColorDepth.DEPTH_1_BIT,
             include_default_pygments_style=False,
@@ -73,7 +77,12 @@ class _Screen:
 
     @property
     def _input_rows(self) -> int:
-        return max(1, out.size.lines // 2 - 2)
+        """Returns at least as many rows as the text needs, up to half the terminal."""
+        most, field = max(1, out.size.lines // 2 - 2), self.chat.field
+        text = self.chat.composer.folds.labelled(field.buffer.text[: most * out.size.columns])
+        lines = f"{field.label}{text}".expandtabs(8).split("\n")
+        # A control character takes two cells, and a wide one may be pushed to the next row.
+        return min(most, sum(2 * len(line) // max(1, out.size.columns - 4) + 1 for line in lines))
 
     def _prefix(self, line: int, wraps: int) -> StyleAndTextTuples:
         label = self.chat.field.label
@@ -101,10 +110,10 @@ class _Screen:
         if chat.panel and chat.field is chat.panel:
             self._above, self._below = chat.panel.frame(out.size.lines - 1)
             return
-        self._below = status.below(chat)
+        self._below = status.below(chat, self._menu)
         # A region as tall as the terminal would scroll, and leave copies of itself behind.
         room = max(1, out.size.lines - 1 - len(self._below) - self._input_rows)
-        self._above = (chat.scrollback.provisional_rows() + status.above(chat))[-room:]
+        self._above = (chat.scrollback.provisional_rows(chat.work) + status.above(chat))[-room:]
 
     def _after_frame(self, sender: object) -> None:
         self._output.end_frame(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from omni_client.chat import tool_calls
 from omni_client.chat.markdown import MarkdownStream
 from omni_client.chat.rows import row, width, wrapped
+from omni_client.chat.work import tail_rows
 from omni_client.render.inbox import item_block
 from omni_client.render.transcript import in_order
 from omni_client.render.words import counted
@@ -25,10 +26,20 @@ from omni_protocol.messages import (
     is_attached,
     split_aside,
     split_command,
+    split_shell,
     text_of,
 )
 from omni_protocol.requests.versions import Versions
-from omni_protocol.views import CallSummary, InboxItem, Session, ShownMessage, ShownNote, Transcript
+from omni_protocol.settings import Answer
+from omni_protocol.views import (
+    CallSummary,
+    InboxItem,
+    LiveWork,
+    Session,
+    ShownMessage,
+    ShownNote,
+    Transcript,
+)
 
 _PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
 _PROMPT_CHARACTERS, _BACKLOG_CHARACTERS = 5000, 100_000
@@ -38,6 +49,11 @@ def _recent(messages: list[ShownMessage]) -> list[ShownMessage]:
     """Returns the last message, and as many before it as can be drawn quickly."""
     sizes = accumulate(len(message.text) for message in reversed(messages))
     return messages[-max(1, sum(size <= _BACKLOG_CHARACTERS for size in sizes)) :]
+
+
+def _rendered(text: str) -> list[str]:
+    markdown = MarkdownStream()
+    return markdown.feed(text) + markdown.finish()
 
 
 class Scrollback:
@@ -54,6 +70,7 @@ class Scrollback:
         self._requests: dict[str, InboxItem] = {}
         self._versions: dict[str, Versions] = {}
         self._last_prompt = ""
+        self._shell: tuple[str, str] | None = None
         self._forget_reply()
 
     def _forget_reply(self) -> None:
@@ -85,7 +102,7 @@ class Scrollback:
             self._pieces_fed = len(self._reply)
             self._append(self._markdown.feed(fresh), "reply")
 
-    def provisional_rows(self) -> list[str]:
+    def provisional_rows(self, work: LiveWork) -> list[str]:
         """Returns the rows that may still change, which go under those from `take`."""
         rows = self._markdown.preview()
         if rows and self._last_block != "reply":
@@ -93,14 +110,26 @@ class Scrollback:
         if self._thinking and not self._reply:
             rows += ["", *wrapped(self._thinking[-width() * 6 :], "dim", mark="  ")[-3:]]
         asked = {request.call for request in self._requests.values() if self.ends_with(request)}
-        running = [call for call in self._calls.values() if call.id not in asked]
-        if running and self._last_block != "tool":
-            rows.append("")
-        return rows + [row(("○ ", "yellow"), tool_calls.title(call, self._cwd)) for call in running]
+        elsewhere = asked | {agent.call for agent in work.agents}
+        running = []
+        for call in self._calls.values():
+            if call.id not in elsewhere:
+                running.append(row(("○ ", "yellow"), tool_calls.title(call, self._cwd)))
+                running += tail_rows(work.output.get(call.id, ""))
+        if self._shell and not self._calls:
+            key, command = self._shell
+            running = [row((f"! {command}", "magenta"))] if command else []
+            running += tail_rows(work.output.get(key, ""))
+        return rows + ([""] if running and self._last_block != "tool" else []) + running
+
+    def turn_began(self, prompt: str | None, command: str = "") -> None:
+        """A user's shell command is a turn, whose output is under the id of its prompt."""
+        if prompt and (command or not self._shell or self._shell[0] != prompt):
+            self._shell = (prompt, command)
 
     def ends_with(self, request: InboxItem) -> bool:
         """Whether the request's heading is visible above the input, with no call between."""
-        is_short = request.detail.count("\n") < _SHORT_REQUEST_LINES
+        is_short = request.kind == "plan" or request.detail.count("\n") < _SHORT_REQUEST_LINES
         return self._last_block == request.id and is_short and len(self._calls) <= 1
 
     def remark(self, text: str, style: Style = "dim") -> None:
@@ -186,6 +215,7 @@ class Scrollback:
         for call in self._calls.values():
             self.add([row(("○ ", "dim"), tool_calls.title(call, self._cwd))], "tool")
         self._calls.clear()
+        self._shell = None
 
     def _finish_thinking(self) -> None:
         if self._thinking.strip():
@@ -195,11 +225,35 @@ class Scrollback:
 
     def request(self, item: InboxItem) -> None:
         """Shows a request in full. The terminal wraps it, and nothing is cut."""
-        if item.id not in self._requests:
-            self._requests[item.id] = item
-            _, *details = item_block(out, item).rstrip("\n").split("\n")
-            heading = "The agent asks" if item.questions else item.summary
-            self.add([out.text(f"? {heading}", "bold", "yellow"), *details], item.id)
+        if item.id in self._requests:
+            return
+        self._requests[item.id] = item
+        if item.kind == "plan":
+            self.plan("The plan", item.detail, item.id)
+        elif item.questions:  # The input shows each of them in turn, with its choices.
+            is_form = not item.summary.startswith(first_line(item.questions[0].text)[:20])
+            rows = wrapped(
+                item.summary if is_form else "The agent asks", "bold", "yellow", mark="? "
+            )
+            if is_form and not item.summary.endswith(item.detail):
+                rows += wrapped(item.detail, mark="  ")
+            self.add(rows, item.id)
+        else:
+            _, *details = item_block(out, replace(item, grant=None)).rstrip("\n").split("\n")
+            self.add([out.text(f"? {item.summary}", "bold", "yellow"), *details], item.id)
+
+    def plan(self, heading: str, text: str, item_id: str) -> None:
+        self._last_block = ""
+        self.add([out.text(f"? {heading}", "bold", "yellow"), "", *_rendered(text)], item_id)
+
+    def answered(self, item: InboxItem, answer: Answer) -> None:
+        if answer.replies:
+            for question, reply in zip(item.questions, answer.replies, strict=True):
+                self.add(wrapped(f"{question.text} → {reply or '(skipped)'}", mark="  "), item.id)
+        elif answer.allow:
+            self.remark(f"Allowed{' for this session' if answer.for_session else ''}.")
+        else:
+            self.remark(f"Denied: {answer.reason}" if answer.reason else "Denied.")
 
     def item(self, item: ShownMessage | ShownNote) -> None:
         if isinstance(item, ShownNote):
@@ -209,6 +263,9 @@ class Scrollback:
         self._shown.append((item.index, item.id))
         if item.role == "assistant":
             self._assistant(item)
+        elif item.role == "user" and item.synthetic and (run := split_shell(item.text)):
+            self._shell = None
+            self.add(tool_calls.shell_run(run))
         elif item.role == "user" and item.synthetic:
             self.add([row((f"> (not typed) {first_line(item.text, width())}", "dim"))], "synthetic")
         elif item.role == "user":
@@ -270,9 +327,7 @@ class Scrollback:
         match note.kind:
             case "aside":
                 question, answer = split_aside(note.text)
-                markdown = MarkdownStream()
-                rows = wrapped(question, "magenta", mark="┌ aside: ")
-                rows += markdown.feed(answer) + markdown.finish()
+                rows = wrapped(question, "magenta", mark="┌ aside: ") + _rendered(answer)
                 self.add([*rows, row(("└ not in the context", "magenta"))])
             case "command":
                 typed, output = split_command(note.text)

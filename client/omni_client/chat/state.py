@@ -1,10 +1,12 @@
 """The session on the screen, kept in step with the daemon."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from omni_client.chat.catalog import Catalog
 from omni_client.chat.composer import Composer
 from omni_client.chat.fields import Field
 from omni_client.chat.hints import in_chat_words
@@ -28,13 +30,14 @@ from omni_protocol.requests.show import Show
 from omni_protocol.requests.use import Use
 from omni_protocol.requests.versions import ListVersions
 from omni_protocol.requests.watch import Snapshot, Unsubscribe
-from omni_protocol.settings import Answer, Settings
-from omni_protocol.views import IN_A_TURN, InboxItem, Queued, Session, Transcript
+from omni_protocol.settings import Answer, Permissions, Settings
+from omni_protocol.views import IN_A_TURN, InboxItem, LiveWork, Queued, Session, Transcript
 
-COMMAND_PREFIX = ":"
+COMMAND_PREFIX, SHELL_PREFIX = ":", "!"
 # How many messages are written on opening a session, and after its history has changed.
 _BACKLOG, _BACKLOG_AFTER_CHANGE = 40, 6
 _SESSIONS_RECALLED = 5
+_COMMAND_SO_FAR = re.compile(r":|/[a-z]*\s*\Z|/(model|permissions) ")
 
 
 class Chat:
@@ -55,7 +58,11 @@ class Chat:
         self.link = Link(self._hear, self._connection_changed, daemon)
         self.others = Others(redraw)
         self.composer = Composer(lambda text: submit(self, text), self._autosave, self.prompts)
-        self.asking = Asking(self._decide, self._request_is_ready)
+        self.asking = Asking(self._decide, self._request_is_ready, lambda: self.session.after_plan)
+        self.catalog = Catalog(redraw)
+        self.work = LiveWork()
+        self.extra_mode: Permissions | None = None
+        """The mode outside Shift-Tab's usual ones that the key has taken this session out of."""
         self.overlay: Field | None = None
         self.panel: Panel | None = None
         self.stepped_to: str | None = None
@@ -117,7 +124,7 @@ class Chat:
         self.link.call(Unsubscribe())
         self.session = settled.session
         self._adopt_inbox([])
-        self.queue = []
+        self.queue, self.work = [], LiveWork()
         self.scrollback.begin(Transcript(self.session, [], []), "New session")
         self.announce(settled)
 
@@ -143,13 +150,16 @@ class Chat:
     def leave(self) -> None:
         """Saves the draft. A session that was started here and never used is removed."""
         self.save_draft()
-        session = self.session
+        session, self.extra_mode = self.session, None
         if session.id != self._started_here or session.name or not self.link.is_up:
             return
         self._started_here = None
         shown = self.link.call(Show(session=session.id, last=1))
         is_used = shown.notes or shown.session.queued or self.link.call(Log(session=session.id))[1:]
-        if not is_used and not self.link.call(GetDraft(session=session.id)).strip():
+        has_draft = (
+            self.composer.attachments or self.link.call(GetDraft(session=session.id)).strip()
+        )
+        if not (is_used or has_draft):
             self.link.call(Remove(session=session.id))
             session.id = ""
 
@@ -157,7 +167,7 @@ class Chat:
 
     def save_draft(self) -> None:
         text = self.composer.draft
-        is_worth_a_session = text.strip() and not text.startswith(COMMAND_PREFIX)
+        is_worth_a_session = text.strip() and not _COMMAND_SO_FAR.match(text)
         if self.composer.is_unsaved and (self.session.id or is_worth_a_session):
             self.link.call(SetDraft(session=self.stored_id(), text=text))
             self.composer.stored(text)
@@ -174,8 +184,8 @@ class Chat:
         nearby = self.link.call(ListSessions(cwd=self.session.cwd, limit=200)).sessions
         recent = sorted(nearby, key=lambda session: -session.updated)[:_SESSIONS_RECALLED]
         ids = dict.fromkeys(session.id for session in (self.session, *recent) if session.id)
-        texts = (prompt.text for key in ids for prompt in self.link.call(ListPrompts(session=key)))
-        return list(dict.fromkeys(texts))
+        lists = (self.link.call(ListPrompts(session=key, shell=True)) for key in ids)
+        return list(dict.fromkeys(prompt.text for prompts in lists for prompt in prompts))
 
     # Requests
 
@@ -187,9 +197,7 @@ class Chat:
                 return
             raise
         self.asking.remove(item.id)
-        always = " for this session" if answer.for_session else ""
-        verdict = f"Allowed{always}." if answer.allow else "Denied."
-        self.scrollback.remark("; ".join(answer.replies) or verdict)
+        self.scrollback.answered(item, answer)
         if decided.session not in (None, self.session.id):
             self.scrollback.remark(f"It goes on in {decided.session}: Ctrl-S.")
         self._show_request()
@@ -261,6 +269,7 @@ class Chat:
         if self.session.status not in IN_A_TURN:
             self.scrollback.end_turn()
         self.composer.resume(snapshot.draft)
+        self.composer.attachments, self.work = snapshot.draft_attachments, snapshot.work
         self._adopt_inbox(snapshot.inbox)
 
     def _connection_changed(self) -> None:
@@ -300,7 +309,8 @@ class Chat:
                 self.session = state
                 self.scrollback.moved(state)
                 self._slim_advice.consider(state)
-            case events.TurnStarted():
+            case events.TurnStarted(prompt=prompt):
+                self.scrollback.turn_began(prompt)
                 self.turn_started, self.activity = time.time(), ""
                 self.asking.last_of_turn = None
             case events.Activity(text=text):
@@ -315,8 +325,12 @@ class Chat:
                 self._show_afresh(summary)
             case events.QueueChanged(queue=queue):
                 self.queue = queue
+            case events.WorkChanged(work=work):
+                self.work = work
             case events.DraftChanged(text=text):
                 self.composer.hear(text)
+            case events.DraftAttachmentsChanged(names=names):
+                self.composer.attachments = names
             case events.InboxAdded(item=request):
                 self.asking.add(request)
                 self._show_request()

@@ -2,18 +2,25 @@
 
 import time
 
-from omni_client.chat.actions import COMMANDS
-from omni_client.chat.completing import command_names
-from omni_client.chat.permission_prompt import AnswerField
+from omni_client.chat.actions import is_shell_command
+from omni_client.chat.answer_field import AnswerField
+from omni_client.chat.menu import Menu
 from omni_client.chat.rows import fitted, row, width, wrapped
-from omni_client.chat.state import Chat
+from omni_client.chat.state import COMMAND_PREFIX, Chat
+from omni_client.chat.work import fullest_limit, work_rows
 from omni_client.render import words
 from omni_client.render.words import width_of
 from omni_client.terminal import Style
 from omni_protocol.messages import first_line
 from omni_protocol.views import NEEDS_YOU, Session, reset_time
 
-_QUEUE_ROWS, _ASIDE_ROWS, _COMMAND_ROWS = 3, 5, 6
+_QUEUE_ROWS, _ASIDE_ROWS = 3, 5
+_MODE_STYLES: dict[str, Style] = {
+    "plan": "cyan",
+    "edits": "magenta",
+    "auto": "yellow",
+    "all": "red",
+}
 _HELP = "? for help"
 _SPINNER = "◐◓◑◒"
 _RESTING = {
@@ -69,34 +76,50 @@ def above(chat: Chat) -> list[str]:
         question, _, answer = chat.aside_text.partition("\n")
         rows.append(row((f"┌ aside: {question}", "magenta"), ("  Esc gives it up", "dim")))
         rows += wrapped(answer[-width() * 10 :] or "…", "dim")[-_ASIDE_ROWS:]
-    rows += _state(chat)
+    field = chat.field
+    if not isinstance(field, AnswerField):  # A request must stay in sight of its answer.
+        rows += _state(chat) + work_rows(chat.work, is_busy=chat.is_busy)
     for queued in chat.queue[:_QUEUE_ROWS]:
-        label = "held (Ctrl-X S sends)" if queued.held else "queued"
+        label = "pending (↑ takes it back)" if queued.steer else "queued"
+        label = "held (Ctrl-X S sends)" if queued.held else label
         rows.append(row((f"  {label}: ", "dim"), first_line(queued.text, width())))
     if more := len(chat.queue[_QUEUE_ROWS:]):
         rows.append(row((f"  {more} more: :queue", "dim")))
-    rows += [row((f"  + {part.name}", "cyan")) for part in chat.composer.attachments]
-    field = chat.field
+    rows += [row((f"  + {name}", "cyan")) for name in chat.composer.attachments]
     is_permission = isinstance(field, AnswerField) and not field.item.questions
     if field.title and not (
         is_permission and chat.scrollback.ends_with(chat.asking.waiting[0].item)
     ):
-        rows.append(row((field.title, "yellow")))
+        is_question = isinstance(field, AnswerField) and not is_permission
+        rows += wrapped(field.title, "bold") if is_question else [row((field.title, "yellow"))]
     return rows
 
 
-def _status_line(session: Session) -> str:
+def _status_line(chat: Chat) -> str:
+    session = chat.session
     engine, cost = words.engine_and_model(session), words.cost(session.usage.cost)
-    mode = "" if session.permissions == "ask" else f"permissions: {session.permissions}"
+    mode = (session.permissions == "ask" and session.own_mode) or session.permissions
+    lead, limit = f"  {mode} mode", fullest_limit(chat.work)
     name, thinking = session.name or session.id, session.thinking and f"thinking {session.thinking}"
     used, window = _context(session)
     jobs = words.counted(session.jobs, "job") if session.jobs else ""
-    pieces = (name, engine, thinking, mode, jobs, used + window, cost, _HELP)
-    line = " · ".join(filter(None, pieces))
-    for spare in (f" · {_HELP}", window, f" · {thinking}", "permissions: ", f"{name} · "):
-        if width_of(line) + 2 > width():
+    pieces = (name, engine, thinking, jobs, used + window, cost, limit, _HELP)
+    line = "".join(f" · {piece}" for piece in pieces if piece)
+    for spare in (window, *(f" · {each}" for each in (_HELP, thinking, name, limit) if each)):
+        if width_of(lead + line) > width():
             line = line.replace(spare, "", 1)
-    return row((f"  {line}", "dim"))
+    return row((lead, _MODE_STYLES.get(mode, "dim")), (line, "dim"))
+
+
+def _what_enter_does(chat: Chat) -> list[str]:
+    text = chat.composer.buffer.text
+    if chat.field is not chat.composer or not text:
+        return []
+    if is_shell_command(chat):
+        return [row(("  Enter runs this in your shell", "magenta"))]
+    if chat.is_busy and not chat.asking.waiting and not text.startswith((COMMAND_PREFIX, "/")):
+        return [row(("  Enter steers the turn · Tab queues for after it", "dim"))]
+    return []
 
 
 def _news(chat: Chat) -> list[str]:
@@ -109,14 +132,10 @@ def _news(chat: Chat) -> list[str]:
     return [row((text, style), (f" · Ctrl-S · {first.title}", "dim"))]
 
 
-def below(chat: Chat) -> list[str]:
-    rows = chat.field.below()
-    if chat.field is chat.composer:
-        for name in command_names(chat.composer.buffer.text)[:_COMMAND_ROWS]:
-            command = COMMANDS[name]
-            rows.append(row((f"  :{name} {command.argument}".ljust(22), "cyan"), command.help))
-    status = row((f"  {chat.tip}", "yellow")) if chat.tip else _status_line(chat.session)
-    return [*rows, status, *_news(chat)]
+def below(chat: Chat, menu: Menu) -> list[str]:
+    rows = chat.field.below() or menu.rows() or _what_enter_does(chat)
+    tip = [row((f"  {chat.tip}", "yellow"))] if chat.tip else []
+    return [*rows, *tip, _status_line(chat), *_news(chat)]
 
 
 def window_title(chat: Chat) -> str:

@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
-from omni_client.chat.rows import fitted, row, width
+from omni_client.chat.rows import fitted, row, width, wrapped
+from omni_client.chat.work import printed_lines
 from omni_client.render.diff import CHANGE_STYLES
 from omni_client.render.words import counted
-from omni_protocol.messages import first_line
+from omni_protocol.messages import ShellRun, first_line
 from omni_protocol.views import CallSummary
+
+_SHELL_LINES = 20
 
 
 class Call(Struct):
@@ -46,3 +49,11 @@ def finished(call: Call, output: list[str], cwd: str, *, with_diff: bool) -> lis
             more = counted(summary.more_diff_lines, "more line")
             rows.append(row((f"  … {more} (Ctrl-O)", "dim")))
     return rows
+
+
+def shell_run(run: ShellRun) -> list[str]:
+    """Shows a command that the user ran, with the start and the end of its output."""
+    lines = printed_lines(run.output) or ["(no output)"]
+    if (more := len(lines) - 2 * _SHELL_LINES) > 1:
+        lines[_SHELL_LINES:-_SHELL_LINES] = [f"… {counted(more, 'more line')} (Ctrl-O)"]
+    return wrapped(run.command, "bold", "magenta", mark="! ") + wrapped("\n".join(lines), mark="  ")

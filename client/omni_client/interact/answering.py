@@ -14,7 +14,7 @@ from omni_client.terminal import err
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.inbox import Decide
-from omni_protocol.settings import Answer
+from omni_protocol.settings import Answer, Question
 from omni_protocol.views import InboxItem
 
 
@@ -32,9 +32,21 @@ class Dialogue:
         self._choices: list[tuple[str, ...]] = []
 
     @property
+    def answered(self) -> int:
+        return len(self._choices)
+
+    @property
+    def question(self) -> Question | None:
+        """The question that the next line answers."""
+        return next(iter(self.item.questions[self.answered :]), None)
+
+    def back(self) -> None:
+        self._choices.pop()
+
+    @property
     def prompt(self) -> str:
-        if self.item.questions:
-            return f"{self.item.questions[len(self._choices)].text} > "
+        if self.question:
+            return f"{self.question.text} > "
         if self.item.kind == "plan":
             return "Carry it out? [y]es, [e]dit it first, [n]o and what to change > "
         always = ", [a]lways in this session" if self.item.can_allow_for_session else ""

@@ -238,6 +238,14 @@ CREATE TABLE attempts (
 _STEERING = """
 ALTER TABLE queue ADD COLUMN steer INTEGER NOT NULL DEFAULT 0;
 
+-- The name comes first, so that it can be read without the file.
+CREATE TABLE draft_attachments (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    part BLOB NOT NULL
+);
+CREATE INDEX draft_attachments_by_session ON draft_attachments (session);
+
 -- Sub-agents and their own messages, which are in no context.
 CREATE TABLE sub_agents (
     session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,

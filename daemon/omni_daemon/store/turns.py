@@ -276,6 +276,7 @@ def withdraw(writer: Writer, prompt: Message) -> None:
     if not prompt.synthetic:
         texts = dict.fromkeys((drafts.get(writer.db, writer.id), prompt.own_text))
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
+        writer.give_back_attachments([prompt])
 
 
 def tell_before(writer: Writer, prompt: Message) -> chain.Head:

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from omni_daemon.store.effects import Effect, EngineOutOfSync, Forked
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol import events
 from omni_protocol.kinds import RevisionKind
-from omni_protocol.messages import Entry, Message
+from omni_protocol.messages import Attachment, Entry, Message, Text, is_attached
 from omni_protocol.views import Parent, Session
 
 
@@ -96,6 +96,22 @@ class Writer:
     def set_draft(self, text: str, by: str) -> None:
         drafts.save(self.db, self.id, text)
         self.events.append(events.DraftChanged(self.id, text, by))
+
+    def change_draft_attachments(
+        self, add: Sequence[Attachment | Text] = (), keep: int | None = None
+    ) -> list[str]:
+        if keep is not None:
+            drafts.keep_attachments(self.db, self.id, keep)
+        drafts.attach(self.db, self.id, add)
+        names = drafts.attachment_names(self.db, self.id)
+        self.events.append(events.DraftAttachmentsChanged(self.id, names))
+        return names
+
+    def give_back_attachments(self, messages: Iterable[Message]) -> None:
+        """Adds to the draft the files that the user attached to messages that are taken back."""
+        parts = (part for message in messages for part in message.parts if is_attached(part))
+        if own := [p for p in parts if isinstance(p, Attachment | Text) and not p.expansion]:
+            self.change_draft_attachments(own)
 
 
 class Changes(Struct):

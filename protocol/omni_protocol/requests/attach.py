@@ -27,3 +27,5 @@ class ListPrompts(Request[list[ShownMessage]], kw_only=True):
 
     session: str | None = None
     limit: Count = 200
+    shell: bool = False
+    """Also list the shell commands that the user ran, each as `!COMMAND`."""

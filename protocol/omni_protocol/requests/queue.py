@@ -19,5 +19,7 @@ class ChangeQueue(Request[list[Queued]], kw_only=True):
     session: str | None = None
     texts: dict[str, str] = {}
     drop: tuple[str, ...] = ()
+    retract: tuple[str, ...] = ()
+    """Move these to the draft, with their attachments."""
     hold: tuple[str, ...] = ()
     release: bool = False

@@ -48,7 +48,7 @@ class Send(Request[Accepted], kw_only=True):
     key: str | None = None
     """An idempotency key. A repeat with the same key gets the first answer and sends nothing."""
     is_draft: bool = False
-    """Empty the session's draft in the same step."""
+    """Empty the session's draft in the same step. Its attachments go with the message."""
     timeout: Seconds | None = None
     """Interrupt the turn after this long. If the message is still queued then, it is held."""
 

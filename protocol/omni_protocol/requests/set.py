@@ -24,6 +24,8 @@ class GetChoices(Request[Choices], kw_only=True):
     effect = "reads"
 
     session: str | None = None
+    new: Settings | None = None
+    """Answer for a new session with these settings instead."""
 
 
 class GetMenu(Request[Menu], kw_only=True):

@@ -16,6 +16,8 @@ class Snapshot(Struct, kw_only=True):
     inbox: list[InboxItem]
     queue: list[Queued]
     draft: str
+    draft_attachments: list[str] = []
+    """The names of the files that go with the draft."""
     work: LiveWork = LiveWork()
 
 

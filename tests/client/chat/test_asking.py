@@ -20,7 +20,7 @@ def test_a_request_is_ready_only_after_it_was_drawn_and_the_keys_rested(monkeypa
         assert not await is_ready_after(lambda: requests.remove("first"))
         assert await is_ready_after(requests.drawn)
 
-    requests = permission_prompt.Asking(decide=None, on_ready=lambda: None)
+    requests = permission_prompt.Asking(decide=None, on_ready=lambda: None, after_plan=None)
     for key in ("first", "second"):
         requests.add(InboxItem(id=key, kind="permission", session="s", summary="Bash: ls"))
     asyncio.run(check())

@@ -6,7 +6,7 @@ from omni_client.cli.options import Json, Which
 from omni_client.cli.parameters import Option
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.draft import GetDraft, SetDraft
+from omni_protocol.requests.draft import ChangeDraftAttachments, GetDraft, SetDraft
 from omni_protocol.requests.ls import GetSession
 from omni_protocol.requests.send import Send
 
@@ -36,6 +36,8 @@ def run(
             if edit:
                 text = written["MESSAGE.md"] = editor.edit_text(text)
             daemon.call(SetDraft(session=session, text=text))
+    if clear:
+        daemon.call(ChangeDraftAttachments(session=session, keep=0))
     if send:
         from omni_client.cli.follow import conclude, follow
 

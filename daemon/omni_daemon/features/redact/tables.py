@@ -15,7 +15,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.search_text import words_of
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.events import HistoryChanged
-from omni_protocol.messages import Entry, Message
+from omni_protocol.messages import Attachment, Entry, Message, Text
 from omni_protocol.views import InboxItem, Job, SubAgent
 
 PLAIN_COLUMNS: dict[str, tuple[str, Any]] = {
@@ -31,6 +31,8 @@ PLAIN_COLUMNS: dict[str, tuple[str, Any]] = {
     "sub_agent_steps.message": ("sub-agent", Message),
     "untold.text": ("note", str),
     "drafts.text": ("draft", str),
+    "draft_attachments.name": ("draft", str),
+    "draft_attachments.part": ("draft", Attachment | Text),
     "approvals.reason": ("reason for a denial", str),
 }
 """Each column's label for users, and its type. A test checks that no column is overlooked."""
@@ -215,3 +217,4 @@ def _announce(writer: Writer, places: Counter[str], actor: str) -> None:
         writer.queue_changed()
     if "draft" in places:
         writer.set_draft(drafts.get(writer.db, writer.id), by="")
+        writer.change_draft_attachments()

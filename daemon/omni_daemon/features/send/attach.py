@@ -12,6 +12,7 @@ from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import chain, transcripts
 from omni_daemon.store.database import Db
+from omni_protocol.messages import Message, split_shell
 from omni_protocol.requests.attach import ListPrompts, Preview
 from omni_protocol.requests.new import Settled
 from omni_protocol.views import ShownMessage
@@ -24,6 +25,13 @@ async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
     return describe(daemon, caller, target.session, notices)
 
 
+def _as_typed(message: Message, with_shell: bool) -> str | None:
+    if not message.synthetic:
+        return message.own_text
+    run = split_shell(message.text) if with_shell else None
+    return f"!{run.command}" if run else None
+
+
 @operation
 async def list_prompts(daemon: Daemon, caller: Caller, request: ListPrompts) -> list[ShownMessage]:
     head = find_session_to_read(daemon, caller, request.session).head
@@ -31,11 +39,12 @@ async def list_prompts(daemon: Daemon, caller: Caller, request: ListPrompts) -> 
     def read(db: Db) -> list[ShownMessage]:
         rows = reversed(list(enumerate(messages_in(chain.outline(db, head)))))
         users = ((i, chain.get_message(db, row.key)) for i, row in rows if row.kind == "user")
-        typed = ((index, message) for index, message in users if not message.synthetic)
+        texts = ((index, each, _as_typed(each, request.shell)) for index, each in users)
+        typed = ((index, message, text) for index, message, text in texts if text is not None)
         prompts = []
-        for index, message in islice(typed, request.limit):
+        for index, message, text in islice(typed, request.limit):
             prompts.append(transcripts.shown_message(message, index, brief=True))
-            prompts[-1].text = message.own_text
+            prompts[-1].text = text
         return prompts
 
     return await daemon.database.read(read)

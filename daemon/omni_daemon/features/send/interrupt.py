@@ -37,6 +37,7 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
         texts = (f"!{run.command}" if run else prompt, *steers, drafts.get(writer.db, session_id))
         undo_redo.undo(writer, caller.client)
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
+        writer.give_back_attachments(filter(_is_typed, messages))
 
     if request.retract and (was_running or request.turn is None):
         await daemon.update(session_id, retract)

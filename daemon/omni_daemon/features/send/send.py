@@ -13,7 +13,7 @@ from omni_daemon.features.sessions.recipient import recipient as recipient
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.settings import Resolved
-from omni_daemon.store import chain, steers, turns
+from omni_daemon.store import chain, drafts, steers, turns
 from omni_daemon.store.effects import RunCommand, UseEnvironment
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
@@ -46,7 +46,7 @@ async def send(daemon: Daemon, caller: Caller, request: Send) -> Accepted:
         return earlier
     if request.now and request.steer:
         raise OmniError("usage", "--now and --steer exclude each other.", "Give one of them.")
-    prompt = make_prompt(request.text, request.attachments, literal=request.literal)
+    typed = make_prompt(request.text, request.attachments, literal=request.literal)
     daemon.config.get()  # A broken config.toml is refused before anything is stored.
     target = addressee(daemon, caller, request)
     env = caller.env_for(daemon, target.session.id or None)
@@ -60,6 +60,7 @@ async def send(daemon: Daemon, caller: Caller, request: Send) -> Accepted:
         if earlier := earlier_answer(transaction.db, request.key):
             return earlier
         writer = _open(transaction, caller, target, is_draft=request.is_draft)
+        prompt = _with_drafts_attachments(writer, request, typed) if request.is_draft else typed
         accepted = submit(
             daemon, caller, writer, prompt, env=env, timeout=request.timeout, key=request.key
         )
@@ -73,6 +74,13 @@ async def send(daemon: Daemon, caller: Caller, request: Send) -> Accepted:
         turn.offer_steers()
     accepted.notices += notices
     return accepted
+
+
+def _with_drafts_attachments(writer: Writer, request: Send, prompt: Message) -> Message:
+    if not (stored := drafts.attachments(writer.db, writer.id)):
+        return prompt
+    writer.change_draft_attachments(keep=0)
+    return make_prompt(request.text, (*stored, *request.attachments), literal=request.literal)
 
 
 def _is_command(prompt: Message) -> bool:

@@ -33,14 +33,18 @@ def make_prompt(text: str, attached: Sequence[Part] = (), *, literal: bool) -> M
     if not text.strip():
         raise OmniError("usage", "The message is empty.", "Give it some text.")
     require_text_size(text)
-    for part in attached:
-        if isinstance(part, Text):
-            require_text_size(part.text)
-            literal = True
-        elif isinstance(part, Attachment):
-            _require_valid(part)
+    require_attachable(attached)
+    literal = literal or any(isinstance(part, Text) for part in attached)
     # Only an engine may say that it added a part, since its record is sent without being shown.
     return Message("user", (*map(as_attachment, attached), Text(text)), literal=literal)
+
+
+def require_attachable(parts: Sequence[Part]) -> None:
+    for part in parts:
+        if isinstance(part, Text):
+            require_text_size(part.text)
+        elif isinstance(part, Attachment):
+            _require_valid(part)
 
 
 def _require_valid(attachment: Attachment) -> None:

@@ -8,7 +8,7 @@ from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.describe import describe
 from omni_daemon.features.sessions.recipient import addressee
-from omni_daemon.features.sessions.settings import change_settings
+from omni_daemon.features.sessions.settings import change_settings, resolve_settings
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
 from omni_daemon.store import sessions
@@ -41,9 +41,12 @@ def _models(daemon: Daemon, session: Session, aliases: Sequence[str]) -> list[st
 
 @operation
 async def get_choices(daemon: Daemon, caller: Caller, request: GetChoices) -> Choices:
-    session = find_session_to_read(daemon, caller, request.session).session
+    if request.new is None:
+        session = find_session_to_read(daemon, caller, request.session).session
+    else:
+        session = resolve_settings(daemon, caller, request.new, None).session
     config = daemon.config.last_good()
-    env = caller.env_for(daemon, session.id) or {}
+    env = caller.env_for(daemon, session.id or None) or {}
     adapter, table = registry.lookup(config, session.engine)
     engines = [name for name in registry.names(config) if registry.is_installed(config, name, env)]
     return Choices(

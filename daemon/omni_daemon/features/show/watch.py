@@ -35,6 +35,7 @@ async def watch(daemon: Daemon, caller: Caller, request: Subscribe) -> Subscribe
             inbox=[item for item in waiting_items(daemon) if item.session == session_id],
             queue=queues.shown(db, session_id),
             draft=drafts.get(db, session_id),
+            draft_attachments=drafts.attachment_names(db, session_id),
             work=daemon.work_of(session_id),
         )
     # A history is immutable, so it can be read outside the lock and still match the cursor.
