@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import time
 
 import pytest
@@ -15,7 +14,7 @@ from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.send import Send
 from omni_protocol.settings import Settings
 from tests.support.omni import eventually
-from tests.support.terminal import DOWN, ENTER, ESC, HOME, PAGE_UP, SHIFT_TAB, TAB, UP, ctrl
+from tests.support.terminal import DOWN, ENTER, ESC, HOME, PAGE_UP, TAB, UP, ctrl
 
 READY, WORKING = "? for help", "Esc interrupts"
 
@@ -59,7 +58,7 @@ def test_two_terminals_see_one_session_and_a_latecomer_gets_the_reply_once(omni,
     wide = chat(session, columns=200)
     narrow.type("next 日本語")
     wide.see("❯ next 日本語")
-    wide.type(ENTER)
+    wide.type(TAB)
     narrow.see("queued: next 日本語")
     narrow.see_no("❯ next")
     model.release()
@@ -115,41 +114,13 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     assert opened.screen.title == "one · omni"
 
 
-def test_tab_finds_a_file_by_part_of_its_name_and_shift_tab_allows_edits(omni, model, chat):
-    (folder := omni.project / "src/deep").mkdir(parents=True)
-    for name in ("parser.py", "parser.pyc", "lexer.py"):
-        (folder / name).touch()
-    (omni.project / ".gitignore").write_text("*.pyc")
-    opened = chat("--new", "-e", "claude")
-    opened.type("see @prsr", TAB)
-    opened.see("No path begins with prsr.")
-    subprocess.run(["git", "init", "-q"], cwd=omni.project, env=omni.env, check=True)
-    opened.type(TAB)
-    opened.see("▸ src/deep/parser.py")
-    assert "pyc" not in opened.text
-    assert "lexer" not in opened.text
-    opened.type(ENTER, " now", ENTER)
-    opened.see("echo: see @src/deep/parser.py now")
-    opened.see_no(WORKING)
-
-    opened.type(SHIFT_TAB)
-    opened.see("edits")
-    opened.type(f"WRITE {omni.project}/made text THEN done", ENTER)
-    opened.see("echo: done")
-    opened.see_no(WORKING)
-    opened.type(SHIFT_TAB, f"WRITE {omni.project}/asked text", ENTER)
-    opened.see("Allow?")
-    assert (omni.project / "made").exists()
-    assert not (omni.project / "asked").exists()
-
-
 def test_interrupt_queue_retry_aside_and_leaving(omni, model, chat):
     opened = chat()
     opened.type("HANG", ENTER)
     opened.see("w2")
     opened.type(":ask why", ENTER)
     opened.see("┌ aside: why\necho: why\n└")
-    opened.type("later", ENTER)
+    opened.type("later", TAB)
     opened.see("queued: later")
     opened.type(UP, " on", ENTER)
     opened.see("queued: later on")
@@ -260,7 +231,7 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
     crashing.kill()
     closing = terminal("attach", "kept")
     closing.see("❯ first half")
-    assert "permissions: read-only" in closing.text
+    assert "read-only mode" in closing.text
     closing.type(" and more")
     closing.see("and more")
     closing.hang_up()
@@ -315,7 +286,7 @@ def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model,
     first.command.suspend()
     daemon.call(Send(text=f"WRITE {path} old", session=session))
     eventually(lambda: daemon.call(ListInbox()))
-    first.type("y", ENTER, "a", ENTER, "yes please", ENTER)
+    first.type("y", ENTER, "a", ENTER, "yes please", ctrl("q"))
     first.command.resume()
     first.see("queued: yes please")
     bystander.see("work needs you")

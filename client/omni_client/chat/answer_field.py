@@ -36,7 +36,7 @@ def _label(question: Question) -> str:
     if question.multiple:
         return "Space marks, Enter answers > "
     if question.options:
-        return "A number > " if question.only_options else "A number, or your own words > "
+        return "Your choice > " if question.only_options else "A number, or your own words > "
     wanted = {"text": "Your answer", "number": "A number", "integer": "A whole number"}
     return f"{wanted[question.expects]} > "
 

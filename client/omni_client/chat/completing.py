@@ -71,12 +71,14 @@ def _commands(chat: Chat, typed: str) -> Suggestions:
     if typed.startswith(COMMAND_PREFIX):
         return Suggestions(typed, _ranked(typed, own))
     menu, remark = _engine_menu(chat)
-    offers = _own("/", SLASH_COMMANDS.items())
-    offers += [
+    slashed = _own("/", SLASH_COMMANDS.items())
+    engines = [
         _command(each.name, each.description, each.argument_hint)
         for each in menu.commands
         if each.name[1:] not in SLASH_COMMANDS
     ]
+    # The engine's own are what a bare slash is typed to see, and /help is safe under Enter.
+    offers = [slashed[0], *engines, *slashed[1:]] if typed == "/" else slashed + engines
     offers += [each for each in own if each.text[1:] not in SLASH_COMMANDS]
     return Suggestions(typed, _ranked(typed, offers), remark)
 

@@ -1,7 +1,5 @@
-"""Lets the user pick an earlier prompt, a queued message or a file."""
+"""Lets the user pick an earlier prompt or a queued message."""
 
-import subprocess
-from contextlib import suppress
 from functools import partial
 
 from omni_client.chat.fields import Choice, Field, Picker
@@ -12,8 +10,6 @@ from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.views import Queued
 
 _SEARCHED_CHARACTERS = 500
-# A repository's fsmonitor setting names a program, which git would run.
-_LIST_FILES = "git -c core.fsmonitor=false ls-files -z --cached --others --exclude-standard"
 
 
 def _pick(chat: Chat, title: str, choices: list[Choice], otherwise: str) -> None:
@@ -32,22 +28,6 @@ def recall(chat: Chat) -> None:
         for text in chat.prompts()
     ]
     _pick(chat, "Use an earlier prompt", choices, "There is no earlier prompt.")
-
-
-def file(chat: Chat, typed: str) -> None:
-    """Replaces `typed`, which is before the cursor, with a path from anywhere in the project."""
-
-    def take(path: str) -> None:
-        chat.composer.buffer.delete_before_cursor(len(typed))
-        chat.composer.buffer.insert_text(path)
-
-    paths = []
-    with suppress(OSError):
-        listed = subprocess.run(_LIST_FILES.split(), cwd=chat.session.cwd, capture_output=True)
-        paths = listed.stdout.decode(errors="replace").split("\0")[:-1]
-    choices = [Choice((path,), path, partial(take, path)) for path in sorted(paths, key=len)]
-    _pick(chat, "Name a file", choices, f"No path begins with {typed}.")
-    chat.field.replace(typed)
 
 
 def edit_queued(chat: Chat, queued: Queued) -> None:
