@@ -40,20 +40,32 @@ class _Bill:
     def __init__(self, engine, scale):
         self.cost = 0
         self._engine, self._scale = engine, scale
-        self._own, self._sent, self._size, self._time = None, [], 0, 0
+        self._own = self._size = _OWN_PROMPT.get(engine, _USUAL_PROMPT)
+        self._seconds, self._is_slimmed = slim_timing.CACHE_SECONDS, False
+        self._cached = self._time = 0
+
+    def add(self, chain):
+        """Takes the entry at the end of the chain."""
+        entry = chain[-1].entry
+        if isinstance(entry, Message):
+            self._size += self._scale.of(entry)
+            return
+        if isinstance(entry, Note) and not entry.slim:
+            return
+        if isinstance(entry, Note) and not self._is_slimmed:
+            # The tools come first in a request, so one more of them spoils the whole cache.
+            self._own, self._cached, self._is_slimmed = self._own + _UNMASK_TOOL, 0, True
+        self._cached = min(self._cached, self._own)
+        messages = derive(chain, self._engine, sys.maxsize).messages
+        self._size = self._own + self._scale.total(messages)
 
     def request(self, chain, now):
-        messages = derive(chain, self._engine, sys.maxsize).messages
-        is_slimmed = any(isinstance(item.entry, Note) and item.entry.slim for item in chain)
-        own = _OWN_PROMPT.get(self._engine, _USUAL_PROMPT) + _UNMASK_TOOL * is_slimmed
-        goes_on = messages[: len(self._sent)] == self._sent
-        kept, added = (self._size, messages[len(self._sent) :]) if goes_on else (0, messages)
-        size = kept + self._scale.total(added)
-        seconds = slim_timing.cache_seconds(messages)
-        cached = own + kept if own == self._own and now - self._time <= seconds else 0
-        price = slim_timing.WRITE_PRICE if seconds < 3600 else _HOUR_WRITE_PRICE
-        self.cost += slim_timing.READ_PRICE * cached + price * (own + size - cached)
-        self._own, self._sent, self._size, self._time = own, messages, size, now
+        cached = self._cached if now - self._time <= self._seconds else 0
+        messages = [item.entry for item in chain if isinstance(item.entry, Message)]
+        self._seconds = slim_timing.cache_seconds(messages)
+        price = slim_timing.WRITE_PRICE if self._seconds < 3600 else _HOUR_WRITE_PRICE
+        self.cost += slim_timing.READ_PRICE * cached + price * (self._size - cached)
+        self._cached, self._time = self._size, now
 
 
 def _is_request(entry):
@@ -78,10 +90,12 @@ def replayed_cost(entries, engine, slims_before=()):
             now = now if _is_request(entry) else entry.time
             if moment in slims_before and (note := due_slim(chain, engine, None, now)):
                 chain.append(ChainEntry(note, True, 0))
+                bill.add(chain)
                 count += 1
         if _is_request(entry):
             bill.request(chain, now)
         chain.append(ChainEntry(entry, True, 0))
+        bill.add(chain)
     return bill.cost, count
 
 

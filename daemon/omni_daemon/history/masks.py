@@ -26,10 +26,10 @@ from omni_protocol.messages import (
 _OPENING = "[masked by omni: "
 _MASKED_INPUT = re.compile(rf"{re.escape(_OPENING)}[^\]]*\]\Z")
 _REF_LENGTH = 7
-# A shorter text would save little or nothing beside its mask.
+# A shorter text saves little beside its mask, and often holds what matters, such as a job's id.
 _LONGEST_OUTPUT = 200
-_LONGEST_INPUT = 200
-_KEPT_OF_AN_INPUT = 50
+_LONGEST_INPUT = 150
+_KEPT_OF_AN_INPUT = 40
 _KEPT_OF_AN_ERROR = 200
 
 

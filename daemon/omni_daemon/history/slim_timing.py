@@ -13,7 +13,7 @@ READ_PRICE, WRITE_PRICE = 0.1, 1.25
 LEAST_GAIN = 2000
 """Fewer tokens are not worth the loss of the model's reasoning and a reload of its engine."""
 # A slim must pay for itself within this many requests.
-_REQUESTS = 20
+_REQUESTS = 15
 # The first slim adds a tool, so the engine's own prompt of about this size misses the cache too.
 _ENGINE_PROMPT = 20_000
 

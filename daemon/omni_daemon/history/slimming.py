@@ -13,7 +13,7 @@ from omni_protocol.messages import Message, Note, Slim, ToolCall, ToolResult, te
 
 # The recent work is the newest calls, up to this number and size, and always the last step.
 _RECENT_CALLS = 10
-_RECENT_TOKENS = 6000
+_RECENT_TOKENS = 5000
 _OPEN_ERRORS = 3
 # Codex, Gemini and opencode tell of a command's failure only in its output, near one of the ends.
 _EXIT_CODE = re.compile(r'(?:exit[ _]code"?:?|exited with code) ?[1-9]', re.IGNORECASE)

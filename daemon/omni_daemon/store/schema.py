@@ -272,11 +272,15 @@ CREATE TABLE native_copies (
 ) WITHOUT ROWID;
 """
 
+_SLIMS = """
+CREATE INDEX slims ON entries (id) WHERE kind = 'slim';
+"""
+
 # Step N takes a store from format N to format N + 1.
 MIGRATIONS = [
     _FIRST,
     _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
-    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _NATIVE_COPIES,
+    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _SLIMS + _NATIVE_COPIES,
 ]
 # What SQL cannot do of step N is done by functions, after it.
 FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle]}

@@ -45,7 +45,7 @@ _CLEAR_COMMANDS = ("/clear", "/new", "/reset")
 _GO_ON = "Continue from where you stopped."
 _BLOCKED = "A hook blocked a message."
 _TITLE_WIDTH = 60
-_NOT_SAID = "('note', 'aside', 'cut', 'repair')"
+_NOT_SAID = "('note', 'aside', 'cut', 'repair', 'slim')"
 
 
 def submit(
@@ -340,7 +340,7 @@ def refused_request(db: Db, head: chain.Head) -> tuple[chain.Head, Message | Non
 
 
 def repair(writer: Writer, note: Note) -> tuple[Message, chain.Head]:
-    """Stores a repair so that a running turn can go on after a refusal.
+    """Stores a repair or a slim, so that a running turn can go on with the changed context.
 
     Returns the prompt to send now, and the context key of what comes before it.
     """

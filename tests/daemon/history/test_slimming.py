@@ -27,7 +27,7 @@ from omni_protocol.messages import (
 )
 from tests.support.messages import chained, outline, prompt, reply, texts
 
-LONG = "a line of output\n" * 100
+LONG = "a line\n" * 100
 
 
 def step(name, output=LONG, is_error=False, **given):
@@ -66,7 +66,7 @@ def test_words_and_recent_work_stay_and_each_mask_says_what_it_was():
     )
     assert context[3].calls[0].input == {
         "file_path": "/long" * 50,
-        "content": f"{LONG[:50]}[masked by omni: 100 lines, ref {ref_of(history[3].id)}]",
+        "content": f"{LONG[:40]}[masked by omni: 100 lines, ref {ref_of(history[3].id)}]",
     }
     assert context[5] == replace(said, parts=(Text(LONG),))
     assert context[:2] + context[6:] == history[:2] + history[6:]
@@ -74,7 +74,7 @@ def test_words_and_recent_work_stay_and_each_mask_says_what_it_was():
 
 
 def test_the_recent_work_is_limited_in_size_but_the_last_step_stays():
-    huge = [step("Bash", LONG * 30, command=name) for name in "ab"]
+    huge = [step("Bash", LONG * 40, command=name) for name in "ab"]
     assert masked(prompt("go"), *huge[0], *huge[1], prompt("more")) == [2]
     assert masked(prompt("go"), *huge[1], prompt("more"), prompt("other things")) == [2]
 
