@@ -14,7 +14,6 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.runtime.repairs import REFUSALS
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.settings import Resolved, take_on
 from omni_daemon.runtime.spec import spec_for
@@ -71,7 +70,7 @@ class Fallback:
         """Whether `run` should follow. Some engines show a missing login only once prompted."""
         if self._has_given_up or not self._resources.config.last_good().on_limit:
             return False
-        return problem.kind == "rate_limit" or (self._is_unproven and problem.kind not in REFUSALS)
+        return problem.kind == "rate_limit" or self._is_unproven
 
     async def run(self, problem: Problem, env: Environment) -> None:
         """Returns once the session has an engine to go on with, or raises the limit's problem."""

@@ -210,13 +210,14 @@ class Turn:
             if not (ended.sound and self._process.has_live_controls):
                 await self._session.stop_engine()
             return self._go_on
+        if repair := await self._next_repair():
+            return partial(self._repair, repair)
         problem = ended.problem and self._session.work.with_reset_time(ended.problem)
         if problem and not (self._stop_note or ended.blocked) and self._fallback.handles(problem):
             self._permissions.withdraw_all()
             await self._session.release_engine()
             return partial(self._fall_back, problem)
-        repair = await self._next_repair()
-        return partial(self._repair, repair) if repair else None
+        return None
 
     async def _begin(self) -> None:
         self._files.begin()
