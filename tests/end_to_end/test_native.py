@@ -47,6 +47,9 @@ def rescue(omni, *words):
     ("engine", "resume"),
     [
         ("claude", "claude -c"),
+        ("codex", "codex resume --last"),
+        pytest.param("gemini", "gemini --resume latest", marks=slow),
+        pytest.param("opencode", "opencode -c", marks=slow),
         pytest.param("pi", "pi -c", marks=slow),
     ],
 )
