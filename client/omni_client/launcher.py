@@ -34,6 +34,7 @@ def spelled_out(words: list[str]) -> list[str]:
 
 def _run(words: list[str]) -> int:
     command = commands.find(words[0])
+    words = parameters.with_rest_as_options(command.run, words) if command else words
     values = parameters.parse(command.run, words[1:]) if command else None
     if command and values is not None:
         return parameters.call(command.run, values)

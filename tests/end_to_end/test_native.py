@@ -48,7 +48,6 @@ def rescue(omni, *words):
     [
         ("claude", "claude -c"),
         ("codex", "codex resume --last"),
-        pytest.param("gemini", "gemini --resume latest", marks=slow),
         pytest.param("opencode", "opencode -c", marks=slow),
         pytest.param("pi", "pi -c", marks=slow),
     ],

@@ -1,7 +1,6 @@
 import json
 import sys
 from functools import partial
-from pathlib import Path
 
 import apsw
 import pytest
@@ -117,11 +116,7 @@ class Opened:
         omni("import", self.file.path)
         self.client = omni.start("open")
         eventually(self._sign.exists)
-        self.file.path = Path(self._sign.read_text())
-        self.file.id = self.file.path.stem
-        self.file.uuids = [
-            json.loads(each)["uuid"] for each in self.file.path.read_text().splitlines()
-        ]
+        self.file = ClaudeFile.at(self._sign.read_text(), omni.project)
 
     def quit(self):
         self._sign.unlink(missing_ok=True)

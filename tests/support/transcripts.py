@@ -3,6 +3,7 @@
 import json
 import uuid
 from datetime import UTC, datetime
+from pathlib import Path
 
 from omni_daemon.engines.claude.paths import project_folder
 
@@ -25,6 +26,15 @@ class ClaudeFile:
         self.path.touch()
         self.uuids = []
         self.chat(*texts)
+
+    @classmethod
+    def at(cls, path, cwd):
+        """Goes on with a file that exists."""
+        file = cls.__new__(cls)
+        file.path, file.id, file.cwd = Path(path), Path(path).stem, str(cwd)
+        lines = map(json.loads, file.path.read_text().splitlines())
+        file.uuids = [line["uuid"] for line in lines if "uuid" in line]
+        return file
 
     def chat(self, *texts, **first):
         """Prompts and replies in turn."""

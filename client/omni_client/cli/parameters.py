@@ -18,6 +18,7 @@ Command = Callable[..., int | None]
 Completes = Literal["session", "engine"] | None
 
 REQUIRED = inspect.Parameter.empty
+PASS_ON = "--pass"
 NEGATIVE_INDEX = re.compile(r"-[0-9]+")
 
 
@@ -88,6 +89,17 @@ def _store(parameter: Parameter, word: str, values: dict[str, Any]) -> None:
         values[parameter.name] = wanted(word)
     else:
         raise ValueError(word)
+
+
+def with_rest_as_options(command: Command, words: list[str]) -> list[str]:
+    """For a command that has the option `PASS_ON`, gives it each word after `--`."""
+    if "--" not in words:
+        return words
+    options = (p.marker.flags for p in parameters_of(command) if isinstance(p.marker, Option))
+    if PASS_ON not in options:
+        return words
+    end = words.index("--")
+    return [*words[:end], *(each for word in words[end + 1 :] for each in (PASS_ON, word))]
 
 
 def parse(command: Command, words: list[str]) -> dict[str, Any] | None:

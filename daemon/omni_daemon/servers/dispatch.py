@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from omni_daemon import features
 from omni_daemon.features.approvals import gate
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.exchange import catch_up
 from omni_daemon.features.registry import OPERATIONS
 from omni_daemon.runtime.daemon import Daemon
 from omni_protocol import requests
@@ -43,6 +44,7 @@ async def dispatch(daemon: Daemon, caller: Caller, request: Request[T]) -> T:
         with daemon.database.explaining_errors():
             if is_change and (caller.is_agent or caller.is_http):
                 request = await gate.admit(daemon, caller, request)
+            await catch_up.before(daemon, caller, request)
             result: T = await OPERATIONS[request.method].run(daemon, caller, request)
     finally:
         if keeps_busy:

@@ -80,6 +80,29 @@ def note_file(db: Db, path: Path, stamp: str, key: str | None) -> None:
     db.execute("INSERT OR REPLACE INTO imported_files VALUES (?, ?, ?)", (bytes(path), stamp, key))
 
 
+def note_failures(db: Db, files: Iterable[tuple[Path, str]]) -> None:
+    """Takes each file with its stamp. `was_tried` then knows them, and `seen_file` does not."""
+    db.executemany(
+        """INSERT INTO imported_files VALUES (?1, 'failed ' || ?2, NULL)
+           ON CONFLICT DO UPDATE SET stamp = excluded.stamp""",
+        ((bytes(path), stamp) for path, stamp in files),
+    )
+
+
+def was_tried(db: Db, path: Path, stamp: str) -> bool:
+    query = "SELECT 1 FROM imported_files WHERE path = ?1 AND stamp IN (?2, 'failed ' || ?2)"
+    return bool(db.execute(query, (bytes(path), stamp)).get)
+
+
+def note_offer(db: Db, folder: Path) -> None:
+    """Records that the user has been offered the engines' sessions of this directory."""
+    note_file(db, folder, "offered", None)
+
+
+def was_offered(db: Db, folder: Path) -> bool:
+    return was_tried(db, folder, "offered")
+
+
 def files_of(db: Db, session_id: str) -> list[str]:
     rows: Iterable[Any] = db.execute(
         """SELECT path FROM imported_files JOIN origins ON key = origin

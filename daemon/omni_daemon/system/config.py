@@ -72,6 +72,7 @@ class Config(_Table, frozen=True, kw_only=True):
     idle_seconds: Annotated[float, Meta(gt=0)] = 600
     max_engines: Positive = 16
     start_ahead: bool = True
+    auto_import: bool = False
     slim: Literal["auto"] | None = None
     engines: dict[str, Any] = {}
     """The values are `EngineConfig`s. Each is converted alone, so that an error can name its table.

@@ -49,6 +49,8 @@ class Manifest(_Table, frozen=True):
     """The names of a project's files and folders that can make the program run something."""
     login: Login
     mock: Mock
+    overrides: dict[str, tuple[str, ...]] = {}
+    """For a flag of its own interface, those of omni's `--flag=value` that it refuses beside it."""
     has_jobs: bool = True
     """Whether it can run work in the background, which `doctor --deep` then tries."""
 

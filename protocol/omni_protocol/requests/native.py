@@ -28,8 +28,34 @@ class TakeNative(Request[Taken], kw_only=True):
 
     engine: str | None = None
     """Look only at this engine's sessions."""
+    file: str | None = None
+    """Take this one, from `OfferNative`, and not the newest."""
     settings: Settings = Settings()
     """These apply if a session is created."""
+
+
+class Offered(Struct, kw_only=True):
+    file: str
+    program: str
+    title: str
+    updated: float
+
+
+class Offer(Struct):
+    sessions: list[Offered] = []
+    """The newest come first."""
+    more: int = 0
+    """How many older session files there are."""
+
+
+class OfferNative(Request[Offer], kw_only=True):
+    """Lists the engines' own sessions of a directory in which omni has none.
+
+    It does so once for each directory, and imports nothing.
+    """
+
+    method = "native.offer"
+    slow = True
 
 
 class Left(Struct, kw_only=True):

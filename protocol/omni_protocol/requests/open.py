@@ -30,6 +30,8 @@ class Lend(Request[Lent], kw_only=True):
     session: str | None = None
     keep: bool = False
     """Leave the copy with the engine afterwards, as `LeaveNative` does."""
+    arguments: tuple[str, ...] = ()
+    """These end the command, and take the place of omni's own flags for the same things."""
 
 
 class Returned(Struct):

@@ -5,9 +5,11 @@ from typing import Annotated
 from omni_client.cli import commands
 from omni_client.cli.options import SettingsOptions, Trust, Which
 from omni_client.cli.parameters import Option
+from omni_client.interact.offer import offer_native
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.attach import Preview
+from omni_protocol.settings import Settings
 
 GROUP = commands.TALK
 
@@ -38,6 +40,9 @@ def run(
     settled = daemon.call(
         Preview(session=which.reference, new=new, newest=newest, settings=settings.one())
     )
+    is_bare = not (settled.session.id or new or newest or settings.one() != Settings())
+    if is_bare and (chosen := offer_native(daemon)):
+        settled = daemon.call(Preview(session=chosen))
 
     from omni_client.chat.screen import run_chat
 

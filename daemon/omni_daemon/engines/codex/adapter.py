@@ -26,7 +26,6 @@ from omni_daemon.engines.codex.client import open_server
 from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.records import KIND
-from omni_daemon.engines.codex.settings import UserSetup
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
@@ -121,8 +120,7 @@ class CodexAdapter(Adapter):
         return paths.session_files(env, cwd)
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
-        codex = self.command(launch.config, launch.env)
-        return writer.hand_over(codex, launch, context, trio.run(_own, codex, launch))
+        return trio.run(_hand_over, self.command(launch.config, launch.env), launch, context)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         thread = handed.stem[-_UUID_LENGTH:]
@@ -134,6 +132,10 @@ class CodexAdapter(Adapter):
         await trio.to_thread.run_sync(paths.remove_thread, handed, thread)
 
 
-async def _own(codex: list[str], launch: Launch) -> UserSetup:
+async def _hand_over(codex: list[str], launch: Launch, context: Sequence[Message]) -> Handover:
     async with open_server(codex, launch) as server:
-        return await server.own(launch)
+        handover = writer.hand_over(codex, launch, context, await server.own(launch))
+        # The picker and `resume --last` know only Codex's index, to which this adds the thread.
+        with suppress(OmniError):
+            await server.call("thread/read", threadId=handover.file.stem[-_UUID_LENGTH:])
+        return handover

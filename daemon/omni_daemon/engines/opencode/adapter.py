@@ -37,6 +37,7 @@ _WINDOW = 100_000
 class OpencodeAdapter(Adapter):
     kind = KIND
     default_command = ("opencode",)
+    resume_newest = ("-c",)
     tested_version = errors.TESTED_VERSION
     install_hint = "Install it with `npm install -g opencode-ai`."
     thinking_levels = get_args(ThinkingLevel)

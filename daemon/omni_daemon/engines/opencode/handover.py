@@ -29,7 +29,7 @@ async def hand_over(command: list[str], launch: Launch, context: Sequence[Messag
         if database.last_change(path, session_id) is None:
             continue
         if done.returncode == 0:
-            flags = ["--session", session_id, "--model", setup.model(launch)]
+            flags = ["--session", session_id, f"--model={setup.model(launch)}"]
             flags += ["--auto"] if launch.permissions == "all" else []
             return Handover([*command, *flags], path / session_id, ["--session", session_id])
         database.delete_session(path, session_id)

@@ -10,7 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Handover
+from omni_daemon.features.exchange import discovery
 from omni_daemon.features.exchange.compare import digests_of
+from omni_daemon.features.exchange.discovery import Source
 from omni_daemon.features.exchange.worker.read import key_of
 from omni_daemon.history.context import Context
 from omni_daemon.history.conversation import Conversation, stable_id
@@ -27,6 +29,8 @@ class Copy(Struct):
     spec: EngineSpec
     context: Context
     handover: Handover
+    source: Source
+    """The file as it was when it had just been written."""
     origin: ImportRecord
     """What is in the file, so that new turns can be told from it."""
 
@@ -50,10 +54,11 @@ async def written(daemon: Daemon, record: StoredSession, spec: EngineSpec) -> As
             lambda db: spec.context(chain.entries_since_clear(db, record.head))
         )
         handover, key, digests = await trio.to_thread.run_sync(_write, spec, context.messages)
+        [source] = discovery.existing([(handover.file, spec.adapter.kind)])
         context_key = chain.context_key(daemon.database.reader, record.head)
         origin = ImportRecord(key, record.session.id, context_key, digests)
         try:
-            yield Copy(spec, context, handover, origin)
+            yield Copy(spec, context, handover, source, origin)
         except Exception:
             await spec.adapter.erase(handover.file, None)
             raise

@@ -12,7 +12,7 @@ from msgspec import Struct
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.scratch import all_scratches
-from omni_daemon.store import loans
+from omni_daemon.store import imports, loans
 from omni_daemon.store.database import Db
 from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError
@@ -89,9 +89,20 @@ def named(word: str, cwd: str | None, env: Environment) -> Source:
     return found[0]
 
 
+def unread(db: Db, scratch_root: Path, sources: Iterable[Source]) -> list[Source]:
+    """Returns the user's files that no import has tried as they are now."""
+    changed = [each for each in sources if not imports.was_tried(db, each.path, each.stamp)]
+    own = _own_places(db, scratch_root) if changed else []
+    return [each for each in changed if not any(map(each.path.is_relative_to, own))]
+
+
 def is_omnis_own(db: Db, scratch_root: Path, path: Path) -> bool:
     """Whether omni made the file itself, for a running engine or for `omni open`."""
+    return any(map(path.is_relative_to, _own_places(db, scratch_root)))
+
+
+def _own_places(db: Db, scratch_root: Path) -> list[str]:
     own = [scratch_root]
     own += (each for scratch in all_scratches(scratch_root) for each in scratch.owned())
     own += (Path(loan.file) for loan in loans.all_loans(db))
-    return any(path.is_relative_to(os.path.realpath(each)) for each in own)
+    return [*map(os.path.realpath, own)]

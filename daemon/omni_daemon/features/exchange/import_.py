@@ -51,7 +51,8 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
                 await importer.run(sources, _progress_reporter(caller, len(sources)))
             )
         if request.last:
-            files = [(await import_newest(importer))[1]]
+            sources = await trio.to_thread.run_sync(discovery.engines_files, env, cwd)
+            files = [(await import_newest(importer, sources))[1]]
         else:
             files = await _import_named(importer, caller, request.files)
     if len(files) > 1 or not (session_id := files[0].session):

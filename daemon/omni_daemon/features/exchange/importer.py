@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import trio
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment
@@ -23,6 +22,7 @@ from omni_daemon.system.errors import problem_of
 from omni_daemon.system.manifests import titles
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.hints import Hint, Suggestion
+from omni_protocol.messages import Note
 from omni_protocol.requests.import_ import Imported
 from omni_protocol.settings import Settings
 
@@ -97,6 +97,8 @@ class Importer:
 
     async def _import(self, worker: Worker, source: Source) -> Imported:
         database, scratch_root = self.daemon.database, self.daemon.scratch_root
+        if known := self._known(database.reader, source):  # Another import has just read it.
+            return known
         if await database.read(lambda db: discovery.is_omnis_own(db, scratch_root, source.path)):
             return _omnis_own(source.name)
         if source.kind and not (source.path.exists() or source.path.parent.is_file()):
@@ -211,26 +213,34 @@ class Importer:
             update.apply(writer, rows, "import", f"more from {source.name}", self.actor)
             writer.session.updated = reading.about.updated
             _record_import(writer.db, source, origin)
+            # An import that nobody asked for has no other way to say so.
+            told = transaction.open(parent.session.id)
+            updated = told.session.updated
+            told.append(Note("engine", notice()))
+            told.session.updated = updated
+
+        def notice() -> str:
+            return (
+                f"Turns in the engine's own interface went on from an older history of "
+                f"{parent.session.id}, so they are in the fork {origin.session}."
+            )
 
         async with staging.staged(database, worker, update.indexes) as rows:
             await self.daemon.transact(create)
-        notice = (
-            f"New turns in the engine did not follow from session {parent.session.id} as it is "
-            f"now, so they are in its fork {origin.session}."
-        )
         return Imported(
             file=source.name,
             outcome="forked",
             session=origin.session,
             added=update.message_count,
-            notices=[notice, *resolved.notices],
+            notices=[notice(), *resolved.notices],
         )
 
 
-async def import_newest(importer: Importer, kind: str | None = None) -> tuple[Source, Imported]:
-    """Imports the newest conversation in the importer's directory, of one engine or of any."""
-    sources = await trio.to_thread.run_sync(discovery.engines_files, importer.env, importer.cwd)
-    for source in (each for each in sources if kind in (None, each.kind)):
+async def import_newest(
+    importer: Importer, sources: Sequence[Source], kind: str | None = None
+) -> tuple[Source, Imported]:
+    """Imports the first of a directory's files that has a conversation. `kind` is for the error."""
+    for source in sources:
         [result] = await importer.run([source])
         if result.outcome not in ("empty", "own"):
             return source, result

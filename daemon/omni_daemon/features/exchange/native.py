@@ -1,27 +1,42 @@
 """Taking a session from an engine's own interface, and leaving one there for it to resume."""
 
 import os
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
+from omni_daemon.features.exchange import catch_up, discovery
 from omni_daemon.features.exchange.copy import written
 from omni_daemon.features.exchange.importer import Importer, import_newest
-from omni_daemon.features.lookup import find_revision, make_current
+from omni_daemon.features.exchange.worker.process import open_worker
+from omni_daemon.features.lookup import find_revision, make_current, newest_session
 from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
-from omni_daemon.store import native_copies
+from omni_daemon.store import imports, native_copies
 from omni_daemon.store.native_copies import NativeCopy
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.manifests import manifests, titles
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.native import LeaveNative, Left, Taken, TakeNative
+from omni_protocol.requests.native import (
+    LeaveNative,
+    Left,
+    Offer,
+    Offered,
+    OfferNative,
+    Taken,
+    TakeNative,
+)
 from omni_protocol.settings import Settings
+
+_MOST_OFFERED = 5
 
 
 @operation
@@ -37,13 +52,18 @@ async def take_native(daemon: Daemon, caller: Caller, request: TakeNative) -> Ta
     )
     wanted = registry.lookup(config, request.engine)[0].kind if request.engine else None
     with caller.while_connected():
-        source, result = await import_newest(importer, wanted)
+        sources = await trio.to_thread.run_sync(discovery.engines_files, env, importer.cwd)
+        sources = [
+            s for s in sources if wanted in (None, s.kind) and request.file in (None, s.name)
+        ]
+        source, result = await import_newest(importer, sources, wanted)
         if result.outcome == "removed":
             importer.again = True
             [result] = await importer.run([source])
     if result.problem:
         raise OmniError.of(result.problem)
     assert result.session and source.kind
+    await catch_up.copies(daemon, caller, result.session)
     await daemon.update(result.session, partial(make_current, caller))
     session, adapter = daemon.record(result.session).session, registry.adapter_for(source.kind)
     is_own = registry.kind_of(config, session.engine) == source.kind
@@ -58,6 +78,37 @@ async def take_native(daemon: Daemon, caller: Caller, request: TakeNative) -> Ta
         ),
         notices=result.notices,
     )
+
+
+@operation
+async def offer_native(daemon: Daemon, caller: Caller, request: OfferNative) -> Offer:
+    database, cwd = daemon.database, caller.cwd
+    if not cwd or caller.env is None or newest_session(daemon, caller):
+        return Offer()
+    if imports.was_offered(database.reader, Path(cwd)):
+        return Offer()
+    sources = await trio.to_thread.run_sync(discovery.engines_files, caller.env, cwd)
+    waiting = await database.read(lambda db: discovery.unread(db, daemon.scratch_root, sources))
+    if not waiting:
+        return Offer()
+    offered: list[Offered] = []
+    async with open_worker(database.path) as worker:
+        while waiting and worker.is_usable and len(offered) < _MOST_OFFERED:
+            source = waiting.pop(0)
+            with suppress(OmniError):  # A damaged file must not keep the chat from opening.
+                if source.kind and (reading := await worker.read(source.path, source.kind)):
+                    program, about = manifests()[source.kind].title, reading.about
+                    offered.append(
+                        Offered(
+                            file=source.name,
+                            program=program,
+                            title=about.title,
+                            updated=about.updated,
+                        )
+                    )
+    if offered:
+        await database.write(lambda db: imports.note_offer(db, Path(cwd)))
+    return Offer(offered, more=len(waiting))
 
 
 @operation
@@ -80,9 +131,12 @@ async def leave_native(daemon: Daemon, caller: Caller, request: LeaveNative) -> 
         raise OmniError("unsupported", message, f"Choose {titles('or')} with -e.")
     require_trust(daemon, caller, session, env)
     spec = spec_for(daemon.config.get(), session, record.system, env)  # It may be trusted now.
+    # The copy is resumed under the user's own settings, so no limit of omni's is written into it.
+    spec = spec.with_mode_of(replace(spec.launch, permissions="all"))
 
     def remember(writer: Writer) -> None:
         native_copies.add(writer.db, NativeCopy(copy.handover.file, spec.adapter.kind), copy.origin)
+        imports.note_file(writer.db, copy.source.path, copy.source.stamp, copy.origin.key)
 
     async with written(daemon, record, spec) as copy:
         await daemon.update(record.session.id, remember)

@@ -8,7 +8,7 @@ from omni_daemon.engines import registry
 from omni_daemon.features.redact import files
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import imports, loans
+from omni_daemon.store import imports, loans, native_copies
 from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
@@ -35,6 +35,11 @@ async def out_of_reach(
     if imported := [path for session in sessions for path in imports.files_of(db, session.id)]:
         lines.append(f"Files that were imported, which omni never changes: {listed(imported)}")
     ids = {session.id for session in sessions}
+    if copies := await daemon.database.read(lambda db: native_copies.files_of(db, ids)):
+        lines.append(
+            f"Copies that omni left for the engines to resume: {listed(copies)}. "
+            "Delete them, and write a clean one with `omni export --format native`."
+        )
     lines += [
         f"{loan.engine_kind}'s own interface has session {loan.session} open, "
         f"in {loan.file}. Quit it."

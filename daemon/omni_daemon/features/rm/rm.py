@@ -12,7 +12,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.rm import tables
 from omni_daemon.features.sessions.job_notices import removal_notices
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import approvals, file_effects
+from omni_daemon.store import approvals, file_effects, native_copies
 from omni_daemon.store.writer import Transaction
 from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
 from omni_daemon.workspace.paths import shown
@@ -29,6 +29,8 @@ async def check_removal(daemon: Daemon, caller: Caller, request: CheckRemoval) -
     record.require_no_turn()
     session, env = record.session, git_env(daemon, caller, record.session.id)
     discarded, notices = {}, removal_notices(daemon, session.id)
+    if copies := native_copies.files_of(daemon.database.reader, [session.id]):
+        notices.append(f"Copies in the engines' own folders stay: {listed(copies)}")
     for worktree in owned_worktrees(daemon, session.id, session.cwd):
         if request.worktree == "if applied":
             found = await _require_safe(daemon, session.id, worktree, env)
