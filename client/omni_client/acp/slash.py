@@ -78,6 +78,12 @@ def _replace(thread: Thread, words: str, request_id: RequestId) -> None:
     _apply(thread, ApplyPlan(target=Target(thread.id), plan=f"replace {words}"), request_id)
 
 
+def _slim(thread: Thread, words: str, request_id: RequestId) -> None:
+    applied = thread.call(ApplyPlan(target=Target(thread.id), plan="slim"))
+    sizes = f"The context went from about {applied.tokens_before:,} to {applied.tokens_after:,}"
+    _done(thread, request_id, [f"{sizes} tokens."] if applied.changed else applied.notices)
+
+
 def _edit(thread: Thread, words: str, request_id: RequestId) -> None:
     index, *text = words.split(maxsplit=1) or [""]
     if not re.fullmatch("[0-9]{1,9}", index) or not text:
@@ -158,6 +164,7 @@ _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     ),
     "omni-drop": (_drop, "INDEX or FROM-TO ...", "Take messages out of the model's history"),
     "omni-replace": (_replace, "OLD NEW", "Replace a text in the whole history"),
+    "omni-slim": (_slim, None, "Mask old tool outputs, to save tokens"),
     "omni-edit": (_edit, "INDEX TEXT", "Give a message a new text"),
     "omni-plan": (_plan, "[PLAN]", "Show the plan of edit-history, or apply one"),
     "omni-undo": (_undo, None, "Take back the last turn or edit; files stay as they are"),

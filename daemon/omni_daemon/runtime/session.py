@@ -15,6 +15,7 @@ from omni_daemon.runtime.jobs import SessionJobs
 from omni_daemon.runtime.live_work import Report, SessionWork
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_daemon.runtime.resources import Resources
+from omni_daemon.runtime.slims import own_servers
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.runtime.turn.shell import ShellTurn
 from omni_daemon.runtime.turn.turn import Turn
@@ -176,7 +177,8 @@ class LiveSession:
     def spec(self, env: Environment) -> EngineSpec:
         """Returns what its engine would be started with now."""
         config, record = self._resources.config.last_good(), self._resources.record(self.id)
-        spec = spec_for(config, record.session, record.system, env, self.mcp_servers)
+        servers = (*self.mcp_servers, *own_servers(self._resources.database.reader, record.head))
+        spec = spec_for(config, record.session, record.system, env, servers)
         return spec.of_family(record.family)
 
     def hook_texts(self) -> list[str]:

@@ -178,7 +178,7 @@ def test_a_warm_cache_is_given_up_only_for_a_large_gain():
 
     assert pays(45_000, None) and pays(45_000, 50_000) and not pays(49_000, None)
     assert pays(10_000, 0) and not pays(45_000, 0)
-    assert pays(30_000, 0) and not pays(30_000, 0, is_first=True)
+    assert pays(25_000, 0) and not pays(25_000, 0, is_first=True)
 
 
 def test_the_cache_is_lost_to_time_to_another_engine_and_from_an_edit_on():
