@@ -11,7 +11,7 @@ from omni_protocol.requests.ls import ListSessions
 from omni_protocol.views import reset_time
 from tests.support.omni import eventually, until
 from tests.support.talk import Talk
-from tests.support.terminal import ctrl
+from tests.support.terminal import ENTER, ctrl
 
 HOUR = 3600
 
@@ -122,9 +122,13 @@ def test_the_chat_shows_a_wait_and_ends_it(omni, model, terminal):
     chat.see("Waiting. The usage limit resets")
     chat.type(ctrl("x"), "r")
     chat.see("Waiting for chat", times=2)
+    chat.type("two", ENTER)
+    chat.see(": two")
     chat.type(ctrl("c"))
     chat.see("Stopped. Send a message")
     assert "The usage limit resets" in chat.text
+    chat.type("three", ENTER)
+    chat.see("This message goes first.")
 
 
 @pytest.mark.slow

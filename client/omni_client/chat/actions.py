@@ -87,7 +87,9 @@ def _send(chat: Chat, text: str, *, steer: bool) -> None:
     session, composer = chat.stored_id(), chat.composer
     # With this idempotency key, Enter after a lost connection does not send the message twice.
     key = sha256(f"{composer.nonce}{session}{text}".encode(errors="replace")).hexdigest()
-    chat.link.call(Send(text=text, session=session, key=key, is_draft=True, steer=steer))
+    request = Send(text=text, session=session, key=key, is_draft=True, steer=steer)
+    if chat.link.call(request).session.held:
+        chat.tip = "This message goes first. The held ones stay until you send them."
     composer.sent()
     composer.attachments = []
 

@@ -350,3 +350,10 @@ async def test_a_later_turn_goes_back_to_the_users_engine_and_keeps_its_guards(r
     await limit(back)
     await run.rest()
     assert "Not going on with gemini: A hook" in await notes(run)
+
+
+async def test_an_engine_that_refuses_the_history_gives_way_to_the_wait(run, clock):
+    await limit(await begin(run, "codex", "wait"), clock.now + HOUR)
+    await (await run.prompted("one")).emit(Ended(Problem("context_too_long", "Too long.")))
+    await waiting(run)
+    assert run.session.engine == "claude"
