@@ -50,6 +50,7 @@ bench soak: need-all .venv/dev.stamp .tools/engines.stamp .tools/wheels.stamp
 	.venv/bin/python -m tests.$@ $(ONLY)
 
 bench: $(if $(filter prompt_cache all,$(ONLY)),.tools/llama.cpp.stamp .tools/smol.gguf)
+bench: $(if $(filter usage all,$(ONLY)),.tools/ccusage-18.0.11.stamp)
 
 differential: need-all .venv/dev.stamp .tools/engines.stamp
 	.venv/bin/pytest tests/differential/cross.py
@@ -97,6 +98,12 @@ $(VENV):
 		--no-fund --loglevel=error
 	cd .tools/node_modules/@anthropic-ai/claude-code && node -e 'require("./install.cjs")'
 	cd .tools/node_modules/opencode-ai && node postinstall.mjs
+	@touch $@
+
+# Only the benchmark of `omni usage` needs this peer.
+.tools/ccusage-%.stamp:
+	npm install --prefix .tools/ccusage --ignore-scripts --no-package-lock --no-audit --no-fund \
+		--loglevel=error ccusage@$*
 	@touch $@
 
 # The tests that install omni have no network.

@@ -22,21 +22,25 @@ _APART = (
     "chat",
     "prompt_cache",
 )
+_ON_SESSIONS = ("sizes", "usage")
 _DEFAULT = (*_SHARING, "lived_in")
 
 
 def main():
-    sections = (*_SHARING, *_APART, "sizes")
+    sections = (*_SHARING, *_APART, *_ON_SESSIONS)
     parser = argparse.ArgumentParser("make bench", description="Measures omni beside its peers.")
     help = f"{', '.join(sections)} or all. By default: {', '.join(_DEFAULT)}."
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=help)
     parser.add_argument(
-        "--sessions", type=Path, metavar="FOLDER", help="Real session files, for `sizes`."
+        "--sessions",
+        type=Path,
+        metavar="FOLDER",
+        help=f"Real sessions, for {', '.join(_ON_SESSIONS)}.",
     )
     arguments = parser.parse_args()
     asked = arguments.sections or _DEFAULT
-    if "sizes" in asked and not arguments.sessions:
-        parser.error("`sizes` needs --sessions FOLDER, such as ~/.claude/projects.")
+    if (needy := set(asked) & set(_ON_SESSIONS)) and not arguments.sessions:
+        parser.error(f"`{needy.pop()}` needs --sessions FOLDER, such as ~/.claude/projects.")
     if unknown := set(asked) - {*sections, "all"}:
         parser.error(f"There is no section {unknown.pop()}. Give {help}")
     chosen = [name for name in sections if name in asked or "all" in asked]
@@ -51,8 +55,8 @@ def main():
                 import_module(f"tests.bench.{name}").measure(place)
     for name in filter(_APART.__contains__, chosen):
         import_module(f"tests.bench.{name}").main()
-    if "sizes" in chosen and arguments.sessions:
-        import_module("tests.bench.sizes").main(arguments.sessions.expanduser())
+    for name in filter(_ON_SESSIONS.__contains__, chosen if arguments.sessions else ()):
+        import_module(f"tests.bench.{name}").main(arguments.sessions.expanduser())
 
 
 main()

@@ -1,15 +1,18 @@
-"""The editor's commands that look at a session's turns, revisions, jobs and files, or fork it."""
+"""The editor's commands that look at turns, revisions, jobs, files and usage, or fork a session."""
 
 import os
 import re
+from typing import cast, get_args
 from urllib.parse import unquote
 
 from omni_client.acp.thread import Thread
 from omni_client.interact.file_lines import blame_request
+from omni_client.interact.local_time import parse_since, time_zone
 from omni_client.render.blame import annotated
 from omni_client.render.differences import difference_blocks, revision_block, unstyled
 from omni_client.render.transcript import message_block
 from omni_client.render.turns import turn_line
+from omni_client.render.usage import unknown_prices, usage_table
 from omni_client.render.words import age, counted
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import first_line
@@ -18,9 +21,13 @@ from omni_protocol.requests.fork import Fork
 from omni_protocol.requests.jobs import GetAgentSteps, GetJobOutput, ListAgents, ListJobs, StopJob
 from omni_protocol.requests.log import Log, LoggedRevision
 from omni_protocol.requests.show import ListTurns
+from omni_protocol.requests.usage import GetUsage, Grouping
 from omni_protocol.settings import Settings
 
 _FORK = re.compile(r"(@\S*)?\s*(?:(-?[0-9]+|last-user|m[0-9a-f]{16})(?:\s+|$))?(.*)")
+_GROUPINGS = get_args(Grouping)
+_USAGE = re.compile(rf"({'|'.join(_GROUPINGS)})?\s*(\S*)")
+_WIDTH = 72
 _LOG = re.compile(r"(-p)?\s*([0-9]{0,9})")
 _DIFF = re.compile(r"@?([0-9]{1,9})(?:\s+@?([0-9]{1,9}))?")
 _JOBS = re.compile(r"(?:(stop)\s+)?(?!stop$)(\S*)")
@@ -41,6 +48,21 @@ def turns(thread: Thread, words: str) -> None:
     found = thread.call(ListTurns(session=thread.id, last=int(count or 50)))
     lines = "\n".join(map(turn_line, found.turns)) or "(no turns)"
     thread.display.remark(f"The turns of session {thread.id}:", lines)
+
+
+def usage(thread: Thread, words: str) -> None:
+    takes = f"/omni-usage takes one of {', '.join(_GROUPINGS)}, a start such as 7d, or both."
+    by, since = _arguments(_USAGE, words, takes)
+    request = GetUsage(
+        by=cast(Grouping, by or "day"),
+        since=parse_since(since) if since else 0,
+        time_zone=time_zone(),
+    )
+    report = thread.call(request)
+    table = usage_table(report, request.by, _WIDTH, unstyled) if report.rows else "(no requests)"
+    thread.display.remark(
+        " ".join(["The usage of all sessions.", *unknown_prices(report)]), table.rstrip()
+    )
 
 
 def log(thread: Thread, words: str) -> None:

@@ -155,6 +155,7 @@ _COMMANDS: dict[str, tuple[_Action, str | None, str]] = {
     "omni-turns": (_answered(browsing.turns), "[COUNT]", "List the last turns, one to a line"),
     "omni-log": (_answered(browsing.log), "[-p] [COUNT]", "List revisions; -p adds their changes"),
     "omni-diff": (_answered(browsing.diff), "REV [REV]", "Compare a revision with another, or now"),
+    "omni-usage": (_answered(browsing.usage), "[BY] [SINCE]", "Show tokens and cost"),
     "omni-fork": (_answered(browsing.fork), "[@REV] [INDEX] [NAME]", "Fork, and start no turn"),
     "omni-rerun": (_rerun, "[@REV] [INDEX [TEXT]]", "Fork at a message, and send TEXT there"),
     "omni-replay": (

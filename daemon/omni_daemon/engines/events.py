@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from omni_daemon.history.charges import Charge, lump_sum
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Attachment, Compaction, Message, Text
 from omni_protocol.settings import Permissions, Question, Usage
@@ -147,6 +148,12 @@ class Used(Struct):
     context_tokens: int | None = None
     """The size of the last request."""
     window: int | None = None
+    charges: tuple[Charge, ...] = ()
+    """Each request, if the engine tells them apart. One may come again with more figures."""
+
+    @property
+    def to_store(self) -> tuple[Charge, ...]:
+        return self.charges or (lump_sum(self.usage),)
 
 
 class Jobs(Struct):

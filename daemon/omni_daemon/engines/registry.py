@@ -1,12 +1,15 @@
 """The kinds of engine, and the names that lead to them."""
 
 import difflib
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from pkgutil import resolve_name
 
 from omni_daemon.engines.base import Adapter, Environment
 from omni_daemon.engines.common.tools import Tools
+from omni_daemon.history.charges import Charge
 from omni_daemon.system.config import Config, EngineConfig
 from omni_protocol.errors import OmniError
 
@@ -42,6 +45,13 @@ def all_tools() -> list[Tools]:
     """Returns `TOOLS` from each engine's tools.py, where it has one. No adapter is imported."""
     modules = (f"{adapter.rpartition('.')[0]}.tools" for adapter in _ADAPTERS.values())
     return [resolve_name(f"{module}:TOOLS") for module in modules if find_spec(module)]
+
+
+def charges_in(kind: str, path: Path) -> Iterable[Charge]:
+    """Returns each request that an engine's session file records. One may be there many times."""
+    module = f"{_VENDORS[kind].rpartition('.')[0]}.charges"
+    charges: Iterable[Charge] = resolve_name(f"{module}:charges_in")(path)
+    return charges
 
 
 def names(config: Config) -> list[str]:

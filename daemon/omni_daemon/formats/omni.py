@@ -1,12 +1,13 @@
 """omni's own export: one session and its log. docs/import.md describes the format."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, BinaryIO, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from omni_daemon.history.charges import Charge
 from omni_protocol.decoding import decode_json, decode_text
 from omni_protocol.errors import OmniError
 from omni_protocol.kinds import RevisionKind
@@ -76,6 +77,8 @@ class Bundle(Struct):
     session: About
     log: Log
     entries: list[Entry]
+    charges: list[Charge] | None = None
+    """Older exports have only the session's total."""
 
 
 class _Header(Struct):
@@ -83,10 +86,17 @@ class _Header(Struct):
     version: object = None
 
 
-def write(file: BinaryIO, session: About, log: Log, entries: Iterable[Entry]) -> None:
+def write(
+    file: BinaryIO,
+    session: About,
+    log: Log,
+    entries: Iterable[Entry],
+    charges: Sequence[Charge] = (),
+) -> None:
     """Each entry gets a line, so that the file suits grep and diff."""
     file.write(b'{"format":"omni","version":%d,\n' % VERSION)
     file.write(b'"session":%s,\n' % msgspec.json.encode(session))
+    file.write(b'"charges":%s,\n' % msgspec.json.encode(charges))
     file.write(b'"log":%s,\n"entries":[' % msgspec.json.encode(log))
     for place, entry in enumerate(entries):
         file.writelines((b",\n" if place else b"\n", msgspec.json.encode(entry)))

@@ -17,7 +17,7 @@ from omni_daemon.runtime.watchdog import Watchdog
 from omni_daemon.system.processes import sole_cause
 from omni_protocol.errors import ErrorKind, OmniError
 from omni_protocol.messages import Message, Note, Text
-from omni_protocol.settings import Answer, Usage
+from omni_protocol.settings import Answer
 from omni_protocol.views import Window
 
 _REFUSAL = Answer(allow=False, reason="This is a read-only aside. Answer from what you know.")
@@ -34,7 +34,7 @@ async def ask(
     *,
     on_text: Callable[[str], None],
     on_repair: Callable[[Note], Awaitable[None]],
-    charge: Callable[[Usage], Awaitable[None]],
+    charge: Callable[[Sequence[heard.Used]], Awaitable[None]],
     may_cut: bool,
 ) -> str:
     """Returns the whole answer. `charge` is given the usage even if there is none to return.
@@ -108,7 +108,7 @@ async def _converse(
     derive: Callable[[EngineSpec], Context],
     prompt: Message,
     on_text: Callable[[str], None],
-    charge: Callable[[Usage], Awaitable[None]],
+    charge: Callable[[Sequence[heard.Used]], Awaitable[None]],
 ) -> str:
     context = await trio.to_thread.run_sync(derive, spec)
     # Bounded, so that a flood waits for us. The room is for an engine that replies inside `send`.
@@ -120,7 +120,7 @@ async def _converse(
         await inbound.send(heard.Ended(await process.death()))
 
     texts: list[str] = []
-    usage = Usage()
+    used: list[heard.Used] = []
     try:
         process.load(context)
         engine = await process.ready()
@@ -142,15 +142,15 @@ async def _converse(
                     case heard.Asked():
                         await engine.answer(event.id, _REFUSAL)
                     case heard.Used():
-                        usage += event.usage
+                        used.append(event)
             nursery.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise sole_cause(group) from None
     finally:
         process.release()
-        if usage != Usage():
+        if used:
             with trio.CancelScope(shield=True):  # The tokens are spent even if the caller has left.
-                await charge(usage)
+                await charge(used)
     if event.problem:
         raise OmniError.of(event.problem)
     answer = "\n\n".join(texts)

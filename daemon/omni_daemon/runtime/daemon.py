@@ -9,6 +9,7 @@ import trio
 from msgspec import Struct
 
 from omni_daemon.engines.base import Environment
+from omni_daemon.engines.events import Used
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.context import ChainEntry
 from omni_daemon.runtime import aside
@@ -23,7 +24,7 @@ from omni_daemon.runtime.session import LiveSession, RunningTurn
 from omni_daemon.runtime.snapshots import Snapshots
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.runtime.transactions import Transactions
-from omni_daemon.store import sessions, turns
+from omni_daemon.store import charges, sessions, turns
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Database
 from omni_daemon.store.effects import Effect, Forked, UseEnvironment
@@ -33,7 +34,6 @@ from omni_daemon.system.config import ConfigFile
 from omni_daemon.system.errors import TolerantNursery, contained
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Note
-from omni_protocol.settings import Usage
 from omni_protocol.views import LiveWork, Menu
 
 T = TypeVar("T")
@@ -200,12 +200,16 @@ class Daemon:
     ) -> str:
         """Returns a read-only engine's answer. The session `payer` is charged even if it fails."""
 
-        async def charge(usage: Usage) -> None:
-            def add(writer: Writer) -> None:
-                writer.session.usage += usage
+        async def charge(used: Sequence[Used]) -> None:
+            def add(transaction: Transaction) -> None:
+                db, launch = transaction.db, spec.launch
+                spent = (each for event in used for each in event.to_store)
+                charges.add(db, spent, payer, launch.name, launch.model or "")
+                if payer and sessions.by_id_or_name(db, payer):
+                    session = transaction.open(payer).session
+                    session.usage = sum((event.usage for event in used), session.usage)
 
-            if payer:
-                await self.update(payer, add)
+            await self.transact(add)
 
         return await aside.ask(
             self._pool,

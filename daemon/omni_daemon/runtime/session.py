@@ -19,7 +19,7 @@ from omni_daemon.runtime.slims import own_servers
 from omni_daemon.runtime.spec import EngineSpec, spec_for
 from omni_daemon.runtime.turn.shell import ShellTurn
 from omni_daemon.runtime.turn.turn import Turn
-from omni_daemon.store import chain, jobs, modes, turns, windows
+from omni_daemon.store import chain, charges, jobs, modes, turns, windows
 from omni_daemon.store.chain import Head
 from omni_daemon.store.effects import (
     Effect,
@@ -492,10 +492,20 @@ class LiveSession:
             await self._turn.hear(event)
         elif isinstance(event, heard.Noted):
             await self.update(lambda writer: writer.append(Note("engine", event.text)))
+        elif isinstance(event, heard.Used):  # A sub-agent works on between turns.
+            await self._charge(event)
         elif isinstance(event, heard.Began) and self._engine:
             await self._begin_unprompted(self._engine)
             if turn := self._turn:
                 await turn.hear(event)
+
+    async def _charge(self, used: heard.Used) -> None:
+        def store(writer: Writer) -> None:
+            writer.session.usage += used.usage
+            charges.add_to_session(writer.db, used.to_store, writer.session)
+
+        with contained("Storing what a sub-agent used"):
+            await self.update(store)
 
     async def _follow_planning(self, is_on: bool) -> None:
         with contained("Storing a session's mode"):

@@ -1,5 +1,6 @@
 """The store's format. A released step is never edited: a change is a new step at the end."""
 
+from omni_daemon.store.charges import from_totals
 from omni_daemon.store.estimates import estimate_again
 from omni_daemon.store.move_mentions import move_mentions
 from omni_daemon.store.retitle import retitle
@@ -276,11 +277,36 @@ _SLIMS = """
 CREATE INDEX slims ON entries (id) WHERE kind = 'slim';
 """
 
+_USAGE = """
+-- What each request to a model used. A row outlives its session, so it holds none of its words.
+CREATE TABLE charges (
+    key INTEGER PRIMARY KEY,
+    session TEXT REFERENCES sessions ON DELETE SET NULL,
+    time REAL NOT NULL,
+    engine TEXT NOT NULL,
+    model TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    cached_tokens INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    hour_write_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cost REAL,
+    rate TEXT NOT NULL
+);
+CREATE INDEX charges_by_session ON charges (session);
+
+-- What one release of the price library says of each model.
+CREATE TABLE prices (key TEXT PRIMARY KEY, release TEXT NOT NULL, body BLOB NOT NULL);
+
+-- Earlier formats took no usage from a file, so the next import reads each one again.
+UPDATE imported_files SET stamp = '' WHERE origin IS NOT NULL;
+"""
+
 # Step N takes a store from format N to format N + 1.
 MIGRATIONS = [
     _FIRST,
     _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
-    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _SLIMS + _NATIVE_COPIES,
+    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _SLIMS + _NATIVE_COPIES + _USAGE,
 ]
 # What SQL cannot do of step N is done by functions, after it.
-FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle]}
+FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle, from_totals]}

@@ -156,10 +156,10 @@ class ChatEngine(Engine):
 
     async def _report(self, reply: Reply) -> None:
         self._counted = None
-        if reply.usage:
-            self._counted = reply.usage.input_tokens + reply.usage.output_tokens
-            await self._emit(Used(reply.usage, reply.usage.input_tokens or None))
-            await self._warn_if_cut(reply.usage.input_tokens)
+        if charge := reply.charge:
+            self._counted = charge.input_tokens + charge.output_tokens
+            await self._emit(Used(charge.usage, charge.input_tokens or None, charges=(charge,)))
+            await self._warn_if_cut(charge.input_tokens)
         message = reply.message()
         if message.parts:
             self._history.append(message)

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from omni_daemon.engines.events import Delta
+from omni_daemon.history.charges import Charge
 from omni_protocol import limits
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Part, Text, Thinking
-from omni_protocol.settings import Usage
 
 _Kind = Literal["text", "thinking"]
 
@@ -37,9 +37,15 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
+class _Details(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
     cost: Any = None
 
 
@@ -61,7 +67,7 @@ def _deltas(content: str | list[_Piece] | None, kind: _Kind) -> Iterator[Delta]:
 
 class Reply:
     def __init__(self, model: str) -> None:
-        self.usage: Usage | None = None
+        self.charge: Charge | None = None
         self.finish_reason: str | None = None
         self._model = model
         self._pieces: dict[_Kind, list[str]] = {"thinking": [], "text": []}
@@ -72,7 +78,15 @@ class Reply:
         self._model = chunk.model or self._model
         if usage := chunk.usage:
             cost = usage.cost if isinstance(usage.cost, int | float) else None
-            self.usage = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cost)
+            details = usage.prompt_tokens_details or _Details()
+            self.charge = Charge(
+                model=self._model,
+                input_tokens=usage.prompt_tokens or 0,
+                cached_tokens=details.cached_tokens or 0,
+                cache_write_tokens=details.cache_write_tokens or 0,
+                output_tokens=usage.completion_tokens or 0,
+                cost=cost,
+            )
         if not chunk.choices:
             return []
         choice = chunk.choices[0]
@@ -100,7 +114,7 @@ class Reply:
             for kind, pieces in self._pieces.items()
             if pieces
         ]
-        counted = self.usage.input_tokens if self.usage else 0
+        counted = self.charge.input_tokens if self.charge else 0
         return Message(
             "assistant",
             tuple(parts),

@@ -180,15 +180,17 @@ class Turns:
                 self._hold(Delta("text", text))
             case {"delta": {"type": "thinking_delta", "thinking": str(text)}} if text:
                 self._hold(Delta("thinking", text))
-            case {"type": "message_start", "message": {"model": str(model), "usage": dict(usage)}}:
+            case {"type": "message_start", "message": {"model": str(), "usage": dict()} as reply}:
                 # Claude Code forgets the blocks of a reply that broke off and was asked for again.
                 turn.diverged |= turn.replying and bool(turn.streamed)
                 turn.replying = turn.reached_model = True
-                self._meter.note_request(model, usage)
+                self._events.append(self._meter.note_request(reply))
                 self._hold(frozenset(turn.streamed))
                 turn.streamed.clear()
             case {"type": "message_delta", "delta": {"stop_reason": reason}}:
                 turn.replying = False
+                if isinstance(counts := event.get("usage"), dict):
+                    self._events.append(self._meter.note_counts(counts))
                 turn.shortfall = _SHORTFALLS.get(reason, turn.shortfall)
                 if reason == "tool_use":  # Any other reply waits for the lines that follow it.
                     self._hold(frozenset(turn.streamed))

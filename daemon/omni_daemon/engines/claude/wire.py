@@ -50,6 +50,9 @@ class ModelUsage(Struct, rename="camel", kw_only=True):
     cache_read_input_tokens: int = 0
     cache_creation_input_tokens: int = 0
     context_window: int | None = None
+    cost: float | None = field(default=None, name="costUSD")
+    cost_basis: str = ""
+    """It is "unknown" if Claude Code has no price for the model, and took another's."""
 
 
 class Output(Struct, kw_only=True):

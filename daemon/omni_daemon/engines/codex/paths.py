@@ -36,6 +36,8 @@ class Header(Struct, kw_only=True):
     cwd: str | None = None
     originator: str | None = None
     source: Any = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
     history_base: Base | None = None
     """The history begins in another file."""
 
@@ -119,10 +121,14 @@ def _home_of(path: Path) -> Path | None:
     return next((folder.parent for folder in path.parents if folder.name in _FOLDERS), None)
 
 
+def rollouts_beside(path: Path, name: str = "") -> Iterator[Path]:
+    """Returns the rollouts whose names end so, in the home that holds `path`, if one does."""
+    return _rollouts(home, name) if (home := _home_of(path)) else iter(())
+
+
 def continuation(path: Path, thread: str) -> Path:
     """Returns the file in which a thread went on after its last revert."""
-    home = _home_of(path)
-    later = _rollouts(home, f"{glob.escape(Path(thread).name)}_*") if home else ()
+    later = rollouts_beside(path, f"{glob.escape(Path(thread).name)}_*")
     return max(later, key=lambda each: each.name, default=path)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from omni_daemon.engines.codex import errors, hook_context, hooks
+from omni_daemon.engines.codex.charges import Meter
 from omni_daemon.engines.codex.feed import LINE
 from omni_daemon.engines.codex.jobs import as_written, is_aborted
 from omni_daemon.engines.codex.reader import Reader, Stamp, is_setting, is_typed, labels
@@ -32,7 +33,6 @@ from omni_daemon.engines.events import (
 from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, new_message_id
-from omni_protocol.settings import Usage
 from omni_protocol.views import Todo
 
 _TODO_STATES: dict[str, Literal["pending", "in_progress", "completed"]] = {
@@ -90,7 +90,7 @@ class Turns:
         self._unfinished_id: str | None = None
         self._shortfall: str | None = None
         self._failing_since: float | None = None
-        self._usage = Usage()
+        self._meter = Meter()
 
     def remember(self, history: Iterable[Message]) -> None:
         self.remembered = list(history)
@@ -126,6 +126,16 @@ class Turns:
                 self._expected = False
             elif self.turn:
                 yield from self._in_turn(method, params, now)
+        else:
+            yield from self._of_subagent(method, params)
+
+    def _of_subagent(self, method: str, params: Json) -> Iterator[Used]:
+        match method, params:
+            case "thread/tokenUsage/updated", _:
+                charge = self._meter.charge(params, self.reader.model or "")
+                yield Used(charge.usage, charges=(charge,))
+            case _, {"type": "turn_context", "payload": {"model": str(model)}} if method == LINE:
+                self._meter.models[params["threadId"]] = model
 
     def _track_state(self, tracker: Tracker, method: str, params: Json) -> None:
         match method, params:
@@ -223,8 +233,8 @@ class Turns:
                 yield Noted(f"Codex's reviewer refused a request: {why}")
             case "item/completed", {"item": {"id": call_id, "status": "failed" | "declined"}}:
                 self.reader.failed_calls.add(call_id)
-            case "thread/tokenUsage/updated", {"tokenUsage": usage}:
-                yield self._used(usage)
+            case "thread/tokenUsage/updated", {"tokenUsage": _}:
+                yield self._used(params)
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
             case "hook/completed", {"run": run}:
@@ -290,14 +300,11 @@ class Turns:
                 ]
                 yield expanded
 
-    def _used(self, usage: Json) -> Used:
-        before, last = self._usage, usage["last"]
-        self._usage = now = Usage(usage["total"]["inputTokens"], usage["total"]["outputTokens"])
-        spent = Usage(
-            now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens
-        )
+    def _used(self, params: Json) -> Used:
+        usage, charge = params["tokenUsage"], self._meter.charge(params, self.reader.model or "")
         # After a compaction there is only an estimate of the total.
-        return Used(spent, last["inputTokens"] or last["totalTokens"], usage["modelContextWindow"])
+        size = usage["last"]["inputTokens"] or usage["last"]["totalTokens"]
+        return Used(charge.usage, size, usage["modelContextWindow"], (charge,))
 
     def _retrying(self, error: Json, now: float) -> Activity:
         if self._failing_since is None:

@@ -159,6 +159,14 @@ def session_ids(path: Path, cwd: str | None) -> list[str]:
     return [session_id for session_id, folder in rows if not folders or folder in folders]
 
 
+def subagent_ids(path: Path, session_id: str) -> list[str]:
+    query = """WITH RECURSIVE below (id) AS (
+                   SELECT id FROM session WHERE parent_id = ?
+                   UNION SELECT session.id FROM session JOIN below ON parent_id = below.id)
+               SELECT id FROM below"""
+    return [each for (each,) in _rows(path, query, session_id)]
+
+
 def last_change(path: Path, session_id: str) -> float | None:
     latest = "SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id"
     query = f"SELECT max(time_updated, ({latest})) FROM session WHERE id = ?"

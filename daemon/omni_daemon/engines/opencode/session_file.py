@@ -53,14 +53,14 @@ def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
 
 def read(path: Path) -> Conversation | None:
     try:
-        export = _load(path)
+        export = load(path)
     except ValueError:
         return None
     if export is None:
         return None
     session, skipped = export.info, Counter[str]()
     undone = session.revert and session.revert.message_id
-    records = list(_records(export, skipped))
+    records = list(records_of(export, skipped))
     kept = list(takewhile(lambda record: record.info.id != undone, records))
     skipped["undone message"] = len(records) - len(kept)
     entries = list(reader.entries(kept))
@@ -76,7 +76,7 @@ def read(path: Path) -> Conversation | None:
     )
 
 
-def _load(path: Path) -> _Export | None:
+def load(path: Path) -> _Export | None:
     if is_in_database(path):
         found = database.export(path.parent, path.name)
         return msgspec.convert(found, _Export) if found else None
@@ -86,7 +86,7 @@ def _load(path: Path) -> _Export | None:
         return decode_json(opening + file.read(), _Export)
 
 
-def _records(export: _Export, skipped: Counter[str]) -> Iterator[Record]:
+def records_of(export: _Export, skipped: Counter[str]) -> Iterator[Record]:
     for message in export.messages:
         try:
             yield msgspec.convert(message, Record)

@@ -23,6 +23,7 @@ from omni_daemon.engines.events import (
     Used,
 )
 from omni_daemon.engines.opencode import errors, expansions, reader
+from omni_daemon.engines.opencode.charges import charge_of
 from omni_daemon.engines.opencode.client import News
 from omni_daemon.engines.opencode.records import Fault, Info, Json, Part, Record, own_id
 from omni_daemon.engines.opencode.subagents import SubAgents
@@ -30,7 +31,6 @@ from omni_daemon.history.conversation import stable_id
 from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Message
-from omni_protocol.settings import Usage
 
 # opencode runs each call as it arrives, and does not say when the model has finished a reply with
 # calls. So that reply counts as whole once nothing has been added to it for this long.
@@ -71,6 +71,8 @@ class Turn:
         self.settles_at = -math.inf
         self.calls: dict[str, Part] = {}
         """Every call by its id, those of sub-agents too."""
+        self._replies: dict[str, Info] = {}
+        """Every reply by its id, those of sub-agents too."""
         self._last_reply: Info | None = None
         self._last_fault: Fault | None = None
         self.hopeless: Problem | None = None
@@ -90,6 +92,8 @@ class Turn:
     def hear(self, news: News, now: float) -> Iterator[Event]:
         about = news.properties
         is_own = about.get("sessionID") == self._session_id
+        if news.type == "message.updated" and about["info"].get("role") == "assistant":
+            self._replies[about["info"]["id"]] = msgspec.convert(about["info"], Info)
         match news.type:
             case "message.part.updated":
                 part = msgspec.convert(about["part"], Part)
@@ -145,8 +149,8 @@ class Turn:
             tokens, self._failing_since = part.tokens, None
             if is_reply:
                 self._overflow = None
-            usage = Usage(tokens.of_request, tokens.of_reply, part.cost or None)
-            yield Used(usage, tokens.of_request if is_reply else None)
+            charge = charge_of(part, self._replies.get(part.message_id), time.time())
+            yield Used(charge.usage, tokens.of_request if is_reply else None, charges=(charge,))
         if record:
             places = {each.id: place for place, each in enumerate(record.parts)}
             if is_new_call or part.id not in places:

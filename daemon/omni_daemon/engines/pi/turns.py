@@ -23,13 +23,13 @@ from omni_daemon.engines.events import (
     Used,
 )
 from omni_daemon.engines.pi import errors, expansions
+from omni_daemon.engines.pi.charges import charge_of
 from omni_daemon.engines.pi.client import Json
 from omni_daemon.engines.pi.reader import call_id, read_message
 from omni_daemon.engines.pi.records import Record, Tokens
 from omni_daemon.engines.pi.wire import Dialog
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Compaction, Message, new_message_id
-from omni_protocol.settings import Usage
 
 _CUT_SHORT = "The reply was cut short at the model's limit on tokens."
 
@@ -140,7 +140,7 @@ class Turn:
             self._held.append(message)
             yield Said(message)
         if record.usage:
-            yield _used(record.usage, is_context=record.role == "assistant")
+            yield _used(record.usage, record)
 
     def _steer_behind(self, message: Message | None) -> Message | None:
         """An extension may have reworded it on its way into the queue."""
@@ -172,8 +172,7 @@ def _gist(message: Message) -> object:
     return message.role, message.text.strip(), [call.id for call in message.calls]
 
 
-def _used(tokens: Tokens, is_context: bool = False) -> Used:
-    # pi gives a cost of 0 for a model whose prices it does not know.
-    cost = (tokens.cost.total or None) if tokens.cost else None
-    size = (tokens.request or None) if is_context else None
-    return Used(Usage(tokens.request, tokens.output, cost), context_tokens=size)
+def _used(tokens: Tokens, record: Record | None = None) -> Used:
+    reply = record if record and record.role == "assistant" else None
+    charge = charge_of(tokens, f"{reply.provider}/{reply.model}" if reply else "", time.time())
+    return Used(charge.usage, (tokens.request or None) if reply else None, charges=(charge,))

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Environment
@@ -21,7 +22,7 @@ from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.features.sessions.job_notices import handover_notices
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
-from omni_daemon.store import chain, imports, loans, native_copies, turns
+from omni_daemon.store import chain, charges, imports, loans, native_copies, turns
 from omni_daemon.store.loans import Loan
 from omni_daemon.store.native_copies import NativeCopy
 from omni_daemon.store.writer import Writer
@@ -136,6 +137,10 @@ async def _add_new_turns(
             returned.added = update.message_count
             writer.session.title = writer.session.title or reading.about.title
             loan.origin.key = reading.key
+        if reading:
+            # The session's name for its engine may not be that of the kind.
+            spent = (replace(each, engine="") for each in reading.charges)
+            charges.add_to_session(writer.db, spent, writer.session)
         if not fault:
             loans.save(writer.db, loan)
             imports.save(writer.db, loan.origin)  # The engine may have made a copy.

@@ -13,7 +13,7 @@ from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.settings import Resolved
-from omni_daemon.store import chain, imports, loans, native_copies
+from omni_daemon.store import chain, charges, imports, loans, native_copies
 from omni_daemon.store.database import Db
 from omni_daemon.store.imports import ImportRecord
 from omni_daemon.store.sessions import StoredSession
@@ -132,7 +132,10 @@ class Importer:
             writer = new_session.create(transaction, resolved, reading, rows, self.actor, summary)
             context = chain.context_key(writer.db, writer.record.head)
             _record_import(
-                writer.db, source, ImportRecord(reading.key, writer.id, context, reading.digests)
+                writer.db,
+                source,
+                reading,
+                ImportRecord(reading.key, writer.id, context, reading.digests),
             )
 
         async with staging.staged(
@@ -155,7 +158,7 @@ class Importer:
         database, result = self.daemon.database, _nothing_new(source.name, origin.session)
         # An export never brings anything new, because one that has changed has another key.
         if origin.session is None or reading.log:
-            await database.write(lambda db: _record_import(db, source, origin))
+            await database.write(lambda db: _record_import(db, source, reading, origin))
             return result
         record, has_ids = self.daemon.record(origin.session), reading.has_ids
         has_diverged = chain.context_key(database.reader, record.head) != origin.context
@@ -163,7 +166,7 @@ class Importer:
         if origin.role == "replaced" or (has_diverged and not may_merge):
             if has_new_messages(origin, reading.digests):
                 return await self._fork(worker, source, reading, record, fork_point(origin))
-            await database.write(lambda db: _record_import(db, source, origin))
+            await database.write(lambda db: _record_import(db, source, reading, origin))
             return result
         update = await database.read(
             lambda db: Update(db, record, origin, reading.digests, has_ids)
@@ -178,7 +181,7 @@ class Importer:
                 result.notices = update.apply(writer, rows, "import", summary, self.actor)
                 result.outcome, result.added = "updated", update.message_count
                 writer.session.updated = updated
-            _record_import(writer.db, source, origin)
+            _record_import(writer.db, source, reading, origin)
 
         if update.indexes:
             record.require_no_turn()
@@ -212,7 +215,7 @@ class Importer:
             origin.session = writer.id
             update.apply(writer, rows, "import", f"more from {source.name}", self.actor)
             writer.session.updated = reading.about.updated
-            _record_import(writer.db, source, origin)
+            _record_import(writer.db, source, reading, origin)
             # An import that nobody asked for has no other way to say so.
             told = transaction.open(parent.session.id)
             updated = told.session.updated
@@ -249,7 +252,8 @@ async def import_newest(
     raise OmniError("not_found", f"{programs} no session in {importer.cwd}.", hint)
 
 
-def _record_import(db: Db, source: Source, origin: ImportRecord) -> None:
+def _record_import(db: Db, source: Source, reading: Reading, origin: ImportRecord) -> None:
     staging.confirm(db)
+    charges.add(db, reading.charges, origin.session)
     imports.save(db, origin)
     imports.note_file(db, source.path, source.stamp, origin.key)

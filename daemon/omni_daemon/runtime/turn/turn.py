@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Engine, Environment, Launch
+from omni_daemon.history.charges import Charge
 from omni_daemon.history.context import Context
 from omni_daemon.history.expansions import expansions_in, to_send_again
 from omni_daemon.runtime.notify import notify
@@ -24,7 +25,7 @@ from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
 from omni_daemon.runtime.turn.steering import Steering
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, checkpoints, modes, replays, steers, turns, windows
+from omni_daemon.store import chain, charges, checkpoints, modes, replays, steers, turns, windows
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
 from omni_daemon.store.sessions import TurnState
@@ -83,6 +84,8 @@ class Turn:
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
         self._texts: list[str] = []
         self._used = heard.Used(Usage())
+        self._charges: list[Charge] = []
+        """They wait for the next message, so that they need no transaction of their own."""
         self._stop_note: str | None = None
         self._replay_goes_on = False
         self._repaired: set[ErrorKind] = set()
@@ -230,6 +233,7 @@ class Turn:
         def store(writer: Writer) -> None:
             writer.record.state = "running"
             turns.keep_partial(writer, self._reply.as_message())
+            charges.add_to_session(writer.db, self._charges, writer.session)
 
         with trio.CancelScope(shield=True):
             await self._session.update(store)
@@ -395,6 +399,7 @@ class Turn:
             case heard.Noted():
                 await self._append(Note("engine", event.text))
             case heard.Used(usage, context_tokens, window):
+                self._charges += event.to_store
                 so_far = self._used
                 self._used = heard.Used(
                     usage=so_far.usage + usage,
@@ -424,8 +429,11 @@ class Turn:
             if is_reply:
                 checkpoints.clear(writer.db, writer.id)
                 writer.session.answered_by = message.model or writer.session.answered_by
+            charges.add_to_session(writer.db, spent, writer.session)
 
+        spent = self._charges[:]
         await self._session.update(store)
+        del self._charges[: len(spent)]
         if is_reply:
             self._reply.clear()
             self._texts.append(message.text)
@@ -496,6 +504,7 @@ class Turn:
     def _store_end(self, problem: Problem | None, writer: Writer) -> Outcome:
         session, used, stop_note = writer.session, self._used, self._stop_note
         session.usage += used.usage
+        charges.add_to_session(writer.db, self._charges, session)
         session.context_tokens = used.context_tokens or session.context_tokens
         self._store_window(writer)
         state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"

@@ -196,7 +196,7 @@ async def test_a_routers_stream_gives_the_real_model_and_the_cost(sealed):
         {"choices": [], "usage": usage},
     )
     *_, used, said, noted, ended = await turn_against(sealed, STREAM, body)
-    assert used == Used(Usage(7, 3, 0.25), context_tokens=7)
+    assert used == Used(Usage(7, 3, 0.25), context_tokens=7, charges=used.charges)
     assert said.message.parts == (Thinking("hm"), Text("a\u2028b"))
     cut_short = Ended(shortfall="The reply was cut short by the server's limit on tokens.")
     assert (said.message.model, ended) == ("vendor/real", cut_short)

@@ -39,6 +39,7 @@ OTHER_COLUMNS = {
         origins.key receipts.key receipts.message_id approvals.id approvals.key approvals.status
         approvals.started file_moments.message_id file_moments.moment current_sessions.terminal
         imported_files.origin imported_files.stamp sub_agents.id sub_agent_steps.agent
+        charges.engine charges.model charges.rate prices.key prices.release prices.body
     """,
     "paths and checksums": """
         native_copies.path

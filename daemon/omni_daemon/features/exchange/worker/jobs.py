@@ -3,6 +3,7 @@
 from msgspec import Raw, Struct
 
 from omni_daemon.formats.omni import About, Log
+from omni_daemon.history.charges import Charge
 from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_daemon.store.imports import EntryDigest
 from omni_protocol.errors import Problem
@@ -20,6 +21,7 @@ class Reading(Struct, kw_only=True):
     log: Log | None = None
     skipped: dict[str, int] = {}
     warnings: list[str] = []
+    charges: list[Charge] = []
 
 
 class Read(Struct, tag=True):

@@ -10,6 +10,7 @@ from omni_daemon.engines import registry
 from omni_daemon.engines.claude.expansions import move_mentions_in
 from omni_daemon.features.exchange.compare import digests_of
 from omni_daemon.features.exchange.worker import messages_file
+from omni_daemon.features.exchange.worker.charges import charges_of
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.redact.imports import redact_imported
 from omni_daemon.formats import omni
@@ -52,6 +53,7 @@ class Reader:
         self._unanswered = {(caller.id, call_id) for caller, call_id, _ in calls}
         reading = _of_bundle(found) if isinstance(found, omni.Bundle) else _of_conversation(found)
         if reading:
+            reading.charges = charges_of(found, path, reading.about)
             self._intact = redact_imported(self._db, reading, self._entries)
         return reading
 

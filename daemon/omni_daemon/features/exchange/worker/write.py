@@ -20,7 +20,7 @@ from omni_daemon.history.conversation import title_from
 from omni_daemon.history.instructions import without_instructions
 from omni_daemon.history.tokens import Scale
 from omni_daemon.history.visible import foreign_blocks, visible
-from omni_daemon.store import chain, drafts, queues, revision_refs, sessions, transcripts
+from omni_daemon.store import chain, charges, drafts, queues, revision_refs, sessions, transcripts
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_protocol.messages import Compaction, Entry, Message, Text
@@ -40,8 +40,9 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
     if job.revision is not None:
         # How the session stands now says nothing of an earlier history.
         about.state, about.paused, about.archived = "idle", False, False
+    spent = charges.of_session(db, job.session) if job.format == "omni" else []
     if job.revisions:
-        omni.write(file, about, log, _visible(db, every_key))
+        omni.write(file, about, log, _visible(db, every_key), spent)
         warning = "It holds the old revisions too, with all that was dropped or edited."
         return [warning] if has_more else []
     if has_more or about.parent:  # The title may quote a message that is gone.
@@ -64,7 +65,8 @@ def write_export(db: Db, job: Write, file: BinaryIO) -> list[str]:
         time=about.created,
         adds=[(index, bool(row.intact)) for index, row in enumerate(rows)],
     )
-    omni.write(file, replace(about, draft="", queue=[]), omni.Log([start], 0), _visible(db, keys))
+    bare = replace(about, draft="", queue=[])
+    omni.write(file, bare, omni.Log([start], 0), _visible(db, keys), spent)
     notice = "Old revisions, the draft and the queue are left out. --revisions adds them."
     leaves_out = has_more or about.draft or about.queue
     return [notice] if leaves_out and job.revision is None else []

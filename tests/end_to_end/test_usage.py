@@ -1,0 +1,123 @@
+"""`omni usage` counts each request that the model received, once."""
+
+import subprocess
+
+import apsw
+import pytest
+
+from omni_protocol.requests.usage import GetUsage
+from tests.support.omni import eventually
+from tests.support.transcripts import OWN_COMMANDS, ClaudeFile
+
+
+def slow(*engines):
+    return [pytest.param(engine, marks=pytest.mark.slow) for engine in engines]
+
+
+def received(model):
+    return sum(request.tokens for request in model.requests)
+
+
+def counted(omni, **fields):
+    return {row.key: row.input_tokens for row in omni.connect().call(GetUsage(**fields)).rows}
+
+
+def reply(file, reply_id, tokens, model="claude-sonnet-4-5", **fields):
+    usage = {"input_tokens": tokens, "output_tokens": 0}
+    body = {"role": "assistant", "id": reply_id * 20, "model": model, "usage": usage}
+    file.add(type="assistant", message=body | {"content": "ok"}, **fields)
+
+
+def test_every_way_to_call_a_model_counts_once_whatever_becomes_of_the_session(omni, model):
+    assert "No requests yet" in omni.run("usage").stderr
+    (project := omni.project / "secret-folder").mkdir()
+    omni("send", "--new", "--name", "secret-name", "secret-title", cwd=project)
+    omni("send", "secret-name", "undone")
+    omni("undo", "secret-name")
+    omni("ask", "secret-name", "an aside")
+    omni("edit-history", "secret-name", "--plan", "-", stdin="squash 0-1\n")
+    fork = omni("fork", "secret-name")
+    own = received(model)
+    omni("send", fork, "in the fork")
+    forked = received(model) - own
+    (file := omni.project / "chat.json").write_text("[]")
+    omni("-F", file, "in a file")
+    omni("export", "secret-name", "-o", "export.json")
+    copy = omni("import", "export.json")
+
+    assert len(model.requests) == 6
+    by_session = counted(omni, by="session")
+    assert (by_session.pop(fork), by_session.pop(None)) == (forked, model.last.tokens)
+    assert [*by_session.values()] == [own]
+    assert counted(omni, by="directory")[str(project)] == own + forked
+    assert counted(omni, by="engine", session=fork) == {"chat": forked}
+
+    for session in ("secret-name", fork, copy):
+        omni("rm", session, "--yes")
+    assert counted(omni, by="session") == counted(omni, by="directory") == {None: received(model)}
+    db = apsw.Connection(str(omni.home / "omni.db"), flags=apsw.SQLITE_OPEN_READONLY)
+    assert "secret" not in repr(db.execute("SELECT * FROM charges, prices").fetchall())
+    [row] = omni.json("usage", "--by", "model")
+    assert (row["key"], row["output_tokens"], row["cost"]) == ("rehearsal", 60, None)
+
+
+def test_imports_are_priced_on_the_users_own_days(omni, terminal):
+    file = ClaudeFile(omni.env, omni.project, "hello")
+    reply(file, "a", 100_000, timestamp="2026-03-01T14:50:00Z")
+    reply(file, "b", 300_000, timestamp="2026-03-01T15:10:00Z")
+    omni("import", "--all")
+    reply(file, "c", 1000, model="home-made", timestamp="2026-03-03T00:00:00Z")
+    omni("import", "--all")
+    omni("import", file.path, "--again")
+
+    rows = omni.json("usage", env={"TZ": "Asia/Tokyo"})
+    days = [(row["key"], row["input_tokens"], row["cost"]) for row in rows]
+    assert days == [
+        ("2026-03-01", 100_000, 0.3),
+        ("2026-03-02", 300_000, 1.8),
+        ("2026-03-03", 1000, None),
+    ]
+    assert omni.json("usage", "--since", "2026-03-02", env={"TZ": "JST-9"}) == rows[1:]
+    done = omni.run("usage", env={"TZ": "UTC"})
+    assert done.stdout.splitlines() == [
+        "DAY           INPUT  CACHED  OUTPUT     COST",
+        "2026-03-01  400,000       0       0    $2.10",
+        "2026-03-03    1,000       0       0  unknown",
+        "Total       401,000       0       0  $2.10+?",
+    ]
+    assert "1k tokens whose price is unknown: home-made" in done.stderr
+    terminal("usage", "--by", "model", columns=60).see("$2.10  ████████")
+    assert "such as 2026-03-01" in omni.fails("usage", "--since", "soon", status=2)
+
+
+@pytest.mark.parametrize("engine", slow("claude", "codex", "gemini", "opencode", "pi"))
+def test_an_engines_turn_is_what_the_model_received(omni, model, engine):
+    omni("send", "--new", "-e", engine, "--permissions", "all", "RUN echo hi")
+    omni("ask", ".", "an aside")
+    session = omni.transcript(".").session
+    [row] = omni.json("usage", "--by", "model")
+    assert row["key"].endswith(session.answered_by) and row["input_tokens"] == received(model)
+    assert row["output_tokens"] == session.usage.output_tokens == 30
+    assert row["cost"] == pytest.approx(session.usage.cost or row["cost"])
+
+
+@pytest.mark.slow
+def test_what_claude_code_used_in_a_turn_outlasts_a_crash(omni, model):
+    omni.start("send", "--new", "-e", "claude", "--permissions", "all", "RUN true THEN HANG")
+    first = eventually(lambda: model.requests[1:] and model.requests[0].tokens)
+    eventually(lambda: len(omni.texts(".")) >= 3)
+    omni.kill_daemon()
+    assert counted(omni, by="engine") in ({"claude": first}, {"claude": received(model)})
+
+
+@pytest.mark.parametrize("engine", slow(*OWN_COMMANDS))
+def test_an_engines_own_file_is_what_the_model_received(omni, model, engine):
+    command = [omni.sealed.bin / engine, *OWN_COMMANDS[engine]]
+    options = {"env": omni.sealed.env, "cwd": omni.project, "capture_output": True}
+    subprocess.run(command, input=b"RUN echo hi", check=True, **options)
+    omni("import", "--all")
+    assert counted(omni, by="engine") == {engine: received(model)}
+    [session] = omni.json("ls")
+    omni("send", session["id"], "onward")
+    omni("import", "--all")
+    assert counted(omni, by="session") == {session["id"]: received(model)}
