@@ -22,7 +22,7 @@ _APART = (
     "chat",
     "prompt_cache",
 )
-_ON_SESSIONS = ("sizes", "usage")
+_ON_SESSIONS = ("sizes", "slimming", "usage")
 _DEFAULT = (*_SHARING, "lived_in")
 
 

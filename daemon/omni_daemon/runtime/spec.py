@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines import registry
 from omni_daemon.engines.base import Adapter, Environment, Health, Launch, Target
+from omni_daemon.engines.tool_work import work_of
 from omni_daemon.history import attachments, moves
 from omni_daemon.history.budget import Recipient, Reserve
 from omni_daemon.history.calibration import calibrated
@@ -154,6 +155,7 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
             stated_window=self.stated_window,
             scale=scale,
             reserve=reserve,
+            describe_call=work_of,
         )
         limits = self.adapter.attachment_limits(self.target(remedies_in(links, recipient)))
         recipient = replace(recipient, attachment_limits=limits)

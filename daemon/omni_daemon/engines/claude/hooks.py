@@ -25,10 +25,12 @@ from omni_protocol.errors import OmniError
 _PROMPT_EVENTS = ("UserPromptSubmit", "UserPromptExpansion")
 _TOOL_EVENTS = ("PreToolUse", "PostToolUse")
 _WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
-# A command that is no hook, or an event of an unknown shape, runs as it would have.
+# A command that is no hook, such as omni's MCP server, runs as it would have. So does an event of
+# an unknown shape.
 _ONLY_GUARDS = """\
 #!/bin/sh
 [ -n "$CLAUDE_PROJECT_DIR" ] || exec "${SHELL:-/bin/sh}" -c "$1"
+case $1 in */unmask_server.py*) exec /bin/sh -c "$1" ;; esac
 event=$(command -p cat)
 case $event in
 *'"tool_name":'* | *'"hook_event_name":"UserPrompt'*) ;;

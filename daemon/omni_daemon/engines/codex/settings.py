@@ -237,8 +237,8 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
     elif launch.mcp_servers and launch.tools:
         config["mcp_servers"] = launch.mcp_server_table()
     if unmask.is_offered(launch):
-        # Without `required`, the first turn would not wait for it to start.
-        terms = {"default_tools_approval_mode": "approve", "required": True}
+        # The model must see it in the first request, and without having to search for it.
+        terms = {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}
         config["mcp_servers"][unmask.SERVER] = launch.mcp_server_table()[unmask.SERVER] | terms
     # A snapshot is a copy of the environment in Codex's home, which a killed process leaves there.
     config.setdefault("features", {})["shell_snapshot"] = False

@@ -23,6 +23,7 @@ from omni_daemon.runtime.turn.hints import with_next_step
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
+from omni_daemon.runtime.turn.slimming import automatic_slim
 from omni_daemon.runtime.turn.steering import Steering
 from omni_daemon.runtime.watchdog import Watchdog
 from omni_daemon.store import chain, charges, checkpoints, modes, replays, steers, turns, windows
@@ -224,10 +225,17 @@ class Turn:
 
     async def _begin(self) -> None:
         self._files.begin()
+        if self._prompt and self._resources.config.last_good().slim == "auto":
+            spec = self._session.spec(self._env)
+            if slim := await automatic_slim(self._resources, spec, self._history, self._prompt):
+                await self._store_before_prompt(slim)
+
+    async def _store_before_prompt(self, note: Note) -> None:
+        self._prompt, self._history = await self._session.update(partial(turns.repair, note=note))
 
     async def _repair(self, repair: Note) -> None:
         await self._session.release_engine()
-        self._prompt, self._history = await self._session.update(partial(turns.repair, note=repair))
+        await self._store_before_prompt(repair)
 
     async def _fall_back(self, problem: Problem) -> None:
         def store(writer: Writer) -> None:
@@ -283,6 +291,9 @@ class Turn:
         try:
             await prepare()
             process = await self._session.engine_for(self._env, self._history, self._prompt)
+            if self._prompt and process.unsent and (slim := process.unsent.new_slim):
+                await self._store_before_prompt(slim)  # The engine may now lack its `unmask` tool.
+                process = await self._session.engine_for(self._env, self._history, self._prompt)
             await self._send_prompt(process)
             raise OmniError.of(await process.death())
         finally:

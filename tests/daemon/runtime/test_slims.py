@@ -1,0 +1,112 @@
+"""Automatic slims, and what an agent can unmask."""
+
+import time
+
+import pytest
+
+from omni_daemon.engines.common import unmask
+from omni_daemon.engines.events import Ended, Said
+from omni_daemon.features.caller import Caller
+from omni_daemon.history.masks import ref_of
+from omni_daemon.servers.dispatch import dispatch
+from omni_protocol.errors import OmniError
+from omni_protocol.messages import Message, Text, ToolCall, ToolResult
+from omni_protocol.requests.context import GetContext
+from omni_protocol.requests.edit_history import AdviseSlim, ApplyPlan, Target
+from omni_protocol.requests.redact import Redact
+from omni_protocol.requests.show import Show
+from omni_protocol.requests.undo import Undo
+from omni_protocol.requests.unmask import Unmask
+from tests.support.in_process import FakeAdapter
+
+OUTPUT = "".join(f"line {number} — é\n" for number in range(300))
+
+
+async def work(run, calls, *, ago=0, output=OUTPUT, **fields):
+    """Has a turn with so many calls, which ended that many seconds ago. Returns their results."""
+    engine, results = await run.begin(f"{calls} calls", **fields), []
+    said = {"engine": "demo", "time": time.time() - ago}
+    for number in range(calls):
+        call = ToolCall(f"c{number}", "Bash", {"command": str(number)})
+        results.append(Message("tool", (ToolResult(call.id, (Text(output),)),), **said))
+        await engine.emit(Said(Message("assistant", (call,), **said)))
+        await engine.emit(Said(results[-1]))
+    await engine.emit(Said(Message("assistant", (Text("done"),), **said)))
+    await engine.emit(Ended())
+    await run.rest()
+    return results
+
+
+def is_slimmed(engine):
+    has_masks = any(text.startswith("[masked") for text in engine.memory)
+    assert has_masks == unmask.is_offered(engine.launch)
+    return has_masks
+
+
+async def slim_notes(run):
+    shown = await run.call(Show(session=run.id, last=None))
+    return [note.text for note in shown.notes if note.kind == "slim"]
+
+
+async def as_agent(run, message, page=1):
+    agent = Caller("agent", owner=run.live._engine)
+    return await dispatch(run.daemon, agent, Unmask(ref=ref_of(message.id), page=page))
+
+
+@pytest.mark.parametrize(
+    ("setting", "calls", "ago", "is_due"),
+    [
+        ("", 30, 400, False),
+        ('slim = "auto"', 6, 0, False),
+        ('slim = "auto"', 6, 400, True),
+        ('slim = "auto"', 30, 0, True),
+    ],
+)
+async def test_auto_slims_after_a_pause_or_for_a_large_gain(run, setting, calls, ago, is_due):
+    run.configure(setting)
+    await work(run, calls, ago=ago)
+    advice = await run.call(AdviseSlim(session=run.id))
+    assert is_slimmed(await run.turn("next")) == is_due == bool(await slim_notes(run))
+    assert bool(advice) == (not setting)
+
+
+async def test_one_undo_takes_back_a_turn_with_its_automatic_slim(run):
+    run.configure('slim = "auto"')
+    await work(run, 6, ago=400)
+    before = await run.call(GetContext(session=run.id))
+    await run.turn("next")
+    [note] = await slim_notes(run)
+    assert note.startswith(f"Slimmed the context from about {before.tokens:,} to ")
+    await run.call(Undo(session=run.id))
+    assert (await run.call(GetContext(session=run.id))).messages == before.messages
+    run.configure("")
+    assert not is_slimmed(await run.turn("again"))
+
+
+async def test_a_history_over_the_window_is_slimmed_for_good_and_not_cut(run, monkeypatch):
+    await work(run, 10)
+    size = (await run.call(GetContext(session=run.id))).tokens
+    monkeypatch.setattr(FakeAdapter, "window", lambda *_: size * 3 // 4)
+    await run.live.release_engine()
+    preview = await run.call(GetContext(session=run.id))
+    engine = await run.turn("next")
+    assert is_slimmed(engine) and len(await slim_notes(run)) == 1
+    assert engine.memory[:-2] == [message.text for message in preview.messages]
+    assert [note.kind for note in preview.notes] == ["slim"]
+
+
+async def test_an_agent_unmasks_its_own_history_alone_by_pages_and_after_redact(run):
+    [other] = await work(run, 1)
+    first, *_ = await work(run, 4, output=f"a-secret-word {OUTPUT * 3}{'é' * 9000}", new=True)
+    await run.call(ApplyPlan(target=Target(run.id), plan="slim"))
+    await run.call(Redact(secret="a-secret-word", erase=True))
+    await run.turn("next")
+    count = (await as_agent(run, first)).pages
+    whole = "".join([(await as_agent(run, first, n)).text for n in range(1, count + 1)])
+    assert count > 3 and whole == (await run.texts())[2] and "a-secret-word" not in whole
+    with pytest.raises(OmniError, match="last page"):
+        await as_agent(run, first, count + 1)
+    with pytest.raises(OmniError, match="nothing with the ref"):
+        await as_agent(run, other)
+    with pytest.raises(OmniError, match="Only an agent"):
+        await run.call(Unmask(ref=ref_of(first.id)))
