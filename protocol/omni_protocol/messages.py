@@ -222,6 +222,8 @@ class Note(_Tagged, frozen=True, tag="note"):
     text: str
     repair: Repair | None = None
     slim: Slim | None = None
+    paths: tuple[str, ...] = ()
+    """The first thousand files that the turn changed, named from the session's directory."""
 
 
 def aside_note(question: str, answer: str) -> Note:

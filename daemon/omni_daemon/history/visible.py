@@ -53,6 +53,8 @@ def visible(entry: Entry, *, signed: bool = False) -> Entry:
     match entry := without_instructions(entry):
         case Message():
             return visible_message(entry, signed=signed)
+        case Note() if entry.paths:
+            return replace(entry, paths=())
         case Compaction(replacement):
             messages = [visible_message(each, signed=signed) for each in replacement]
             # The summary is the one message that was not said before.

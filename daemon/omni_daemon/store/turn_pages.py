@@ -13,6 +13,7 @@ from omni_daemon.history.visible import in_plain_words
 from omni_daemon.store import chain
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
+from omni_protocol.messages import Note
 from omni_protocol.requests.show import ShownTurn
 
 _Divider = Literal["clear", "compaction"]
@@ -28,7 +29,20 @@ def page(
     end = bisect_left(starts, within.stop)
     first = max(bisect_right(starts, within.start) - 1, 0 if last is None else end - last, 0)
     turns = (turn_at(messages, starts, place) for place in range(first, end))
-    return [_shown(db, turn, record.session.cwd, scale, hidden) for turn in turns]
+    notes = _notes(rows)
+    return [_shown(db, turn, record.session.cwd, scale, hidden, notes) for turn in turns]
+
+
+def _notes(rows: Sequence[Row]) -> dict[int, list[int]]:
+    """Maps the key of a message to those of the notes that follow it."""
+    notes: dict[int, list[int]] = {}
+    message = 0
+    for row in rows:
+        if row.kind in ROLES:
+            message = row.key
+        elif row.kind == "note":
+            notes.setdefault(message, []).append(row.key)
+    return notes
 
 
 def _hidden(rows: Sequence[Row]) -> dict[_Divider, int]:
@@ -43,10 +57,19 @@ def _hidden(rows: Sequence[Row]) -> dict[_Divider, int]:
     return counts
 
 
-def _shown(db: Db, turn: Turn, cwd: str, scale: Scale, hidden: dict[_Divider, int]) -> ShownTurn:
+def _shown(
+    db: Db,
+    turn: Turn,
+    cwd: str,
+    scale: Scale,
+    hidden: dict[_Divider, int],
+    notes: dict[int, list[int]],
+) -> ShownTurn:
     row = turn.rows[0]
     opening = in_plain_words(chain.get_message(db, row.key))
     callers = (each for each in turn.rows if each.kind == "assistant" and each.calls)
+    noted = (chain.get_entry(db, key) for each in turn.rows for key in notes.get(each.key, ()))
+    changed = (path for note in noted if isinstance(note, Note) for path in note.paths)
     prompt, reply, tool = (
         scale.of_estimate(sum(each.tokens for each in turn.rows if each.kind == role))
         for role in ROLES
@@ -60,7 +83,7 @@ def _shown(db: Db, turn: Turn, cwd: str, scale: Scale, hidden: dict[_Divider, in
         is_typed=is_prompt(row),
         time=opening.time,
         calls=turn.calls,
-        files=files_written((chain.get_message(db, each.key) for each in callers), cwd),
+        files=files_written((chain.get_message(db, each.key) for each in callers), cwd, changed),
         tokens=prompt + reply + tool,
         prompt_tokens=prompt,
         reply_tokens=reply,

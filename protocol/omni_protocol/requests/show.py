@@ -45,7 +45,7 @@ class ShownTurn(Struct, kw_only=True):
     time: float
     calls: int
     files: list[str]
-    """The files that its tool calls say they write. What a shell command writes is not here."""
+    """The files that its tool calls say they write, and those that its snapshots show changed."""
     tokens: int
     """The sum of the next three."""
     prompt_tokens: int

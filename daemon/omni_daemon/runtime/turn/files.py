@@ -4,6 +4,7 @@ The first is taken while the engine starts, and the prompt waits for it however 
 """
 
 import math
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ from omni_protocol.messages import Message, Note, ToolCall
 from omni_protocol.views import FileChange, listed
 
 _SLOW_SECONDS = 1
+_NOTED_PATHS = 1000
 # What could not be held is heard of within this time from its start.
 _LATE_NS = 100_000_000
 _OF_TOOLS = (heard.Said, heard.ToolStarting, heard.ToolEnded, heard.Asked, heard.Withdrawn)
@@ -143,7 +145,11 @@ class TurnFiles:
             writer.append(Note("files", text))
         if self._changes:
             names = listed([f"{change.path} ({change.kind})" for change in self._changes])
-            writer.append(Note("files", f"Files changed: {names}"))
+            paths = tuple(
+                os.path.relpath(os.path.join(self._effect.root, change.path), writer.session.cwd)
+                for change in self._changes[:_NOTED_PATHS]
+            )
+            writer.append(Note("files", f"Files changed: {names}", paths=paths))
         if self._gone:
             text = f"Gone, and in no snapshot, as ignored or too large: {listed(self._gone)}"
             writer.append(Note("files", text))
