@@ -70,8 +70,11 @@ def time_travelling(omni, count, session):
     opened, _ = attach(omni, session)
     opening, finding = [], []
     for _ in range(7):
-        pressed, seen = time.perf_counter(), len(opened.output)
-        opened.type(ESC, ESC)
+        seen = len(opened.output)
+        opened.type(ESC)
+        opened.arrival("Esc again", seen)
+        pressed = time.perf_counter()
+        opened.type(ESC)
         opening.append(opened.arrival("Time machine", seen) - pressed)
         pressed, seen = time.perf_counter(), len(opened.output)
         opened.type("Ω")

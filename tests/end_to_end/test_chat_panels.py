@@ -3,9 +3,12 @@
 # The screens are 120 columns wide.
 # ruff: noqa: E501
 
+import json
+
 import pytest
 from inline_snapshot import snapshot
 
+from omni_protocol.requests.context_sizes import MeasureContext
 from omni_protocol.settings import Settings
 from tests.support.control import converse, hang
 from tests.support.panels import NARROW, attach, panel, say, see, see_closed, travel
@@ -157,7 +160,7 @@ def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):
      1 ▒                                         13  Hello.
 ❯    2 ▒▒▒░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░░  11k  RUN seq 2000 THEN FAST 200
      3 ▒▒▒▒▒                                   1.3k  FAST 400
-  ↑↓ move  t trim  d drop  s squash  o order by size  Esc close
+  ↑↓ move  t trim  d drop  s squash  a slim all  o order by size  Esc close
 """)
     assert panel(omni, opened, columns=NARROW) == snapshot("""\
 ── Context · without the engine's own prompt ──────────────
@@ -167,8 +170,8 @@ def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):
      1 ▒                     13  Hello.
 ❯    2 ▒░░░░░░░░░░░░░░░░░░  11k  RUN seq 2000 THEN FAST 200
      3 ▒▒                  1.3k  FAST 400
-  ↑↓ move  t trim  d drop  s squash  o order by size
-  Esc close
+  ↑↓ move  t trim  d drop  s squash  a slim all
+  o order by size  Esc close
 """)
     opened.type("t")
     see(opened, "Trimmed, which saves about")
@@ -187,3 +190,26 @@ def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):
     omni.assert_request_is_context()
     assert b"Hello." not in model.last.raw and b"1000" not in model.last.raw.rpartition(b"seq")[2]
     assert "FAST 400" in model.last.texts
+
+
+def test_the_picture_offers_to_slim_a_long_history(omni, terminal):
+    messages = []
+    for turn in range(30):
+        call = {"id": f"c{turn}", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+        messages += [
+            {"role": "user", "content": f"Step {turn}."},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": f"c{turn}", "content": "a line of output\n" * 700},
+            {"role": "assistant", "content": "Done."},
+        ]
+    (omni.project / "long.json").write_text(json.dumps(messages))
+    session = omni("import", "long.json")
+    before = omni.json("context", session)["tokens"]
+    sizes = omni.connect().call(MeasureContext(session=session))
+    assert sum(turn.tokens for turn in sizes.turns) == before
+    opened = attach(terminal, session)
+    opened.type(ctrl("x"), "c")
+    see(opened, "a masks old tool output, and saves about")
+    opened.type("a")
+    see(opened, "Slimmed, which saves about")
+    assert omni.json("context", session)["tokens"] < before / 2

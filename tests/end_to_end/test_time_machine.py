@@ -47,7 +47,7 @@ def test_it_shows_the_turns_their_messages_and_the_choices(omni, repo, terminal)
 ── Time machine · 2 turns ─────────────────────────────────────────────────────────────────────────────────────────────
 find:
   turn                                                                    files                             tokens  age
-❯    1  RUN echo one >> src/b.py THEN RUN echo two > new.txt                                       █▒▒▒▒▒▒▒▒░  253   0s
+❯    1  RUN echo one >> src/b.py THEN RUN echo two > new.txt              new.txt +1               █▒▒▒▒▒▒▒▒░  253   0s
      2  Why?                                                                                       ▒             7   0s
 ── Turn 1 ended with ──────────────────────────────────────────────────────────────────────────────────────────────────
 result: (Bash completed with no output)
@@ -63,7 +63,7 @@ src/b.py  +0 -1
 ── Time machine · 2 turns ─────────────────────────────────
 find:
   turn                                               tokens
-❯    1  RUN echo one >> src/b.py THEN RUN echo two > …  253
+❯    1  RUN echo one >> src/b.py THEN RUN ech… 2 files  253
      2  Why?                                              7
 ── Turn 1 ended with ──────────────────────────────────────
 result: (Bash completed with no output)
@@ -81,7 +81,7 @@ src/b.py  +0 -1
 ── Time machine · 2 turns ─────────────────────────────────
 find:
   turn                                               tokens
-     1  RUN echo one >> src/b.py THEN RUN echo two > …  253
+     1  RUN echo one >> src/b.py THEN RUN ech… 2 files  253
          0 > RUN echo one >> src/b.py THEN RUN echo t…   18
 ❯        1 ● Bash echo one >> src/b.py                   79
          2 ⎿ (Bash completed with no output)              9
@@ -134,9 +134,10 @@ new.txt  +0 -1  deleted
     assert len(omni.json("log")) == 3
 
 
+# Gemini does not wait between tool calls, so it has no files there.
 @pytest.mark.parametrize(
     "engine",
-    ["claude", *(pytest.param(e, marks=pytest.mark.slow) for e in ("codex", "gemini", "opencode"))],
+    ["claude", *(pytest.param(e, marks=pytest.mark.slow) for e in ("codex", "opencode"))],
 )
 def test_going_back_into_a_turn_takes_the_files_and_the_model_along(omni, repo, terminal, engine):
     opened = worked(omni, repo, terminal, engine)
@@ -230,6 +231,13 @@ def test_the_files_or_the_conversation_go_back_alone(omni, quick_repo, terminal)
     opened.see("The files stay as they are now")
     opened.see(f"❯ {ONE_STEP}")
     assert (omni.texts(), quick_repo.files()) == ([], after)
+
+
+def test_a_turn_lists_the_files_that_a_command_wrote(omni, quick_repo):
+    source = quick_repo.root / "src"
+    omni("send", *ALL, "RUN echo x | tee b.py ../a.txt", cwd=source)
+    [turn] = omni.json("show", "--turns", cwd=source)
+    assert turn["files"] == [str(quick_repo.root / "a.txt"), "b.py"]
 
 
 def test_a_conflict_is_shown_and_the_files_are_not_offered(omni, quick_repo, terminal):

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from omni_client.chat.panels import history_edits
-from omni_client.chat.panels.drawing import Line, cell, pointer
+from omni_client.chat.panels.drawing import Line, cell, gap, pointer
 from omni_client.chat.panels.files_preview import FilesPreview, cautions
 from omni_client.chat.panels.points import Point
 from omni_client.chat.panels.rerunning import Purpose, Rerunning
@@ -133,5 +133,6 @@ class Choices(View):
             words = cell([(choice.words, "bold") if is_chosen else choice.words], _WORDS_CELLS)
             remark = choice.remark if width() >= _ROOM_FOR_REMARKS else ""
             lines.append([pointer(is_chosen), (f"{choice.key}  ", "cyan"), *words, (remark, "dim")])
+        lines += gap(room)
         diff = self._pages.of(self._files.lines(self._point), room - len(lines) - 1)
         return [*lines, self._files.heading(self._point), *diff]

@@ -15,6 +15,7 @@ from omni_client.render import size_bars
 from omni_client.render.size_bars import short
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.context_sizes import ContextSizes, MeasureContext, TurnSize
+from omni_protocol.requests.edit_history import AdviseSlim
 from omni_protocol.requests.undo import Undo
 
 
@@ -32,6 +33,8 @@ class ContextPicture(View):
         self._sizes: ContextSizes | None = None
         self._turns: list[TurnSize] = []
         self._at, self._is_by_size, self._window = 0, False, Window()
+        self._gain: int | None = None
+        """How many tokens a slim would save, if that is much."""
         self._edits = 0
         """How many edits made here can still be undone."""
         self._latest = 0
@@ -48,6 +51,11 @@ class ContextPicture(View):
 
     def _measure(self) -> None:
         self.work("Measuring", MeasureContext(session=self.chat.session.id), self._take)
+        self._gain = None
+        self.load("gain", AdviseSlim(session=self.chat.session.id), self._take_gain)
+
+    def _take_gain(self, gain: int | OmniError | None) -> None:
+        self._gain = None if isinstance(gain, OmniError) else gain
 
     def _take(self, sizes: ContextSizes) -> None:
         is_first, self._sizes = self._sizes is None, sizes
@@ -95,6 +103,7 @@ class ContextPicture(View):
             "t": partial(self._edit, history_edits.trim),
             "d": partial(self._edit, history_edits.drop),
             "s": partial(self._edit, history_edits.squash),
+            "a": partial(history_edits.slim, self),
             "o": self._reorder,
             "u": self._undo,
         }
@@ -102,7 +111,8 @@ class ContextPicture(View):
     def help(self) -> list[tuple[str, str]]:
         order = ("o", "order by time" if self._is_by_size else "order by size")
         undo = [("u", "undo")] if self._edits else []
-        return [("↑↓", "move"), ("t", "trim"), ("d", "drop"), ("s", "squash"), *undo, order]
+        edits = [("t", "trim"), ("d", "drop"), ("s", "squash"), ("a", "slim all")]
+        return [("↑↓", "move"), *edits, *undo, order]
 
     def heading(self) -> Line:
         return [("Context", "bold"), (" · without the engine's own prompt", "dim")]
@@ -111,7 +121,13 @@ class ContextPicture(View):
         if self._sizes is None:
             return []
         gauge = size_bars.bar(size_bars.totals(self._turns), self._sizes.window, width() - 4, "·")
-        lines: list[Line] = [["  ", *gauge], ["  ", *size_bars.legend(self._turns)], []]
+        advice: Line = []
+        if self._gain:
+            advice = [
+                ("  a", "cyan"),
+                f" masks old tool output, and saves about {short(self._gain)}",
+            ]
+        lines: list[Line] = [["  ", *gauge], ["  ", *size_bars.legend(self._turns)], advice]
         most = max((turn.tokens for turn in self._turns), default=0)
         for at in self._window.around(self._at, len(self._turns), room - len(lines)):
             turn, is_chosen = self._turns[at], at == self._at

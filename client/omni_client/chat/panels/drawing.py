@@ -11,6 +11,8 @@ from omni_client.terminal import Style, out, visible
 Piece = str | tuple[str, Style]
 Line = Sequence[Piece]
 
+_ROOM_FOR_GAPS = 20
+
 
 def _text_of(piece: Piece) -> str:
     return piece if isinstance(piece, str) else piece[0]
@@ -44,6 +46,11 @@ def spread(left: Line, right: Line) -> Line:
 def rule(*title: Piece) -> Line:
     start: Line = [("── ", "dim"), *title, " "]
     return [*start, ("─" * (width() - length(start)), "dim")]
+
+
+def gap(room: int) -> list[Line]:
+    """Returns a blank line to set parts apart, unless rows are scarce."""
+    return [[]] if room >= _ROOM_FOR_GAPS else []
 
 
 def pointer(is_chosen: bool) -> Piece:

@@ -1,4 +1,4 @@
-"""Dropping, trimming, squashing and rewording one part of the history. Each is a small plan."""
+"""The edits of the history that a panel makes with one key. Each is a small plan."""
 
 from functools import partial
 
@@ -39,7 +39,8 @@ def _locate(view: View, part: Part) -> tuple[Target, range]:
 def _apply(view: View, request: ApplyPlan, done: str, otherwise: str = "") -> None:
     applied = view.chat.link.call(request)
     if not applied.changed:
-        raise OmniError("conflict", otherwise or "That would change nothing.")
+        why = otherwise or " ".join(applied.notices) or "That would change nothing."
+        raise OmniError("conflict", why)
     saved = applied.tokens_before - applied.tokens_after
     saving = f", which saves about {short(saved)} tokens" if saved > 0 else ""
     view.chat.tip = f"{done}{saving}. {view.undo_key} reverses it."
@@ -58,6 +59,10 @@ def trim(view: View, part: Part) -> None:
     plan = view.chat.link.call(GetPlan(target=_locate(view, part)[0], trim_over=0))
     request = ApplyPlan(target=plan.target, plan=plan.text)
     _apply(view, request, "Trimmed", "No tool output there is long enough to trim.")
+
+
+def slim(view: View) -> None:
+    _apply(view, ApplyPlan(target=Target(view.chat.session.id), plan="slim"), "Slimmed")
 
 
 def _plan(view: View, part: Part, verb: str) -> tuple[ApplyPlan, range]:

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Literal
 
-from omni_client.chat.panels.drawing import Line
+from omni_client.chat.panels.drawing import Line, gap
 from omni_client.chat.panels.files_preview import FilesPreview
 from omni_client.chat.panels.points import Point
 from omni_client.chat.panels.race_start import EngineChoice
@@ -107,7 +107,7 @@ class Rerunning(View):
         return [(title, "bold"), ("" if self._purpose == "race" else " · in a fork", "dim")]
 
     def body(self, room: int) -> list[Line]:
-        lines: list[Line] = [[]]
+        lines = gap(room)
         if self._purpose == "replay":
             turns = counted(self._later if self._only_replays else self._later + 1, "turn")
             lines.append([(f"  You pay for {turns}, one for each prompt.", "yellow")])
@@ -120,5 +120,6 @@ class Rerunning(View):
             "Each attempt works on a copy." if self._purpose == "race" else _EFFECTS[self._chosen]
         )
         lines.append([(f"         {effect}", "dim")])
+        lines += gap(room)
         diff = self._pages.of(self._files.lines(self._point), room - len(lines) - 1)
         return [*lines, self._files.heading(self._point, '"as then"'), *diff]

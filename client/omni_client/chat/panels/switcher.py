@@ -7,7 +7,7 @@ from functools import partial
 from omni_client.chat.fields import Choice, matching
 from omni_client.chat.link import Link
 from omni_client.chat.panels.answering import Answering
-from omni_client.chat.panels.drawing import Line, Piece, pointer, rule, spread
+from omni_client.chat.panels.drawing import Line, Piece, gap, pointer, rule, spread
 from omni_client.chat.panels.feed import Feed
 from omni_client.chat.panels.scrolling import Window
 from omni_client.chat.panels.view import Keys, View
@@ -194,6 +194,7 @@ class Switcher(View):
         ids = ["" if isinstance(row, str) else row[1].id for row in rows]
         shown = self._window.around(ids.index(session.id), len(rows), room * 3 // 5)
         lines = [self._line(rows[at]) for at in shown]
+        lines += gap(room)
         about = f" · {words.engine_and_model(session)} · {_folder(session)}"
         lines.append(rule((session.id, "cyan"), (about, "dim")))
         return [*lines, *self._preview(session, room - len(lines))]

@@ -8,7 +8,7 @@ from omni_client.chat.external import existing
 from omni_client.chat.link import Link
 from omni_client.chat.panels import points, versions
 from omni_client.chat.panels.choices import Choices
-from omni_client.chat.panels.drawing import Line, length, rule, wrap
+from omni_client.chat.panels.drawing import Line, gap, length, rule, wrap
 from omni_client.chat.panels.files_preview import FilesPreview
 from omni_client.chat.panels.points import Point
 from omni_client.chat.panels.scrolling import Pages, Window
@@ -55,10 +55,9 @@ class TimeMachine(View):
 
     def show(self) -> None:
         super().show()
-        session = self._session.id
-        self.load("versions", ListVersions(session=session), self._take_versions)
+        self.load_at_rest("versions", ListVersions(session=self._session.id), self._take_versions)
         if older := self._older:
-            self.later("older", 0.05, partial(self.load, "turns", older, self._take_older))
+            self.load_at_rest("turns", older, self._take_older)
         self._arrive()
 
     def release(self) -> None:
@@ -237,7 +236,8 @@ class TimeMachine(View):
             )
             for at in self._window.around(self._at, len(self._points), room // 2 - 1)
         ]
-        return [points.header(), *lines, *self._details(point, room - len(lines) - 1)]
+        lines = [points.header(), *lines, *gap(room)]
+        return [*lines, *self._details(point, room - len(lines))]
 
     def _details(self, point: Point, room: int) -> list[Line]:
         """Shows the words and the files. A diff gets most of the room, and the keys page it."""

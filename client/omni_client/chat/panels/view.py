@@ -11,7 +11,7 @@ from omni_client.chat.confirm import ask_to_trust
 from omni_client.chat.hints import in_chat_words
 from omni_client.chat.link import call_apart
 from omni_client.chat.panel import Panel
-from omni_client.chat.panels.drawing import Line, key_help, painted, rule, wrap
+from omni_client.chat.panels.drawing import Line, gap, key_help, painted, rule, wrap
 from omni_client.chat.rows import width
 from omni_client.chat.state import Chat
 from omni_client.render.words import width_of
@@ -89,6 +89,7 @@ class View(Panel):
             tip = wrap(self.chat.tip, width(), "yellow", "  ") if self.chat.tip else []
             leave = ("Esc", "back" if self.back else "close")
             footer = [*self._problem_lines(), *tip, *key_help([*self.help(), leave])]
+        footer[:0] = gap(room)
         above = ["", painted(rule(*self.heading()))]
         room = max(1, min(room, _MOST_ROWS) - len(above) - self._input_rows(room) - len(footer))
         body = self.body(room)[:room]
