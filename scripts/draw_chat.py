@@ -1,6 +1,6 @@
 """Draws docs/chat.svg from the real chat on Claude Code: python -m scripts.draw_chat
 
-The model is scripted, and says what `replies` returns.
+The model is scripted, and says what `turns` returns.
 """
 
 from html import escape
@@ -12,10 +12,11 @@ from omni_daemon.mock_model.network import leave_network
 from omni_daemon.mock_model.script import Call, Reply, Say
 from tests.support.engines import ROOT, seal
 from tests.support.omni import PROGRAM, Omni
-from tests.support.terminal import ENTER, Terminal
+from tests.support.repository import Repository
+from tests.support.terminal import ENTER, ESC, UP, Terminal
 
-COLUMNS, CELL, LINE, MARGIN = 92, 8.4, 19, 18
-CAPTION = "omni attach, on Claude Code with a scripted model"
+COLUMNS, CELL, LINE, MARGIN = 104, 8.4, 19, 18
+CAPTION = "Esc Esc in the chat, on Claude Code with a scripted model"
 SOURCE = "def total(prices, discount=0):\n    return sum(prices) - discount\n"
 COLOURS = {
     "default": "#e6edf3",
@@ -27,23 +28,38 @@ COLOURS = {
     "magenta": "#d2a8ff",
     "cyan": "#56d4dd",
 }
-EXPLANATION = """\
-`total` now stops at **zero**. This test would hold it there:
+TEST = """\
+from cart import total
 
-```python
+
 def test_large_discount():
     assert total([5, 10], discount=20) == 0
-```"""
+"""
+SUBTRACT, CLAMP = "    return sum(prices) - discount", "    return max(sum(prices) - discount, 0)"
+ROUND = "    return round(max(sum(prices) - discount, 0))"
 
 
-def replies(path):
-    old, new = "    return sum(prices) - discount", "    return max(sum(prices) - discount, 0)"
-    return [
-        [Call("Read", {"file_path": path})],
-        [Call("Edit", {"file_path": path, "old_string": old, "new_string": new})],
-        [Say([EXPLANATION])],
-        [Call("Bash", {"command": "git commit -am 'Never go below zero'"})],
-    ]
+def turns(folder):
+    """Returns each prompt with the model's replies to it."""
+    cart = {"file_path": str(folder / "cart.py")}
+    return {
+        "A large discount makes the total negative. Fix it.": [
+            Call("Read", cart),
+            Call("Edit", {**cart, "old_string": SUBTRACT, "new_string": CLAMP}),
+            Say(["`total` now stops at zero."]),
+        ],
+        "Add a test for that.": [
+            Call("Write", {"file_path": str(folder / "test_cart.py"), "content": TEST}),
+            Say(["I added `test_large_discount`."]),
+        ],
+        "Round the total.": [
+            Call("Edit", {**cart, "old_string": CLAMP, "new_string": ROUND}),
+            Say(["The total is now rounded to a whole number."]),
+        ],
+        "Why did the cents disappear?": [
+            Say(["`round` with no second argument returns an **integer**."]),
+        ],
+    }
 
 
 def spans(line):
@@ -62,12 +78,16 @@ def spans(line):
 
 
 def picture(terminal):
-    count = len(terminal.text.split("\n"))
+    """Draws the screen from the third prompt on."""
+    lines = [terminal.screen.text_of(y) for y in range(terminal.screen.lines)]
+    first = lines.index("> Round the total.")
+    count = len("\n".join(lines[first:]).rstrip().split("\n"))
     width, height = round(COLUMNS * CELL) + 2 * MARGIN, (count + 1) * LINE + 2 * MARGIN
+    buffer = terminal.screen.buffer
     rows = (
-        f'<text y="{MARGIN + (y + 1.5) * LINE}">{"".join(spans(terminal.screen.buffer[y]))}</text>'
+        f'<text y="{MARGIN + (y + 1.5) * LINE}">{"".join(spans(buffer[first + y]))}</text>'
         for y in range(count)
-        if terminal.screen.text_of(y)
+        if lines[first + y]
     )
     return "\n".join(
         [
@@ -84,29 +104,37 @@ def picture(terminal):
 
 
 def converse(omni):
-    path = omni.sealed.home / "shop/cart.py"
-    path.parent.mkdir()
-    path.write_text(SOURCE)
-    script, usual = replies(str(path)), server.reply_to
+    shop = omni.sealed.home / "shop"
+    shop.mkdir()
+    repository = Repository(shop, omni.sealed.home).init()
+    repository.write({"cart.py": SOURCE})
+    repository.commit()
+    script, usual = [], server.reply_to
 
     def reply_to(request, *others):
         if request.purpose != "conversation" or not script:
             return usual(request, *others)
-        return Reply(script.pop(0), len(request.raw) // 4)
+        return Reply([script.pop(0)], len(request.raw) // 4)
 
-    words = ["attach", "-e", "claude", "--permissions", "edits", "--name", "cart"]
-    terminal = Terminal([PROGRAM, *words], omni.env, path.parent, COLUMNS, 50)
-    try:
-        with patch.object(server, "reply_to", reply_to):
-            terminal.see("? for help")
-            terminal.type("A large discount makes the total negative. Fix it.", ENTER)
-            terminal.see("discount=20")
-            terminal.see_no("Esc interrupts")
-            terminal.type("Commit the fix.", ENTER, "Then add that test.", ENTER)
-            terminal.see("Allow?")
-            return picture(terminal)
-    finally:
-        terminal.kill()
+    command = [PROGRAM, "attach", "-e", "claude", "--permissions", "edits", "--name", "cart"]
+    with (
+        Terminal(command, omni.env, shop, columns=COLUMNS, lines=80) as terminal,
+        patch.object(server, "reply_to", reply_to),
+    ):
+        terminal.see("? for help")
+        for prompt, replies in turns(shop).items():
+            script.extend(replies)
+            terminal.type(prompt, ENTER)
+            terminal.until(lambda: not script)
+            omni("wait", "cart")
+        terminal.see("integer")
+        terminal.see_no("Esc interrupts")
+        terminal.type(ESC, ESC)
+        terminal.see("Time machine")
+        terminal.type(UP)
+        terminal.see("Going back to before turn 3")
+        terminal.see("The total is now rounded", times=2)
+        return picture(terminal)
 
 
 def main():
