@@ -21,9 +21,9 @@ def work(talk, condition):
     return until(talk.daemon, events.WorkChanged, lambda event: condition(event.work)).work
 
 
-def outcome(talk, text):
+def outcome(talk, text, **fields):
     """Runs a turn whose last request is not the conversation's."""
-    talk.begin(text)
+    talk.begin(text, **fields)
     return until(talk.daemon, events.TurnEnded).outcome
 
 
@@ -36,7 +36,9 @@ def set_mode(talk, mode):
 
 
 def asked(talk):
-    return until(talk.daemon, events.InboxAdded).item
+    event = until(talk.daemon, events.InboxAdded | events.TurnEnded)
+    assert isinstance(event, events.InboxAdded), event
+    return event.item
 
 
 def decide(talk, item, **answer):

@@ -8,21 +8,33 @@ from typing import get_args
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.attachments.limits import AttachmentLimits
 from omni_daemon.engines.acp import trust
 from omni_daemon.engines.acp.client import ignore, login_health
 from omni_daemon.engines.acp.context import readable
-from omni_daemon.engines.acp.engine import AcpEngine
+from omni_daemon.engines.acp.engine import TAKES_NO_IMAGES, AcpEngine
 from omni_daemon.engines.acp.reader import KIND
-from omni_daemon.engines.base import Adapted, Adapter, Emit, Engine, Health, Launch, Supplied
+from omni_daemon.engines.base import (
+    Adapted,
+    Adapter,
+    Emit,
+    Engine,
+    Health,
+    Launch,
+    Remedy,
+    Supplied,
+    Target,
+)
 from omni_daemon.engines.common.rpc import Peer, open_peer
 from omni_daemon.engines.opencode.password import password_variables
 from omni_daemon.engines.scratch import Scratch
-from omni_protocol.errors import OmniError
+from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 from omni_protocol.settings import ThinkingLevel
 
 # A guess that most models meet. `context_tokens` in the configuration replaces it.
 _WINDOW = 100_000
+_NO_IMAGES = Remedy("no-images", "this agent gets no images")
 
 _NOTE = (
     "This agent keeps its own history, and may shorten it unannounced. Whenever it is started "
@@ -34,7 +46,7 @@ class AcpAdapter(Adapter):
     kind = KIND
     thinking_levels = get_args(ThinkingLevel)
     """The agent says which of them it has once it runs."""
-    # Not read-only: an agent need not ask before it writes.
+    # Neither read-only nor plan: an agent need not ask before it writes, even in its own plan mode.
     permission_modes = ("ask", "edits", "all")
     takes_system_prompt = False
     takes_history = False
@@ -61,6 +73,13 @@ class AcpAdapter(Adapter):
 
     def adapt(self, context: Sequence[Message]) -> Adapted:
         return Adapted(readable(context), [_NOTE] if context else [])
+
+    def attachment_limits(self, target: Target) -> AttachmentLimits:
+        is_blind = _NO_IMAGES.name in target.repairs
+        return AttachmentLimits(image_types=()) if is_blind else AttachmentLimits()
+
+    def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
+        return _NO_IMAGES if problem.message.endswith(TAKES_NO_IMAGES) else None
 
     def obeys_mock_model(self, command: Sequence[str]) -> bool:
         """An unknown agent may find a login of its own, so only opencode counts."""

@@ -8,13 +8,17 @@ from typing import TypeVar
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from omni_daemon.engines.acp import permissions, wire
 from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.acp.tool_calls import ToolCalls
 from omni_daemon.engines.base import Emit, Engine, Health, Launch
+from omni_daemon.engines.common import forms
+from omni_daemon.engines.common.permissions import one_line
+from omni_daemon.engines.common.planning import plan_question
 from omni_daemon.engines.common.rpc import Peer, PeerError
-from omni_daemon.engines.events import Ended, Event, Withdrawn
+from omni_daemon.engines.events import Asked, Ended, Event, Planning, Withdrawn
 from omni_protocol import acp
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError
@@ -22,10 +26,14 @@ from omni_protocol.framing import ForeignFrame
 from omni_protocol.messages import Message, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.version import VERSION
+from omni_protocol.views import EngineCommand
 
 T = TypeVar("T")
 
 _START_SECONDS = 60
+# An agent that has commands announces them just after it has started a session.
+_COMMANDS_SECONDS = 1
+_PLANNING = "Nothing may be changed until the user has approved a plan."
 
 
 class Client(Engine):
@@ -41,6 +49,10 @@ class Client(Engine):
         self.interrupted = False
         self.peer = peer
         self.prompting = False
+        self.is_planning = False
+        self._commands: list[wire.Command] = []
+        self._has_commands = trio.Event()
+        self._open_forms: dict[str, tuple[int | str, wire.Form]] = {}
         self._open_requests: dict[str, tuple[int | str, wire.PermissionRequest]] = {}
         self._tool_calls = ToolCalls(wait_for_answers=self.asks_before_any_call_runs)
         nursery.start_soon(peer.serve, self._handle)
@@ -68,6 +80,28 @@ class Client(Engine):
     ) -> None:
         """Denies a request in such a way that the model learns why."""
 
+    async def on_other_update(self, update: Json) -> None:
+        """Takes an update that no other method is for, between turns too."""
+        return
+
+    def plan_in(self, tool: wire.Tool) -> str | None:
+        """Returns the plan, if this call asks for its approval. It may block."""
+        return None
+
+    def question(self, asked_id: str, tool: wire.Tool) -> Asked:
+        """It may block."""
+        return permissions.question(asked_id, tool, self.launch.cwd)
+
+    async def set_planning(self, is_on: bool) -> None:
+        self.is_planning = is_on
+        await self.emit(Planning(is_on))
+
+    async def commands(self) -> list[EngineCommand]:
+        with trio.move_on_after(_COMMANDS_SECONDS):
+            await self._has_commands.wait()
+        self._has_commands.set()
+        return [command.for_menu for command in self._commands]
+
     async def request(self, method: str, params: object, result_type: type[T]) -> T:
         try:
             return msgspec.convert(await self.peer.call(method, params), result_type)
@@ -80,7 +114,7 @@ class Client(Engine):
     async def initialize(self) -> wire.Agent:
         hello = {
             "protocolVersion": acp.VERSION,
-            "clientCapabilities": {},
+            "clientCapabilities": {"elicitation": {"form": {}}},
             "clientInfo": {"name": "omni", "version": VERSION},
         }
         with self.starting():
@@ -133,6 +167,10 @@ class Client(Engine):
         return self._tool_calls.was_asked(call.id)
 
     async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.permissions:
+            self.launch = replace(self.launch, permissions=answer.permissions)
+        if form := self._open_forms.pop(asked_id, None):
+            await self.peer.respond(form[0], _form_result(form[1], answer))
         if answer.allow and (waiting := self._open_requests.get(asked_id)):
             for event in self._tool_calls.allowed(waiting[1].tool_call.tool_call_id):
                 await self.emit(event)
@@ -149,6 +187,10 @@ class Client(Engine):
             await self._withdraw_requests()
 
     async def _withdraw_requests(self) -> None:
+        while self._open_forms:
+            asked_id, (request_id, _) = self._open_forms.popitem()
+            await self.emit(Withdrawn(asked_id))
+            await self.peer.respond(request_id, {"action": "cancel"})
         while self._open_requests:
             asked_id, waiting = self._open_requests.popitem()
             await self.emit(Withdrawn(asked_id))
@@ -172,9 +214,14 @@ class Client(Engine):
         # What does not fit the protocol is passed over, as its later additions are.
         with suppress(msgspec.ValidationError):
             match incoming.method, incoming.params:
+                case "session/update", {"update": {"availableCommands": list(commands)}}:
+                    self._commands = msgspec.convert(commands, list[wire.Command])
+                    self._has_commands.set()
                 case "session/update", {"update": dict(update), "sessionId": self.session_id}:
-                    if self.prompting:
-                        await self._update(update)
+                    await (self._update if self.prompting else self.on_other_update)(update)
+                case "elicitation/create", params if isinstance(incoming.id, int | str):
+                    await self._show_form(incoming.id, msgspec.convert(params, wire.Form))
+                    return
                 case "session/request_permission", params if isinstance(incoming.id, int | str):
                     await self._ask(incoming.id, msgspec.convert(params, wire.PermissionRequest))
                     return
@@ -193,6 +240,22 @@ class Client(Engine):
                 await self.on_tool(news)
             case "usage_update":
                 await self.on_gauge(msgspec.convert(update, wire.UsageUpdate))
+            case _:
+                await self.on_other_update(update)
+
+    async def _show_form(self, request_id: int | str, form: wire.Form) -> None:
+        if self.interrupted or not self.prompting:
+            await self.peer.respond(request_id, {"action": "cancel"})
+            return
+        self._open_forms[str(request_id)] = request_id, form
+        asked = Asked(
+            id=str(request_id),
+            summary=one_line(form.message),
+            detail=form.message,
+            questions=forms.questions(form.requested_schema),
+            call_id=form.tool_call_id,
+        )
+        await self.emit(asked)
 
     async def _ask(self, request_id: int | str, request: wire.PermissionRequest) -> None:
         if self.interrupted or not self.prompting:
@@ -203,12 +266,24 @@ class Client(Engine):
         self._open_requests[asked_id] = request_id, request
         tool = await self.before_asking(request.tool_call)
         self._tool_calls.asked(request.tool_call.tool_call_id, tool)
-        if (allow := permissions.verdict(tool, self.launch)) is not None:
-            await self.answer(asked_id, Answer(allow))
+        allow = permissions.verdict(tool, self.launch, is_planning=self.is_planning)
+        if (plan := await trio.to_thread.run_sync(self.plan_in, tool)) is not None:
+            asked = plan_question(asked_id, plan, tool.tool_call_id)
+        elif allow is None:
+            asked = await trio.to_thread.run_sync(self.question, asked_id, tool)
+        else:
+            await self.answer(
+                asked_id, Answer(allow, reason=_PLANNING if self.is_planning else None)
+            )
             return
-        asked = await trio.to_thread.run_sync(permissions.question, asked_id, tool, self.launch.cwd)
         if asked_id in self._open_requests:
             await self.emit(asked)
+
+
+def _form_result(form: wire.Form, answer: Answer) -> Json:
+    if not answer.allow:
+        return {"action": "decline"}
+    return {"action": "accept", "content": forms.content(form.requested_schema, answer)}
 
 
 async def ignore(event: Event) -> None:

@@ -37,14 +37,14 @@ def readable(context: Sequence[Message]) -> list[Message]:
     return [message for message in told if message.parts]
 
 
-def transcript(context: Sequence[Message], with_images: bool) -> list[Text | Attachment]:
+def transcript(context: Sequence[Message]) -> list[Text | Attachment]:
     def pieces() -> Iterator[str | Attachment]:
         yield _OPENING
         for message in context:
             failed = message.result and message.result.is_error
             tag = "tool-error" if failed else message.role
             yield f"<{tag}>\n"
-            yield from _pieces(message.parts, with_images)
+            yield from _pieces(message.parts)
             yield f"</{tag}>\n"
         yield "</previous-conversation>\n\n"
 
@@ -57,7 +57,7 @@ def transcript(context: Sequence[Message], with_images: bool) -> list[Text | Att
     return parts
 
 
-def _pieces(parts: Sequence[Part], with_images: bool) -> Iterator[str | Attachment]:
+def _pieces(parts: Sequence[Part]) -> Iterator[str | Attachment]:
     # Neighbours are escaped together, or one could begin a tag and the next complete it.
     lines: list[str] = []
 
@@ -74,8 +74,8 @@ def _pieces(parts: Sequence[Part], with_images: bool) -> Iterator[str | Attachme
                 call = _escaped(f"{call_id} {name} {json.dumps(given, ensure_ascii=False)}")
                 yield f"{flush()}<tool-call>{call}</tool-call>\n"
             case ToolResult(call_id, content):
-                yield from _pieces((Text(f"Result of {call_id}:"), *content), with_images)
-            case Attachment(media_type) if with_images and media_type.startswith("image/"):
+                yield from _pieces((Text(f"Result of {call_id}:"), *content))
+            case Attachment(media_type) if media_type.startswith("image/"):
                 yield flush()
                 yield part
             case Attachment(media_type, name=name):

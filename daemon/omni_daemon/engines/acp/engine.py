@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -14,18 +15,35 @@ from omni_daemon.engines.acp.reader import Reply
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.folder_settings import lookup
 from omni_daemon.engines.common.permissions import denial_message
+from omni_daemon.engines.common.planning import approval_message
+from omni_daemon.engines.common.refusals import kind_of_refusal
 from omni_daemon.engines.common.rpc import Peer
-from omni_daemon.engines.events import CommandRan, Delta, Ended, Noted, Said, Used
+from omni_daemon.engines.common.todo_calls import todos_in
+from omni_daemon.engines.events import (
+    CommandRan,
+    Delta,
+    Ended,
+    Noted,
+    Planning,
+    Printed,
+    Said,
+    Todos,
+    Used,
+)
 from omni_daemon.system.process_tree import Tree, have_ended
 from omni_daemon.system.processes import OWNER
 from omni_protocol.acp import Json
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Attachment, Message, Part, Text
-from omni_protocol.settings import Usage
+from omni_protocol.settings import Answer, Usage
+from omni_protocol.views import Menu, Model
+
+TAKES_NO_IMAGES = "takes no images."
 
 _COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
 _THINKING_SYNONYMS = {"off": "none"}
 _SHOWN_CHOICES = 12
+_PLAN = "plan"
 # ACP does not say what an agent remembers of a cancelled turn, and Gemini forgets all of it.
 _REMEMBER_CANCELLED_TURNS = ("OpenCode",)
 _COMMAND_END_SECONDS = 0.5
@@ -41,6 +59,10 @@ class AcpEngine(Client):
     def __init__(self, peer: Peer, nursery: trio.Nursery, launch: Launch, emit: Emit) -> None:
         super().__init__(peer, nursery, launch, emit)
         self._options: list[wire.Option] = []
+        self._modes = wire.Modes()
+        self._working_mode: str | None = None
+        """The agent's own mode when it does not plan."""
+        self._edited_plan: str | None = None
         self._history: list[Text | Attachment] = []
         """The transcript, until a prompt has carried it."""
         self._reply = Reply(None)
@@ -63,6 +85,10 @@ class AcpEngine(Client):
     async def new_session(self) -> None:
         session = await self.request("session/new", self.place, wire.Session)
         self.session_id, self._options = session.session_id, session.config_options or []
+        self._modes = session.modes or wire.Modes()
+        current = self._option("mode").current_value or self._modes.current_mode_id
+        others = (mode for mode in (current, *self._offered_modes()) if mode != _PLAN)
+        self._working_mode, self.is_planning = next(others, None), current == _PLAN
         # pi-acp sends this as if the model had said it, which would hide a turn with no reply.
         self._banner = lookup(session.meta, "piAcp", "startupInfo")
 
@@ -80,13 +106,35 @@ class AcpEngine(Client):
                 message = f"{self.launch.name} has no thinking level {level}. {_listing(offered)}"
                 raise OmniError("unsupported", message, "Choose another level or model.")
             await self._set("thought_level", value)
+        if self.is_planning and not self.launch.resumes_planning:
+            await self._end_planning()
+
+    def _offered_modes(self) -> list[str]:
+        return self._offered("mode") or [mode.id for mode in self._modes.available_modes]
+
+    async def _end_planning(self) -> None:
+        if (mode := self._working_mode) is None:
+            raise OmniError("unsupported", f"{self.launch.name} offers no mode but plan.")
+        if self._offered("mode"):
+            await self._set("mode", mode)
+        else:
+            params = {"sessionId": self.session_id, "modeId": mode}
+            await self.request("session/set_mode", params, object)
+        await self.set_planning(False)
+
+    async def menu(self) -> Menu:
+        models = (
+            Model(name=name, title=choice.name, description=choice.description or "")
+            for name, choice in self._option("model").choices.items()
+        )
+        return Menu(commands=tuple(await self.commands()), models=tuple(models))
 
     def _option(self, category: str) -> wire.Option:
         found = (option for option in self._options if option.category == category)
         return next(found, wire.Option(category))
 
     def _offered(self, category: str) -> list[str]:
-        return self._option(category).values
+        return list(self._option(category).choices)
 
     async def _set(self, category: str, value: str) -> None:
         params = {"sessionId": self.session_id, "configId": self._option(category).id}
@@ -97,9 +145,9 @@ class AcpEngine(Client):
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
         self._held = list(context)
+        await self.emit(Planning(self.is_planning))
         if context:
-            with_images = self._capabilities.prompt_capabilities.image
-            self._history = await trio.to_thread.run_sync(transcript, context, with_images)
+            self._history = await trio.to_thread.run_sync(transcript, context)
 
     async def reload(self, context: Sequence[Message]) -> bool:
         """An agent cannot be given a history, so it is kept only if it has this one already."""
@@ -107,8 +155,10 @@ class AcpEngine(Client):
 
     async def configure(self, launch: Launch) -> bool:
         """omni itself enforces the permission mode. Only a new session has the agent's defaults."""
-        old, self.launch = self.launch, replace(launch, env=self.launch.env)
+        old = self.launch
         if (old.model and not launch.model) or (old.thinking and not launch.thinking):
+            return False
+        if not await self.set_mode(launch):
             return False
         if (old.model, old.thinking) != (launch.model, launch.thinking):
             try:
@@ -116,6 +166,30 @@ class AcpEngine(Client):
             except OmniError:
                 return False
         return True
+
+    async def set_mode(self, launch: Launch) -> bool:
+        try:
+            if self.is_planning and not launch.resumes_planning:
+                await self._end_planning()
+        except OmniError:
+            return False
+        self.launch = replace(launch, env=self.launch.env)
+        return True
+
+    def plan_in(self, tool: wire.Tool) -> str | None:
+        if not (self.is_planning and tool.kind == "switch_mode"):
+            return None
+        plan = lookup(tool.raw_input, "plan")
+        return plan if isinstance(plan, str) else tool.text or tool.title or ""
+
+    async def answer(self, asked_id: str, answer: Answer) -> None:
+        if answer.allow and answer.plan:
+            # ACP's approval carries no text, so the agent is refused and then given the new plan.
+            self._edited_plan = answer.plan
+            answer = Answer(allow=False, permissions=answer.permissions)
+        elif answer.allow and answer.permissions and self.is_planning:
+            await self.set_planning(False)
+        await super().answer(asked_id, answer)
 
     async def refuse(
         self, request_id: int | str, request: wire.PermissionRequest, reason: str
@@ -130,15 +204,14 @@ class AcpEngine(Client):
         """
         before = await Tree.of(self._owner) if self._remembers_cancelled_turns else None
         self._reasons.clear()
+        self._edited_plan = None
         ended = await self._exchange(prompt)
         if not (ended.problem or self._has_spoken or self.interrupted or _is_command(prompt)):
             # Some agents end a turn as usual when their provider has refused it.
             message = f"{self.launch.name} ended the turn with no reply, and did not say why."
             hint = "Run the agent's own program, to see whether its login and model work."
             return Ended(Problem("provider", message, hint))
-        while self._reasons and not (ended.problem or self.interrupted):
-            words = denial_message("\n".join(self._reasons))
-            self._reasons.clear()
+        while not (ended.problem or self.interrupted) and (words := await self._next_words()):
             await self.emit(Said(words))
             ended = await self._exchange(words)
         # A reply or a call shows that the agent had taken the prompt before it was cancelled.
@@ -146,6 +219,14 @@ class AcpEngine(Client):
             started = (await Tree.of(self._owner)).processes - before.processes
             return replace(ended, sound=await have_ended(started, _COMMAND_END_SECONDS))
         return ended
+
+    async def _next_words(self) -> Message | None:
+        plan, self._edited_plan = self._edited_plan, None
+        reasons, self._reasons = self._reasons, []
+        if plan:
+            await self._end_planning()
+            return approval_message(plan)
+        return denial_message("\n".join(reasons)) if reasons else None
 
     async def _exchange(self, prompt: Message) -> Ended:
         self._reply, self._has_spoken = Reply(self._option("model").current_value), False
@@ -167,8 +248,13 @@ class AcpEngine(Client):
             await self.emit(Noted(f"{self.launch.name} got the history as a transcript."))
         try:
             outcome = await self.prompt(blocks)
-        except OmniError:
+        except OmniError as error:
             await self._report(over=True)
+            if any(block["type"] == "image" for block in blocks):
+                # The agent takes images, but its model may not.
+                kind = kind_of_refusal(error.problem.message, None)
+                if kind == "attachment_refused":
+                    error.problem = replace(error.problem, kind=kind)
             raise
         await self._report(over=True)
         await self._report_usage(outcome)
@@ -181,12 +267,16 @@ class AcpEngine(Client):
         return Ended()
 
     def _block(self, part: Part) -> Json:
+        """A refusal has the attachment taken out of the context, so that `omni context` is true."""
         takes = self._capabilities.prompt_capabilities
-        if not isinstance(part, Attachment) or (takes.image and part.media_type[:6] == "image/"):
+        is_image = isinstance(part, Attachment) and part.media_type.startswith("image/")
+        if is_image and not takes.image:
+            raise OmniError("attachment_refused", f"{self.launch.name} {TAKES_NO_IMAGES}")
+        if is_image or not isinstance(part, Attachment):
             return wire.blocks([part])[0]
         if not takes.embedded_context:
             message = f"{self.launch.name} takes no {part.media_type} attachments."
-            raise OmniError("unsupported", message, "Your next message goes on without it.")
+            raise OmniError("attachment_refused", message)
         uri = f"attachment:///{quote(part.name or 'file')}"
         resource = {"uri": uri, "mimeType": part.media_type, "blob": part.data}
         return {"type": "resource", "resource": resource}
@@ -217,6 +307,22 @@ class AcpEngine(Client):
     async def on_tool(self, news: wire.Tool) -> None:
         self._reply.add_tool(news)
         await self._report()
+        if output := self._reply.output_so_far(news.tool_call_id):
+            await self.emit(Printed(news.tool_call_id, output, replaces=True))
+
+    async def on_other_update(self, update: Json) -> None:
+        match update:
+            case {"sessionUpdate": "plan", "entries": entries}:
+                await self.emit(Todos(todos_in(entries, "content")))
+            case {"sessionUpdate": "current_mode_update", "currentModeId": mode}:
+                await self._on_mode(mode)
+            case {"sessionUpdate": "config_option_update", "configOptions": options}:
+                self._options = msgspec.convert(options, list[wire.Option])
+                await self._on_mode(self._option("mode").current_value)
+
+    async def _on_mode(self, mode: str | None) -> None:
+        if mode:
+            await self.set_planning(mode == _PLAN)
 
     async def on_gauge(self, gauge: wire.UsageUpdate) -> None:
         self._gauge = gauge

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from omni_daemon.engines.common.errors import kind_of, quoted
+from omni_daemon.engines.common.reset_times import reset_time
 from omni_protocol.acp import LOGIN_NEEDED
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import Problem
@@ -15,7 +16,10 @@ def problem_of(fault: ForeignFault, name: str, login_hint: str) -> Problem:
     # Gemini CLI uses HTTP statuses as codes. Other agents only quote their provider.
     kind = "not_logged_in" if fault.code == LOGIN_NEEDED else kind_of(words, fault.code)
     return Problem(
-        kind, f"{name}: {quoted(words)}", login_hint if kind == "not_logged_in" else None
+        kind,
+        f"{name}: {quoted(words)}",
+        login_hint if kind == "not_logged_in" else None,
+        resets_at=reset_time(words) if kind == "rate_limit" else None,
     )
 
 

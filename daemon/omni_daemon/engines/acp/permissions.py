@@ -6,12 +6,17 @@ from pathlib import Path
 from omni_daemon.engines.acp.wire import Tool, ToolContent
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.diffs import file_diff
-from omni_daemon.engines.common.permissions import are_plain_edits, as_json, one_line
+from omni_daemon.engines.common.permissions import ALL_EDITS, are_plain_edits, as_json, one_line
 from omni_daemon.engines.events import Asked
 
+_READING = ("read", "search", "fetch", "think")
+_WRITING = ("edit", "delete", "move", "execute")
 
-def verdict(tool: Tool, launch: Launch) -> bool | None:
+
+def verdict(tool: Tool, launch: Launch, *, is_planning: bool = False) -> bool | None:
     """Returns whether the permission mode allows the call, or None if a person must decide."""
+    if is_planning and tool.kind not in _READING:
+        return False if tool.kind in _WRITING else None
     match launch.permissions:
         case "all":
             return True
@@ -33,13 +38,18 @@ def question(asked_id: str, tool: Tool, cwd: str) -> Asked:
         case _ if diffs := _diffs(tool):
             subject = ", ".join(_paths(tool, cwd))
             detail = "\n".join(file_diff(d.path, d.old_text or "", d.new_text or "") for d in diffs)
-            grant = f"edits in {cwd}" if _edits_inside(tool, cwd) else f"{name}: {subject}"
+            grant = ALL_EDITS if _edits_inside(tool, cwd) else f"{name}: {subject}"
         case arguments:
             detail = as_json(arguments) if arguments else subject
             grant = f"{name}: {subject}\n{detail}"
     summary = one_line(f"{name}: {subject}")
     return Asked(
-        id=asked_id, summary=summary, detail=detail, grant=grant, call_id=tool.tool_call_id
+        id=asked_id,
+        summary=summary,
+        detail=detail,
+        grant=grant,
+        grants_mode="edits" if grant == ALL_EDITS else None,
+        call_id=tool.tool_call_id,
     )
 
 

@@ -16,6 +16,7 @@ from omni_daemon.engines.events import Delta
 from omni_protocol.messages import Attachment, Message, Part, Text, Thinking, ToolCall, ToolResult
 
 KIND = "acp"
+_TAIL_PIECES = 200
 
 
 class Reply:
@@ -43,6 +44,13 @@ class Reply:
             self._tools[call_id] = news
             self._names[call_id] = _name(news)
             self._unsaid.append(call_id)
+
+    def output_so_far(self, call_id: str) -> str:
+        """Returns the end of what a command has printed, while it runs."""
+        tool = self._tools[call_id]
+        if tool.kind != "execute" or tool.status != "in_progress":
+            return ""
+        return "".join(self._printed[call_id][-_TAIL_PIECES:]) or tool.text
 
     def add_request(self, asked: Tool) -> Tool:
         """A request for permission shows that the call's arguments are complete."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from omni_protocol.acp import Camel, Json, image_block, text_block
 from omni_protocol.messages import Attachment, Message, Part, Text
 from omni_protocol.settings import McpServer
+from omni_protocol.views import EngineCommand
 
 # Invisible, and unlike a space it survives trimming.
 _WORD_JOINER = "\u2060"
@@ -38,6 +39,8 @@ class Choice(Camel):
     """One value of an option, or a group of them."""
 
     value: str | None = None
+    name: str = ""
+    description: str | None = None
     options: list["Choice"] = []
 
 
@@ -48,19 +51,53 @@ class Option(Camel):
     options: list[Choice] = []
 
     @property
-    def values(self) -> list[str]:
+    def choices(self) -> dict[str, Choice]:
         choices = (each for choice in self.options for each in (choice, *choice.options))
-        return [choice.value for choice in choices if choice.value is not None]
+        return {choice.value: choice for choice in choices if choice.value is not None}
+
+
+class _Model(Camel):
+    model_id: str
+    name: str = ""
+    description: str | None = None
 
 
 class _Models(Camel):
     current_model_id: str = ""
+    available_models: list[_Model] = []
+
+
+class _Mode(Camel):
+    id: str
+
+
+class Modes(Camel):
+    current_mode_id: str = ""
+    available_modes: list[_Mode] = []
+
+
+class Command(Camel):
+    name: str
+    description: str = ""
+    input: Json | None = None
+
+    @property
+    def for_menu(self) -> EngineCommand:
+        hint = str((self.input or {}).get("hint") or "")
+        return EngineCommand(name=f"/{self.name}", description=self.description, argument_hint=hint)
+
+
+class Form(Camel):
+    message: str
+    requested_schema: Json
+    tool_call_id: str | None = None
 
 
 class Session(Camel):
     session_id: str = ""
     config_options: list[Option] | None = None
     models: _Models | None = None
+    modes: Modes | None = None
     meta: Json | None = field(default=None, name="_meta")
 
 
@@ -100,6 +137,10 @@ class Tool(Camel, kw_only=True):
     def updated(self, news: "Tool") -> "Tool":
         changes = {name: getattr(news, name) for name in self.__struct_fields__}
         return replace(self, **{name: new for name, new in changes.items() if new is not None})
+
+    @property
+    def text(self) -> str:
+        return "\n".join(item.content.text for item in self.content or () if item.content)
 
     @property
     def finished(self) -> bool:
