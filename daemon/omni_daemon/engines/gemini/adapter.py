@@ -32,6 +32,7 @@ from omni_daemon.engines.gemini import (
     hooks,
     modes,
     paths,
+    policies,
     settings,
     trust,
 )
@@ -44,8 +45,6 @@ from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
-
-SYSTEM_POLICIES = settings.SYSTEM / "policies"
 
 # Gemini ends any system prompt with the user's global GEMINI.md, in one of these two ways.
 _MEMORY = re.compile(r"\n(?:# Contextual Instructions \(|---\n\n<loaded_context>)")
@@ -62,6 +61,7 @@ class GeminiAdapter(Adapter):
     models = tuple(_ALIASES)
     tested_version = TESTED_VERSION
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
+    permission_modes = ("read-only", "plan", "ask", "edits", "all")
     reports_cut_replies = False
     redact_warning = "If you typed it in `omni open`, Gemini has it in ~/.gemini/tmp/*/logs.json."
     # No thinking levels: Gemini takes them only from the user's or the project's settings.
@@ -96,7 +96,8 @@ class GeminiAdapter(Adapter):
     ) -> AsyncIterator[GeminiEngine]:
         hooks.require_guards(launch)
         own_id = paths.new_session_id()
-        command = [*self._command_line(launch), "--acp", "--session-id", own_id, *flags]
+        command = self._command_line(launch, modes.at_start(launch))
+        command += [*policies.flags(launch, may_plan=True), "--acp", "--session-id", own_id, *flags]
         launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
             engine = GeminiEngine(peer, nursery, launch, emit, scratch, own_id)
@@ -117,13 +118,11 @@ class GeminiAdapter(Adapter):
         await trio.Path(path).write_text(f"{own_prompt}\n\n{launch.system}", "utf-8")
         return replace(launch, env={**launch.env, "GEMINI_SYSTEM_MD": str(path)})
 
-    def _command_line(self, launch: Launch) -> list[str]:
-        mode = modes.at_start(launch)
+    def _command_line(self, launch: Launch, mode: str) -> list[str]:
         command = [*self.command(launch.config, launch.env), f"--approval-mode={mode}"]
         if launch.model:
             command.append(f"--model={launch.model}")
         if launch.permissions == "read-only" or not launch.tools:
-            command += [f"--admin-policy={_policy(name)}" for name in _policy_names(launch)]
             # No policy covers the programs that these start. No server has that name.
             command += [
                 f"--extensions={name}" for name in hooks.guarding_extensions(launch) or ["none"]
@@ -181,7 +180,9 @@ class GeminiAdapter(Adapter):
 
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         session_id = paths.new_session_id()
-        command = [*self._command_line(launch), "--resume", session_id]
+        mode = modes.PLAN if launch.permissions == "plan" else modes.at_start(launch)
+        guards = policies.flags(launch, may_plan=mode == modes.PLAN)
+        command = [*self._command_line(launch, mode), *guards, "--resume", session_id]
         folder = paths.project_folder(launch.env, launch.cwd)
         if variables := trust.variables(launch, folder / session_id):
             command = ["env", *map("=".join, variables.items()), *command]
@@ -194,24 +195,6 @@ class GeminiAdapter(Adapter):
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         traces = paths.traces(handed.parents[1], paths.session_id_of(handed))
         await trio.to_thread.run_sync(remove_all, traces)
-
-
-def _policy_names(launch: Launch) -> list[str]:
-    if launch.tools:
-        return ["read_only.toml"]
-    return ["no_tools.toml"] if account.is_by_key(launch) else ["no_tools.toml", "idle_tool.toml"]
-
-
-def _policy(name: str) -> Path:
-    path = Path(__file__).with_name(name)
-    if any(SYSTEM_POLICIES.glob("*.toml")):
-        obstacle = f"it ignores omni's policy while {SYSTEM_POLICIES} holds others"
-    elif "," in str(path):
-        obstacle = f"it would split {path} at the comma"
-    else:
-        return path
-    message = f"Gemini cannot be made read-only here, because {obstacle}."
-    raise OmniError("unsupported", message, "Use `--permissions ask`, or another engine.")
 
 
 def _environment(launch: Launch, scratch: Scratch) -> Environment:

@@ -11,6 +11,7 @@ from omni_daemon.engines.acp.wire import as_plain_text
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.engines.gemini import hook_context
+from omni_daemon.engines.gemini.expansions import as_delivered
 from omni_daemon.engines.gemini.records import (
     INTERRUPTED,
     KIND,
@@ -63,7 +64,7 @@ def adapt(context: Sequence[Message]) -> Adapted:
 def mend(message: Message, notes: list[str]) -> Message:
     """Returns one message as the model gets it. What was changed is added to `notes`."""
     parts: list[Part] = []
-    for part in message.parts:
+    for part in as_delivered(message).parts:
         match part:
             case Text(""):
                 pass

@@ -1,7 +1,9 @@
-"""What the errors of Google's API and of its login mean. No I/O."""
+"""What the errors of Google's API and of its login mean."""
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec.structs import replace
 
@@ -33,6 +35,8 @@ def _says(problem: Problem, pattern: str) -> bool:
 
 def classified(problem: Problem, sent: Sequence[Message], login_hint: str) -> Problem:
     """Gives a refusal the kind that leads to its repair."""
+    if _says(problem, "exhausted your daily quota"):
+        return replace(problem, resets_at=problem.resets_at or _next_quota_day())
     if problem.kind != "provider":
         return problem
     kind = next((kind for kind, signs in _BY_WORDS.items() if _says(problem, signs)), problem.kind)
@@ -43,6 +47,15 @@ def classified(problem: Problem, sent: Sequence[Message], login_hint: str) -> Pr
     ):
         kind = "attachment_refused"
     return replace(problem, kind=kind, hint=login_hint if kind == "not_logged_in" else problem.hint)
+
+
+def _next_quota_day() -> float | None:
+    """Gemini drops this error's details. Google's daily quotas end at midnight Pacific time."""
+    try:
+        now = datetime.now(ZoneInfo("America/Los_Angeles"))
+    except ZoneInfoNotFoundError:
+        return None
+    return datetime.combine(now.date() + timedelta(days=1), time(), now.tzinfo).timestamp()
 
 
 def remedy(problem: Problem, sent: Sequence[Message]) -> Remedy | None:

@@ -52,7 +52,7 @@ class Jobs:
 
     async def notice_subagents(self, records: Path, since: float) -> None:
         """Only the sub-agents' own records mention their commands."""
-        await self.notice(await trio.to_thread.run_sync(_messages_in, records, since))
+        await self.notice(await trio.to_thread.run_sync(subagent_messages, records, since))
 
     def own_logs_of_subagents(self, records: Path) -> None:
         """Claims the logs of a turn that ends with the engine."""
@@ -144,7 +144,7 @@ class Jobs:
         return await kill({each for pid in shells for each in commands[pid] | tree.family(pid)})
 
 
-def _messages_in(records: Path, since: float) -> list[Message]:
+def subagent_messages(records: Path, since: float) -> list[Message]:
     messages: list[Message] = []
     recent = (path for path in records.rglob("*.jsonl") if path.stat().st_mtime >= since)
     for _, data in contents(recent):

@@ -5,7 +5,6 @@ named in the request replaces the one of that name in the settings, so omni name
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +13,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.engines.base import Environment, Launch
+from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.engines.gemini import settings
 from omni_daemon.system.processes import run_child
 from omni_protocol.settings import McpServer
 
 _RELAY = Path(__file__).with_name("mcp_relay.py")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{([^}]+?)(?::-([^}]*))?\})", re.ASCII)
 
 
 class _Plain(Struct, forbid_unknown_fields=True):
@@ -85,19 +83,8 @@ def _in_settings(launch: Launch) -> Iterator[tuple[str, _Plain]]:
     entries = {name: entry for path in own for name, entry in _table(path).items()}
     for name, entry in entries.items():
         try:
-            server = msgspec.convert(_expanded(entry, launch.env), _Plain)
+            server = msgspec.convert(settings.expanded(entry, launch.env), _Plain)
         except (KeyError, msgspec.ValidationError):
             continue
         if server.command and name not in _table(system):
             yield name, server
-
-
-def _expanded(value: object, env: Environment) -> object:
-    """Raises KeyError for a variable that is not set, since Gemini may find it in a .env file."""
-    if isinstance(value, dict):
-        return {key: _expanded(each, env) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_expanded(each, env) for each in value]
-    if isinstance(value, str):
-        return _VARIABLE.sub(lambda found: env[found[1] or found[2]] or found[3] or "", value)
-    return value

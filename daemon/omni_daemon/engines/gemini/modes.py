@@ -24,6 +24,8 @@ def candidates(launch: Launch, is_planning: bool) -> list[str]:
 
     In `default`, omni itself gives the approvals that the launch allows.
     """
+    if launch.permissions == "plan":
+        return [PLAN]
     may_plan = is_planning and launch.permissions != "read-only"
     return [*([PLAN] if may_plan else []), at_start(launch), "default"]
 

@@ -86,7 +86,7 @@ class Reader:
         self.skipped["tool result without a call"] += len(results)
         for record, said in prompts:
             if record.omni is None:
-                said = [piece for piece in map(_as_typed, said) if not _is_added_by_gemini(piece)]
+                said = [piece for piece in map(_as_typed, said) if not is_added_by_gemini(piece)]
                 # The terminal interface files its own commands, which get no reply.
                 is_command = said and (said[0].text or "").lstrip().startswith(("/", "?"))
                 if is_command and not (answered and record is following[-1]):
@@ -95,7 +95,7 @@ class Reader:
             elif not record.omni:
                 self._hooked += hook_context.in_record(record)
                 continue
-            prompt = self._message(record, 0, "user", with_referenced_files(_parts(said)))
+            prompt = self._message(record, 0, "user", with_referenced_files(parts_of(said)))
             if prompt.parts:
                 self._prompt_id, self._hooked = prompt.id, hook_context.in_record(record)
             yield prompt
@@ -106,7 +106,7 @@ class Reader:
             for each in record.thoughts or ()
         )
         parts = [Thinking(text) for text in ["\n\n".join(thoughts)] if text]
-        said = _parts(self._pieces(record))
+        said = parts_of(self._pieces(record))
         if not any(isinstance(part, ToolCall) for part in said):
             said += map(_call, record.tool_calls or ())
         signed = signatures.as_parts(pieces(record.content)) if said else []
@@ -153,7 +153,7 @@ def _as_typed(piece: Piece) -> Piece:
     return Piece(text=found[1]) if found else piece
 
 
-def _is_added_by_gemini(piece: Piece) -> bool:
+def is_added_by_gemini(piece: Piece) -> bool:
     return (piece.text or "").startswith((OPENING, "<hook_context>"))
 
 
@@ -161,7 +161,7 @@ def _call(call: Call) -> ToolCall:
     return ToolCall(bare_id(call.id, call.name), call.name, call.args or {})
 
 
-def _parts(said: Iterable[Piece]) -> list[Part]:
+def parts_of(said: Iterable[Piece]) -> list[Part]:
     parts: list[Part] = []
     for piece in said:
         if piece.function_call:

@@ -1,6 +1,7 @@
 """Gemini CLI's settings, read as it reads them."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from omni_daemon.engines.gemini import paths
 
 SYSTEM = Path("/etc/gemini-cli")
 _COMPRESSION_THRESHOLD = 0.5
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{([^}]+?)(?::-([^}]*))?\})", re.ASCII)
 
 
 def own_layers(env: Environment) -> list[Path]:
@@ -55,3 +57,14 @@ def value(paths: list[Path], *keys: str) -> Any:
     """Returns what the strongest of these files says, or None."""
     values = (lookup(load(path), *keys) for path in reversed(paths))
     return next((each for each in values if each is not None), None)
+
+
+def expanded(value: object, env: Environment) -> object:
+    """Raises KeyError for a variable that is not set, since Gemini may find it in a .env file."""
+    if isinstance(value, dict):
+        return {key: expanded(each, env) for key, each in value.items()}
+    if isinstance(value, list):
+        return [expanded(each, env) for each in value]
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda found: env[found[1] or found[2]] or found[3] or "", value)
+    return value

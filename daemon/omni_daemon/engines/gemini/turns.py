@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.events import Said, Used
 from omni_daemon.engines.gemini import hook_context
-from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results
+from omni_daemon.engines.gemini.reader import is_added_by_gemini, parts_of
+from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results, pieces
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.signatures import Responses
-from omni_protocol.messages import Message, Text, ToolCall
+from omni_protocol.messages import Message, Part, Text, ToolCall
 from omni_protocol.settings import Usage
 
 _TOKEN_KINDS = ("input", "output", "thoughts")
@@ -26,6 +27,8 @@ class Turn:
         self.streamed: list[str] = []
         """The text of the reply that is arriving."""
         self.responses = Responses()
+        self.filed_prompt: list[Part] = []
+        """The prompt as Gemini has filed it, with the files that it read."""
         self._recording = recording
         self._rewrites = recording.rewrites
         self._prompts = 0
@@ -54,6 +57,8 @@ class Turn:
             self._prompts += 1
             if self._prompts == 1:
                 self._hooked = hook_context.in_record(record)
+                own = (p for p in pieces(record.content) if not is_added_by_gemini(p))
+                self.filed_prompt = parts_of(own)
 
     def end_reply(self) -> None:
         """Keeps the text as it streamed, which is how the model gets it back."""

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_daemon.engines.base import Launch
-from omni_daemon.engines.gemini import adapter, context
+from omni_daemon.engines.gemini import adapter, context, policies
 from omni_daemon.engines.gemini.records import INTERRUPTED
 from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
@@ -106,7 +106,7 @@ def test_an_adapted_context_is_stable_and_is_read_back_from_its_file(steps, mode
 
 
 def test_read_only_is_refused_where_gemini_would_ignore_the_policy(tmp_path, monkeypatch):
-    monkeypatch.setattr(adapter, "SYSTEM_POLICIES", tmp_path)
+    monkeypatch.setattr(policies, "SYSTEM_POLICIES", tmp_path)
     (tmp_path / "company.toml").touch()
     with pytest.raises(OmniError, match="cannot be made read-only"):
         GEMINI.hand_over(launch(str(tmp_path), permissions="read-only"), [])

@@ -358,7 +358,7 @@ async def test_a_used_up_quota_ends_the_turn_at_once(model, sealed):
     configure(sealed, general={"maxAttempts": 10, "enableAutoUpdate": False})
     model.limit_next(time.time() + 7200, times=9)
     async with gemini(sealed) as driver:
-        (ended,) = await driver.turn("hello")
+        *_, ended = await driver.turn("hello")
     assert (ended.problem.kind, len(model.requests)) == ("rate_limit", 1)
 
 

@@ -1,0 +1,72 @@
+"""Gemini's sub-agents. ACP shows only their calls, so their steps come from their own records."""
+
+import time
+from pathlib import Path
+from typing import Literal
+
+import trio
+from msgspec.structs import replace
+
+from omni_daemon.engines.base import Emit
+from omni_daemon.engines.common.folder_settings import lookup
+from omni_daemon.engines.events import AgentChanged, AgentSaid
+from omni_daemon.engines.gemini.jobs import subagent_messages
+from omni_protocol.messages import Message, ToolCall, describe_call, first_line
+from omni_protocol.views import SubAgent
+
+TOOL = "invoke_agent"
+_POLL_SECONDS = 1
+
+
+class SubAgents:
+    """Gemini runs calls one at a time, so all new records belong to the one that is running."""
+
+    def __init__(self, records: Path, nursery: trio.Nursery, emit: Emit) -> None:
+        self._records, self._nursery, self._emit = records, nursery, emit
+        self._running: SubAgent | None = None
+        self._began = time.time()
+        self._reported: set[str] = set()
+
+    async def begin(self, call: ToolCall) -> None:
+        if self._running:
+            return
+        name, task = (str(lookup(call.input, key) or "") for key in ("agent_name", "prompt"))
+        self._running = SubAgent(
+            id=call.id, description=first_line(f"{name}: {task}"), call=call.id
+        )
+        await self._emit(AgentChanged(self._running))
+        self._nursery.start_soon(self._watch, call.id)
+
+    async def _watch(self, call_id: str) -> None:
+        while True:
+            await trio.sleep(_POLL_SECONDS)
+            steps = await self._new_steps()
+            if not self._running or self._running.id != call_id:
+                return
+            if (agent := _after(self._running, steps)) != self._running:
+                self._running = agent
+                await self._emit(AgentChanged(agent))
+
+    async def end(self, status: Literal["completed", "failed", "stopped"]) -> None:
+        agent, self._running = self._running, None
+        if not agent:
+            return
+        steps = await self._new_steps()
+        self._reported.update(step.id for step in steps)
+        for step in steps:
+            await self._emit(AgentSaid(agent.id, step))
+        await self._emit(AgentChanged(replace(_after(agent, steps), status=status, activity="")))
+
+    async def _new_steps(self) -> list[Message]:
+        steps = await trio.to_thread.run_sync(subagent_messages, self._records, self._began)
+        return [step for step in steps if step.id not in self._reported]
+
+
+def _after(agent: SubAgent, steps: list[Message]) -> SubAgent:
+    calls = [call for step in steps for call in step.calls]
+    return replace(
+        agent,
+        activity=describe_call(calls[-1]) if calls else "",
+        tool_calls=len(calls),
+        tokens=max((step.request_tokens or 0 for step in steps), default=0),
+    )
