@@ -102,9 +102,11 @@ def test_files_todos_subagents_and_limits_are_reported(omni, model, sealed):
     assert "did not attach @src" in omni("show", talk.id)
 
     todos = tool("write_todos", todos=[{"description": "Paint", "status": "in_progress"}])
+    before = len(model.requests)
     accepted = talk.begin(f"{todos} THEN {subagent('RUN echo 3')}")
     assert live.work(talk, lambda work: work.agents).todos == (Todo("Paint", "in_progress"),)
-    talk.end(accepted)
+    used = talk.end(accepted).usage.input_tokens
+    assert used == sum(request.tokens for request in model.requests[before:])
     (agent,) = talk.daemon.call(ListAgents(session=talk.id))
     assert agent.description == "generalist: RUN echo 3" and agent.status != "running"
     steps = talk.daemon.call(GetAgentSteps(session=talk.id, id=agent.call))

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.common.folder_settings import lookup
-from omni_daemon.engines.events import AgentChanged, AgentSaid
+from omni_daemon.engines.events import AgentChanged, AgentSaid, Used
+from omni_daemon.engines.gemini.charges import charges_in
 from omni_daemon.engines.gemini.jobs import subagent_messages
+from omni_daemon.history.charges import Charge
 from omni_protocol.messages import Message, ToolCall, describe_call, first_line
 from omni_protocol.views import SubAgent
 
@@ -26,6 +28,7 @@ class SubAgents:
         self._running: SubAgent | None = None
         self._began = time.time()
         self._reported: set[str] = set()
+        self._charged: set[str] = set()
 
     async def begin(self, call: ToolCall) -> None:
         if self._running:
@@ -55,7 +58,16 @@ class SubAgents:
         self._reported.update(step.id for step in steps)
         for step in steps:
             await self._emit(AgentSaid(agent.id, step))
+        for charge in await trio.to_thread.run_sync(self._charges):
+            if charge.key not in self._charged:
+                self._charged.add(charge.key)
+                await self._emit(Used(charge.usage, charges=(charge,)))
         await self._emit(AgentChanged(replace(_after(agent, steps), status=status, activity="")))
+
+    def _charges(self) -> list[Charge]:
+        paths = self._records.rglob("*.jsonl")
+        recent = (path for path in paths if path.stat().st_mtime >= self._began)
+        return list({each.key: each for path in recent for each in charges_in(path)}.values())
 
     async def _new_steps(self) -> list[Message]:
         steps = await trio.to_thread.run_sync(subagent_messages, self._records, self._began)

@@ -10,14 +10,12 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.events import Said, Used
 from omni_daemon.engines.gemini import hook_context
+from omni_daemon.engines.gemini.charges import charge_of
 from omni_daemon.engines.gemini.reader import is_added_by_gemini, parts_of
 from omni_daemon.engines.gemini.records import Record, as_recorded, bare_id, has_results, pieces
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.gemini.signatures import Responses
 from omni_protocol.messages import Message, Part, Text, ToolCall
-from omni_protocol.settings import Usage
-
-_TOKEN_KINDS = ("input", "output", "thoughts")
 
 
 class Turn:
@@ -97,8 +95,8 @@ class Turn:
         for record in replies:
             if (tokens := record.tokens) and record.id not in self._counted:
                 self._counted.add(record.id)
-                given, output, thoughts = (tokens.get(key) or 0 for key in _TOKEN_KINDS)
-                yield Used(Usage(given, output + thoughts), given, self.window)
+                charge = charge_of(record.id, record.timestamp, record.model, tokens)
+                yield Used(charge.usage, charge.input_tokens, self.window, (charge,))
 
     def _was_announced(self, reply: Record) -> bool:
         return any(call.id in self._announced for call in reply.tool_calls or ())
