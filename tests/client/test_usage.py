@@ -24,7 +24,8 @@ def test_a_table_fits_and_keeps_its_figures_and_bars(width):
     head, first, second, total = usage_table(report, "session", width, unstyled).splitlines()
     assert width_of(first) == width and "\x1b" not in first
     assert first.endswith("█" * 8) and " 1M " in first and "$1,200.00" in total
-    assert head.endswith("cost") and second.endswith("<$0.01  ▏")
+    assert ("CACHED" in head) == (width > 60)
+    assert head.endswith("COST") and second.endswith("<$0.01  ▏")
 
 
 def test_bars_show_tokens_when_no_price_is_known():

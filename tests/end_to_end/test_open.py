@@ -71,6 +71,8 @@ def test_the_real_interface_gets_the_history_and_gives_its_turns_back(
     screen.submit("/exit", until=lambda: "Took 4 new messages back" in screen.text)
     screen.wait()
     there = model.last
+    [used] = omni.json("usage", "--by", "session")
+    assert used["input_tokens"] == sum(request.tokens for request in model.requests)
     assert omni.transcript().messages[:2] == before
     after = omni.transcript(command="context").messages
     # Claude's reasoning is bound to the system prompt, which is another in its own interface.

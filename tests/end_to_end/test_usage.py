@@ -6,6 +6,9 @@ import apsw
 import pytest
 
 from omni_protocol.requests.usage import GetUsage
+from omni_daemon.mock_model import script
+from tests.support.claude import tool
+from tests.support.editor import Editor
 from tests.support.omni import eventually
 from tests.support.transcripts import OWN_COMMANDS, ClaudeFile
 
@@ -20,6 +23,12 @@ def received(model):
 
 def counted(omni, **fields):
     return {row.key: row.input_tokens for row in omni.connect().call(GetUsage(**fields)).rows}
+
+
+def run_alone(omni, engine, prompt):
+    command = [omni.sealed.bin / engine, *OWN_COMMANDS.get(engine, ["run", "--title=t"])]
+    options = {"env": omni.sealed.env, "cwd": omni.project, "capture_output": True}
+    subprocess.run(command, input=prompt.encode(), check=True, **options)
 
 
 def reply(file, reply_id, tokens, model="claude-sonnet-4-5", **fields):
@@ -87,6 +96,8 @@ def test_imports_are_priced_on_the_users_own_days(omni, terminal):
     ]
     assert "1k tokens whose price is unknown: home-made" in done.stderr
     terminal("usage", "--by", "model", columns=60).see("$2.10  ████████")
+    (editor := Editor(omni)).new()
+    assert "$2.10+?" in editor.prompt("/omni-usage engine 2026-01-01")
     assert "such as 2026-03-01" in omni.fails("usage", "--since", "soon", status=2)
 
 
@@ -101,6 +112,28 @@ def test_an_engines_turn_is_what_the_model_received(omni, model, engine):
     assert row["cost"] == pytest.approx(session.usage.cost or row["cost"])
 
 
+@pytest.mark.parametrize("engine", slow("claude", "codex", "opencode"))
+@pytest.mark.parametrize("place", ["omni", "imported"])
+def test_sub_agents_count(omni, model, monkeypatch, engine, place):
+    # Codex encrypts a sub-agent's task, so the scripted model finds no line in it.
+    progress = script._progress
+    monkeypatch.setattr(script, "_progress", lambda i: progress(i) if progress(i)[0] else ("a", []))
+    task = {"description": "d", "prompt": "errand"}
+    prompt = {
+        "claude": tool("Agent", **task, run_in_background=False),
+        "codex": tool("collaboration.spawn_agent", task_name="a", message="errand")
+        + " THEN TOOL collaboration.wait_agent",
+        "opencode": tool("task", **task, subagent_type="general"),
+    }[engine]
+    if place == "omni":
+        omni("send", "--new", "-e", engine, "--permissions", "all", prompt)
+    else:
+        run_alone(omni, engine, prompt)
+        omni("import", "--all")
+    assert len(model.requests) >= 3
+    assert counted(omni, by="engine") == {engine: received(model)}
+
+
 @pytest.mark.slow
 def test_what_claude_code_used_in_a_turn_outlasts_a_crash(omni, model):
     omni.start("send", "--new", "-e", "claude", "--permissions", "all", "RUN true THEN HANG")
@@ -112,9 +145,7 @@ def test_what_claude_code_used_in_a_turn_outlasts_a_crash(omni, model):
 
 @pytest.mark.parametrize("engine", slow(*OWN_COMMANDS))
 def test_an_engines_own_file_is_what_the_model_received(omni, model, engine):
-    command = [omni.sealed.bin / engine, *OWN_COMMANDS[engine]]
-    options = {"env": omni.sealed.env, "cwd": omni.project, "capture_output": True}
-    subprocess.run(command, input=b"RUN echo hi", check=True, **options)
+    run_alone(omni, engine, "RUN echo hi")
     omni("import", "--all")
     assert counted(omni, by="engine") == {engine: received(model)}
     [session] = omni.json("ls")

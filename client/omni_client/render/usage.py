@@ -10,6 +10,7 @@ from omni_protocol.requests.usage import Grouping, UsageReport, UsageRow
 _HEADER = ("INPUT", "CACHED", "OUTPUT", "COST")
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _SHORTEST_BAR, _LONGEST_BAR = 8, 40
+_NARROW = 80
 _MOST_NAMED = 5
 
 
@@ -20,6 +21,8 @@ def usage_table(
     rows = [*report.rows, report.total]
     labels = [by.upper(), *(_label(row, by, bool(width)) for row in report.rows), "Total"]
     figures = [_HEADER, *(_figures(row, _short if width else "{:,}".format) for row in rows)]
+    if width and width < _NARROW and by not in ("day", "engine"):
+        figures = [(given, *rest) for given, _, *rest in figures]  # The names need the room more.
     sizes = [max(map(len, column)) for column in zip(*figures, strict=True)]
     label_size, bar_size = max(map(width_of, labels)), 0
     if width:
@@ -82,4 +85,4 @@ def _bars(report: UsageReport, size: int) -> list[str]:
     most = max(values)
     eighths = (value and max(round(value / most * size * 8), 1) for value in values)
     bars = (("█" * int(each // 8) + _EIGHTHS[int(each % 8)]).rstrip() for each in eighths)
-    return ["cost" if by_cost else "tokens", *bars, ""]
+    return ["" if by_cost else "tokens", *bars, ""]

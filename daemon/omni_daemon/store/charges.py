@@ -120,6 +120,13 @@ def sums(
     return [Sum(*row) for row in rows]
 
 
+def unpriced(db: apsw.Connection) -> list[tuple[str, str, Rate]]:
+    """Returns the engine, the model and the rate of the requests that came without a cost."""
+    query = "SELECT DISTINCT engine, model, rate FROM charges WHERE cost IS NULL"
+    rows: list[Any] = db.execute(query).fetchall()
+    return rows
+
+
 class Payer(NamedTuple):
     cwd: str
     name: str | None

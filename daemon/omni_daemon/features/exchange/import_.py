@@ -14,6 +14,7 @@ from omni_daemon.features.exchange.importer import Importer, failed, import_newe
 from omni_daemon.features.lookup import make_current
 from omni_daemon.features.registry import operation
 from omni_daemon.history.outline import context_tokens
+from omni_daemon.features.usage.pricing import look_up_ahead
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import publish_to
 from omni_daemon.runtime.sizes import scale_of
@@ -47,9 +48,9 @@ async def import_(daemon: Daemon, caller: Caller, request: Import) -> ImportRepo
     with caller.while_connected():
         if request.all:
             sources = await trio.to_thread.run_sync(discovery.engines_files, env)
-            return ImportReport(
-                await importer.run(sources, _progress_reporter(caller, len(sources)))
-            )
+            files = await importer.run(sources, _progress_reporter(caller, len(sources)))
+            daemon.nursery.start_soon(look_up_ahead, daemon.database, daemon.config.last_good())
+            return ImportReport(files)
         if request.last:
             sources = await trio.to_thread.run_sync(discovery.engines_files, env, cwd)
             files = [(await import_newest(importer, sources))[1]]

@@ -9,9 +9,10 @@ from importlib.util import find_spec
 import msgspec
 
 from omni_daemon.engines import registry
-from omni_daemon.history.charges import key_of
+from omni_daemon.history.charges import Rate, key_of
 from omni_daemon.history.prices import Listing, Period, tier_for
-from omni_daemon.store import prices
+from omni_daemon.store import charges, prices
+from omni_daemon.system.errors import contained
 from omni_daemon.store.charges import SLOT_SECONDS, Sum
 from omni_daemon.store.database import Database
 from omni_daemon.system.config import Config
@@ -32,10 +33,10 @@ class PriceList:
         periods = (period for each in self._periods.values() for period in each)
         return sorted({tier.above for period in periods for tier in period.tiers[1:]})
 
-    async def look_up(self, sums: Iterable[Sum]) -> None:
+    async def look_up(self, unpriced: Iterable[tuple[str, str, Rate]]) -> None:
         """The library is loaded only for a model that its present release was never asked about."""
         new: dict[str, Listing] = {}
-        for used in {(each.engine, each.model, each.rate) for each in sums if each.cost is None}:
+        for used in set(unpriced):
             if listing := self._listing(*used):
                 key = self._keys[used] = key_of(listing)  # An address may hold a password.
                 if key not in self._periods:
@@ -68,6 +69,12 @@ class PriceList:
             + tier.hour_write * used.hour_write_tokens
             + tier.output * used.output_tokens
         )
+
+
+async def look_up_ahead(database: Database, config: Config) -> None:
+    """Spares the next report the wait for the library."""
+    with contained("Looking up prices"):
+        await PriceList(database, config).look_up(await database.read(charges.unpriced))
 
 
 def _release() -> str:

@@ -33,7 +33,7 @@ async def usage(daemon: Daemon, caller: Caller, request: GetUsage) -> UsageRepor
     while True:
         tiers = price_list.tiers
         sums, payers = await daemon.database.read(read)
-        await price_list.look_up(sums)
+        await price_list.look_up((s.engine, s.model, s.rate) for s in sums if s.cost is None)
         if tiers == price_list.tiers:  # Otherwise a sum may hold requests of two tiers.
             break
 
