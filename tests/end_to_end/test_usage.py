@@ -5,8 +5,8 @@ import subprocess
 import apsw
 import pytest
 
-from omni_protocol.requests.usage import GetUsage
 from omni_daemon.mock_model import script
+from omni_protocol.requests.usage import GetUsage
 from tests.support.claude import tool
 from tests.support.editor import Editor
 from tests.support.omni import eventually
@@ -112,7 +112,7 @@ def test_an_engines_turn_is_what_the_model_received(omni, model, engine):
     assert row["cost"] == pytest.approx(session.usage.cost or row["cost"])
 
 
-@pytest.mark.parametrize("engine", slow("claude", "codex", "opencode"))
+@pytest.mark.parametrize("engine", slow("claude", "codex", "gemini", "opencode"))
 @pytest.mark.parametrize("place", ["omni", "imported"])
 def test_sub_agents_count(omni, model, monkeypatch, engine, place):
     # Codex encrypts a sub-agent's task, so the scripted model finds no line in it.
@@ -123,6 +123,7 @@ def test_sub_agents_count(omni, model, monkeypatch, engine, place):
         "claude": tool("Agent", **task, run_in_background=False),
         "codex": tool("collaboration.spawn_agent", task_name="a", message="errand")
         + " THEN TOOL collaboration.wait_agent",
+        "gemini": tool("invoke_agent", agent_name="generalist", prompt="errand"),
         "opencode": tool("task", **task, subagent_type="general"),
     }[engine]
     if place == "omni":

@@ -13,8 +13,8 @@ from omni_daemon.features.exchange import discovery
 from omni_daemon.features.exchange.importer import Importer, failed, import_newest
 from omni_daemon.features.lookup import make_current
 from omni_daemon.features.registry import operation
-from omni_daemon.history.outline import context_tokens
 from omni_daemon.features.usage.pricing import look_up_ahead
+from omni_daemon.history.outline import context_tokens
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import publish_to
 from omni_daemon.runtime.sizes import scale_of

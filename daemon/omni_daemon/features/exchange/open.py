@@ -13,7 +13,7 @@ from omni_daemon.features.registry import operation
 from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.system.manifests import manifests
-from omni_protocol.requests.open import Lend, Lent
+from omni_protocol.requests.open import Lend, Lent, Returned, TakeBack
 
 
 @operation
@@ -36,6 +36,12 @@ async def open(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
     kind = registry.kind_of(daemon.config.last_good(), daemon.record(session_id).session.engine)
     handed_over.command = with_arguments(handed_over.command, request.arguments, kind)
     return handed_over
+
+
+@operation
+async def take_back(daemon: Daemon, caller: Caller, request: TakeBack) -> Returned:
+    session_id = find_session(daemon, caller, request.session).session.id
+    return await handover.take_back(daemon, session_id, request.file, caller.client, caller.env)
 
 
 def with_arguments(command: list[str], arguments: Sequence[str], kind: str) -> list[str]:

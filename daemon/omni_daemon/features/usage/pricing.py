@@ -12,10 +12,10 @@ from omni_daemon.engines import registry
 from omni_daemon.history.charges import Rate, key_of
 from omni_daemon.history.prices import Listing, Period, tier_for
 from omni_daemon.store import charges, prices
-from omni_daemon.system.errors import contained
 from omni_daemon.store.charges import SLOT_SECONDS, Sum
 from omni_daemon.store.database import Database
 from omni_daemon.system.config import Config
+from omni_daemon.system.errors import contained
 from omni_daemon.system.processes import run_child
 from omni_protocol.errors import OmniError
 
