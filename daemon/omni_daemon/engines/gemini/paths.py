@@ -83,9 +83,16 @@ def session_path(folder: Path, session_id: str) -> Path:
     return folder / "chats" / f"{_OWN_PREFIX}{session_id[8:]}-{session_id[:8]}.jsonl"
 
 
+def handover_path(folder: Path, session_id: str) -> Path:
+    """Unlike a running engine's file, this one may stay, so `session_files` lists it."""
+    path = session_path(folder, session_id)
+    return path.with_name(path.name.replace(_OWN_PREFIX, "session-"))
+
+
 def session_id_of(path: Path) -> str:
-    """Reverses `session_path`."""
-    end, _, start = path.stem.removeprefix(_OWN_PREFIX).partition("-")
+    """Reverses `session_path` and `handover_path`."""
+    *_, end, kind, start = path.stem.split("-")
+    start = f"{kind}-{start}"
     return start + end
 
 

@@ -46,12 +46,15 @@ def session_lines(
     nest_media: bool,
     preface: str | None = None,
     opening: Record | None = None,
+    title: str | None = None,
 ) -> bytes:
     """Takes an adapted context. `preface` reaches the model, and is no part of the conversation.
 
     Gemini makes no new opening for a history that begins with one.
     """
     header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
+    if title:  # The picker would otherwise name the session by the empty first record.
+        header["summary"] = title
     # Every start of the CLI deletes the files that hold no message, live ones included.
     anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
     first = [replace(opening, content=[_SHIELD, *pieces(opening.content)])] if opening else []
