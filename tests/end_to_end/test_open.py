@@ -8,14 +8,13 @@ import trio
 
 from omni_daemon.engines.registry import adapter_for
 from omni_daemon.mock_model import flatten
-from omni_daemon.mock_model.home import KEY
 from omni_protocol.messages import Message, Text
 from tests.support.driver import launch_for
+from tests.support.first_run import ON_A_TERMINAL, skip_first_run_questions
 from tests.support.omni import eventually
 from tests.support.terminal import ENGINE_SCREEN
 from tests.support.transcripts import ClaudeFile
 
-ON_A_TERMINAL = {"TERM": "xterm", "GEMINI_CLI_NO_RELAUNCH": "true"}
 # Stands in for Claude Code's interface: it names its file, and runs until that name is removed.
 WAITING = """
 import os, sys, time
@@ -23,18 +22,6 @@ with open("handed.new", "w") as file: file.write(sys.argv[-1].removeprefix("--re
 os.rename("handed.new", "handed")
 while os.path.exists("handed"): time.sleep(0.02)
 """
-
-
-def skip_first_run_questions(sealed):
-    answers = {
-        "hasCompletedOnboarding": True,
-        "bypassPermissionsModeAccepted": True,
-        "customApiKeyResponses": {"approved": [KEY]},
-        "projects": {str(sealed.project): {"hasTrustDialogAccepted": True}},
-    }
-    (sealed.home / ".claude.json").write_text(json.dumps(answers))
-    with open(sealed.home / ".codex/config.toml", "a") as file:
-        file.write(f'[projects."{sealed.project}"]\ntrust_level = "trusted"\n')
 
 
 def holders(folder, word):

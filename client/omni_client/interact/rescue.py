@@ -30,7 +30,9 @@ class Rescue:
 
     def leave(self, session: str) -> Left:
         try:
-            left = self._daemon.call(LeaveNative(session=session, engine=self._engine))
+            left = self._daemon.call(
+                LeaveNative(session=session, engine=self._engine, replaces=self._taken)
+            )
         except OmniError:
             terminal.notice(f"The edit is saved, for `omni export {session} --format native`.")
             raise
@@ -41,6 +43,6 @@ class Rescue:
                 f"{taken.program} seems to have the old history open still, in process "
                 f"{taken.open_in}. Quit that first."
             )
-            words = left.resume  # On quitting, an engine may make its own file the newest again.
+            words = left.resume  # This is right even if they take another turn there.
         err.write(f"Go on with: {err.text(command_in(left.cwd, words), 'bold', 'cyan')}\n")
         return left

@@ -224,6 +224,14 @@ class Handover(Struct):
     """Where the conversation will be when that command ends."""
     resume: Sequence[str] = ()
     """The arguments with which the user resumes it later, with their own settings."""
+    options: Sequence[str] = ()
+    """What must follow any way of resuming it, for a model or a system prompt that it lacks."""
+
+
+def is_model_known(launch: Launch, context: Sequence[Message]) -> bool:
+    """Whether an engine that resumes on the last reply's model needs no flag for the launch's."""
+    last = next((each.model for each in reversed(context) if each.role == "assistant"), None)
+    return launch.model in (None, last)
 
 
 class Adapter(ABC):

@@ -83,3 +83,5 @@ class LeaveNative(Request[Left], kw_only=True):
     engine: str | None = None
     """The default is the session's own."""
     model: str | None = None
+    replaces: Taken | None = None
+    """If this is still open in its engine, the copy is made the newest again when that quits."""

@@ -22,12 +22,14 @@ from omni_daemon.engines.base import (
     Remedy,
     Supplied,
     Target,
+    is_model_known,
 )
 from omni_daemon.engines.claude import (
     account,
     errors,
     hooks,
     imported_prefix,
+    interfaces,
     paths,
     plain_history,
     saved_timers,
@@ -149,21 +151,27 @@ class ClaudeAdapter(Adapter):
     def session_files(self, env: Environment, cwd: str | None = None) -> Iterator[Path]:
         return paths.session_files(env, cwd)
 
+    def process_holding(self, path: Path, cwd: str, env: Environment) -> int | None:
+        return interfaces.holding(env, path.stem)
+
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         command = self.command(launch.config, launch.env)
         folder = paths.project_folder(launch.env, launch.cwd)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         file = folder / f"{uuid4()}.jsonl"
         flags = settings.setting_flags(launch, file.with_suffix(""), interactive=True)
-        write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True)
+        model = launch.model if is_model_known(launch, context) else None
+        write_session(file, context, launch.cwd, leaf=str(uuid4()), interactive=True, model=model)
         state = state_of(context)
         restore_files(state, file, paths.own_folder(launch.env), Path(state_folder()))
         if state.planning and launch.resumes_planning and launch.permissions != "read-only":
             others = (flag for flag in flags if not flag.startswith("--permission-mode="))
             flags = ["--permission-mode=plan", *others]
-        system = [flag for flag in flags if flag.startswith("--append-system-prompt")]
-        resume = ["--resume", file.stem, *system]
-        return Handover([*command, *flags, f"--resume={file}"], file, resume)
+        lacking = ("--append-system-prompt", *(() if model else ("--model=",)))
+        options = [flag for flag in flags if flag.startswith(lacking)]
+        return Handover(
+            [*command, *flags, f"--resume={file}"], file, ["--resume", file.stem], options
+        )
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         temporary = paths.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()

@@ -37,11 +37,15 @@ def write_session(
     leaf: str,
     *,
     interactive: bool = False,
+    model: str | None = None,
     timers: Sequence[Job] = (),
 ) -> dict[str, Message]:
-    """Writes a file named for the session's id, and returns each message by its lines' uuids."""
+    """Writes a file named for the session's id, and returns each message by its lines' uuids.
+
+    The interactive interface resumes on `model`, which must be a name that it knows.
+    """
     # The interactive interface would complain of the unknown name, and show the virtual lines.
-    model = None if interactive else _UNKNOWN_MODEL
+    model = model if interactive else _UNKNOWN_MODEL
     lines = _lines(context, model, {} if interactive else virtual_reads(context, model))
     lines += [(line, None) for line in virtual_timers(timers, model)]
     state = state_of(context)

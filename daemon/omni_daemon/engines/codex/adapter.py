@@ -22,10 +22,11 @@ from omni_daemon.engines.base import (
     Target,
 )
 from omni_daemon.engines.codex import errors, hooks, paths, session_file, trust, writer
-from omni_daemon.engines.codex.client import open_server
+from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.records import KIND
+from omni_daemon.engines.codex.settings import UserSetup
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
@@ -134,8 +135,17 @@ class CodexAdapter(Adapter):
 
 async def _hand_over(codex: list[str], launch: Launch, context: Sequence[Message]) -> Handover:
     async with open_server(codex, launch) as server:
-        handover = writer.hand_over(codex, launch, context, await server.own(launch))
+        own = await server.own(launch)
+        handover = writer.hand_over(codex, launch, context, own)
+        if launch.model and launch.model != await _default_model(server, own):
+            handover.options = [f"--model={launch.model}"]
         # The picker and `resume --last` know only Codex's index, to which this adds the thread.
         with suppress(OmniError):
             await server.call("thread/read", threadId=handover.file.stem[-_UUID_LENGTH:])
         return handover
+
+
+async def _default_model(server: Server, own: UserSetup) -> str | None:
+    if configured := own.settings.get("model"):
+        return str(configured)
+    return next((name for name, each in (await server.models()).items() if each["isDefault"]), None)

@@ -21,6 +21,7 @@ from omni_daemon.engines.base import (
     Remedy,
     Supplied,
     Target,
+    is_model_known,
 )
 from omni_daemon.engines.pi import alternation, errors, paths, session_file, settings, trust, writer
 from omni_daemon.engines.pi.context import IMAGE_TYPES, adapt
@@ -112,8 +113,9 @@ class PiAdapter(Adapter):
         path = paths.new_session_path(launch.env, launch.cwd, session_id)
         writer.write_session(path, session_id, launch.cwd, context)
         guard = () if launch.permissions == "all" else settings.EXTENSION
-        resume = ["--session", session_id, *settings.system_flags(launch, path)]
-        return Handover([*command, *guard, *settings.flags(launch, path)], path, resume)
+        model = [] if is_model_known(launch, context) else ["--model", str(launch.model)]
+        resume, options = ["--session", session_id], [*model, *settings.system_flags(launch, path)]
+        return Handover([*command, *guard, *settings.flags(launch, path)], path, resume, options)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         remove_all((handed, settings.system_file(handed)))

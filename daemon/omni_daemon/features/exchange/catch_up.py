@@ -26,6 +26,7 @@ from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.edit_history import GetPlan
 from omni_protocol.requests.export import Export
 from omni_protocol.requests.fork import Fork
+from omni_protocol.requests.import_ import Imported
 from omni_protocol.requests.log import Log
 from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.native import LeaveNative
@@ -34,6 +35,7 @@ from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.search import Search
 from omni_protocol.requests.send import Send
 from omni_protocol.requests.show import ListTurns, Show
+from omni_protocol.requests.usage import GetUsage
 from omni_protocol.settings import Settings
 
 # These do not come from the file, so it is worth another try.
@@ -47,7 +49,7 @@ async def before(daemon: Daemon, caller: Caller, request: Request[Any]) -> None:
     match request:
         case ListSessions() if caller.client == "chat":
             pass  # It asks as it draws, and must not wait.
-        case ListSessions() | Search():
+        case ListSessions() | Search() | GetUsage():
             await _all_sessions(daemon, caller)
         case Redact():  # A copy may hold the secret in a turn that has not come back yet.
             await copies(daemon, caller, None)
@@ -65,7 +67,7 @@ async def _all_sessions(daemon: Daemon, caller: Caller) -> None:
     await copies(daemon, caller, None)
     if daemon.config.last_good().auto_import and caller.env is not None:
         sources = await trio.to_thread.run_sync(discovery.engines_files, caller.env)
-        await _import_changed(daemon, caller, sources)
+        await import_changed(daemon, caller, sources)
 
 
 async def _one_session(daemon: Daemon, caller: Caller, reference: str | None) -> None:
@@ -83,15 +85,17 @@ async def copies(daemon: Daemon, caller: Caller, session_id: str | None) -> None
     if left := native_copies.of_session(daemon.database.reader, session_id):
         files = [(copy.path, copy.kind) for copy in left]
         sources = await trio.to_thread.run_sync(discovery.existing, files)
-        await _import_changed(daemon, caller, sources)
+        await import_changed(daemon, caller, sources)
 
 
-async def _import_changed(daemon: Daemon, caller: Caller, sources: Sequence[Source]) -> None:
+async def import_changed(
+    daemon: Daemon, caller: Caller, sources: Sequence[Source]
+) -> list[Imported]:
     def unread(db: Db) -> list[Source]:
         return discovery.unread(db, daemon.scratch_root, sources)
 
     if not (changed := await daemon.database.read(unread)):
-        return
+        return []
     env = caller.env or {}
     importer = Importer(
         daemon=daemon,
@@ -101,10 +105,11 @@ async def _import_changed(daemon: Daemon, caller: Caller, sources: Sequence[Sour
         settings=Settings(),
         may_merge=False,
     )
-    failed = []
-    for source, result in zip(changed, await importer.run(changed), strict=True):
+    results, failed = await importer.run(changed), []
+    for source, result in zip(changed, results, strict=True):
         if result.outcome == "failed" and result.problem and result.problem.kind not in _PASSING:
             logging.getLogger("omni").warning("Not imported: %s", result.problem.message)
             failed.append((source.path, source.stamp))
     if failed:
         await daemon.database.write(lambda db: imports.note_failures(db, failed))
+    return results

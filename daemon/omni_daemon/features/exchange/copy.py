@@ -37,7 +37,7 @@ class Copy(Struct):
     def command(self, arguments: Sequence[str]) -> list[str]:
         """Returns a command as the user would type it."""
         program = self.spec.launch.config.command or self.spec.adapter.default_command or ()
-        return [*program, *arguments]
+        return [*program, *arguments, *self.handover.options]
 
     @property
     def notices(self) -> list[str]:

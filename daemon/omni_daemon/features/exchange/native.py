@@ -12,6 +12,7 @@ from omni_daemon.engines import registry
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.exchange import catch_up, discovery
 from omni_daemon.features.exchange.copy import written
+from omni_daemon.features.exchange.discovery import Source
 from omni_daemon.features.exchange.importer import Importer, import_newest
 from omni_daemon.features.exchange.worker.process import open_worker
 from omni_daemon.features.lookup import find_revision, make_current, newest_session
@@ -23,6 +24,7 @@ from omni_daemon.runtime.spec import spec_for
 from omni_daemon.store import imports, native_copies
 from omni_daemon.store.native_copies import NativeCopy
 from omni_daemon.store.writer import Writer
+from omni_daemon.system import running
 from omni_daemon.system.manifests import manifests, titles
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.native import (
@@ -140,13 +142,27 @@ async def leave_native(daemon: Daemon, caller: Caller, request: LeaveNative) -> 
 
     async with written(daemon, record, spec) as copy:
         await daemon.update(record.session.id, remember)
-    # Only the full command can pass on the session's own system prompt.
-    newest = (not spec.launch.system and spec.adapter.resume_newest) or copy.handover.resume
+    if (taken := request.replaces) and taken.open_in:
+        daemon.nursery.start_soon(_keep_newest, daemon, caller, copy.source, session.cwd, taken)
     return Left(
         session=record.session.id,
         cwd=session.cwd,
         file=str(copy.handover.file),
         resume=copy.command(copy.handover.resume),
-        resume_newest=copy.command(newest),
+        resume_newest=copy.command(spec.adapter.resume_newest),
         notices=[*notices, *copy.notices],
     )
+
+
+async def _keep_newest(daemon: Daemon, caller: Caller, copy: Source, cwd: str, old: Taken) -> None:
+    """An engine that quits may write to its file once more, which would make that the newest."""
+    assert old.open_in
+    await running.ended(old.open_in)
+    sources = await trio.to_thread.run_sync(discovery.engines_files, caller.env or {}, cwd)
+    newest = [each for each in sources if each.kind == copy.kind][:1]
+    if [each.name for each in newest] == [old.file]:
+        results = await catch_up.import_changed(daemon, caller, newest)
+        # If the user went on there after all, that is the conversation to resume.
+        if all(each.outcome == "unchanged" for each in results):
+            with suppress(OSError):
+                os.utime(copy.path)
