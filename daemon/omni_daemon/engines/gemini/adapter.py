@@ -23,6 +23,7 @@ from omni_daemon.engines.base import (
     Remedy,
     Supplied,
     Target,
+    is_model_known,
 )
 from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.gemini import (
@@ -42,7 +43,7 @@ from omni_daemon.engines.gemini.live_files import responses_path
 from omni_daemon.engines.gemini.records import KIND
 from omni_daemon.engines.gemini.writer import nests_media, session_lines
 from omni_daemon.engines.scratch import Scratch, new_scratch, remove_all
-from omni_daemon.history.conversation import Conversation
+from omni_daemon.history.conversation import Conversation, title_from
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
 
@@ -59,6 +60,7 @@ class GeminiAdapter(Adapter):
     kind = KIND
     default_command = ("gemini",)
     models = tuple(_ALIASES)
+    resume_newest = ("--resume", "latest")
     tested_version = TESTED_VERSION
     install_hint = "Install it with `npm install -g @google/gemini-cli`."
     permission_modes = ("read-only", "plan", "ask", "edits", "all")
@@ -181,20 +183,28 @@ class GeminiAdapter(Adapter):
     def hand_over(self, launch: Launch, context: Sequence[Message]) -> Handover:
         session_id = paths.new_session_id()
         mode = modes.PLAN if launch.permissions == "plan" else modes.at_start(launch)
-        guards = policies.flags(launch, may_plan=mode == modes.PLAN)
-        command = [*self._command_line(launch, mode), *guards, "--resume", session_id]
+        guards, resume = (
+            policies.flags(launch, may_plan=mode == modes.PLAN),
+            ["--resume", session_id],
+        )
+        command = [*self._command_line(launch, mode), *guards, *resume]
+        if launch.permissions == "ask":  # The user's own `defaultApprovalMode` holds.
+            command.remove(f"--approval-mode={mode}")
         folder = paths.project_folder(launch.env, launch.cwd)
         if variables := trust.variables(launch, folder / session_id):
             command = ["env", *map("=".join, variables.items()), *command]
-        path = paths.session_path(folder, session_id)
+        path = paths.handover_path(folder, session_id)
         nest = nests_media(settings.model(launch))
-        lines = session_lines(session_id, context, nest_media=nest, preface=launch.system)
+        lines = session_lines(
+            session_id, context, nest_media=nest, preface=launch.system, title=title_from(context)
+        )
         paths.write(path, lines)
-        return Handover(command, path)
+        options = [] if is_model_known(launch, context) else [f"--model={launch.model}"]
+        return Handover(command, path, resume, options)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         traces = paths.traces(handed.parents[1], paths.session_id_of(handed))
-        await trio.to_thread.run_sync(remove_all, traces)
+        await trio.to_thread.run_sync(remove_all, [handed, *traces])
 
 
 def _environment(launch: Launch, scratch: Scratch) -> Environment:
