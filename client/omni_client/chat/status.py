@@ -98,8 +98,9 @@ def above(chat: Chat) -> list[str]:
 def _status_line(chat: Chat) -> str:
     session = chat.session
     engine, cost = words.engine_and_model(session), words.cost(session.usage.cost)
-    mode = (session.permissions == "ask" and session.own_mode) or session.permissions
-    lead, limit = f"  {mode} mode", fullest_limit(chat.work)
+    own = session.own_mode if session.permissions == "ask" and session.own_mode != "ask" else None
+    mode = own or session.permissions
+    lead, limit = f"  {mode} mode{' (own)' if own else ''}", fullest_limit(chat.work)
     name, thinking = session.name or session.id, session.thinking and f"thinking {session.thinking}"
     used, window = _context(session)
     jobs = words.counted(session.jobs, "job") if session.jobs else ""
