@@ -9,6 +9,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from omni_protocol.requests.draft import GetDraft
+from omni_protocol.requests.send import Send
 from tests.support.chat import Chats
 from tests.support.codex import png
 from tests.support.live import put, put_skill
@@ -46,26 +47,16 @@ def test_the_menu_offers_commands_files_and_models(omni, model, repo, terminal):
 ▸ /ship <to>  Send the build to a server of your choice (u…
   ask mode · …
 """)
-    assert menus(chats, ":re", "▸") == snapshot("""\
+    assert menus(chats, ":retr", "▸") == snapshot("""\
 ============= 120 columns ==============
-❯ :re
-▸ :rewind   the time machine
-  :rerun    the same as :rewind
-  :redo     bring it back
-  :retract  stop the turn and take its prompt back
+❯ :retr
+▸ :retract  stop the turn and take its prompt back
   :retry    go on with a stopped or failed turn
-  :release  send the held queue; unpause
-  N more
   ask mode · …
 ============== 60 columns ==============
-❯ :re
-▸ :rewind   the time machine
-  :rerun    the same as :rewind
-  :redo     bring it back
-  :retract  stop the turn and take its prompt back
+❯ :retr
+▸ :retract  stop the turn and take its prompt back
   :retry    go on with a stopped or failed turn
-  :release  send the held queue; unpause
-  N more
   ask mode · …
 """)
     assert menus(chats, "see @pars", "sparse") == snapshot("""\
@@ -182,16 +173,21 @@ def test_a_shell_commands_output_is_shown_and_reaches_the_model(omni, model, ter
   ask mode · …
 """)
     assert not model.requests
-    chats.type(" !not a command", ENTER)
+    chats.daemon.call(Send(text="!not a command", session=chats.id))
     chats.rest("echo: ")
-    assert "[exit status 1]</bash-stdout>" in "".join(model.last.texts)
-    chats.type(UP, UP)
+    assert model.last.texts[0].endswith("9%\n[exit status 1]")
+    chats.type(UP)
+    chats.wide.see("❯  !not a command")
+    chats.type(UP)
     chats.wide.see("❯ !printf")
+    chats.type(ctrl("c"), "!")
+    chats.wide.paste("true\n" * 20 + "echo long $((1 + 1))")
+    chats.say("", "  long 2")
 
 
 def test_pasted_images_and_long_pastes_are_in_the_draft(omni, model, terminal):
     for name, side in (("my shot.png", 2), ("wrong.png", 3), ("clipboard", 4)):
-        (omni.project / name).write_bytes(png(side))
+        (omni.project / name).write_bytes(base64.b64decode(png(side)))
     (omni.project / "fake.png").write_text("only text")
     put(omni.sealed.bin, "xclip", "#!/bin/sh\ncat clipboard")
     (omni.sealed.bin / "xclip").chmod(0o755)
@@ -202,7 +198,13 @@ def test_pasted_images_and_long_pastes_are_in_the_draft(omni, model, terminal):
     for pasted in (log, "fake.png", "x" * 2000):
         chats.wide.paste(pasted)
     chats.type(BACKSPACE, " why?")
-    assert chats.screen(chats.wide, "  + my shot", "why?") == snapshot()
+    assert chats.screen(chats.wide, "  + my shot", "why?") == snapshot("""\
+============= 120 columns ==============
+  + my shot.png
+  + image-2.png
+❯ [Pasted 200 lines]fake.png why?
+  ask mode · …
+""")
     chats.narrow.see("fake.png why?")
     chats.narrow.type("?")
     chats.wide.see("❯ [Pasted 200 lines]fake.png why??")
@@ -211,18 +213,54 @@ def test_pasted_images_and_long_pastes_are_in_the_draft(omni, model, terminal):
         opened.kill()
     omni.kill_daemon()
     again = terminal("attach", chats.id, columns=60)
-    assert chats.screen(again, "  + my shot", "why??") == snapshot()
+    assert chats.screen(again, "  + my shot", "why??") == snapshot("""\
+============== 60 columns ==============
+  + my shot.png
+  + image-2.png
+  !line 191
+  !line 192
+  !line 193
+  !line 194
+  !line 195
+  !line 196
+  !line 197
+  !line 198
+  !line 199
+  fake.png why??
+  Enter runs this in your shell
+  ask mode · …
+""")
     again.type(ENTER)
     again.see("echo: fake.png why??")
     assert model.last.texts == [f"{log}fake.png why??"]
-    sent = [base64.b64encode(png(side)) in model.last.raw for side in (2, 3, 4)]
+    sent = [png(side).encode() in model.last.raw for side in (2, 3, 4)]
     assert sent == [True, False, True]
-    assert not again.text.endswith("+ image-2.png\n❯")
+    assert "+ image" not in chats.screen(again, "echo: ", "❯\n")
 
 
 @pytest.mark.slow
 def test_the_menu_has_the_skills_and_commands_of_codex(omni, terminal):
     put_skill(omni.sealed.home / ".codex")
     chats = Chats(omni, terminal, engine="codex")
-    assert menus(chats, "/rev", "▸ /review") == snapshot()
-    assert menus(chats, "use $dep", "▸ $deploy") == snapshot()
+    assert menus(chats, "/rev", "▸ /review") == snapshot("""\
+============= 120 columns ==============
+❯ /rev
+▸ /review [instructions]  Review the uncommitted changes, or what you name
+  $review-agent           Find actionable bugs in code changes
+  ask mode · …
+============== 60 columns ==============
+❯ /rev
+▸ /review [instructions]  Review the uncommitted changes, …
+  $review-agent           Find actionable bugs in code cha…
+  ask mode · …
+""")
+    assert menus(chats, "use $dep", "▸ $deploy") == snapshot("""\
+============= 120 columns ==============
+❯ use $dep
+▸ $deploy  Ship it
+  ask mode · …
+============== 60 columns ==============
+❯ use $dep
+▸ $deploy  Ship it
+  ask mode · …
+""")

@@ -43,9 +43,7 @@ def test_live_work_is_shown_while_a_turn_is_steered(omni, model, terminal):
     chats.say(" THEN ".join(steps), "│ 7")
     chats.type("in red", ENTER, "afterwards", TAB)
     chats.see("pending (↑ takes it back): in red")
-    chats.type(UP)
-    chats.see("❯ in red")
-    chats.type(ctrl("w"), "blue", ENTER, "more")
+    chats.type(UP, ctrl("w"), "blue", ENTER, "more")
     assert chats.screens("○ Bash seq", "back): in blue", "❯ more", "1 call · Run") == snapshot("""\
 ============= 120 columns ==============
 ○ Bash seq 7; until [ -e go ]; do sleep 0.05; done
@@ -253,7 +251,9 @@ Carry it out?
 
 
 def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_settings(omni, terminal):
-    write_files(omni.sealed.home, {".claude/settings.json": {"permissions": {"defaultMode": "acceptEdits"}}})
+    write_files(
+        omni.sealed.home, {".claude/settings.json": {"permissions": {"defaultMode": "acceptEdits"}}}
+    )
     chats = Chats(omni, terminal, engine="claude", permissions="all")
     chats.say(f"{WAIT} THEN WRITE made x", "│ waiting")
     for mode in ("edits mode (own)", "edits mode ·", "plan mode", "auto mode", "all mode"):
@@ -264,7 +264,9 @@ def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_setti
     (omni.project / "go").touch()
     chats.rest("✗ Write made")
     assert not (omni.project / "made").exists()
-    assert [opened.text.rpartition("\n")[2][:34] for opened in chats.both] == snapshot(['  plan mode · work · claude:claude', '  plan mode · claude:claude-opus-5'])
+    assert [opened.text.rpartition("\n")[2][:34] for opened in chats.both] == snapshot(
+        ["  plan mode · work · claude:claude", "  plan mode · claude:claude-opus-5"]
+    )
 
 
 @pytest.mark.slow
@@ -274,7 +276,18 @@ def test_other_engines_are_steered_and_change_their_mode(omni, model, terminal, 
     chats.type(WAIT, ENTER)
     eventually((omni.project / "started").exists)
     chats.type("in blue", ENTER, "afterwards", TAB, SHIFT_TAB)
-    assert chats.screens("  pending", "queued: ", "ask mode", "❯\n") == snapshot()
+    assert chats.screens("  pending", "queued: ", "ask mode", "❯\n") == snapshot("""\
+============= 120 columns ==============
+  pending (↑ takes it back): in blue
+  queued: afterwards
+❯
+  ask mode · …
+============== 60 columns ==============
+  pending (↑ takes it back): in blue
+  queued: afterwards
+❯
+  ask mode · …
+""")
     (omni.project / "go").touch()
     chats.see("> in blue")
     chats.rest("echo: afterwards")
@@ -286,6 +299,27 @@ def test_other_engines_are_steered_and_change_their_mode(omni, model, terminal, 
 def test_a_plan_of_codex_is_approved_with_edits_allowed(omni, terminal):
     chats = Chats(omni, terminal, engine="codex", permissions="plan")
     chats.say(r"RUN printf '\n<proposed_plan>\n# Paint it\n- **twice**\n</proposed_plan>\n'")
-    assert chats.screens("? The plan", "Carry it out?") == snapshot()
+    assert chats.screens("? The plan", "Carry it out?") == snapshot("""\
+============= 120 columns ==============
+? The plan
+Paint it
+• twice
+Carry it out?
+  y  Yes, and ask before each change
+  a  Yes, and edit files without asking
+  e  Edit it first
+  n  No, and say what to change
+  plan mode · …
+============== 60 columns ==============
+? The plan
+Paint it
+• twice
+Carry it out?
+  y  Yes, and ask before each change
+  a  Yes, and edit files without asking
+  e  Edit it first
+  n  No, and say what to change
+  plan mode · …
+""")
     chats.type("a", ENTER)
     chats.see("edits mode")

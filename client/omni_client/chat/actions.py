@@ -11,13 +11,14 @@ from prompt_toolkit.application import get_app
 from omni_client.chat import attaching, external, jobs, pickers, settings
 from omni_client.chat.background import in_background
 from omni_client.chat.command import Command
+from omni_client.chat.composer import SHELL_PREFIX
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
 from omni_client.chat.help import help_rows
 from omni_client.chat.link import call_apart
 from omni_client.chat.panels.commands import PANELS
 from omni_client.chat.rows import row
-from omni_client.chat.state import COMMAND_PREFIX, SHELL_PREFIX, Chat
+from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.render.size_bars import short
 from omni_client.render.words import counted
 from omni_protocol import events
@@ -35,21 +36,26 @@ from omni_protocol.settings import Settings
 _COMMAND = re.compile(rf"([{COMMAND_PREFIX}/])([a-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
-def is_shell_command(chat: Chat) -> bool:
-    """A folded paste is never one, and nor is an image in Markdown."""
-    typed = chat.composer.buffer.text
-    return typed.startswith(SHELL_PREFIX) and not typed.startswith("![")
+def _own_command(text: str) -> tuple[str, str] | None:
+    """Returns the name and the argument, if the text is one of the chat's commands."""
+    typed = _COMMAND.fullmatch(text)
+    name = typed and (SLASH_COMMANDS.get(typed[2]) if typed[1] == "/" else typed[2])
+    return (name, (typed[3] or "").strip()) if typed and name else None
+
+
+def can_queue(chat: Chat) -> bool:
+    text = chat.composer.buffer.text
+    is_message = text.strip() and not (_own_command(text) or chat.composer.is_shell_command)
+    return bool(is_message and chat.field is chat.composer and chat.is_busy)
 
 
 def submit(chat: Chat, text: str, *, steer: bool = True) -> None:
     if (chat.is_busy or chat.asking.waiting) and chat.asking.is_early_answer(text):
         chat.composer.replace("")
         raise OmniError("usage", "Ignored: no request was ready for that answer.")
-    typed = _COMMAND.fullmatch(text)
-    name = typed and (SLASH_COMMANDS.get(typed[2]) if typed[1] == "/" else typed[2])
-    if typed and name:
-        _run(chat, text, name, (typed[3] or "").strip())
-    elif is_shell_command(chat):
+    if command := _own_command(text):
+        _run(chat, text, *command)
+    elif chat.composer.is_shell_command:
         _run_in_shell(chat, text.removeprefix(SHELL_PREFIX).strip())
     elif text.strip() or chat.composer.attachments:
         # A message needs some words, so attachments alone go with their names.
@@ -78,8 +84,8 @@ def _run_in_shell(chat: Chat, command: str) -> None:
         raise OmniError("usage", "Type a shell command after the !.")
     if chat.is_busy:
         raise OmniError("conflict", "A shell command can run once the turn has ended.")
-    accepted = chat.link.call(RunShell(command=command, session=chat.stored_id(), is_draft=True))
-    chat.scrollback.turn_began(accepted.message, command)
+    chat.link.call(RunShell(command=command, session=chat.stored_id(), is_draft=True))
+    chat.scrollback.shell_command = command
     chat.composer.sent()
 
 
@@ -99,6 +105,8 @@ def take_back(chat: Chat) -> None:
     if steers := [queued for queued in chat.queue if queued.steer]:
         chat.save_draft()
         chat.link.call(ChangeQueue(session=chat.session.id, retract=(steers[-1].id,)))
+        # The next key may come before the daemon's event does, and must not overwrite the text.
+        chat.composer.replace(steers[-1].text)
     else:
         pickers.edit_queued(chat, chat.queue[-1])
 

@@ -121,6 +121,11 @@ class AnswerField(Field):
         return words if all(word.isdecimal() for word in words) else None
 
     @property
+    def words(self) -> str:
+        """The typed text, unless it only marks choices."""
+        return "" if self._marked else self.buffer.text
+
+    @property
     def can_mark(self) -> bool:
         """After a typed number, Space is only a space."""
         return self._marked is not None and self.buffer.text[-1:] in ("", " ")
@@ -154,11 +159,13 @@ class AnswerField(Field):
         if line == "n" and not typed:
             self.replace("n ")  # A reason may follow, and Enter sends it.
             return
-        answer = self._answer(line)
+        if answer := self._answer(line):
+            self._dialogue = Dialogue(self.item)  # The daemon may refuse the answer.
+        if self.item.questions:
+            self._show_prompt()
         if answer:
             self._decide(self.item, answer)
-            self._dialogue = Dialogue(self.item)
-        self._show_prompt()
+            self.buffer.reset()
 
     def _answer(self, line: str) -> Answer | None:
         """Returns None if another question follows."""

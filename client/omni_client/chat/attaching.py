@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 from urllib.parse import unquote
 
-from omni_client.chat.state import COMMAND_PREFIX, SHELL_PREFIX, Chat
+from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_client.interact import inputs
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment, Text
@@ -67,7 +67,8 @@ def paste(chat: Chat, pasted: str) -> None:
     text = pasted.replace("\r\n", "\n").replace("\r", "\n")
     composer = chat.composer
     buffer = composer.buffer
-    if chat.field is not composer or buffer.text.startswith((COMMAND_PREFIX, SHELL_PREFIX)):
+    is_command = buffer.text.startswith(COMMAND_PREFIX) or composer.is_shell_command
+    if chat.field is not composer or is_command:
         chat.field.buffer.insert_text(text)
     elif not text:  # Some terminals paste nothing when the clipboard holds an image.
         paste_image(chat)

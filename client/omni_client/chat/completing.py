@@ -1,5 +1,6 @@
 """What the menu suggests for the text before the cursor."""
 
+import asyncio
 import re
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +11,7 @@ from omni_client.chat import settings
 from omni_client.chat.actions import COMMANDS, SLASH_COMMANDS
 from omni_client.chat.fields import distance
 from omni_client.chat.file_search import beginning_with
-from omni_client.chat.state import COMMAND_PREFIX, SHELL_PREFIX, Chat
+from omni_client.chat.state import COMMAND_PREFIX, Chat
 from omni_protocol.views import Menu
 
 _LONGEST = 1000
@@ -35,6 +36,8 @@ class Suggestions(Struct, frozen=True):
     """The end of the text, which a suggestion replaces."""
     items: Sequence[Suggestion] = ()
     remark: str = ""
+    awaited: "asyncio.Task[None] | None" = None
+    """There may be more to suggest once this is done."""
 
 
 def _ranked(typed: str, offers: Iterable[Suggestion], *, guesses: bool = True) -> list[Suggestion]:
@@ -58,19 +61,19 @@ def _own(prefix: str, names: Iterable[tuple[str, str]]) -> list[Suggestion]:
     return [_command(typed, command.help, command.argument) for typed, command in pairs]
 
 
-def _engine_menu(chat: Chat) -> tuple[Menu, str]:
-    """Returns what is known so far, and a line for the user if that is nothing."""
-    chat.catalog.want_menu(chat.session, chat.settings)
+def _engine_menu(chat: Chat) -> tuple[Menu, Suggestions]:
+    """Returns what is known so far, and empty suggestions that say if more is to come."""
+    asking = chat.catalog.want_menu(chat.session, chat.settings)
     fetched = chat.catalog.menu
     waiting = "" if fetched.value else f"Asking {chat.session.engine}…"
-    return fetched.value or Menu(), fetched.problem or waiting
+    return fetched.value or Menu(), Suggestions(remark=fetched.problem or waiting, awaited=asking)
 
 
 def _commands(chat: Chat, typed: str) -> Suggestions:
     own = _own(COMMAND_PREFIX, zip(COMMANDS, COMMANDS, strict=True))
     if typed.startswith(COMMAND_PREFIX):
         return Suggestions(typed, _ranked(typed, own))
-    menu, remark = _engine_menu(chat)
+    menu, base = _engine_menu(chat)
     slashed = _own("/", SLASH_COMMANDS.items())
     engines = [
         _command(each.name, each.description, each.argument_hint)
@@ -80,19 +83,25 @@ def _commands(chat: Chat, typed: str) -> Suggestions:
     # The engine's own are what a bare slash is typed to see, and /help is safe under Enter.
     offers = [slashed[0], *engines, *slashed[1:]] if typed == "/" else slashed + engines
     offers += [each for each in own if each.text[1:] not in SLASH_COMMANDS]
-    return Suggestions(typed, _ranked(typed, offers), remark)
+    return replace(base, typed=typed, items=_ranked(typed, offers))
 
 
 def _arguments(chat: Chat, command: str, typed: str) -> Suggestions | None:
-    remark = ""
+    base = Suggestions()
     match command.removeprefix("set "), command:
         case _, "attach":
             paths = beginning_with(typed, chat.session.cwd)
             return Suggestions(typed, [Suggestion(path) for path in paths])
         case _, "set":
             offers = [Suggestion(name) for name in settings.NAMES]
+        case _, "jobs":
+            offers = [
+                Suggestion(f"{verb} {job.id}", job.description, is_whole=True)
+                for verb in ("output", "stop")
+                for job in chat.work.jobs
+            ]
         case "model", _:
-            menu, remark = _engine_menu(chat)
+            menu, base = _engine_menu(chat)
             offers = [Suggestion(m.name, m.description, is_whole=True) for m in menu.models]
         case (("engine" | "thinking" | "permissions") as name, _) if chat.link.is_up:
             values = settings.values_of(chat, name).items()
@@ -100,17 +109,17 @@ def _arguments(chat: Chat, command: str, typed: str) -> Suggestions | None:
         case _:
             return None
     # Any name may be meant as it is, so Enter does not turn it into a longer one.
-    return Suggestions(typed, _ranked(typed, offers, guesses=False), remark)
+    return replace(base, typed=typed, items=_ranked(typed, offers, guesses=False))
 
 
 def _files(chat: Chat, typed: str) -> Suggestions:
-    chat.catalog.want_files(chat.session.cwd)
+    listing = chat.catalog.want_files(chat.session.cwd)
     likely, loose = beginning_with(typed, chat.session.cwd), []
     if typed and (files := chat.catalog.files.value):
         likely += files.containing(typed)
         loose = [] if likely else files.spelling(typed)
     items = [Suggestion(path, is_likely=bool(likely)) for path in dict.fromkeys(likely or loose)]
-    return Suggestions(typed, items)
+    return Suggestions(typed, items, awaited=listing)
 
 
 def suggest(chat: Chat, before: str) -> Suggestions:
@@ -121,7 +130,7 @@ def suggest(chat: Chat, before: str) -> Suggestions:
         is_own = before.startswith(COMMAND_PREFIX) or name in SLASH_COMMANDS
         if is_own and (found := _arguments(chat, name, argument[2])):
             return found
-    if before.startswith(SHELL_PREFIX) or not (mention := _MENTION.search(before[-_LONGEST:])):
+    if chat.composer.is_shell_command or not (mention := _MENTION.search(before[-_LONGEST:])):
         return Suggestions()
     if (skill := mention[2]) is None:
         return _files(chat, mention[1])

@@ -8,8 +8,9 @@ from uuid import uuid4
 from prompt_toolkit.buffer import Buffer
 
 from omni_client.chat.fields import Field
-from omni_client.chat.folds import Folds
+from omni_client.chat.folds import Folds, is_long
 
+SHELL_PREFIX = "!"
 _SAVE_SECONDS = 0.2
 
 
@@ -24,6 +25,7 @@ class Composer(Field):
         self.attachments: list[str] = []
         """The names of the draft's attachments, which the daemon holds."""
         self.folds = Folds()
+        self._was_prefix_typed = False
         self.without_menu: str | None = None
         """The menu stays shut for this text, which was not typed, or for which it was closed."""
         self._save, self._earlier_prompts = save_soon, earlier_prompts
@@ -42,7 +44,15 @@ class Composer(Field):
     def text(self) -> str:
         return self.folds.unfolded(self.buffer.text)
 
+    @property
+    def is_shell_command(self) -> bool:
+        """A long text or an image in Markdown that only happens to begin with `!` is a message."""
+        text = self.buffer.text
+        is_prose = text.startswith("![") or is_long(text)
+        return text.startswith(SHELL_PREFIX) and (self._was_prefix_typed or not is_prose)
+
     def replace(self, text: str) -> None:
+        self._was_prefix_typed = False
         self.without_menu = self.folds.folded(text)
         super().replace(self.without_menu)
 
@@ -73,7 +83,7 @@ class Composer(Field):
         self._adopt(text)
 
     def reset(self) -> None:
-        self._recalled, self._at = [], 0
+        self._recalled, self._at, self._was_prefix_typed = [], 0, False
         self.buffer.reset()
 
     def sent(self) -> None:
@@ -96,6 +106,8 @@ class Composer(Field):
         self._changed(self.buffer)
 
     def _changed(self, buffer: Buffer) -> None:
+        if buffer.text == SHELL_PREFIX or not buffer.text.startswith(SHELL_PREFIX):
+            self._was_prefix_typed = buffer.text == SHELL_PREFIX
         if self._timer is None and self.is_unsaved:
             self._timer = asyncio.get_running_loop().call_later(_SAVE_SECONDS, self._due)
 

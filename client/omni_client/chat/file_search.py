@@ -38,6 +38,11 @@ def _listed(cwd: str) -> list[str]:
     return paths
 
 
+def _lowered(text: str) -> str:
+    """Changes only ASCII letters, so that every character keeps its place."""
+    return text.encode(errors="replace").lower().decode()
+
+
 class ProjectFiles:
     """The files that git does not ignore, or those of a plain folder. Listing them is slow."""
 
@@ -45,11 +50,11 @@ class ProjectFiles:
         paths = sorted({path for path in _listed(cwd) if "\n" not in path})
         # One text is searched many times faster than a list is.
         self._lines = "".join(f"\n{path}" for path in sorted(paths, key=len)) + "\n"
-        self._lowered = self._lines.encode().lower().decode()  # Only ASCII keeps its length.
+        self._lowered = _lowered(self._lines)
 
     def containing(self, typed: str) -> list[str]:
         """Returns first the paths whose file name begins with `typed`, or else holds it."""
-        wanted, found, end = typed.encode().lower().decode(), [], 1
+        wanted, found, end = _lowered(typed), [], 1
         for _ in range(_MOST_MATCHES):
             at = self._lowered.find(wanted, end)
             if not 0 <= at < len(self._lines):
@@ -58,14 +63,14 @@ class ProjectFiles:
             found.append(self._lines[start : end - 1])
 
         def rank(path: str) -> tuple[bool, bool]:
-            name = os.path.basename(path).lower()
+            name = _lowered(os.path.basename(path))
             return not name.startswith(wanted), wanted not in name
 
         return sorted(found, key=rank)
 
     def spelling(self, typed: str) -> list[str]:
         """Returns the paths that have the typed letters in that order, the closest first."""
-        letters = "".join(f"[^{each}\n]*+({each})" for each in map(re.escape, typed.lower()))
+        letters = "".join(f"[^{each}\n]*+({each})" for each in map(re.escape, _lowered(typed)))
         matches = re.compile(f"\n{letters}").finditer(self._lowered, 0, _MOST_SEARCHED_LOOSELY)
         closest = sorted(islice(matches, _MOST_MATCHES), key=lambda m: m.end() - m.start(1))
         return [self._lines[m.start() + 1 : self._lines.index("\n", m.end())] for m in closest]

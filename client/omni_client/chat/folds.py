@@ -16,6 +16,14 @@ _MOST_LINES, _MOST_CHARACTERS = 10, 1000
 _FIRST_MARK = 0x108000
 
 
+def _lines(text: str) -> int:
+    return text.rstrip("\n").count("\n") + 1
+
+
+def is_long(text: str) -> bool:
+    return len(text) > _MOST_CHARACTERS or _lines(text) > _MOST_LINES
+
+
 class Folds(Processor):
     def __init__(self) -> None:
         self._texts: dict[int, str] = {}
@@ -23,9 +31,9 @@ class Folds(Processor):
 
     def mark_for(self, pasted: str) -> str:
         """Returns the character that stands for a long paste. A short one stands for itself."""
-        lines = pasted.rstrip("\n").count("\n") + 1
-        if lines <= _MOST_LINES and len(pasted) <= _MOST_CHARACTERS:
+        if not is_long(pasted):
             return pasted
+        lines = _lines(pasted)
         unused = _FIRST_MARK + len(self._texts)
         code = next((code for code, text in self._texts.items() if text == pasted), unused)
         size = counted(lines, "line") if lines > 1 else counted(len(pasted), "character")

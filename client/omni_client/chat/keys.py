@@ -66,17 +66,15 @@ def _step(chat: Chat, menu: Menu, by: int) -> None:
 
 
 def _tab(chat: Chat, menu: Menu) -> None:
-    buffer = chat.field.buffer
-    if menu.is_open:
+    field = chat.field
+    if menu.is_open or menu.is_waiting:
         menu.tab()
     elif chat.asking.is_ready and not chat.overlay:
         chat.asking.has_keyboard = not chat.asking.has_keyboard
-        if buffer is not chat.composer.buffer:  # What was typed there was meant as a message.
-            chat.composer.buffer.insert_text(buffer.text)
-            buffer.reset()
-    elif menu.is_completing:
-        chat.tip = "Nothing matches that."
-    elif chat.field is chat.composer and chat.is_busy and not chat.asking.waiting:
+        if isinstance(field, AnswerField) and field.words:  # They were meant as a message.
+            chat.composer.buffer.insert_text(field.words)
+            field.clear()
+    elif actions.can_queue(chat) and not chat.asking.waiting:
         _submit(chat, steer=False)
 
 

@@ -1,14 +1,17 @@
 """The menu under the input, which opens as the user types a command or names a file."""
 
+import asyncio
 from contextlib import suppress
 
+from omni_client.chat.background import in_background
 from omni_client.chat.completing import Suggestion, Suggestions, suggest
 from omni_client.chat.rows import fitted, row, width
 from omni_client.chat.state import Chat
 from omni_client.render.words import width_of
+from omni_client.terminal import out
 from omni_protocol.errors import OmniError
 
-_ROWS = 6
+_ROWS = 8
 
 
 class Menu:
@@ -42,10 +45,8 @@ class Menu:
         return bool(self._current().items)
 
     @property
-    def is_completing(self) -> bool:
-        """Whether the word at the cursor is one for the menu, even if nothing matches it yet."""
-        found = self._current()
-        return bool(found.items or found.typed)
+    def is_waiting(self) -> bool:
+        return bool((awaited := self._current().awaited) and not awaited.done())
 
     def _selected(self) -> int | None:
         items = self._current().items
@@ -70,8 +71,17 @@ class Menu:
         buffer.insert_text(text if is_spaced else f"{text} ")
 
     def tab(self) -> None:
-        if items := self._current().items:
-            self._take(items[self._selected() or 0])
+        found, typed = self._current(), self._chat.composer.buffer.text
+
+        async def take_when_known(awaited: "asyncio.Task[None]") -> None:
+            await asyncio.wait([awaited])
+            if self._chat.composer.buffer.text == typed and self.is_open:
+                self.tab()
+
+        if found.items:
+            self._take(found.items[self._selected() or 0])
+        elif found.awaited:
+            in_background(self._chat, take_when_known(found.awaited))
 
     def enter(self) -> bool:
         """Takes the selected suggestion. Returns whether the input is now to be submitted."""
@@ -85,8 +95,9 @@ class Menu:
 
     def rows(self) -> list[str]:
         found, at = self._current(), self._selected()
-        first = max(0, (at or 0) - _ROWS + 1)
-        shown = found.items[first : first + _ROWS]
+        room = max(1, min(_ROWS, out.size.lines // 4))
+        first = max(0, (at or 0) - room + 1)
+        shown = found.items[first : first + room]
         names = [f"{item.text} {item.argument}".rstrip() for item in shown]
         column = min(max(map(width_of, names), default=0), max(24, width() // 3))
         rows = []

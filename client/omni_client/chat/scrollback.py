@@ -70,7 +70,8 @@ class Scrollback:
         self._requests: dict[str, InboxItem] = {}
         self._versions: dict[str, Versions] = {}
         self._last_prompt = ""
-        self._shell: tuple[str, str] | None = None
+        self.shell_command = ""
+        """The command that is running, if it was typed here."""
         self._forget_reply()
 
     def _forget_reply(self) -> None:
@@ -116,16 +117,10 @@ class Scrollback:
             if call.id not in elsewhere:
                 running.append(row(("○ ", "yellow"), tool_calls.title(call, self._cwd)))
                 running += tail_rows(work.output.get(call.id, ""))
-        if self._shell and not self._calls:
-            key, command = self._shell
-            running = [row((f"! {command}", "magenta"))] if command else []
-            running += tail_rows(work.output.get(key, ""))
+        if not (self._calls or work.agents):  # This output is that of the user's own command.
+            running = [row((f"! {self.shell_command}", "magenta"))] if self.shell_command else []
+            running += tail_rows("".join(work.output.values()))
         return rows + ([""] if running and self._last_block != "tool" else []) + running
-
-    def turn_began(self, prompt: str | None, command: str = "") -> None:
-        """A user's shell command is a turn, whose output is under the id of its prompt."""
-        if prompt and (command or not self._shell or self._shell[0] != prompt):
-            self._shell = (prompt, command)
 
     def ends_with(self, request: InboxItem) -> bool:
         """Whether the request's heading is visible above the input, with no call between."""
@@ -215,7 +210,7 @@ class Scrollback:
         for call in self._calls.values():
             self.add([row(("○ ", "dim"), tool_calls.title(call, self._cwd))], "tool")
         self._calls.clear()
-        self._shell = None
+        self.shell_command = ""
 
     def _finish_thinking(self) -> None:
         if self._thinking.strip():
@@ -264,7 +259,7 @@ class Scrollback:
         if item.role == "assistant":
             self._assistant(item)
         elif item.role == "user" and item.synthetic and (run := split_shell(item.text)):
-            self._shell = None
+            self.shell_command = ""
             self.add(tool_calls.shell_run(run))
         elif item.role == "user" and item.synthetic:
             self.add([row((f"> (not typed) {first_line(item.text, width())}", "dim"))], "synthetic")

@@ -33,7 +33,7 @@ from omni_protocol.requests.watch import Snapshot, Unsubscribe
 from omni_protocol.settings import Answer, Permissions, Settings
 from omni_protocol.views import IN_A_TURN, InboxItem, LiveWork, Queued, Session, Transcript
 
-COMMAND_PREFIX, SHELL_PREFIX = ":", "!"
+COMMAND_PREFIX = ":"
 # How many messages are written on opening a session, and after its history has changed.
 _BACKLOG, _BACKLOG_AFTER_CHANGE = 40, 6
 _SESSIONS_RECALLED = 5
@@ -216,8 +216,8 @@ class Chat:
         field = self.asking.remove(item_id)
         if field and was_shown and how != "withdrawn":
             self.scrollback.remark(f"{how.capitalize()} elsewhere.")
-        if field and " " in field.buffer.text:
-            self.composer.buffer.insert_text(field.buffer.text)
+        if field and " " in field.words.strip():
+            self.composer.buffer.insert_text(field.words)
 
     def _adopt_inbox(self, items: list[InboxItem]) -> None:
         for gone in {field.item.id for field in self.asking.waiting} - {item.id for item in items}:
@@ -309,8 +309,7 @@ class Chat:
                 self.session = state
                 self.scrollback.moved(state)
                 self._slim_advice.consider(state)
-            case events.TurnStarted(prompt=prompt):
-                self.scrollback.turn_began(prompt)
+            case events.TurnStarted():
                 self.turn_started, self.activity = time.time(), ""
                 self.asking.last_of_turn = None
             case events.Activity(text=text):

@@ -2,7 +2,7 @@
 
 import time
 
-from omni_client.chat.actions import is_shell_command
+from omni_client.chat.actions import can_queue
 from omni_client.chat.answer_field import AnswerField
 from omni_client.chat.menu import Menu
 from omni_client.chat.rows import fitted, row, width, wrapped
@@ -116,9 +116,9 @@ def _what_enter_does(chat: Chat) -> list[str]:
     text = chat.composer.buffer.text
     if chat.field is not chat.composer or not text:
         return []
-    if is_shell_command(chat):
+    if chat.composer.is_shell_command:
         return [row(("  Enter runs this in your shell", "magenta"))]
-    if chat.is_busy and not chat.asking.waiting and not text.startswith((COMMAND_PREFIX, "/")):
+    if can_queue(chat) and not chat.asking.waiting and not text.startswith(("/", COMMAND_PREFIX)):
         return [row(("  Enter steers the turn · Tab queues for after it", "dim"))]
     return []
 

@@ -28,4 +28,6 @@ class ListPrompts(Request[list[ShownMessage]], kw_only=True):
     session: str | None = None
     limit: Count = 200
     shell: bool = False
-    """Also list the shell commands that the user ran, each as `!COMMAND`."""
+    """Also list the shell commands that the user ran, each as `!COMMAND`. A message that
+    begins with `!` then gets a space before it.
+    """

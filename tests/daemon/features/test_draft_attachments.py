@@ -44,7 +44,7 @@ async def test_a_broken_file_is_refused_and_a_secret_is_erased(run):
     with pytest.raises(OmniError, match="not valid base64"):
         await attach(run, Attachment("image/png", "?"))
     await attach(run, Text(f"It is {SECRET}.", f"{SECRET}.txt"))
-    await run.call(Redact(text=SECRET))
+    await run.call(Redact(secret=SECRET, erase=True))
     assert SECRET not in str(await attach(run))
     await run.send("two", is_draft=True)
     assert (await run.texts())[-1].startswith("It is ")

@@ -27,7 +27,8 @@ async def preview(daemon: Daemon, caller: Caller, request: Preview) -> Settled:
 
 def _as_typed(message: Message, with_shell: bool) -> str | None:
     if not message.synthetic:
-        return message.own_text
+        text = message.own_text
+        return f" {text}" if with_shell and text.startswith("!") else text
     run = split_shell(message.text) if with_shell else None
     return f"!{run.command}" if run else None
 
