@@ -2,7 +2,9 @@
 
 import json
 import re
+import subprocess
 import time
+from functools import partial
 from statistics import median
 from unittest.mock import patch
 
@@ -130,12 +132,36 @@ def time_pasting(omni):
     for name, text in (("lines", filled(CODE)), ("one line", filled(SENTENCE))):
         opened, _ = attach(omni, "--new")
         started = time.perf_counter()
-        opened.paste(f"{text}Ω")
-        shown = opened.arrival("Ω")
+        opened.paste(text)
+        shown = opened.arrival("[Pasted")
         opened.type("Ψ")
         echo = opened.arrival("Ψ") - shown
         print(f"paste, {name}: {(shown - started) * 1000:.0f} ms, next key {echo * 1000:.0f} ms")
         opened.kill()
+
+
+def time_file_menu(omni, count=100_000):
+    """The files are only in git's index, which is where the menu reads them."""
+    git = partial(subprocess.run, cwd=omni.project, env=omni.env, text=True, check=True)
+    git(["git", "init", "-q"])
+    blob = git(["git", "hash-object", "-w", "--stdin"], input="", capture_output=True).stdout
+    paths = (f"packages/part{n // 100}/src/module_{n}.py" for n in range(count))
+    entries = "".join(f"100644 {blob.strip()}\t{path}\n" for path in paths)
+    git(["git", "update-index", "--index-info"], input=entries)
+    opened, _ = attach(omni, "--new")
+    started = time.perf_counter()
+    opened.type("@module")
+    listed, echoes = opened.arrival("module_0.py") - started, []
+    for key in "αβγδεζηθικ":  # Nothing matches these, so each makes both searches in full.
+        time.sleep(0.1)
+        pressed, seen = time.perf_counter(), len(opened.output)
+        opened.type(key)
+        echoes.append(opened.arrival(key, seen) - pressed)
+    print(
+        f"@ menu, {count:,} files: opens in {listed * 1000:.0f} ms,"
+        f" key echo {median(echoes) * 1000:.0f} ms"
+    )
+    opened.kill()
 
 
 def main():
@@ -147,5 +173,6 @@ def main():
             for name, text in REPLIES.items():
                 time_streaming(omni, name, text)
             time_pasting(omni)
+            time_file_menu(omni)
         finally:
             omni.close()

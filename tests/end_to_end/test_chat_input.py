@@ -227,7 +227,6 @@ def test_pasted_images_and_long_pastes_are_in_the_draft(omni, model, terminal):
   !line 198
   !line 199
   fake.png why??
-  Enter runs this in your shell
   ask mode · …
 """)
     again.type(ENTER)

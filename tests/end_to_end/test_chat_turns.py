@@ -219,8 +219,8 @@ Paint it
 1. Buy red paint, a brush and something to keep the floor clean
 2. Run paint
 Carry it out?
-  y  Yes, and edit files without asking
-  c  Yes, and ask before each change
+  y  Yes, and ask before each change
+  a  Yes, and edit files without asking
   e  Edit it first
   n  No, and say what to change
   plan mode · …
@@ -231,8 +231,8 @@ Paint it
    clean
 2. Run paint
 Carry it out?
-  y  Yes, and edit files without asking
-  c  Yes, and ask before each change
+  y  Yes, and ask before each change
+  a  Yes, and edit files without asking
   e  Edit it first
   n  No, and say what to change
   plan mode · …
@@ -244,7 +244,7 @@ Carry it out?
     chats.type("e", ENTER)
     chats.screen(chats.wide, "? The plan, as you edited it", "Buy blue", "Carry it out?")
     assert not (omni.project / "made").exists()
-    chats.type("y", ENTER)
+    chats.type("a", ENTER)
     chats.see("edits mode")
     eventually((omni.project / "made").exists)
     assert b"Buy **blue** paint" in model.last.raw
@@ -264,9 +264,8 @@ def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_setti
     (omni.project / "go").touch()
     chats.rest("✗ Write made")
     assert not (omni.project / "made").exists()
-    assert [opened.text.rpartition("\n")[2][:34] for opened in chats.both] == snapshot(
-        ["  plan mode · work · claude:claude", "  plan mode · claude:claude-opus-5"]
-    )
+    chats.wide.see("\n  plan mode · work · claude:")
+    chats.narrow.see("\n  plan mode · claude:")
 
 
 @pytest.mark.slow

@@ -126,7 +126,11 @@ def bindings(chat: Chat, menu: Menu) -> KeyBindings:
         bind(down, to=lambda _: _step(chat, menu, 1))
     bind("tab", to=lambda _: _tab(chat, menu))
     bind("c-q", to=lambda _: _submit(chat, steer=False), when=is_composing)
-    bind("s-tab", to=lambda _: settings.next_mode(chat), when=Condition(lambda: not chat.overlay))
+    bind(
+        "s-tab",
+        to=lambda event: settings.next_mode(chat, is_repeat=event.is_repeat),
+        when=Condition(lambda: not chat.overlay),
+    )
     bind("<bracketed-paste>", to=lambda event: attaching.paste(chat, event.data))
     bind("c-v", to=lambda _: attaching.paste_image(chat), when=is_composing)
     bind("backspace", to=detach, when=is_empty & is_composing)

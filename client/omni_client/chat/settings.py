@@ -62,13 +62,17 @@ def values_of(chat: Chat, name: str) -> dict[str, str]:
     return dict.fromkeys(choices.engines if name == "engine" else choices.thinking, "")
 
 
-def next_mode(chat: Chat) -> None:
+def next_mode(chat: Chat, *, is_repeat: bool) -> None:
     """`read-only` and `all` are in the cycle only for a session that the key took out of them."""
     now, offered = chat.session.permissions, _choices(chat).permissions
     if now not in _CYCLE:
         chat.extra_mode = now
     cycle = [mode for mode in (*_CYCLE, chat.extra_mode) if mode in offered or mode == now]
-    change(chat, f"permissions {cycle[(cycle.index(now) + 1) % len(cycle)]}")
+    wanted = cycle[(cycle.index(now) + 1) % len(cycle)]
+    if wanted == "plan" and is_repeat:
+        # An approved plan returns to the mode before it, and `edits` was only passed through.
+        change(chat, "permissions ask")
+    change(chat, f"permissions {wanted}")
 
 
 def _offers(chat: Chat, name: str, values: dict[str, str], now: str | None) -> list[Choice]:
