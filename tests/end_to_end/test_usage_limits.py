@@ -90,6 +90,7 @@ def test_an_engine_that_is_not_logged_in_is_passed_over(omni, model):
     assert "Not going on with claude: It is not logged in." in limit_notes(talk)[1]
 
 
+@pytest.mark.slow
 def test_a_wait_is_shown_and_is_held_by_a_new_daemon(omni, model):
     heard = omni.project / "heard"
     notify = ["sh", "-c", f'echo "$0" >> {heard}']
