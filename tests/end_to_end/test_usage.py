@@ -1,11 +1,13 @@
 """`omni usage` counts each request that the model received, once."""
 
 import subprocess
+from contextlib import closing
 
 import apsw
 import pytest
 
 from omni_daemon.mock_model import script
+from omni_daemon.store import schema
 from omni_protocol.requests.usage import GetUsage
 from tests.support.claude import tool
 from tests.support.editor import Editor
@@ -99,6 +101,20 @@ def test_imports_are_priced_on_the_users_own_days(omni, terminal):
     (editor := Editor(omni)).new()
     assert "$2.10+?" in editor.prompt("/omni-usage engine 2026-01-01")
     assert "such as 2026-03-01" in omni.fails("usage", "--since", "soon", status=2)
+
+
+def test_a_file_that_an_older_omni_imported_gives_its_usage_and_nothing_else(omni):
+    file = ClaudeFile(omni.env, omni.project, "hello")
+    reply(file, "a", 100)
+    session = omni("import", "--all")
+    with closing(apsw.Connection(str(omni.home / "omni.db"))) as db:
+        db.set_busy_timeout(60_000)
+        db.execute("DROP TABLE charges; DROP TABLE prices;" + schema._USAGE)
+        db.execute("UPDATE origins SET marks = x'90'")  # It took other messages from the file.
+    assert counted(omni) == {}
+    omni("import", "--all")
+    assert counted(omni, by="session") == {session: 100}
+    assert omni.texts(session) == ["hello", "ok"]
 
 
 @pytest.mark.parametrize("engine", slow("claude", "codex", "gemini", "opencode", "pi"))

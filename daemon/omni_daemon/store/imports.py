@@ -76,6 +76,15 @@ def seen_file(db: Db, path: Path, stamp: str) -> SeenFile | None:
     return SeenFile(has_conversation=bool(row[0]), session=row[1]) if row else None
 
 
+def take_uncounted(db: Db, path: Path, stamp: str) -> SeenFile | None:
+    """As `seen_file`, for a file that was imported before usage was. It is then seen as any is."""
+    db.execute(
+        "UPDATE imported_files SET stamp = ?2 WHERE path = ?1 AND stamp = 'uncounted ' || ?2",
+        (bytes(path), stamp),
+    )
+    return seen_file(db, path, stamp) if db.changes() else None
+
+
 def note_file(db: Db, path: Path, stamp: str, key: str | None) -> None:
     db.execute("INSERT OR REPLACE INTO imported_files VALUES (?, ?, ?)", (bytes(path), stamp, key))
 

@@ -298,8 +298,8 @@ CREATE INDEX charges_by_session ON charges (session);
 -- What one release of the price library says of each model.
 CREATE TABLE prices (key TEXT PRIMARY KEY, release TEXT NOT NULL, body BLOB NOT NULL);
 
--- Earlier formats took no usage from a file, so the next import reads each one again.
-UPDATE imported_files SET stamp = '' WHERE origin IS NOT NULL;
+-- Earlier formats took no usage from a file, so the next import reads each one for that.
+UPDATE imported_files SET stamp = 'uncounted ' || stamp WHERE origin IS NOT NULL;
 """
 
 # Step N takes a store from format N to format N + 1.

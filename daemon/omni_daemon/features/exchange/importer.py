@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -108,6 +109,8 @@ class Importer:
             return _empty(source.name)
         if any(loan.origin.key == reading.key for loan in loans.all_loans(database.reader)):
             return _omnis_own(source.name)
+        if not self.again and (seen := await database.write(partial(_count, source, reading))):
+            return _nothing_new(source.name, seen.session)
         # A copy's own key changes if it is rewound to its first message.
         reading.key = native_copies.origin_at(database.reader, source.path) or reading.key
         origin = None if self.again else imports.get(database.reader, reading.key)
@@ -250,6 +253,13 @@ async def import_newest(
     programs = f"{kind} has" if kind else f"{titles('and')} have"
     hint = "Run this in the directory where it began, or use `omni import --all`."
     raise OmniError("not_found", f"{programs} no session in {importer.cwd}.", hint)
+
+
+def _count(source: Source, reading: Reading, db: Db) -> imports.SeenFile | None:
+    """Takes only the usage of an unchanged file, whose messages an older omni read otherwise."""
+    if seen := imports.take_uncounted(db, source.path, source.stamp):
+        charges.add(db, reading.charges, seen.session)
+    return seen
 
 
 def _record_import(db: Db, source: Source, reading: Reading, origin: ImportRecord) -> None:
