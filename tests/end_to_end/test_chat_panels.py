@@ -132,11 +132,12 @@ Done
     opened.type(TAB)
     assert panel(omni, opened, "asker needs you", columns=NARROW) == snapshot("""\
 ── asker needs you ────────────────────────────────────────
-answer:
-  Allow? [y]es, [a]lways in this session, [n]o and a reason
 ? Bash: touch made
-  Always would allow Bash(touch made *).
-  Enter answer  Esc back
+Allow?
+  y  Yes
+  a  Yes, and allow for this session: Bash(touch made *)
+  n  No, and say what to do instead
+  ↑↓ move  Enter answer  Esc back
 """)
     opened.type("y", ENTER)
     see(opened, "Done\n❯ asker")
@@ -145,6 +146,22 @@ answer:
     opened.type("lexer", ENTER)
     see_closed(opened)
     opened.see("2 of 2")
+
+
+@pytest.mark.slow
+def test_a_question_with_several_choices_is_answered_from_the_tree(omni, model, terminal):
+    options = [
+        {"label": label, "description": f"About {label}"} for label in ("Red", "Green", "Blue")
+    ]
+    question = {"question": "Which?", "header": "Colour", "multiSelect": True, "options": options}
+    asking = f"TOOL AskUserQuestion {json.dumps({'questions': [question]})}"
+    omni("send", "-e", "claude", asking, status=3)
+    opened = attach(terminal, "--new")
+    opened.type(ctrl("s"), TAB)
+    see(opened, "Colour: Which?", "About Green")
+    opened.type(" ", DOWN, DOWN, " ", ENTER)
+    see(opened, "Done\n❯ TOOL")
+    assert b"Red, Blue" in model.last.raw
 
 
 def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):

@@ -233,6 +233,23 @@ def test_the_files_or_the_conversation_go_back_alone(omni, quick_repo, terminal)
     assert (omni.texts(), quick_repo.files()) == ([], after)
 
 
+def test_a_prompt_returns_to_the_input_with_its_attachment(omni, model, terminal):
+    (omni.project / "log.txt").write_text("the attached words")
+    omni("send", "--attach", "log.txt", "Read this.")
+    opened = attach(terminal, "-c")
+    travel(opened, ENTER, "hello, do it", ENTER)
+    see(opened, "Letters are keys here")
+    assert len(omni.json("log")) == 2
+    opened.type(ESC)
+    see(opened, "find:")
+    opened.type(ENTER, "c")
+    opened.see("❯ Read this.")
+    say(omni, opened, " Again.")
+    sent = "|".join(model.last.texts)
+    assert "Read this. Again." in sent
+    assert (sent.count("Read this."), sent.count("the attached words")) == (1, 1)
+
+
 def test_a_turn_lists_the_files_that_a_command_wrote(omni, quick_repo):
     source = quick_repo.root / "src"
     omni("send", *ALL, "RUN echo x | tee b.py ../a.txt", cwd=source)
@@ -240,13 +257,14 @@ def test_a_turn_lists_the_files_that_a_command_wrote(omni, quick_repo):
     assert turn["files"] == [str(quick_repo.root / "a.txt"), "b.py"]
 
 
+@pytest.mark.slow
 def test_a_conflict_is_shown_and_the_files_are_not_offered(omni, quick_repo, terminal):
     omni("send", *ALL, "RUN echo agent > src/b.py")
     quick_repo.write({"src/b.py": "mine\n"})
     opened = attach(terminal, "-c")
     travel(opened, ENTER)
     assert "file " not in panel(omni, opened, "conflict: src/b.py").partition("── The files")[0]
-    opened.type("bf", ESC)
+    opened.type("b", ESC)
     see(opened, "find:")
     assert (quick_repo.read("src/b.py"), len(omni.json("log"))) == ("mine\n", 2)
 

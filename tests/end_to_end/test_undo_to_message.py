@@ -31,7 +31,7 @@ note: Uncertain whether the agent or you changed these during the turn: one, two
     omni("undo", "--files", "--yes")
     assert (omni.texts(), quick_repo.files()) == (texts, after)
 
-    assert omni.json("undo", "--to-message", "last-user")["prompt"] == "RUN echo two > two"
+    omni("undo", "--to-message", "last-user")
     assert (omni.texts(), quick_repo.files()) == (texts[: len(texts) // 2], after)
     assert "nothing to take back" in omni.fails("undo", "--to-message", "-1")
 

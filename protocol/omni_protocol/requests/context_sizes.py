@@ -9,7 +9,7 @@ class TurnSize(Struct, kw_only=True):
     number: int | None
     """As in `ListTurns`. It is None for what stands in for earlier turns, such as a summary."""
     message: str | None
-    """The id of one of its messages, if it has a number."""
+    """The id of the first of its messages that the model gets, if it has a number."""
     messages: str
     """The range of its messages, such as 4-19. It is empty if it has no number."""
     prompt: str

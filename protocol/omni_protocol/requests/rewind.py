@@ -35,8 +35,6 @@ class PreviewRewind(Request[RewindPreview], kw_only=True):
 class Rewound(Struct, kw_only=True):
     session: Session
     summary: str
-    prompt: str | None
-    """The text of the prompt, if the conversation now ends before it."""
     files: FileReport | None
 
 
@@ -51,5 +49,7 @@ class Rewind(Request[Rewound], kw_only=True):
     session: str | None = None
     message: str
     what: What = "conversation"
+    to_draft: bool = False
+    """If the conversation now ends before a prompt, put that in the draft, with its attachments."""
     latest: int | None = None
     """Refuse unless this is still the newest revision, as it was in the preview."""

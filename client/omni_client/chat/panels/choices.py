@@ -88,14 +88,15 @@ class Choices(View):
     def _back(self, what: What) -> None:
         chat, changed = self.chat, self._files.changed(self._point)
         latest = self._files.latest(self._point)
-        request = Rewind(session=chat.session.id, message=self._point.id, what=what, latest=latest)
+        request = Rewind(
+            session=chat.session.id, message=self._point.id, what=what, latest=latest, to_draft=True
+        )
+        chat.save_draft()
         # Esc could not call this off, so it is not made in the background.
         done = chat.link.call(request)
         self.close()
         for caution in cautions(done.files) if done.files else ():
             chat.scrollback.remark(caution, "yellow")
-        if done.prompt and not chat.composer.buffer.text:
-            chat.composer.replace(done.prompt)
         if done.files:
             chat.tip = ":undo files reverses this."
         else:

@@ -22,17 +22,15 @@ class Part(Struct):
     message: str
     """The id of a message. Indexes may have shifted since the list was read."""
     is_turn: bool
-    """The part is the whole turn that holds the message."""
+    """The part runs on to the end of the message's turn."""
 
 
 def _locate(view: View, part: Part) -> tuple[Target, range]:
     call, session = view.chat.link.call, view.chat.session.id
+    [message] = call(Show(session=session, message=part.message, brief=True)).messages
+    first = last = message.index or 0
     if part.is_turn:
-        [turn] = call(ListTurns(session=session, messages=part.message)).turns
-        first, last = turn.first, turn.last
-    else:
-        [message] = call(Show(session=session, message=part.message, brief=True)).messages
-        first = last = message.index or 0
+        last = call(ListTurns(session=session, messages=part.message)).turns[0].last
     return Target(session, range=f"{first}-{last}"), range(first, last + 1)
 
 
@@ -74,6 +72,8 @@ def _plan(view: View, part: Part, verb: str) -> tuple[ApplyPlan, range]:
 
 def squash(view: View, part: Part) -> None:
     request, indexes = _plan(view, part, "squash")
+    # Nobody should pay for a summary that cannot be used.
+    view.chat.link.call(CheckPlan(target=request.target, plan=request.plan))
 
     def review(summary: str) -> None:
         _Wording(view, "This summary takes the turn's place", summary, request, indexes[0]).show()

@@ -47,6 +47,7 @@ def _of_panels(chat: Chat) -> KeyBindings:
         keys.add(name, filter=Condition(partial(takes, key)))(partial(press, key))
     # A panel that has no use for text takes every character, and a paste must not reach it either.
     takes_letters = Condition(partial(takes, "a"))
+    keys.add(" ", filter=Condition(partial(takes, " ")))(partial(press, " "))
     keys.add("<any>", filter=takes_letters)(partial(press, ""))
     keys.add("<bracketed-paste>", filter=takes_letters)(lambda event: None)
     is_alone = Condition(lambda: not get_app().key_processor.input_queue)

@@ -12,7 +12,7 @@ from omni_protocol.requests.show import ShownTurn
 from omni_protocol.requests.versions import Versions
 from omni_protocol.views import CallSummary, Session, ShownMessage
 
-_WIDE, _FILES_CELLS, _BAR_CELLS = 90, 24, 10
+_WIDE, _FILES_CELLS, _COUNT_CELLS, _BAR_CELLS = 90, 24, 9, 10
 _BEHIND = {"clear": "cleared", "compaction": "compacted"}
 _ROLE_MARKS: dict[str, tuple[str, Style]] = {
     "user": ("> ", "cyan"),
@@ -75,7 +75,8 @@ def full_text(message: ShownMessage, cwd: str) -> str:
 
 def _files(turn: ShownTurn) -> Line:
     if width() < _WIDE:
-        return [(f" {words.counted(len(turn.files), 'file')}", "yellow")] if turn.files else []
+        count = f" {words.counted(len(turn.files), 'file')}" if turn.files else ""
+        return [(count.rjust(_COUNT_CELLS if turn.behind else 0), "yellow")]
     more = f" +{len(turn.files) - 1}" if turn.files[1:] else ""
     name = turn.files[0].rpartition("/")[2] if turn.files else ""
     shown = words.clipped(name, _FILES_CELLS - len(more)) + more

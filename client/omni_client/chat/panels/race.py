@@ -159,7 +159,7 @@ class RaceView(View):
     def _enter(self) -> None:
         session, requests = self._chosen.session, self._chosen.feed.requests
         if requests:
-            Answering(self, requests[0], words.engine_and_model(session)).show()
+            Answering(self, requests[0], session, words.engine_and_model(session)).show()
         else:
             self.chat.open(session.id)
             self.close()

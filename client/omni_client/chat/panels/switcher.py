@@ -165,7 +165,7 @@ class Switcher(View):
 
     def _answer(self) -> None:
         if (session := self._session()) and (item := self._request_of(session)):
-            Answering(self, item, session.name or session.id).show()
+            Answering(self, item, session, session.name or session.id).show()
 
     # The view
 

@@ -1,6 +1,7 @@
 """What all panels share: a frame, keys, a way back, and requests that keep no key waiting."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -21,8 +22,8 @@ from omni_protocol.requests import Request
 T = TypeVar("T")
 Keys = Mapping[str, Callable[[], object]]
 
-_MOST_ROWS, _PROBLEM_ROWS = 40, 4
-_REST_SECONDS = 0.08
+_MOST_ROWS, _PROBLEM_ROWS, _ROOM_FOR_HELP = 40, 4, 12
+_REST_SECONDS, _TYPING_SECONDS = 0.08, 0.7
 
 
 class View(Panel):
@@ -39,6 +40,7 @@ class View(Panel):
         """This says what the view waits for. It takes no key but Esc meanwhile."""
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._height = 0
+        self._typing_until = 0.0
 
     # What each view says for itself
 
@@ -88,7 +90,8 @@ class View(Panel):
         else:
             tip = wrap(self.chat.tip, width(), "yellow", "  ") if self.chat.tip else []
             leave = ("Esc", "back" if self.back else "close")
-            footer = [*self._problem_lines(), *tip, *key_help([*self.help(), leave])]
+            keys = key_help([*self.help(), leave] if room >= _ROOM_FOR_HELP else [leave])
+            footer = [*self._problem_lines(), *tip, *keys]
         footer[:0] = gap(room)
         above = ["", painted(rule(*self.heading()))]
         room = max(1, min(room, _MOST_ROWS) - len(above) - self._input_rows(room) - len(footer))
@@ -122,8 +125,19 @@ class View(Panel):
             self.replace("")
         elif key in ("escape", "c-c"):
             self.go_back()
+        elif self._is_stray_text(key):
+            self.chat.tip = "Letters are keys here. Esc goes back."
         elif not self._doing and (action := self.keys().get(key)):
             self.attempt(action)
+
+    def _is_stray_text(self, key: str) -> bool:
+        """Someone who takes the panel for the input must not set off a key with each letter."""
+        now = time.monotonic()
+        is_letter = len(key) == 1 and not self.is_for_text
+        is_typing = now < self._typing_until and (is_letter or key == "enter")
+        if is_stray := is_typing or (is_letter and key not in self.keys()):
+            self._typing_until = now + _TYPING_SECONDS
+        return is_stray
 
     def attempt(self, action: Callable[[], object]) -> None:
         try:

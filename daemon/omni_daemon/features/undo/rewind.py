@@ -7,7 +7,7 @@ from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.features.rerun.fork import Anchor, find_anchor
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain
+from omni_daemon.store import chain, drafts
 from omni_daemon.store.effects import EngineOutOfSync
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -96,11 +96,13 @@ async def _store(
             writer.effects.append(EngineOutOfSync())
         if restored:
             restored.record(writer, revision=record.position)
-        is_typed = moves and is_prompt and not anchor.message.synthetic
+        if request.to_draft and moves and is_prompt and not anchor.message.synthetic:
+            texts = (anchor.message.own_text, drafts.get(writer.db, writer.id))
+            writer.set_draft("\n\n".join(filter(None, texts)), by="")
+            writer.give_back_attachments([anchor.message])
         return Rewound(
             session=writer.session,
             summary=summary,
-            prompt=anchor.message.own_text if is_typed else None,
             files=restored.report if restored else None,
         )
 
