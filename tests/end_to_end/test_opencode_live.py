@@ -63,11 +63,16 @@ def test_commands_files_questions_todos_subagents_and_limits(omni, model, sealed
     )
     assert "rehearsal/other" in [each.name for each in live.menu(talk).models]
 
-    talk.say("Mail me@notes.txt, not @nothing", literal=False)
+    talk.say("Mail me@notes.txt, not @nothing")
     talk.say("Piped @notes.txt", literal=True)
     assert not talk.heard("zebra")
     talk.say("Read @notes.txt.")
     assert talk.heard("zebra")
+    live.put(omni.project, "src/herd.txt", "okapi\nquagga\ntapir\n")
+    talk.say("List @src")
+    assert talk.heard("herd.txt", "quagga") == ["herd.txt"]
+    talk.say("Give @src/herd.txt#2-2 to @general")
+    assert talk.heard("okapi", "quagga", "subagent: general") == ["quagga", "subagent: general"]
 
     options = [{"label": name, "description": f"The {name}"} for name in ("A", "B", "C")]
     question = {"question": "Which?", "header": "Pick", "options": options, "multiple": True}

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from omni_daemon.engines.claude.wire import Request
+from omni_daemon.engines.common.permissions import ALL_EDITS
 from omni_daemon.engines.events import Asked
 from omni_protocol.settings import Permissions
 
@@ -30,7 +31,7 @@ def with_grant(
     if request.is_for_once:
         return asked
     if mode == "ask" and is_plain_edit(request):
-        return replace(asked, grant="all edits (mode edits)", grants_mode="edits")
+        return replace(asked, grant=ALL_EDITS, grants_mode="edits")
     rules, exact = _suggested_rules(request), _exact_grant(asked, request)
     # If it asks although it has all these rules, they do not cover the call.
     if all(rule in granted for rule in rules) or exact in granted:
