@@ -67,6 +67,8 @@ class Scrollback:
         self._shown: list[tuple[int | None, str] | None] = []
         """The index and id of each message so far, and None for each note."""
         self._calls: dict[str, tool_calls.Call] = {}
+        self._ended: set[str] = set()
+        """The commands whose result is shown. The live work may still list their output."""
         self._requests: dict[str, InboxItem] = {}
         self._versions: dict[str, Versions] = {}
         self._last_prompt = ""
@@ -119,7 +121,9 @@ class Scrollback:
                 running += tail_rows(work.output.get(call.id, ""))
         if not (self._calls or work.agents):  # This output is that of the user's own command.
             running = [row((f"! {self.shell_command}", "magenta"))] if self.shell_command else []
-            running += tail_rows("".join(work.output.values()))
+            running += tail_rows(
+                "".join(text for key, text in work.output.items() if key not in self._ended)
+            )
         return rows + ([""] if running and self._last_block != "tool" else []) + running
 
     def ends_with(self, request: InboxItem) -> bool:
@@ -260,6 +264,7 @@ class Scrollback:
             self._assistant(item)
         elif item.role == "user" and item.synthetic and (run := split_shell(item.text)):
             self.shell_command = ""
+            self._ended.add(item.id)
             self.add(tool_calls.shell_run(run))
         elif item.role == "user" and item.synthetic:
             self.add([row((f"> (not typed) {first_line(item.text, width())}", "dim"))], "synthetic")
@@ -308,6 +313,7 @@ class Scrollback:
     def _result(self, result: ToolResult, output: list[str]) -> None:
         unknown = tool_calls.Call(result.call_id, "(earlier call)", CallSummary())
         call = self._calls.pop(result.call_id, unknown)
+        self._ended.add(call.id)
         if result.is_error:
             self.add(tool_calls.failed(call, output, self._cwd), "tool")
             return
