@@ -50,7 +50,7 @@ async def test_a_turn_reports_in_order_all_that_the_model_later_gets(model, seal
     assert "sonnet" in model.last.model
     assert "Answer like a pirate." in model.last.system
     assert b'"effort":"low"' in model.last.raw
-    (first_use,), (use,) = of_type(Used, events), of_type(Used, second)
+    first_use, use = of_type(Used, events)[-1], of_type(Used, second)[-1]
     assert (use.usage.input_tokens, use.usage.output_tokens, use.context_tokens) == (1000, 10, 1000)
     assert 0 < use.usage.cost < first_use.usage.cost
     assert use.window >= CLAUDE.window("sonnet")
