@@ -11,7 +11,7 @@ from inline_snapshot import snapshot
 from omni_protocol.requests.context_sizes import MeasureContext
 from omni_protocol.settings import Settings
 from tests.support.control import converse, hang
-from tests.support.panels import NARROW, attach, panel, say, see, see_closed, travel
+from tests.support.panels import NARROW, attach, panel, say, see, see_closed, see_no, travel
 from tests.support.terminal import DOWN, ENTER, ESC, HOME, LEFT, PAGE_UP, RIGHT, TAB, ctrl
 
 TASK = "RUN echo ${CLAUDECODE:-0} >> src/b.py"
@@ -79,7 +79,7 @@ def test_three_engines_race_an_earlier_prompt_and_ask_in_their_columns(omni, rep
     opened.type(LEFT)
     see(opened, "❯ gemini", "Enter answer")
     opened.type("s")
-    see(opened, "3 of 3 ended")
+    see(opened, "3 of 3 ended", "a apply")
     opened.type(RIGHT, "a")
     see(opened, "wrong.txt  not in the diff shown")
     opened.type(ENTER)
@@ -197,8 +197,7 @@ def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):
     opened.type("d")
     see(opened, "Dropped")
     opened.type(DOWN, "d")
-    opened.until(lambda: "FAST 400" not in omni.texts())
-    see(opened, "u undo")
+    see_no(opened, "FAST 400")
     opened.type("u")
     see(opened, "FAST 400", "Esc close")
     opened.type(ESC)

@@ -35,6 +35,10 @@ def see(opened, *texts):
     opened.until(lambda: all(text in "\n".join(_rows(opened)) for text in texts), repr(texts))
 
 
+def see_no(opened, text):
+    opened.until(lambda: text not in "\n".join(_rows(opened)), f"{text!r} to go")
+
+
 def travel(opened, *keys):
     """Opens the time machine. A key that came with the Esc would be taken for Alt and that key."""
     opened.type(ESC, ESC)
