@@ -22,7 +22,7 @@ _APART = (
     "chat",
     "prompt_cache",
 )
-_ON_SESSIONS = ("sizes", "slimming", "usage")
+_ON_SESSIONS = ("sizes", "slimming", "usage", "rescuing")
 _DEFAULT = (*_SHARING, "lived_in")
 
 

@@ -29,7 +29,7 @@ _API_ID = re.compile(r'(?<=")(msg|req)_(?=\w+")')
 _DATE = re.compile(r'("timestamp": ?")(\d{4}-\d\d-\d\d)')
 
 
-def _originals(folder):
+def claude_sessions(folder):
     for path in sorted(folder.rglob("*.jsonl*")):
         data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
         if b'"sessionId"' in data and not path.name.startswith("agent-"):
@@ -42,7 +42,7 @@ def _copy(text, number, days):
     return _DATE.sub(lambda at: f"{at[1]}{date.fromisoformat(at[2]) - timedelta(days)}", text)
 
 
-def _write_sessions(home, originals):
+def write_sessions(home, originals):
     """Returns the files."""
     (project := home / ".claude/projects/-bench").mkdir(parents=True)
     for number, text in enumerate(islice(cycle(originals), SESSIONS)):
@@ -74,14 +74,14 @@ def _explained(files):
 
 def main(folder, program=None):
     leave_network()
-    originals = [*islice(_originals(folder), SESSIONS)]
+    originals = [*islice(claude_sessions(folder), SESSIONS)]
     assert originals, f"{folder} has no session of Claude Code."
     with (
         ControlledModel() as model,
         seal(model.url) as sealed,
         closing(Omni(sealed, model, program or installed() / "omni")) as omni,
     ):
-        files = _write_sessions(sealed.home, originals)
+        files = write_sessions(sealed.home, originals)
 
         def ccusage():
             command = (sealed.bin / "node", CCUSAGE, "daily", "--offline", "--json")

@@ -52,6 +52,7 @@ def rescue(omni, *words):
     [
         ("claude", "claude -c"),
         pytest.param("codex", "codex resume --last", marks=slow),
+        pytest.param("gemini", "gemini --resume latest", marks=slow),
         pytest.param("opencode", "opencode -c", marks=slow),
         pytest.param("pi", "pi -c", marks=slow),
     ],
@@ -97,6 +98,12 @@ def say_and_quit(omni, screen, prompt):
         pytest.param(
             "codex --model=mine", "codex resume", "codex resume --last --model=mine", marks=slow
         ),
+        pytest.param(
+            "gemini --model=gemini-3-flash-preview -i",
+            "gemini",
+            "gemini --resume latest",
+            marks=slow,
+        ),
     ],
 )
 def test_the_real_interface_lists_a_rescued_session_and_goes_on_from_it(
@@ -125,11 +132,12 @@ def test_the_real_interface_lists_a_rescued_session_and_goes_on_from_it(
     assert there.texts == ["mended words", "echo: mended words", "second"]
     omni.assert_request_is_context()
 
-    assert rescue(omni, "--drop", "0-1") == resume or picker == "codex resume"
+    assert rescue(omni, "--drop", "0-1") == resume
     with interface(omni, resume) as screen:
         screen.see("echo: second")
         there = say_and_quit(omni, screen, "third")
-    assert (there.texts, there.model) == (["second", "echo: second", "third"], first.model)
+    assert there.texts == ["second", "echo: second", "third"]
+    assert there.model == first.model or picker == "gemini"  # It never resumes on the same model.
     omni.assert_request_is_context()
     assert len(omni.json("ls")) == 1
 

@@ -398,6 +398,10 @@ class Adapter(ABC):
             "Use `omni attach`, or move the session with `omni set -e ENGINE`.",
         )
 
+    def make_newest(self, handed: Path) -> None:
+        """Makes a handover that nobody has resumed the newest session of its directory again."""
+        handed.touch()
+
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         """Removes a handover and what the engine made of it, with its help if there is a launch."""
         handed.unlink(missing_ok=True)

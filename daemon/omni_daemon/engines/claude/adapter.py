@@ -43,7 +43,7 @@ from omni_daemon.engines.claude.records import KIND
 from omni_daemon.engines.claude.restore import restore_files
 from omni_daemon.engines.claude.settings import READING_TOOLS
 from omni_daemon.engines.claude.state import state_of
-from omni_daemon.engines.claude.writer import write_session
+from omni_daemon.engines.claude.writer import renew, write_session
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.history.conversation import Conversation
 from omni_daemon.system.processes import run_child
@@ -172,6 +172,9 @@ class ClaudeAdapter(Adapter):
         return Handover(
             [*command, *flags, f"--resume={file}"], file, ["--resume", file.stem], options
         )
+
+    def make_newest(self, handed: Path) -> None:
+        renew(handed)
 
     async def erase(self, handed: Path, launch: Launch | None) -> None:
         temporary = paths.temporary_folder(launch.env).glob(f"*/{handed.stem}") if launch else ()

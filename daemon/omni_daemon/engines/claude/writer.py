@@ -16,6 +16,7 @@ from omni_daemon.engines.claude.state import State, state_after, state_of
 from omni_daemon.engines.claude.timers import virtual_timers
 from omni_daemon.engines.common.metadata import Metadata
 from omni_daemon.engines.common.timestamps import format_time
+from omni_daemon.system.atomic_write import write_atomically
 from omni_protocol.messages import Message, expansion_of
 from omni_protocol.views import Job
 
@@ -73,6 +74,16 @@ def write_session(
             file.write(msgspec.json.encode(line) + b"\n")
     order = {message.id: place for place, message in enumerate(context)}
     return dict(sorted(known.items(), key=lambda item: order[item[1].id]))
+
+
+def renew(path: Path) -> None:
+    """Moves the time of writing to now, since Claude Code dates a session by its messages."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    records = map(msgspec.json.decode, reversed(lines))
+    written = next(record["timestamp"] for record in records if "uuid" in record)
+    old, new = (f'{{"timestamp":"{each}"'.encode() for each in (written, format_time(time.time())))
+    renewed = (new + line[len(old) :] if line.startswith(old) else line for line in lines)
+    write_atomically(path, b"".join(renewed), draft=path.with_suffix(".draft"))
 
 
 def _lines(

@@ -160,9 +160,10 @@ async def _keep_newest(daemon: Daemon, caller: Caller, copy: Source, cwd: str, o
     await running.ended(old.open_in)
     sources = await trio.to_thread.run_sync(discovery.engines_files, caller.env or {}, cwd)
     newest = [each for each in sources if each.kind == copy.kind][:1]
-    if [each.name for each in newest] == [old.file]:
-        results = await catch_up.import_changed(daemon, caller, newest)
-        # If the user went on there after all, that is the conversation to resume.
-        if all(each.outcome == "unchanged" for each in results):
-            with suppress(OSError):
-                os.utime(copy.path)
+    if [each.name for each in newest] != [old.file] or copy not in sources or not copy.kind:
+        return  # It is the newest still, or has been resumed.
+    results = await catch_up.import_changed(daemon, caller, newest)
+    # If the user went on there after all, that is the conversation to resume.
+    if all(each.outcome == "unchanged" for each in results):
+        with suppress(OSError):
+            await trio.to_thread.run_sync(registry.adapter_for(copy.kind).make_newest, copy.path)
