@@ -1,5 +1,6 @@
 """Sessions that go between omni and the real programs, through those programs' own resume."""
 
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from omni_daemon.engines.registry import adapter_for
+from tests.support.driver import launch_for
 from tests.support.first_run import ON_A_TERMINAL, skip_first_run_questions
 from tests.support.omni import PATIENCE, eventually
 from tests.support.terminal import ENGINE_SCREEN, ENTER, Terminal
@@ -83,11 +85,18 @@ def interface(omni, command):
     return Terminal([omni.sealed.bin / engine, *words], env, omni.project, **ENGINE_SCREEN)
 
 
+def leave(screen):
+    screen.submit(
+        "/exit", until=lambda: re.search(r"resume (this session|[0-9a-f-]{36})", screen.text)
+    )
+    screen.wait()
+
+
 def say_and_quit(omni, screen, prompt):
     count = len(omni.model.requests)
     screen.submit(prompt, until=lambda: len(omni.model.requests) > count)
     screen.see(f"echo: {prompt}")
-    screen.submit("/exit", until=lambda: screen.process.poll() is not None)
+    leave(screen)
     return omni.model.last
 
 
@@ -117,7 +126,7 @@ def test_the_real_interface_lists_a_rescued_session_and_goes_on_from_it(
         eventually(lambda: "echo: broken" in original.read_text())
         said = omni.run("edit-history", "--native", "--replace", "broken", "mended").stderr
         assert "open still" in said and resume not in said
-        screen.submit("/exit", until=lambda: screen.process.poll() is not None)
+        leave(screen)
     [copy] = set(adapter.session_files(omni.sealed.env)) - {original}
     eventually(lambda: copy.stat().st_mtime > original.stat().st_mtime)
 
@@ -128,6 +137,7 @@ def test_the_real_interface_lists_a_rescued_session_and_goes_on_from_it(
         screen.see("mended words")
         screen.type(ENTER)
         screen.see("echo: mended words")
+        assert "[Thought" not in screen.text
         there = say_and_quit(omni, screen, "second")
     assert there.texts == ["mended words", "echo: mended words", "second"]
     omni.assert_request_is_context()
@@ -179,3 +189,10 @@ def test_the_first_bare_omni_offers_the_directory_s_native_sessions(omni, termin
     screen.see("Type a number", times=2)
     screen.type("1", ENTER)
     screen.see("It is fixed.")
+
+
+@pytest.mark.parametrize(("mode", "flags"), [("ask", []), ("all", ["--approval-mode=yolo"])])
+def test_open_leaves_gemini_the_user_s_default_mode(sealed, mode, flags):
+    gemini = adapter_for("gemini")
+    command = gemini.hand_over(launch_for(gemini, sealed, permissions=mode), []).command
+    assert [word for word in command if word.startswith("--approval-mode")] == flags

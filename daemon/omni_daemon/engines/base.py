@@ -231,7 +231,8 @@ class Handover(Struct):
 def is_model_known(launch: Launch, context: Sequence[Message]) -> bool:
     """Whether an engine that resumes on the last reply's model needs no flag for the launch's."""
     last = next((each.model for each in reversed(context) if each.role == "assistant"), None)
-    return launch.model in (None, last)
+    # A launch may name the provider too.
+    return launch.model is None or last in (launch.model, launch.model.partition("/")[2])
 
 
 class Adapter(ABC):

@@ -49,6 +49,8 @@ def write_session(
     model = model if interactive else _UNKNOWN_MODEL
     lines = _lines(context, model, {} if interactive else virtual_reads(context, model))
     lines += [(line, None) for line in virtual_timers(timers, model)]
+    if interactive:
+        _date_last_result(lines, context)
     state = state_of(context)
     if state.goal:  # Its own line may have gone with an edit or an import.
         lines.append(({"type": "attachment", "uuid": str(uuid4()), "attachment": state.goal}, None))
@@ -74,6 +76,22 @@ def write_session(
             file.write(msgspec.json.encode(line) + b"\n")
     order = {message.id: place for place, message in enumerate(context)}
     return dict(sorted(known.items(), key=lambda item: order[item[1].id]))
+
+
+def _date_last_result(
+    lines: Sequence[tuple[RawLine, Message | None]], context: Sequence[Message]
+) -> None:
+    """The picker sorts by the last message's time, so a result there takes that of the writing.
+
+    That of a file's tool stays, since it shows whether the file has changed since.
+    """
+    if not (result := context[-1].result if context else None):
+        return
+    call = next(c for each in reversed(context) for c in each.calls if c.id == result.call_id)
+    if "file_path" not in call.input:
+        for line, message in lines:
+            if message is context[-1]:
+                line.pop("timestamp", None)
 
 
 def renew(path: Path) -> None:

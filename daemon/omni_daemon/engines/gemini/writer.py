@@ -53,13 +53,14 @@ def session_lines(
     Gemini makes no new opening for a history that begins with one.
     """
     header = {"sessionId": session_id, "projectHash": "omni", "kind": "main"}
-    if title:  # The picker would otherwise name the session by the empty first record.
+    if title:  # The picker names the session by this.
         header["summary"] = title
     # Every start of the CLI deletes the files that hold no message, live ones included.
     anchor = Record("omni", "user", omni=[], content=[_SHIELD, Piece(text=preface or "")])
+    anchors = [anchor] if preface or not (title and context) else []  # The interface would show it.
     first = [replace(opening, content=[_SHIELD, *pieces(opening.content)])] if opening else []
     records = _records(context, nest_media)
-    return msgspec.json.Encoder().encode_lines([header, *first, anchor, *records])
+    return msgspec.json.Encoder().encode_lines([header, *first, *anchors, *records])
 
 
 def _records(context: Sequence[Message], nest_media: bool) -> list[Record]:

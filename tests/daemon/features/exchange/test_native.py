@@ -139,6 +139,16 @@ async def test_a_copy_that_is_rewound_to_its_start_stays_with_its_session(desk):
     assert list(await desk.sessions()) == [session]
 
 
+@pytest.mark.parametrize(("arguments", "is_fresh"), [({}, True), ({"file_path": "/a"}, False)])
+async def test_a_copy_that_ends_in_a_result_is_dated_now_for_the_picker(desk, arguments, is_fresh):
+    original = desk.file("one")
+    original.say("assistant", [{"type": "tool_use", "id": "c", "name": "T", "input": arguments}])
+    original.result("c", "huge")
+    copy = await desk.leave((await desk.call(TakeNative())).session)
+    *_, result, ending = map(json.loads, copy.path.read_text().splitlines())
+    assert (result["timestamp"] == ending["timestamp"]) == is_fresh
+
+
 async def test_rm_and_redact_name_the_copy_and_a_removed_session_can_be_rescued_again(desk):
     session, _, copy = await desk.rescue()
     copy.chat("the key is hunter2-hunter2", "noted")
