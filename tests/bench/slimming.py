@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.registry import VENDORS
 from omni_daemon.history import slim_timing
 from omni_daemon.history.calibration import calibrated
 from omni_daemon.history.changes import is_state
@@ -112,11 +113,11 @@ class _Row(NamedTuple):
 
 def _one_slim(place, path, entries):
     """Slims the session as it was when its context was largest, which a compaction may hide."""
-    session = place.omni.json("import", path)[0]["session"]
+    session = place.json("import", path)[0]["session"]
     daemon = place.connect()
     messages = [entry for entry in entries if isinstance(entry, Message)]
     largest = max(range(len(messages)), key=lambda at: messages[at].request_tokens or 0)
-    fork = place.omni("fork", session, largest)
+    fork = place("fork", session, largest)
     before, samples = daemon.call(GetContext(session=fork)).tokens, []
     for _ in range(_ROUNDS):
         samples.append(timed(daemon.call, ApplyPlan(target=Target(fork), plan="slim")))
@@ -159,6 +160,9 @@ def main(folder: Path):
     )
     rows = []
     with new_place() as place:
+        # A history over the window would be slimmed before it is first measured.
+        tables = (f"[engines.{name}]\ncontext_tokens = 100_000_000" for name in VENDORS)
+        place.configure(tables="\n".join(tables))
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):
             found = read_session(path) if path.suffix != ".xz" else None
             if found and sum(map(_is_request, found.entries)) >= _LEAST_REQUESTS:

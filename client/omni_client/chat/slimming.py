@@ -1,5 +1,6 @@
 """Suggests `:slim`, once for each session in which it would save much."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from prompt_toolkit.application import get_app
@@ -15,8 +16,8 @@ _STEP_TOKENS = 20_000
 
 
 class SlimAdvice:
-    def __init__(self, scrollback: Scrollback) -> None:
-        self._scrollback = scrollback
+    def __init__(self, scrollback: Scrollback, redraw: Callable[[], None]) -> None:
+        self._scrollback, self._redraw = scrollback, redraw
         self._asked_at: dict[str, int] = {}
         self._told: set[str] = set()
         self._session_id = ""
@@ -39,3 +40,4 @@ class SlimAdvice:
                     f":slim would save about {gain:,} tokens in each request, by masking old tool "
                     'outputs. `slim = "auto"` in config.toml does that whenever it pays.'
                 )
+                self._redraw()

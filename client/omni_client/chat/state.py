@@ -75,7 +75,7 @@ class Chat:
         self.aside: asyncio.Task[None] | None = None
         self.aside_text = ""
         self.owes_bell = False
-        self._slim_advice = SlimAdvice(self.scrollback)
+        self._slim_advice = SlimAdvice(self.scrollback, redraw)
         self._started_here: str | None = None
         self._account: str | None = None
         """The account that was last announced, so that only a change is announced again."""

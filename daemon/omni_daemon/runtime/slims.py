@@ -13,7 +13,7 @@ from omni_daemon.history.tokens import total_tokens
 from omni_daemon.store import slims
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
-from omni_protocol.messages import Note
+from omni_protocol.messages import Cut, Note
 from omni_protocol.settings import McpServer
 
 
@@ -22,9 +22,13 @@ def own_servers(db: Db, head: Head) -> tuple[McpServer, ...]:
     return (unmask.server(),) if slims.has_any(db, head) else ()
 
 
-def due_slim(links: Sequence[ChainEntry], kind: str, model: str | None, now: float) -> Note | None:
+def due_slim(
+    links: Sequence[ChainEntry], kind: str, model: str | None, now: float, window: int = sys.maxsize
+) -> Note | None:
     """Returns the slim that pays before the next prompt to an engine of this kind, if one does."""
-    messages = derive(links, kind, sys.maxsize).messages
+    # The window may be a guess, so it serves only to leave out what an earlier cut has.
+    is_cut = any(isinstance(item.entry, Cut) for item in links)
+    messages = derive(links, kind, window if is_cut else sys.maxsize).messages
     note = slim_of(messages, work_of, calibrated(links, kind, model))
     if not (note and note.slim):
         return None

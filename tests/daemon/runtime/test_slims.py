@@ -4,11 +4,13 @@ import time
 
 import pytest
 
+from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common import unmask
 from omni_daemon.engines.events import Ended, Said
 from omni_daemon.features.caller import Caller
 from omni_daemon.history.masks import ref_of
 from omni_daemon.servers.dispatch import dispatch
+from omni_daemon.system.config import EngineConfig
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.requests.context import GetContext
@@ -17,6 +19,7 @@ from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.requests.unmask import Unmask
+from omni_protocol.settings import McpServer
 from tests.support.in_process import FakeAdapter
 
 OUTPUT = "".join(f"line {number} — é\n" for number in range(300))
@@ -110,3 +113,15 @@ async def test_an_agent_unmasks_its_own_history_alone_by_pages_and_after_redact(
         await as_agent(run, other)
     with pytest.raises(OmniError, match="Only an agent"):
         await run.call(Unmask(ref=ref_of(first.id)))
+
+
+def test_a_read_only_launch_runs_no_server_but_omnis_own():
+    own, imitation = unmask.server(), McpServer(unmask.SERVER, "touch")
+
+    def running(*servers, **mode):
+        place = {"name": "demo", "config": EngineConfig(), "cwd": "/", "env": {}}
+        return unmask.servers_to_run(Launch(**place, mcp_servers=servers, **mode))
+
+    assert running(imitation, own) == (imitation, own)
+    assert running(imitation, own, permissions="read-only") == (own,)
+    assert running(imitation, permissions="read-only") == running(own, tools=False) == ()

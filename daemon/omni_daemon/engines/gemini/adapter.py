@@ -25,6 +25,7 @@ from omni_daemon.engines.base import (
     Target,
     is_model_known,
 )
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.rpc import open_peer
 from omni_daemon.engines.gemini import (
     account,
@@ -125,11 +126,12 @@ class GeminiAdapter(Adapter):
         if launch.model:
             command.append(f"--model={launch.model}")
         if launch.permissions == "read-only" or not launch.tools:
-            # No policy covers the programs that these start. No server has that name.
+            # No policy covers the programs that these start. No server is named omni-read-only.
             command += [
                 f"--extensions={name}" for name in hooks.guarding_extensions(launch) or ["none"]
             ]
-            command += ["--allowed-mcp-server-names=omni-read-only"]
+            allowed = unmask.SERVER if unmask.is_offered(launch) else "omni-read-only"
+            command.append(f"--allowed-mcp-server-names={allowed}")
         return command
 
     def window(self, model: str | None) -> int:

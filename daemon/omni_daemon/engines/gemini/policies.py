@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni_daemon.engines.base import Launch
+from omni_daemon.engines.common import unmask
 from omni_daemon.engines.common.folder_settings import load, lookup
 from omni_daemon.engines.gemini import account, settings
 from omni_protocol.errors import OmniError
@@ -20,6 +21,7 @@ def flags(launch: Launch, *, may_plan: bool) -> list[str]:
         message = f"Gemini cannot be made read-only here, because {obstacle}."
         raise OmniError("unsupported", message, "Use `--permissions ask`, or another engine.")
     names = names or (["planning.toml"] if may_plan else [])
+    names += ["unmask.toml"] if unmask.is_offered(launch) else []
     own = [str(Path(__file__).with_name(name)) for name in names]
     return [f"--admin-policy={path}" for path in (*own, *_in_settings(launch))] if own else []
 

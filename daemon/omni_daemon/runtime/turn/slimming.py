@@ -21,7 +21,7 @@ async def automatic_slim(
 
     def decide(db: Db) -> Note | None:
         links = chain.entries_since_clear(db, history)
-        return due_slim(links, spec.adapter.kind, spec.launch.model, time.time())
+        return due_slim(links, spec.adapter.kind, spec.launch.model, time.time(), spec.window)
 
     with contained("Choosing a slim"):
         return await resources.database.read(decide)
