@@ -18,6 +18,8 @@ from tests.support.driver import launch_for
 from tests.support.omni import eventually, is_alive, until
 from tests.support.talk import AGENTS, Talk
 
+pytestmark = pytest.mark.spares
+
 INSTRUCTIONS = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
 
 

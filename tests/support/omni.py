@@ -54,8 +54,9 @@ def for_each_below(pid, act):
 class Omni:
     """Runs commands. The default engine is `chat`, which needs no process; `acp` is opencode."""
 
-    def __init__(self, sealed, model, program=PROGRAM):
+    def __init__(self, sealed, model, program=PROGRAM, start_ahead=True):
         self.sealed, self.model, self.program = sealed, model, program
+        self.start_ahead = start_ahead
         self.home = sealed.root / "omni"
         self.home.mkdir(mode=0o700)
         self.project = sealed.project
@@ -66,6 +67,8 @@ class Omni:
 
     def configure(self, top="", tables="", chat="", default="chat"):
         """Rewrites config.toml, with more lines at its top, its end or in the chat table."""
+        if not self.start_ahead and "start_ahead" not in top:
+            top = f"start_ahead = false\n{top}"
         (self.home / "config.toml").write_text(
             f'default_engine = "{default}"\n{top}\n'
             f'[engines.acp]\ncommand = ["opencode", "acp"]\n'
@@ -179,9 +182,9 @@ def until(daemon, kind, condition=lambda event: True):
 
 
 @contextmanager
-def running_omni(sealed, model):
+def running_omni(sealed, model, start_ahead=True):
     """Stops everything afterwards, and fails if the daemon logged a traceback."""
-    running = Omni(sealed, model)
+    running = Omni(sealed, model, start_ahead=start_ahead)
     try:
         yield running
     finally:
@@ -192,6 +195,8 @@ def running_omni(sealed, model):
 
 
 @pytest.fixture
-def omni(sealed, model):
-    with running_omni(sealed, model) as running:
+def omni(sealed, model, request):
+    """Engines are started ahead only for a test marked `spares`, since most would go unused."""
+    start_ahead = bool(request.node.get_closest_marker("spares"))
+    with running_omni(sealed, model, start_ahead) as running:
         yield running

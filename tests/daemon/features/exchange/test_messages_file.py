@@ -134,7 +134,7 @@ def test_a_damaged_file_of_a_known_format_says_where(read, content, place):
         (lines({"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}), "Gemini's API"),
         ("\n# aider chat started at 2025-01-01\n\n#### Hi\n" + lines(HI), "an aider chat history"),
         (b"PK\x03\x04\xff\xfe", "a ZIP archive"),
-        (gzip.compress(lines(HI).encode()), "a compressed file"),
+        (gzip.compress(lines(HI).encode(), mtime=0), "a compressed file"),
         (lines({"name": "package", "version": "1.0"}), "file is not"),
         (lines({"level": "info", "message": "up"}, {"level": "info"}), "file is not"),
         (lines([{"name": "Ann", "role": "user"}]), "file is not"),
