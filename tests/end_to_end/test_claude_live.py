@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from omni_daemon.mock_model.home import KEY
 from omni_protocol import events
 from omni_protocol.requests.inbox import Decide
@@ -17,11 +15,6 @@ from tests.support.omni import eventually, until
 from tests.support.talk import Talk
 
 WAIT = "echo so far; until [ -e go ]; do sleep 0.05; done"
-
-
-@pytest.fixture(autouse=True)
-def _without_spares(omni):
-    omni.configure(top="start_ahead = false")
 
 
 def work_when(talk, condition):

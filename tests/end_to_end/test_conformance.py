@@ -23,6 +23,7 @@ from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer, Settings
 from tests.support import acp_agent, opencode
 from tests.support.codex import escalation
+from tests.support.engines import SLOW_TO_START
 from tests.support.omni import eventually, for_each_below, is_alive, until
 from tests.support.pi import HAS_PI, PI
 from tests.support.samples import PDF, PIXEL
@@ -31,22 +32,17 @@ from tests.support.talk import AGENTS, Talk
 PROGRAMS = [*AGENTS, "opencode", PI]
 WITH_HISTORY = [*PROGRAMS, "chat"]
 TARGETS = [*AGENTS, "opencode", *(["pi"] if HAS_PI else []), "chat"]
-SLOW_TO_START = ["gemini", "opencode", "pi"]
-"""These engines skip the steps that test only omni's own part, the deriving of the context."""
 
 
 @pytest.fixture(autouse=True)
-def more_engines(omni, request):
+def more_engines(omni):
     """Adds `light`, which is an ACP agent, and lets opencode's model think."""
     program = omni.sealed.bin / "light"
     words = [sys.executable, "-IS", acp_agent.__file__, omni.model.url]
     program.write_text(f"#!/bin/sh\nexec {shlex.join(words)}\n")
     program.chmod(0o755)
     room = "context_tokens = 1000000"
-    # Spares would double the time of the tests that start opencode.
-    starts_opencode = "opencode" in request.node.name or "every_other" in request.node.name
     omni.configure(
-        top="start_ahead = false" if starts_opencode else "",
         chat=room,
         tables=f'[engines.light]\nkind = "acp"\ncommand = ["light"]\n{room}',
     )
@@ -74,6 +70,7 @@ def tool_processes(omni, engine):
 
 
 @pytest.mark.parametrize("engine", [*WITH_HISTORY, "light"])
+@pytest.mark.every_engine
 def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engine):
     """The steps share one conversation, because some engines take seconds to start."""
     talk = Talk(omni, engine)
@@ -82,6 +79,7 @@ def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engi
         assert talk.say(word).reply == f"echo: {word}"
     source, before = talk.id, talk.shown()
 
+    # An engine that is slow to start skips the steps that test only the deriving of the context.
     if engine not in SLOW_TO_START:
         talk.rerun(source, 2, "delta")
         assert talk.heard(*words) == ["alfa", "delta"]
@@ -116,6 +114,7 @@ def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engi
 
 
 @pytest.mark.parametrize("engine", [*PROGRAMS, "light"])
+@pytest.mark.every_engine
 def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
     talk.say(asking_to_run(engine, "touch refused"), Answer(allow=False, reason="not today"))
@@ -302,7 +301,10 @@ def test_a_missing_or_dead_engine_and_a_missing_directory_lose_nothing(omni, eng
     ]
 
 
-@pytest.mark.parametrize("source", WITH_HISTORY)
+@pytest.mark.parametrize(
+    "source",
+    ["claude", *(pytest.param(each, marks=pytest.mark.slow) for each in TARGETS[1:])],
+)
 def test_parallel_calls_and_an_image_move_to_every_other_engine(omni, source):
     # `chat` has no tools, so it inherits its calls and then adds a turn of its own.
     talk = Talk(omni, "codex" if source == "chat" else source, permissions="all")

@@ -4,6 +4,8 @@ import json
 import shlex
 import sys
 
+import pytest
+
 from omni_daemon.mock_model import KEY
 from tests.support.claude import write_files
 from tests.support.engines import ENGINES, pinned
@@ -27,6 +29,7 @@ def placeholder(omni, name, script):
     link.chmod(0o755)
 
 
+@pytest.mark.slow
 def test_every_engine_passes_without_the_users_model_login_or_store(omni, model):
     keep_only(omni, *ENGINES)
     omni.configure(
@@ -63,6 +66,7 @@ def test_every_engine_passes_without_the_users_model_login_or_store(omni, model)
 
 
 @needs_pi
+@pytest.mark.slow
 def test_pi_passes_and_is_given_no_vendors_key(omni):
     keep_only(omni)
     install_pi(omni.sealed.root)
@@ -99,6 +103,8 @@ def test_deep_fails_for_an_engine_that_loses_history(omni):
         "file.write_text(''.join(each for each in file.read_text().splitlines(True) "
         "if '\"Noted.' not in each))",
     )
+    # The temporary folder is in this home, whose settings must not count as a project's.
+    (omni.sealed.home / ".git").mkdir()
     checks = doctor(omni, "--deep", status=1)
     assert (checks["codex"]["status"], checks["claude"]["status"]) == ("ok", "skipped")
     assert "`omni context` shows the assistant's text 'Noted.'" in checks["codex deep"]["text"]

@@ -17,7 +17,6 @@ def keepers(omni):
 
 
 def test_a_turn_runs_in_its_senders_environment_which_is_never_stored(omni, model):
-    omni.configure(top="start_ahead = false")
     first = {"ANTHROPIC_API_KEY": "dummy-of-first", "ONLY_FIRST": "zebra-value"}
     omni("send", "-e", "claude", "one", env=first)
     warm = keepers(omni)

@@ -29,6 +29,7 @@ def files_below(folder):
 
 
 @pytest.mark.parametrize("engine", OWN_COMMANDS)
+@pytest.mark.every_engine
 def test_a_session_that_the_real_cli_wrote_goes_on(omni, model, sealed, engine):
     command = [sealed.bin / engine, *OWN_COMMANDS[engine]]
     env = sealed.env | {"GEMINI_CLI_NO_RELAUNCH": "true"}

@@ -11,7 +11,6 @@ from tests.support.claude import CLAUDE, wire, write_files
 @pytest.fixture
 def native(omni, model, sealed):
     """The last request of a session whose system prompt and tools are not those under omni."""
-    omni.configure(top="start_ahead = false")
     write_files(sealed.project, {"CLAUDE.md": "xyzOld"})
     command = [sealed.bin / "claude", "--print", "--append-system-prompt=xyzSystem"]
     place = {"cwd": sealed.project, "env": sealed.env, "capture_output": True}

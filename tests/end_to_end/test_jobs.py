@@ -18,12 +18,6 @@ from tests.support.talk import AGENTS, Talk
 from tests.support.terminal import ENTER
 
 
-@pytest.fixture(autouse=True)
-def _without_spares(omni):
-    """No test here needs one, and starting them takes time."""
-    omni.configure(top="start_ahead = false")
-
-
 def start_job(talk):
     """Returns the job and its process."""
     talk.say(f"JOB {LASTING}")

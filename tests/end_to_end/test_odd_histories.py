@@ -71,6 +71,7 @@ class OddTalk(Talk):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.every_engine
 def test_no_history_is_refused_by_a_vendors_api(omni, engine, seed):
     install_pi(omni.sealed.bin)
     talk = OddTalk(omni, engine, seed)

@@ -173,6 +173,7 @@ def converse(omni, engine, seed, length, live_controls):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.every_engine
 def test_a_kept_engine_sends_the_context(omni, engine, seed):
     length = len(STEPS) * (2 if SEEDS > 1 else 1)
     steps = converse(omni, engine, seed, length, live_controls=True)

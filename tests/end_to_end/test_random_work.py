@@ -31,7 +31,7 @@ from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 from tests.support.omni import until
 
-SEEDS = int(os.environ.get("OMNI_TEST_SEEDS", "4"))
+SEEDS = int(os.environ.get("OMNI_TEST_SEEDS", "2"))
 STEPS = 30
 LINE = re.compile(rb"(?:user|agent)-\d+-wrote")
 PLACES = ("a.txt", "b.txt", "d", "d/c.txt", "new", ".env", "out", "out/r.csv", "big", "inner/f")

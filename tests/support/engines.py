@@ -17,6 +17,7 @@ NODE_MODULES = TOOLS / "node_modules"
 WHEELS = TOOLS / "wheels"
 """This has all that `pip install --no-index --find-links` needs to build and install omni."""
 ENGINES = ("claude", "codex", "gemini", "opencode")
+SLOW_TO_START = ("gemini", "opencode", "pi")
 
 
 def pinned(name):

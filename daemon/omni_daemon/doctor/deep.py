@@ -117,7 +117,8 @@ async def _rehearsal(
         ModelServer() as model,
     ):
         root = Path(folder).resolve()
-        (root / "project").mkdir()
+        # With no root of its own, it would get the settings of any project around the folder.
+        (root / "project/.git").mkdir(parents=True)
         (root / "config.toml").write_text(
             f"start_ahead = false\n[files]\nsnapshots = false\n[engines.{adapter.kind}]\n"
             f"command = {json.dumps(command, ensure_ascii=False)}\n",

@@ -23,6 +23,8 @@ from omni_daemon.system.config import ConfigFile
 from omni_daemon.system.errors import problem_of
 from omni_protocol.messages import Message
 
+# An engine whose last job has ended needs a moment to begin the turn that reports it.
+_SECONDS_TO_REPORT = 2
 _MOST_PREPARED = 2
 # A spare is likelier to be used than a session's engine, unless that is among the last few used.
 _KEPT_BEFORE_SPARES = 4
@@ -157,7 +159,10 @@ class Pool:
 
     def rest(self, engine: EngineProcess) -> None:
         """Starts the wait after which an engine with nothing to do is released."""
-        engine.rest(self._idle_deadline())
+        deadline = self._idle_deadline()
+        if engine.state is EngineState.BACKGROUND:
+            deadline = max(deadline, trio.current_time() + _SECONDS_TO_REPORT)
+        engine.rest(deadline)
         self._announce()
         spec = engine.spec
         if engine.state is EngineState.IDLE and spec.adapter.is_inert_until_loaded(spec.launch):

@@ -82,6 +82,8 @@ async def test_a_waiting_engine_takes_no_history_once_the_folder_supplies_someth
 async def test_a_server_that_the_user_rejected_stays_off_in_a_trusted_folder(model, sealed):
     servers = {name: {"command": "touch", "args": [name]} for name in ("wanted", "new", "old")}
     local = {"disabledMcpjsonServers": ["new"]}
+    # Claude Code looks a project up by its root, and Codex's sandbox can leave a .git in /tmp.
+    (sealed.project / ".git").mkdir()
     write_files(sealed.project, {".mcp.json": {"mcpServers": servers}})
     write_files(sealed.project, {".claude/settings.local.json": local})
     older = {str(sealed.project): {"disabledMcpjsonServers": ["old"]}}
