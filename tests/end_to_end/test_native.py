@@ -52,7 +52,7 @@ def rescue(omni, *words):
 @pytest.mark.parametrize(
     ("engine", "resume"),
     [
-        ("claude", "claude -c"),
+        pytest.param("claude", "claude -c", marks=slow),
         pytest.param("codex", "codex resume --last", marks=slow),
         pytest.param("gemini", "gemini --resume latest", marks=slow),
         pytest.param("opencode", "opencode -c", marks=slow),
@@ -105,7 +105,10 @@ def say_and_quit(omni, screen, prompt):
     [
         ("claude --model=sonnet", "claude --resume", "claude -c"),
         pytest.param(
-            "codex --model=mine", "codex resume", "codex resume --last --model=mine", marks=slow
+            "codex --model=mine",
+            "codex resume --model=mine",
+            "codex resume --last --model=mine",
+            marks=slow,
         ),
         pytest.param(
             "gemini --model=gemini-3-flash-preview -i",
@@ -171,6 +174,7 @@ def test_open_passes_arguments_on_and_can_keep_the_copy(omni):
     assert omni.model.last.texts[-3:] == ["three", "echo: three", "four"]
 
 
+@slow
 def test_a_plan_a_dry_run_and_a_replay_work_on_the_native_session(omni):
     ClaudeFile(omni.env, omni.project, "one", "1", "two", "2")
     omni("edit-history", "--native", "--drop", "0-1", "--dry-run")

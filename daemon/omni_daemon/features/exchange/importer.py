@@ -12,6 +12,7 @@ from omni_daemon.features.exchange.discovery import Source
 from omni_daemon.features.exchange.sync import Update, fork_point, has_new_messages
 from omni_daemon.features.exchange.worker.jobs import Reading
 from omni_daemon.features.exchange.worker.process import Worker, open_worker
+from omni_daemon.formats.omni import About
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.settings import Resolved
 from omni_daemon.store import chain, charges, imports, loans, native_copies
@@ -184,6 +185,8 @@ class Importer:
                 result.notices = update.apply(writer, rows, "import", summary, self.actor)
                 result.outcome, result.added = "updated", update.message_count
                 writer.session.updated = updated
+                if not may_merge:
+                    _follow_model(writer, reading.about)
             _record_import(writer.db, source, reading, origin)
 
         if update.indexes:
@@ -260,6 +263,15 @@ def _count(source: Source, reading: Reading, db: Db) -> imports.SeenFile | None:
     if seen := imports.take_uncounted(db, source.path, source.stamp):
         charges.add(db, reading.charges, seen.session)
     return seen
+
+
+def _follow_model(writer: Writer, about: About) -> None:
+    """A session that has its last reply's model follows a change made in the engine."""
+    session = writer.session
+    is_inherited = session.engine == about.engine and session.model == session.answered_by
+    if is_inherited and session.model and about.model not in (None, session.model):
+        session.model = session.answered_by = about.model
+        session.window = session.reported_window = None
 
 
 def _record_import(db: Db, source: Source, reading: Reading, origin: ImportRecord) -> None:

@@ -149,6 +149,18 @@ async def test_a_copy_that_ends_in_a_result_is_dated_now_for_the_picker(desk, ar
     assert (result["timestamp"] == ending["timestamp"]) == is_fresh
 
 
+async def test_a_change_of_model_in_the_engine_lasts_through_the_next_rescue(desk):
+    session, _, copy = await desk.rescue()
+    copy.say("user", "two")
+    reply = {"role": "assistant", "id": "r", "model": "claude-haiku-5", "content": "2"}
+    copy.add(type="assistant", message=reply)
+    left = await desk.call(LeaveNative(session=session))
+    assert left.resume_newest[1:] == ["-c"]
+    assert '"model":"claude-opus' not in Path(left.file).read_text().splitlines()[-2]
+    other = await desk.call(LeaveNative(session=session, model="sonnet"))
+    assert other.resume_newest[1:] == ["-c", "--model=sonnet"]
+
+
 async def test_rm_and_redact_name_the_copy_and_a_removed_session_can_be_rescued_again(desk):
     session, _, copy = await desk.rescue()
     copy.chat("the key is hunter2-hunter2", "noted")
