@@ -263,3 +263,4 @@ def test_the_menu_has_the_skills_and_commands_of_codex(omni, terminal):
 ▸ $deploy  Ship it
   ask mode · …
 """)
+    chats.say("/diff", "`omni diff`")

@@ -260,7 +260,9 @@ class Chat:
             self._show_afresh("it was edited while the chat was not connected")
             return
         self.scrollback.catch_up(transcript)
-        self.owes_bell |= self.is_busy and transcript.session.status not in IN_A_TURN
+        if self.is_busy and transcript.session.status not in IN_A_TURN:  # Its end went unheard.
+            self.owes_bell = True
+            self._show_hint(transcript.session.problem)
         self._adopt(snapshot)
 
     def _adopt(self, snapshot: Snapshot) -> None:
