@@ -6,6 +6,7 @@ A detached daemon logs to its file. It closes standard output once it listens, a
 writes one `Problem` there if it cannot start.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -24,7 +25,7 @@ from omni_daemon.system import logs
 from omni_daemon.system.config import ConfigFile
 from omni_daemon.system.errors import log, problem_of
 from omni_daemon.system.file_permissions import claim_folder, make_own_files_private
-from omni_protocol import paths, version
+from omni_protocol import linux, paths, version
 from omni_protocol.errors import OmniError
 
 # For last events and answers to reach their clients.
@@ -96,6 +97,8 @@ def main(is_detached: bool) -> int:
                 return 0
             raise OmniError("conflict", "A daemon is running already.", "See `omni daemon status`.")
         sys.setswitchinterval(_SWITCH_SECONDS)
+        linux.share_one_heap()
+        gc.freeze()  # A collection stops the event loop, so it should not go through the modules.
         database = Database(paths.store_file())
         trio.run(_run, database, inherited and inherited.dup())
         database.close()

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Span(Struct, frozen=True):
+class Span(Struct, frozen=True, gc=False):
     kind: Literal["same", "removed", "added", "skipped"]
     """A skipped span is a line of its own, which says how many lines it stands for."""
     text: str
@@ -15,7 +15,7 @@ Line = list[Span]
 DifferenceKind = Literal["added", "removed", "changed", "moved"]
 
 
-class Difference(Struct, kw_only=True):
+class Difference(Struct, kw_only=True, gc=False):
     """What became of one message, or of a mark between messages."""
 
     kind: DifferenceKind

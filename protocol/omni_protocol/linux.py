@@ -7,6 +7,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SOL_SOCKET, _SO_PEERCRED = 1, 17
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_M_ARENA_MAX = -8
 _IS_LINUX = sys.platform == "linux"
 
 
@@ -48,6 +49,16 @@ def own_children() -> list[int]:
 def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent ends."""
     _call_c("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def share_one_heap() -> None:
+    """Otherwise glibc gives each thread its own heap, whose end `trim_heap` cannot give back."""
+    _call_c("mallopt", _M_ARENA_MAX, 1)
+
+
+def trim_heap() -> None:
+    """Gives the C library's free memory back to the system."""
+    _call_c("malloc_trim", 0)
 
 
 def unshare_network() -> None:

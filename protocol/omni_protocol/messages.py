@@ -17,7 +17,8 @@ def new_message_id() -> str:
     return "m" + os.urandom(8).hex()
 
 
-class _Tagged(Struct, frozen=True, omit_defaults=True):
+# These cannot form a cycle, and a collection that went through a long history would take long.
+class _Tagged(Struct, frozen=True, omit_defaults=True, gc=False):
     pass
 
 

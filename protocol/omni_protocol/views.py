@@ -122,7 +122,7 @@ class CallSummary(Struct, omit_defaults=True, kw_only=True):
     """How many lines the whole change removes."""
 
 
-class ShownMessage(Struct, omit_defaults=True, kw_only=True):
+class ShownMessage(Struct, omit_defaults=True, kw_only=True, gc=False):
     id: str
     index: int | None
     """It is None for a summary or a placeholder result, which are only in the context."""

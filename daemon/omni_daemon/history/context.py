@@ -33,7 +33,7 @@ from omni_protocol.messages import (
 _Notes = dict[NoteKind, str]
 
 
-class ChainEntry(Struct):
+class ChainEntry(Struct, gc=False):
     """An entry in its place in a chain."""
 
     entry: Entry

@@ -16,6 +16,7 @@ from omni_daemon.runtime import aside
 from omni_daemon.runtime.checkpoints import Checkpoints
 from omni_daemon.runtime.hub import Hub, Listener
 from omni_daemon.runtime.indexer import Indexer
+from omni_daemon.runtime.memory import Trimmer
 from omni_daemon.runtime.menus import Menus
 from omni_daemon.runtime.pool.pool import Pool
 from omni_daemon.runtime.pool.process import Purpose
@@ -57,7 +58,8 @@ class Daemon:
         self.folder = Path(database.path).parent
         self.scratch_root = self.folder / "engines"
         self.hub = Hub()
-        self.indexer = Indexer(nursery, database)
+        self.trimmer = Trimmer(nursery)
+        self.indexer = Indexer(nursery, database, self.trimmer)
         self.snapshots = Snapshots(nursery, database, self.folder)
         self.stopping = trio.Event()
         self.http = HttpStatus()

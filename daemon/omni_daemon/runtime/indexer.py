@@ -6,6 +6,7 @@ from functools import partial
 
 import trio
 
+from omni_daemon.runtime.memory import Trimmer
 from omni_daemon.store import search_index
 from omni_daemon.store.database import Database
 from omni_daemon.system.errors import contained
@@ -15,8 +16,8 @@ _DELAY_SECONDS = 2
 
 
 class Indexer:
-    def __init__(self, nursery: trio.Nursery, database: Database) -> None:
-        self._nursery, self._database = nursery, database
+    def __init__(self, nursery: trio.Nursery, database: Database, trimmer: Trimmer) -> None:
+        self._nursery, self._database, self._trimmer = nursery, database, trimmer
         self._batch = trio.StrictFIFOLock()
         self._is_due = self._is_running = self._may_have_gaps = False
         self._first = 0
@@ -48,6 +49,7 @@ class Indexer:
                 while await self._take_batch():
                     pass
         self._is_running = False
+        self._trimmer.trim_when_quiet()  # Every commit leads here, so this covers turns too.
 
     async def _take_batch(self) -> bool:
         async with self._batch:

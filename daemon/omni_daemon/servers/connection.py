@@ -3,6 +3,7 @@
 import os
 import select
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -12,6 +13,7 @@ from omni_daemon.features.caller import Caller
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.hub import position
 from omni_daemon.servers.dispatch import dispatch
+from omni_daemon.servers.encoding import Encoding
 from omni_daemon.servers.outbox import Outbox
 from omni_daemon.servers.parsing import Refusal, parse
 from omni_daemon.system.errors import problem_of
@@ -144,7 +146,9 @@ class _Connection:
             elif isinstance(result, Subscribed) and result.snapshot:
                 self._release_up_to(result.cursor)
             if request_id is not UNSET:
-                self._outbox.put_answer(framing.result_line(request_id, result))
+                encoding = Encoding(result, partial(framing.result_line, request_id))
+                del result
+                self._outbox.put_answer(await encoding.finish())
         except Exception as error:
             self._refuse(request_id, problem_of(error), framing.FAILED)
 

@@ -47,6 +47,7 @@ async def dispatch(daemon: Daemon, caller: Caller, request: Request[T]) -> T:
             await catch_up.before(daemon, caller, request)
             result: T = await OPERATIONS[request.method].run(daemon, caller, request)
     finally:
+        daemon.trimmer.trim_when_quiet()
         if keeps_busy:
             daemon.changes_under_way -= 1
     return result

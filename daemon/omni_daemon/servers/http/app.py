@@ -16,8 +16,9 @@ from starlette.routing import Route
 from omni_daemon.features.caller import Caller
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.servers.dispatch import dispatch
+from omni_daemon.servers.encoding import Encoding
 from omni_daemon.servers.http.events import EventStream
-from omni_daemon.servers.http.guard import Guard, error_response, json_response
+from omni_daemon.servers.http.guard import Guard, encoded_response, error_response, json_response
 from omni_daemon.system.errors import problem_of
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
@@ -43,11 +44,13 @@ async def _call(http: HttpRequest, request: Request[T]) -> T:
 
 
 async def list_sessions(http: HttpRequest) -> Response:
-    return json_response((await _call(http, ListSessions())).sessions)
+    encoding = Encoding((await _call(http, ListSessions())).sessions)
+    return encoded_response(await encoding.finish())
 
 
 async def show_session(http: HttpRequest) -> Response:
-    return json_response(await _call(http, Show(session=http.path_params["id"], last=None)))
+    encoding = Encoding(await _call(http, Show(session=http.path_params["id"], last=None)))
+    return encoded_response(await encoding.finish())
 
 
 async def stream_events(http: HttpRequest) -> Response:

@@ -31,8 +31,12 @@ Extra = Mapping[str, str] | None
 
 
 def json_response(value: object, status: int = 200, headers: Extra = None) -> Response:
+    return encoded_response(msgspec.json.encode(value), status, headers)
+
+
+def encoded_response(body: bytes, status: int = 200, headers: Extra = None) -> Response:
     headers = {**(headers or {}), "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-    return Response(msgspec.json.encode(value), status, headers, "application/json")
+    return Response(body, status, headers, "application/json")
 
 
 def error_response(problem: Problem, status: int | None = None, headers: Extra = None) -> Response:

@@ -1,0 +1,34 @@
+"""Giving memory back to the system once the daemon has been quiet for a while."""
+
+import gc
+import math
+
+import trio
+
+from omni_protocol import linux
+
+_QUIET_SECONDS = 5
+
+
+class Trimmer:
+    """The C library keeps what a long history took, in case it is needed again."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        self._due = math.inf
+
+    def trim_when_quiet(self) -> None:
+        if self._due == math.inf:
+            self._nursery.start_soon(self._run)
+        self._due = trio.current_time() + _QUIET_SECONDS
+
+    async def _run(self) -> None:
+        while trio.current_time() < self._due:
+            await trio.sleep_until(self._due)
+        self._due = math.inf
+        await trio.to_thread.run_sync(_trim)
+
+
+def _trim() -> None:
+    gc.collect()  # It also empties Python's lists of spare objects, which keep whole arenas.
+    linux.trim_heap()

@@ -1,0 +1,20 @@
+import trio
+
+from omni_daemon.runtime import memory
+
+
+async def test_memory_is_given_back_once_after_the_last_work(autojump_clock, monkeypatch):
+    times = []
+
+    async def run_sync(function):
+        function()
+        times.append(trio.current_time())
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", run_sync)
+    monkeypatch.setattr(memory.gc, "collect", lambda: 0)
+    async with trio.open_nursery() as nursery:
+        trimmer = memory.Trimmer(nursery)
+        for pause in (3, 3, 60, 0):
+            trimmer.trim_when_quiet()
+            await trio.sleep(pause)
+    assert times == [11, 71]
