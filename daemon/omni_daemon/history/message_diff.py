@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterator
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -10,6 +12,9 @@ from omni_protocol.messages import Attachment, Message, Part, Text, ToolCall, To
 
 _LONG_LINE = 240
 _CONTEXT_CHARACTERS = 60
+_MOST_LINES_MATCHED = 200
+
+Opcode = tuple[str, int, int, int, int]
 
 
 def lines_of(message: Message) -> list[str]:
@@ -55,14 +60,36 @@ def changed_lines(old: Message | None, new: Message | None) -> Iterator[str]:
             yield from (f"+{line}" for line in added)
 
 
-def opcodes(before: list[str], after: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+def opcodes(before: list[str], after: list[str]) -> Iterator[Opcode]:
     """Compares lines, and yields what `SequenceMatcher.get_opcodes` does."""
-    # Matching can take the square of the length, and a replacement leaves each line in its place.
-    if len(before) == len(after) and len(before) > 200:
-        for at, (old, new) in enumerate(zip(before, after, strict=True)):
-            yield "equal" if old == new else "replace", at, at + 1, at, at + 1
-    else:
-        yield from difflib.SequenceMatcher(None, before, after).get_opcodes()
+    if (places := changed_in_place(before, after, _MOST_LINES_MATCHED)) is None:
+        return iter(difflib.SequenceMatcher(None, before, after).get_opcodes())
+    return opcodes_at(places, len(before))
+
+
+def changed_in_place(old: list[str], new: list[str], most_matched: int) -> list[int] | None:
+    """Returns the places that differ, or None if items may have moved and must be matched.
+
+    Matching can take the square of the length, and a replacement leaves each item in its place.
+    """
+    if len(old) != len(new):
+        return None
+    places = list(compress(count(), map(ne, old, new)))
+    has_none_moved = {old[at] for at in places}.isdisjoint(new[at] for at in places)
+    return places if has_none_moved or len(old) > most_matched else None
+
+
+def opcodes_at(places: list[int], length: int) -> Iterator[Opcode]:
+    """Yields the opcodes for two sequences of this length that differ in these places."""
+    start = end = 0
+    for at in (*places, length + 1):
+        if at > end:
+            if end > start:
+                yield "replace", start, end, start, end
+            if (stop := min(at, length)) > end:
+                yield "equal", end, stop, end, stop
+            start = at
+        end = at + 1
 
 
 def _shared_start(old: str, new: str) -> int:

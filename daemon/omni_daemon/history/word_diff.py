@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import filterfalse, groupby, pairwise
 
-from omni_daemon.history.message_diff import opcodes
+from omni_daemon.history.message_diff import Opcode, changed_in_place, opcodes, opcodes_at
 from omni_protocol.differences import Line, Span
 
 _WORD = re.compile(r"\w+|\s+|.")
@@ -44,34 +44,39 @@ def _replaced(old: Sequence[str], new: Sequence[str]) -> Iterator[Line]:
 def _marked(old: str, new: str) -> Line | None:
     """Returns None if the lines have too little in common."""
     before, after = _WORD.findall(old), _WORD.findall(new)
-    least = _LEAST_LIKENESS * sum(not word.isspace() for word in (*before, *after)) / 2
-    known = set(after)
-    if sum(word in known and not word.isspace() for word in before) < least:
+    words = list(filterfalse(str.isspace, before))
+    least = _LEAST_LIKENESS * (len(words) + _count(after)) / 2
+    if sum(map(set(after).__contains__, words)) < least:
         return None  # Most lines are ruled out here, which is far quicker than matching them.
-    spans, shared = [], 0
+    spans, shared = [], len(words)
     for tag, start, end, new_start, new_end in _word_opcodes(before, after):
         text = "".join(before[start:end])
         if tag == "equal":
             spans.append(Span("same", text))
-            shared += sum(not word.isspace() for word in before[start:end])
         else:
             spans += (Span("removed", text), Span("added", "".join(after[new_start:new_end])))
+            shared -= _count(before[start:end])
     return [span for span in spans if span.text] if shared >= least else None
 
 
-def _word_opcodes(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
-    """Matches only what lies between the words that both start and end with."""
+def _count(words: list[str]) -> int:
+    return len(words) - sum(map(str.isspace, words))
+
+
+def _word_opcodes(old: list[str], new: list[str]) -> Iterator[Opcode]:
+    if (places := changed_in_place(old, new, _MOST_WORDS)) is not None:
+        # A space between two changed words belongs to the change.
+        spaces = [a + 1 for a, b in pairwise(places) if b == a + 2 and old[a + 1].isspace()]
+        yield from opcodes_at(sorted(places + spaces), len(old))
+        return
+    # Only what lies between the words that both start and end with is matched.
     head = _shared(old, new)
     tail = _shared(old[head:][::-1], new[head:][::-1])
     end, new_end = len(old) - tail, len(new) - tail
     left, right = old[head:end], new[head:new_end]
     yield "equal", 0, head, 0, head
-    if len(left) != len(right) and max(len(left), len(right)) > _MOST_WORDS:
+    if max(len(left), len(right)) > _MOST_WORDS:
         yield "replace", head, end, head, new_end
-    elif len(left) > _MOST_WORDS:
-        for is_same, group in groupby(range(head, end), lambda at: old[at] == new[at]):
-            run = list(group)
-            yield "equal" if is_same else "replace", run[0], run[-1] + 1, run[0], run[-1] + 1
     else:
         for tag, a, b, c, d in SequenceMatcher(str.isspace, left, right).get_opcodes():
             yield tag, head + a, head + b, head + c, head + d

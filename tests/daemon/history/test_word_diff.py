@@ -42,3 +42,18 @@ def test_unchanged_lines_far_from_a_change_are_folded():
         [("same", "line 6")],
         [("skipped", "293 more lines")],
     ]
+
+
+def test_a_replacement_is_marked_without_matching(monkeypatch):
+    monkeypatch.delattr("difflib.SequenceMatcher.get_opcodes")
+    marked = marked_lines(["go on", "a red car is a red car"], ["go on", "a big van is a big van"])
+    change = [("removed", "red car"), ("added", "big van")]
+    assert plain(marked) == [
+        [("same", "go on")],
+        [("same", "a "), *change, ("same", " is a "), *change],
+    ]
+
+
+def test_words_that_only_moved_along_are_not_marked():
+    marked = marked_lines(["one two three four"], ["two three four five"])
+    assert plain(marked) == [[("removed", "one "), ("same", "two three four"), ("added", " five")]]
