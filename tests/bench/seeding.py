@@ -1,13 +1,15 @@
-"""Made-up conversations, written straight into a store."""
+"""Made-up and real conversations, written straight into a store."""
 
 import random
 from contextlib import closing
 
 import apsw
+from msgspec.structs import replace
 
+from omni_daemon.history.conversation import stable_id
 from omni_daemon.store import chain
 from omni_daemon.store.writer import Transaction
-from omni_protocol.messages import Message, Text
+from omni_protocol.messages import Compaction, Message, Text, ToolCall, ToolResult
 from omni_protocol.views import Session
 
 _SENTENCE = "the a build test parser queue fails because of this change in that function"
@@ -25,6 +27,25 @@ def conversation(count):
     ]
 
 
+def repeated(entries, times):
+    """Each repeat has ids of its own, as if the work had been done again."""
+
+    def renamed(item, number):
+        match item:
+            case Compaction():
+                return Compaction(tuple(renamed(each, number) for each in item.replacement))
+            case Message():
+                parts = tuple(renamed(part, number) for part in item.parts)
+                return replace(item, id=stable_id(item.id, number), parts=parts)
+            case ToolCall():
+                return replace(item, id=f"{item.id}{number}")
+            case ToolResult():
+                return replace(item, call_id=f"{item.call_id}{number}")
+        return item
+
+    return [renamed(entry, number) for number in range(times) for entry in entries]
+
+
 def store_of(place):
     place.connect()  # The daemon makes the file.
     db = apsw.Connection(str(place.home / "omni.db"))
@@ -33,7 +54,7 @@ def store_of(place):
 
 
 def seed(place, messages, sessions=1, engine="chat", model=None):
-    """Returns the id of the last session."""
+    """`messages` is a number to make up, or the entries. Returns the id of the last session."""
     with store_of(place) as db:
         for _ in range(sessions):
             with db:
@@ -41,7 +62,8 @@ def seed(place, messages, sessions=1, engine="chat", model=None):
                 shape = Session(id="", engine=engine, model=model, cwd=str(place.project))
                 writer = transaction.create(shape, None, "bench")
                 writer.session.title = "A made-up conversation"
-                writer.extend([chain.add_entry(db, entry) for entry in conversation(messages)])
+                entries = conversation(messages) if isinstance(messages, int) else messages
+                writer.extend([chain.add_entry(db, entry) for entry in entries])
                 transaction.finish()
     return writer.id
 
