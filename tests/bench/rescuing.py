@@ -9,6 +9,7 @@ from contextlib import closing
 from statistics import median
 
 from omni_daemon.engines.claude.paths import project_folder
+from omni_daemon.mock_model import flatten
 from tests.bench.place import installed
 from tests.bench.usage import SESSIONS, claude_sessions, write_sessions
 from tests.support.engines import seal
@@ -24,6 +25,11 @@ def _seconds(action, *arguments):
     return time.monotonic() - began
 
 
+def _real(items):
+    """Claude Code makes up a reply when it resumes a turn that was cut short."""
+    return [each for each in items if each.content != "No response requested."]
+
+
 def rescue(omni, text):
     """Prints the time, once the real program has gone on from the result."""
     folder = project_folder(omni.env, str(omni.project))
@@ -37,7 +43,8 @@ def rescue(omni, text):
     subprocess.run(resume, env=omni.sealed.env, cwd=omni.project, input=b"", capture_output=True)
     # The scripted model refuses a real signature at first, and Claude Code tries without it.
     assert omni.model.last.status == 200 and original.read_text() == text
-    omni.assert_request_is_context()
+    got, context = omni.model.last.items, omni.transcript(command="context").messages
+    assert _real(got) == _real(flatten(context[:-1]))
     print(f"  {len(text) / 1e6:.1f} MB in {seconds:.2f} s: {said}")
 
 

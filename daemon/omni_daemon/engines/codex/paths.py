@@ -102,12 +102,18 @@ def _rollouts(home: Path, name: str = "") -> Iterator[Path]:
             yield from (home / folder).rglob(f"rollout-*{name}{ending}")
 
 
+@lru_cache(maxsize=5000)
+def _listed_header(path: Path, changed: int) -> Header | None:
+    """With `auto_import`, every `ls` lists the files, and a header holds a whole system prompt."""
+    return read_header(path)
+
+
 def session_files(env: Environment, cwd: str | None) -> Iterator[Path]:
     # A revert goes on in a file with a later name. The old one keeps the turns that were dropped.
     latest: dict[str, Path] = {}
     for path in sorted(_rollouts(codex_home(env)), key=lambda path: path.name):
         try:
-            header = read_header(path)
+            header = _listed_header(path, path.stat().st_ctime_ns)
         except OSError:
             continue
         by_a_subagent = header and isinstance(header.source, dict) and "subagent" in header.source
