@@ -19,9 +19,6 @@ class NativeCopy(Struct):
 
 
 def add(db: Db, copy: NativeCopy, origin: ImportRecord) -> None:
-    """From now on the session follows this file, and no other."""
-    assert origin.session
-    imports.mark_replaced(db, origin.session)
     origin.role = "followed"
     imports.save(db, origin)
     row = (os.fsencode(os.path.realpath(copy.path)), copy.kind, origin.key)

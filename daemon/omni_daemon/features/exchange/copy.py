@@ -41,7 +41,8 @@ class Copy(Struct):
 
     @property
     def notices(self) -> list[str]:
-        return [note.text for note in self.context.notes if note.kind == "cut"]
+        cuts = (note for note in self.context.notes if note.kind == "cut")
+        return [note.text for note in (*cuts, *self.context.untold)]
 
 
 @asynccontextmanager

@@ -145,6 +145,7 @@ async def _add_new_turns(
             loans.save(writer.db, loan)
             imports.save(writer.db, loan.origin)  # The engine may have made a copy.
             if loan.keep:
+                imports.mark_replaced(writer.db, writer.id)
                 native_copies.add(writer.db, NativeCopy(file, loan.engine_kind), loan.origin)
         staging.confirm(writer.db)
         turns.start_next(writer)

@@ -137,6 +137,8 @@ async def leave_native(daemon: Daemon, caller: Caller, request: LeaveNative) -> 
     spec = spec.with_mode_of(replace(spec.launch, permissions="all"))
 
     def remember(writer: Writer) -> None:
+        if named.revision is None:  # A copy of an old revision replaces nothing.
+            imports.mark_replaced(writer.db, writer.id)
         native_copies.add(writer.db, NativeCopy(copy.handover.file, spec.adapter.kind), copy.origin)
         imports.note_file(writer.db, copy.source.path, copy.source.stamp, copy.origin.key)
 

@@ -161,6 +161,13 @@ async def test_a_change_of_model_in_the_engine_lasts_through_the_next_rescue(des
     assert other.resume_newest[1:] == ["-c", "--model=sonnet"]
 
 
+async def test_a_copy_of_an_old_revision_leaves_the_latest_copy_in_place(desk):
+    session, _, latest = await desk.rescue()
+    await desk.leave(f"{session}@0")
+    latest.chat("two", "2")
+    assert await desk.texts(session) == ["one", "1", "two", "2"]
+
+
 async def test_rm_and_redact_name_the_copy_and_a_removed_session_can_be_rescued_again(desk):
     session, _, copy = await desk.rescue()
     copy.chat("the key is hunter2-hunter2", "noted")
