@@ -29,13 +29,14 @@ def flags(launch: Launch, session: Path) -> list[str]:
     elif launch.permissions == "read-only":
         tools = (*READING, UNMASK_TOOL) if unmask.is_offered(launch) else READING
         words += ["--tools", ",".join(tools), "--no-mcp"]
+    if launch.system:
+        write_private(system_file(session), launch.system.encode())
     return words + system_flags(launch, session)
 
 
 def system_flags(launch: Launch, session: Path) -> list[str]:
     if not launch.system:
         return []
-    write_private(system_file(session), launch.system.encode())
     # The flag takes the place of the file that pi would find by itself.
     own = (folder / "APPEND_SYSTEM.md" for folder in _folders(launch))
     files = (*[path for path in own if path.is_file()][:1], system_file(session))
