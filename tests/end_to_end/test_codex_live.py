@@ -111,7 +111,8 @@ def test_commands_are_listed_and_run_or_else_refused(omni, model, sealed):
     talk = Talk(omni, "codex")
     assert "Model: gpt-" in outcome(talk, "/status").reply
     assert "$deploy: Ship it" in outcome(talk, "/skills").reply
-    assert "omni diff" in outcome(talk, "/diff").problem.hint
+    assert outcome(talk, "/diff").problem.hint == "Use `omni diff`."
+    assert omni.status(talk.id) == "idle"
     assert not model.requests
     menu = talk.daemon.call(GetMenu(session=talk.id))
     assert {"/review", "/init", "$deploy"} <= {each.name for each in menu.commands}

@@ -14,22 +14,27 @@ from omni_protocol.views import Session, reset_time
 def with_next_step(
     problem: Problem, session: Session, config: Config, env: Environment, diagnosis: Diagnosis
 ) -> Problem:
-    """Adds how to go on to the engine's own hint, in which SESSION stands for the session's id."""
+    """Adds how to go on to the engine's own hint."""
     if problem.kind in REFUSALS:
         step = _after_refusal(problem, session.id, diagnosis)
     else:
         step = _next_step(problem, session, config, env)
     if not problem.hint or problem.kind == "untrusted":
         return problem.with_hint(step)
-    earlier = tuple(
-        replace(each, session=session.id) if each.session == "SESSION" else each
+    own = in_session(problem, session.id)
+    return replace(
+        own, hint=f"{own.hint} {step.text}", suggestions=own.suggestions + step.suggestions
+    )
+
+
+def in_session(problem: Problem, session_id: str) -> Problem:
+    """In an engine's own hint, SESSION stands for the session's id."""
+    suggestions = tuple(
+        replace(each, session=session_id) if each.session == "SESSION" else each
         for each in problem.suggestions
     )
-    return replace(
-        problem,
-        hint=f"{problem.hint.replace(' SESSION ', f' {session.id} ')} {step.text}",
-        suggestions=earlier + step.suggestions,
-    )
+    hint = problem.hint and problem.hint.replace(" SESSION ", f" {session_id} ")
+    return replace(problem, hint=hint, suggestions=suggestions)
 
 
 def _next_step(problem: Problem, session: Session, config: Config, env: Environment) -> Hint:

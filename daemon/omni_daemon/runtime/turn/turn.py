@@ -19,7 +19,7 @@ from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.turn.check import TurnCheck
 from omni_daemon.runtime.turn.fallback import Fallback
 from omni_daemon.runtime.turn.files import TurnFiles
-from omni_daemon.runtime.turn.hints import with_next_step
+from omni_daemon.runtime.turn.hints import in_session, with_next_step
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
@@ -84,6 +84,7 @@ class Turn:
         self._fallback = Fallback(resources, session, self._files, self._notify)
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
         self._texts: list[str] = []
+        self._was_command = False
         self._used = heard.Used(Usage())
         self._charges: list[Charge] = []
         """They wait for the next message, so that they need no transaction of their own."""
@@ -466,6 +467,7 @@ class Turn:
 
         await self._session.update(store)
         self._texts.append(event.output)
+        self._was_command = True
 
     # Ending
 
@@ -519,9 +521,12 @@ class Turn:
         session.context_tokens = used.context_tokens or session.context_tokens
         self._store_window(writer)
         state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
+        is_refused_command = self._was_command and bool(problem and problem.kind == "unsupported")
         if self._prompt and self._ended and self._ended.blocked:
             turns.withdraw(writer, self._prompt)
             problem = problem and problem.with_hint(_BLOCKED_HINT)
+        elif problem and is_refused_command:
+            problem = in_session(problem, session.id)
         elif problem:
             config = self._resources.config.last_good()
             problem = with_next_step(problem, session, config, self._env, self._diagnosis)
@@ -537,6 +542,9 @@ class Turn:
         self._replay_goes_on = state == "idle" and bool(replays.next_prompt(writer))
         unfinished = self._reply.as_message()
         turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
+        if is_refused_command and not session.held:
+            # Nothing was begun that a retry could finish.
+            writer.record.state, session.problem = "idle", None
         self._files.store(writer)
         ended = self._ended or heard.Ended()
         if stop_note or ended.diverged or (problem and ended.sound):
