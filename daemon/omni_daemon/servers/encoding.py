@@ -17,6 +17,10 @@ _SLICE = 200
 _GAP = b"\0"
 
 
+def _has_a_list(value: object) -> bool:
+    return isinstance(value, Struct) and list in map(type, structs.astuple(value))
+
+
 class Encoding:
     """It keeps no reference to the value itself, which the caller should drop."""
 
@@ -32,6 +36,8 @@ class Encoding:
             starts = range(0, len(value), _SLICE)
             self._lists.append(deque(value[at : at + _SLICE] for at in starts))
             return Raw(_GAP)
+        if isinstance(value, list) and any(map(_has_a_list, value)):
+            return list(map(self._with_gaps, value))
         if isinstance(value, Struct):
             fields = structs.asdict(value).items()
             changed = {

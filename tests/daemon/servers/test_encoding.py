@@ -24,14 +24,14 @@ class Item(msgspec.Struct, weakref=True):
 async def test_an_answer_is_the_same_as_one_that_is_encoded_at_once(count):
     texts = [f"\0 [{number}]," for number in range(count)]
     line = partial(framing.result_line, "\0")
-    for value in (texts, Page(texts, "\0", Page(list(range(count)))), None):
+    for value in (texts, Page(texts, "\0", Page(list(range(count)))), [1, Page(texts)], None):
         assert await Encoding(value, line).finish() == line(value)
 
 
 async def test_a_long_list_is_encoded_and_freed_a_slice_at_a_time(monkeypatch):
     items = [Item() for _ in range(1000)]
     references, alive, encode = list(map(weakref.ref, items)), [], msgspec.json.encode
-    encoding = Encoding(Page(items))
+    encoding = Encoding([Page(items)])
     del items
 
     def counting(value):
