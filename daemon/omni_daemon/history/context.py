@@ -63,6 +63,8 @@ class Context(Struct, kw_only=True):
     """The names of the adapter's remedies that are in force."""
     untold: list[Note] = []
     """What the model will not get of the attachments, as far as the history does not say so."""
+    tokens: int = 0
+    """The size of `messages`, once `EngineSpec.context` has adapted them."""
 
     @property
     def new_entries(self) -> list[Entry]:

@@ -139,6 +139,7 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
             context.prompt = messages.pop()
         adapted = self.adapter.adapt_for(messages, target)
         context.messages = list(adapted.messages)
+        context.tokens = context.recipient.scale.total(context.messages)
         context.notes += (Note("engine", text) for text in (*fitted.notes, *adapted.notes))
         losses = (Note("engine", text) for text in fitted.losses)
         context.untold = [loss for loss in losses if all(loss != item.entry for item in links)]

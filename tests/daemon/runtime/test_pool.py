@@ -4,7 +4,7 @@ from omni_daemon.engines.events import Jobs
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_protocol.requests.new import New
 from omni_protocol.settings import Settings
-from tests.support.in_process import JOB, eventually
+from tests.support.in_process import JOB, FakeEngine, eventually
 
 PURPOSE = Purpose("next turn", "s")
 
@@ -17,6 +17,17 @@ async def test_a_new_session_finds_its_prepared_spare(run):
     await new_session(run)
     [spare] = await eventually(lambda: run.engines)
     assert await run.begin("one") is spare
+
+
+async def test_a_prepared_spare_is_asked_for_its_window_before_its_turn(run, monkeypatch):
+    asked = []
+
+    async def window(engine):
+        asked.append(engine)
+
+    monkeypatch.setattr(FakeEngine, "window", window)
+    await new_session(run)
+    await eventually(lambda: asked)
 
 
 async def test_no_spare_starts_when_they_are_turned_off(run):

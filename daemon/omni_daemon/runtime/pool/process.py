@@ -220,7 +220,7 @@ class EngineProcess:
     def holds(self, context: Context) -> None:
         """Notes that what it remembers is this context."""
         self.unsent, self._scale = context, context.recipient.scale
-        self._tokens = self._scale.total(context.messages)
+        self._tokens = context.tokens
         self.refused_above = context.window if context.recipient.found_room else None
         self._room = context.recipient.room(context.window)
         limits = context.recipient.attachment_limits or AttachmentLimits()
@@ -231,7 +231,9 @@ class EngineProcess:
 
     async def window(self) -> Window | None:
         """Asks the engine once it is loaded. If it cannot say, the turn goes on without."""
-        engine = await self.ready()
+        return await self._window_of(await self.ready())
+
+    async def _window_of(self, engine: Engine) -> Window | None:
         timeout = trio.move_on_after(_WINDOW_SECONDS)
         with timeout, contained("Asking an engine for its window"), suppress(OmniError):
             window = await engine.window()
@@ -371,6 +373,8 @@ class EngineProcess:
                     engine.timers = self.timers
                     await engine.load(context.messages, self.spec.cache_key)
                     del context  # It may be large, and the engine lives long.
+                    if self.is_spare:  # The engine keeps its answer, which the turn would wait for.
+                        await self._window_of(engine)
                     self._engine = engine
                     self._loaded_or_gone.set()
                     await trio.sleep_forever()
