@@ -4,6 +4,8 @@ import pytest
 
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.blame import Blame
+from omni_protocol.requests.rewind import Rewind
+from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from tests.support.attempts import ALL
 from tests.support.talk import Talk
@@ -32,7 +34,7 @@ def test_a_line_keeps_its_prompt_through_edits_commits_renames_and_apply(omni, t
     omni("apply", fork, "--yes")
     repo.git("mv", "src/b.py", "c.py")
     assert places(talk, "c.py") == [*["no agent"] * 3, (talk.id, 0), (fork, 4)]
-    assert omni("blame", "c.py:5").splitlines() == [
+    assert omni("blame", "c.py:5-").splitlines() == [
         f"{fork} 4 ?  5  tried",
         "",
         f"{fork} 4    RUN echo tried >> src/b.py",
@@ -45,6 +47,16 @@ def test_a_prompt_that_was_undone_is_named_with_its_revision(talk, repo):
     talk.say("RUN echo second >> new")
     talk.daemon.call(Undo(session=talk.id))
     assert places(talk, "new") == [(talk.id, 0), (f"{talk.id}@2", 4)]
+
+
+def test_a_message_keeps_its_files_when_it_is_edited(omni, talk, repo):
+    talk.say("RUN echo port-8080 > new")
+    talk.edit("replace 8080 9090")
+    assert places(talk, "new") == [(talk.id, 0)]
+    (diff,) = talk.daemon.call(Show(session=talk.id, diffs=True)).messages[1].diffs.values()
+    assert "+port-8080" in diff
+    talk.daemon.call(Rewind(session=talk.id, message="0", what="files"))
+    assert "new" not in repo.files()
 
 
 def test_what_cannot_be_traced_is_refused_with_the_cause(talk, repo):

@@ -1,10 +1,15 @@
 """Snapshots around tool calls: the files at every message, and who changed them."""
 
+import json
+
 import pytest
 
 from omni_protocol import events
+from omni_protocol.requests.blame import Blame
 from omni_protocol.requests.inbox import Decide
 from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.rewind import Rewind
+from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer
 from tests.support import hooks
@@ -64,6 +69,31 @@ def test_what_a_formatter_hook_writes_is_the_turns(omni, repo, engine):
     talk = Talk(omni, engine, permissions="all")
     talk.say("RUN touch one")
     assert [change.path for change in undo(talk).changes] == ["formatted", "one", "stopped"]
+
+
+def test_what_a_sub_agent_writes_between_turns_is_the_last_turns(omni, repo):
+    go = omni.sealed.home / "go"
+    calls = f"RUN until test -e {go}; do sleep 0.02; done; echo 1 > one @@ RUN echo 2 > two"
+    task = json.dumps({"description": "d", "prompt": calls}).replace("@@", "\\u0054HEN")
+    talk = Talk(omni, "claude", permissions="all")
+    talk.assert_model_got_context = lambda: None  # The last request may be the sub-agent's.
+    talk.say(f"TOOL Agent {task}")
+    go.touch()
+    until(talk.daemon, events.TurnEnded)
+    repo.write({"mine": "mine"})
+    assert [talk.daemon.call(Blame(file=name))[0].index for name in ("one", "two")] == [0, 0]
+    talk.daemon.call(Undo(session=talk.id, to=0, files=True))
+    assert present(repo, "one", "two", "mine") == ["mine"]
+
+
+def test_a_command_that_becomes_a_job_has_its_own_diff_and_snapshot(omni, repo):
+    talk = Talk(omni, "codex", permissions="all")
+    talk.say("JOB echo 1 > one; sleep 777 THEN RUN echo 2 > two")
+    shown = talk.daemon.call(Show(session=talk.id, diffs=True))
+    diffs = [diff for message in shown.messages for diff in message.diffs.values()]
+    assert [("b/one" in diff, "b/two" in diff) for diff in diffs] == [(True, False), (False, True)]
+    talk.daemon.call(Rewind(session=talk.id, message="2", what="files"))
+    assert present(repo, "one", "two") == ["one"]
 
 
 def test_an_engine_that_is_not_held_names_the_uncertain_files_first(omni, repo):

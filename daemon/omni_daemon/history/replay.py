@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from omni_daemon.history.outline import Row
+from omni_daemon.history.outline import Row, message_of
 from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.history.turns import SQUASH_HEADING, is_prompt
-from omni_protocol.messages import Entry, Message
+from omni_protocol.messages import Entry, Message, split_shell
 
 
 class Step(Struct, kw_only=True):
@@ -33,12 +33,16 @@ def afresh(steps: Sequence[Step]) -> list[Step]:
 def all_prompts(rows: Sequence[Row], load: Callable[[Row], Entry]) -> list[Step]:
     """Returns the steps that send each prompt again.
 
-    A /clear stays. So does a squash's summary, since it stands for prompts that are gone.
+    A /clear stays. So does a squash's summary, since it stands for prompts that are gone. A shell
+    command of the user's stays with its output, which a prompt may refer to, and is not run again.
     """
 
     def stays(row: Row) -> bool:
         is_summary = bool(row.synthetic) and row.preview.startswith(SQUASH_HEADING)
-        return is_summary or row.kind == "clear"
+        return is_summary or row.kind == "clear" or is_shell_run(row)
+
+    def is_shell_run(row: Row) -> bool:
+        return row.kind == "user" and bool(split_shell(message_of(row, load).text))
 
     return [
         Step(entry=load(row), is_sent=is_prompt(row))

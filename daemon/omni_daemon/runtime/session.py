@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from omni_daemon.engines import events as heard
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.scratch import Scratch
+from omni_daemon.runtime.background_calls import BackgroundCalls
 from omni_daemon.runtime.jobs import SessionJobs
 from omni_daemon.runtime.live_work import Report, SessionWork
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
@@ -108,6 +109,7 @@ class LiveSession:
             mode=lambda: resources.record(self.id).session.permissions,
             show=self.work.hear,
         )
+        self._background_calls = BackgroundCalls(resources, session_id)
         self._senders: dict[str, Environment] = {}
         """By message id, the environment that each queued message will run in."""
         self._timers: dict[str, trio.CancelScope] = {}
@@ -261,6 +263,7 @@ class LiveSession:
         else:
             self._turn = Turn(self._resources, self, start, self.env)
         self.work.begin_turn()
+        self._background_calls.begin_turn()
         self._resources.nursery.start_soon(self._run, self._turn)
         if start.prompt and not (command or self._engine):
             self._claim_fork_spare(self.env, start.history)
@@ -469,6 +472,8 @@ class LiveSession:
     async def _hear(self, event: heard.Event) -> None:
         """Passes an engine's event to the turn that it belongs to."""
         if isinstance(event, heard.Jobs):
+            if not (event.running or self._turn):
+                self._background_calls.forget()
             if engine := self._engine:
                 if not self._turn:
                     self._resources.pool.rest(engine)
@@ -488,6 +493,8 @@ class LiveSession:
             return
         if self._turn and self._turn.has_last_event:
             await self._turn.wait()
+        if isinstance(event, heard.ToolStarting | heard.ToolEnded):
+            await self._background_calls.hear(event, self.env, in_turn=bool(self._turn))
         if self._turn:
             await self._turn.hear(event)
         elif isinstance(event, heard.Noted):

@@ -118,6 +118,18 @@ def save(db: Db, record: StoredSession, revision: int | None, effect: FileEffect
     return key
 
 
+def add_steps(db: Db, key: int, steps: Iterable[CallStep]) -> None:
+    """Adds to a turn that has ended. Calls that overlap give the same step, which counts once."""
+    for effect in _select(db, "WHERE id = ?", key):
+        known = {(step.old, step.new): step for step in (*steps, *effect.call_steps)}
+        # A snapshot's id ends in its time.
+        effect.by_call = sorted(known.values(), key=lambda step: step.new)
+        effect.steps = joined(effect.by_call)
+        effect.last = max(effect.snapshots)
+        query = "UPDATE file_effects SET body = ? WHERE id = ?"
+        db.execute(query, (msgspec.json.encode(effect), key))
+
+
 def place_messages(db: Db, effect_id: int, moments: Iterable[tuple[str, Moment]]) -> None:
     rows = [(message_id, effect_id, str(moment)) for message_id, moment in moments]
     db.executemany("INSERT OR REPLACE INTO file_moments VALUES (?, ?, ?)", rows)
@@ -164,6 +176,14 @@ def of_revision(db: Db, record: StoredSession, revision: int) -> FileEffect | No
     return FileEffect(
         root=last.root, steps=steps, start=first.start, last=last.end, taken_back=last.taken_back
     )
+
+
+def last_turn_of(db: Db, record: StoredSession) -> FileEffect | None:
+    """Returns the newest turn of the session's own agent that has all its snapshots."""
+    query = "SELECT id FROM file_effects WHERE family = ? AND session = ? ORDER BY id DESC"
+    keys = db.execute(query, (record.family, record.session.id)).fetchall()
+    effects = (_select(db, "WHERE id = ?", key)[0] for (key,) in keys)
+    return next((each for each in effects if each.start and each.end and not each.is_typed), None)
 
 
 def mentioning(db: Db, text: str) -> list[Authored]:

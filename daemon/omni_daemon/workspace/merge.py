@@ -23,6 +23,7 @@ from omni_daemon.workspace.commits import CommittedFiles
 from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.last_copy.before_apply import UncommittedWork
 from omni_daemon.workspace.last_copy.before_undo import MovedInFiles
+from omni_daemon.workspace.last_copy.generated import is_log
 from omni_daemon.workspace.paths import is_within, parents, shown
 from omni_daemon.workspace.versions import has_only_grown, live_version
 from omni_protocol.views import FileChange
@@ -47,7 +48,7 @@ class MergeResult(Struct, kw_only=True):
     revived: list[str]
     """Files that the user had deleted, and that come back because the attempt changed them."""
     growing: list[str]
-    """Files that stay, because something has only ever appended to them, as to a log."""
+    """Files that stay, because they seem to be logs that have been written to since."""
     moved_in: list[str]
     """Files that stay, because they seem to be ignored or oversized ones under a new name."""
     copied: list[str]
@@ -108,6 +109,11 @@ class _Merger:
 
     def step(self, old: str, new: str) -> None:
         differences = self._merge_step(old, new, leave_growing=True)
+        # Nobody can set aside what a server writes to its log, so that must not block the rest.
+        for path in [*filter(is_log, self._conflicts)]:
+            self._conflicts.remove(path)
+            self._growing.add(path)
+            self._edits[path].after = self._edits[path].before
         # A snapshot's id ends in its time, so this step goes back.
         if new < old:
             self._protect_moved_files(old, new, differences)
@@ -154,7 +160,9 @@ class _Merger:
         return carried
 
     def _is_growing(self, difference: Difference) -> bool:
-        """Recognises a file that was only appended to, both between the snapshots and since."""
+        """Recognises a log: a file that only grew, both between the snapshots and since."""
+        if difference.path in self._growing and is_log(difference.path):
+            return True
         edit, old, new = self._edit_of(difference.path), difference.old, difference.new
         live = edit.before
         if not (old and new and live and stat.S_ISREG(live.mode)):

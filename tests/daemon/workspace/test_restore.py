@@ -309,3 +309,15 @@ async def test_a_rewritten_cache_is_no_reason_to_copy_anything(bench):
     start = await bench.snap({".gitignore": "__pycache__\n", "__pycache__/a.pyc": "old"})
     end = await bench.snap({"__pycache__/a.pyc": "new", "new": "new"})
     assert (await bench.apply((end, start))).copied == []
+
+
+@pytest.mark.parametrize("now", ["1\n2\n3\n", "restarted\n"])
+async def test_a_log_that_a_job_wrote_between_calls_does_not_block_the_rest(bench, now):
+    start = await bench.snap({".gitignore": ""})
+    launched = await bench.snap({"dev.log": "1\n"})
+    between = await bench.snap({"dev.log": "1\n2\n"})
+    end = await bench.snap({"dev.log": "1\n2\n3\n", "new": "new"})
+    bench.repo.write({"dev.log": now})
+    outcome = await bench.apply((end, between), (launched, start))
+    assert (outcome.conflicts, outcome.growing) == ([], ["dev.log"])
+    assert [change.path for change in outcome.changes] == ["new"]

@@ -12,7 +12,9 @@ GROUP = commands.READ
 
 
 def run(
-    file: Annotated[str, Argument("FILE[:LINE]", "LINE may be a range, such as 4-19.", "file")],
+    file: Annotated[
+        str, Argument("FILE[:LINE]", "LINE may be a range, such as 4-19 or 4-.", "file")
+    ],
     *,
     as_json: Json = False,
 ) -> None:

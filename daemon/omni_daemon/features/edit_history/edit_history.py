@@ -25,7 +25,7 @@ from omni_daemon.history.rewrite import rewrite
 from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
-from omni_daemon.store import chain, replays
+from omni_daemon.store import chain, file_effects, replays
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
@@ -217,6 +217,7 @@ def _store(writer: Writer, edit: Edit, actor: str) -> None:
     for row in rows:
         if row.key in result.made:
             row.key = chain.add_entry(writer.db, result.made[row.key]).key
+    file_effects.carry_over(writer.db, result.replaces)
     base = chain.at_depth(writer.db, writer.record.head, shared)
     writer.begin_revision("replay" if edit.steps else "edit", edit.description, actor)
     writer.rewrite(base.id if base else None, rows, edit.description)

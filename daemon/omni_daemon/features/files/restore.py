@@ -124,7 +124,7 @@ def _notices(outcome: MergeResult, doubts: Doubts) -> Iterator[str]:
     if names := listed(outcome.revived):
         yield f"Brought back although you had deleted it, as the attempt changed it: {names}"
     if names := listed(outcome.growing):
-        yield f"Left as it is, as it was only appended to, in the turn and since: {names}"
+        yield f"Left as it is, as it looks like a log that was written to since: {names}"
     if names := listed(outcome.moved_in):
         yield f"Not removed, as it may be the only copy of an ignored or oversized file: {names}"
     if names := listed(outcome.copied):

@@ -57,6 +57,8 @@ class Writers:
         self._batches: list[_Batch] = []
         self._started: dict[str, heard.ToolStarting] = {}
         self._open: dict[str, heard.ToolStarting] = {}
+        self._batch_of: dict[str, _Batch] = {}
+        """By call, the batch whose results were awaited when it began."""
         self._asks: dict[str, str | None] = {}
         """By open request, the call that waits for it."""
         self._unheld: set[str] = set()
@@ -64,6 +66,8 @@ class Writers:
         self._ran: set[str] = set()
         """The other calls that have run since then."""
         self._was_uncertain = self._was_waiting = self._had_jobs = False
+        self._outlives_its_batch = False
+        """A call still runs after the result that stands for it, as one that became a job does."""
         self._cut_at = -_QUEUED_SECONDS
         self._seen: dict[str, int] = {}
         """By message, how many intervals there were when it was heard."""
@@ -74,6 +78,8 @@ class Writers:
         match event:
             case heard.ToolStarting(call_id=call_id):
                 self._started[call_id] = self._open[call_id] = event
+                if event.is_held and self._batches and self._batches[-1].awaited:
+                    self._batch_of[call_id] = self._batches[-1]
             case heard.ToolEnded(call_id):
                 self._open.pop(call_id, None)
                 if call_id not in self._started:
@@ -114,6 +120,9 @@ class Writers:
             for batch in self._batches:
                 if result.call_id in batch.awaited:
                     batch.awaited.remove(result.call_id)
+                    self._outlives_its_batch |= not batch.awaited and any(
+                        self._batch_of.get(key) is batch for key in self._ran
+                    )
                     if self._is_unheld(batch.calls[result.call_id], has_failed=result.is_error):
                         self._unheld.add(result.call_id)
 
@@ -137,7 +146,8 @@ class Writers:
     def needs_snapshot(self) -> bool:
         # A request that comes while another call runs makes that time uncertain, and only that.
         is_new_wait = bool(self._ran) and bool(self._asks) != self._was_waiting
-        return bool(self._unheld) or self._running != self._ran or is_new_wait
+        has_changed = bool(self._unheld) or self._running != self._ran
+        return has_changed or is_new_wait or self._outlives_its_batch
 
     @property
     def is_complete(self) -> bool:
@@ -170,6 +180,7 @@ class Writers:
             self._reach_back()
         self.last, self._cut_at = snapshot, now
         self._ran, self._unheld = self._running, set()
+        self._outlives_its_batch = False
         self._was_waiting, self._had_jobs = bool(self._asks), has_jobs
         is_late = any(not self._open[call_id].is_held for call_id in self._ran)
         self._was_uncertain = self._was_waiting or is_late
@@ -224,6 +235,7 @@ class Writers:
         if any(call_id in batch.calls for batch in self._batches):
             return [call_id]
         current = self._batches[interval.batch : interval.batch + 1] if call_id else []
+        current = [self._batch_of[call_id]] if call_id in self._batch_of else current
         calls = (call for batch in current for call in batch.calls.values())
         return [call.id for call in calls if summarise_call(call).kind not in _READING]
 

@@ -18,6 +18,10 @@ def is_cache(path: bytes) -> bool:
     return not _CACHES.isdisjoint(path.split(b"/"))
 
 
+def is_log(path: bytes) -> bool:
+    return path.endswith(b".log") or os.path.basename(path) == b"nohup.out"
+
+
 def is_generated(path: bytes) -> bool:
     """Says whether the path looks like a cache, a log or build output."""
     return is_cache(path) or any(

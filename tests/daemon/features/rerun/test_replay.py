@@ -16,6 +16,7 @@ from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.rerun import CheckRerun, Rerun
 from omni_protocol.requests.retry import Retry
 from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.send import RunShell
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.views import Replay
@@ -102,6 +103,16 @@ async def test_a_clear_stays_between_its_prompts(abc):
     await rerun(abc, "4", "C")
     await finish(abc, "C")
     assert await finish(abc, "d") == ["d"]
+
+
+async def test_a_shell_command_stays_with_its_output_and_is_not_run_again(abc):
+    await abc.call(RunShell(command="echo $$", session=abc.id), {"PATH": "/usr/bin:/bin"})
+    await abc.rest()
+    ran = (await texts(abc))[-1]
+    await abc.turn("why?")
+    await rerun(abc, "4", "C")
+    await finish(abc, "C")
+    assert (await finish(abc, "why?"))[-2:] == [ran, "why?"]
 
 
 async def test_the_number_of_turns_is_known_beforehand(abc):
