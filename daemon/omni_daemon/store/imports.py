@@ -40,6 +40,8 @@ class ImportRecord(Struct):
     of a `followed` file become a fork in that case. Those of a `replaced` file always become a
     fork, since omni has left a newer copy of the session with an engine.
     """
+    is_current: bool = False
+    """Whether today's readers made the digests, and not those of an older omni."""
 
 
 class SeenFile(Struct):
@@ -48,18 +50,29 @@ class SeenFile(Struct):
 
 
 def get(db: Db, key: str) -> ImportRecord | None:
-    row = db.execute("SELECT session, context, marks, role FROM origins WHERE key = ?", (key,)).get
-    if row is None:
+    query = "SELECT session, context, marks, role, is_current FROM origins WHERE key = ?"
+    if (row := db.execute(query, (key,)).get) is None:
         return None
-    session, context, packed, role = row
+    session, context, packed, role, is_current = row
     digests = msgspec.msgpack.decode(packed, type=list[EntryDigest])
-    return ImportRecord(key, session, context, digests, role)
+    return ImportRecord(key, session, context, digests, role, bool(is_current))
+
+
+def of_file(db: Db, path: Path) -> ImportRecord | None:
+    """Returns the record of the conversation that the file held when it was last read."""
+    key = db.execute("SELECT origin FROM imported_files WHERE path = ?", (bytes(path),)).get
+    return get(db, key) if key else None
+
+
+def change_key(db: Db, old: str, new: str) -> None:
+    db.execute("UPDATE origins SET key = ? WHERE key = ?", (new, old))
+    db.execute("UPDATE imported_files SET origin = ? WHERE origin = ?", (new, old))
 
 
 def save(db: Db, record: ImportRecord) -> None:
     digests = msgspec.msgpack.encode(record.digests)
-    row = (record.key, record.session, record.context, digests, record.role)
-    db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?, ?)", row)
+    row = (record.key, record.session, record.context, digests, record.role, record.is_current)
+    db.execute("INSERT OR REPLACE INTO origins VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def mark_replaced(db: Db, session_id: str) -> None:

@@ -264,6 +264,7 @@ CREATE INDEX sub_agent_steps_by_agent ON sub_agent_steps (session, agent);
 
 _NATIVE_COPIES = """
 ALTER TABLE origins ADD COLUMN role TEXT NOT NULL DEFAULT 'imported';
+ALTER TABLE origins ADD COLUMN is_current INTEGER NOT NULL DEFAULT 0;
 
 -- Session files that omni has left with an engine, whose new turns come back.
 CREATE TABLE native_copies (

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from omni_daemon.engines.base import Environment
-from omni_daemon.features.exchange import discovery, new_session, staging
+from omni_daemon.features.exchange import discovery, new_session, older_imports, staging
 from omni_daemon.features.exchange.discovery import Source
 from omni_daemon.features.exchange.sync import Update, fork_point, has_new_messages
 from omni_daemon.features.exchange.worker.jobs import Reading
@@ -114,7 +114,7 @@ class Importer:
             return _nothing_new(source.name, seen.session)
         # A copy's own key changes if it is rewound to its first message.
         reading.key = native_copies.origin_at(database.reader, source.path) or reading.key
-        origin = None if self.again else imports.get(database.reader, reading.key)
+        origin = None if self.again else await database.write(partial(_origin, source, reading))
         if origin is None:
             result = await self._create(worker, source, reading)
         else:
@@ -139,7 +139,7 @@ class Importer:
                 writer.db,
                 source,
                 reading,
-                ImportRecord(reading.key, writer.id, context, reading.digests),
+                ImportRecord(reading.key, writer.id, context, reading.digests, is_current=True),
             )
 
         async with staging.staged(
@@ -263,6 +263,12 @@ def _count(source: Source, reading: Reading, db: Db) -> imports.SeenFile | None:
     if seen := imports.take_uncounted(db, source.path, source.stamp):
         charges.add(db, reading.charges, seen.session)
     return seen
+
+
+def _origin(source: Source, reading: Reading, db: Db) -> ImportRecord | None:
+    return imports.get(db, reading.key) or older_imports.adopt(
+        db, source.path, reading.key, reading.digests
+    )
 
 
 def _follow_model(writer: Writer, about: About) -> None:

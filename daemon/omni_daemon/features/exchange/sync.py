@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from omni_daemon.features.exchange import compare
+from omni_daemon.features.exchange import compare, older_imports
 from omni_daemon.history.outline import ROLES, Row
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head, Node
@@ -30,20 +30,23 @@ class Update:
         has_ids: bool = True,
     ) -> None:
         self._origin = origin
-        self._digests = digests = compare.as_seen(origin.digests, digests)
+        self._seen = seen = origin.digests
+        if has_ids and not origin.is_current:
+            self._seen = seen = older_imports.as_read_today(db, record.head, seen, digests)
+        self._digests = digests = compare.as_seen(seen, digests)
         self._context = chain.context_key(db, record.head)
         self._is_unchanged_in_omni = self._context == origin.context
         if self._is_unchanged_in_omni:
-            self._merge = compare.follow(origin.digests, digests)
+            self._merge = compare.follow(seen, digests)
         else:
-            self._merge = compare.catch_up(origin.digests, digests, has_ids)
+            self._merge = compare.catch_up(seen, digests, has_ids)
         nodes = {p: chain.with_id(db, record.head, digests[p].id) for p in self._merge.grown}
         self._outgrown = {index: node for index, node in nodes.items() if node}
         self.indexes = [*self._outgrown, *self._merge.added]
         added = {
             digests[index].id for index in self._merge.added if digests[index].kind == "message"
         }
-        self.message_count = len(added.difference(digest.id for digest in origin.digests))
+        self.message_count = len(added.difference(digest.id for digest in seen))
 
     def apply(
         self, writer: Writer, rows: Sequence[Row], kind: RevisionKind, summary: str, actor: str
@@ -76,8 +79,9 @@ class Update:
             )
             if self._merge.summaries_left_out:
                 notices.append("A new compaction is left out, as it does not cover those changes.")
-            latest = {digest.id: digest for digest in (*origin.digests, *self._digests)}
+            latest = {digest.id: digest for digest in (*self._seen, *self._digests)}
             origin.context, origin.digests = _NO_CONTEXT, [*latest.values()]
+        origin.is_current = True
         return notices
 
 
