@@ -127,7 +127,16 @@ def test_under_a_real_manager(omni, model):
         omni.kill_daemon()
         eventually(lambda: service_pid() not in (0, killed), "a restart")
 
+        def uninstall_the_units_program():
+            unit = unit_folder(omni) / systemd.SERVICE
+            unit.write_text(unit.read_text().replace('ExecStart=:"', 'ExecStart=:"/removed'))
+            with unit.open("a") as file:
+                file.write("[Unit]\nStartLimitBurst=1\n")  # It then gives up at once.
+            systemctl("daemon-reload")
+            omni("daemon", "stop")
+
         for mishap in (
+            uninstall_the_units_program,
             lambda: systemctl("stop", systemd.SOCKET, systemd.SERVICE),
             (odd / "omni.sock").unlink,
             lambda: omni("daemon", "stop"),

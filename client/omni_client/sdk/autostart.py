@@ -68,7 +68,10 @@ def reach_daemon(dial: Callable[[], T | None]) -> T | None:
 def start_daemon(dial: Callable[[], T | None]) -> T:
     """Many clients may race. One daemon gets the lock, and the rest leave quietly."""
     has_units, attempts = systemd.are_installed(), _patiently("The daemon does not stay up.")
-    if has_units and systemd.start_another(DAEMON_COMMAND):
+    if has_units and systemd.start_a_removed_program():
+        systemd.install(DAEMON_COMMAND)
+        terminal.notice("systemd's units named a removed installation, and now name this one.")
+    elif has_units and systemd.start_another(DAEMON_COMMAND):
         terminal.notice("systemd starts another installation. `omni daemon install` puts it right.")
     while not (daemon := reach_daemon(dial)):
         next(attempts)

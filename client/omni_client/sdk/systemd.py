@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Sequence
 
@@ -67,6 +68,14 @@ def start_another(command: Sequence[str]) -> bool:
     """Whether the units start a program other than `command`."""
     lines = _lines(os.path.join(folder(), SERVICE))
     return any(line.startswith("ExecStart=:") and line != _start_line(command) for line in lines)
+
+
+def start_a_removed_program() -> bool:
+    """Whether the installation that wrote the units is gone, as after `pipx uninstall`."""
+    for line in _lines(os.path.join(folder(), SERVICE)):
+        if program := re.match(r'ExecStart=:("(?:[^"\\]|\\.)*")', line):
+            return not os.path.exists(shlex.split(program[1])[0].replace("%%", "%"))
+    return False
 
 
 def check(command: Sequence[str]) -> None:
