@@ -57,7 +57,7 @@ async def written(daemon: Daemon, record: StoredSession, spec: EngineSpec) -> As
         handover, key, digests = await trio.to_thread.run_sync(_write, spec, context.messages)
         [source] = discovery.existing([(handover.file, spec.adapter.kind)])
         context_key = chain.context_key(daemon.database.reader, record.head)
-        origin = ImportRecord(key, record.session.id, context_key, digests)
+        origin = ImportRecord(key, record.session.id, context_key, digests, is_current=True)
         try:
             yield Copy(spec, context, handover, source, origin)
         except Exception:
