@@ -91,7 +91,8 @@ async def test_a_file_that_has_grown_only_adds_its_new_messages(run, file, place
         file.chat(*turn)
         result = await file.import_()
         assert (result.outcome, result.session, result.added) == ("updated", run.id, 2)
-        assert await run.texts() == (before := before + turn)
+        before += turn
+        assert await run.texts() == before
         assert "rewound" not in str(result.notices)
     assert b"Bye" not in msgspec.json.encode((await run.call(Show(session=run.id))).notes)
 
@@ -128,5 +129,8 @@ async def test_a_reply_that_was_still_being_written_is_completed(run, file):
     await file.import_()
     messages = (await run.call(Show(session=run.id, last=None))).messages
     assert [message.text for message in messages[:3]] == before[:3]
-    assert [p.id for message in messages for p in message.parts if isinstance(p, ToolCall)] == ["a", "b"]
+    assert [p.id for message in messages for p in message.parts if isinstance(p, ToolCall)] == [
+        "a",
+        "b",
+    ]
     assert [message.role for message in messages[3:]].count("tool") == 2
