@@ -4,7 +4,6 @@ import pytest
 
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.blame import Blame
-from omni_protocol.requests.rewind import Rewind
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from tests.support.attempts import ALL
@@ -55,7 +54,8 @@ def test_a_message_keeps_its_files_when_it_is_edited(omni, talk, repo):
     assert places(talk, "new") == [(talk.id, 0)]
     (diff,) = talk.daemon.call(Show(session=talk.id, diffs=True)).messages[1].diffs.values()
     assert "+port-8080" in diff
-    talk.daemon.call(Rewind(session=talk.id, message="0", what="files"))
+    said = omni.run("rerun", talk.id, "0", "RUN true", "--files", "--yes").stderr
+    assert said.count("Uncertain whether") == 1
     assert "new" not in repo.files()
 
 

@@ -86,13 +86,15 @@ def test_what_a_sub_agent_writes_between_turns_is_the_last_turns(omni, repo):
     assert present(repo, "one", "two", "mine") == ["mine"]
 
 
-def test_a_command_that_becomes_a_job_has_its_own_diff_and_snapshot(omni, repo):
+@pytest.mark.slow
+def test_a_job_has_its_own_diff_and_a_prompt_inserted_after_it_has_its_files(omni, repo):
     talk = Talk(omni, "codex", permissions="all")
     talk.say("JOB echo 1 > one; sleep 777 THEN RUN echo 2 > two")
     shown = talk.daemon.call(Show(session=talk.id, diffs=True))
     diffs = [diff for message in shown.messages for diff in message.diffs.values()]
     assert [("b/one" in diff, "b/two" in diff) for diff in diffs] == [(True, False), (False, True)]
-    talk.daemon.call(Rewind(session=talk.id, message="2", what="files"))
+    talk.edit("pick 0-2\ninsert [user] Wait.\npick 3-5")
+    talk.daemon.call(Rewind(session=talk.id, message="3", what="files"))
     assert present(repo, "one", "two") == ["one"]
 
 

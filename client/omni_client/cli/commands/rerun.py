@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.event_loop import StopRequests
-from omni_client.cli.follow import conclude, follow, follow_accepted
+from omni_client.cli.follow import conclude, follow_accepted
 from omni_client.cli.options import (
     Count,
     Json,
@@ -102,18 +102,16 @@ def run(
 
             several = Race(attempts=attempts_for(engines, count), rerun=request, check=check)
             return race(daemon, several, wait=not no_wait, as_json=as_json, timeout=timeout)
-        if files or (terminal.err.is_terminal and not worktree and not yes):
-            _ask_about_files(daemon, request, yes)
-        if request.worktree:
-            # Ctrl-C while the worktree is being prepared hangs up, and then nothing starts.
-            accepted = daemon.call(request)
-            outcome = follow_accepted(
-                daemon, accepted, StopRequests(timeout), wait=not no_wait, as_json=as_json
-            )
-            return conclude(outcome, as_json)
-        return conclude(
-            follow(daemon, request, wait=not no_wait, as_json=as_json, timeout=timeout), as_json
+        asks = files or (terminal.err.is_terminal and not worktree and not yes)
+        said = _ask_about_files(daemon, request, yes) if asks else []
+        # Ctrl-C while a worktree is being prepared hangs up, and then nothing starts.
+        stop = None if request.worktree else StopRequests(timeout)
+        accepted = daemon.call(request)
+        accepted.notices = [notice for notice in accepted.notices if notice not in said]
+        outcome = follow_accepted(
+            daemon, accepted, stop or StopRequests(timeout), wait=not no_wait, as_json=as_json
         )
+        return conclude(outcome, as_json)
 
     if text is not None or no_edit:
         return rerun(anchor, text)
@@ -145,8 +143,8 @@ def _say_the_price(daemon: Connection, request: Rerun, attempts: int) -> None:
     terminal.notice(replay_price(turns, max(attempts, 1)))
 
 
-def _ask_about_files(daemon: Connection, request: Rerun, yes: bool) -> None:
-    """With no terminal to ask in, the daemon's refusal names the choices."""
+def _ask_about_files(daemon: Connection, request: Rerun, yes: bool) -> list[str]:
+    """Returns the notices shown. With no terminal, the daemon's refusal names the choices."""
     check = daemon.call(CheckRerun(rerun=request))
     if check.collides and not yes and (keys := terminal.keyboard()):
         share = "" if request.files else ", [y]es share it"
@@ -169,3 +167,4 @@ def _ask_about_files(daemon: Connection, request: Rerun, yes: bool) -> None:
         from omni_client.render.files import confirm_changes
 
         confirm_changes(check.files, yes)
+    return check.files.notices if check.files else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import trio
 
@@ -21,12 +22,12 @@ from omni_daemon.engines.base import (
     Supplied,
     Target,
 )
-from omni_daemon.engines.codex import errors, hooks, paths, session_file, trust, writer
+from omni_daemon.engines.codex import databases, errors, hooks, paths, session_file, trust, writer
 from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import adapt
 from omni_daemon.engines.codex.engine import open_engine
 from omni_daemon.engines.codex.records import KIND
-from omni_daemon.engines.codex.settings import UserSetup
+from omni_daemon.engines.codex.settings import UserSetup, options
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.conversation import Conversation
 from omni_protocol.errors import OmniError
@@ -73,9 +74,14 @@ class CodexAdapter(Adapter):
         return adapt(context, target.resolved_model or target.model)
 
     async def health(self, launch: Launch) -> Health:
-        async with open_server(self.command(launch.config, launch.env), launch) as server:
-            settings = await server.settings(launch.cwd)
-            logged_in = await server.logged_in()
+        # With the user's own databases, Codex would first wait for its index of all their sessions.
+        with TemporaryDirectory(prefix="omni-codex-", ignore_cleanup_errors=True) as temporary:
+            databases.prepare(launch.env, folder := Path(temporary, databases.FOLDER))
+            own = options({"sqlite_home": str(folder)})
+            command = [*self.command(launch.config, launch.env), *own]
+            async with open_server(command, launch) as server:
+                settings = await server.settings(launch.cwd)
+                logged_in = await server.logged_in()
         provider = (settings.get("model_providers") or {}).get(settings.get("model_provider"), {})
         if (variable := provider.get("env_key")) and not launch.env.get(variable):
             return Health(

@@ -7,7 +7,7 @@ from msgspec import Struct
 from omni_daemon.store import chain, file_effects, revisions
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
-from omni_daemon.store.file_effects import FileEffect
+from omni_daemon.store.file_effects import FileEffect, Moment
 from omni_daemon.store.revisions import StoredRevision
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.workspace.archive import Transition
@@ -38,15 +38,22 @@ def message_at(db: Db, head: Head, index: int) -> Message | None:
     return chain.get_message(db, node.entry) if node else None
 
 
+def _of_added_prompt(db: Db, head: Head, index: int) -> tuple[FileEffect, Moment] | None:
+    """It has no place of its own in a turn, but the messages around it may."""
+    before = message_at(db, head, index - 1) if index else None
+    reply = message_at(db, head, index + 1)
+    if not (reply and reply.role != "user" and (of_reply := file_effects.of_message(db, reply.id))):
+        return None
+    of_before = file_effects.of_message(db, before.id) if before else None
+    return of_before if of_before and of_before[0].id == of_reply[0].id else (of_reply[0], "start")
+
+
 def point_at(db: Db, head: Head, index: int) -> Point:
     what, hint = f"message {index}", "`--current-files` starts from the files as they are now."
     message = message_at(db, head, index)
     found = file_effects.of_message(db, message.id) if message else None
     if not found and message and message.role == "user":
-        # An edited prompt is a new message, but its reply still knows the turn.
-        reply = message_at(db, head, index + 1)
-        of_reply = file_effects.of_message(db, reply.id) if reply and reply.role != "user" else None
-        found = (of_reply[0], "start") if of_reply else None
+        found = _of_added_prompt(db, head, index)
     if not found:
         raise _missing(what, None, hint)
     effect, moment = found

@@ -5,10 +5,13 @@ import json
 import os
 import shlex
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from omni_daemon.engines.codex import turns
+from omni_daemon.engines.codex.client import open_server
 from omni_daemon.engines.codex.reader import SUMMARY_OPENING, Reader
 from omni_daemon.engines.codex.records import data_url
 from omni_daemon.engines.events import (
@@ -337,3 +340,14 @@ async def test_a_killed_codex_leaves_no_prompt_or_output_in_its_home(model, seal
     files = [path for path in sealed.root.rglob("*") if path.is_file() and not path.is_symlink()]
     assert any(path.suffix == ".sqlite" for path in files)
     assert [path for path in files if secret.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.slow
+async def test_the_health_check_does_not_wait_for_the_users_index_of_sessions(sealed):
+    launch = launch_for(CODEX, sealed)
+    async with open_server(CODEX.command(launch.config, launch.env), launch):
+        pass
+    # A Codex that dies while it reads the user's rollouts leaves its index like this.
+    with closing(sqlite3.connect(next(sealed.home.glob(".codex/state_*.sqlite")))) as db, db:
+        db.execute("UPDATE backfill_state SET status = 'running', updated_at = strftime('%s')")
+    assert (await CODEX.health(launch)).version == CODEX.tested_version
