@@ -130,6 +130,8 @@ def test_an_upgrade_waits_for_the_running_turn_and_then_replaces_the_daemon(omni
     earlier = omni.sealed.root / "earlier"
     shutil.copytree(Path(omni_protocol.__file__).parent, earlier / "omni_protocol")
     os.utime(earlier / "omni_protocol/version.py", (1, 1))
+    race = earlier / "omni_protocol/requests/race.py"
+    race.write_text(race.read_text().replace('"race.get"', '"race.older"'))
     env = omni.env | {"PYTHONPATH": str(earlier)}
     command = [sys.executable, "-m", "omni_daemon", "--detached"]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as old:
@@ -137,6 +139,7 @@ def test_an_upgrade_waits_for_the_running_turn_and_then_replaces_the_daemon(omni
             assert old.stdout.read() == b""
             daemon, _ = hang(omni)
             assert "will restart when idle" in omni.run("ls").stderr
+            assert "from before the upgrade cannot do this" in omni.fails("wait")
             model.release()
             assert until(daemon, events.TurnEnded).outcome.reply.endswith("released")
             eventually(lambda: daemon.call(GetStatus()).turns == 0)

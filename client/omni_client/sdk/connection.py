@@ -48,6 +48,8 @@ class Connection:
         """This is the cursor of the last event that `next_event` returned."""
         self.asks_to_trust = False
         """Whether to ask the person at this terminal when a folder needs their trust."""
+        self.is_outdated = False
+        """Whether the daemon is of an earlier installation, and too busy to be replaced."""
         self._buffer = LineBuffer()
         self._events: deque[Frame] = deque()
         self._last_id = 0
@@ -88,10 +90,24 @@ class Connection:
                 elif event := self._event_in(frame):
                     meanwhile(event)
             elif frame.error and frame.id in (self._last_id, None):
+                if frame.error.code in (framing.UNKNOWN_METHOD, framing.INVALID_PARAMS):
+                    self._require_up_to_date()
                 raise OmniError.of(frame.error.data)
             elif frame.id == self._last_id:
-                result: T = _decoded(frame.result, result_type(type(request)))
+                try:
+                    result: T = _decoded(frame.result, result_type(type(request)))
+                except OmniError:
+                    self._require_up_to_date()
+                    raise
                 return result
+
+    def _require_up_to_date(self) -> None:
+        if self.is_outdated:
+            hint = (
+                "Try again once the turns and jobs in `omni ls` have ended, "
+                "or end them with `omni daemon stop`."
+            )
+            raise OmniError("version", "The daemon from before the upgrade cannot do this.", hint)
 
     def next_event(self, timeout: float | None = None, also: Sequence[int] = ()) -> Event | None:
         """Returns None on a timeout, or if one of the descriptors in `also` is readable."""
@@ -253,6 +269,7 @@ def _retire(daemon: Connection) -> bool:
     try:
         if not daemon.call(Stop(if_idle=True)):
             terminal.notice("omni was upgraded. The daemon is busy, and will restart when idle.")
+            daemon.is_outdated = True
             return False
     except OmniError as error:
         if error.problem.kind != "daemon":  # Otherwise another client is replacing it too.
