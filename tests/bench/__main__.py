@@ -35,7 +35,7 @@ def main():
         "--sessions",
         type=Path,
         metavar="FOLDER",
-        help=f"Real sessions, for {', '.join(_ON_SESSIONS)}.",
+        help=f"Real sessions, for {', '.join(_ON_SESSIONS)} and, if you wish, sweep.",
     )
     arguments = parser.parse_args()
     asked = arguments.sections or _DEFAULT
@@ -54,7 +54,11 @@ def main():
             for name in sharing:
                 import_module(f"tests.bench.{name}").measure(place)
     for name in filter(_APART.__contains__, chosen):
-        import_module(f"tests.bench.{name}").main()
+        section = import_module(f"tests.bench.{name}")
+        if name == "sweep" and arguments.sessions:
+            section.main(arguments.sessions.expanduser())
+        else:
+            section.main()
     for name in filter(_ON_SESSIONS.__contains__, chosen if arguments.sessions else ()):
         import_module(f"tests.bench.{name}").main(arguments.sessions.expanduser())
 

@@ -41,6 +41,8 @@ def _measure(place):
         "searches": [("search", text, "-n", "1000") for text in ("e", "queue fails", "zz")] * 3,
         "an export of as many": [("export", session)],
         "`show --all` of as many": [("show", session, "--all")],
+        "`context` of as many": [("context", session)],
+        "dropping the second of as many": [("edit-history", session, "--drop", "1")],
     }
     for work, commands in loads.items():
         print_delays(f"During {work}", delays(place, 1, _while_running(place, *commands)))

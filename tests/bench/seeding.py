@@ -27,6 +27,17 @@ def conversation(count):
     ]
 
 
+def coding(turns):
+    """Each turn reads a file of 4 kB, which is about the mean of real tool outputs."""
+    words, messages = conversation(2 * turns), []
+    for turn in range(turns):
+        call = ToolCall(f"call{turn}", "Read", {"file_path": f"/work/file{turn}.py"})
+        output = "".join(f"value_{line} = compute({turn})\n" for line in range(170))
+        result = Message("tool", (ToolResult(call.id, (Text(output),)),))
+        messages += words[2 * turn], Message("assistant", (call,)), result, words[2 * turn + 1]
+    return messages
+
+
 def repeated(entries, times):
     """Each repeat has ids of its own, as if the work had been done again."""
 
