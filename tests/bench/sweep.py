@@ -83,11 +83,11 @@ def _count(entries):
     return sum(isinstance(entry, Message) for entry in entries)
 
 
-def _commands(place, session, entries):
+def _commands(place, session, other, entries):
     root = place.sealed.root
     (root / "plan").write_text(f"pick 0\ndrop 1\npick 2-{_count(entries) - 1}")
     files = {"PLAN": root / "plan", "FILE": root / "chat.json", "EXPORT": root / "export.json"}
-    names = {"S": session, "S@0": f"{session}@0", "OTHER": seed(place, entries), **files}
+    names = {"S": session, "S@0": f"{session}@0", "OTHER": other, **files}
     # This editor leaves a plan as it is.
     command = partial(place, env={"OMNI_EDITOR": "true"})
     for group in _COMMANDS:
@@ -155,9 +155,9 @@ def _claude(place, entries):
 
 
 def groups(place, entries):
-    session = seed(place, entries)
+    session, other = seed(place, entries), seed(place, entries)
     place.let_index_catch_up()
-    yield from _commands(place, session, entries)
+    yield from _commands(place, session, other, entries)
     yield from _socket(place, session)
     yield from _http(place, session)
     yield from _acp(place, session)
