@@ -2,6 +2,7 @@
 
 import gc
 import math
+from collections.abc import Callable
 
 import trio
 
@@ -13,8 +14,8 @@ _QUIET_SECONDS = 5
 class Trimmer:
     """The C library keeps what a long history took, in case it is needed again."""
 
-    def __init__(self, nursery: trio.Nursery) -> None:
-        self._nursery = nursery
+    def __init__(self, nursery: trio.Nursery, is_streaming: Callable[[], bool]) -> None:
+        self._nursery, self._is_streaming = nursery, is_streaming
         self._due = math.inf
 
     def trim_when_quiet(self) -> None:
@@ -26,7 +27,9 @@ class Trimmer:
         while trio.current_time() < self._due:
             await trio.sleep_until(self._due)
         self._due = math.inf
-        await trio.to_thread.run_sync(_trim)
+        # A collection would make a reply stutter, and the end of its turn asks again.
+        if not self._is_streaming():
+            await trio.to_thread.run_sync(_trim)
 
 
 def _trim() -> None:
