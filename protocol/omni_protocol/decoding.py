@@ -1,6 +1,5 @@
 """From bytes to text: the files that users give omni, and the JSON that other programs write."""
 
-import json
 import re
 from contextlib import suppress
 from typing import TypeVar
@@ -21,6 +20,8 @@ def decode_text(data: bytes, source: str) -> str:
 
     Nothing is ever replaced. Other bytes raise an error that names `source` and the line.
     """
+    import json  # Every send imports this module, and few have a file.
+
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -77,7 +77,8 @@ def test_a_command_imports_nothing_heavy(name):
     code = f"import sys, omni_client.launcher as l; l.commands.find({name!r}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert f"omni_client.cli.commands.{name}" in loaded
-    assert not loaded & {"typer", "rich", "trio", "prompt_toolkit", "subprocess", "omni_daemon"}
+    heavy = {"typer", "rich", "trio", "prompt_toolkit", "subprocess", "json", "omni_daemon"}
+    assert not loaded & heavy
 
 
 def test_the_chat_file_shorthands():

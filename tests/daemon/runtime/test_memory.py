@@ -3,7 +3,9 @@ import trio
 from omni_daemon.runtime import memory
 
 
-async def test_memory_is_given_back_after_the_last_work_and_never_in_a_turn(autojump_clock, monkeypatch):
+async def test_memory_is_given_back_after_the_last_work_and_never_in_a_turn(
+    autojump_clock, monkeypatch
+):
     times = []
 
     async def run_sync(function):
