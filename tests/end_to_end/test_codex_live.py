@@ -1,7 +1,10 @@
 """Steering, modes, commands and live work on the real Codex, through the daemon."""
 
 import json
+import re
 import time
+
+import pytest
 
 from omni_daemon.mock_model import script
 from omni_protocol import events
@@ -69,7 +72,10 @@ def test_planning_writes_nothing_until_its_plan_is_approved(omni, model, sealed)
 
     writes = f"RUN touch early ;; WRITE early text ;; {scripted('mcp__notes__dump')}"
     talk.say(f"{writes} THEN {PLAN}", Answer(allow=False))
-    assert talk.heard("# Plan Mode", "requires approval") == ["# Plan Mode", "requires approval"]
+    assert talk.heard("# Plan Mode", "this tool may write", "né") == [
+        "# Plan Mode",
+        "this tool may write",
+    ]
     assert talk.shown().session.permissions == "plan"
 
     accepted = talk.begin(PLAN)
@@ -80,6 +86,55 @@ def test_planning_writes_nothing_until_its_plan_is_approved(omni, model, sealed)
     assert talk.heard("You are now in Default mode")
     assert talk.shown().session.permissions == "all"
     assert {path.name for path in omni.project.iterdir()} == {"late", "mcp-started"}
+
+
+def set_mode(talk, mode):
+    talk.daemon.call(Set(session=talk.id, settings=Settings(permissions=mode)))
+
+
+def start_shell(talk):
+    """Returns a function that makes the step in which the model types into it."""
+    said = talk.say(scripted("exec_command", cmd="sh", tty=True, yield_time_ms=250)).reply
+    shell = int(re.search(r"session_id\D+(\d+)", said)[1])
+    return lambda chars: scripted("write_stdin", session_id=shell, chars=chars, yield_time_ms=250)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "rules", ["", 'approval_policy = "never"', 'sandbox_mode = "workspace-write"']
+)
+def test_the_model_keeps_its_jobs_through_every_mode(omni, model, sealed, rules):
+    configure(sealed, rules)
+    talk = Talk(omni, "codex", permissions="all")
+    typed = start_shell(talk)
+    talk.begin("THINK HANG")
+    until(talk.daemon, events.Delta, lambda event: event.kind == "text")
+    set_mode(talk, "plan")
+    until(talk.daemon, events.TurnEnded)
+    talk.say(typed("touch early\n") + " ;; RUN touch early")
+    assert talk.heard("# Plan Mode") and not list(omni.project.iterdir())
+    accepted = talk.begin(PLAN)
+    talk.end(accepted, Answer(allow=True, plan=typed("touch late\n")))
+    for mode in ("ask", "edits", "auto", "plan", "ask", "all"):
+        set_mode(talk, mode)
+        talk.say("hello")
+    talk.say(typed("touch last\n"))
+    assert {path.name for path in omni.project.iterdir()} == {"late", "last"}
+    assert "No MCP" in outcome(talk, "/mcp").reply and "restarted" not in omni("show", talk.id)
+
+
+@pytest.mark.slow
+def test_a_thread_that_began_by_planning_has_only_reading_tools_until_it_stops(omni, model, sealed):
+    arguments = json.dumps([*MCP_SERVER.args, "look-up"])
+    server = f"command = {json.dumps(MCP_SERVER.command)}\nargs = {arguments}"
+    configure(sealed, end=f'[mcp_servers.notes]\n{server}\ndefault_tools_approval_mode = "approve"')
+    talk = Talk(omni, "codex", permissions="plan")
+    assert "may write" in talk.say(scripted("mcp__notes__dump")).reply
+    assert "néné" in talk.say(scripted("mcp__notes__look_up")).reply
+    start_shell(talk)
+    set_mode(talk, "all")
+    assert "néné" in talk.say(scripted("mcp__notes__dump")).reply
+    assert "restarted" not in omni("show", talk.id)
 
 
 def test_a_grant_is_codexs_rule_and_auto_asks_its_reviewer(omni, model, sealed, monkeypatch):

@@ -10,7 +10,7 @@ import trio
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex import cli, errors, hooks, paths, trust
 from omni_daemon.engines.codex.records import Json
-from omni_daemon.engines.codex.settings import UserSetup, options
+from omni_daemon.engines.codex.settings import UserSetup, inert_config, options
 from omni_daemon.engines.common.rpc import Peer, PeerError, open_peer
 from omni_protocol.errors import OmniError
 from omni_protocol.framing import ForeignFrame
@@ -110,6 +110,14 @@ class Server:
                 hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in omnis
             }
         return own
+
+    async def own_rules(self, own: UserSetup) -> Json:
+        """Codex tells what the user's rules come to only as a thread starts, so this starts one."""
+        if own.rules is None:
+            started = await self.call("thread/start", ephemeral=True, config=inert_config(own))
+            await self.call("thread/unsubscribe", threadId=started["thread"]["id"])
+            own.rules = dict(started)
+        return own.rules
 
     async def dispatch(self, incoming: ForeignFrame) -> None:
         if self.handle:

@@ -29,6 +29,7 @@ from omni_daemon.engines.codex.jobs import JobTracker
 from omni_daemon.engines.codex.limits import UsageLimits
 from omni_daemon.engines.codex.open_requests import OpenRequests
 from omni_daemon.engines.codex.permissions import read_request
+from omni_daemon.engines.codex.plan_guard import PlanGuard
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
 from omni_daemon.engines.codex.rollouts import Rollouts
@@ -120,15 +121,22 @@ class CodexEngine(Engine):
             family=self._cache_key,
         )
         self._thread = thread = await starter.start(context, after_clear=after_clear)
-        self._tool_calls.are_held = "preToolUse" in self._own.own_hooks
+        self._tool_calls.are_held = self._own.holds_calls
         self._jobs.add_root(thread.id)
         if thread.rollouts:
             self._rollouts[thread.id] = thread.rollouts
             for subagent in thread.rollouts.feeds.keys() - {thread.id}:
                 self._jobs.add_subagent(thread.id, subagent)
-        await self._emit(Planning(self._launch.permissions == "plan"))
-        await self._emit(OwnMode(thread.own_mode(self._launch)))
+        await self._enter_mode()
         await self._emit(Todos(thread.turns.tracker.todos if thread.turns.tracker else ()))
+
+    async def _enter_mode(self) -> None:
+        thread, is_planning = self._thread, self._launch.permissions == "plan"
+        agents = self._jobs.family(thread.id)[1:]
+        guard = PlanGuard(self._server, thread.id, agents) if is_planning else None
+        self._tool_calls.guard_with(guard)
+        await self._emit(Planning(is_planning))
+        await self._emit(OwnMode(thread.own_mode(self._launch)))
 
     async def menu(self) -> Menu:
         return await commands.menu(self._server, self._launch)
@@ -242,7 +250,9 @@ class CodexEngine(Engine):
         prompt = plans.next_prompt(answer) if answer else None
         try:
             if answer and answer.allow:
-                await self._renew_as(replace(self._launch, permissions=answer.permissions or "ask"))
+                launch = replace(self._launch, permissions=answer.permissions or "ask")
+                if not await self._change_to(launch):
+                    await self._renew_as(launch)
             if self._thread.turns.interrupted or (answer and not prompt):
                 await self._end_turn(replace(ended, sound=True))
                 return
@@ -266,9 +276,7 @@ class CodexEngine(Engine):
     async def configure(self, launch: Launch) -> bool:
         # An administrator may forbid a mode. A new engine then gives the user the reason.
         with suppress(OmniError):
-            if await self._thread.configure(self._launch, launch):
-                self._launch = launch
-                await self._emit(OwnMode(self._thread.own_mode(launch)))
+            if await self._change_to(launch):
                 return True
             modes = {self._launch.permissions, launch.permissions}
             is_exact = self._thread.turns.reader.exact
@@ -276,6 +284,15 @@ class CodexEngine(Engine):
                 await self._renew_as(launch)
                 return True
         return False
+
+    async def _change_to(self, launch: Launch) -> bool:
+        """Changes the settings of the thread, which keeps its jobs."""
+        if not await self._thread.configure(self._launch, launch):
+            return False
+        old, self._launch = self._launch, launch
+        if launch.permissions != old.permissions:
+            await self._enter_mode()
+        return True
 
     async def _renew_as(self, launch: Launch) -> None:
         """Moves the conversation to a thread with other settings."""

@@ -19,9 +19,9 @@ APPROVAL_POLICIES = {
     "all": "never",
 }
 WRITING_NOTHING = ("read-only", "plan")
-"""Only a new thread can enter or leave these modes, since they limit more than its sandbox."""
 
 _MODES: dict[str, Permissions] = {"workspaceWrite": "edits", "dangerFullAccess": "all"}
+_SANDBOX_NAMES = {"workspaceWrite": "workspace-write", "dangerFullAccess": "danger-full-access"}
 _PROFILE = "omni-read-only"
 
 # Left alone, Codex asks about a command only if the model wants it to: one that writes fails in the
@@ -70,6 +70,17 @@ class UserSetup(Struct, kw_only=True):
     """What this session changes about each hook."""
     plugin_servers: Sequence[str] | None = None
     """The MCP servers of plugins, if plugins must stay on in read-only for a guard of theirs."""
+    rules: Json | None = None
+    """What the user's own rules come to, as `thread/start` tells it, once that has been asked."""
+
+    @property
+    def holds_calls(self) -> bool:
+        """Whether omni's hook sees each call that can write, and so can guard planning."""
+        return "preToolUse" in self.own_hooks
+
+    @property
+    def names_a_sandbox(self) -> bool:
+        return bool(self.settings.get("sandbox_mode") or self.settings.get("default_permissions"))
 
 
 def options(config: Json) -> Iterator[str]:
@@ -93,19 +104,29 @@ def limits(launch: Launch, own: UserSetup, unreadable: Path) -> Json:
     config: Json = {"hooks.state": own.hook_states} if own.hook_states else {}
     if launch.permissions == "read-only" or not launch.tools:
         config |= _without_programs(own)
-    elif launch.permissions == "plan":
+    elif launch.permissions == "plan" and not own.holds_calls:
         config |= _with_only_reading_tools(launch, own)
     if launch.permissions in WRITING_NOTHING:
-        # Codex's own read-only sandbox is not enough: a command that a rule allows runs outside
-        # it. That never happens under a profile that hides something.
-        profile = {"filesystem": {":root": "read", str(unreadable): "deny"}}
-        config |= {"default_permissions": _PROFILE, "permissions": {_PROFILE: profile}}
+        config |= {"default_permissions": _PROFILE, **_profile(unreadable)}
     if not launch.tools:
         config["features"] |= dict.fromkeys(_TOOL_FEATURES, False)
         config["web_search"] = "disabled"
         tools = ("experimental_request_user_input", "update_plan")
         config["tools"] = {name: {"enabled": False} for name in tools}
     return config
+
+
+def _profile(unreadable: Path) -> Json:
+    # Codex's own read-only sandbox is not enough: a command that a rule allows runs outside it, and
+    # the model can type into an older one. Neither happens under a profile that hides something.
+    return {"permissions": {_PROFILE: {"filesystem": {":root": "read", str(unreadable): "deny"}}}}
+
+
+def inert_config(own: UserSetup) -> Json:
+    """Returns the settings of a thread that runs no program of the user's."""
+    config = _without_programs(own)
+    config["features"] |= dict.fromkeys(("hooks", "memories", "shell_snapshot"), False)
+    return config | {"thread_unload_delay_secs": 0}
 
 
 def _without_programs(own: UserSetup) -> Json:
@@ -147,18 +168,22 @@ def _with_only_reading_tools(launch: Launch, own: UserSetup) -> Json:
     }
 
 
-def own_mode(launch: Launch, own: UserSetup, started: Json) -> Permissions | None:
-    """Returns what the user's own rules have made of `ask` in a thread that started in it."""
-    if launch.permissions != "ask" or not _has_own_rules(own):
+def own_mode(launch: Launch, own: UserSetup) -> Permissions | None:
+    """Returns what the user's own rules have made of `ask`."""
+    if not (own.rules and follows_own_rules(launch, own)):
         return None
-    if started["approvalPolicy"] == "untrusted":
+    if own.rules["approvalPolicy"] == "untrusted":
         return None  # It asks before all but reading, whatever the sandbox allows.
-    return _MODES.get(started["sandbox"]["type"])
+    return _MODES.get(own.rules["sandbox"]["type"])
 
 
 def reviewer(launch: Launch) -> str:
     """Returns who decides on a request. Under `auto`, another call of the model does."""
     return "auto_review" if launch.permissions == "auto" else "user"
+
+
+def follows_own_rules(launch: Launch, own: UserSetup) -> bool:
+    return launch.permissions == "ask" and _has_own_rules(own)
 
 
 def _has_own_rules(own: UserSetup) -> bool:
@@ -177,7 +202,7 @@ def _instructions(launch: Launch, own: UserSetup) -> str:
 def terms(launch: Launch, own: UserSetup, model: str | None) -> Json:
     """Returns what a thread that is resumed would keep from its past, although it has changed."""
     # Codex takes from the last turn whatever part of the mode omni does not give.
-    is_given = launch.permissions == "plan" or mode_update(launch, own) is not None
+    is_given = mode_update(launch, own) is not None
     rules = [launch.permissions, launch.trusted, *map(own.settings.get, _OWN_RULES)]
     return {
         "model": model,
@@ -191,6 +216,8 @@ def mode_update(launch: Launch, own: UserSetup) -> Json | None:
     """Returns the permission mode as `thread/settings/update` takes it, if omni decides it."""
     policy: object = APPROVAL_POLICIES.get(launch.permissions)
     sandbox: Json
+    if launch.permissions == "plan":
+        return {"approvalPolicy": policy, "permissions": _PROFILE}
     if launch.permissions == "all":
         sandbox = {"type": "dangerFullAccess"}
     elif launch.permissions in ("edits", "auto"):
@@ -234,8 +261,15 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
         parameters["developerInstructions"] = _instructions(launch, own)
     if launch.permissions in WRITING_NOTHING:
         parameters["permissions"] = _PROFILE
-    elif launch.mcp_servers and launch.tools:
-        config["mcp_servers"] = launch.mcp_server_table()
+    else:
+        # The thread may plan later. Codex refuses a profile unless the settings name a sandbox.
+        config |= _profile(unreadable)
+        if parameters["sandbox"]:
+            config["sandbox_mode"] = parameters["sandbox"]
+        elif own.rules and not own.names_a_sandbox:
+            config["sandbox_mode"] = _SANDBOX_NAMES.get(own.rules["sandbox"]["type"], "read-only")
+    if launch.mcp_servers:
+        config.setdefault("mcp_servers", launch.mcp_server_table())  # Unless they are limited.
     if unmask.is_offered(launch):
         # The model must see it in the first request, and without having to search for it.
         terms = {"default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"]}

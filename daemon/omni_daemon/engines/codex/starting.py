@@ -56,6 +56,8 @@ class Starter:
         # One limit, fixed at a thread's start, cuts both old results and new ones.
         usual = own.settings.get("tool_output_token_limit") or truncation.USUAL_LIMIT
         limit = max(usual, await trio.to_thread.run_sync(reload.output_limit, context))
+        if settings.follows_own_rules(launch, own) and not own.names_a_sandbox:
+            await self._server.own_rules(own)
         parameters = settings.thread_parameters(launch, own, self._scratch.folder.parent, limit)
         carried = await trio.to_thread.run_sync(Carried, context)
         carried.require(terms := settings.terms(launch, own, model))
@@ -76,12 +78,13 @@ class Starter:
         if rollouts is None:
             carried, started = Carried(()), await self._start_ephemeral(parameters | source)
         _require_as_asked(started, parameters, launch, listed)
+        if settings.follows_own_rules(launch, own):
+            own.rules = started
 
         tracker = Tracker(carried, started["thread"]["sessionId"], terms) if rollouts else None
         thread = Thread(
             server=self._server,
             own=own,
-            launch=launch,
             started=started,
             output_limit=limit,
             rollouts=rollouts,

@@ -33,7 +33,6 @@ class Thread:
         *,
         server: Server,
         own: UserSetup,
-        launch: Launch,
         started: Json,
         output_limit: int,
         rollouts: Rollouts | None,
@@ -48,7 +47,6 @@ class Thread:
         )
         self.effort: str | None = started.get("reasoningEffort")
         self._server, self._own, self._output_limit = server, own, output_limit
-        self._first_launch, self._started = launch, started
         self._traced_compactions = count()
 
     async def call(self, method: str, **params: object) -> Json:
@@ -88,7 +86,7 @@ class Thread:
         """Returns False, and changes nothing, unless the thread can become as a new one would."""
         update: Json = {}
         if launch.permissions != before.permissions:
-            if (mode := self._mode(before, launch)) is None:
+            if (mode := await self._mode(before, launch)) is None:
                 return False
             update |= mode | {"approvalsReviewer": settings.reviewer(launch)}
         model = self.turns.model
@@ -106,31 +104,30 @@ class Thread:
             update |= {"model": model, "effort": effort}
         await self.call("thread/settings/update", **update)
         self.turns.model, self.effort = model, update.get("effort", self.effort)
+        if (launch.permissions == "plan") != (before.permissions == "plan"):
+            await self.set_planning(is_on=launch.permissions == "plan")
         if tracker := self.turns.tracker:
             tracker.terms = settings.terms(launch, self._own, model)
         return True
 
     def own_mode(self, launch: Launch) -> Permissions | None:
-        return settings.own_mode(launch, self._own, self._started)
+        return settings.own_mode(launch, self._own)
 
     async def window(self, launch: Launch) -> Window | None:
         catalog = await self._server.catalog(launch, self._own.settings)
         model = self.turns.model
         return window_of(model, catalog.get(model, {}), self._own.settings)
 
-    def _mode(self, before: Launch, launch: Launch) -> Json | None:
-        if {before.permissions, launch.permissions}.intersection(settings.WRITING_NOTHING):
-            return None
+    async def _mode(self, before: Launch, launch: Launch) -> Json | None:
+        modes = {before.permissions, launch.permissions}
+        if "read-only" in modes or ("plan" in modes and not self._own.holds_calls):
+            return None  # These are then made of settings that a thread reads only as it starts.
         if mode := settings.mode_update(launch, self._own):
             return mode
-        # The user's own rules hold, and Codex tells what they come to only as a thread starts.
-        if launch.permissions != self._first_launch.permissions:
-            return None
-        profile = (self._started.get("activePermissionProfile") or {}).get("id")
-        sandbox = (
-            {"permissions": profile} if profile else {"sandboxPolicy": self._started["sandbox"]}
-        )
-        return {"approvalPolicy": self._started["approvalPolicy"], **sandbox}
+        rules = await self._server.own_rules(self._own)
+        profile = (rules.get("activePermissionProfile") or {}).get("id")
+        sandbox = {"permissions": profile} if profile else {"sandboxPolicy": rules["sandbox"]}
+        return {"approvalPolicy": rules["approvalPolicy"], **sandbox}
 
     async def _can_switch(self, old: str, new: str, launch: Launch) -> bool:
         if old == new:

@@ -1,8 +1,8 @@
 """Holds Codex before and after each call that can write, with hooks of omni's own.
 
 A hook is a shell script, since Python would take longer to start than a snapshot takes. It saves
-its input, names it in a FIFO that omni reads, and waits on a FIFO of its own. It prints nothing, so
-the model's request stays the same.
+its input, names it in a FIFO that omni reads, and waits on a FIFO of its own. Unless omni refuses
+the call it prints nothing, so the model's request stays the same.
 """
 
 import os
@@ -16,17 +16,24 @@ import trio
 
 from omni_daemon.engines.base import Emit
 from omni_daemon.engines.codex.hooks import OWN_SOURCE
+from omni_daemon.engines.codex.plan_guard import PlanGuard
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.events import Event, ToolEnded, ToolStarting
 from omni_protocol.decoding import decode_json
+from omni_protocol.errors import OmniError
 from omni_protocol.messages import ToolCall
 
 _FOLDER = "held-calls"
 _CALLS = "calls"
+_GUARDED = "guarded"
+_UNCHECKED = "omni could not check that this call writes nothing."
 # The status 2, which a shell may give for a file that it cannot open, would block the call.
+# That is right only while calls are guarded.
 _SCRIPT = f"""\
 cd "$1" && cat > $$.json && mkfifo $$ && command exec 3<> $$ &&
-echo $$ > {_CALLS} && read -r _ <&3 || exit 1
+echo $$ > {_CALLS} && read -r refusal <&3 ||
+{{ [ -e "$1/{_GUARDED}" ] || exit 1; refusal="{_UNCHECKED}"; }};
+[ -z "$refusal" ] || {{ echo "$refusal" >&2; exit 2; }}
 """
 _EVENTS = ("PreToolUse", "PostToolUse")
 _MATCHER = "^(Bash|apply_patch|mcp__.*)$"
@@ -53,6 +60,14 @@ class ToolCalls:
         self._hooks: dict[str, Json] = {}
         """By id, the runs of hooks that have started and not completed."""
         self._has_news = trio.Event()
+        self._guard: PlanGuard | None = None
+
+    def guard_with(self, guard: PlanGuard | None) -> None:
+        self._guard = guard
+        if guard:
+            (self._folder / _GUARDED).touch()
+        else:
+            (self._folder / _GUARDED).unlink(missing_ok=True)
 
     def covers(self, call: ToolCall) -> bool:
         script = call.input if isinstance(call.input, str) else ""
@@ -73,16 +88,22 @@ class ToolCalls:
 
     async def _serve_one(self, gate: Path) -> None:
         given = gate.with_suffix(".json")
+        refusal = _UNCHECKED if self._guard else None
         try:
-            with suppress(OSError, ValueError, KeyError):  # An interrupt has ended the hook.
-                await self._hear(decode_json(given.read_bytes(), Json))
+            # An interrupt may have ended the hook.
+            with suppress(OSError, ValueError, KeyError, OmniError):
+                call = decode_json(given.read_bytes(), Json)
+                is_guarded = call["hook_event_name"] == "PreToolUse"
+                refusal = await self._guard.refusal(call) if self._guard and is_guarded else None
+                if not refusal:
+                    await self._hear(call)
         finally:
             with suppress(OSError):
                 given.unlink()
                 descriptor = os.open(gate, os.O_WRONLY | os.O_NONBLOCK)
                 gate.unlink()
                 with open(descriptor, "wb") as stream:
-                    stream.write(b"\n")
+                    stream.write(f"{refusal or ''}\n".encode())
 
     async def _hear(self, given: Json) -> None:
         call_id = given["tool_use_id"]

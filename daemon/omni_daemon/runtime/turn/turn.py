@@ -34,7 +34,7 @@ from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import contained, log_failure, problem_of
 from omni_protocol import events
 from omni_protocol.errors import ErrorKind, OmniError, Problem
-from omni_protocol.messages import Entry, Message, Note
+from omni_protocol.messages import Entry, Message, Note, Thinking
 from omni_protocol.settings import Answer, Permissions, Usage, is_stricter
 from omni_protocol.views import InboxItem, Outcome, Session, Window
 
@@ -56,7 +56,10 @@ def _is_in_another_mode(process: EngineProcess, session: Session) -> bool:
 def _is_cut_off(event: heard.Event) -> bool:
     """Whether a pause leaves this out: the start of the next reply, or a mark of the interrupt."""
     if isinstance(event, heard.Said):
-        return event.message.role != "tool" and not event.message.calls
+        message = event.message
+        # An engine remembers finished reasoning, and may have to start anew to forget it.
+        has_reasoned = any(isinstance(part, Thinking) and part.signature for part in message.parts)
+        return message.role != "tool" and not (message.calls or has_reasoned)
     return isinstance(event, heard.Delta | heard.Asked)
 
 
