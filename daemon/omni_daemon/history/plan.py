@@ -62,7 +62,7 @@ class _Reader:
         plan, scope = self._plan, self._scope
         plan.has_legend = plan_text.has_legend(text)
         self._keep(range(scope.start))
-        lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+        lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
         last_command = 0
         for self._number, line in enumerate(lines, 1):
             if len(self.faults) >= _MOST_ERRORS:

@@ -31,8 +31,9 @@ _LEGEND = """
 # The text after the role is only for reading. A plan with no commands cancels.
 # Made for history {version}
 """
-_MADE_FOR = re.compile(r"^# Made for history (\w+)(?:, only (\S+))?\s*$", re.MULTILINE)
-_LEGEND_LINE = re.compile(r"^# (p, pick |Made for history )", re.MULTILINE)
+# With `^` for the line break, a search of a long plan would hold up the event loop.
+_MADE_FOR = re.compile(r"\n# Made for history (\w+)(?:, only (\S+))?\s*$", re.MULTILINE)
+_LEGEND_LINE = re.compile(r"\n# (p, pick |Made for history )")
 _MOST_FILES = 4
 
 
@@ -61,12 +62,12 @@ def label(preview: str, size: str) -> str:
 
 def made_for(text: str) -> tuple[str | None, str | None]:
     """Returns the history and the range that a saved plan is for, so that it drops no others."""
-    match = _MADE_FOR.search(text)
+    match = _MADE_FOR.search(f"\n{text}")
     return (match[1], match[2]) if match else (None, None)
 
 
 def has_legend(text: str) -> bool:
-    return _LEGEND_LINE.search(text) is not None
+    return _LEGEND_LINE.search(f"\n{text}") is not None
 
 
 def render(rows: Sequence[Row], version: str, layout: Layout) -> str:
