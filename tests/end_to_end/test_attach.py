@@ -102,7 +102,7 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     assert "remember" in model.last.texts[-2] + model.last.texts[-1]
     opened.type(":undoo", ENTER)
     opened.see("Did you mean :undo?")
-    opened.type(ctrl("c"), "/clear", ENTER)
+    opened.type("/clear", ENTER)
     opened.see("the model gets only what follows")
     opened.type("unsent", UP)
     opened.see("❯ read `it`")
@@ -111,7 +111,7 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     opened.type(ctrl("c"), ctrl("r"), "thre fiv", ENTER)
     opened.see("❯ one\n  two")
     assert not re.search(rb"\x1b\[[0-9;]*[1-9][0-9;]*m", opened.output)
-    assert opened.screen.title == "one · omni"
+    assert opened.screen.title == "omni"
 
 
 def test_interrupt_queue_retry_aside_and_leaving(omni, model, chat):
@@ -215,7 +215,7 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
     daemon = omni.connect()
     unused = chat()
     unused.type("?")
-    unused.see("edit the history")
+    unused.see("/help all")
     assert not daemon.call(ListSessions()).sessions
     unused.type("oops")
     eventually(lambda: daemon.call(ListSessions()).sessions)

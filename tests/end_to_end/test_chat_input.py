@@ -25,6 +25,7 @@ def menus(chats, typed, *texts):
     for opened in chats.both:
         opened.type(typed)
         shown += chats.screen(opened, f"❯ {typed}", *texts)
+        chats.see(f"❯ {typed}")  # A draft that is saved late would return after the next key.
         opened.type(ctrl("c"))
         eventually(lambda: not chats.daemon.call(GetDraft(session=chats.id)))
         chats.see("❯\n")
@@ -263,4 +264,37 @@ def test_the_menu_has_the_skills_and_commands_of_codex(omni, terminal):
 ▸ $deploy  Ship it
   ask mode · …
 """)
-    chats.say("/diff", "`omni diff`")
+    chats.type("/theme", ENTER)
+    chats.wide.see("/theme is not in the chat")
+
+
+def test_the_familiar_commands_answer_at_once_during_a_turn(omni, model, quick_repo, terminal):
+    chats = Chats(omni, terminal, {"PAGER": "cat"}, engine="chat")
+    chats.say("hello", "echo: hello")
+    chats.rest("echo: hello")
+    chats.say("HANG", "w2")
+    quick_repo.write({"new file.txt": "brand new\n"})
+    for typed, shown in (
+        ("/diff", "+brand new"),
+        ("/rename my work", "mode · my-work"),
+        ("/status", f"{chats.id} · my-work · hello"),
+        ("/usage", "none reported so far"),
+        ("/ps", "No job is running."),
+        ("/memory", "/memory is not in the chat. `omni open`"),
+        ("/export", "Exported to"),
+        ("/copy", "Copied the last reply"),
+        ("/effort high", "thinking high"),
+        ("/btw why", "echo: why"),
+        (":undo nonsense", "❯\n  Usage: :undo"),
+    ):
+        chats.type(typed, ENTER)
+        chats.wide.see(shown)
+    assert b"\x1b]52;c;" + base64.b64encode(b"echo: hello") in chats.wide.output
+    assert "echo: hello" in (omni.project / f"omni-{chats.id}.md").read_text()
+    assert [request.texts[-1] for request in model.requests][:2] == ["hello", "HANG"]
+    assert len(model.requests) == 3 and "queued" not in chats.wide.text
+    for typed, shown in (("/context", "── Context"), ("/new", "── New session")):
+        chats.type(typed, ENTER)
+        chats.wide.see(shown)
+        chats.type(ESC)
+        chats.wide.see_no("── Context")

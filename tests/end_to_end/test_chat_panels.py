@@ -4,6 +4,7 @@
 # ruff: noqa: E501
 
 import json
+import re
 
 import pytest
 from inline_snapshot import snapshot
@@ -78,13 +79,38 @@ def test_three_engines_race_an_earlier_prompt_and_ask_in_their_columns(omni, rep
     see(opened, "1 file")
     opened.type(LEFT)
     see(opened, "❯ gemini", "Enter answer")
-    opened.type("s")
-    see(opened, "3 of 3 ended", "a apply")
-    opened.type(RIGHT, "a")
+    opened.type(RIGHT)
+    see(opened, "❯ claude", "a apply")
+    opened.type("a")
     see(opened, "wrong.txt  not in the diff shown")
     opened.type(ENTER)
     opened.see("Applied claude's 2 files")
     assert {"right.txt", "wrong.txt"} & repo.files().keys() == {"right.txt"}
+    opened.see("had not ended are stopped")
+    assert {session["status"] for session in omni.json("ls")} == {"idle"}
+    omni(*re.search(r"`omni (rm --force [^`]+)`", opened.text)[1].split(), "--yes")
+
+
+def test_a_cleared_conversation_is_resumed_under_its_own_title(omni, model, terminal):
+    opened = attach(terminal, "--new")
+    say(omni, opened, "old topic")
+    opened.type("/clear", ENTER)
+    opened.see("/resume has the earlier conversation")
+    (listed,) = omni.json("ls")
+    for command, title in (("undo", "old topic"), ("redo", "")):
+        omni(command, listed["id"])
+        assert [session["title"] for session in omni.json("ls")] == [title]
+    say(omni, opened, "new topic")
+    opened.type("/resume", ENTER)
+    see(opened, "  new topic", "❯ └─old topic", "cleared", "echo: old topic")
+    opened.type(ENTER)
+    see_closed(opened)
+    say(omni, opened, "more")
+    assert model.last.texts == ["old topic", "echo: old topic", "more"]
+    assert {session["title"] for session in omni.json("ls")} == {"old topic", "new topic"}
+    opened.type(ctrl("s"))
+    see(opened, "Sessions · 2")
+    see_no(opened, "cleared")
 
 
 def test_the_tree_follows_the_sessions_and_takes_an_answer(omni, model, terminal):
@@ -134,9 +160,9 @@ Done
 ── asker needs you ────────────────────────────────────────
 ? Bash: touch made
 Allow?
-  y  Yes
-  a  Yes, and allow for this session: Bash(touch made *)
-  n  No, and say what to do instead
+  1. y  Yes
+  2. a  Yes, and allow for this session: Bash(touch made *)
+  3. n  No, and say what to do instead
   ↑↓ move  Enter answer  Esc back
 """)
     opened.type("y", ENTER)

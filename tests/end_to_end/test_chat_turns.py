@@ -20,7 +20,7 @@ from tests.support.chat import Chats
 from tests.support.claude import write_files
 from tests.support.live import WAIT, tool
 from tests.support.omni import eventually
-from tests.support.terminal import DOWN, ENTER, LEFT, SHIFT_TAB, TAB, UP, ctrl
+from tests.support.terminal import DOWN, ENTER, ESC, LEFT, SHIFT_TAB, TAB, UP, ctrl
 
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
@@ -111,23 +111,23 @@ def test_plans_grants_questions_and_forms_are_answered_in_full(omni, model, term
     chats = Chats(omni, terminal, editor, engine="claude")
     chats.say("RUN npm test THEN RUN npm test -- -x", "Allow?")
     chats.type(ENTER)
-    chats.wide.see("Answer y, or n")
-    chats.type(DOWN, DOWN)
-    chats.wide.see("▸ a")
+    chats.wide.see("Answer with a number")
+    chats.type("9", ENTER, DOWN, DOWN)
+    chats.wide.see("▸ 2. a")
     assert chats.screens("? Bash") == snapshot("""\
 ============= 120 columns ==============
 ? Bash: npm test
 Allow?
-  y  Yes
-▸ a  Yes, and allow for this session: Bash(npm test *)
-  n  No, and say what to do instead
+  1. y  Yes
+▸ 2. a  Yes, and allow for this session: Bash(npm test *)
+  3. n  No, and say what to do instead
   ask mode · …
 ============== 60 columns ==============
 ? Bash: npm test
 Allow?
-  y  Yes
-  a  Yes, and allow for this session: Bash(npm test *)
-  n  No, and say what to do instead
+  1. y  Yes
+  2. a  Yes, and allow for this session: Bash(npm test *)
+  3. n  No, and say what to do instead
   ask mode · …
 """)
     chats.type(ENTER)
@@ -180,7 +180,7 @@ Space marks, Enter answers >
     assert "Parser, CLI" in model.last.items[-1].content
     chats.type("many", ENTER)
     chats.wide.see("needs a whole number")
-    chats.type(ctrl("u"), "2", ENTER, LEFT, "3", ENTER, DOWN)
+    chats.type("2", ENTER, LEFT, "3", ENTER, DOWN)
     chats.wide.see("▸ 2. L")
     assert chats.screens("? shop asks") == snapshot("""\
 ============= 120 columns ==============
@@ -219,10 +219,11 @@ Paint it
 1. Buy red paint, a brush and something to keep the floor clean
 2. Run paint
 Carry it out?
-  y  Yes, and ask before each change
-  a  Yes, and edit files without asking
-  e  Edit it first
-  n  No, and say what to change
+  1. y  Yes, and ask before each change
+  2. a  Yes, and edit files without asking
+  3. u  Yes, in auto mode
+  4. e  Edit it first
+  5. n  No, and say what to change
   plan mode · …
 ============== 60 columns ==============
 ? The plan
@@ -231,23 +232,42 @@ Paint it
    clean
 2. Run paint
 Carry it out?
-  y  Yes, and ask before each change
-  a  Yes, and edit files without asking
-  e  Edit it first
-  n  No, and say what to change
+  1. y  Yes, and ask before each change
+  2. a  Yes, and edit files without asking
+  3. u  Yes, in auto mode
+  4. e  Edit it first
+  5. n  No, and say what to change
   plan mode · …
 """)
-    chats.type("n two coats", ENTER)
+    chats.type("5 two coats", ENTER)
     chats.wide.see("? The plan", times=2)
     chats.screen(chats.wide, "※ Denied: two coats", "Carry it out?")
     assert "two coats" in model.last.items[-1].content
     chats.type("e", ENTER)
     chats.screen(chats.wide, "? The plan, as you edited it", "Buy blue", "Carry it out?")
     assert not (omni.project / "made").exists()
-    chats.type("a", ENTER)
+    chats.type("2", ENTER)
     chats.see("edits mode")
     eventually((omni.project / "made").exists)
     assert b"Buy **blue** paint" in model.last.raw
+
+
+@pytest.mark.parametrize(
+    "engine", ["chat", *(pytest.param(e, marks=pytest.mark.slow) for e in ("claude", "codex"))]
+)
+def test_esc_sends_a_pending_steer_and_holds_the_queue(omni, model, terminal, engine):
+    chats = Chats(omni, terminal, engine=engine, permissions="all")
+    if engine == "chat":
+        chats.say("HANG", "w2")
+    else:
+        chats.type(WAIT, ENTER)
+        eventually((omni.project / "started").exists)
+    chats.type("afterwards", TAB, "fix it", ENTER)
+    chats.see("back): fix it")
+    chats.type(ESC)
+    chats.rest("echo: ")
+    chats.see("held (Ctrl-X S sends): afterwards")
+    assert model.last.raw.count(b"fix it") == 1 and b"afterwards" not in model.last.raw
 
 
 def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_settings(omni, terminal):
@@ -295,7 +315,7 @@ def test_other_engines_are_steered_and_change_their_mode(omni, model, terminal, 
 
 
 @pytest.mark.slow
-def test_a_plan_of_codex_is_approved_with_edits_allowed(omni, terminal):
+def test_a_plan_of_codex_is_approved_into_auto_mode(omni, terminal):
     chats = Chats(omni, terminal, engine="codex", permissions="plan")
     chats.say(r"RUN printf '\n<proposed_plan>\n# Paint it\n- **twice**\n</proposed_plan>\n'")
     assert chats.screens("? The plan", "Carry it out?") == snapshot("""\
@@ -304,21 +324,23 @@ def test_a_plan_of_codex_is_approved_with_edits_allowed(omni, terminal):
 Paint it
 • twice
 Carry it out?
-  y  Yes, and ask before each change
-  a  Yes, and edit files without asking
-  e  Edit it first
-  n  No, and say what to change
+  1. y  Yes, and ask before each change
+  2. a  Yes, and edit files without asking
+  3. u  Yes, in auto mode
+  4. e  Edit it first
+  5. n  No, and say what to change
   plan mode · …
 ============== 60 columns ==============
 ? The plan
 Paint it
 • twice
 Carry it out?
-  y  Yes, and ask before each change
-  a  Yes, and edit files without asking
-  e  Edit it first
-  n  No, and say what to change
+  1. y  Yes, and ask before each change
+  2. a  Yes, and edit files without asking
+  3. u  Yes, in auto mode
+  4. e  Edit it first
+  5. n  No, and say what to change
   plan mode · …
 """)
-    chats.type("a", ENTER)
-    chats.see("edits mode")
+    chats.type("3", ENTER)
+    chats.see("\n  auto mode")

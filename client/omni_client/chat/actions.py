@@ -8,17 +8,18 @@ from hashlib import sha256
 from msgspec.structs import replace
 from prompt_toolkit.application import get_app
 
-from omni_client.chat import attaching, external, jobs, pickers, settings
+from omni_client.chat import attaching, external, jobs, pickers, reports, settings, sharing
 from omni_client.chat.background import in_background
 from omni_client.chat.command import Command
 from omni_client.chat.composer import SHELL_PREFIX
 from omni_client.chat.confirm import ask_to_trust, confirm
 from omni_client.chat.external import existing
-from omni_client.chat.help import help_rows
+from omni_client.chat.help import command_rows, help_rows
 from omni_client.chat.link import call_apart
 from omni_client.chat.panels.commands import PANELS
 from omni_client.chat.rows import row
 from omni_client.chat.state import COMMAND_PREFIX, Chat
+from omni_client.chat.vendor_commands import send_unless_vendors
 from omni_client.render.size_bars import short
 from omni_client.render.words import counted
 from omni_protocol import events
@@ -33,14 +34,15 @@ from omni_protocol.requests.send import RunShell, Send
 from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 
-_COMMAND = re.compile(rf"([{COMMAND_PREFIX}/])([a-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(rf"([{COMMAND_PREFIX}/][a-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def _own_command(text: str) -> tuple[str, str] | None:
-    """Returns the name and the argument, if the text is one of the chat's commands."""
+    """Returns the name with its sign and the argument, if the text is a command for the chat."""
     typed = _COMMAND.fullmatch(text)
-    name = typed and (SLASH_COMMANDS.get(typed[2]) if typed[1] == "/" else typed[2])
-    return (name, (typed[3] or "").strip()) if typed and name else None
+    if typed and (typed[1].startswith(COMMAND_PREFIX) or typed[1] in BY_NAME):
+        return typed[1], (typed[2] or "").strip()
+    return None
 
 
 def can_queue(chat: Chat) -> bool:
@@ -59,23 +61,31 @@ def submit(chat: Chat, text: str, *, steer: bool = True) -> None:
         _run_in_shell(chat, text.removeprefix(SHELL_PREFIX).strip())
     elif text.strip() or chat.composer.attachments:
         # A message needs some words, so attachments alone go with their names.
-        _send(chat, text if text.strip() else ", ".join(chat.composer.attachments), steer=steer)
+        text = text if text.strip() else ", ".join(chat.composer.attachments)
+        send_unless_vendors(chat, text, partial(_send, chat, text, steer=steer))
+
+
+def _command(name: str, argument: str) -> Command:
+    if name not in BY_NAME:
+        close = "".join(f" Did you mean :{c}?" for c in get_close_matches(name[1:], COMMANDS, 1))
+        hint = "? lists them. To send this as a message, press Ctrl-_ and put a space before it."
+        raise OmniError("usage", f"There is no command {name}.{close}", hint)
+    command = BY_NAME[name]
+    if (argument and not command.argument) or (not argument and command.argument[:1].isalpha()):
+        raise OmniError("usage", f"Usage: {name} {command.argument}".rstrip())
+    return command
 
 
 def _run(chat: Chat, text: str, name: str, argument: str) -> None:
-    if name not in COMMANDS:
-        close = "".join(f" Did you mean :{c}?" for c in get_close_matches(name, COMMANDS, 1))
-        hint = "? lists them. To send this as a message, put a space before it."
-        raise OmniError("usage", f"There is no command :{name}.{close}", hint)
-    command = COMMANDS[name]
-    if (argument and not command.argument) or (not argument and command.argument[:1].isalpha()):
-        raise OmniError("usage", f"Usage: :{name} {command.argument}".rstrip())
     chat.composer.reset()
     try:
+        command = _command(name, argument)
         chat.save_draft()
         command.run(chat, *([argument] if argument else []))
-    except OmniError:
+    except OmniError as error:
         chat.composer.replace(text)
+        if error.problem.folder is None:  # Otherwise it runs again once the folder is trusted.
+            chat.composer.discard()
         raise
 
 
@@ -111,9 +121,10 @@ def take_back(chat: Chat) -> None:
         pickers.edit_queued(chat, chat.queue[-1])
 
 
-def interrupt(chat: Chat) -> None:
+def interrupt(chat: Chat, *, send_steers: bool) -> None:
     chat.activity = "Stopping"
-    in_background(chat, call_apart(Interrupt(session=existing(chat), turn=chat.session.turn)))
+    request = Interrupt(session=existing(chat), turn=chat.session.turn, send_steers=send_steers)
+    in_background(chat, call_apart(request))
 
 
 def retract(chat: Chat) -> None:
@@ -208,11 +219,15 @@ def _step_with_files(chat: Chat, request: Undo | Redo, without_files: str) -> No
     files = planned.files
     chat.scrollback.remark(f"This changes {counted(len(files.changes), 'file')} in {files.root}:")
     chat.scrollback.add([row(f"  {each.kind:<8}  {each.path}") for each in files.changes], "note")
-    confirm(chat, f"Change the files? {without_files} leaves them.", carry_out)
+    chat.scrollback.remark(f"To keep the files as they are, answer n and use {without_files}.")
+    confirm(chat, "Change the files?", carry_out)
 
 
-def show_help(chat: Chat) -> None:
-    chat.scrollback.add(help_rows(COMMANDS))
+def show_help(chat: Chat, typed: str = "") -> None:
+    if typed:
+        external.page(chat, "".join(f"{line}\n" for line in ("", *command_rows(COMMANDS))))
+    else:
+        chat.scrollback.add(help_rows(COMMANDS))
 
 
 COMMANDS = {
@@ -221,8 +236,16 @@ COMMANDS = {
         run=attaching.attach, help="add a file to the message; alone, remove all", argument="[FILE]"
     ),
     **PANELS,
+    "diff": Command(run=reports.diff, help="the uncommitted changes, with new files"),
+    "status": Command(run=reports.status, help="the session, its settings and its account"),
+    "usage": Command(run=reports.usage, help="tokens, cost and usage limits"),
+    "copy": Command(run=sharing.copy, help="copy the last reply"),
+    "export": Command(run=sharing.export, help="save the conversation", argument="[FILE]"),
     "plan": Command(
-        run=external.edit_history, help="edit the history", keys=("c-x", "h"), key_name="Ctrl-X H"
+        run=external.edit_history,
+        help="edit the history (for plan mode, Shift-Tab)",
+        keys=("c-x", "h"),
+        key_name="Ctrl-X H",
     ),
     "slim": Command(run=slim, help="mask old tool outputs, to save tokens"),
     "undo": Command(
@@ -271,6 +294,8 @@ COMMANDS = {
         key_name="Ctrl-X N",
     ),
     "model": Command(run=settings.model, help="choose the model", argument="[NAME]"),
+    "effort": Command(run=settings.effort, help="choose how hard it thinks", argument="[LEVEL]"),
+    "rename": Command(run=settings.rename, help="name the session", argument="NAME"),
     "permissions": Command(
         run=settings.permissions, help="choose the mode; see what is allowed", argument="[MODE]"
     ),
@@ -300,20 +325,31 @@ COMMANDS = {
         key_name="Ctrl-G",
     ),
     "help": Command(
-        run=show_help, help="list the keys and commands", keys=("f1",), key_name="?, F1"
+        run=show_help,
+        help="list the keys and commands",
+        argument="[all]",
+        keys=("f1",),
+        key_name="?, F1",
     ),
     "quit": Command(
         run=lambda chat: get_app().exit(), help="leave; the turn goes on", key_name="Ctrl-D"
     ),
 }
 
-SLASH_COMMANDS = {
-    "help": "help",
-    "model": "model",
-    "permissions": "permissions",
+_SAME_NAME = "help model permissions rewind context diff status usage export copy rename effort new"
+_OTHER_NAME = {
     "resume": "switch",
-    "rewind": "rewind",
+    "btw": "ask",
+    "side": "ask",
+    "tasks": "jobs",
+    "ps": "jobs",
     "exit": "quit",
-    "quit": "quit",
+}
+SLASH_COMMANDS = {
+    **{f"/{name}": COMMANDS[name] for name in (*_SAME_NAME.split(), "todos", "quit")},
+    **{f"/{name}": COMMANDS[own] for name, own in _OTHER_NAME.items()},
+    "/plan": Command(run=lambda chat: settings.permissions(chat, "plan"), help="go to plan mode"),
 }
 """These belong to a vendor's own interface, so the chat runs its own command of that meaning."""
+
+BY_NAME = {COMMAND_PREFIX + name: command for name, command in COMMANDS.items()} | SLASH_COMMANDS

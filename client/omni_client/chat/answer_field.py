@@ -3,7 +3,7 @@
 Each choice has a short text that can be typed. The arrows only help to fill that in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -47,9 +47,12 @@ class AnswerField(Field):
         item: InboxItem,
         decide: Callable[[InboxItem, Answer], None],
         after_plan: Callable[[], Permissions | None],
+        modes: Collection[Permissions] = (),
     ) -> None:
+        """`modes` are those of the engine, in which a plan may be carried out."""
         super().__init__("", self._take)
         self.item, self._decide, self._after_plan = item, decide, after_plan
+        self._has_auto = "auto" in modes
         self._dialogue = Dialogue(item)
         self.edited_plan: str | None = None
         self._at: int | None = None
@@ -74,9 +77,13 @@ class AnswerField(Field):
         self._at = 0 if question.options and not question.optional else None
 
     @property
-    def _other_mode(self) -> tuple[str, Permissions]:
-        """The second way to approve a plan: its key, and the mode that it leads to."""
-        return ("a", "edits") if self._after_plan() in ("ask", None) else ("c", "ask")
+    def _other_modes(self) -> dict[str, Permissions]:
+        """The further ways to approve a plan: their keys, and the modes that they lead to."""
+        usual = self._after_plan() or "ask"
+        modes: dict[str, Permissions] = {"a": "edits"} if usual == "ask" else {"c": "ask"}
+        if self._has_auto and usual != "auto":
+            modes["u"] = "auto"
+        return modes
 
     @property
     def _options(self) -> list[_Option]:
@@ -85,11 +92,10 @@ class AnswerField(Field):
             offered = [_Option(str(n), label, about or "") for n, (label, about) in described]
             return [*offered, _Option(_DECLINE, "Decline to answer")]
         if self.item.kind == "plan":
-            key, mode = self._other_mode
             usual = _CARRY_OUT.get(self._after_plan() or "ask", "in the earlier mode")
             return [
                 _Option("y", f"Yes, {usual}"),
-                _Option(key, f"Yes, {_CARRY_OUT[mode]}"),
+                *(_Option(key, f"Yes, {_CARRY_OUT[m]}") for key, m in self._other_modes.items()),
                 _Option("e", "Edit it first"),
                 _Option("n", "No, and say what to change"),
             ]
@@ -104,8 +110,16 @@ class AnswerField(Field):
     def _line(self) -> str:
         """What Enter would answer: the typed text, or else the option at the arrow."""
         if self.buffer.text or self._at is None:
-            return self.buffer.text
+            return self._spelled(self.buffer.text)
         return self._options[self._at].key
+
+    def _spelled(self, typed: str) -> str:
+        """Turns the number of a permission's or a plan's option into its letter."""
+        if self.item.questions:
+            return typed
+        word, space, rest = typed.partition(" ")
+        letters = {str(number): option.key for number, option in enumerate(self._options, 1)}
+        return letters.get(word, word) + space + rest
 
     @property
     def wants_editor(self) -> bool:
@@ -141,7 +155,9 @@ class AnswerField(Field):
             return
         options = self._options
         self._at = (min(by, 0) if self._at is None else self._at + by) % len(options)
-        is_only_a_key = any(self.buffer.text.strip() == option.key for option in options)
+        is_only_a_key = any(
+            self._spelled(self.buffer.text.strip()) == option.key for option in options
+        )
         if is_only_a_key and self._marked is None:
             self.buffer.reset()
 
@@ -159,7 +175,12 @@ class AnswerField(Field):
         if line == "n" and not typed:
             self.replace("n ")  # A reason may follow, and Enter sends it.
             return
-        if answer := self._answer(line):
+        try:
+            answer = self._answer(line)
+        except OmniError:
+            self.discard()  # The next answer would be appended to it.
+            raise
+        if answer:
             self._dialogue = Dialogue(self.item)  # The daemon may refuse the answer.
         if self.item.questions:
             self._show_prompt()
@@ -177,25 +198,25 @@ class AnswerField(Field):
             if self._dialogue.answered == before:
                 raise OmniError("usage", self._dialogue.complaint or "It needs an answer.")
             return answer
-        key, mode = self._other_mode
-        if self.item.kind == "plan" and line.strip().lower() == key:
+        if self.item.kind == "plan" and (mode := self._other_modes.get(line.strip().lower())):
             return Answer(allow=True, plan=self.edited_plan, permissions=mode)
         if (answer := self._dialogue.take(line)) is None:
-            raise OmniError("usage", "Answer y, or n and a reason. Tab makes this a message.")
+            raise OmniError("usage", "Answer with a number, y, or n and a reason.")
         return replace(answer, plan=self.edited_plan) if answer.allow else answer
 
     def below(self) -> list[str]:
         options, marked = self._options, self._marked
         keys = [option.key for option in options]
         at = self._at
-        if marked is None and (typed := self.buffer.text.partition(" ")[0]):
+        if marked is None and (typed := self._spelled(self.buffer.text).partition(" ")[0]):
             at = keys.index(typed) if typed in keys else None
         blocks = []
         for number, option in enumerate(options):
             has_box = marked is not None and option.key != _DECLINE
             box = ("[x] " if option.key in (marked or ()) else "[ ] ") if has_box else ""
             dot = "." if option.key.isdecimal() else " "
-            mark = f"{'▸' if number == at else ' '} {option.key}{dot} {box}"
+            name = option.key + dot if self.item.questions else f"{number + 1}. {option.key} "
+            mark = f"{'▸' if number == at else ' '} {name} {box}"
             styles: list[Style] = ["cyan"] if number == at else []
             rows = wrapped(option.label, *styles, mark=mark)
             if option.description:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omni_client.chat import settings
-from omni_client.chat.actions import COMMANDS, SLASH_COMMANDS
+from omni_client.chat.actions import BY_NAME, SLASH_COMMANDS
 from omni_client.chat.fields import distance
 from omni_client.chat.file_search import beginning_with
 from omni_client.chat.state import COMMAND_PREFIX, Chat
@@ -56,9 +56,9 @@ def _command(name: str, description: str, argument: str) -> Suggestion:
     return Suggestion(name, description, argument, is_whole=argument[:1] in ("", "["))
 
 
-def _own(prefix: str, names: Iterable[tuple[str, str]]) -> list[Suggestion]:
-    pairs = ((prefix + typed, COMMANDS[name]) for typed, name in names)
-    return [_command(typed, command.help, command.argument) for typed, command in pairs]
+def _own(prefix: str) -> list[Suggestion]:
+    named = ((name, each) for name, each in BY_NAME.items() if name.startswith(prefix))
+    return [_command(name, command.help, command.argument) for name, command in named]
 
 
 def _engine_menu(chat: Chat) -> tuple[Menu, Suggestions]:
@@ -70,31 +70,32 @@ def _engine_menu(chat: Chat) -> tuple[Menu, Suggestions]:
 
 
 def _commands(chat: Chat, typed: str) -> Suggestions:
-    own = _own(COMMAND_PREFIX, zip(COMMANDS, COMMANDS, strict=True))
+    own = _own(COMMAND_PREFIX)
     if typed.startswith(COMMAND_PREFIX):
         return Suggestions(typed, _ranked(typed, own))
     menu, base = _engine_menu(chat)
-    slashed = _own("/", SLASH_COMMANDS.items())
+    slashed = [*_own("/"), _command("/clear", "start afresh; /resume keeps what came before", "")]
+    taken = {each.text for each in slashed}
     engines = [
         _command(each.name, each.description, each.argument_hint)
         for each in menu.commands
-        if each.name[1:] not in SLASH_COMMANDS
+        if each.name not in taken
     ]
     # The engine's own are what a bare slash is typed to see, and /help is safe under Enter.
     offers = [slashed[0], *engines, *slashed[1:]] if typed == "/" else slashed + engines
-    offers += [each for each in own if each.text[1:] not in SLASH_COMMANDS]
+    offers += [each for each in own if f"/{each.text[1:]}" not in taken]
     return replace(base, typed=typed, items=_ranked(typed, offers))
 
 
 def _arguments(chat: Chat, command: str, typed: str) -> Suggestions | None:
     base = Suggestions()
-    match command.removeprefix("set "), command:
+    match "thinking" if command == "effort" else command.removeprefix("set "), command:
         case _, "attach":
             paths = beginning_with(typed, chat.session.cwd)
             return Suggestions(typed, [Suggestion(path) for path in paths])
         case _, "set":
             offers = [Suggestion(name) for name in settings.NAMES]
-        case _, "jobs":
+        case _, "jobs" | "tasks" | "ps":
             offers = [
                 Suggestion(f"{verb} {job.id}", job.description, is_whole=True)
                 for verb in ("output", "stop")
@@ -127,7 +128,7 @@ def suggest(chat: Chat, before: str) -> Suggestions:
         return _commands(chat, before)
     if argument := _ARGUMENT.fullmatch(before[:_LONGEST]):
         name = " ".join(argument[1].split())
-        is_own = before.startswith(COMMAND_PREFIX) or name in SLASH_COMMANDS
+        is_own = before.startswith(COMMAND_PREFIX) or f"/{name}" in SLASH_COMMANDS
         if is_own and (found := _arguments(chat, name, argument[2])):
             return found
     if chat.composer.is_shell_command or not (mention := _MENTION.search(before[-_LONGEST:])):

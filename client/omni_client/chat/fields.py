@@ -37,6 +37,11 @@ class Field:
     def replace(self, text: str) -> None:
         self.buffer.document = Document(text)
 
+    def discard(self) -> None:
+        """Empties the input in a way that Ctrl-_ takes back."""
+        self.buffer.save_to_undo_stack()
+        self.replace("")
+
 
 class Choice(Struct):
     pieces: Sequence[str | tuple[str, Style]]

@@ -32,12 +32,18 @@ def _entry(name: str, text: str) -> list[str]:
 
 
 def help_rows(commands: Mapping[str, Command]) -> list[str]:
-    """The keys come last, so that they stay in sight on a short terminal."""
-    entries = [
-        (
+    """Fits one screen, since it only names the commands."""
+    names = " ".join(COMMAND_PREFIX + name for name in commands)
+    entries = (("Commands", names), ("/help all", "what each does, and its key"), ("", ""), *_KEYS)
+    return [row for name, text in entries for row in _entry(name, text)]
+
+
+def command_rows(commands: Mapping[str, Command]) -> list[str]:
+    return [
+        row
+        for name, command in commands.items()
+        for row in _entry(
             f"{COMMAND_PREFIX}{name} {command.argument}".rstrip(),
             command.help + (command.key_name and f" ({command.key_name})"),
         )
-        for name, command in commands.items()
     ]
-    return [row for name, text in (*entries, ("", ""), *_KEYS) for row in _entry(name, text)]

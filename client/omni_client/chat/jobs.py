@@ -27,6 +27,10 @@ def jobs(chat: Chat, typed: str = "") -> None:
             in_background(chat, call_apart(StopJob(session=existing(chat), id=job_id)))
         case ["output", job_id]:
             in_background(chat, _show_output(chat, job_id))
+        case ["stop" | "output" as verb] if len(chat.work.jobs) == 1:
+            jobs(chat, f"{verb} {chat.work.jobs[0].id}")
+        case ["stop" | "output"]:
+            _list(chat)
         case _:
             raise OmniError("usage", "Usage: :jobs [stop ID | output ID]")
 

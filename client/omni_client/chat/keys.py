@@ -37,23 +37,16 @@ def _submit(chat: Chat, *, steer: bool) -> None:
     chat.asking.is_ready = False  # A request that waited for this message gets its turn.
 
 
-def _stop_something(chat: Chat) -> bool:
+def _stop_something(chat: Chat, *, send_steers: bool = False) -> bool:
     if chat.overlay:
         chat.close_overlay()
     elif chat.aside:
         chat.aside.cancel()
     elif chat.is_busy:
-        actions.interrupt(chat)
+        actions.interrupt(chat, send_steers=send_steers)
     else:
         return False
     return True
-
-
-def _clear(chat: Chat) -> None:
-    if chat.field.buffer.text:
-        chat.field.replace("")
-    elif not _stop_something(chat):
-        chat.tip = "Ctrl-D leaves."
 
 
 def _step(chat: Chat, menu: Menu, by: int) -> None:
@@ -80,7 +73,7 @@ def _tab(chat: Chat, menu: Menu) -> None:
 
 def bindings(chat: Chat, menu: Menu) -> KeyBindings:
     keys = KeyBindings()
-    last_was_idle_escape = False
+    last_was_idle_escape = last_was_idle_cancel = False
 
     def bind(
         *names: str,
@@ -99,13 +92,26 @@ def bindings(chat: Chat, menu: Menu) -> KeyBindings:
         if menu.is_open:
             menu.close()
             return
-        if _stop_something(chat):
+        if _stop_something(chat, send_steers=True):
             return
         if is_second:
             actions.COMMANDS["rewind"].run(chat)
         else:
             last_was_idle_escape = True
             chat.tip = "Esc again opens the time machine."
+
+    def cancel(event: KeyPressEvent) -> None:
+        nonlocal last_was_idle_cancel
+        is_second, last_was_idle_cancel = event.is_repeat and last_was_idle_cancel, False
+        if chat.field.buffer.text:
+            chat.field.replace("")
+        elif _stop_something(chat):
+            return
+        elif is_second:
+            event.app.exit()
+        else:
+            last_was_idle_cancel = True
+            chat.tip = "Ctrl-C again leaves."
 
     def detach(event: KeyPressEvent) -> None:
         attaching.keep_attachments(chat, len(chat.composer.attachments) - 1)
@@ -138,7 +144,7 @@ def bindings(chat: Chat, menu: Menu) -> KeyBindings:
     can_mark = is_answering & Condition(lambda: chat.asking.waiting[0].can_mark)
     bind(" ", to=lambda _: chat.asking.waiting[0].mark(), when=can_mark)
     bind("left", to=lambda _: chat.asking.waiting[0].back(), when=is_empty & is_answering)
-    bind("c-c", to=lambda _: _clear(chat))
+    bind("c-c", to=cancel)
     is_at_end = Condition(lambda: chat.field.buffer.document.is_cursor_at_the_end)
     bind("c-d", to=lambda event: event.app.exit(), when=is_empty | (is_at_end & is_composing))
     bind("c-z", to=lambda event: event.app.suspend_to_background())

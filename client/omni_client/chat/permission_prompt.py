@@ -5,7 +5,7 @@ screen for a moment with no key pressed. So nothing that was typed ahead can ans
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from omni_client.chat.answer_field import AnswerField
 from omni_client.interact.answering import Dialogue
@@ -29,9 +29,9 @@ class Asking:
         self.has_keyboard = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, item: InboxItem) -> None:
+    def add(self, item: InboxItem, modes: Collection[Permissions] = ()) -> None:
         if all(field.item.id != item.id for field in self.waiting):
-            self.waiting.append(AnswerField(item, self._decide, self._after_plan))
+            self.waiting.append(AnswerField(item, self._decide, self._after_plan, modes))
 
     def remove(self, item_id: str) -> AnswerField | None:
         field = next((field for field in self.waiting if field.item.id == item_id), None)
@@ -46,7 +46,9 @@ class Asking:
     def is_early_answer(self, text: str) -> bool:
         """Whether a message is only an answer, to a request that is not ready or not here yet."""
         item = self.waiting[0].item if self.waiting else self.last_of_turn
-        return bool(item and not item.questions and " " not in text and Dialogue(item).take(text))
+        if not item or item.questions or " " in text:
+            return False
+        return (len(text) == 1 and text.isdecimal()) or bool(Dialogue(item).take(text))
 
     def drawn(self) -> None:
         if self.waiting and not self.is_ready and self._timer is None:

@@ -43,12 +43,19 @@ from omni_protocol.views import (
 
 _PROMPT_LINES, _SHORT_REQUEST_LINES = 30, 12
 _PROMPT_CHARACTERS, _BACKLOG_CHARACTERS = 5000, 100_000
+_NOTICE, _SUMMARY = "[Notice from omni]", re.compile(r"<summary>([^<]+)")
 
 
 def _recent(messages: list[ShownMessage]) -> list[ShownMessage]:
     """Returns the last message, and as many before it as can be drawn quickly."""
     sizes = accumulate(len(message.text) for message in reversed(messages))
     return messages[-max(1, sum(size <= _BACKLOG_CHARACTERS for size in sizes)) :]
+
+
+def _gist(text: str) -> str:
+    """Returns one line for a message that omni or the engine wrote in the user's place."""
+    summary = _SUMMARY.search(text) if text.startswith("<task-notification>") else None
+    return first_line(summary[1] if summary else text.removeprefix(_NOTICE).strip(), width())
 
 
 def _rendered(text: str) -> list[str]:
@@ -249,8 +256,10 @@ class Scrollback:
         if answer.replies:
             for question, reply in zip(item.questions, answer.replies, strict=True):
                 self.add(wrapped(f"{question.text} → {reply or '(skipped)'}", mark="  "), item.id)
+        elif answer.for_session:
+            return  # The daemon's note names the rule.
         elif answer.allow:
-            self.remark(f"Allowed{' for this session' if answer.for_session else ''}.")
+            self.remark("Allowed.")
         else:
             self.remark(f"Denied: {answer.reason}" if answer.reason else "Denied.")
 
@@ -267,7 +276,8 @@ class Scrollback:
             self._ended.add(item.id)
             self.add(tool_calls.shell_run(run))
         elif item.role == "user" and item.synthetic:
-            self.add([row((f"> (not typed) {first_line(item.text, width())}", "dim"))], "synthetic")
+            if gist := _gist(item.text):
+                self.add([row((f"※ {gist}", "dim"))], "note")
         elif item.role == "user":
             self._prompt(item)
         for part in item.parts:
@@ -336,6 +346,8 @@ class Scrollback:
                 rows = [] if is_shown else wrapped(typed, "bold", "cyan", mark="> ")
                 self.add(rows + (wrapped(output, mark="  ") if output else []))
                 self._last_prompt = ""
+            case "clear":
+                self.remark(f"{note.text} /resume has the earlier conversation.", "yellow")
             case "spawned":
                 self.remark(f"{note.text} (Ctrl-X P goes there)", "yellow")
             case _:

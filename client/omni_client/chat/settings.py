@@ -1,5 +1,6 @@
 """Changes the session's settings from the chat: its mode, its model and the others."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
@@ -12,6 +13,7 @@ from omni_client.render.words import parse_engine
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.set import Choices, GetChoices, ListGrants, RevokeGrants, Set
 from omni_protocol.settings import Permissions, Settings
+from omni_protocol.views import Model
 
 NAMES = ("engine", "model", "thinking", "permissions", "name")
 _MODES: dict[Permissions, str] = {
@@ -47,6 +49,8 @@ def change(chat: Chat, typed: str) -> None:
     # The next key may come before the daemon's event does.
     chat.session.permissions = settled.session.permissions
     chat.announce(settled)
+    if name == "thinking" and chat.is_busy:
+        chat.tip = "The new effort holds from the next turn."
 
 
 def _choices(chat: Chat) -> Choices:
@@ -87,6 +91,44 @@ def _offers(chat: Chat, name: str, values: dict[str, str], now: str | None) -> l
     ]
 
 
+def _model_offers(chat: Chat, models: Sequence[Model]) -> list[Choice]:
+    """A model that is listed under an alias and under its full name gets one row."""
+    names: dict[str, list[str]] = {}
+    for each in models:
+        names.setdefault(each.description or each.title or each.name, []).append(each.name)
+    session = chat.session
+    in_use = (session.model,) if session.model else (session.answered_by, "default")
+    now = next((name for name in in_use if any(each.name == name for each in models)), None)
+    values = {now if now and now in same else same[0]: about for about, same in names.items()}
+    offers = _offers(chat, "model", values, now)
+    for offer, same in zip(offers, names.values(), strict=True):
+        offer.searched = " ".join(same)
+    if _choices(chat).thinking:
+        label = f"Effort: {session.thinking or 'default'}"
+        offers.append(Choice((label, ("   /effort", "dim")), "effort", partial(effort, chat)))
+    return offers
+
+
+def effort(chat: Chat, level: str = "") -> None:
+    if not (levels := values_of(chat, "thinking")):
+        raise OmniError("unsupported", f"{chat.session.engine} has no levels of effort.")
+    if not level:
+        now = chat.session.thinking
+        offers = _offers(chat, "thinking", levels, now)
+        chat.overlay = Picker(f"Effort (now {now or 'default'})", offers, chat.close_overlay)
+    elif level in levels:
+        change(chat, f"thinking {level}")
+    else:
+        raise OmniError("usage", f"The levels are {', '.join(levels)}.")
+
+
+def rename(chat: Chat, name: str) -> None:
+    """A name is used in commands, so its words are joined with hyphens."""
+    name = "-".join(name.split())
+    change(chat, f"name {name}")
+    chat.tip = f"The session is now named {name}."
+
+
 def model(chat: Chat, name: str = "") -> None:
     async def pick() -> None:
         await chat.catalog.want_menu(chat.session, chat.settings)
@@ -94,8 +136,7 @@ def model(chat: Chat, name: str = "") -> None:
         if not (menu.value and menu.value.models):
             problem = menu.problem or f"{chat.session.engine} names no models."
             raise OmniError("not_found", problem, "`/model NAME` sets one.")
-        values = {each.name: each.description or each.title for each in menu.value.models}
-        offers = _offers(chat, "model", values, chat.session.model)
+        offers = _model_offers(chat, menu.value.models)
         chat.overlay = chat.overlay or Picker("Model", offers, chat.close_overlay)
 
     if name:

@@ -26,6 +26,7 @@ from omni_protocol.requests.log import Log
 from omni_protocol.requests.ls import GetSession, ListSessions
 from omni_protocol.requests.new import New, Settled
 from omni_protocol.requests.rm import Remove
+from omni_protocol.requests.set import GetChoices
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.use import Use
 from omni_protocol.requests.versions import ListVersions
@@ -37,7 +38,7 @@ COMMAND_PREFIX = ":"
 # How many messages are written on opening a session, and after its history has changed.
 _BACKLOG, _BACKLOG_AFTER_CHANGE = 40, 6
 _SESSIONS_RECALLED = 5
-_COMMAND_SO_FAR = re.compile(r":|/[a-z]*\s*\Z|/(model|permissions) ")
+_COMMAND_SO_FAR = re.compile(r":|/[a-z]*\s*\Z|/(model|permissions|effort|rename) ")
 
 
 class Chat:
@@ -77,7 +78,7 @@ class Chat:
         self.owes_bell = False
         self._slim_advice = SlimAdvice(self.scrollback, redraw)
         self._started_here: str | None = None
-        self._account: str | None = None
+        self.account: str | None = None
         """The account that was last announced, so that only a change is announced again."""
 
     @property
@@ -131,9 +132,9 @@ class Chat:
     def announce(self, settled: Settled) -> None:
         for notice in settled.notices:
             self.scrollback.remark(notice, "yellow")
-        if settled.account and settled.account != self._account:
+        if settled.account and settled.account != self.account:
             self.scrollback.remark(f"{settled.session.engine} uses {settled.account}.")
-        self._account = settled.account
+        self.account = settled.account
 
     def preview_new(self, settings: Settings) -> Settled:
         return self.link.call(Preview(new=True, settings=settings))
@@ -189,6 +190,11 @@ class Chat:
 
     # Requests
 
+    def modes_for(self, item: InboxItem) -> tuple[Permissions, ...]:
+        """Returns the modes that an answer can lead to. Only a plan has any."""
+        is_plan = item.kind == "plan"
+        return self.link.call(GetChoices(session=item.session)).permissions if is_plan else ()
+
     def _decide(self, item: InboxItem, answer: Answer) -> None:
         try:
             decided = self.link.call(Decide(id=item.id, answer=answer))
@@ -223,7 +229,7 @@ class Chat:
         for gone in {field.item.id for field in self.asking.waiting} - {item.id for item in items}:
             self._resolved(gone, "withdrawn")
         for item in items:
-            self.asking.add(item)
+            self.asking.add(item, self.modes_for(item))
         self._show_request()
 
     # Hearing from the daemon
@@ -333,7 +339,7 @@ class Chat:
             case events.DraftAttachmentsChanged(names=names):
                 self.composer.attachments = names
             case events.InboxAdded(item=request):
-                self.asking.add(request)
+                self.asking.add(request, self.modes_for(request))
                 self._show_request()
                 self.owes_bell = True
             case events.InboxResolved(id=item_id, resolution=how):

@@ -278,6 +278,10 @@ _SLIMS = """
 CREATE INDEX slims ON entries (id) WHERE kind = 'slim';
 """
 
+_CLEARS = """
+CREATE INDEX clears ON entries (id) WHERE kind = 'clear';
+"""
+
 _USAGE = """
 -- What each request to a model used. A row outlives its session, so it holds none of its words.
 CREATE TABLE charges (
@@ -307,7 +311,7 @@ UPDATE imported_files SET stamp = 'uncounted ' || stamp WHERE origin IS NOT NULL
 MIGRATIONS = [
     _FIRST,
     _WITHOUT_IMPORTED_INSTRUCTIONS + _JOBS,
-    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _SLIMS + _NATIVE_COPIES + _USAGE,
+    _WINDOWS + _REPLAYS_AND_RACES + _STEERING + _SLIMS + _CLEARS + _NATIVE_COPIES + _USAGE,
 ]
 # What SQL cannot do of step N is done by functions, after it.
 FUNCTIONS = {1: [move_mentions], 2: [estimate_again, retitle, from_totals]}

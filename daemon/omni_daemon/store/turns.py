@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import cast
 
 from msgspec.structs import replace
@@ -25,6 +25,7 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.effects import EngineOutOfSync, LimitTime, StartTurn, UseEnvironment
 from omni_daemon.store.queues import QueuedMessage
 from omni_daemon.store.sessions import TurnState
+from omni_daemon.store.stretches import TITLE_WIDTH
 from omni_daemon.store.writer import Writer
 from omni_protocol import events
 from omni_protocol.errors import OmniError
@@ -44,7 +45,6 @@ from omni_protocol.views import Outcome
 _CLEAR_COMMANDS = ("/clear", "/new", "/reset")
 _GO_ON = "Continue from where you stopped."
 _BLOCKED = "A hook blocked a message."
-_TITLE_WIDTH = 60
 _NOT_SAID = "('note', 'aside', 'cut', 'repair', 'slim')"
 
 
@@ -135,20 +135,30 @@ def release(writer: Writer, env: Mapping[str, str]) -> None:
     start_next(writer)
 
 
+def release_some(writer: Writer, env: Mapping[str, str], message_ids: Container[str]) -> None:
+    """As `release`, but the other messages stay held."""
+    for waiting in queues.of_session(writer.db, writer.id):
+        if waiting.held and waiting.message.id in message_ids:
+            writer.effects.append(UseEnvironment(message_id=waiting.message.id, env=env))
+            queues.update(writer.db, replace(waiting, held=False))
+    writer.queue_changed()
+    start_next(writer)
+
+
 def _start_own(writer: Writer, prompt: Message, actor: str) -> None:
     """Starts a turn that is a step of its own for undo."""
     replays.finish(writer)  # A new prompt takes the place of a retry of the replay's last turn.
     if _is_clear(prompt):
         writer.begin_revision("clear", "/clear", actor)
     else:
-        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
+        writer.begin_revision("turn", first_line(prompt.own_text, TITLE_WIDTH), actor, prompt.id)
     _start(writer, prompt)
 
 
 def _start_replayed(writer: Writer, waiting: QueuedMessage) -> None:
     progress, prompt = replays.advance(writer, waiting), waiting.message
     _start(writer, replace(prompt, time=time.time()))
-    line = first_line(prompt.own_text, _TITLE_WIDTH)
+    line = first_line(prompt.own_text, TITLE_WIDTH)
     text = f"replaying {progress.turn} of {progress.turns}: {line}"
     writer.events.append(events.Activity(writer.id, text))
 
@@ -156,7 +166,7 @@ def _start_replayed(writer: Writer, waiting: QueuedMessage) -> None:
 def _begin_going_on(writer: Writer, prompt: Message, actor: str) -> None:
     """Going on with a turn is a step for undo, unless the turn is part of a replay."""
     if not replays.is_current(writer):
-        writer.begin_revision("turn", first_line(prompt.own_text, _TITLE_WIDTH), actor, prompt.id)
+        writer.begin_revision("turn", first_line(prompt.own_text, TITLE_WIDTH), actor, prompt.id)
 
 
 def _is_clear(prompt: Message) -> bool:
@@ -177,7 +187,7 @@ def _start(writer: Writer, prompt: Message) -> None:
     mark_running(writer, prompt, history)
     writer.append(prompt)
     if not writer.session.title or writer.session.title.startswith("/"):
-        writer.session.title = first_line(text, _TITLE_WIDTH)
+        writer.session.title = first_line(text, TITLE_WIDTH)
 
 
 def _clear(writer: Writer, prompt: Message) -> None:
@@ -185,6 +195,7 @@ def _clear(writer: Writer, prompt: Message) -> None:
     turn_id, following = _new_turn_id(), replays.next_prompt(writer)
     writer.events.append(events.TurnStarted(writer.id, prompt.id, turn_id))
     writer.append(Clear())
+    writer.session.title = ""
     outcome = Outcome(session=writer.id, status="idle", reply="")
     writer.events.append(events.TurnEnded(writer.id, prompt.id, outcome, turn_id, following))
     writer.record.state = "idle"
@@ -271,7 +282,7 @@ def withdraw(writer: Writer, prompt: Message) -> None:
     """Moves a prompt that a hook blocked to the draft, which no model is given."""
     _remove(writer, prompt)
     revisions.set_summary(writer.db, writer.id, prompt.id, _BLOCKED)
-    if writer.session.title == first_line(prompt.own_text, _TITLE_WIDTH):
+    if writer.session.title == first_line(prompt.own_text, TITLE_WIDTH):
         writer.session.title = ""
     if not prompt.synthetic:
         texts = dict.fromkeys((drafts.get(writer.db, writer.id), prompt.own_text))

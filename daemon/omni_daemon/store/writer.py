@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from omni_daemon.history.outline import Row
-from omni_daemon.store import chain, drafts, queues, revisions, sessions, transcripts
+from omni_daemon.store import chain, drafts, queues, revisions, sessions, stretches, transcripts
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import Effect, EngineOutOfSync, Forked
@@ -83,10 +83,19 @@ class Writer:
 
     def rewrite(self, base: Head, rows: Iterable[Row], summary: str) -> None:
         """As `rechain`, between turns: all that described the old history is void."""
+        before = self.record.head
         self.rechain(base, rows, summary)
+        self.retitle(before)
         self.record.state = "idle"
         self.session.problem = self.session.context_tokens = None
         self.effects.append(EngineOutOfSync())
+
+    def retitle(self, titled: Head) -> None:
+        """The title was that of the history `titled`. It names only what follows the last clear."""
+        db, family, head = self.db, self.record.family, self.record.head
+        old, new = (stretches.last_clear(db, family, each) for each in (titled, head))
+        if (old and old.entry) != (new and new.entry) or (new and not self.session.title):
+            self.session.title = stretches.title_after(db, new, head)
 
     def queue_changed(self) -> None:
         queue = queues.shown(self.db, self.id)

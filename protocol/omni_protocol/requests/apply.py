@@ -29,6 +29,7 @@ class Apply(Request[Merged], kw_only=True):
     """Merges the changes in a session's worktree into the original checkout, and moves it there.
 
     The session becomes current. A conflict is an error that changes nothing.
+    The other attempts of its race are stopped.
     """
 
     method = "apply"

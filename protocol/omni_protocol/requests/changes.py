@@ -12,3 +12,16 @@ class GetChanges(Request[str], kw_only=True):
     slow = True
 
     session: str | None = None
+
+
+class GetUncommitted(Request[str], kw_only=True):
+    """Returns a checkout's changes since its last commit, with untracked files, as a unified diff.
+
+    Like `git diff`, it runs the repository's filters, so it does not count as only reading.
+    """
+
+    method = "checkout.uncommitted"
+    slow = True
+
+    cwd: str
+    """Any directory of the checkout, as an absolute path."""

@@ -22,3 +22,5 @@ class Interrupt(Request[Interrupted], kw_only=True):
     """Also end the session's background jobs."""
     turn: str | None = None
     """Stop only the turn with this id, and do nothing if it has ended."""
+    send_steers: bool = False
+    """Then send the steers that were pending, instead of holding them with the queue."""

@@ -25,6 +25,27 @@ class ListSessions(Request[Listing], kw_only=True):
     offset: Annotated[int, Meta(ge=0)] = 0
 
 
+class Cleared(Struct, kw_only=True):
+    """A conversation that /clear has put behind it in a session."""
+
+    session: str
+    message: str
+    """The id of its last message. A `Fork` at that message goes on with the conversation."""
+    title: str
+    last_line: str
+    updated: float
+
+
+class ListCleared(Request[list[Cleared]], kw_only=True):
+    """Lists the cleared conversations of the sessions that are not archived, recent ones first."""
+
+    method = "session.list_cleared"
+    effect = "reads"
+    slow = True
+
+    limit: Annotated[int, Meta(ge=0, le=100_000)] = 1000
+
+
 class GetSession(Request[Session], kw_only=True):
     """Finds one session."""
 

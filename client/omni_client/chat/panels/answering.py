@@ -30,7 +30,8 @@ class Answering(View):
 
     def __init__(self, back: View, item: InboxItem, session: Session, asker: str) -> None:
         super().__init__(back.chat, back)
-        self._field = AnswerField(item, self._decide, lambda: session.after_plan)
+        modes = back.chat.modes_for(item)
+        self._field = AnswerField(item, self._decide, lambda: session.after_plan, modes)
         self.buffer, self._asker = self._field.buffer, asker
         self._pages = Pages()
         self._lines: dict[tuple[int, str], list[Line]] = {}

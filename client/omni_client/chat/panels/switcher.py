@@ -4,10 +4,12 @@ import os
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from omni_client.chat.fields import Choice, matching
 from omni_client.chat.link import Link
 from omni_client.chat.panels.answering import Answering
-from omni_client.chat.panels.drawing import Line, Piece, gap, pointer, rule, spread
+from omni_client.chat.panels.drawing import Line, Piece, gap, pointer, rule, spread, wrap
 from omni_client.chat.panels.feed import Feed
 from omni_client.chat.panels.scrolling import Window
 from omni_client.chat.panels.view import Keys, View
@@ -18,12 +20,13 @@ from omni_client.render.session_tree import in_tree_order
 from omni_client.terminal import Style
 from omni_protocol import events, paths
 from omni_protocol.errors import OmniError
+from omni_protocol.requests.fork import Fork
 from omni_protocol.requests.inbox import ListInbox
-from omni_protocol.requests.ls import ListSessions
+from omni_protocol.requests.ls import Cleared, ListCleared, ListSessions
 from omni_protocol.requests.watch import Subscribe
-from omni_protocol.views import NEEDS_YOU, InboxItem, Session
+from omni_protocol.views import NEEDS_YOU, InboxItem, Parent, Session
 
-_MOST_SESSIONS, _WIDE, _DEEPEST = 5000, 90, 12
+_MOST_SESSIONS, _MOST_CLEARED, _WIDE, _DEEPEST = 5000, 300, 90, 12
 _OWN = os.path.join(os.path.realpath(paths.data_folder()), "")
 _GROUPS: dict[str, Style] = {"Needs you": "yellow", "Working": "green", "Done": "blue"}
 
@@ -55,6 +58,8 @@ class Switcher(View):
         self._news = [session.id for session in chat.others.news(chat.session.id)]
         self._sessions: dict[str, Session] = {}
         self._requests: dict[str, InboxItem] = {}
+        self._cleared: dict[str, Cleared] = {}
+        """Each cleared conversation is listed as if it were a session, with this key as its id."""
         self._rows: list[str | _Entry] | None = None
         """The groups' names and their sessions. It is None when they must be sorted again."""
         self._chosen = self._news[0] if self._news else ""
@@ -80,8 +85,16 @@ class Switcher(View):
                 listed = self._link.call(ListSessions(limit=_MOST_SESSIONS)).sessions
                 self._sessions = {session.id: session for session in listed}
                 self._requests = {item.id: item for item in self._link.call(ListInbox())}
+                self._cleared = self._read_cleared()
         self._rows = None
         self.chat.redraw()
+
+    def _read_cleared(self) -> dict[str, Cleared]:
+        """One that was taken up again is left out, since its fork stands for it."""
+        forks = (s for s in self._sessions.values() if s.parent)
+        resumed = {(s.parent and s.parent.message, s.title) for s in forks}
+        found = self._link.call(ListCleared(limit=_MOST_CLEARED))
+        return {f"{c.session}:{c.message}": c for c in found if (c.message, c.title) not in resumed}
 
     def _hear(self, event: events.Event) -> None:
         match event:
@@ -104,6 +117,20 @@ class Switcher(View):
 
     # The list
 
+    def _at(self, key: str) -> Session:
+        if not (cleared := self._cleared.get(key)):
+            return self._sessions[key]
+        return replace(
+            self._sessions[cleared.session],
+            id=key,
+            name=None,
+            title=cleared.title,
+            status="idle",
+            parent=Parent(cleared.session, cleared.message),
+            created=cleared.updated,
+            updated=cleared.updated,
+        )
+
     def _request_of(self, session: Session) -> InboxItem | None:
         return next((item for item in self._requests.values() if item.session == session.id), None)
 
@@ -119,7 +146,9 @@ class Switcher(View):
 
     def _listed(self) -> list[str | _Entry]:
         if self._rows is None:
-            sessions = sorted(self._sessions.values(), key=self._urgency)
+            cleared = (key for key, c in self._cleared.items() if c.session in self._sessions)
+            sessions = [*self._sessions.values(), *map(self._at, cleared)]
+            sessions.sort(key=self._urgency)
             self._rows = self._found(sessions) if self.buffer.text.strip() else self._tree(sessions)
         return self._rows
 
@@ -150,7 +179,7 @@ class Switcher(View):
         if self._chosen not in ids:
             others = (each for each in ids if each != self.chat.session.id)
             self._chosen = next(others, ids[0] if ids else "")
-        return self._sessions.get(self._chosen)
+        return self._at(self._chosen) if self._chosen else None
 
     def _move(self, by: int) -> None:
         if self._session():
@@ -159,7 +188,11 @@ class Switcher(View):
 
     def _open(self) -> None:
         if session := self._session():
-            if session.id != self.chat.session.id:
+            if cleared := self._cleared.get(session.id):
+                fork = self.chat.link.call(Fork(session=cleared.session, message=cleared.message))
+                self.chat.open(fork.session.id)
+                self.chat.announce(fork)
+            elif session.id != self.chat.session.id:
                 self.chat.open(session.id)
             self.close()
 
@@ -196,13 +229,16 @@ class Switcher(View):
         lines = [self._line(rows[at]) for at in shown]
         lines += gap(room)
         about = f" · {words.engine_and_model(session)} · {_folder(session)}"
-        lines.append(rule((session.id, "cyan"), (about, "dim")))
+        lines.append(rule((self._shown_id(session), "cyan"), (about, "dim")))
         return [*lines, *self._preview(session, room - len(lines))]
+
+    def _shown_id(self, session: Session) -> str:
+        return cleared.session if (cleared := self._cleared.get(session.id)) else session.id
 
     def _line(self, row: str | _Entry) -> Line:
         if isinstance(row, str):
             return [(row, _GROUPS[row])]
-        branch, session = row[0][-_DEEPEST:], self._sessions[row[1].id]
+        branch, session = row[0][-_DEEPEST:], self._at(row[1].id)
         is_chosen = session.id == self._chosen
         if session.parent and not branch:
             branch = "↳ "  # Its source is in another group.
@@ -210,16 +246,21 @@ class Switcher(View):
         right: list[Piece] = [(" here", "cyan")] if session.id == self.chat.session.id else []
         if status != "idle":
             right.append((f" {status}", words.status_label(status)[1]))
+        elif session.id in self._cleared:
+            right.append((" cleared", "dim"))
         elif session.id in self._news:
             right.append((" finished", "green"))
         if width() >= _WIDE:
             folder = words.clipped(_folder(session), 16)
-            right.append((f"  {session.id}  {folder:<16} {session.engine:<8}", "dim"))
+            right.append((f"  {self._shown_id(session)}  {folder:<16} {session.engine:<8}", "dim"))
         right.append((f" {words.age(session.updated):>4}", "dim"))
         title: Piece = (_title(session), "bold") if is_chosen else _title(session)
         return spread([pointer(is_chosen), (branch, "dim"), title], right)
 
     def _preview(self, session: Session, room: int) -> list[Line]:
+        if cleared := self._cleared.get(session.id):
+            how = wrap("It was cleared. Enter goes on with it in a fork.", width(), "dim")
+            return [*wrap(cleared.last_line, width()), *how][: max(room, 0)]
         self._feed = self._feed or Feed(session, lambda event: self.chat.redraw())
         self._feed.follow(session)
         return self._feed.lines(width(), room)

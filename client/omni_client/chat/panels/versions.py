@@ -20,3 +20,4 @@ def step_at(chat: Chat, place: Versions, by: int) -> None:
     other = place.versions[(place.own + by) % len(place.versions)]
     chat.open(other.session)
     chat.stepped_to = other.message
+    chat.scrollback.remark("Only the conversation has changed. The files stay as they are.")

@@ -1,7 +1,4 @@
-import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from omni_client import terminal
@@ -9,20 +6,14 @@ from omni_client.cli import commands
 from omni_client.cli.options import Trust
 from omni_client.cli.parameters import Option
 from omni_client.cli.references import WhichRevision
+from omni_client.interact import exporting
 from omni_client.render.words import command_in, parse_engine
 from omni_client.sdk.connection import connect
-from omni_protocol import paths
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.export import Export, Format, ReadExport
+from omni_protocol.requests.export import Export, Format
 from omni_protocol.requests.native import LeaveNative
 
 GROUP = commands.EXCHANGE
-_BY_SUFFIX: dict[str, Format] = {
-    ".md": "markdown",
-    ".markdown": "markdown",
-    ".html": "html",
-    ".htm": "html",
-}
 
 
 def run(
@@ -71,40 +62,13 @@ def run(
         terminal.notice(*left.notices)
         terminal.out.line(command_in(left.cwd, left.resume))
         return
-    format = format or _BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), "omni")
+    format = format or exporting.format_of(output or "") or "omni"
     made = daemon.call(Export(session=which.reference, format=format, revisions=revisions))
-    pieces: Iterator[bytes] = iter(lambda: daemon.call(ReadExport(handle=made.handle)), b"")
-    if output not in (None, "-"):
-        try:
-            _save(pieces, output)
-        except OSError as error:
-            hint = "Check the folder, its permissions and the free space."
-            raise OmniError("store", f"Cannot write {output}: {error.strerror}.", hint) from None
+    pieces = exporting.pieces_of(daemon, made)
+    if output is not None and output != "-":
+        exporting.save(pieces, output)
     elif terminal.out.is_terminal:
         terminal.page(terminal.out.text(b"".join(pieces).decode()))
     else:
         sys.stdout.buffer.writelines(pieces)
     terminal.notice(*made.notices)
-
-
-def _save(pieces: Iterable[bytes], name: str) -> None:
-    """A file is replaced whole or not at all. A pipe or a device is written to."""
-    import tempfile
-
-    if os.path.exists(name) and not os.path.isfile(name):
-        with open(name, "wb") as file:
-            file.writelines(pieces)
-        return
-    path = os.path.realpath(name)
-    if path == os.path.realpath(paths.store_file()):
-        raise OmniError("usage", f"{name} is omni's store.", "Choose another file.")
-    descriptor, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".omni-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)

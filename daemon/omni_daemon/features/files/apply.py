@@ -93,7 +93,21 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     notices = await _clean_up_worktree(
         daemon, session, _applied(worktree, now, restored.report), env
     )
+    if stopped := [rival for rival in others if daemon.record(rival).in_turn]:
+        async with trio.open_nursery() as nursery:
+            for rival in stopped:
+                nursery.start_soon(_call_off, daemon, rival, own_id)
+        notices.append(f"The attempts that had not ended are stopped: {listed(stopped)}.")
     return Merged(session=session, files=restored.report, others=others, notices=notices)
+
+
+async def _call_off(daemon: Daemon, rival: str, winner: str) -> None:
+    def settle(writer: Writer) -> None:
+        if writer.record.state == "stopped":  # Nobody needs to go on with it.
+            writer.record.state = "idle"
+
+    await daemon.session(rival).interrupt(f"Stopped, since {winner} was applied.")
+    await daemon.update(rival, settle)
 
 
 def _origin_of(worktree: Worktree, env: Environment) -> Checkout:

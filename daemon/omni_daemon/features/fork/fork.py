@@ -20,11 +20,13 @@ async def fork(daemon: Daemon, caller: Caller, request: Fork) -> Settled:
         anchor = find_anchor(daemon, caller, source.session.id, request.message, named.revision)
     resolved = resolve_settings(daemon, caller, request.settings, source)
     session, notices = resolved.session, resolved.notices
+    titled = daemon.record(source.session.id).head
 
     def create(transaction: Transaction) -> None:
         writer = create_fork(transaction, anchor or source, resolved, caller.client)
         if session.message_count:
             session.title = source.session.title
+            writer.retitle(titled)
         if session.name:
             # A bookmark must not be what `omni -c` opens, which is the newest session.
             session.updated = source.session.updated - 0.001

@@ -3,8 +3,9 @@
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
+from omni_daemon.features.sessions.trust import require_trust
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, drafts, revisions, undo_redo
+from omni_daemon.store import chain, drafts, queues, revisions, turns, undo_redo
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
@@ -19,6 +20,8 @@ def _is_typed(message: Message) -> bool:
 @operation
 async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Interrupted:
     session_id = find_session(daemon, caller, request.session).session.id
+    waiting = queues.shown(daemon.database.reader, session_id) if request.send_steers else []
+    steers = {each.id for each in waiting if each.steer}
     was_running = await daemon.session(session_id).interrupt(turn_id=request.turn)
     if request.jobs:
         await daemon.session(session_id).stop_jobs()
@@ -31,14 +34,21 @@ async def interrupt(daemon: Daemon, caller: Caller, request: Interrupt) -> Inter
             raise OmniError("conflict", "There is no unfinished turn to take back.", hint)
         links = chain.entries_from(writer.db, writer.record.head, node.count - 1)
         messages = [link.entry for link in links if isinstance(link.entry, Message)]
-        steers = [each.own_text for each in messages[1:] if _is_typed(each)]
+        said = [each.own_text for each in messages[1:] if _is_typed(each)]
         prompt = chain.get_message(writer.db, node.entry).own_text
         run = split_shell(prompt)
-        texts = (f"!{run.command}" if run else prompt, *steers, drafts.get(writer.db, session_id))
+        texts = (f"!{run.command}" if run else prompt, *said, drafts.get(writer.db, session_id))
         undo_redo.undo(writer, caller.client)
         writer.set_draft("\n\n".join(filter(None, texts)), by="")
         writer.give_back_attachments(filter(_is_typed, messages))
 
+    def send_steers(writer: Writer) -> None:
+        env = caller.required_env(daemon, session_id)
+        require_trust(daemon, caller, writer.session, env)
+        turns.release_some(writer, env, steers)
+
     if request.retract and (was_running or request.turn is None):
         await daemon.update(session_id, retract)
+    if steers and was_running:
+        await daemon.update(session_id, send_steers)
     return Interrupted(daemon.record(session_id).session, was_running=was_running)

@@ -1,12 +1,21 @@
 """`omni ls`: listing sessions, and looking one up."""
 
+from itertools import islice
+
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import revision_refs, sessions
+from omni_daemon.store import revision_refs, sessions, stretches
 from omni_daemon.store.database import Db
-from omni_protocol.requests.ls import GetSession, IsSession, Listing, ListSessions
+from omni_protocol.requests.ls import (
+    Cleared,
+    GetSession,
+    IsSession,
+    ListCleared,
+    Listing,
+    ListSessions,
+)
 from omni_protocol.views import Session
 
 _SHORT_LISTING = 200
@@ -26,6 +35,11 @@ async def ls(daemon: Daemon, caller: Caller, request: ListSessions) -> Listing:
 
     is_short = request.limit is not None and request.limit <= _SHORT_LISTING
     return await daemon.database.read(read, is_short=is_short)
+
+
+@operation
+async def list_cleared(daemon: Daemon, caller: Caller, request: ListCleared) -> list[Cleared]:
+    return await daemon.database.read(lambda db: [*islice(stretches.cleared(db), request.limit)])
 
 
 @operation

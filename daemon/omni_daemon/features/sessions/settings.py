@@ -53,9 +53,12 @@ def change_settings(daemon: Daemon, caller: Caller, writer: Writer, asked: Setti
         session.name = new.name
     if asked != Settings(name=asked.name):
         record = writer.record
-        is_only_mode = asked == Settings(name=asked.name, permissions=asked.permissions)
+        # A running turn takes the new mode at once, and leaves the new thinking to the next turn.
+        may_be_live = asked == Settings(
+            name=asked.name, permissions=asked.permissions, thinking=asked.thinking
+        )
         is_live = record.in_turn and not record.lent
-        if not ((is_live and is_only_mode) or (record.awaits_reset and new.cwd == session.cwd)):
+        if not ((is_live and may_be_live) or (record.awaits_reset and new.cwd == session.cwd)):
             record.require_no_turn()
         if new.engine != session.engine:
             writer.append(Note("settings", f"Moved from {session.engine} to {new.engine}."))
