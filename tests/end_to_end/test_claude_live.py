@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from omni_daemon.mock_model.home import KEY
 from omni_protocol import events
 from omni_protocol.requests.inbox import Decide
@@ -110,3 +112,46 @@ def test_the_menu_costs_no_request_and_runs_no_hook(omni, model):
     assert "/compact" in commands and "/heapdump" not in commands
     assert {"sonnet", "claude-sonnet-5-6"} <= {each.name for each in menu.models}
     assert not model.everything and not (omni.project / "hooked").exists()
+
+
+def command(talk, text):
+    talk.begin(text)
+    return until(talk.daemon, events.TurnEnded).outcome
+
+
+@pytest.mark.slow
+def test_a_refused_command_leaves_no_trace_and_the_window_stays_the_same(omni, model):
+    talk = Talk(omni, "claude", permissions="all")
+    assert "own interface" in command(talk, "/diff").problem.message
+    talk.say(f"JOB {WAIT}")
+    window = talk.shown().session.window
+    assert not talk.heard("/diff")
+    command(talk, "/rename The parser")
+
+    talk.begin("HANG")
+    until(talk.daemon, events.Delta)
+    talk.begin("/copy")
+    queued = talk.begin("next")
+    model.release()
+    talk.end(queued)
+    assert talk.heard("/rename", "/copy", "isn't available in", "restarted") == ["/rename"]
+    assert (talk.shown().session.title, talk.shown().session.window) == ("The parser", window)
+    omni("daemon", "stop")
+    omni("send", talk.id, "again")
+    assert omni.transcript(talk.id).session.window == window
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("last", ["/ship v1", "/compact"])
+def test_a_failure_after_commands_keeps_the_jobs(omni, model, sealed, last):
+    write_files(sealed.home, {".claude/commands/ship.md": "Ship version $ARGUMENTS"})
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say(f"JOB {WAIT}")
+    for text in ("/context", "/usage", "/effort", "/mcp", "/rename foo", "/copy", last):
+        command(talk, text)
+    for _ in range(2):
+        assert command(talk, "FAIL 400").status == "failed"
+        (sealed.home / ".claude.json").touch()  # Any other Claude Code writes it.
+        assert command(talk, "hello").status == "idle"
+    assert not talk.heard("/copy")
+    assert "restarted" not in omni("show", talk.id)

@@ -15,7 +15,7 @@ from omni_protocol.requests.send import Send
 from omni_protocol.requests.set import GetMenu, ListGrants, Set
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import Todo
-from tests.support.codex import MCP_SERVER, configure, scripted
+from tests.support.codex import MCP_SERVER, PLAIN_TOOLS, configure, scripted, without_ids
 from tests.support.omni import until
 from tests.support.talk import Talk
 
@@ -41,7 +41,7 @@ def escalated(command):
 
 
 def test_a_steer_is_in_the_next_request_and_in_that_of_a_new_process(omni, model):
-    talk = Talk(omni, "codex", permissions="all")
+    talk = Talk(omni, "codex", permissions="all", model=PLAIN_TOOLS)
     accepted = talk.begin(WAIT)
     (call,) = work(talk, lambda work: "waiting" in str(work.output)).output
     dropped, kept = (
@@ -54,10 +54,46 @@ def test_a_steer_is_in_the_next_request_and_in_that_of_a_new_process(omni, model
     _, reply, _, steer, _ = talk.context()
     assert (reply.parts[0].id, steer.id) == (call, kept.message)
 
-    live = model.last.body["input"]
+    live = without_ids(model.last)
     omni("daemon", "stop")
     omni("send", talk.id, "next")
+    assert without_ids(model.last)[: len(live)] == live
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prompt", ["HANG", "THINK HANG", WAIT])
+def test_a_steer_cuts_into_a_reply_or_a_script(omni, model, prompt):
+    talk = Talk(omni, "codex", permissions="all")
+    typed = start_shell(talk)
+    accepted = talk.begin(prompt)
+    if prompt == WAIT:
+        work(talk, lambda work: "waiting" in str(work.output))
+    else:
+        until(talk.daemon, events.Delta, lambda event: event.kind == "text")
+    talk.daemon.call(Send(text="blue", session=talk.id, steer=True))
+    assert talk.end(accepted).reply.endswith("echo: blue") and not model.refusals
+    assert len(model.last.texts) == (5 if "THINK" in prompt else 4)
+    assert ("cut the reply short" in omni("show", talk.id)) == (prompt == "HANG")
+    (omni.project / "go").touch()
+    talk.say(typed("touch typed\n"))
+    assert (omni.project / "typed").exists()
+
+    live = model.last.body["input"]
+    omni("daemon", "stop")
+    omni("send", talk.id, "again")
     assert model.last.body["input"][: len(live)] == live
+
+
+@pytest.mark.slow
+def test_always_for_an_edit_covers_the_edits_of_this_turn_and_the_next(omni):
+    talk = Talk(omni, "codex", permissions="ask")
+    talk.say("WRITE a hi THEN WRITE b hi", Answer(allow=True, for_session=True))
+    talk.say("WRITE c hi")
+    assert [item.grant for item in talk.asked] == ["all edits (mode edits)"]
+    assert talk.shown().session.permissions == "edits"
+    talk.say("WRITE .codex/config.toml hi", Answer(allow=False))
+    assert {path.name for path in omni.project.iterdir()} - {".codex"} == {"a", "b", "c"}
+    assert len(talk.asked) == 2 and not (omni.project / ".codex/config.toml").exists()
 
 
 def test_planning_writes_nothing_until_its_plan_is_approved(omni, model, sealed):
@@ -168,6 +204,8 @@ def test_commands_are_listed_and_run_or_else_refused(omni, model, sealed):
     assert "$deploy: Ship it" in outcome(talk, "/skills").reply
     assert outcome(talk, "/diff").problem.hint == "Use `omni diff`."
     assert omni.status(talk.id) == "idle"
+    outcome(talk, "/rename The parser")
+    assert talk.shown().session.title == "The parser"
     assert not model.requests
     menu = talk.daemon.call(GetMenu(session=talk.id))
     assert {"/review", "/init", "$deploy"} <= {each.name for each in menu.commands}

@@ -254,6 +254,8 @@ class Adapter(ABC):
     """False if a history can only be given as a transcript inside a prompt."""
     redact_warning: ClassVar[str | None] = None
     """Tells the user where the engine may keep a secret that `omni redact` cannot erase."""
+    account_file: ClassVar[str | None] = None
+    """The name of one of `settings_files` that names the account, and that every run rewrites."""
     resume_newest: ClassVar[tuple[str, ...]] = ()
     """The arguments that resume a directory's newest session in the engine's own interface."""
 

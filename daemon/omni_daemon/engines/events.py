@@ -42,6 +42,14 @@ class Steered(Struct):
     """A copy to store in its place, if the engine has added parts of its own."""
 
 
+class CutIn(Struct):
+    """A steer ended the reply, and the model keeps nothing of it but what `Said` has given."""
+
+
+class WantsPause(Struct):
+    """It cannot give a steer to the model in this reply, so the turn should stop and go on."""
+
+
 class Expanded(Struct):
     """The engine added these parts to a prompt. Each has an `expansion`."""
 
@@ -128,6 +136,8 @@ class CommandRan(Struct):
     output: str = ""
     model: str | None = None
     """The model from now on, if the command changed it."""
+    title: str | None = None
+    """The session's title from now on, if the command gave it one."""
 
 
 class Noted(Struct):
@@ -227,6 +237,8 @@ Event = (
     | Delta
     | Said
     | Steered
+    | CutIn
+    | WantsPause
     | Expanded
     | Activity
     | Asked

@@ -397,6 +397,8 @@ def end(
     outcome: Outcome,
     partial: Message | None,
     stop_note: str | None,
+    *,
+    holds_queue: bool = True,
 ) -> None:
     """Keeps what there is of the turn as a valid history. The caller starts the next one."""
     db, record = writer.db, writer.record
@@ -411,7 +413,7 @@ def end(
     elif stop_note:
         writer.append(Note("interrupted", stop_note))
     record.state, writer.session.problem = cast(TurnState, outcome.status), outcome.problem
-    if outcome.status != "idle":
+    if outcome.status != "idle" and holds_queue:
         hold(writer)
     outcome.held = writer.session.held
     following = replays.next_prompt(writer)

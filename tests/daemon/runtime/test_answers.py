@@ -64,3 +64,16 @@ def test_a_form_gets_typed_values_and_defaults():
 def test_a_reply_that_does_not_fit_its_field_is_refused(port, sure, needs):
     with pytest.raises(OmniError, match=f"needs {needs}"):
         completed(forms.questions(FORM), port, sure, "", "", "")
+
+
+@pytest.mark.parametrize("words", ["add tests", None])
+@pytest.mark.parametrize("plan", ["Paint it blue", "Paint it\n"])
+def test_a_refusal_tells_the_model_of_an_edit_of_its_plan(words, plan):
+    item = InboxItem(id="p1", kind="plan", session="s", summary="", detail="Paint it")
+    asked = Asked(id="a", summary="", detail="Paint it", is_plan=True)
+    answer = Answer(allow=False, reason=words, plan=plan)
+    reason = answers.completed(item, asked, answer, after_plan="ask", modes=()).reason
+    if "blue" in plan:
+        assert reason.startswith(words or "I have edited") and reason.endswith(plan)
+    else:
+        assert reason == words

@@ -71,6 +71,7 @@ class ClaudeAdapter(Adapter):
     models = ("opus", "sonnet", "haiku")
     thinking_levels = ("low", "medium", "high", "xhigh", "max")
     permission_modes = ("read-only", "plan", "ask", "edits", "auto", "all")
+    account_file = ".claude.json"
     resume_newest = ("-c",)
     redact_warning = (
         "Claude Code may have it in its memory, ~/.claude/projects/*/memory/, and in MCP "

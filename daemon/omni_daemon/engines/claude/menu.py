@@ -9,7 +9,7 @@ from omni_protocol.views import EngineCommand, Menu, Model
 Row = dict[str, Any]
 
 # These change only what its own interface shows, or are not meant to be typed.
-_OF_NO_USE = ("color", "focus", "heapdump", "rename", "workflow-launch-exec")
+_OF_NO_USE = ("color", "focus", "heapdump", "workflow-launch-exec")
 
 
 def menu_of(commands: Sequence[Row], models: Sequence[Row]) -> Menu:

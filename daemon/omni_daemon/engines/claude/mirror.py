@@ -99,6 +99,10 @@ class Mirror:
 
     def end(self, turn: Turn) -> None:
         """Marks where the engine's history stops being the one that was reported."""
+        if turn.is_refused and self._prompt:
+            # The command and its refusal would go to the model with the next prompt.
+            turn.marker = CutPoint(self._prompt[0], turn.pending)
+            self.memory.note_line(self._prompt[0], is_users=True)
         self._prompt = None
         self.reader.steers.clear()
         if turn.was_reset:

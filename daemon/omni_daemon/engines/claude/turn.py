@@ -11,7 +11,7 @@ from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.events import Asked, Ended
 from omni_protocol.errors import Problem
-from omni_protocol.messages import Message
+from omni_protocol.messages import Message, Opaque
 
 BLOCKED = re.compile(
     r"(?:UserPrompt\w+ operation blocked|Operation stopped) by hook:?"
@@ -48,6 +48,10 @@ class Turn(Struct, kw_only=True):
     asks_after_reply: list[Asked] = []
     steers: dict[str, Message] = {}
     """By id, those that wait for its next step. Claude Code does not have them yet."""
+    pending: tuple[Opaque, ...] = ()
+    """Claude Code's own context that no message carried before the prompt."""
+    is_refused: bool = False
+    """The prompt was a command that only Claude Code's own interface has."""
     first_step: int = 0
     """How many steps the memory had before it."""
     cuts: dict[str, CutPoint] = {}
@@ -86,7 +90,14 @@ class Turn(Struct, kw_only=True):
         elif self.streamed and not self.mirrored and not self.diverged:
             self.problem = unsupported("does not report its transcript").problem
 
+    def refuse(self, message: str) -> None:
+        """Ends the turn as one whose command Claude Code does not run for a program."""
+        hint = "`omni open` continues the session in Claude Code's own interface."
+        self.problem, self.is_refused = Problem("unsupported", message, hint), True
+
     def ending(self) -> Ended:
+        if self.is_refused:
+            return Ended(self.problem, diverged=True, sound=True)
         return Ended(
             problem=self.problem,
             diverged=self.diverged,

@@ -5,6 +5,7 @@ The mirror of the session file is complete, but runs up to 100 ms late. Messages
 mirror, and what the stream shows next waits until the messages before it have been reported.
 """
 
+import re
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -34,6 +35,8 @@ from omni_daemon.engines.events import (
 )
 from omni_protocol.messages import Message, Opaque
 
+_REFUSED = re.compile(r"(/\S+) isn't available in this environment\.")
+_RENAMED = "Session renamed to: "
 _SHORTFALLS = {
     "max_tokens": "The reply was cut short by the limit on tokens.",
     "model_context_window_exceeded": "The reply was cut short by the model's window.",
@@ -81,6 +84,7 @@ class Turns:
         turn = self._turn = self._turn or Turn(first_step=len(self.memory.steps))
         turn.diverged |= turn.running
         turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
+        turn.pending = self.pending
         turn.steers.clear()
         self._mirror.expect(uuid, prompt)
 
@@ -258,7 +262,7 @@ class Turns:
             turn.prompt_uuid = None
             never_sent = not (result.is_error or turn.problem or self._reader.prompt_became)
             if turn.undecided and (never_sent or self._reader.prompt_became == "command"):
-                self._events.append(_command_ran(turn.prompt_text, result.text))
+                self._events.append(_command_ran(turn, result.text))
             turn.undecided = False
             self._reader.expect(None)
         self._reader.finish()
@@ -301,8 +305,13 @@ class Turns:
             self._events.append(turn.ending())
 
 
-def _command_ran(prompt: str, output: str) -> CommandRan:
-    match prompt.split():
+def _command_ran(turn: Turn, output: str) -> CommandRan:
+    if refused := _REFUSED.fullmatch(output.strip()):
+        turn.refuse(f"{refused[1]} works only in Claude Code's own interface.")
+        return CommandRan()
+    match turn.prompt_text.split():
+        case ["/rename" | "/name", *_] if output.startswith(_RENAMED):
+            return CommandRan(output, title=output.removeprefix(_RENAMED))
         case ["/model", model] if output.startswith("Set model to"):
             return CommandRan(output, model)
     return CommandRan(output)

@@ -27,6 +27,8 @@ class _ContextUsage(Struct, rename="camel", kw_only=True):
     max_tokens: int
     model: str | None = None
     auto_compact_threshold: int | None = None
+    auto_window_ahead: int | None = None
+    """A smaller window, which it names as its own only once it has made a request."""
     is_auto_compact_enabled: bool = False
     categories: list[_Category] = []
 
@@ -38,9 +40,11 @@ def window_of(answer: object, model: str | None) -> Window | None:
     except msgspec.ValidationError:
         return None
     own = (each for each in usage.categories if each.kind == "used" and each.name != "Messages")
+    threshold = usage.auto_compact_threshold if usage.is_auto_compact_enabled else None
+    shrinkage = max(usage.max_tokens - (usage.auto_window_ahead or usage.max_tokens), 0)
     return Window(
         tokens=usage.max_tokens,
-        compacts_at=usage.auto_compact_threshold if usage.is_auto_compact_enabled else None,
+        compacts_at=threshold and threshold - shrinkage,
         reserved=round(sum(each.tokens for each in own)) or None,
         # This alias stands for one model in plan mode, and for another outside it.
         model=None if "opusplan" in (model or "") else usage.model,

@@ -34,7 +34,7 @@ _POINTERS = {
     "model": "Use `omni set SESSION --model NAME --thinking LEVEL`.",
     "permissions approvals": "Use `omni set SESSION --permissions MODE`.",
     "plan": "Use `omni set SESSION --permissions plan`, or Shift-Tab in the chat.",
-    "rename": "Use `omni set SESSION --name NAME`.",
+    "rename": "Give the title too: /rename TITLE.",
     "cd cwd pwd": "`omni ls` shows the directory, and `omni set SESSION --cwd DIR` changes it.",
     "resume": "Use `omni attach`.",
     "fork worktree": "Use `omni fork`.",

@@ -28,7 +28,7 @@ from omni_daemon.engines.codex.feed import Notification
 from omni_daemon.engines.codex.jobs import JobTracker
 from omni_daemon.engines.codex.limits import UsageLimits
 from omni_daemon.engines.codex.open_requests import OpenRequests
-from omni_daemon.engines.codex.permissions import read_request
+from omni_daemon.engines.codex.permissions import is_plain_edit, read_request
 from omni_daemon.engines.codex.plan_guard import PlanGuard
 from omni_daemon.engines.codex.records import Json
 from omni_daemon.engines.codex.reload import has_only_a_prompt_more, items_of
@@ -38,7 +38,7 @@ from omni_daemon.engines.codex.starting import Starter
 from omni_daemon.engines.codex.thread import Thread
 from omni_daemon.engines.common.errors import understanding
 from omni_daemon.engines.common.offspring import Offspring
-from omni_daemon.engines.common.permissions import denial_message
+from omni_daemon.engines.common.permissions import ALL_EDITS, denial_message
 from omni_daemon.engines.events import (
     Began,
     CommandRan,
@@ -53,6 +53,7 @@ from omni_daemon.engines.events import (
     Renewed,
     Said,
     Todos,
+    WantsPause,
 )
 from omni_daemon.engines.scratch import Scratch, remove_all
 from omni_daemon.formats.data_urls import data_url
@@ -179,6 +180,9 @@ class CodexEngine(Engine):
                 await self._emit(CommandRan())
                 self._thread.turns.is_reviewing = True
                 await self._begin("review/start", target=commands.review_target(argument))
+            case "rename" if argument:
+                await self._emit(CommandRan(f"Session renamed to: {argument}", title=argument))
+                await self._end_turn(Ended())
             case "init":
                 await self._emit(CommandRan())
                 await self._emit(Said(prompt := commands.init_prompt(argument)))
@@ -205,6 +209,11 @@ class CodexEngine(Engine):
         async with self._steers_in_order:
             thread, turns = self._thread, self._thread.turns
             while turns.steering.unsent and turns.takes_steers:
+                if turns.reader.ends_in_reasoning:
+                    # Codex would keep the reasoning and drop what follows, which an API may refuse.
+                    if turns.is_writing:
+                        await self._emit(WantsPause())
+                    return
                 message = turns.steering.next_to_send()
                 try:
                     await thread.call(
@@ -243,6 +252,10 @@ class CodexEngine(Engine):
             # A refusal has no place for words. These join the history after the call's result.
             words = denial_message(answer.reason)
             await self._thread.call("thread/inject_items", items=items_of([words]))
+        if answer.permissions:
+            launch = replace(self._launch, permissions=answer.permissions)
+            with suppress(OmniError):  # If the mode is forbidden, Codex only goes on asking.
+                await self._change_to(launch)
         await self._requests.answer(asked_id, answer)
 
     async def _go_on(self, ended: Ended, answer: Answer | None = None) -> None:
@@ -519,7 +532,7 @@ class CodexEngine(Engine):
         was_stopped, turns.steering.has_blocked = turns.steering.has_blocked, False
         if ended.problem or turns.interrupted:
             soon(self._end_cut_short, ended)
-        elif was_stopped and turns.remembered[-1].role != "assistant":
+        elif was_stopped and (turns.owes_a_reply or turns.remembered[-1].role != "assistant"):
             soon(self._go_on, ended)
         elif turns.plan and self._launch.permissions == "plan":
             asked = plans.approval_of(turns.plan)
@@ -554,7 +567,12 @@ class CodexEngine(Engine):
         elif not self._thread.turns.turn or (read_only and not request.asked.questions):
             # Between turns, as when a sub-agent works on, there is nobody to ask.
             await self._server.peer.respond(request_id, request.respond(Answer(allow=False)))
+        elif self._launch.permissions == "edits" and is_plain_edit(method, changes, self._launch):
+            # A turn keeps the sandbox that it began with, after "always" too.
+            await self._server.peer.respond(request_id, request.respond(Answer(allow=True)))
         else:
+            if self._launch.permissions == "ask" and is_plain_edit(method, changes, self._launch):
+                request.asked.grant, request.asked.grants_mode = ALL_EDITS, "edits"
             if item := request.asked.call_id:
                 request.asked.inner_call_id = item
                 request.asked.call_id = self._jobs.call_of(params["threadId"], item)

@@ -1,14 +1,17 @@
 """Codex's requests for a permission or an answer."""
 
+import os
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
+from omni_daemon.engines.base import Launch
 from omni_daemon.engines.codex.records import Json, compact_json
 from omni_daemon.engines.codex.rules import rules_for
 from omni_daemon.engines.common import forms
 from omni_daemon.engines.common.diffs import file_diff
-from omni_daemon.engines.common.permissions import as_json, one_line
+from omni_daemon.engines.common.permissions import are_plain_edits, as_json, one_line
 from omni_daemon.engines.events import Asked
 from omni_protocol.settings import Answer, Question
 
@@ -94,9 +97,19 @@ def _diff(change: Json) -> str:
     )
 
 
-def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
+def _paths(changes: Sequence[Json]) -> list[str]:
     paths = {path for each in changes for path in (each["path"], each["kind"].get("move_path"))}
-    summary = "Edit: " + (", ".join(sorted(filter(None, paths))) or "files")
+    return sorted(filter(None, paths))
+
+
+def is_plain_edit(method: str, changes: Sequence[Json], launch: Launch) -> bool:
+    """Whether the request is for a patch that the mode `edits` covers."""
+    real = [Path(os.path.realpath(Path(launch.cwd, path))) for path in _paths(changes)]
+    return method == "item/fileChange/requestApproval" and are_plain_edits(real, launch.cwd)
+
+
+def _patch(own_id: str, params: Json, changes: Sequence[Json]) -> Asked:
+    summary = "Edit: " + (", ".join(_paths(changes)) or "files")
     detail = _lines(*map(_diff, changes), _reason(params))
     grant = summary if changes else None
     return Asked(

@@ -162,6 +162,14 @@ class Reader:
         return bool(self._reply)
 
     @property
+    def ends_in_reasoning(self) -> bool:
+        return self.replying and isinstance(self._reply[-1][0], Thinking)
+
+    @property
+    def has_calls(self) -> bool:
+        return any(isinstance(part, ToolCall) for part, _ in self._reply)
+
+    @property
     def has_text(self) -> bool:
         """Whether the unfinished reply has any yet."""
         return any(isinstance(part, Text) for part, _ in self._reply)

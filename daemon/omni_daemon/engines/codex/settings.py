@@ -276,6 +276,4 @@ def thread_parameters(launch: Launch, own: UserSetup, unreadable: Path, output_l
         config["mcp_servers"][unmask.SERVER] = launch.mcp_server_table()[unmask.SERVER] | terms
     # A snapshot is a copy of the environment in Codex's home, which a killed process leaves there.
     config.setdefault("features", {})["shell_snapshot"] = False
-    # A steer would otherwise drop the reply that is under way.
-    config["features"]["instant_interrupt"] = False
     return parameters

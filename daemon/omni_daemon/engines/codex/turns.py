@@ -20,6 +20,7 @@ from omni_daemon.engines.events import (
     Activity,
     Began,
     Compacted,
+    CutIn,
     Delta,
     Ended,
     Event,
@@ -80,6 +81,9 @@ class Turns:
         self.plan: str | None = None
         """What the model has proposed in plan mode since the user's last words."""
         self.is_reviewing = False
+        self.owes_a_reply = False
+        """A steer has cut the last reply short."""
+        self._is_streaming = False
         self.model = self.reader.model = model
         self._output_budget = output_budget
         self._expected = False
@@ -101,12 +105,17 @@ class Turns:
         any.
         """
         self._expected, self._prompt = True, prompt
-        self._hook_feedback, self.plan = [], None
+        self._hook_feedback, self.plan, self.owes_a_reply = [], None, False
 
     @property
     def takes_steers(self) -> bool:
         """Whether a turn runs and has recorded its prompt."""
         return bool(self.turn) and not (self._prompt or self.interrupted)
+
+    @property
+    def is_writing(self) -> bool:
+        """Whether a reply's text is streaming, and no call has come before it."""
+        return bool(self._unfinished) and not self.reader.has_calls
 
     @property
     def has_summary(self) -> bool:
@@ -197,6 +206,8 @@ class Turns:
     def _in_turn(self, method: str, params: Json, now: float) -> Iterator[Event]:
         if method.startswith(("item/", "rawResponse")):
             self._failing_since = None
+        if method.startswith(("item/agentMessage/", "item/plan/", "item/reasoning/")):
+            self._is_streaming, self.owes_a_reply = True, False
         match method, params:
             case "item/agentMessage/delta" | "item/plan/delta", {"delta": text}:
                 self._unfinished += text
@@ -209,6 +220,7 @@ class Turns:
             case "rawResponseItem/completed", {"item": item}:
                 yield from self._recorded(item)
             case "rawResponse/completed", _:
+                self._is_streaming = self.owes_a_reply = False
                 self.reader.count_request((params.get("usage") or {}).get("inputTokens"))
                 yield from map(self._said, self.reader.finish_reply())
             case _, {"type": "compacted", "payload": compacted} if method == LINE:
@@ -238,8 +250,11 @@ class Turns:
             case "model/rerouted", {"toModel": model}:
                 self.reader.model = model
             case "hook/completed", {"run": run}:
-                if run["status"] == "blocked" and run["eventName"] == hooks.PROMPT_EVENT:
-                    self.steering.has_blocked |= run["source"] == hooks.OWN_SOURCE
+                is_blocked = (run["status"], run["eventName"]) == ("blocked", hooks.PROMPT_EVENT)
+                if is_blocked and run["source"] == hooks.OWN_SOURCE:
+                    self.steering.has_blocked = True
+                if is_blocked:
+                    yield from self._make_way()
                 if run["status"] in ("blocked", "stopped"):
                     self._hook_feedback += [each["text"] for each in run["entries"]]
             case "warning", {"message": text}:
@@ -279,12 +294,14 @@ class Turns:
                 self.reader.exact = False  # The session has it after the prompt.
                 yield from map(self._said, self.reader.take(item, _stamp()))
         elif is_typed(item) and (steer := self.steering.recorded_as(item)):
-            yield from map(self._said, self.reader.finish_reply())
+            yield from self._make_way()
             self.reader.prompts.append(steer)
             self._remembered(steer)
             self.plan = None
             yield Steered(steer.id, steer)
         else:
+            if item.get("role") == "assistant" or item["type"] == "reasoning":
+                self._is_streaming = False
             if item.get("role") == "assistant":
                 self._unfinished = ""
             elif self.interrupted and item["type"].endswith(("message", "_output")):
@@ -299,6 +316,14 @@ class Turns:
                     for each in self.remembered
                 ]
                 yield expanded
+
+    def _make_way(self) -> Iterator[Event]:
+        """Codex ends a reply for a steer, even one that a hook then blocks, and drops the rest."""
+        self.owes_a_reply |= self._is_streaming or self.reader.replying
+        yield from map(self._said, self.reader.finish_reply())
+        if self._is_streaming:
+            self._is_streaming, self._unfinished = False, ""
+            yield CutIn()
 
     def _used(self, params: Json) -> Used:
         usage, charge = params["tokenUsage"], self._meter.charge(params, self.reader.model or "")
@@ -372,7 +397,7 @@ class Turns:
         shortfall = self._shortfall
         self.turn = self.gave_up = self._prompt = self._summary = None
         self._unfinished, self._shortfall, self._failing_since = "", None, None
-        self.is_reviewing = False
+        self.is_reviewing = self._is_streaming = False
         was_cut_short = turn["status"] != "completed" and not problem
         diverged = was_cut_short or not self.reader.exact
         yield Ended(problem, diverged=diverged, shortfall=shortfall, blocked=blocked)

@@ -27,3 +27,8 @@ def stamp_of(spec: EngineSpec) -> Stamp | None:
             found = os.stat(path)
             stamp[path] = found.st_ino, found.st_ctime_ns, found.st_size
     return stamp
+
+
+def changed_names(old: Stamp | None, new: Stamp | None) -> set[str]:
+    """Returns the names of the files that differ, without their folders."""
+    return {os.path.basename(path) for path, _ in (old or {}).items() ^ (new or {}).items()}

@@ -18,7 +18,7 @@ from omni_daemon.history.attachments import Tally
 from omni_daemon.history.changes import has_attachment
 from omni_daemon.history.context import Context
 from omni_daemon.history.tokens import NEUTRAL
-from omni_daemon.runtime.pool.freshness import Stamp, stamp_of
+from omni_daemon.runtime.pool.freshness import Stamp, changed_names, stamp_of
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.chain import Head
 from omni_daemon.system.errors import contained, problem_of
@@ -97,7 +97,7 @@ class EngineProcess:
         self._state = EngineState.BLANK
         self._tokens = self._room = 0
         self._scale, self._attached = NEUTRAL, Tally(AttachmentLimits())
-        self._has_failed = False
+        self._failure: Problem | None = None
         self._problem: Problem | None = None
         self._owner: Emit | None = None
         self._unheard: list[heard.Event] = []
@@ -269,10 +269,10 @@ class EngineProcess:
 
     def begin_turn(self) -> None:
         """What it remembers is not known until the turn has ended cleanly."""
-        self.history, self._has_failed, self.unsent = _UNKNOWN, False, None
+        self.history, self._failure, self.unsent = _UNKNOWN, None, None
 
-    def note_failure(self) -> None:
-        self._has_failed, self._stamp = True, stamp_of(self.spec)
+    def note_failure(self, problem: Problem) -> None:
+        self._failure, self._stamp = problem, stamp_of(self.spec)
 
     @property
     def misses_a_remedy(self) -> bool:
@@ -280,7 +280,12 @@ class EngineProcess:
 
         The user may have logged in to another account, which only a new engine would use.
         """
-        return self._has_failed and not self.is_fresh(self.spec)
+        if self._failure is None:
+            return False
+        changed = changed_names(self._stamp, stamp_of(self.spec))
+        if self.jobs and self._failure.kind != "rate_limit":
+            changed.discard(self.spec.adapter.account_file or "")  # It is too weak a sign.
+        return bool(changed)
 
     # Live controls. Each returns whether it worked, and `Engine` explains them.
 

@@ -20,7 +20,9 @@ def completed(
 ) -> Answer:
     """Returns the answer as `Engine.answer` takes it, or raises if it does not fit the request."""
     if not answer.allow:
-        return Answer(allow=False, reason=answer.reason)
+        edit = _edited_plan(item, answer) if asked.is_plan else None
+        told = edit and f"I have edited the plan, so go on from this version:\n\n{edit}"
+        return Answer(allow=False, reason="\n\n".join(filter(None, (answer.reason, told))) or None)
     if answer.for_session and not item.can_allow_for_session:
         message = f"{item.id} can be allowed only once."
         raise OmniError("unsupported", message, "Approve it without --for-session.")
@@ -42,8 +44,11 @@ def _of_a_plan(
         raise OmniError("usage", f"A plan cannot be carried out in {mode}.", f"Use {others}.")
     if answer.plan is not None and not answer.plan.strip():
         raise OmniError("usage", "The edited plan is empty.", f"`omni deny {item.id}` refuses it.")
-    is_edited = answer.plan is not None and answer.plan.strip() != item.detail.strip()
-    return replace(answer, permissions=mode, plan=answer.plan if is_edited else None)
+    return replace(answer, permissions=mode, plan=_edited_plan(item, answer))
+
+
+def _edited_plan(item: InboxItem, answer: Answer) -> str | None:
+    return answer.plan if (answer.plan or "").strip() not in ("", item.detail.strip()) else None
 
 
 def _choices(item: InboxItem, answer: Answer) -> tuple[tuple[str, ...], ...]:

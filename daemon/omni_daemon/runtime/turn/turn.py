@@ -34,7 +34,7 @@ from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import contained, log_failure, problem_of
 from omni_protocol import events
 from omni_protocol.errors import ErrorKind, OmniError, Problem
-from omni_protocol.messages import Entry, Message, Note, Thinking
+from omni_protocol.messages import Entry, Message, Note, Thinking, first_line
 from omni_protocol.settings import Answer, Permissions, Usage, is_stricter
 from omni_protocol.views import InboxItem, Outcome, Session, Window
 
@@ -398,6 +398,11 @@ class Turn:
                     self._pause_if_needed()
             case heard.Steered():
                 await self._store_steer(event)
+            case heard.WantsPause():
+                if not self._watchdog.has_open_calls:
+                    self._pause()
+            case heard.CutIn():
+                await self._drop_reply()
             case heard.Expanded(prompt_id, parts):
                 await self._session.update(lambda writer: turns.expand(writer, prompt_id, parts))
             case heard.Activity():
@@ -454,6 +459,14 @@ class Turn:
             self._texts.append(message.text)
             self._fallback.note_reply()
 
+    async def _drop_reply(self) -> None:
+        def store(writer: Writer) -> None:
+            checkpoints.clear(writer.db, writer.id)
+            writer.append(Note("interrupted", "A steer cut the reply short."))
+
+        self._reply.clear()
+        await self._session.update(store)
+
     async def _store_steer(self, event: heard.Steered) -> None:
         if not (steer := event.message or self._steering.offered(event.id)):
             return
@@ -465,6 +478,8 @@ class Turn:
         def store(writer: Writer) -> None:
             if self._prompt:
                 turns.turn_into_note(writer, self._prompt, event.output)
+            if event.title:
+                writer.session.title = first_line(event.title)
             if event.model:
                 writer.session.model, writer.session.reported_window = event.model, None
 
@@ -485,7 +500,7 @@ class Turn:
         elif (self._stop_note or problem) and not (ended.sound and self._process.has_live_controls):
             await self._session.stop_engine()  # This also ends a running tool.
         elif problem:
-            self._process.note_failure()
+            self._process.note_failure(problem)
         with contained("The snapshot at a turn's end"):
             await self._files.finish(problem)
         if not (self._stop_note or problem):
@@ -544,7 +559,14 @@ class Turn:
         )
         self._replay_goes_on = state == "idle" and bool(replays.next_prompt(writer))
         unfinished = self._reply.as_message()
-        turns.end(writer, self.prompt_id, outcome, unfinished, stop_note)
+        turns.end(
+            writer,
+            self.prompt_id,
+            outcome,
+            unfinished,
+            stop_note,
+            holds_queue=not is_refused_command,
+        )
         if is_refused_command and not session.held:
             # Nothing was begun that a retry could finish.
             writer.record.state, session.problem = "idle", None

@@ -17,7 +17,7 @@ async def test_the_window_is_claude_codes_own_for_whichever_model_it_runs(model,
         assert await driver.engine.configure(launch_for(CLAUDE, sealed, model="claude-opus-4-8"))
         large = await driver.engine.window()
     assert (small.model, small.tokens, small.compacts_at) == ("claude-haiku-4-5", 200_000, 167_000)
-    assert (large.model, large.tokens, large.compacts_at) == ("claude-opus-4-8", 10**6, 967_000)
+    assert (large.model, large.tokens, large.compacts_at) == ("claude-opus-4-8", 10**6, 367_000)
     assert 10_000 < small.reserved < 40_000 and not model.requests
 
 

@@ -1,6 +1,8 @@
 """Messages for a running turn of the real Codex."""
 
-from omni_daemon.engines.events import Delta, Said, Steered
+import pytest
+
+from omni_daemon.engines.events import CutIn, Delta, Said, Steered
 from tests.support.codex import (
     CODEX,
     IMAGE,
@@ -30,17 +32,33 @@ async def test_the_next_request_has_each_steer_that_was_not_taken_back(model, se
             assert_model_got_context(model, driver)
 
 
-async def test_a_steer_lets_a_reply_finish_and_goes_with_an_interrupt(model, sealed):
+async def test_a_steer_cuts_into_a_reply_even_if_it_is_taken_back(model, sealed):
     async with drive(CODEX, sealed) as driver:
         await driver.send("HANG")
         await driver.until(Delta)
         assert await driver.engine.steer(first := user("HANG", steer=True))
-        model.release()
-        await driver.until(Steered)
+        assert of_type(CutIn, await driver.until(Steered))
         assert not await driver.engine.take_back(first.id)
         await driver.until(Delta)
-        assert model.last.texts == ["HANG", "w0 w1 w2 released", "HANG"]
+        assert model.last.texts == ["HANG", "HANG"]
 
+        dropped = user("red", steer=True)
+        assert await driver.engine.steer(dropped)
+        is_taken_back = await driver.engine.take_back(dropped.id)
+        await driver.until(CutIn)
+        await model.arrival(2)
+        model.release()
+        ended = (await driver.until())[-1]
+        assert not (ended.problem or ended.diverged)
+        assert ("red" in model.last.texts) != is_taken_back
+        assert_model_got_context(model, driver)
+
+
+@pytest.mark.slow
+async def test_a_steer_that_waits_for_a_command_goes_with_an_interrupt(model, sealed):
+    async with drive(CODEX, sealed, model=PLAIN_TOOLS, permissions="all") as driver:
+        await driver.send(WAIT)
+        await driver.until(Said)
         assert await driver.engine.steer(user("late", steer=True))
         assert not of_type(Steered, await driver.interrupt())
         assert await driver.engine.reload(tuple(driver.context))
