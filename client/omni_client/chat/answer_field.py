@@ -202,7 +202,7 @@ class AnswerField(Field):
             return Answer(allow=True, plan=self.edited_plan, permissions=mode)
         if (answer := self._dialogue.take(line)) is None:
             raise OmniError("usage", "Answer with a number, y, or n and a reason.")
-        return replace(answer, plan=self.edited_plan) if answer.allow else answer
+        return replace(answer, plan=self.edited_plan)
 
     def below(self) -> list[str]:
         options, marked = self._options, self._marked
