@@ -298,3 +298,5 @@ def test_the_familiar_commands_answer_at_once_during_a_turn(omni, model, quick_r
         chats.wide.see(shown)
         chats.type(ESC)
         chats.wide.see_no("── Context")
+    chats.type(ctrl("c"), ctrl("c"))
+    assert chats.wide.wait() == 0

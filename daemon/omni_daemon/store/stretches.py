@@ -11,17 +11,15 @@ from omni_protocol.requests.ls import Cleared
 
 TITLE_WIDTH = 60
 _SEARCHED_MESSAGES = 20
+_IS_SPOKEN = "e.kind IN ('user', 'assistant') AND NOT e.synthetic"
 _CLEARS = "entries e CROSS JOIN nodes n ON n.entry = e.id WHERE e.kind = 'clear'"
 
 
-def _clears_of(db: Db, family: int) -> list[Node]:
-    query = f"SELECT n.id FROM {_CLEARS} AND n.family = ? ORDER BY n.depth"
-    found: list[Any] = db.execute(query, (family,)).fetchall()
-    return [chain.get_node(db, node_id) for (node_id,) in found]
-
-
 def last_clear(db: Db, family: int, head: Head) -> Node | None:
-    return next((n for n in reversed(_clears_of(db, family)) if chain.contains(db, head, n)), None)
+    query = f"SELECT n.id FROM {_CLEARS} AND n.family = ? ORDER BY n.depth DESC"
+    found: list[Any] = db.execute(query, (family,)).fetchall()
+    nodes = (chain.get_node(db, node_id) for (node_id,) in found)
+    return next((node for node in nodes if chain.contains(db, head, node)), None)
 
 
 def title_after(db: Db, clear: Node | None, head: Head) -> str:
@@ -40,15 +38,19 @@ def title_after(db: Db, clear: Node | None, head: Head) -> str:
 
 def cleared(db: Db) -> Iterator[Cleared]:
     """Yields the stretches that were cleared away, family by family, the latest cleared first."""
-    query = f"SELECT n.family FROM {_CLEARS} GROUP BY n.family ORDER BY max(e.id) DESC"
-    families: list[Any] = db.execute(query).fetchall()
-    for (family,) in families:
-        yield from _cleared_in(db, family)
+    query = f"SELECT n.family, n.id FROM {_CLEARS} ORDER BY e.id DESC"
+    found: list[Any] = db.execute(query).fetchall()
+    by_family: dict[int, list[int]] = {}
+    for family, node_id in found:
+        by_family.setdefault(family, []).append(node_id)
+    for family, node_ids in by_family.items():
+        nodes = (chain.get_node(db, node_id) for node_id in node_ids)
+        yield from _cleared_in(db, family, sorted(nodes, key=lambda node: node.depth))
 
 
-def _cleared_in(db: Db, family: int) -> Iterator[Cleared]:
+def _cleared_in(db: Db, family: int, clears: list[Node]) -> Iterator[Cleared]:
     """A stretch that forks share belongs to the oldest of them."""
-    clears, seen = _clears_of(db, family), set[int]()
+    seen: set[int] = set()
     for record in sorted(sessions.in_family(db, family), key=lambda each: each.session.created):
         own = [] if record.archived else [n for n in clears if chain.contains(db, record.head, n)]
         for before, clear in reversed([*zip([None, *own], own, strict=False)]):
@@ -58,10 +60,11 @@ def _cleared_in(db: Db, family: int) -> Iterator[Cleared]:
             end = chain.at_index(db, clear.id, clear.count - 1)
             assert end
             last = chain.get_message(db, end.entry)
+            said = chain.last_where(db, clear.id, _IS_SPOKEN)
             yield Cleared(
                 session=record.session.id,
                 message=last.id,
                 title=title,
-                last_line=chain.last_preview(db, clear.id),
+                last_line=chain.last_preview(db, said.id if said else None),
                 updated=last.time,
             )

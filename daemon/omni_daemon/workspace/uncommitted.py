@@ -25,9 +25,9 @@ def uncommitted_patch(checkout: Checkout) -> str:
 def _pieces(checkout: Checkout) -> Iterator[bytes]:
     git = checkout.git
 
-    def diff(*words: Word) -> bytes:
+    def diff(*words: Word, accept: tuple[int, ...] = (0,)) -> bytes:
         # Leaving early ends git with SIGPIPE.
-        with git.open("-c", "core.quotePath=false", *words, accept=(0, 1, -13)) as (_, output):
+        with git.open("-c", "core.quotePath=false", *words, accept=(*accept, -13)) as (_, output):
             return output.read(_MOST_BYTES + 1)
 
     head = git.run("rev-parse", "--quiet", "--verify", "HEAD", accept=(0, 1))
@@ -37,5 +37,7 @@ def _pieces(checkout: Checkout) -> Iterator[bytes]:
     plainly = ("diff", "--no-index", "--no-color", "--no-ext-diff", "--no-textconv", "--")
     for number, path in enumerate(path for path in untracked if path not in checkout.logins):
         is_read = number < _MOST_READ and not path.endswith(b"/")
-        patch = diff(*plainly, os.devnull, b"./-" if path == b"-" else path) if is_read else b""
+        name = b"./-" if path == b"-" else path
+        # Git ends with 1 after a difference, and with 128 if it cannot read the file.
+        patch = diff(*plainly, os.devnull, name, accept=(0, 1, 128)) if is_read else b""
         yield patch or b"Untracked: %s\n" % path

@@ -77,3 +77,17 @@ def test_opening_draws_only_the_end_of_a_heavy_history():
     rows = written(scrollback)
     assert rows[1:3] == ["※ 2 earlier messages: PgUp", "> 2"]
     assert rows[-1] == "  … 55,002 more characters (Ctrl-O)"
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("", []),
+        ("[Notice from omni]\nA job has ended.", ["※ A job has ended."]),
+        ("<task-notification>\n<id>1</id><summary>It is built</summary>", ["※ It is built"]),
+    ],
+)
+def test_a_message_that_nobody_typed_is_a_note_and_no_prompt(text, rows):
+    scrollback, stored = opened(), Message("user", (Text(text),), synthetic=True)
+    scrollback.item(shown_message(stored, 0, brief=True))
+    assert written(scrollback) == rows

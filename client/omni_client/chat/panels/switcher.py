@@ -26,7 +26,7 @@ from omni_protocol.requests.ls import Cleared, ListCleared, ListSessions
 from omni_protocol.requests.watch import Subscribe
 from omni_protocol.views import NEEDS_YOU, InboxItem, Parent, Session
 
-_MOST_SESSIONS, _MOST_CLEARED, _WIDE, _DEEPEST = 5000, 300, 90, 12
+_MOST_SESSIONS, _WIDE, _DEEPEST = 5000, 90, 12
 _OWN = os.path.join(os.path.realpath(paths.data_folder()), "")
 _GROUPS: dict[str, Style] = {"Needs you": "yellow", "Working": "green", "Done": "blue"}
 
@@ -85,16 +85,19 @@ class Switcher(View):
                 listed = self._link.call(ListSessions(limit=_MOST_SESSIONS)).sessions
                 self._sessions = {session.id: session for session in listed}
                 self._requests = {item.id: item for item in self._link.call(ListInbox())}
-                self._cleared = self._read_cleared()
+                self.load("cleared", ListCleared(), self._take_cleared)
         self._rows = None
         self.chat.redraw()
 
-    def _read_cleared(self) -> dict[str, Cleared]:
+    def _take_cleared(self, found: list[Cleared] | OmniError) -> None:
         """One that was taken up again is left out, since its fork stands for it."""
-        forks = (s for s in self._sessions.values() if s.parent)
-        resumed = {(s.parent and s.parent.message, s.title) for s in forks}
-        found = self._link.call(ListCleared(limit=_MOST_CLEARED))
-        return {f"{c.session}:{c.message}": c for c in found if (c.message, c.title) not in resumed}
+        if isinstance(found, OmniError):
+            raise found
+        resumed = {(s.parent.message, s.title) for s in self._sessions.values() if s.parent}
+        left = (each for each in found if (each.message, each.title) not in resumed)
+        self._cleared, self._rows = {f"{each.session}:{each.message}": each for each in left}, None
+        if len(self._sessions) == 1:  # The choice was this session only for want of another row.
+            self._chosen = ""
 
     def _hear(self, event: events.Event) -> None:
         match event:
