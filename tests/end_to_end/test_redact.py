@@ -8,6 +8,7 @@ import apsw
 import pytest
 
 from omni_daemon.mock_model.script import THOUGHT
+from omni_daemon.workspace.last_copy.kept_folder import new_folder
 from omni_protocol import events
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment
@@ -87,6 +88,16 @@ def test_it_is_erased_from_every_place_and_all_else_stays(omni, model):
     converse(omni, "go on", session=source)
     assert SECRET.encode() not in model.last.raw
     assert "Never say [redacted]." in model.last.system
+
+
+def test_the_last_copy_of_a_file_is_named_and_not_changed(omni):
+    converse(omni, SECRET)
+    last_copy = new_folder(omni.home / "kept", str(omni.project), [b".env"]) / ".env"
+    last_copy.parent.mkdir(parents=True)
+    last_copy.write_text(f"KEY={SECRET}")
+    done = omni.connect().call(Redact(secret=SECRET, erase=True))
+    assert last_copy.read_text() == f"KEY={SECRET}"
+    assert str(last_copy) in str(done.out_of_reach)
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])

@@ -10,6 +10,7 @@ import apsw
 
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.store.database import Db
+from omni_daemon.workspace.last_copy.kept_folder import has_last_copies
 from omni_protocol import limits, paths
 
 
@@ -38,7 +39,9 @@ def texts_holding(secret: Secret, *, erase: bool) -> int:
     """Counts omni's text files that hold the secret. Redacting keeps the rest of each."""
     count = 0
     logs = (paths.log_file(), f"{paths.log_file()}.1")
-    for path in files_under(paths.kept_folder(), paths.backup_folder(), *logs):
+    # The last copy of a person's file, such as .env, is theirs to change.
+    saved = (each for each in Path(paths.kept_folder()).glob("*") if not has_last_copies(each))
+    for path in files_under(*saved, paths.backup_folder(), *logs):
         text = path.read_bytes().decode(errors="surrogateescape")
         if (clean := secret.redacted(text)) != text:
             count += 1

@@ -9,6 +9,7 @@ from omni_daemon.features.redact import files
 from omni_daemon.features.redact.secret import Secret
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import imports, loans, native_copies
+from omni_daemon.workspace.last_copy.kept_folder import has_last_copies
 from omni_protocol import paths
 from omni_protocol.views import Session, listed
 
@@ -50,7 +51,8 @@ async def out_of_reach(
         lines.append("A file in one of your checkouts held it. While it does, snapshots will too.")
     workspaces = daemon.snapshots.workspaces
     worktrees = (each.root for each in workspaces.worktrees())
-    roots = [paths.config_file(), str(workspaces.kept), *worktrees]
+    kept = map(str, filter(has_last_copies, workspaces.kept.glob("*")))
+    roots = [paths.config_file(), *kept, *worktrees]
     if yours := await trio.to_thread.run_sync(_holding, roots, secret):
         lines.append(f"Files of yours in omni's folders: {listed(yours)}")
     if is_erased and await daemon.database.read(lambda db: files.is_in(db, secret, "entries")):

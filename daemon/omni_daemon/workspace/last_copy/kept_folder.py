@@ -6,12 +6,20 @@ Each occasion gets a plain folder under `kept/` in the data folder. omni never d
 import hashlib
 import itertools
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from omni_daemon.workspace.archive import SnapshotArchive, Version
+
+_NAME = re.compile(r".*-[0-9a-f]{6}-[0-9]{1,7}", re.DOTALL)
+
+
+def has_last_copies(folder: Path) -> bool:
+    """The other folders in `kept/` have text from an editor, which a client put there."""
+    return _NAME.fullmatch(folder.name) is not None
 
 
 def new_folder(kept: Path, root: str, paths: Iterable[bytes]) -> Path:
