@@ -16,7 +16,7 @@ from omni_protocol.requests.set import GetMenu, ListGrants, Set
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import Todo
 from tests.support.codex import MCP_SERVER, PLAIN_TOOLS, configure, scripted, without_ids
-from tests.support.omni import until
+from tests.support.omni import eventually, until
 from tests.support.talk import Talk
 
 WAIT = "RUN until [ -e go ]; do echo waiting; sleep 0.05; done; rm go"
@@ -171,6 +171,29 @@ def test_a_thread_that_began_by_planning_has_only_reading_tools_until_it_stops(o
     set_mode(talk, "all")
     assert "néné" in talk.say(scripted("mcp__notes__dump")).reply
     assert "restarted" not in omni("show", talk.id)
+
+
+@pytest.mark.slow
+def test_a_subagent_from_before_planning_writes_nothing(omni, model, monkeypatch):
+    # A sub-agent's task is encrypted, so the scripted model finds no line in it.
+    progress, waits = script._progress, WAIT.replace("RUN", "RUN touch began;")
+
+    def with_task(items):
+        found = progress(items)
+        results = [[item.content] for item in items if item.kind == "result"]
+        return found if found[0] else (f"{waits} THEN RUN touch late", results)
+
+    monkeypatch.setattr(script, "_progress", with_task)
+    talk = Talk(omni, "codex", permissions="all")
+    task = json.dumps({"task_name": "count", "fork_turns": "none", "message": "Count."})
+    outcome(talk, f"TOOL collaboration.spawn_agent {task}")
+    eventually((omni.project / "began").exists)
+    set_mode(talk, "plan")
+    outcome(talk, "hello")
+    (omni.project / "go").touch()
+    late = omni.project / "late"
+    eventually(lambda: late.exists() or talk.heard("this tool may write"))
+    assert not late.exists()
 
 
 def test_a_grant_is_codexs_rule_and_auto_asks_its_reviewer(omni, model, sealed, monkeypatch):
