@@ -1,6 +1,6 @@
 # make demo    see omni work, with no account
 # make test    lint, types, import direction and all tests
-# make test-all    also the tests that repeat a check on the slower engines
+# make test-all    also the slow tests, most of which need Gemini, opencode or pi
 # make test-real   test omni on llama.cpp and Ollama with a small real model; needs micromamba
 # make setup   only install what `make test` needs, into .venv and .tools
 # make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections

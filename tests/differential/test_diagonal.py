@@ -1,4 +1,4 @@
-"""Each session and each disturbance once, which is the part of cross.py that `make test` runs."""
+"""Each session and each disturbance once. cross.py tries every pair."""
 
 import re
 
@@ -10,6 +10,7 @@ from tests.differential.disturbances import DISTURBANCES
 from tests.differential.scenarios import SESSIONS
 from tests.support.engines import ROOT
 
+SLOW = pytest.mark.slow
 DIAGONAL = [
     ("claude-files", "daemon"),
     ("claude-modes", "idle"),
@@ -24,7 +25,10 @@ DIAGONAL = [
 ]
 
 
-@pytest.mark.parametrize(("session", "disturbance"), DIAGONAL)
+@pytest.mark.parametrize(
+    ("session", "disturbance"),
+    [pytest.param(*pair, marks=SLOW if "gemini" in pair[0] else ()) for pair in DIAGONAL],
+)
 def test_omni_differs_only_as_declared(session, disturbance):
     assert_differs_as_declared(session, disturbance)
 

@@ -114,7 +114,6 @@ def test_the_model_gets_the_context_after_each_kind_of_history_change(omni, engi
 
 
 @pytest.mark.parametrize("engine", [*PROGRAMS, "light"])
-@pytest.mark.every_engine
 def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
     talk = Talk(omni, engine)
     talk.say(asking_to_run(engine, "touch refused"), Answer(allow=False, reason="not today"))
@@ -178,6 +177,7 @@ def test_read_only_starts_no_mcp_server_and_no_hook_that_cannot_guard(omni, engi
     eventually(lambda: sorted(os.listdir(omni.project)) == ["hook", "server"], "both to run")
 
 
+@pytest.mark.slow
 def test_read_only_gemini_has_the_projects_instructions_even_if_there_are_hooks(omni):
     (omni.project / "GEMINI.md").write_text("xylophone")
     (omni.project / ".gemini").mkdir()

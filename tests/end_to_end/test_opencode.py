@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import apsw
+import pytest
 
 from tests.support.claude import write_files
 from tests.support.opencode import configure
@@ -36,6 +37,7 @@ def test_a_session_is_imported_once_from_the_database_and_from_its_export(omni, 
     assert own_sessions(sealed) == [own]
 
 
+@pytest.mark.slow
 def test_its_interface_gets_the_history_and_gives_its_turns_back(omni, model, sealed, terminal):
     call = {"id": "c1", "type": "function", "function": {"name": "bash", "arguments": "{}"}}
     history = [
@@ -63,6 +65,7 @@ def test_its_interface_gets_the_history_and_gives_its_turns_back(omni, model, se
         assert b"oldword" not in path.read_bytes()
 
 
+@pytest.mark.slow
 def test_an_image_that_the_model_cannot_see_leaves_the_context_too(omni, sealed):
     configure(sealed, scripted={"modalities": {"input": ["text"], "output": ["text"]}})
     talk = Talk(omni, "opencode")
@@ -70,6 +73,7 @@ def test_an_image_that_the_model_cannot_see_leaves_the_context_too(omni, sealed)
     assert talk.heard(PIXEL.data[:40], "Cannot read") == []
 
 
+@pytest.mark.slow
 def test_a_table_that_names_it_as_an_acp_agent_still_holds(omni):
     omni.configure(tables='[engines.opencode]\nkind = "acp"\ncommand = ["opencode", "acp"]')
     assert omni("send", "--new", "-e", "opencode", "hello") == "echo: hello"

@@ -133,6 +133,7 @@ def test_a_session_of_pis_own_is_imported_and_goes_on(omni, sealed):
     omni.assert_request_is_context()
 
 
+@pytest.mark.slow
 def test_its_own_interface_gets_the_history_asks_and_gives_its_turns_back(omni, sealed, terminal):
     session = omni("new", "--system", "Be brief.")
     omni("send", "oldword")
@@ -140,7 +141,8 @@ def test_its_own_interface_gets_the_history_asks_and_gives_its_turns_back(omni, 
 
     screen = terminal("open", session, env={"TERM": "xterm"}, **ENGINE_SCREEN)
     screen.see("echo: oldword")
-    screen.submit("RUN touch made", until=lambda: "Allow bash?" in screen.text)
+    screen.submit("RUN touch made", until=lambda: len(omni.model.requests) > 1)
+    screen.see("Allow bash?")
     screen.submit("", until=lambda: "result:" in screen.text)
     screen.submit("/quit", until=lambda: "Took 4 new messages back" in screen.text)
     screen.wait()

@@ -1,8 +1,11 @@
 """Gemini's thought signatures, on their way through the store."""
 
+import pytest
+
 from tests.support.talk import Talk
 
 
+@pytest.mark.slow
 def test_signatures_reach_a_fork_and_no_export_and_go_with_an_edit_before_them(omni):
     talk = Talk(omni, "gemini", model="gemini-3.8-flash", permissions="all")
     talk.say("RUN echo one")

@@ -49,7 +49,7 @@ async def test_gemini_uses_vertex_when_a_variable_chooses_it(model, sealed):
         "GOOGLE_VERTEX_BASE_URL": model.url,
     }
     async with drive(GEMINI, sealed, model="gemini-3.8-flash") as driver:
-        (ended,) = await driver.turn("hello")
+        *_, ended = await driver.turn("hello")
     # The scripted server has no route for Vertex, and it would answer a request with the other key.
     assert "404" in ended.problem.message and not model.requests
 

@@ -103,6 +103,7 @@ async def test_an_untrusted_dotenv_does_not_choose_the_key_that_pays(sealed):
     assert (await GEMINI.health(launch_for(GEMINI, sealed, trusted=True))).logged_in
 
 
+@pytest.mark.slow
 async def test_geminis_commands_inherit_no_trust_in_other_folders(sealed):
     async with start("gemini", sealed, trusted=True, permissions="all") as driver:
         await driver.turn("RUN env -0 > variables")

@@ -134,6 +134,7 @@ async def test_health_gives_the_version_and_needs_a_command(model, sealed):
         await ACP.health(launch_for(ACP, sealed))
 
 
+@pytest.mark.slow
 async def test_opencode_is_kept_through_an_interrupt_and_a_change_of_settings(model, sealed):
     async with drive(ACP, sealed, **OPENCODE) as driver:
 

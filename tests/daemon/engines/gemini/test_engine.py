@@ -278,6 +278,7 @@ async def test_read_only_overrules_all_that_settings_allow(model, sealed, truste
     assert sorted(path.name for path in sealed.project.iterdir()) == [".gemini", "a.txt"]
 
 
+@pytest.mark.slow
 async def test_read_only_loads_no_extension(model, sealed):
     (folder := sealed.home / ".gemini/extensions/mine").mkdir(parents=True)
     (folder / "gemini-extension.json").write_text('{"name": "mine", "version": "1.0.0"}')
@@ -288,6 +289,7 @@ async def test_read_only_loads_no_extension(model, sealed):
         assert (b"xylophone" in model.last.raw) == (permissions == "ask")
 
 
+@pytest.mark.slow
 async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(model, sealed):
     distrust(sealed)
     (sealed.project / "GEMINI.md").write_text("Always wear a hat.")
@@ -322,6 +324,7 @@ async def test_an_alias_in_its_settings_sets_the_thinking_level(model, sealed):
     assert model.last.body["generationConfig"]["thinkingConfig"]["thinkingLevel"] == "LOW"
 
 
+@pytest.mark.slow
 async def test_a_system_prompt_is_added_to_geminis_own(model, sealed):
     (sealed.home / ".gemini/GEMINI.md").write_text("I live by the sea.")
     async with gemini(sealed, system="Answer in French.") as driver:
@@ -331,6 +334,7 @@ async def test_a_system_prompt_is_added_to_geminis_own(model, sealed):
     assert system.count("Answer in French.") == system.count("I live by the sea.") == 1
 
 
+@pytest.mark.slow
 async def test_failures_say_what_to_do_and_leave_no_report_behind(model, sealed, monkeypatch):
     configure(sealed, general={"maxAttempts": 10, "enableAutoUpdate": False})
     monkeypatch.setattr(engine, "RETRY_SECONDS", 0)
@@ -393,6 +397,7 @@ async def test_an_alias_of_an_older_model_is_found_out_and_remedied(model, seale
     assert IMAGE.data.encode() in model.last.raw
 
 
+@pytest.mark.slow
 async def test_a_missing_login_is_found_before_any_prompt(model, sealed):
     del sealed.env["GEMINI_API_KEY"]
     health = await GEMINI.health(launch_for(GEMINI, sealed))
@@ -413,6 +418,7 @@ async def test_a_key_is_enough_without_a_chosen_login(model, sealed):
     assert (sealed.home / ".gemini/settings.json").read_bytes() == settings
 
 
+@pytest.mark.slow
 async def test_a_handed_over_session_resumes_and_comes_back(model, sealed):
     context = GEMINI.adapt([user("/x", IMAGE), *exchange("c1", "out"), assistant("done")]).messages
     launch = launch_for(GEMINI, sealed, model=MODEL, permissions="read-only", system="Be brief.")

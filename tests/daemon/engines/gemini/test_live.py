@@ -4,6 +4,7 @@ import json
 import sys
 
 import psutil
+import pytest
 import trio
 from msgspec.structs import replace
 
@@ -139,6 +140,7 @@ async def test_jobs_are_found_and_stopped_with_their_children(sealed):
         assert not psutil.pid_exists(child)
 
 
+@pytest.mark.slow
 async def test_a_changed_engine_sends_what_a_restarted_one_sends(model, sealed):
     changes = {"model": "gemini-3.1-pro-preview", "permissions": "all"}
     async with gemini(sealed) as driver:
@@ -172,6 +174,7 @@ async def test_a_changed_engine_sends_what_a_restarted_one_sends(model, sealed):
         assert (model.last.path, model.last.raw) == (live.path, live.raw)
 
 
+@pytest.mark.slow
 async def test_plan_mode_and_its_plan_follow_the_history(model, sealed):
     async with gemini(sealed) as driver:
         await driver.turn("TOOL enter_plan_mode", allow=True)
@@ -191,6 +194,7 @@ async def test_plan_mode_and_its_plan_follow_the_history(model, sealed):
         assert "Plan approved" in driver.context[-2].text
 
 
+@pytest.mark.slow
 async def test_a_gemini_that_cannot_record_responses_still_runs(model, sealed, monkeypatch):
     start = adapter.GeminiAdapter._start
 

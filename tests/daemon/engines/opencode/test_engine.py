@@ -76,6 +76,7 @@ async def test_read_only_overrides_the_users_rules_and_starts_no_server(model, s
     assert os.listdir(sealed.project) == []
 
 
+@pytest.mark.slow
 async def test_one_process_goes_through_interrupts_summaries_and_commands(model, sealed):
     configure(sealed, command={"greet": {"template": "Greet $ARGUMENTS"}})
     async with drive(OPENCODE, sealed, permissions="all") as driver:
