@@ -18,6 +18,7 @@ from omni_protocol.requests.set import ListGrants
 from tests.support import form_server
 from tests.support.chat import Chats
 from tests.support.claude import write_files
+from tests.support.codex import PLAIN_TOOLS
 from tests.support.live import WAIT, tool
 from tests.support.omni import eventually
 from tests.support.terminal import DOWN, ENTER, ESC, LEFT, SHIFT_TAB, TAB, UP, ctrl
@@ -291,7 +292,9 @@ def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_setti
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["codex", "gemini", "opencode", "pi"])
 def test_other_engines_are_steered_and_change_their_mode(omni, model, terminal, engine):
-    chats = Chats(omni, terminal, engine=engine, permissions="all")
+    # With Codex's other models a steer does not wait for a command.
+    chosen = PLAIN_TOOLS if engine == "codex" else None
+    chats = Chats(omni, terminal, engine=engine, permissions="all", model=chosen)
     chats.type(WAIT, ENTER)
     eventually((omni.project / "started").exists)
     chats.type("in blue", ENTER, "afterwards", TAB, SHIFT_TAB)
