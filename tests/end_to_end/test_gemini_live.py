@@ -57,7 +57,6 @@ def test_a_turn_takes_a_steer_and_a_mode_and_commands_and_files_are_expanded(omn
     assert "omni set --model" in live.outcome(talk, "/model").problem.hint
 
 
-@pytest.mark.slow
 def test_planning_writes_nothing_until_its_plan_is_approved(omni, model, sealed):
     live.put(sealed.home, "admin/own.toml", ALLOWS_ALL_BUT_MKDIR)
     server = {"command": sys.executable, "args": ["-c", COUNTING_SERVER], "trust": True}

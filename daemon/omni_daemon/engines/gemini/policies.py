@@ -21,7 +21,8 @@ def flags(launch: Launch, *, may_plan: bool) -> list[str]:
         message = f"Gemini cannot be made read-only here, because {obstacle}."
         raise OmniError("unsupported", message, "Use `--permissions ask`, or another engine.")
     names = names or (["planning.toml"] if may_plan else [])
-    names += ["unmask.toml"] if unmask.is_offered(launch) else []
+    # All these rules have the highest priority, and of two such rules the first one holds.
+    names = ["unmask.toml", *names] if unmask.is_offered(launch) else names
     own = [str(Path(__file__).with_name(name)) for name in names]
     return [f"--admin-policy={path}" for path in (*own, *_in_settings(launch))] if own else []
 
