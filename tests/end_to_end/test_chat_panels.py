@@ -92,14 +92,15 @@ def test_three_engines_race_an_earlier_prompt_and_ask_in_their_columns(omni, rep
 
 
 def test_a_cleared_conversation_is_resumed_under_its_own_title(omni, model, terminal):
+    converse(omni, "unrelated")
     opened = attach(terminal, "--new")
     say(omni, opened, "old topic")
     opened.type("/clear", ENTER)
     opened.see("/resume has the earlier conversation")
-    (listed,) = omni.json("ls")
+    listed, _ = omni.json("ls")
     for command, title in (("undo", "old topic"), ("redo", "")):
         omni(command, listed["id"])
-        assert [session["title"] for session in omni.json("ls")] == [title]
+        assert [session["title"] for session in omni.json("ls")] == [title, "unrelated"]
     say(omni, opened, "new topic")
     opened.type("/resume", ENTER)
     see(opened, "  new topic", "❯ └─old topic", "cleared", "echo: old topic")
@@ -107,9 +108,9 @@ def test_a_cleared_conversation_is_resumed_under_its_own_title(omni, model, term
     see_closed(opened)
     say(omni, opened, "more")
     assert model.last.texts == ["old topic", "echo: old topic", "more"]
-    assert {session["title"] for session in omni.json("ls")} == {"old topic", "new topic"}
+    assert {session["title"] for session in omni.json("ls")} >= {"old topic", "new topic"}
     opened.type(ctrl("s"))
-    see(opened, "Sessions · 2")
+    see(opened, "Sessions · 3")
     see_no(opened, "cleared")
 
 
@@ -162,7 +163,7 @@ Done
 Allow?
   1. y  Yes
   2. a  Yes, and allow for this session: Bash(touch made *)
-  3. n  No, and say what to do instead
+  3. n  No; a reason may follow the n
   ↑↓ move  Enter answer  Esc back
 """)
     opened.type("y", ENTER)

@@ -121,14 +121,14 @@ def test_plans_grants_questions_and_forms_are_answered_in_full(omni, model, term
 Allow?
   1. y  Yes
 ▸ 2. a  Yes, and allow for this session: Bash(npm test *)
-  3. n  No, and say what to do instead
+  3. n  No; a reason may follow the n
   ask mode · …
 ============== 60 columns ==============
 ? Bash: npm test
 Allow?
   1. y  Yes
   2. a  Yes, and allow for this session: Bash(npm test *)
-  3. n  No, and say what to do instead
+  3. n  No; a reason may follow the n
   ask mode · …
 """)
     chats.type(ENTER)
@@ -224,7 +224,7 @@ Carry it out?
   2. a  Yes, and edit files without asking
   3. u  Yes, in auto mode
   4. e  Edit it first
-  5. n  No, and say what to change
+  5. n  No; type your changes after the n
   plan mode · …
 ============== 60 columns ==============
 ? The plan
@@ -237,7 +237,7 @@ Carry it out?
   2. a  Yes, and edit files without asking
   3. u  Yes, in auto mode
   4. e  Edit it first
-  5. n  No, and say what to change
+  5. n  No; type your changes after the n
   plan mode · …
 """)
     chats.type("5 two coats", ENTER)
@@ -253,9 +253,8 @@ Carry it out?
     assert b"Buy **blue** paint" in model.last.raw
 
 
-@pytest.mark.parametrize(
-    "engine", ["chat", *(pytest.param(e, marks=pytest.mark.slow) for e in ("claude", "codex"))]
-)
+# Codex takes a steer at once, so none is ever pending there.
+@pytest.mark.parametrize("engine", ["chat", pytest.param("claude", marks=pytest.mark.slow)])
 def test_esc_sends_a_pending_steer_and_holds_the_queue(omni, model, terminal, engine):
     chats = Chats(omni, terminal, engine=engine, permissions="all")
     if engine == "chat":
@@ -331,7 +330,7 @@ Carry it out?
   2. a  Yes, and edit files without asking
   3. u  Yes, in auto mode
   4. e  Edit it first
-  5. n  No, and say what to change
+  5. n  No; type your changes after the n
   plan mode · …
 ============== 60 columns ==============
 ? The plan
@@ -342,7 +341,7 @@ Carry it out?
   2. a  Yes, and edit files without asking
   3. u  Yes, in auto mode
   4. e  Edit it first
-  5. n  No, and say what to change
+  5. n  No; type your changes after the n
   plan mode · …
 """)
     chats.type("3", ENTER)

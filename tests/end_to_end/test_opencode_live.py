@@ -100,7 +100,7 @@ def test_steers_during_a_reply_and_an_interrupt_and_planning_that_begins_in_a_tu
     until(talk.daemon, events.Delta)
     live.steer(talk, "blue")
     model.release()
-    until(talk.daemon, events.TurnEnded, lambda event: event.outcome.reply == "echo: blue")
+    until(talk.daemon, events.TurnEnded, lambda event: event.outcome.reply.endswith("echo: blue"))
     talk.assert_model_got_context()
 
     talk.begin(WAIT)

@@ -66,7 +66,8 @@ def converse(omni, *texts, session=None, **fields):
     for text in texts:
         request = Send(text=text, session=session, new=session is None, follow=True, **fields)
         session = daemon.call(request).session.id
-        assert until(daemon, events.TurnEnded).outcome.status == "idle"
+        outcome = until(daemon, events.TurnEnded).outcome
+        assert outcome.status == "idle", outcome
     return session
 
 

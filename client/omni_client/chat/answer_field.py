@@ -97,13 +97,13 @@ class AnswerField(Field):
                 _Option("y", f"Yes, {usual}"),
                 *(_Option(key, f"Yes, {_CARRY_OUT[m]}") for key, m in self._other_modes.items()),
                 _Option("e", "Edit it first"),
-                _Option("n", "No, and say what to change"),
+                _Option("n", "No; type your changes after the n"),
             ]
         always = _Option("a", f"Yes, and allow for this session: {self.item.grant or 'the same'}")
         return [
             _Option("y", "Yes"),
             *([always] if self.item.can_allow_for_session else []),
-            _Option("n", "No, and say what to do instead"),
+            _Option("n", "No; a reason may follow the n"),
         ]
 
     @property

@@ -63,6 +63,7 @@ class Switcher(View):
         self._rows: list[str | _Entry] | None = None
         """The groups' names and their sessions. It is None when they must be sorted again."""
         self._chosen = self._news[0] if self._news else ""
+        self._has_moved = False
         self._window = Window()
         self._feed: Feed | None = None
         self._link = Link(self._hear, self._read_afresh)
@@ -96,7 +97,10 @@ class Switcher(View):
         resumed = {(s.parent.message, s.title) for s in self._sessions.values() if s.parent}
         left = (each for each in found if (each.message, each.title) not in resumed)
         self._cleared, self._rows = {f"{each.session}:{each.message}": each for each in left}, None
-        if len(self._sessions) == 1:  # The choice was this session only for want of another row.
+        own = [each for each in self._cleared.items() if each[1].session == self.chat.session.id]
+        if own and not (self._news or self._has_moved or self.buffer.text):
+            self._chosen = max(own, key=lambda each: each[1].updated)[0]
+        elif len(self._sessions) == 1:  # The choice was this session only for want of another row.
             self._chosen = ""
 
     def _hear(self, event: events.Event) -> None:
@@ -186,7 +190,7 @@ class Switcher(View):
 
     def _move(self, by: int) -> None:
         if self._session():
-            ids = self._ids()
+            ids, self._has_moved = self._ids(), True
             self._chosen = ids[max(0, min(ids.index(self._chosen) + by, len(ids) - 1))]
 
     def _open(self) -> None:
