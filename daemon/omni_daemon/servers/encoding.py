@@ -17,8 +17,9 @@ _SLICE = 200
 _GAP = b"\0"
 
 
-def _has_a_list(value: object) -> bool:
-    return isinstance(value, Struct) and list in map(type, structs.astuple(value))
+def _has_a_long_list(value: object) -> bool:
+    fields = structs.astuple(value) if isinstance(value, Struct) else ()
+    return any(len(field) > _SLICE for field in fields if type(field) is list)
 
 
 class Encoding:
@@ -36,7 +37,7 @@ class Encoding:
             starts = range(0, len(value), _SLICE)
             self._lists.append(deque(value[at : at + _SLICE] for at in starts))
             return Raw(_GAP)
-        if isinstance(value, list) and any(map(_has_a_list, value)):
+        if isinstance(value, list) and any(map(_has_a_long_list, value)):
             return list(map(self._with_gaps, value))
         if isinstance(value, Struct):
             fields = structs.asdict(value).items()
