@@ -1,6 +1,6 @@
 # make demo    see omni work, with no account
-# make test    lint, types, import direction and all tests
-# make test-all    also the slow tests, most of which need Gemini, opencode or pi
+# make test    lint, types, import direction and the quick tests
+# make test-slow   the other tests, each of which takes several seconds
 # make test-real   test omni on llama.cpp and Ollama with a small real model; needs micromamba
 # make setup   only install what `make test` needs, into .venv and .tools
 # make bench   measure omni beside its peers; ONLY="sending sweep" or ONLY=all picks sections
@@ -16,6 +16,7 @@ VENV := .venv/interpreter-$(INTERPRETER).stamp
 PIP := .venv/bin/python -m pip --quiet --disable-pip-version-check
 # One more than the cores, since tests also wait for engines.
 WORKERS = $(shell "$(PYTHON)" -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST = .venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal
 HAS_NVIM = PATH="$(CURDIR)/.tools/nvim/bin:$$PATH" NVIM_LOG_FILE=/dev/null \
 	nvim --clean --headless +'execute "cquit" !has("nvim-0.10")' 2>/dev/null
 HAS_NODE = PATH="$(CURDIR)/.tools/node/bin:$$PATH" node -e \
@@ -23,15 +24,17 @@ HAS_NODE = PATH="$(CURDIR)/.tools/node/bin:$$PATH" node -e \
 CONDA_CREATE := micromamba create --quiet --yes --override-channels --channel conda-forge
 REAL := .tools/llama.cpp.stamp .tools/ollama.stamp .tools/smol.gguf
 
-.PHONY: demo test test-all test-real setup lint bench soak differential nvim node need-python need-all
+.PHONY: demo test test-slow test-real setup lint bench soak differential nvim node need-python need-all
 .NOTPARALLEL:
 
 demo: need-python .venv/omni.stamp
 	.venv/bin/omni demo
 
-test: PICK = -m "not slow"
-test test-all: setup lint
-	.venv/bin/pytest -rfEs --numprocesses $(WORKERS) --dist worksteal $(PICK)
+test: setup lint
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-real: need-python $(REAL) .venv/dev.stamp
 	.venv/bin/pytest -rfE tests/real/chat_servers.py

@@ -10,7 +10,6 @@ from tests.differential.disturbances import DISTURBANCES
 from tests.differential.scenarios import SESSIONS
 from tests.support.engines import ROOT
 
-SLOW = pytest.mark.slow
 DIAGONAL = [
     ("claude-files", "daemon"),
     ("claude-modes", "idle"),
@@ -25,10 +24,7 @@ DIAGONAL = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("session", "disturbance"),
-    [pytest.param(*pair, marks=SLOW if "gemini" in pair[0] else ()) for pair in DIAGONAL],
-)
+@pytest.mark.parametrize(("session", "disturbance"), DIAGONAL)
 def test_omni_differs_only_as_declared(session, disturbance):
     assert_differs_as_declared(session, disturbance)
 

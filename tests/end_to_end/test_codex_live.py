@@ -13,6 +13,7 @@ from omni_protocol.requests.jobs import GetAgentSteps, ListAgents
 from omni_protocol.requests.queue import ChangeQueue
 from omni_protocol.requests.send import Send
 from omni_protocol.requests.set import GetMenu, ListGrants, Set
+from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import Todo
 from tests.support.codex import MCP_SERVER, PLAIN_TOOLS, configure, scripted, without_ids
@@ -269,7 +270,10 @@ def test_todos_subagents_and_limits_are_reported(omni, model, sealed, monkeypatc
     assert [each.text for each in steps] == ["", "3\n", "result: 3"]
 
     model.limit_next(resets_at := int(time.time()) + 3600)
+    # The limits can come after the turn's end, so each has a connection of its own.
+    watcher = omni.connect()
+    watcher.call(Subscribe(session=talk.id))
     talk.begin("more")
-    (limit,) = work(talk, lambda work: work.limits).limits
+    (limit,) = until(watcher, events.WorkChanged, lambda event: event.work.limits).work.limits
     assert (limit.name, limit.used, limit.resets_at) == ("5-hour", 1, resets_at)
     assert until(talk.daemon, events.TurnEnded).outcome.problem.resets_at == resets_at
