@@ -25,6 +25,7 @@ DIAGONAL = [
 
 
 @pytest.mark.parametrize(("session", "disturbance"), DIAGONAL)
+@pytest.mark.slow
 def test_omni_differs_only_as_declared(session, disturbance):
     assert_differs_as_declared(session, disturbance)
 

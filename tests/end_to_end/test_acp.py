@@ -375,6 +375,7 @@ def acpx(omni, *words):
     return updates
 
 
+@pytest.mark.slow
 def test_acpx_prompts_sets_an_option_and_comes_back_to_its_session(omni, model):
     daemon = omni.connect()
     acpx(omni, "sessions", "new")
@@ -389,6 +390,7 @@ def test_acpx_prompts_sets_an_option_and_comes_back_to_its_session(omni, model):
     assert sorted(s.message_count for s in daemon.call(ListSessions()).sessions) == [2, 4]
 
 
+@pytest.mark.slow
 def test_acpx_approves_a_tool(omni):
     omni.configure(default="claude")
     updates = acpx(omni, "--approve-all", "exec", "RUN touch made")

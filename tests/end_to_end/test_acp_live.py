@@ -56,6 +56,7 @@ def modes(editor):
     return [update["currentModeId"] for update in editor.of_kind("current_mode_update")]
 
 
+@pytest.mark.slow
 def test_claude_asks_plans_and_edits(omni, model, repo):
     editor, path = opened(omni, "-e", "claude", "--permissions", "plan"), f"{omni.project}/a.txt"
     offered = editor.opened["modes"]

@@ -66,6 +66,7 @@ This changes 2 files in /project:
 """)
 
 
+@pytest.mark.slow
 def test_the_winner_of_a_race_replaces_the_work_of_the_source(omni, repo, raced):
     repo.write({"a.txt": "the user's own"})
     mine, winner = repo.files(), place_of(omni, repo, "try-2").read("src/b.py")
@@ -95,6 +96,7 @@ def test_inherited_work_that_the_checkout_has_lost_is_kept_and_named(omni, quick
     assert (kept_folder(said) / "notes.md").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_in_the_worktree_after_apply_until_rm_ends_it(omni, repo):
     session = omni.json("send", "--new", "--worktree", *ALL, f"JOB {LASTING}")["session"]
     place, pid = place_of(omni, repo, session), lasting_process(omni)
@@ -106,6 +108,7 @@ def test_a_job_goes_on_in_the_worktree_after_apply_until_rm_ends_it(omni, repo):
     assert not is_alive(pid) and not place.root.exists()
 
 
+@pytest.mark.slow
 def test_a_worktree_stays_for_the_job_of_another_session_that_has_left_it(omni, repo):
     source = omni.json("send", "--new", "--worktree", *ALL, "hello")["session"]
     place = place_of(omni, repo, source)

@@ -211,6 +211,7 @@ def test_settings_editor_retract_new_and_removal(omni, model, chat):
     assert model.last.texts == ["on we go"]
 
 
+@pytest.mark.slow
 def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, terminal):
     daemon = omni.connect()
     unused = chat()
@@ -243,6 +244,7 @@ def test_a_draft_survives_a_crash_and_an_unused_chat_leaves_nothing(omni, chat, 
     assert "needs a terminal" in omni.fails("attach", status=2)
 
 
+@pytest.mark.slow
 def test_it_reconnects_shows_everything_once_and_sleeps_when_idle(omni, model, chat):
     session = session_with(omni.connect(), "before")
     opened = chat(session)
@@ -278,6 +280,7 @@ def test_it_reconnects_shows_everything_once_and_sleeps_when_idle(omni, model, c
     eventually(is_asleep, "a second without a wake-up")
 
 
+@pytest.mark.slow
 def test_claude_code_asks_everywhere_and_typing_ahead_never_answers(omni, model, chat):
     daemon = omni.connect()
     session = daemon.call(New(settings=Settings(engine="claude", name="work"))).session.id

@@ -31,6 +31,7 @@ def notes(talk):
 
 
 @pytest.mark.parametrize("engine", [*AGENTS, "chat"])
+@pytest.mark.slow
 def test_odd_attachments_arrive_as_the_context_shows_them(omni, engine):
     wide = picture(Image.new("L", (8800, 44)))
     talk = continued(
@@ -62,6 +63,7 @@ def test_old_images_give_way_on_a_running_engine_once(omni):
     assert ["oldest attachments" in note for note in notes(talk)] == [True]
 
 
+@pytest.mark.slow
 def test_reasoning_about_a_scaled_image_survives_a_restart(omni):
     talk = Talk(omni, "claude")
     talk.say("THINK look", attachments=(picture(Image.new("L", (2880, 1800))),))

@@ -22,6 +22,7 @@ def places(talk, file):
     return [(line.session, line.index) if line.session else line.origin for line in lines]
 
 
+@pytest.mark.slow
 def test_a_line_keeps_its_prompt_through_edits_commits_renames_and_apply(omni, talk, repo):
     talk.say("RUN echo first >> src/b.py")
     repo.write({"src/b.py": "mine\n" + repo.read("src/b.py")})

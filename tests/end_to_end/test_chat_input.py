@@ -268,6 +268,7 @@ def test_the_menu_has_the_skills_and_commands_of_codex(omni, terminal):
     chats.wide.see("/theme is not in the chat")
 
 
+@pytest.mark.slow
 def test_the_familiar_commands_answer_at_once_during_a_turn(omni, model, quick_repo, terminal):
     chats = Chats(omni, terminal, {"PAGER": "cat"}, engine="chat")
     chats.say("hello", "echo: hello")

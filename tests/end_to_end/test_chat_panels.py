@@ -24,6 +24,7 @@ def start_race(opened, engines):
     opened.type(ctrl("u"), engines, TAB, "grep -x 1 src/b.py || ! echo no 1 there")
 
 
+@pytest.mark.slow
 def test_a_race_is_judged_compared_and_applied(omni, quick_repo, terminal):
     quick_repo.write({"src/b.py": "mine\n"})
     opened = attach(terminal, "--new", "--permissions", "all")
@@ -191,6 +192,7 @@ def test_a_question_with_several_choices_is_answered_from_the_tree(omni, model, 
     assert b"Red, Blue" in model.last.raw
 
 
+@pytest.mark.slow
 def test_the_context_is_drawn_and_made_smaller(omni, model, terminal):
     settings = Settings(engine="claude", permissions="all")
     converse(omni, "Hello.", "RUN seq 2000 THEN FAST 200", "FAST 400", settings=settings)

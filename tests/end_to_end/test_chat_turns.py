@@ -270,6 +270,7 @@ def test_esc_sends_a_pending_steer_and_holds_the_queue(omni, model, terminal, en
     assert model.last.raw.count(b"fix it") == 1 and b"afterwards" not in model.last.raw
 
 
+@pytest.mark.slow
 def test_shift_tab_holds_in_a_running_turn_and_shows_the_mode_of_the_users_settings(omni, terminal):
     write_files(
         omni.sealed.home, {".claude/settings.json": {"permissions": {"defaultMode": "acceptEdits"}}}

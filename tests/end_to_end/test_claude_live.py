@@ -27,6 +27,7 @@ def change(talk, **settings):
     talk.daemon.call(Set(session=talk.id, settings=Settings(**settings)))
 
 
+@pytest.mark.slow
 def test_a_turn_shows_its_work_and_is_steered_and_both_outlast_a_restart(omni, model):
     omni.env["CLAUDE_CODE_ENABLE_TODO_TOOLS"] = "1"
     talk = Talk(omni, "claude", permissions="all")

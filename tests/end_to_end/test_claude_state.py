@@ -2,12 +2,15 @@
 
 import stat
 
+import pytest
+
 from tests.support.claude import tool
 from tests.support.erasing import files_holding, fork_of
 
 SECRET = "hunter2-xylophone"
 
 
+@pytest.mark.slow
 def test_a_subagents_transcript_is_private_and_is_erased(omni):
     session = omni("new", "-e", "claude", "--permissions", "all")
     omni("send", session, tool("Agent", description="d", prompt=SECRET, run_in_background=False))

@@ -41,6 +41,7 @@ def escalated(command):
     )
 
 
+@pytest.mark.slow
 def test_a_steer_is_in_the_next_request_and_in_that_of_a_new_process(omni, model):
     talk = Talk(omni, "codex", permissions="all", model=PLAIN_TOOLS)
     accepted = talk.begin(WAIT)
@@ -197,6 +198,7 @@ def test_a_subagent_from_before_planning_writes_nothing(omni, model, monkeypatch
     assert not late.exists()
 
 
+@pytest.mark.slow
 def test_a_grant_is_codexs_rule_and_auto_asks_its_reviewer(omni, model, sealed, monkeypatch):
     talk = Talk(omni, "codex", permissions="ask")
     talk.say(escalated("touch a"), Answer(allow=True, for_session=True))

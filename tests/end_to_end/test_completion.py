@@ -1,10 +1,12 @@
 """Completion in the shell."""
 
+import pytest
 from inline_snapshot import snapshot
 
 from tests.support.output import output_of
 
 
+@pytest.mark.slow
 def test_the_shell_completes_commands_sessions_and_engines(omni):
     omni("new", "--name", "parser")
     omni("new", "--name", "p$(boom)")

@@ -138,6 +138,7 @@ def test_tools_ask_and_can_be_allowed_or_denied(omni, engine):
 
 
 @pytest.mark.parametrize("engine", PROGRAMS)
+@pytest.mark.slow
 def test_each_permission_mode_is_honoured(omni, engine):
     talk = Talk(omni, engine, permissions="read-only")
     talk.say(f"RUN touch shell ;; WRITE {omni.project}/edit text")
@@ -247,6 +248,7 @@ def test_a_tools_processes_end_with_an_interrupt_and_with_the_daemon(omni, engin
 
 
 @pytest.mark.parametrize("engine", WITH_HISTORY)
+@pytest.mark.slow
 def test_each_failure_is_named_and_the_prompt_is_sent_once(omni, engine):
     talk = Talk(omni, engine)
     talk.say("alfa")
@@ -363,6 +365,7 @@ def test_an_attachment_that_a_server_refuses_is_left_out_and_the_turn_goes_on(om
     assert talk.heard(PIXEL.data, "look") == ["look"]
 
 
+@pytest.mark.slow
 def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
     talk = Talk(omni, "claude", model="opus", thinking="max", permissions="read-only")
     talk.say("alfa")
@@ -383,6 +386,7 @@ def test_a_failed_turn_goes_on_elsewhere_with_no_more_permission(omni):
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "opencode", PI])
+@pytest.mark.slow
 def test_compaction_shows_in_the_context_and_an_edit_voids_it(omni, engine):
     talk = Talk(omni, engine)
     for word in ("alfa", "bravo", "charlie"):

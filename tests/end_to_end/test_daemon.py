@@ -109,6 +109,7 @@ def test_another_user_is_refused_even_if_the_modes_let_them_in(omni):
         Connection(connected).call(Hello(protocol=PROTOCOL))
 
 
+@pytest.mark.slow
 def test_after_a_kill_ten_clients_get_one_daemon_and_nothing_is_sent_again(omni, model):
     daemon, session = hang(omni)
     daemon.call(Send(text="queued", session=session))
@@ -126,6 +127,7 @@ def test_after_a_kill_ten_clients_get_one_daemon_and_nothing_is_sent_again(omni,
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_an_upgrade_waits_for_the_running_turn_and_then_replaces_the_daemon(omni, model):
     earlier = omni.sealed.root / "earlier"
     shutil.copytree(Path(omni_protocol.__file__).parent, earlier / "omni_protocol")

@@ -1,6 +1,9 @@
 """`omni demo`."""
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_demo_needs_no_engine_and_leaves_nothing_behind(omni):
     scratch = omni.sealed.root / "scratch"
     scratch.mkdir()

@@ -95,6 +95,7 @@ def codex_that_changes_requests(omni, statement):
     omni.configure(default="codex")
 
 
+@pytest.mark.slow
 def test_deep_fails_for_an_engine_that_loses_history(omni):
     # This release takes a history and leaves out one reply, which nothing else would notice.
     codex_that_changes_requests(
@@ -110,6 +111,7 @@ def test_deep_fails_for_an_engine_that_loses_history(omni):
     assert "`omni context` shows the assistant's text 'Noted.'" in checks["codex deep"]["text"]
 
 
+@pytest.mark.slow
 def test_deep_only_warns_of_a_live_control_that_is_missing(omni):
     codex_that_changes_requests(
         omni, "if method in ('thread/start', 'thread/resume') and threads > 1: del line['params']"
@@ -119,6 +121,7 @@ def test_deep_only_warns_of_a_live_control_that_is_missing(omni):
     assert "reload" in controls["text"].partition("Missing:")[2]
 
 
+@pytest.mark.slow
 def test_deep_fails_for_a_live_control_that_delivers_a_wrong_history(omni):
     codex_that_changes_requests(
         omni,
@@ -131,6 +134,7 @@ def test_deep_fails_for_a_live_control_that_delivers_a_wrong_history(omni):
     assert "`live_controls = false`" in checks["codex controls"]["fix"]
 
 
+@pytest.mark.slow
 def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):
     keep_only(omni, "claude", "codex")
     config = omni.home / "config.toml"
@@ -155,6 +159,7 @@ def test_an_engine_that_does_not_work_fails_only_if_it_is_needed(omni):
     assert "npm install" in doctor(omni, status=1)["gemini"]["fix"]
 
 
+@pytest.mark.slow
 def test_it_explains_a_broken_configuration_store_and_daemon(omni):
     keep_only(omni, "codex")
     config, store = omni.home / "config.toml", omni.home / "omni.db"

@@ -187,6 +187,7 @@ def test_history_cannot_change_while_a_turn_runs_but_can_be_forked(omni, model):
     assert omni.texts(session) == ["one", "echo: one", "HANG", "w0 w1 w2 released"]
 
 
+@pytest.mark.slow
 def test_a_call_is_never_parted_from_its_result(omni, model):
     omni("send", "-e", "claude", "RUN echo left ;; RUN echo right")
 
@@ -204,6 +205,7 @@ def test_a_call_is_never_parted_from_its_result(omni, model):
     assert "line 2: result 2 must directly follow its call, message 1" in error
 
 
+@pytest.mark.slow
 def test_signed_thinking_goes_after_an_edit_and_returns_with_undo(omni, model):
     omni("send", "-e", "claude", "THINK one")
     omni("send", "two")
@@ -286,6 +288,7 @@ def test_dropping_a_turn_says_so_only_if_it_changed_files(omni):
 
 
 @pytest.mark.parametrize("engine", ["chat", "claude", "codex", "gemini"])
+@pytest.mark.slow
 def test_only_a_whole_summary_is_applied_and_each_is_counted(omni, model, engine):
     omni("send", "-e", engine, "one")
     squash = ("edit-history", "--plan", "-")
@@ -318,6 +321,7 @@ def test_a_chat_file_is_left_alone_by_a_plan_of_only_drops(omni):
     assert path.read_text() == before
 
 
+@pytest.mark.slow
 def test_a_summary_that_codex_asked_for_again_is_not_stitched_together(omni, model):
     config = omni.sealed.home / ".codex/config.toml"
     config.write_text(config.read_text().replace("max_retries = 0", "max_retries = 1"))

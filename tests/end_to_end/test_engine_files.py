@@ -4,6 +4,8 @@ import os
 import re
 import signal
 
+import pytest
+
 from tests.support.claude import CLAUDE, tool, write_files
 from tests.support.driver import drive
 from tests.support.erasing import files_holding, fork_of
@@ -53,6 +55,7 @@ def test_redact_erases_it_and_keeps_the_rest_of_each_file(omni):
     assert script.read_text() == WORKFLOW.replace(SECRET, "[redacted]")
 
 
+@pytest.mark.slow
 def test_rm_spares_what_a_fork_points_at_and_the_users_own_sessions(omni):
     native = {".claude/projects/-a/id/tool-results/b.txt": SECRET, ".claude/plans/a.md": SECRET}
     write_files(omni.sealed.home, native)
@@ -76,6 +79,7 @@ async def test_the_transcript_that_claude_begins_under_a_new_id_goes_with_the_en
     assert files_holding(sealed.home, SECRET) == []
 
 
+@pytest.mark.slow
 def test_rm_spares_the_output_of_another_session_in_a_linked_folder(omni):
     (omni.sealed.root / "projects").symlink_to(omni.sealed.home)
     omni.env["TMPDIR"] = str(omni.sealed.root / "projects/tmp")

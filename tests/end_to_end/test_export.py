@@ -26,6 +26,7 @@ def varied(omni):
     return omni("import", file.path, "-e", "chat", "--system", "Be brief.", "--name", "first")
 
 
+@pytest.mark.slow
 def test_an_export_with_revisions_round_trips(omni, model, varied):
     (omni.project / "p.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(20))
     omni("send", "-a", "p.png", "look")
@@ -66,6 +67,7 @@ def test_an_export_with_revisions_round_trips(omni, model, varied):
     assert omni.texts()[2:] == ["run", "", "out\x1b[2J \u2028", "done"]
 
 
+@pytest.mark.slow
 def test_an_imported_file_grants_no_permission(omni, model):
     omni("send", "--permissions", "all", "--name", "taken", "hello")
     exported = json.loads(omni("export"))
@@ -88,6 +90,7 @@ def test_an_imported_file_grants_no_permission(omni, model):
     assert not (omni.project / "made").exists()
 
 
+@pytest.mark.slow
 def test_the_other_formats_hold_the_context_or_the_transcript(omni, varied):
     context = omni.texts(command="context")
     for name in ("openai", "anthropic"):

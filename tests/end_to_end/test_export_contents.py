@@ -57,6 +57,7 @@ def plain_exports(omni):
 
 
 @pytest.mark.parametrize("engine", INSTRUCTIONS)
+@pytest.mark.slow
 def test_a_session_that_ran_in_omni_is_exported_without_instructions(omni, model, engine):
     omni("send", "-e", engine, "--permissions", "all", plant(omni, engine))
     assert {"xyzUser", "xyzProject"} <= markers(model.last.raw.decode())
@@ -64,6 +65,7 @@ def test_a_session_that_ran_in_omni_is_exported_without_instructions(omni, model
 
 
 @pytest.mark.parametrize("engine", INSTRUCTIONS)
+@pytest.mark.slow
 def test_an_imported_session_goes_on_with_only_the_present_instructions(omni, model, engine):
     run_natively(omni.sealed, engine, prompt := plant(omni, engine))
     assert {"xyzUser", "xyzProject", "xyzSessionStart"} <= markers(model.last.raw.decode())
@@ -80,6 +82,7 @@ def test_an_imported_session_goes_on_with_only_the_present_instructions(omni, mo
     assert len(re.findall(rb"xyz(UserPromptSubmit|BeforeAgent)", model.last.raw)) == 1
 
 
+@pytest.mark.slow
 def test_turns_from_the_engines_own_interface_are_exported_without_instructions(
     omni, terminal, model
 ):
@@ -94,6 +97,7 @@ def test_turns_from_the_engines_own_interface_are_exported_without_instructions(
     assert markers(plain_exports(omni) + omni("export", "--revisions")) == set()
 
 
+@pytest.mark.slow
 def test_a_plain_export_has_nothing_that_was_dropped_undone_or_unsent(omni):
     omni("send", "xyzDropped")
     omni("send", "kept")
@@ -114,6 +118,7 @@ def test_only_the_omni_format_takes_revisions(omni):
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.slow
 def test_a_plain_export_imports_as_a_session_that_goes_on(omni, model, engine):
     omni("send", "-e", engine, "--permissions", "all", "THINK RUN echo marker")
     said = omni.texts()
@@ -126,6 +131,7 @@ def test_a_plain_export_imports_as_a_session_that_goes_on(omni, model, engine):
     omni.assert_request_is_context()
 
 
+@pytest.mark.slow
 def test_a_file_named_with_an_at_sign_is_shown_and_exported_with_its_prompt(omni, model):
     (notes := omni.project / "notes.txt").write_text("MENTIONED")
     omni("send", "-e", "claude", "see @notes.txt")
@@ -201,6 +207,7 @@ def test_a_hostile_export_gives_the_model_only_what_is_shown(omni, model, engine
     assert {"xyzSystem", "xyzTwin"} <= markers(model.last.raw.decode()) <= shown
 
 
+@pytest.mark.slow
 def test_a_command_of_claudes_own_is_shown_once_and_without_markup(omni, model):
     omni("send", "-e", "claude", "hello")
     omni("send", "/cost")

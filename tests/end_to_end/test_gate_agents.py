@@ -34,6 +34,7 @@ def script(omni, *commands):
     return "RUN sh script.sh", results
 
 
+@pytest.mark.slow
 def test_an_agent_reads_asks_for_turns_and_is_refused_the_rest(omni, model):
     other = converse(omni, "one")
     model.fail_next(400)
@@ -134,6 +135,7 @@ def test_every_request_that_starts_a_turn_can_be_described():
     assert starting == set(PROPOSERS)
 
 
+@pytest.mark.slow
 def test_with_the_gate_off_an_agent_gains_nothing_and_cannot_loop(omni, model):
     omni.configure(tables="[control]\nrequire_approval_for_rerun = false")
     (omni.sealed.home / ".claude").mkdir(exist_ok=True)

@@ -34,6 +34,7 @@ def subagent(prompt):
     return tool("invoke_agent", agent_name="generalist", prompt=prompt)
 
 
+@pytest.mark.slow
 def test_a_turn_takes_a_steer_and_a_mode_and_commands_and_files_are_expanded(omni, model, sealed):
     live.put(omni.project, ".gemini/commands/git/fix.toml", 'prompt = "Mend {{args}} by @{rules}"')
     live.put(omni.project, "rules", "zebra")

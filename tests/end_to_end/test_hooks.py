@@ -26,6 +26,7 @@ def words_that_both_have(omni):
 
 
 @pytest.mark.parametrize("engine", EVENTS)
+@pytest.mark.slow
 def test_context_quotes_what_hooks_gave_the_model_for_as_long_as_it_has_it(omni, engine):
     install(omni.sealed, engine, {event: adding(event) for event in EVENTS[engine]})
     omni("send", "-e", engine, "--permissions", "all", "RUN true")
@@ -106,6 +107,7 @@ def test_a_guard_on_writing_is_no_obstacle_to_read_only(omni, engine):
     assert omni("send", "-e", engine, "--permissions", "read-only", "hello") == "echo: hello"
 
 
+@pytest.mark.slow
 def test_gemini_is_refused_rather_than_run_without_its_guards(omni, model):
     others = {event: adding(event) for event in ("SessionStart", "AfterTool")}
     install(omni.sealed, "gemini", {"BeforeTool": GUARD, **others})

@@ -193,6 +193,7 @@ def test_events_stream_and_resume_without_gaps_or_repeats(omni):
 
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="needs Linux")
+@pytest.mark.slow
 def test_a_listener_that_reads_nothing_does_not_keep_the_daemon_from_stopping(omni):
     http = serve_http(omni)
     session, daemon = converse(omni, "one"), omni.connect()

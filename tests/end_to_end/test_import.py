@@ -30,6 +30,7 @@ def files_below(folder):
 
 @pytest.mark.parametrize("engine", OWN_COMMANDS)
 @pytest.mark.every_engine
+@pytest.mark.slow
 def test_a_session_that_the_real_cli_wrote_goes_on(omni, model, sealed, engine):
     command = [sealed.bin / engine, *OWN_COMMANDS[engine]]
     env = sealed.env | {"GEMINI_CLI_NO_RELAUNCH": "true"}
@@ -128,6 +129,7 @@ def test_a_session_whose_directory_is_gone_goes_on_in_another(omni, sealed, clau
     assert omni("retry") == "echo: hello"
 
 
+@pytest.mark.slow
 def test_importing_again_follows_the_file(omni, claude_file):
     file = claude_file("one", "1", "two")
     file.say("assistant", "half", reply="long")
@@ -151,6 +153,7 @@ def test_importing_again_follows_the_file(omni, claude_file):
     assert len(omni.json("ls")) == 1
 
 
+@pytest.mark.slow
 def test_importing_again_keeps_changes_and_brings_back_nothing_dropped(omni, model, claude_file):
     file = claude_file("secret", "noted", "two")
     file.say("assistant", "half", reply="long")
@@ -226,6 +229,7 @@ def test_what_is_no_conversation_is_refused_by_name(omni):
     assert "have no session in" in omni.fails("import", "--last")
 
 
+@pytest.mark.slow
 def test_an_import_that_fails_or_is_cut_off_leaves_nothing(omni, claude_file):
     file = claude_file(*map(str, range(12_000)))
     omni("new", "--name", "taken")

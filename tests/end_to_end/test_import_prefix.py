@@ -23,6 +23,7 @@ def messages_of(request):
     return wire(request)[1:]
 
 
+@pytest.mark.slow
 def test_the_prefix_stays_through_the_import_and_a_restart(omni, model, sealed, native):
     omni("import", "--last")
     previous = native
@@ -38,6 +39,7 @@ def test_the_prefix_stays_through_the_import_and_a_restart(omni, model, sealed, 
     assert "xyz" not in omni("export", "--revisions")
 
 
+@pytest.mark.slow
 def test_instructions_that_changed_before_the_first_turn_stay_out(omni, model, sealed, native):
     omni("import", "--last")
     for text in ("xyzNew", "xyzOld"):
@@ -48,6 +50,7 @@ def test_instructions_that_changed_before_the_first_turn_stay_out(omni, model, s
     assert not model.refusals
 
 
+@pytest.mark.slow
 def test_a_file_from_elsewhere_brings_no_system_prompt(omni, model, sealed, native, tmp_path):
     omni("import", shutil.copy(next(CLAUDE.session_files(sealed.env)), tmp_path))
     omni("send", "more")

@@ -15,6 +15,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_it_installs_outside_the_checkout_and_runs_the_main_job(omni, model, tmp_path, source):
     env = {"PATH": omni.env["PATH"], "HOME": omni.env["HOME"], "PIP_CONFIG_FILE": "/dev/null"}
     python, program = tmp_path / "bin/python", tmp_path / "bin/omni"

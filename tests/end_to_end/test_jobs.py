@@ -68,6 +68,7 @@ def test_a_job_outlives_all_that_disturbs_its_engine_until_it_is_stopped(omni, e
 
 
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.slow
 def test_a_job_ends_with_interrupt_jobs_the_daemon_and_rm(omni, engine):
     talk = Talk(omni, engine, permissions="all")
     _, pid = start_job(talk)
@@ -88,6 +89,7 @@ def test_a_job_ends_with_interrupt_jobs_the_daemon_and_rm(omni, engine):
     assert not is_alive(pid)
 
 
+@pytest.mark.slow
 def test_claudes_timer_outlives_its_engine_and_the_daemon_until_it_is_stopped(omni):
     talk = Talk(omni, "claude", permissions="all")
     talk.say(tool("CronCreate", cron="0 0 29 2 *", prompt="tick"))
@@ -105,6 +107,7 @@ def test_claudes_timer_outlives_its_engine_and_the_daemon_until_it_is_stopped(om
     assert "No scheduled jobs" in talk.say(tool("CronList")).reply
 
 
+@pytest.mark.slow
 def test_a_job_goes_on_while_the_session_is_open_in_its_engines_interface(omni):
     talk = Talk(omni, "codex", permissions="all")
     job, pid = start_job(talk)
@@ -112,6 +115,7 @@ def test_a_job_goes_on_while_the_session_is_open_in_its_engines_interface(omni):
     assert is_alive(pid) and talk.daemon.call(ListJobs(session=talk.id)) == [job]
 
 
+@pytest.mark.slow
 def test_the_chat_counts_lists_and_stops_a_job_and_an_editor_hears_of_its_end(omni, terminal):
     talk = Talk(omni, "codex", permissions="all")
     job, pid = start_job(talk)

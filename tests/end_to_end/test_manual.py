@@ -39,6 +39,7 @@ def test_the_readme(omni, model):
     assert omni.json("show")["session"]["engine"] == "codex"
 
 
+@pytest.mark.slow
 def test_the_tutorial(omni, model):
     follow(omni, ROOT / "docs/tutorial.md")
     assert b"JSON." in model.last.raw

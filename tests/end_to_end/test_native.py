@@ -155,6 +155,7 @@ def test_the_real_interface_lists_a_rescued_session_and_goes_on_from_it(
     assert len(omni.json("ls")) == 1
 
 
+@pytest.mark.slow
 def test_a_claude_session_goes_on_in_codex_and_its_turns_come_back(omni):
     turn(omni, "codex", "Its databases exist from now on.")
     session = omni("import", ClaudeFile(omni.env, omni.project, "one", "1").path)
@@ -164,6 +165,7 @@ def test_a_claude_session_goes_on_in_codex_and_its_turns_come_back(omni):
     assert omni.texts(session) == ["one", "1", "two", "echo: two", "three", "echo: three"]
 
 
+@pytest.mark.slow
 def test_open_passes_arguments_on_and_can_keep_the_copy(omni):
     omni("import", ClaudeFile(omni.env, omni.project, "one", "1").path)
     opened = omni.run("open", "--keep", "--", "--print", "two")

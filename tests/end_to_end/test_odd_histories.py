@@ -83,6 +83,7 @@ def test_no_history_is_refused_by_a_vendors_api(omni, engine, seed):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.slow
 def test_every_history_reaches_every_kind_of_chat_server(omni, seed):
     """A server tells its rules only by refusing, so what counts is that the turn succeeds."""
     for name, server in CHAT_SERVERS.items():
@@ -94,6 +95,7 @@ def test_every_history_reaches_every_kind_of_chat_server(omni, seed):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.slow
 def test_no_engine_is_refused_what_the_others_have_said(omni, seed):
     talk = OddTalk(omni, "chat", seed, permissions="all")
     order = talk.odd.dice.sample(AGENTS, len(AGENTS))

@@ -39,6 +39,7 @@ def holders(folder, word):
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
+@pytest.mark.slow
 def test_the_real_interface_gets_the_history_and_gives_its_turns_back(
     omni, model, sealed, terminal, engine
 ):
@@ -121,6 +122,7 @@ def opened(omni):
     session.quit()
 
 
+@pytest.mark.slow
 def test_no_turn_or_edit_happens_until_the_session_is_back(omni, opened):
     opened.file.chat("three", "3")
     assert "open in claude" in omni.run("send", "queued").stderr

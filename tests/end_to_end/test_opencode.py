@@ -23,6 +23,7 @@ def own_sessions(sealed):
     return [session for (session,) in db.execute("SELECT id FROM session")]
 
 
+@pytest.mark.slow
 def test_a_session_is_imported_once_from_the_database_and_from_its_export(omni, model, sealed):
     opencode(sealed, "run", "THINK", "RUN", "echo", "alfa")
     there, (own,) = model.last.items, own_sessions(sealed)

@@ -313,6 +313,7 @@ def test_a_script_may_close_its_writing_end_or_leave_at_once(omni, connect, mode
     eventually(lambda: watcher.call("daemon.status")["engines"] < engines, "the aside to end")
 
 
+@pytest.mark.slow
 def test_a_flood_is_paced_and_a_subscriber_that_stops_reading_is_cut_off(omni, connect):
     daemon = psutil.Process(omni.pid)
     script, deaf, flood = connect(), connect(), connect()

@@ -4,12 +4,15 @@ import json
 import os
 import signal
 
+import pytest
+
 from tests.support.attempts import ALL, place_of, worktree_count
 from tests.support.omni import PATIENCE, eventually
 
 ENGINES = ("-e", "claude", "-e", "codex", "-e", "gemini")
 
 
+@pytest.mark.slow
 def test_three_engines_race_from_the_files_as_they_were(omni, repo):
     repo.write({"src/b.py": "uncommitted\n"})
     then = repo.files()
@@ -32,6 +35,7 @@ def test_three_engines_race_from_the_files_as_they_were(omni, repo):
     assert repo.read("src/b.py") == "wrong\n"
 
 
+@pytest.mark.slow
 def test_a_new_task_is_raced_in_a_repository_with_no_commits(omni, empty_repo, answering):
     (omni.sealed.bin / "codex").unlink()
     words = ("send", "--new", *ALL, "RUN echo made > made", *ENGINES[:4])

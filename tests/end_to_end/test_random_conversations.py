@@ -183,6 +183,7 @@ def test_a_kept_engine_sends_the_context(omni, engine, seed):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.slow
 def test_a_replaced_engine_sends_the_context(omni, engine, seed):
     steps = converse(omni, engine, seed, 8 if SEEDS > 1 else 2, live_controls=False)
     kept_after = [step for step, was_kept in steps if was_kept]

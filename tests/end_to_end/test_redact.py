@@ -101,6 +101,7 @@ def test_the_last_copy_of_a_file_is_named_and_not_changed(omni):
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
+@pytest.mark.slow
 def test_the_next_request_lacks_it_and_the_reasoning_that_followed_it(omni, model, engine):
     repo = Repository(omni.project, omni.sealed.home).init({"key.txt": SECRET})
     shape = Settings(engine=engine, permissions="all")
@@ -137,6 +138,7 @@ def test_a_turn_that_is_saying_it_is_stopped_and_its_last_words_are_erased_too(o
     assert [text.strip() for text in model.last.texts] == ["HANG", "[redacted]", "next"]
 
 
+@pytest.mark.slow
 def test_no_import_brings_it_back(omni):
     secret = 'pa"ss\\wörd-7Kq2'
     file = ClaudeFile(omni.env, omni.project, f"{'x' * 48} {secret}", "Noted.")

@@ -2,6 +2,7 @@ import json
 import re
 import signal
 
+import pytest
 from inline_snapshot import snapshot
 
 from tests.support.attempts import ALL, GIT, place_of
@@ -57,6 +58,7 @@ def test_a_model_that_the_engine_cannot_run_gives_way_with_a_note(omni, model):
     assert any("cannot run" in note["text"] for note in omni.json("show")["notes"])
 
 
+@pytest.mark.slow
 def test_a_history_too_large_is_cut_to_recent_turns_and_the_cut_stays_put(omni, model):
     for number in range(8):
         omni("send", f"turn-{number} {'x' * 400}\nok")
@@ -129,6 +131,7 @@ hint: `omni show session1` lists them.
 """)
 
 
+@pytest.mark.slow
 def test_rerun_takes_the_files_back_to_a_message_only_when_asked(omni, repo):
     omni("send", *ALL, f"RUN echo one > one && git add one && {GIT} commit -qm work")
     source, second = omni.transcript().session.id, repo.files()

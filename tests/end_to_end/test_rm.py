@@ -1,5 +1,6 @@
 """`omni rm`."""
 
+import pytest
 from inline_snapshot import snapshot
 
 from tests.support.attempts import ALL, COMMIT, attempt, place_of, worktree_count
@@ -78,6 +79,7 @@ Removed session1.
 """)
 
 
+@pytest.mark.slow
 def test_an_attempts_changes_go_only_by_force_or_stay_in_its_worktree(omni, repo, raced):
     omni("apply", "try-2", "--replace", "--yes")
     assert "unapplied changes: src/b.py" in omni.fails("rm", "try-1", "--yes")

@@ -106,6 +106,7 @@ def test_filters_narrow_it_and_tool_calls_and_results_are_searched(omni):
             daemon.call(request)
 
 
+@pytest.mark.slow
 def test_the_index_catches_up_by_itself_and_rm_erases_from_it_what_no_fork_shares(omni):
     def is_indexed(trigram):
         path = omni.home / "index/0.db"

@@ -81,6 +81,7 @@ def test_the_model_gets_masks_and_unmasks_without_asking_in_every_mode(omni, eng
     assert all(item.kind == "plan" for item in talk.asked)
 
 
+@pytest.mark.slow
 def test_claude_reads_a_masked_file_again_and_a_fork_unmasks_what_it_inherited(omni):
     notes, talk = omni.project / "notes", Talk(omni, "claude", permissions="edits")
     notes.write_text(f"{LINES}the needle\n")

@@ -56,6 +56,7 @@ def test_a_directory_that_git_ignores_captures_nothing_around_it(omni, quick_rep
     assert [*omni.home.glob("snapshots/*")] == []
 
 
+@pytest.mark.slow
 def test_every_turn_has_its_snapshot_while_a_log_grows(omni, repo, monkeypatch):
     answer = omni.model._answer
     monkeypatch.setattr(omni.model, "_answer", lambda *call: time.sleep(0.5) or answer(*call))
@@ -93,6 +94,7 @@ def test_ctrl_c_ends_the_wait_for_a_snapshot(omni, quick_repo, hold_git):
     assert quick_repo.git("status", "--short") == ""
 
 
+@pytest.mark.slow
 def test_clean_up_gives_way_to_a_turn(omni, quick_repo, hold_git):
     gate, waiting = hold_git("repack")
     gate.touch()

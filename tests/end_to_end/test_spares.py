@@ -71,6 +71,7 @@ def with_blank_spare(omni, engines, engine):
 
 
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.slow
 def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine):
     talk, blank = with_blank_spare(omni, engines, engine)
     talk.rerun(talk.id, 1, "bravo")
@@ -84,6 +85,7 @@ def test_the_blank_spare_serves_a_rerun_and_a_new_session(omni, engines, engine)
 
 
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.slow
 def test_the_blank_spare_runs_nothing_and_never_outdates_a_setting(omni, engines, engine):
     started, folder = omni.sealed.root / "started", omni.sealed.home / f".{engine}"
     settings = folder / ("config.toml" if engine == "codex" else "settings.json")
@@ -137,6 +139,7 @@ def wait_until_parked(keepers):
 
 
 @pytest.mark.parametrize("engine", AGENTS)
+@pytest.mark.slow
 def test_a_prepared_spare_serves_its_turn_unless_the_instructions_changed(omni, engines, engine):
     # As a wrapper, the engine gets no blank spare, so each new process here is a prepared one.
     # With its live controls it would be kept, and need none.
@@ -181,6 +184,7 @@ def test_new_prepares_an_engine_that_serves_no_other_session(omni, engines):
     assert engines.serving(talk) == spare
 
 
+@pytest.mark.slow
 def test_at_the_limit_a_spare_takes_the_place_of_the_longest_unused_engine(omni, engines):
     omni.configure(top="max_engines = 5")
     talk, serving = Talk(omni, "codex"), []
@@ -195,6 +199,7 @@ def test_at_the_limit_a_spare_takes_the_place_of_the_longest_unused_engine(omni,
     assert all(map(is_alive, serving[2:]))
 
 
+@pytest.mark.slow
 def test_spares_are_few_and_go_with_a_cancelled_editor_or_when_idle(omni, engines):
     def count():
         return talk.daemon.call(GetStatus()).engines

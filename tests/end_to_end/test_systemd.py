@@ -5,6 +5,8 @@ import stat
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from omni_client.sdk import systemd
 from tests.support.control import hang
 from tests.support.engines import ROOT
@@ -92,6 +94,7 @@ def test_without_a_manager_nothing_is_installed_and_no_rival_is_started(omni):
     assert omni.json("ls") == []
 
 
+@pytest.mark.slow
 def test_under_a_real_manager(omni, model):
     odd = omni.home.rename(omni.sealed.root / 'a "b" 100% $c\\d é')
     omni.home, omni.env["OMNI_HOME"] = odd, str(odd)

@@ -139,6 +139,7 @@ new.txt  +0 -1  deleted
     "engine",
     ["claude", *(pytest.param(e, marks=pytest.mark.slow) for e in ("codex", "opencode"))],
 )
+@pytest.mark.slow
 def test_going_back_into_a_turn_takes_the_files_and_the_model_along(omni, repo, terminal, engine):
     opened = worked(omni, repo, terminal, engine)
     travel(opened, UP, RIGHT, DOWN, ENTER)
@@ -153,6 +154,7 @@ def test_going_back_into_a_turn_takes_the_files_and_the_model_along(omni, repo, 
     assert [item.role for item in omni.transcript().messages].count("tool") == 1
 
 
+@pytest.mark.slow
 def test_a_rerun_says_what_becomes_of_the_files_and_makes_a_version(omni, quick_repo, terminal):
     opened = worked(omni, quick_repo, terminal, "shell")
     source = omni.transcript().session.id

@@ -100,6 +100,7 @@ def test_a_missing_snapshot_is_an_error(omni, repo):
     assert (omni.home / omni.transcript().session.cwd / "a.txt").read_text().startswith("typed")
 
 
+@pytest.mark.slow
 def test_a_daemon_that_is_killed_in_a_restore_or_a_turn_loses_nothing(omni, repo):
     trap, git = omni.sealed.root / "trap", omni.sealed.bin / "git"
     # Once the trap is set, the first blob is served and the daemon dies asking for the second.

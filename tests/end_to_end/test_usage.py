@@ -72,6 +72,7 @@ def test_every_way_to_call_a_model_counts_once_whatever_becomes_of_the_session(o
     assert (row["key"], row["output_tokens"], row["cost"]) == ("rehearsal", 60, None)
 
 
+@pytest.mark.slow
 def test_imports_are_priced_on_the_users_own_days(omni, terminal):
     file = ClaudeFile(omni.env, omni.project, "hello")
     reply(file, "a", 100_000, timestamp="2026-03-01T14:50:00Z")

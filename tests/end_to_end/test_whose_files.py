@@ -98,6 +98,7 @@ def test_a_job_has_its_own_diff_and_a_prompt_inserted_after_it_has_its_files(omn
     assert present(repo, "one", "two") == ["one"]
 
 
+@pytest.mark.slow
 def test_an_engine_that_is_not_held_names_the_uncertain_files_first(omni, repo):
     talk = Talk(omni, "gemini", permissions="all")
     talk.say("RUN touch one")

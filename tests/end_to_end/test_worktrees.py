@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.support.attempts import ALL, COMMIT, attempt, place_of, worktree_count
 from tests.support.omni import eventually
 
@@ -17,6 +19,7 @@ def test_a_failed_preparation_leaves_no_worktree(omni, repo):
     assert len(omni.json("ls")) == 1
 
 
+@pytest.mark.slow
 def test_a_prepared_worktree_stays_only_while_it_has_work_of_its_own(omni, repo):
     repo.write({".env": "KEY=1"})
     source = omni.json("send", "-e", "chat", "hello", cwd=repo.root / "src")["session"]

@@ -65,6 +65,7 @@ def test_one_that_hangs_or_babbles_can_be_interrupted(omni, bystander, script):
     assert not programs_below(omni)
 
 
+@pytest.mark.slow
 def test_a_huge_line_split_inside_a_character_is_read_while_stderr_floods(omni, bystander):
     writer = f"""
 import os, subprocess, sys
@@ -86,6 +87,7 @@ for line in subprocess.Popen(["claude", *sys.argv[1:]], stdout=subprocess.PIPE).
 @pytest.mark.parametrize(
     ("kind", "seeds"), [("claude", 4), ("codex", 4), ("gemini", 1), ("acp", 1)]
 )
+@pytest.mark.slow
 def test_damaged_events_never_reach_a_bug(omni, bystander, kind, seeds):
     command = ["opencode", "acp"] if kind == "acp" else [kind]
     daemon = omni.connect()

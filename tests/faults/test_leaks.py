@@ -2,12 +2,15 @@
 
 import stat
 
+import pytest
+
 from tests.support.control import HTTP_ON
 from tests.support.repository import Repository
 
 _SECRET = "tangerine"
 
 
+@pytest.mark.slow
 def test_files_are_private_whatever_the_umask_and_the_log_holds_no_words(omni):
     Repository(omni.project, omni.sealed.home).init({"a.txt": "one\n"})
     omni.home.chmod(0o777)

@@ -4,6 +4,7 @@ import json
 import resource
 
 import psutil
+import pytest
 
 from omni_protocol import limits
 
@@ -31,6 +32,7 @@ def test_endless_and_huge_input_is_refused_under_a_cap_on_memory_and_time(omni):
     assert omni.texts(session) == []
 
 
+@pytest.mark.slow
 def test_a_message_of_the_largest_size_is_stored_whole(omni):
     text = "word " * (limits.TEXT_BYTES // 5 - 1) + "\nend"
     omni.configure(chat=f"context_tokens = {limits.TEXT_BYTES}")

@@ -5,6 +5,7 @@ import os
 import shutil
 
 import psutil
+import pytest
 
 from omni_protocol import events
 from tests.support.control import converse, hang
@@ -63,6 +64,7 @@ def test_a_damaged_message_harms_only_its_own_session(omni):
     omni("rm", damaged, "--yes")
 
 
+@pytest.mark.slow
 def test_a_backup_taken_mid_turn_replaces_a_ruined_store_as_the_help_says(omni):
     session, backup = converse(omni, "one"), omni.project / "backup.db"
     _, running = hang(omni)

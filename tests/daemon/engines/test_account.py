@@ -40,6 +40,7 @@ def test_an_exported_gemini_key_pays_only_if_nothing_is_chosen(sealed, chosen, v
     assert GEMINI.account(launch_for(GEMINI, sealed, env=sealed.env | variables)) == expected
 
 
+@pytest.mark.slow
 async def test_gemini_uses_vertex_when_a_variable_chooses_it(model, sealed):
     path = sealed.home / ".gemini/settings.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"security": {}}))

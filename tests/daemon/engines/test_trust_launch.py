@@ -73,6 +73,7 @@ async def test_what_appears_in_an_untrusted_folder_does_not_run(sealed, kind):
     assert not ran(sealed)
 
 
+@pytest.mark.slow
 async def test_opencode_takes_up_nothing_that_appears_while_it_runs(sealed):
     async with start("acp", sealed, trusted=False, permissions="all") as driver:
         await driver.turn("hello")
@@ -96,6 +97,7 @@ async def test_where_codex_gave_the_trust_a_hook_still_needs_its_review(sealed):
     assert ran(sealed) == {"server"}
 
 
+@pytest.mark.slow
 async def test_an_untrusted_dotenv_does_not_choose_the_key_that_pays(sealed):
     del sealed.env["GEMINI_API_KEY"]
     write_files(sealed.project, {".env": "GEMINI_API_KEY=dummy-of-the-folder"})

@@ -56,6 +56,7 @@ def test_no_squash_crosses_a_clear(text):
 
 
 @given(st.lists(st.text(), max_size=5))
+@pytest.mark.slow
 def test_any_history_renders_a_plan_that_keeps_it_all(texts):
     rows = rows_of(*texts)
     parsed = plan.parse(render(rows, "v", Layout()), rows)

@@ -35,6 +35,7 @@ def careful_opencode(sealed):
     path.write_text(json.dumps(config))
 
 
+@pytest.mark.slow
 async def test_turns_tools_permissions_and_settings(model, sealed):
     settings = {"model": "rehearsal/other", "thinking": "high", "permissions": "edits"}
     async with drive(ACP, sealed, **OPENCODE, **settings) as driver:

@@ -1,5 +1,6 @@
 """Background commands, sub-agents and timers on the real CLI."""
 
+import pytest
 import trio
 from msgspec.structs import replace
 
@@ -109,6 +110,7 @@ async def test_a_durable_timer_is_a_job_and_stopping_it_removes_it_from_the_proj
     assert timer.id not in saved.read_text()
 
 
+@pytest.mark.slow
 async def test_a_new_engine_sets_the_timers_that_it_is_given_and_keeps_the_prefix(model, sealed):
     long = tool("CronCreate", cron="0 0 1 1 *", prompt="x" * 1500, recurring=False)
     durable = tool("CronCreate", cron="0 0 2 1 *", prompt="saved", durable=True)

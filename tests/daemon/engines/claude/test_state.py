@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import pytest
+
 from omni_daemon.engines.claude.restore import can_enter
 from omni_daemon.engines.claude.state import Tracker, state_of
 from omni_daemon.engines.events import Asked, CommandRan
@@ -51,6 +53,7 @@ async def test_the_worktree_outlasts_a_compaction_and_a_restart_until_it_is_left
         assert await answer(driver, "RUN pwd") == str(sealed.project)
 
 
+@pytest.mark.slow
 async def test_an_import_goes_on_in_its_worktree_unless_it_has_moved(model, sealed):
     worktree = make_repository(sealed)
     context = imported(sealed, ENTER_WORKTREE)
@@ -142,6 +145,7 @@ async def test_a_fork_has_the_tasks_of_its_own_history_and_no_timer(model, seale
     assert "#2 [in_progress] b" in listed
 
 
+@pytest.mark.slow
 async def test_each_change_of_effort_keeps_the_prefix(model, sealed):
     context, prefix = [], []
     for level in ("low", "high", "low"):

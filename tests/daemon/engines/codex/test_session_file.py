@@ -216,6 +216,7 @@ def test_a_handover_reads_back_as_it_was_written(sealed):
     assert [each.text for each in CODEX.read(handover.file).entries] == [HISTORY[0].text, "Anew"]
 
 
+@pytest.mark.slow
 def test_codex_resumes_a_handover_with_no_more_permission(model, sealed):
     configure(
         sealed,

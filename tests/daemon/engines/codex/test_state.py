@@ -47,6 +47,7 @@ async def until_subagents_end(driver):
         await driver.until(Jobs)
 
 
+@pytest.mark.slow
 async def test_a_restart_and_an_undo_keep_the_prefix_and_the_key(model, sealed):
     configure(sealed, change=('name = "rehearsal"', 'name = "OpenAI"'))
     history = [user("<environment_context> is a tag"), assistant("So it is.")]
@@ -114,6 +115,7 @@ async def test_a_history_without_its_first_reply_gets_the_instructions_anew(mode
     assert model.last.body["prompt_cache_key"] == model.requests[0].body["prompt_cache_key"]
 
 
+@pytest.mark.slow
 async def test_a_new_thread_has_the_present_settings_and_not_those_of_its_past(model, sealed):
     configure(
         sealed, 'sandbox_mode = "read-only"', "[sandbox_workspace_write]\nexclude_slash_tmp = true"

@@ -169,6 +169,7 @@ async def test_turns_are_reported_as_the_model_saw_them(model, sealed):
     assert not list(sealed.home.glob(".gemini/tmp/*/chats/*"))
 
 
+@pytest.mark.slow
 async def test_a_rebuilt_history_arrives_whole(model, sealed):
     context = [
         user("/etc/hosts is wrong", IMAGE),
@@ -199,6 +200,7 @@ async def test_a_rebuilt_history_arrives_whole(model, sealed):
         assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 async def test_what_gemini_shortens_or_summarises_is_reported(model, sealed):
     rounds = [message for n in range(5) for message in exchange(f"c{n}", f"{n}é\n" * 20_000)]
     context = [user("first", IMAGE), *rounds, assistant("done"), assistant("too"), user("open")]
@@ -240,6 +242,7 @@ async def test_output_that_gemini_masks_during_a_turn_is_reported(model, sealed)
     assert set(files_holding(sealed, "a" * 70)) - set(saved) == {sealed.project / "a"}
 
 
+@pytest.mark.slow
 async def test_the_log_of_a_subagents_background_job_goes_with_the_engine(sealed):
     job = json.dumps({"command": "echo xylophone; sleep 9", "is_background": True})
     task = json.dumps({"agent_name": "generalist", "prompt": f"TOOL run_shell_command {job}"})
@@ -314,6 +317,7 @@ async def test_edits_and_all_work_in_an_untrusted_folder_and_grant_no_trust(mode
     assert not (sealed.home / ".gemini/trustedFolders.json").exists()
 
 
+@pytest.mark.slow
 async def test_an_alias_in_its_settings_sets_the_thinking_level(model, sealed):
     thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}}
     alias = {"extends": "gemini-3.8-flash", "modelConfig": thinking}
@@ -384,6 +388,7 @@ async def test_an_older_model_in_the_settings_gets_a_tools_image_beside_the_resu
     assert IMAGE.data.encode() in model.last.raw
 
 
+@pytest.mark.slow
 async def test_an_alias_of_an_older_model_is_found_out_and_remedied(model, sealed):
     alias = {"modelConfig": {"model": "gemini-2.5-pro"}}
     configure(sealed, modelConfigs={"customAliases": {"mine": alias}})

@@ -60,6 +60,7 @@ def signatures(request):
     return [part["thoughtSignature"] for part in parts if "thoughtSignature" in part]
 
 
+@pytest.mark.slow
 async def test_a_reload_gives_any_history_and_keeps_jobs_and_mcp_servers(model, sealed):
     sealed.env["SECRET_KEY"] = "expanded"
     server = {
@@ -119,6 +120,7 @@ async def test_a_reload_gives_any_history_and_keeps_jobs_and_mcp_servers(model, 
         assert psutil.pid_exists(int(job.id))
 
 
+@pytest.mark.slow
 async def test_jobs_are_found_and_stopped_with_their_children(sealed):
     task = {"agent_name": "generalist", "prompt": in_background("sleep 601")}
     parent = "setsid sh -c 'trap \"\" TERM; echo $$ > child; sleep 600' & sleep 600"

@@ -26,6 +26,7 @@ def subagent(kind, prompt):
     return "TOOL task " + json.dumps({"description": "d", "subagent_type": kind, "prompt": prompt})
 
 
+@pytest.mark.slow
 async def test_it_asks_unless_the_users_own_rules_decide(model, sealed):
     rules = {"bash": {"touch allowed": "allow", "touch denied": "deny"}, "webfetch": "deny"}
     plan = {"template": "WRITE planned text", "agent": "plan"}
