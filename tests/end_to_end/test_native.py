@@ -191,6 +191,7 @@ def test_the_first_bare_omni_offers_the_directory_s_native_sessions(omni, termin
     ClaudeFile(omni.env, omni.project, "Fix the parser", "It is fixed.")
     screen = terminal()
     screen.see("1  Fix the parser  Claude Code")
+    screen.see("Type a number")
     screen.type("7", ENTER)
     screen.see("Type a number", times=2)
     screen.type("1", ENTER)

@@ -89,7 +89,11 @@ async def test_a_subagent_goes_on_in_each_later_engine(model, sealed):
     for agent, errand in ((agent_id, "second-errand"), ("bob", "third-errand")):
         async with drive(CLAUDE, sealed, driver.context, permissions="all") as driver:
             await driver.turn(tool("SendMessage", to=agent, message=errand, summary="more"))
-            await driver.until()  # Its answer starts a turn.
+            answers = max(
+                each.raw.count(f"<task-id>{agent_id}".encode()) for each in model.requests
+            )
+            if answers < len(errands):  # An answer that missed that turn starts another.
+                await driver.until()
         errands.append(errand)
         own = [each for each in model.everything if b"TOOL Agent" not in each.raw][-1]
         assert all(each.encode() in own.raw for each in errands)
