@@ -19,11 +19,6 @@ PARTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _without_spares(omni):
-    omni.configure(top="start_ahead = false")
-
-
 @pytest.fixture
 def repo(omni):
     return Repository(omni.project, omni.sealed.home).init({"a.txt": "one\ntwo\n"})

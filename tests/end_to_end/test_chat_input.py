@@ -33,7 +33,6 @@ def menus(chats, typed, *texts):
 
 
 def test_the_menu_offers_commands_files_and_models(omni, model, repo, terminal):
-    omni.configure(top="start_ahead = false")
     command = "---\ndescription: Send the build to a server of your choice\nargument-hint: <to>\n---\nShip $0"
     put(omni.sealed.home, ".claude/commands/ship.md", command)
     repo.write({"src/deep/parser.py": "", "src/sparse notes.md": "", "parser.env/.env": ""})

@@ -26,11 +26,6 @@ from tests.support.terminal import DOWN, ENTER, ESC, LEFT, SHIFT_TAB, TAB, UP, c
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
-@pytest.fixture(autouse=True)
-def _without_spares(omni):
-    omni.configure(top="start_ahead = false")
-
-
 def test_live_work_is_shown_while_a_turn_is_steered(omni, model, terminal):
     del omni.env["ANTHROPIC_API_KEY"]
     omni.env |= {"CLAUDE_CODE_OAUTH_TOKEN": KEY, "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}

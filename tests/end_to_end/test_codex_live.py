@@ -17,22 +17,13 @@ from omni_protocol.requests.watch import Subscribe
 from omni_protocol.settings import Answer, Settings
 from omni_protocol.views import Todo
 from tests.support.codex import MCP_SERVER, PLAIN_TOOLS, configure, scripted, without_ids
+from tests.support.live import outcome, work
 from tests.support.omni import eventually, until
 from tests.support.talk import Talk
 
 WAIT = "RUN until [ -e go ]; do echo waiting; sleep 0.05; done; rm go"
 # The model quotes the output.
 PLAN = r"RUN printf '\n<proposed_plan>\n# Paint it\n</proposed_plan>\n'"
-
-
-def work(talk, condition):
-    return until(talk.daemon, events.WorkChanged, lambda event: condition(event.work)).work
-
-
-def outcome(talk, text):
-    """Runs a turn whose last request is not the conversation's."""
-    talk.begin(text)
-    return until(talk.daemon, events.TurnEnded).outcome
 
 
 def escalated(command):

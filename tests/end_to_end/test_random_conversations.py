@@ -155,7 +155,7 @@ def keepers(omni):
 def converse(omni, engine, seed, length, live_controls):
     """Yields each step once the next request is checked, and whether the engine was kept."""
     table = f"[engines.{engine}]\nlive_controls = {str(live_controls).lower()}"
-    omni.configure(top="start_ahead = false", tables=table)
+    omni.configure(tables=table)
     person = Person(omni, engine, seed)
     job = None
     if live_controls and seed % 2 == 0:

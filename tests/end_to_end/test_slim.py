@@ -47,7 +47,7 @@ def set_mode(talk, mode):
 
 def with_old_work(omni, engine):
     """Returns the conversation, and its masked call and output."""
-    omni.configure(top="start_ahead = false", chat="context_tokens = 1000000")
+    omni.configure(chat="context_tokens = 1000000")
     opencode.configure(omni.sealed, scripted={"reasoning": True})
     (omni.project / "notes").write_text(f"{LINES}the needle\n")
     talk = Talk(omni, engine, permissions="all")

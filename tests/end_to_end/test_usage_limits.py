@@ -28,7 +28,7 @@ def limit_notes(talk):
 
 def test_a_turn_moves_from_claude_to_codex_and_waits_there(omni, model):
     subscribe(omni)
-    omni.configure(top='on_limit = ["codex", "wait"]\nstart_ahead = false')
+    omni.configure(top='on_limit = ["codex", "wait"]')
     talk = Talk(omni, "claude")
     talk.say("one")
     model.limit_next(later := int(time.time()) + HOUR)

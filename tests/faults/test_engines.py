@@ -24,7 +24,7 @@ KINDS = ["claude", "codex", "gemini", "acp"]
 
 def install(omni, kind, *command):
     table = f'[engines.odd]\nkind = "{kind}"\ncommand = {json.dumps(command)}'
-    omni.configure(top="start_ahead = false", tables=table)
+    omni.configure(tables=table)
 
 
 def send(daemon, text, **settings):

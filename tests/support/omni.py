@@ -67,7 +67,7 @@ class Omni:
 
     def configure(self, top="", tables="", chat="", default="chat"):
         """Rewrites config.toml, with more lines at its top, its end or in the chat table."""
-        if not self.start_ahead and "start_ahead" not in top:
+        if not self.start_ahead:
             top = f"start_ahead = false\n{top}"
         (self.home / "config.toml").write_text(
             f'default_engine = "{default}"\n{top}\n'
