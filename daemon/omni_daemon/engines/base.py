@@ -48,6 +48,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     tools: bool = True
     """False offers the model no tool at all, so that no guard on a tool can be missed."""
 
+    @property
+    def mode(self) -> tuple[Permissions, bool]:
+        return self.permissions, self.resumes_planning
+
     def mcp_server_table(self) -> dict[str, dict[str, object]]:
         """Returns the MCP servers by name, in the form that engines' settings files share."""
         return {

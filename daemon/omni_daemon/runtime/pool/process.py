@@ -20,12 +20,13 @@ from omni_daemon.history.context import Context
 from omni_daemon.history.tokens import NEUTRAL
 from omni_daemon.runtime.pool.freshness import Stamp, changed_names, stamp_of
 from omni_daemon.runtime.spec import EngineSpec
+from omni_daemon.store import modes
 from omni_daemon.store.chain import Head
 from omni_daemon.system.errors import contained, problem_of
 from omni_daemon.system.processes import OWNER
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.messages import Message
-from omni_protocol.views import Job, Menu, Window
+from omni_protocol.views import Job, Menu, Session, Window
 
 # This is generous, because MCP servers start in this time too.
 _START_SECONDS = 120
@@ -190,6 +191,9 @@ class EngineProcess:
 
     def can_serve(self, spec: EngineSpec, history: Head) -> bool:
         return not self.is_closing and self.history == history and self.spec.can_stand_in_for(spec)
+
+    def is_in_mode_of(self, session: Session) -> bool:
+        return self.spec.launch.mode == (modes.chosen(session), modes.resumes_planning(session))
 
     def is_fresh(self, spec: EngineSpec) -> bool:
         """Whether no settings file has changed since this spare started, or since a failure."""

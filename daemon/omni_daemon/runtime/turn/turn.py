@@ -1,56 +1,43 @@
-"""One turn: from its prompt, through the engine's events, to the transaction that ends it."""
+"""One turn: prompting an engine, as often as that takes, and routing the engine's events."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import partial
 
 import trio
-from msgspec.structs import replace
 
 from omni_daemon.engines import events as heard
-from omni_daemon.engines.base import Engine, Environment, Launch
-from omni_daemon.history.charges import Charge
+from omni_daemon.engines.base import Engine, Environment
 from omni_daemon.history.context import Context
 from omni_daemon.history.expansions import expansions_in, to_send_again
 from omni_daemon.runtime.notify import notify
 from omni_daemon.runtime.pool.process import EngineProcess
-from omni_daemon.runtime.repairs import REFUSALS, Diagnosis, diagnose
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.turn.check import TurnCheck
+from omni_daemon.runtime.turn.ending import Ending
 from omni_daemon.runtime.turn.fallback import Fallback
 from omni_daemon.runtime.turn.files import TurnFiles
-from omni_daemon.runtime.turn.hints import in_session, with_next_step
 from omni_daemon.runtime.turn.owner import Owner
-from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.runtime.turn.permissions import PermissionRequests
+from omni_daemon.runtime.turn.recorder import Recorder
+from omni_daemon.runtime.turn.repairing import Repairs
 from omni_daemon.runtime.turn.slimming import automatic_slim
 from omni_daemon.runtime.turn.steering import Steering
 from omni_daemon.runtime.watchdog import Watchdog
-from omni_daemon.store import chain, charges, checkpoints, modes, replays, steers, turns, windows
-from omni_daemon.store.database import Db
-from omni_daemon.store.effects import EngineInSync, EngineOutOfSync, StartTurn
-from omni_daemon.store.sessions import TurnState
+from omni_daemon.store import chain, steers, turns
+from omni_daemon.store.effects import StartTurn
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import contained, log_failure, problem_of
 from omni_protocol import events
-from omni_protocol.errors import ErrorKind, OmniError, Problem
-from omni_protocol.messages import Entry, Message, Note, Thinking, first_line
-from omni_protocol.settings import Answer, Permissions, Usage, is_stricter
-from omni_protocol.views import InboxItem, Outcome, Session, Window
+from omni_protocol.errors import OmniError, Problem
+from omni_protocol.messages import Message, Note, Thinking
+from omni_protocol.settings import Answer, Usage, is_stricter
+from omni_protocol.views import InboxItem, Outcome
 
 # How long an interrupted engine has to report what it did before it is ended.
 _INTERRUPT_SECONDS = 2
-_BLOCKED_HINT = "It is not in the history. What you typed is now the session's draft."
 
 _Prepare = Callable[[], Awaitable[None]]
-
-
-def _mode_of(launch: Launch) -> tuple[Permissions, bool]:
-    return launch.permissions, launch.resumes_planning
-
-
-def _is_in_another_mode(process: EngineProcess, session: Session) -> bool:
-    return _mode_of(process.spec.launch) != (modes.chosen(session), modes.resumes_planning(session))
 
 
 def _is_cut_off(event: heard.Event) -> bool:
@@ -72,7 +59,8 @@ class Turn:
         """The message that started it. Clients know the turn by this, whatever it sends later."""
         self._resources, self._session, self._env = resources, session, env
         self._prompt, self._history = start.prompt, start.history
-        self._reply = PartialReply(resources, session.id)
+        self._recorder = Recorder(resources, session)
+        self._repairs = Repairs(resources, session)
         self._permissions = PermissionRequests(resources, session, self._answer)
         self._steering = Steering(resources, session.id)
         self._changing_mode = trio.StrictFIFOLock()
@@ -86,16 +74,8 @@ class Turn:
         self._check = TurnCheck(resources, session.id, env)
         self._fallback = Fallback(resources, session, self._files, self._notify)
         self._watchdog = Watchdog(is_asking=lambda: bool(self.requests))
-        self._texts: list[str] = []
-        self._was_command = False
-        self._used = heard.Used(Usage())
-        self._charges: list[Charge] = []
-        """They wait for the next message, so that they need no transaction of their own."""
         self._stop_note: str | None = None
         self._replay_goes_on = False
-        self._repaired: set[ErrorKind] = set()
-        """The kinds of refusal that it has tried to repair. Each gets one more request."""
-        self._diagnosis = Diagnosis()
         self._told: list[Note] = []
         self._process: EngineProcess | None = None
         """The engine, once the turn has reached it."""
@@ -126,7 +106,7 @@ class Turn:
 
     @property
     def streaming(self) -> tuple[str, str]:
-        return self._reply.thinking, self._reply.text
+        return self._recorder.reply.thinking, self._recorder.reply.text
 
     @property
     def requests(self) -> list[InboxItem]:
@@ -161,8 +141,7 @@ class Turn:
             if not ((process := self._process) and self._engine):
                 return True  # The mode is checked again once an engine has the prompt.
             old, new = process.spec.launch, self._session.spec(self._env).launch
-            is_same = _mode_of(old) == _mode_of(new)
-            self._misses_mode = not (is_same or await process.set_mode(new))
+            self._misses_mode = not (old.mode == new.mode or await process.set_mode(new))
             # With no tool running, the next call is the first that the new mode must stop.
             is_urgent = is_stricter(new.permissions, old.permissions)
             if self._misses_mode and is_urgent and not self._watchdog.has_open_calls:
@@ -218,7 +197,8 @@ class Turn:
             if not (ended.sound and self._process.has_live_controls):
                 await self._session.stop_engine()
             return self._go_on
-        if repair := await self._next_repair():
+        refusal = None if self._stop_note or ended.blocked else ended.problem
+        if repair := await self._repairs.next_for(refusal, self._env):
             return partial(self._repair, repair)
         problem = ended.problem and self._session.work.with_reset_time(ended.problem)
         if problem and not (self._stop_note or ended.blocked) and self._fallback.handles(problem):
@@ -244,15 +224,15 @@ class Turn:
     async def _fall_back(self, problem: Problem) -> None:
         def store(writer: Writer) -> None:
             writer.record.state = "running"
-            turns.keep_partial(writer, self._reply.as_message())
-            charges.add_to_session(writer.db, self._charges, writer.session)
+            turns.keep_partial(writer, self._recorder.reply.as_message())
+            self._recorder.store_charges(writer)
 
         with trio.CancelScope(shield=True):
             await self._session.update(store)
-            self._texts.append(self._reply.text)
-            self._reply.clear()
+            self._recorder.close_reply()
         # The next engine has its own window, and may need its own repairs.
-        self._used, self._repaired = heard.Used(self._used.usage), set()
+        self._recorder.used = heard.Used(self._recorder.used.usage)
+        self._repairs.tried.clear()
         await self._fallback.run(problem, self._env)
         await self._go_on()
 
@@ -260,35 +240,12 @@ class Turn:
         def store(writer: Writer) -> tuple[Message, chain.Head]:
             writer.record.state = "running"
             self.steers |= {each.message.id for each in steers.pending(writer.db, writer.id)}
-            return steers.go_on(writer, self._reply.as_message())
+            return steers.go_on(writer, self._recorder.reply.as_message())
 
         self._is_pausing = False
         self._watchdog.forget_calls()
         self._prompt, self._history = await self._session.update(store)
-        self._texts.append(self._reply.text)
-        self._reply.clear()
-
-    async def _next_repair(self) -> Note | None:
-        """Returns the repair to try, if the last request was refused for something curable."""
-        ended, self._diagnosis = self._ended, Diagnosis()
-        problem = ended.problem if ended and not ended.blocked else None
-        if not problem or problem.kind not in REFUSALS or self._stop_note:
-            return None
-        with contained("Choosing a repair"):
-            spec, head = (
-                self._session.spec(self._env),
-                self._resources.record(self._session.id).head,
-            )
-
-            def examine(db: Db) -> Diagnosis:
-                history, prompt = turns.refused_request(db, head)
-                return diagnose(spec, chain.entries_since_clear(db, history), prompt, problem)
-
-            self._diagnosis = await self._resources.database.read(examine)
-        if problem.kind in self._repaired:
-            return None
-        self._repaired.add(problem.kind)
-        return self._diagnosis.repair
+        self._recorder.close_reply()
 
     async def _converse(self, prepare: _Prepare) -> None:
         """Runs until the turn's scope is cancelled, or the engine dies."""
@@ -335,7 +292,7 @@ class Turn:
         session = self._resources.record(self._session.id).session
         if session.queued:
             self.offer_steers()
-        if _is_in_another_mode(process, session):
+        if not process.is_in_mode_of(session):
             self._resources.nursery.start_soon(self.change_mode)
 
     async def _store_changes(self, context: Context) -> None:
@@ -343,12 +300,12 @@ class Turn:
         for note in context.untold:
             if note not in self._told:
                 self._told.append(note)
-                await self._append(note)
+                await self._recorder.append(note)
         if cut := context.new_cut:
-            if "context_too_long" in self._repaired:
+            if "context_too_long" in self._repairs.tried:
                 await self._session.update(lambda w: w.extend([chain.add_entry(w.db, cut)]))
             else:
-                await self._append(cut)
+                await self._recorder.append(cut)
 
     async def _replace_prompt(self, prompt: Message) -> None:
         await self._session.update(
@@ -390,9 +347,11 @@ class Turn:
                 # one. Once our prompt is sent, the engine makes one turn of the two.
                 await self._prompted.wait()
             case heard.Delta():
-                self._reply.add(event)
+                self._recorder.reply.add(event)
             case heard.Said():
-                await self._store_message(event.message)
+                await self._recorder.store_message(event.message)
+                if event.message.role == "assistant":
+                    self._fallback.note_reply()
                 if result := event.message.result:
                     self._session.work.end_call(result.call_id)
                     self._pause_if_needed()
@@ -402,7 +361,7 @@ class Turn:
                 if not self._watchdog.has_open_calls:
                     self._pause()
             case heard.CutIn():
-                await self._drop_reply()
+                await self._recorder.drop_reply()
             case heard.Expanded(prompt_id, parts):
                 await self._session.update(lambda writer: turns.expand(writer, prompt_id, parts))
             case heard.Activity():
@@ -413,19 +372,13 @@ class Turn:
             case heard.Withdrawn():
                 await self._permissions.withdraw(event.id)
             case heard.Compacted():
-                await self._append(event.compaction)
+                await self._recorder.append(event.compaction)
             case heard.CommandRan():
-                await self._store_command(event)
+                await self._recorder.store_command(event, self._prompt)
             case heard.Noted():
-                await self._append(Note("engine", event.text))
-            case heard.Used(usage, context_tokens, window):
-                self._charges += event.to_store
-                so_far = self._used
-                self._used = heard.Used(
-                    usage=so_far.usage + usage,
-                    context_tokens=context_tokens or so_far.context_tokens,
-                    window=window or so_far.window,
-                )
+                await self._recorder.append(Note("engine", event.text))
+            case heard.Used():
+                self._recorder.count(event)
             case heard.Ended():
                 self._end(event)
 
@@ -436,56 +389,12 @@ class Turn:
     def _show_activity(self, text: str) -> None:
         self._resources.hub.publish([events.Activity(self._session.id, text)])
 
-    async def _append(self, entry: Entry) -> None:
-        await self._session.update(lambda writer: writer.append(entry))
-
-    async def _store_message(self, message: Message) -> None:
-        is_reply = message.role == "assistant"
-        if is_reply and message.text and not self._reply.text:
-            self._reply.add(heard.Delta("text", message.text))
-
-        def store(writer: Writer) -> None:
-            writer.append(message)
-            if is_reply:
-                checkpoints.clear(writer.db, writer.id)
-                writer.session.answered_by = message.model or writer.session.answered_by
-            charges.add_to_session(writer.db, spent, writer.session)
-
-        spent = self._charges[:]
-        await self._session.update(store)
-        del self._charges[: len(spent)]
-        if is_reply:
-            self._reply.clear()
-            self._texts.append(message.text)
-            self._fallback.note_reply()
-
-    async def _drop_reply(self) -> None:
-        def store(writer: Writer) -> None:
-            checkpoints.clear(writer.db, writer.id)
-            writer.append(Note("interrupted", "A steer cut the reply short."))
-
-        self._reply.clear()
-        await self._session.update(store)
-
     async def _store_steer(self, event: heard.Steered) -> None:
         if not (steer := event.message or self._steering.offered(event.id)):
             return
         await self._session.update(lambda writer: steers.take(writer, steer))
         self._steering.forget(event.id)
         self.steers.add(event.id)
-
-    async def _store_command(self, event: heard.CommandRan) -> None:
-        def store(writer: Writer) -> None:
-            if self._prompt:
-                turns.turn_into_note(writer, self._prompt, event.output)
-            if event.title:
-                writer.session.title = first_line(event.title)
-            if event.model:
-                writer.session.model, writer.session.reported_window = event.model, None
-
-        await self._session.update(store)
-        self._texts.append(event.output)
-        self._was_command = True
 
     # Ending
 
@@ -509,7 +418,7 @@ class Turn:
             self._outcome = await self._session.update(partial(self._store_end, problem))
         except Exception as error:
             problem = await self._store_end_later(error)
-        self._reply.clear()
+        self._recorder.reply.clear()
         self._finished.set()
         if not (self._stop_note or self._replay_goes_on):
             self._notify(f"failed: {problem.message}" if problem else "finished")
@@ -521,78 +430,35 @@ class Turn:
         problem = problem_of(error)
         await self._session.stop_engine()
         failure = Outcome(
-            session=session_id, status="failed", reply=self._reply.text, problem=problem
+            session=session_id, status="failed", reply=self._recorder.reply.text, problem=problem
         )
         self._resources.hub.publish(
             [events.TurnEnded(session_id, self.prompt_id, failure, self.id)]
         )
         self._finished.set()
         if problem.kind != "store":
-            self._used = heard.Used(Usage())  # The engine's figures may be what was refused.
+            # The engine's figures may be what was refused.
+            self._recorder.used = heard.Used(Usage())
         self._outcome = await self._session.update_when_possible(partial(self._store_end, problem))
         return problem
 
     def _store_end(self, problem: Problem | None, writer: Writer) -> Outcome:
-        session, used, stop_note = writer.session, self._used, self._stop_note
-        session.usage += used.usage
-        charges.add_to_session(writer.db, self._charges, session)
-        session.context_tokens = used.context_tokens or session.context_tokens
-        self._store_window(writer)
-        state: TurnState = "stopped" if stop_note else "failed" if problem else "idle"
-        is_refused_command = self._was_command and bool(problem and problem.kind == "unsupported")
-        if self._prompt and self._ended and self._ended.blocked:
-            turns.withdraw(writer, self._prompt)
-            problem = problem and problem.with_hint(_BLOCKED_HINT)
-        elif problem and is_refused_command:
-            problem = in_session(problem, session.id)
-        elif problem:
-            config = self._resources.config.last_good()
-            problem = with_next_step(problem, session, config, self._env, self._diagnosis)
-        outcome = Outcome(
-            session=writer.id,
-            status=state,
-            reply="\n\n".join(filter(None, [*self._texts, self._reply.text])),
+        ending = Ending(
+            resources=self._resources,
+            env=self._env,
+            prompt_id=self.prompt_id,
+            prompt=self._prompt,
+            process=self._process,
+            ended=self._ended or heard.Ended(),
             problem=problem,
-            usage=used.usage,
-            files=self._files.report(writer),
-            check=self._check.report(writer, has_finished=state == "idle"),
+            stop_note=self._stop_note,
+            diagnosis=self._repairs.diagnosis,
+            recorder=self._recorder,
+            files=self._files,
+            check=self._check,
         )
-        self._replay_goes_on = state == "idle" and bool(replays.next_prompt(writer))
-        unfinished = self._reply.as_message()
-        turns.end(
-            writer,
-            self.prompt_id,
-            outcome,
-            unfinished,
-            stop_note,
-            holds_queue=not is_refused_command,
-        )
-        if is_refused_command and not session.held:
-            # Nothing was begun that a retry could finish.
-            writer.record.state, session.problem = "idle", None
-        self._files.store(writer)
-        ended = self._ended or heard.Ended()
-        if stop_note or ended.diverged or (problem and ended.sound):
-            writer.effects.append(EngineOutOfSync())
-        elif not (problem or unfinished):
-            writer.effects.append(EngineInSync(chain.context_key(writer.db, writer.record.head)))
-        if self._process and _is_in_another_mode(self._process, session):
-            writer.effects.append(EngineOutOfSync())  # Its sub-agents may work on meanwhile.
-        if self._resources.stopping.is_set():
-            turns.hold(writer)
-        turns.start_next(writer)
+        outcome, self._replay_goes_on = ending.store(writer)
         return outcome
-
-    def _store_window(self, writer: Writer) -> None:
-        if (process := self._process) is None:
-            return
-        spec = process.spec
-        if self._used.window and not process.knows_its_window:
-            spec = replace(spec, reported=Window(tokens=self._used.window))
-            if spec.reported and spec.reported != writer.session.reported_window:
-                windows.remember(writer.db, writer.session, spec.reported)
-        known = filter(None, (spec.shown_window, process.refused_above))
-        writer.session.window = min(known, default=None)
 
     def _notify(self, what: str) -> None:
         resources = self._resources
