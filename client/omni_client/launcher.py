@@ -12,6 +12,14 @@ import sys
 # Imports create no garbage, and collecting during them adds about 6% to a command's time.
 gc.set_threshold(100_000)
 
+# msgspec imports typing_extensions if that is installed, which adds a sixth to a command's time.
+# The protocol's types need nothing from it.
+if "typing_extensions" not in sys.modules:
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+    import msgspec  # noqa: F401
+
+    del sys.modules["typing_extensions"]
+
 from omni_client import terminal  # noqa: E402
 from omni_client.cli import commands, parameters  # noqa: E402
 from omni_protocol.errors import OmniError  # noqa: E402

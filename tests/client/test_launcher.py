@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 from typing import get_args
@@ -78,7 +79,24 @@ def test_a_command_imports_nothing_heavy(name):
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert f"omni_client.cli.commands.{name}" in loaded
     heavy = {"typer", "rich", "trio", "prompt_toolkit", "subprocess", "json", "omni_daemon"}
-    assert not loaded & heavy
+    assert not loaded & {*heavy, "inspect", "typing_extensions", "omni_client.cli.follower"}
+
+
+def test_typing_extensions_can_be_imported_after_the_launcher():
+    subprocess.check_call([sys.executable, "-c", "import omni_client.launcher, typing_extensions"])
+
+
+@pytest.mark.parametrize("name", commands.names())
+def test_parameters_are_those_of_the_signature(name):
+    def declared(command):
+        for each in inspect.signature(command).parameters.values():
+            if isinstance(each.annotation, type):
+                yield from declared(each.annotation)
+            else:
+                yield each.name, parameters.REQUIRED if each.default is each.empty else each.default
+
+    run = commands.find(name).run
+    assert [(each.name, each.default) for each in parameters.parameters_of(run)] == [*declared(run)]
 
 
 def test_the_chat_file_shorthands():

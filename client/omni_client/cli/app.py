@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from omni_client.cli import commands, completion, parameters
-from omni_client.cli.parameters import NEGATIVE_INDEX, Argument, Command, Parameter
+from omni_client.cli.parameters import NEGATIVE_INDEX, REQUIRED, Argument, Command, Parameter
 from omni_protocol.version import VERSION
 
 _GROUPS = (
@@ -90,7 +90,7 @@ def _declared(parameter: Parameter) -> inspect.Parameter:
     return inspect.Parameter(
         parameter.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=parameter.default,
+        default=inspect.Parameter.empty if parameter.default is REQUIRED else parameter.default,
         annotation=Annotated[parameter.annotation, info],
     )
 

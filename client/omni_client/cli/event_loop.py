@@ -4,11 +4,14 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from omni_client.interact.answering import Asker
 from omni_client.sdk.connection import Connection
 from omni_protocol import events
 from omni_protocol.views import InboxItem
+
+if TYPE_CHECKING:
+    from omni_client.interact.answering import Asker
 
 
 class Deadline:
@@ -50,7 +53,7 @@ class StopRequests(Deadline):
 
 
 def listen(
-    daemon: Connection, asker: Asker, deadline: Deadline
+    daemon: Connection, asker: "Asker", deadline: Deadline
 ) -> Iterator[events.Event | InboxItem | Deadline]:
     """Yields the daemon's events for ever, and passes what the user types to `asker`.
 

@@ -1,111 +1,18 @@
-"""Shows a turn in the terminal until it ends, for `send`, `rerun`, `retry` and `draft`."""
+"""Starts a turn, waits for it and says how it ended, for `send`, `rerun`, `retry` and `draft`."""
 
 import time
 
 from omni_client import terminal
-from omni_client.cli.event_loop import Deadline, StopRequests, listen
-from omni_client.interact.answering import Asker
-from omni_client.render.progress import Progress
+from omni_client.cli.event_loop import StopRequests
 from omni_client.sdk.connection import Connection
-from omni_client.sdk.follow import Tracker, stop_without_events
 from omni_client.terminal import err, out
-from omni_protocol import events
-from omni_protocol.errors import OmniError, Problem
 from omni_protocol.requests import Request
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import NEEDS_YOU, InboxItem, Outcome, ShownMessage, held_notice
+from omni_protocol.views import NEEDS_YOU, Outcome, held_notice
 
 _EXIT_STATUS = {"failed": 1, "waiting": 3, "stopped": 130}
 # A turn this long has probably lost its user's attention.
 _BELL_AFTER_SECONDS = 10
-_HELD = "It was not sent, and is held in the queue."
-
-
-def left_waiting(item: InboxItem) -> Outcome:
-    """Returns the outcome of a turn whose request cannot be answered in this terminal."""
-    answer = " --answer TEXT" * len(item.questions)
-    choice = f"`omni approve {item.id}{answer}` or `omni deny {item.id}`"
-    hint = f"{choice}, then `omni wait {item.session}`."
-    if item.kind == "plan" or item.questions:
-        hint = f"`omni inbox {item.id}` shows it. {hint}"
-    problem = Problem("needs_approval", item.summary, hint, item.id)
-    return Outcome(session=item.session or "", status="waiting", reply="", problem=problem)
-
-
-class _Follower:
-    def __init__(
-        self, daemon: Connection, accepted: Accepted, stop: StopRequests, progress: Progress
-    ) -> None:
-        self._daemon, self._stop, self._progress = daemon, stop, progress
-        self._id = accepted.session.id
-        self._tracker = Tracker(daemon, accepted)
-        self._asker = Asker(daemon, progress)
-        self._early: list[events.Delta] = []
-        """An engine may begin its reply to a steer before it says that it has taken it."""
-        # A message is held at once if it has no environment, as through a forwarded socket.
-        self._was_held_at_once = accepted.session.held == accepted.session.queued
-
-    def run(self) -> Outcome:
-        happenings = listen(self._daemon, self._asker, self._stop)
-        outcome = None
-        while outcome is None:
-            match next(happenings):
-                case Deadline():
-                    self._tracker.stop()
-                    outcome = self._final_outcome()
-                case InboxItem() as unanswered:
-                    outcome = left_waiting(unanswered)
-                case event if event.session == self._id:
-                    self._tracker.hear(event)
-                    outcome = self._show(event) or self._final_outcome()
-        return outcome
-
-    def _show(self, event: events.Event) -> Outcome | None:
-        """Returns an outcome if the event means that there is no point in waiting."""
-        is_running = self._tracker.is_running
-        match event:
-            case events.SessionChanged(state=state) if state.status == "paused" and not is_running:
-                terminal.notice(
-                    f"The session is open in {state.engine}. The message is sent when that ends."
-                    if state.lent
-                    else f"The session is paused. `omni unpause {self._id}` sends it."
-                )
-                return Outcome(session=self._id, status="paused", reply="")
-            case events.SessionRemoved():
-                raise OmniError("not_found", f"Session {self._id} was removed.")
-            case events.InboxAdded(item=item) if is_running and item.is_of_a_turn:
-                return None if self._asker.add(item) else left_waiting(item)
-            case events.NoteAdded(note=note) if note.kind in ("settings", "limit"):
-                self._progress.show(event)
-            case events.Delta() if not is_running:
-                self._early.append(event)
-            case events.TurnStarted() | events.MessageAdded(message=ShownMessage(role="assistant")):
-                self._early.clear()
-                if is_running:
-                    self._progress.show(event)
-            case _ if is_running:
-                for each in (*self._early, event):
-                    self._progress.show(each)
-                self._early.clear()
-        return None
-
-    def _final_outcome(self) -> Outcome | None:
-        match self._tracker.state:
-            case "removed":
-                return self._not_sent("The message was taken out of the queue.")
-            case "held" if self._stop.is_due:
-                return self._not_sent(_HELD, stopped=True)
-            case "held" if self._was_held_at_once:
-                return self._not_sent("It is held until the daemon's own machine releases it.")
-            case "held":
-                return self._not_sent("The turn before it did not finish, so it is held.")
-        return self._tracker.outcome
-
-    def _not_sent(self, message: str, *, stopped: bool = False) -> Outcome:
-        problem = Problem("conflict", message, f"See `omni queue {self._id}`.")
-        return Outcome(
-            session=self._id, status="stopped" if stopped else "failed", reply="", problem=problem
-        )
 
 
 def conclude(outcome: Outcome, as_json: bool) -> int:
@@ -152,6 +59,8 @@ def follow_accepted(
     err.line(f"session {session.id} ({session.engine}{origin}){state}", "dim")
     terminal.notice(*accepted.notices)
     if not wait and stop.is_signalled:
+        from omni_client.sdk.follow import stop_without_events
+
         stop_without_events(daemon, accepted)
         return Outcome(session=session.id, status="stopped", reply="")
     if not wait:
@@ -162,11 +71,10 @@ def follow_accepted(
             status="running" if session.status in NEEDS_YOU else session.status,
             reply="",
         )
-    progress = Progress(show_reply=not as_json)
-    try:
-        outcome = _Follower(daemon, accepted, stop, progress).run()
-    finally:
-        progress.end_line()
+    # It is imported while the engine is at work, so that the prompt does not wait for it.
+    from omni_client.cli.follower import Follower
+
+    outcome = Follower(daemon, accepted, stop, show_reply=not as_json).run()
     if err.is_terminal and time.monotonic() - started > _BELL_AFTER_SECONDS:
         err.write("\a")
     return outcome

@@ -4,7 +4,6 @@ A parameter is annotated with `Argument` or `Option`. One that is annotated with
 fields stands for all of them, which is how commands share options.
 """
 
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from types import NoneType, UnionType
@@ -17,7 +16,7 @@ from omni_protocol.errors import OmniError
 Command = Callable[..., int | None]
 Completes = Literal["session", "engine"] | None
 
-REQUIRED = inspect.Parameter.empty
+REQUIRED: Any = ...
 PASS_ON = "--pass"
 NEGATIVE_INDEX = re.compile(r"-[0-9]+")
 
@@ -58,13 +57,25 @@ def _is_group(annotation: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, Struct)
 
 
+def _defaults(command: Any) -> dict[str, Any]:
+    """`inspect.signature` knows them too, but importing it would slow a command by a tenth."""
+    by_keyword = getattr(command, "__kwdefaults__", None) or {}
+    if _is_group(command):
+        names, values = command.__struct_fields__, command.__struct_defaults__
+    else:
+        names = command.__code__.co_varnames[: command.__code__.co_argcount]
+        values = command.__defaults__ or ()
+    return dict(zip(reversed(names), reversed(values), strict=False)) | by_keyword
+
+
 def parameters_of(command: Callable[..., Any]) -> Iterator[Parameter]:
-    for name, declared in inspect.signature(command).parameters.items():
-        if _is_group(declared.annotation):
-            yield from parameters_of(declared.annotation)
-        else:
-            annotation, marker = get_args(declared.annotation)
-            yield Parameter(name, annotation, marker, declared.default)
+    defaults = _defaults(command)
+    for name, declared in command.__annotations__.items():
+        if _is_group(declared):
+            yield from parameters_of(declared)
+        elif name != "return":
+            annotation, marker = get_args(declared)
+            yield Parameter(name, annotation, marker, defaults.get(name, REQUIRED))
 
 
 def call(command: Command, values: dict[str, Any]) -> int:

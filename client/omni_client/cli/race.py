@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from omni_client import terminal
 from omni_client.cli.event_loop import Deadline, StopRequests, listen
-from omni_client.cli.follow import conclude, follow_accepted, left_waiting
+from omni_client.cli.follow import conclude, follow_accepted
+from omni_client.cli.follower import left_waiting
 from omni_client.interact.answering import Asker
 from omni_client.render.progress import Progress
 from omni_client.render.race import best_first, race_table, result_label

@@ -4,7 +4,8 @@ from typing import Annotated
 from omni_client import terminal
 from omni_client.cli import commands
 from omni_client.cli.event_loop import Deadline, listen
-from omni_client.cli.follow import conclude, left_waiting
+from omni_client.cli.follow import conclude
+from omni_client.cli.follower import left_waiting
 from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
 from omni_client.cli.race import conclude_race
