@@ -1,75 +1,166 @@
-"""What snapshots cost a turn and a tool call."""
+"""What snapshots add to a tool call and to a turn, on the real engines.
 
+Each turn is taken with snapshots and without. The model answers at once, so none of omni's work
+can hide behind it. A call's time is from one request of the model to the next.
+"""
+
+import json
 import random
 import statistics
-import tempfile
 import time
-from pathlib import Path
+from itertools import count, pairwise
 
-import trio
-
-from omni_daemon.workspace.checkout import find_checkout
-from omni_daemon.workspace.workspaces import Workspaces
+from omni_protocol.requests.new import New
+from omni_protocol.requests.undo import Undo
+from omni_protocol.settings import Settings
+from tests.bench.figures import number, print_heading, print_row, timed
+from tests.bench.place import new_place, take_turn
 from tests.support.repository import Repository
 
 SIZES = (200, 20_000)
-TURNS = 15
-CHANGED_FILES = 10
+ROUNDS = 5
+CALLS_IN_A_TURN = 8
 FILE_BYTES = 4000
-WRITING_CALL = "before and after a call that writes a file"
+SETTLING_SECONDS = 2.5
+# Codex's hooks serve the snapshots, and one on its command line keeps omni from adding them.
+WITHOUT = '[engines.codex]\ncommand = ["codex", "-c", "hooks.state={}"]\n[files]\nsnapshots = false'
 
 
-async def timed(times, name, work):
-    began = time.perf_counter()
-    result = await work
-    times.setdefault(name, []).append(time.perf_counter() - began)
-    return result
+def flat(project, size):
+    """All files are tracked, 40 to a folder. Returns their names."""
+    names = [f"d{n // 40}/f{n}.txt" for n in range(size)]
+    project.init(contents(names))
+    return names
 
 
-async def measure(folder, size):
-    dice, times = random.Random(size), {}
+def lived_in(project, size):
+    """Six files to a folder, up to 7 deep, with ignored and untracked files among them."""
+    dice, folders = random.Random(size), ["src"]
+    while len(folders) < size // 6:
+        if (above := dice.choice(folders)).count("/") < 6:
+            folders.append(f"{above}/part{len(folders)}")
+    names = [f"{dice.choice(folders)}/f{n}.txt" for n in range(size)]
+    rules = ["node_modules/", "__pycache__/", ".env", *(f"*.kind{n}" for n in range(80))]
+    untracked = size // 50
+    project.init(contents(names[untracked:]) | {".gitignore": "\n".join(rules)})
+    ignored = [f"node_modules/package{n // 20}/f{n}.js" for n in range(10_000)]
+    ignored += [".env", *(f"{folder}/__pycache__/f.pyc" for folder in folders[::10])]
+    project.write(contents(names[:untracked]) | dict.fromkeys(ignored, "ignored"))
+    return names
 
-    def contents(numbers):
-        return {f"d{n // 40}/f{n}.txt": dice.randbytes(FILE_BYTES // 2).hex() for n in numbers}
 
-    repo = Repository(folder / "project", folder / "home").init(contents(range(size)))
-    spaces, checkout = Workspaces(str(folder / "data")), find_checkout(str(repo.root), repo.env)
+def contents(names):
+    dice = random.Random(0)
+    return {name: f"edit 0\n{dice.randbytes(FILE_BYTES // 2).hex()}" for name in names}
 
-    async def end_turn(start):
-        end = await spaces.snapshot(checkout)
-        assert len(await spaces.changes(start.id, end.id)) == CHANGED_FILES
-        return end
 
-    async def writing_call(number):
-        await spaces.snapshot(checkout)
-        repo.write({f"new{number}.txt": "new"})
-        await spaces.snapshot(checkout)
+class Calls:
+    """Each method gives the script of a call that differs from all before it."""
 
-    async def undo(start, end):
-        async with spaces.applying(checkout, [(end.id, start.id)]) as outcome:
-            assert len(outcome.changes) == CHANGED_FILES
+    def __init__(self, project, names):
+        self._file, self._numbers, self._edits = project.root / names[-1], count(), count()
 
-    await timed(times, "first snapshot", spaces.snapshot(checkout))
-    for _ in range(TURNS):
-        start = await timed(times, "start of a turn", spaces.snapshot(checkout))
-        repo.write(contents(dice.sample(range(size), CHANGED_FILES)))
-        # As a model's last words would, so that the files are no longer too new to be trusted.
-        await trio.sleep(0.05)
-        end = await timed(times, "end of a turn that changed 10 files", end_turn(start))
-    for number in range(TURNS):
-        await trio.sleep(0.05)
-        await timed(times, WRITING_CALL, writing_call(number))
-    await timed(times, "undoing those 10 files", undo(start, end))
-    await timed(times, "new worktree", spaces.add_worktree(checkout, end.id))
-    return {name: statistics.median(seconds) for name, seconds in times.items()}
+    def new_file(self):
+        return f"RUN echo new > {self._file.parent}/new{(n := next(self._numbers))}; echo {n}"
+
+    def staged_file(self):
+        name = f"{self._file.parent}/new{next(self._numbers)}"
+        return f"RUN echo new > {name}; git add {name}"
+
+    def patch(self):
+        return f"WRITE {self._file.parent}/new{next(self._numbers)} new"
+
+    def edit(self):
+        was = next(self._edits)
+        change = {"old_string": f"edit {was}\n", "new_string": f"edit {was + 1}\n"}
+        return f"TOOL Edit {json.dumps({'file_path': str(self._file), **change})}"
+
+    def read(self):
+        part = {"file_path": str(self._file), "limit": 1 + next(self._numbers)}
+        return f"TOOL Read {json.dumps(part)}"
+
+
+CASES = [
+    ("claude", Calls.read, "Claude Code reads a file"),
+    ("claude", Calls.edit, "Claude Code edits a file"),
+    ("claude", Calls.new_file, "Claude Code's command makes a file"),
+    ("claude", Calls.staged_file, "Claude Code's command makes a file and stages it"),
+    ("codex", Calls.patch, "Codex's patch makes a file"),
+    ("codex", Calls.new_file, "Codex's command makes a file"),
+]
+
+
+class Comparison:
+    def __init__(self, omni, shape, size):
+        self.omni, self.daemon = omni, omni.connect()
+        project = Repository(omni.project, omni.sealed.home)
+        self.calls = Calls(project, shape(project, size))
+        time.sleep(SETTLING_SECONDS)
+
+    def new_session(self, engine, *, has_snapshots):
+        self.omni.configure(tables="" if has_snapshots else WITHOUT)
+        settings = Settings(engine=engine, permissions="all")
+        return self.daemon.call(New(settings=settings)).session.id
+
+    def wait_for_prompt(self, session):
+        self.omni.model.forget()
+        began = time.monotonic()
+        take_turn(self.daemon, "Hello.", session)
+        return (self.omni.model.requests[0].arrived - began) * 1000
+
+    def call_times(self, session, call):
+        self.omni.model.forget()
+        script = " THEN ".join(call(self.calls) for _ in range(CALLS_IN_A_TURN))
+        take_turn(self.daemon, script, session)
+        requests = self.omni.model.requests
+        assert len(requests) == CALLS_IN_A_TURN + 1
+        return [(b.arrived - a.arrived) * 1000 for a, b in pairwise(requests)]
+
+    def of_turns(self):
+        """Yields the figures that need no engine of their own."""
+        session = self.new_session("chat", has_snapshots=False)
+        without = statistics.median(self.wait_for_prompt(session) for _ in range(ROUNDS))
+        session = self.new_session("chat", has_snapshots=True)
+        yield "The first prompt in a repository", self.wait_for_prompt(session) - without
+        later = statistics.median(self.wait_for_prompt(session) for _ in range(ROUNDS))
+        yield "Each later prompt", later - without
+
+    def added_to(self, engine, call):
+        """Returns the difference of the medians. The two sides take turns, in new sessions."""
+        times = {True: [], False: []}
+        for has_snapshots in (True, False, False, True):
+            session = self.new_session(engine, has_snapshots=has_snapshots)
+            if engine == "claude":  # It edits only a file that it has read.
+                take_turn(self.daemon, self.calls.read(), session)
+            for _ in range(ROUNDS // 2):
+                times[has_snapshots] += self.call_times(session, call)
+        if call is not Calls.read:
+            undone = self.daemon.call(Undo(session=session, files=True, dry_run=True)).files
+            assert len(undone.changes) == (1 if call is Calls.edit else CALLS_IN_A_TURN)
+        self.session = session
+        return statistics.median(times[True]) - statistics.median(times[False])
+
+    def of_commands(self):
+        yield "Whole `undo --files`", timed(self.omni, "undo", self.session, "--files", "--yes")
+        rerun = ("rerun", self.session, "0", "Hello.", "--worktree", "-e", "chat")
+        yield "Whole `rerun --worktree`", timed(self.omni, *rerun)
+
+
+def measure(omni, shape, size):
+    comparison = Comparison(omni, shape, size)
+    yield from comparison.of_turns()
+    for engine, call, name in CASES:
+        yield name, comparison.added_to(engine, call)
+    yield from comparison.of_commands()
 
 
 def main():
-    columns = []
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            columns.append(trio.run(measure, Path(folder), size))
-    print("\n### Snapshots\n\n| |", " | ".join(f"{size:,} files" for size in SIZES), "|")
-    print("|---" * (len(SIZES) + 1) + "|")
-    for name in columns[0]:
-        print(f"| {name} |", " | ".join(f"{each[name] * 1000:,.0f} ms" for each in columns), "|")
+    columns = {}
+    for shape in (flat, lived_in):
+        for size in SIZES:
+            with new_place() as place:
+                title = f"{size:,} files, {shape.__name__.replace('_', ' ')}"
+                columns[title] = dict(measure(place, shape, size))
+    print_heading("Snapshots", "Added to", *columns)
+    for name in next(iter(columns.values())):
+        print_row(name, *(f"{number(each[name])} ms" for each in columns.values()))

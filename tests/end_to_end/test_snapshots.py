@@ -72,7 +72,7 @@ def test_every_turn_has_its_snapshot_while_a_log_grows(omni, repo, monkeypatch):
 
 
 def test_a_prompt_waits_for_a_slow_snapshot_and_says_so(omni, quick_repo, hold_git):
-    gate, _ = hold_git("fast-import")
+    gate, _ = hold_git("ls-files")
     gate.touch()
     sending = omni.start("send", *ALL, "RUN echo agent > a.txt")
     assert any("waiting for a snapshot" in line for line in sending.stderr)
@@ -84,7 +84,7 @@ def test_a_prompt_waits_for_a_slow_snapshot_and_says_so(omni, quick_repo, hold_g
 
 
 def test_ctrl_c_ends_the_wait_for_a_snapshot(omni, quick_repo, hold_git):
-    gate, waiting = hold_git("fast-import")
+    gate, waiting = hold_git("ls-files")
     gate.touch()
     sending = omni.start("send", *ALL, "RUN echo agent > a.txt")
     eventually(waiting.exists)

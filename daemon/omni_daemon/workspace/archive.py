@@ -17,6 +17,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
+from omni_daemon.system.atomic_write import write_atomically
 from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.paths import is_within, shown
 from omni_protocol.errors import OmniError
@@ -34,8 +35,6 @@ compression = 1
 fsync = committed
 protectNTFS = false
 quotePath = false
-[fastimport]
-unpackLimit = 0
 [repack]
 writeBitmaps = false
 updateServerInfo = false
@@ -148,6 +147,15 @@ class SnapshotArchive:
     def has(self, snapshot: str) -> bool:
         return (self.folder / REFS / snapshot).exists()
 
+    def add(self, snapshot: str, commit: str) -> None:
+        ref = self.folder / REFS / snapshot
+        # Git passes over a ref that is named as a lock.
+        write_atomically(ref, f"{commit}\n".encode(), durable=True, draft=ref.with_suffix(".lock"))
+
+    def objects(self) -> set[bytes]:
+        words = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+        return {*map(bytes.fromhex, self.git.run(*words).decode().split())}
+
     def confirm(self, snapshot: str, time_ns: int) -> None:
         """Notes that the checkout was still as in the snapshot at that time."""
         os.utime(self.folder / REFS / snapshot, ns=(time_ns, time_ns))
@@ -202,6 +210,9 @@ class SnapshotArchive:
         with self.git.open("diff-tree", "-p", "-M", *trees, accept=(0, -13)) as (_, output):
             text = output.read(TEXT_BYTES).decode(errors="replace")
             return text + "\n[The rest of the diff is left out.]\n" if output.read(1) else text
+
+    def tree_of(self, snapshot: str) -> str:
+        return self.git.run("rev-parse", f"{REFS}{snapshot}^{{tree}}").decode().strip()
 
     def files_tree(self, snapshot: str) -> bytes:
         name = f"{REFS}{snapshot}:files"

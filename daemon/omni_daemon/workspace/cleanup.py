@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 import trio
 
+from omni_daemon.workspace import latest
 from omni_daemon.workspace.archive import REFS, SnapshotArchive, Transition, object_chunks
-from omni_daemon.workspace.capture import age_ns, drop_stale_caches
+from omni_daemon.workspace.capture import age_ns
 from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.last_copy.before_expiry import taken_away
 from omni_protocol.limits import MIB
@@ -83,7 +84,7 @@ def _repack(archive: SnapshotArchive) -> None:
     if not archive.snapshots():
         shutil.rmtree(archive.folder, ignore_errors=not archive.folder.exists())
         return
-    drop_stale_caches(archive)
+    latest.drop_stale(archive)
     shutil.rmtree(archive.folder / "scratch", ignore_errors=True)
     # A killed git leaves these behind. A .keep file would hold its pack back from the repacking.
     for pattern in ("fast_import_crash_*", "objects/pack/*.keep", "objects/pack/*tmp*"):

@@ -18,13 +18,14 @@ from omni_daemon.workspace.archive import (
     Version,
     file_change,
 )
-from omni_daemon.workspace.checkout import Checkout, Scan
+from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.commits import CommittedFiles
 from omni_daemon.workspace.last_copy import kept_folder
 from omni_daemon.workspace.last_copy.before_apply import UncommittedWork
 from omni_daemon.workspace.last_copy.before_undo import MovedInFiles
 from omni_daemon.workspace.last_copy.generated import is_log
 from omni_daemon.workspace.paths import is_within, parents, shown
+from omni_daemon.workspace.scan import Scan
 from omni_daemon.workspace.versions import has_only_grown, live_version
 from omni_protocol.views import FileChange
 

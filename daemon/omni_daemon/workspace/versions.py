@@ -5,12 +5,18 @@ import os
 import stat
 
 from omni_daemon.workspace.archive import SnapshotArchive, Version
+from omni_daemon.workspace.pack import object_id
 from omni_daemon.workspace.paths import parents
 from omni_protocol.limits import MIB
 
 
 def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+    return object_id(b"blob", content).hex()
+
+
+def git_mode(mode: int) -> int:
+    """Returns what git records of a file's type and permissions."""
+    return stat.S_IFLNK if stat.S_ISLNK(mode) else 0o100755 if mode & stat.S_IXUSR else 0o100644
 
 
 def live_version(root: bytes, path: bytes) -> Version | None:

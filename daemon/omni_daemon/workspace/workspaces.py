@@ -10,15 +10,14 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from omni_daemon.workspace import blame, capture, cleanup, edit_patch, merge, restore, worktrees
+from omni_daemon.workspace import blame, cleanup, edit_patch, latest, merge, restore, worktrees
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, Transition
 from omni_daemon.workspace.archive_locks import ArchiveLocks
-from omni_daemon.workspace.capture import FileSnapshot, archive_name
+from omni_daemon.workspace.capture import Capture, FileSnapshot, archive_name
 from omni_daemon.workspace.checkout import (
     Checkout,
     branch_of,
     enclosing_checkout,
-    scan,
     sparse_paths,
 )
 from omni_daemon.workspace.file_versions import blobs_of
@@ -27,6 +26,7 @@ from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
 from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult
 from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.records import load, save
+from omni_daemon.workspace.scan import Scope, scan
 from omni_daemon.workspace.threads import in_thread
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -55,23 +55,25 @@ class Workspaces:
         gone: Sequence[str] = (),
         ignored: Collection[bytes] = (),
         before_ns: int | None = None,
+        *,
+        afresh: bool = True,
     ) -> FileSnapshot:
         """Takes a snapshot for work in `cwd`, leaving out the nested checkouts in `others`.
 
         `gone` is recorded as `Manifest.gone`. The paths in `ignored` count as ignored, whatever
-        git says of them now. `capture.take` explains `before_ns`.
+        git says of them now. `Capture.take` explains `before_ns`, and `Scanner` explains `afresh`.
         """
+
+        def take(archive: SnapshotArchive) -> FileSnapshot:
+            capture = Capture(archive, checkout, Scope(self._data, others, ignored), afresh=afresh)
+            folder = os.path.relpath(os.path.realpath(cwd), checkout.root) if cwd else "."
+            if capture.found.hides(os.fsencode(folder)):
+                hint = "After `git init` there, omni keeps snapshots of it."
+                raise OmniError("conflict", "git ignores the session's directory.", hint)
+            return capture.take(gone, before_ns)
+
         async with self._archives.lock(self.archive_name(checkout)) as archive:
-            taken = await in_thread(
-                self._take,
-                archive,
-                checkout,
-                cwd or checkout.root,
-                others,
-                gone,
-                ignored,
-                before_ns,
-            )
+            taken = await in_thread(take, archive)
             self._handed_out[taken.id] = time.time_ns()
             return taken
 
@@ -307,27 +309,11 @@ class Workspaces:
                 holders = await in_thread(cleanup.holders, archive, secret)
                 if erase:
                     await in_thread(cleanup.drop, archive, holders)
+                    await in_thread(latest.drop_holding, archive, secret)
                 found += holders
         return found
 
     # On worker threads
-
-    def _take(
-        self,
-        archive: SnapshotArchive,
-        checkout: Checkout,
-        cwd: str,
-        others: Collection[str],
-        gone: Sequence[str],
-        ignored: Collection[bytes],
-        before_ns: int | None,
-    ) -> FileSnapshot:
-        scanned_at = time.time_ns()
-        found = scan(checkout, self._data, others, ignored)
-        if found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), checkout.root))):
-            hint = "After `git init` there, omni keeps snapshots of it."
-            raise OmniError("conflict", "git ignores the session's directory.", hint)
-        return capture.take(archive, checkout, found, scanned_at, gone, before_ns)
 
     def _authors(
         self,
@@ -337,14 +323,14 @@ class Workspaces:
         path: bytes,
         content: bytes,
     ) -> list[blame.Author]:
-        latest = None
+        now = None
         # A file that the last step left no trace of may have been renamed since.
         last = [each.new for each in steps if each.new and archive.has(each.new)][-1:]
         if last and not blobs_of(archive, path, last):
             with suppress(OmniError):
-                latest = self._take(archive, checkout, checkout.root, (), (), (), None).id
+                now = Capture(archive, checkout, Scope(self._data)).take().id
         return blame.authors_of(
-            archive, steps, root=checkout.root, path=path, content=content, latest=latest
+            archive, steps, root=checkout.root, path=path, content=content, latest=now
         )
 
     def _plan(
@@ -354,29 +340,28 @@ class Workspaces:
         steps: Sequence[Transition],
         attempt: Attempt | None,
     ) -> tuple[MergePlan, dict[bytes, int]]:
-        found = scan(checkout, self._data)
-        return merge.plan(archive, checkout, found, steps, attempt), found.folders
+        found = scan(checkout, Scope(self._data))
+        return merge.plan(archive, checkout, found, steps, attempt), found.folder_permissions
 
     def _unsaved_work(
         self, archive: SnapshotArchive, worktree: Worktree, env: Mapping[str, str]
     ) -> UnsavedWork:
         if not os.path.isdir(worktree.root):
             return UnsavedWork()
-        checkout, scanned_at = checkout_at(worktree.root, env), time.time_ns()
-        found = scan(checkout, self._data)
-        now = capture.take(archive, checkout, found, scanned_at)
-        return before_removal.find(archive, worktree, checkout, found, now.id)
+        checkout = checkout_at(worktree.root, env)
+        capture = Capture(archive, checkout, Scope(self._data))
+        return before_removal.find(archive, worktree, checkout, capture.found, capture.take().id)
 
     def _fill(self, archive: SnapshotArchive, origin: Checkout, worktree: Worktree) -> None:
         self.save(worktree)
         worktrees.create(archive, origin, worktree.base, Path(worktree.root))
         checkout = checkout_at(worktree.root, origin.git.env)
-        capture.assume_copy(archive, checkout, scan(checkout, self._data), worktree.base)
+        Capture(archive, checkout, Scope(self._data)).assume_copy(worktree.base)
 
     def _remove(self, worktree: Worktree) -> None:
         worktrees.remove(worktree)
         archive = self._archives.unlocked(archive_name(worktree.base))
-        capture.cache_file(archive, worktree.root).unlink(missing_ok=True)
+        latest.forget(archive, worktree.root)
         self._record_file(worktree.root).unlink(missing_ok=True)
 
     # Finding an archive

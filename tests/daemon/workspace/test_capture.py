@@ -4,7 +4,7 @@ import shutil
 import pytest
 import trio
 
-from omni_daemon.workspace import capture, checkout
+from omni_daemon.workspace import capture, scan
 from omni_daemon.workspace.checkout import find_checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol.errors import OmniError
@@ -59,7 +59,7 @@ async def test_every_kind_of_ignore_rule_holds_but_not_for_tracked_files(bench):
 
 
 async def test_oversized_untracked_files_are_left_out_and_named(bench, monkeypatch):
-    monkeypatch.setattr(checkout, "UNTRACKED_FILE_BYTES", 100)
+    monkeypatch.setattr(scan, "UNTRACKED_FILE_BYTES", 100)
     start = await bench.snap()
     bench.repo.write({"big": "x" * 101, "small": "x" * 100, "a.txt": "x" * 500})
     end = await bench.spaces.snapshot(bench.checkout())
@@ -68,7 +68,7 @@ async def test_oversized_untracked_files_are_left_out_and_named(bench, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(checkout, "SNAPSHOT_FILES"), (capture, "SNAPSHOT_BYTES")]
+    ("module", "limit"), [(scan, "SNAPSHOT_FILES"), (capture, "SNAPSHOT_BYTES")]
 )
 async def test_a_repository_past_the_limits_is_refused(bench, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)

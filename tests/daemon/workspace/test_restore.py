@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from omni_daemon.workspace import checkout
+from omni_daemon.workspace import scan
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_protocol.errors import OmniError
 
@@ -133,7 +133,7 @@ async def test_a_file_and_a_folder_can_take_each_others_place(bench):
 
 
 async def test_files_that_a_snapshot_could_not_see_are_never_deleted(bench, monkeypatch):
-    monkeypatch.setattr(checkout, "UNTRACKED_FILE_BYTES", 100)
+    monkeypatch.setattr(scan, "UNTRACKED_FILE_BYTES", 100)
     repo = bench.repo
     repo.write({".git/info/exclude": "cache/\n"})
     mine = {".env": "key", "logs/old.log": "old", "cache/deep/x": "x", "big": "x" * 101}

@@ -45,7 +45,7 @@ async def test_a_nested_worktree_is_in_no_snapshot(bench):
 async def test_a_nested_worktree_that_an_older_snapshot_holds_is_not_touched(bench, monkeypatch):
     bench.repo.git("worktree", "add", "--detach", "inner")
     with monkeypatch.context() as patch:
-        patch.setattr("omni_daemon.workspace.checkout.is_linked_worktree", lambda root: False)
+        patch.setattr("omni_daemon.workspace.scan.is_linked_worktree", lambda root: False)
         start = await bench.snap()
         end = await bench.snap({"inner/new": "x", "inner/a.txt": "edit", "inner/src/b.py": None})
     before = bench.repo.files()

@@ -3,7 +3,7 @@ import shutil
 
 from msgspec.structs import replace
 
-from omni_daemon.workspace import checkout
+from omni_daemon.workspace import scan
 
 
 async def only_in(bench, worktree):
@@ -46,7 +46,7 @@ async def test_an_attempt_is_applied_and_then_holds_only_its_commits_and_ignored
 
 
 async def test_an_oversized_file_counts_as_unapplied(bench, monkeypatch):
-    monkeypatch.setattr(checkout, "UNTRACKED_FILE_BYTES", 100)
+    monkeypatch.setattr(scan, "UNTRACKED_FILE_BYTES", 100)
     worktree, attempt = await bench.worktree(await bench.snap())
     attempt.write({"result": "x" * 101})
     assert await only_in(bench, worktree) == ["result"]

@@ -249,6 +249,7 @@ class TurnFiles:
                     gone=self._gone,
                     ignored=start.manifest.ignored,
                     before_ns=before_ns,
+                    afresh=False,
                 )
         except Exception as error:
             self._effect.missing = _reason(error)

@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from omni_daemon.workspace.archive import SnapshotArchive
-from omni_daemon.workspace.checkout import Checkout, Scan, git_dir_at, is_linked_worktree
+from omni_daemon.workspace.checkout import Checkout, git_dir_at, is_linked_worktree
 from omni_daemon.workspace.commits import first_commit
 from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.last_copy import inherited_work, kept_folder
 from omni_daemon.workspace.paths import shown
+from omni_daemon.workspace.scan import Scan
 from omni_daemon.workspace.versions import changed_since, live_version
 from omni_daemon.workspace.worktrees import Worktree
 

@@ -1,0 +1,112 @@
+"""Asking git what one repository tracks and ignores, unless the last answer is sure to hold."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from select import PIPE_BUF
+from typing import IO
+
+from omni_daemon.workspace.checkout import common_dir
+from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.paths import parents
+from omni_daemon.workspace.survey import Clock, Known, holds
+
+_CHECK_IGNORE = ("check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
+_ANSWER_FIELDS = 4
+
+
+class Repository(ExitStack):
+    """Brings `known` up to date. Paths start at the checkout's root, and `prefix` leads here."""
+
+    def __init__(
+        self, git: Git, prefix: bytes, known: Known, clock: Clock, *, afresh: bool
+    ) -> None:
+        super().__init__()
+        self.git, self.known, self._prefix = git, known, prefix
+        self.retracked: set[bytes] = set()
+        """The folders above each path that git has begun or ceased to track, ending in slashes."""
+        # Each stamp is taken before git reads the file, so a change in between is seen next time.
+        index_stamp = clock.stamp_at(os.fsencode(git.env.get("GIT_INDEX_FILE", self._index)))
+        if afresh or not holds(known.index_stamp, index_stamp):
+            self._read_index()
+        known.index_stamp = index_stamp
+        stamps = known.rule_stamps
+        self.has_new_rules = (
+            afresh
+            or not stamps
+            or not all(holds(stamp, clock.stamp_at(file)) for file, stamp in stamps.items())
+        )
+        if self.has_new_rules:
+            known.rule_stamps = {file: clock.stamp_at(file) for file in self._rule_files()}
+
+    def tracks(self, path: bytes) -> bool:
+        name = path.removeprefix(self._prefix)
+        return self._first_from(name) == name
+
+    def tracks_within(self, folder: bytes) -> bool:
+        start = folder.removeprefix(self._prefix) + b"/"
+        return self._first_from(start).startswith(start)
+
+    def has_submodule(self, path: bytes) -> bool:
+        name = path.removeprefix(self._prefix)
+        return self.git.run("ls-files", "--stage", "--", name).startswith(b"160000")
+
+    def ignores(self, paths: Sequence[bytes]) -> Iterator[bool]:
+        """Says of each path whether a rule ignores it, or a folder above it."""
+        # The dot keeps git from reading a colon at the start as pathspec magic.
+        questions = [b"./%s\0" % path.removeprefix(self._prefix) for path in paths]
+        # A write that fits in the pipe cannot wait for git while git waits for us.
+        step = max(PIPE_BUF // max(map(len, questions), default=1), 1)
+        for start in range(0, len(questions), step):
+            for pattern in self._ask(questions[start : start + step])[2::_ANSWER_FIELDS]:
+                yield bool(pattern) and not pattern.startswith(b"!")
+
+    def _ask(self, questions: list[bytes]) -> list[bytes]:
+        requests, output = self._checker
+        requests.write(b"".join(questions))
+        requests.flush()
+        answers = b""
+        while answers.count(b"\0") < len(questions) * _ANSWER_FIELDS:
+            if not (more := os.read(output.fileno(), PIPE_BUF)):
+                raise BrokenPipeError  # `Git.open` turns this into git's own words.
+            answers += more
+        return fields(answers)
+
+    @cached_property
+    def _checker(self) -> tuple[IO[bytes], IO[bytes]]:
+        git = self.git.with_env(GIT_LITERAL_PATHSPECS="0", GIT_FLUSH="1")
+        return self.enter_context(git.open(*_CHECK_IGNORE, accept=(0, 1)))
+
+    @property
+    def _index(self) -> bytes:
+        return self.known.git_dir + b"/index"
+
+    @cached_property
+    def _tracked(self) -> list[bytes]:
+        """Git gives them in the order of their bytes."""
+        return fields(self.known.tracked)
+
+    def _first_from(self, name: bytes) -> bytes:
+        at = bisect_left(self._tracked, name)
+        return self._tracked[at] if at < len(self._tracked) else b""
+
+    def _read_index(self) -> None:
+        before, self.known.tracked = self.known.tracked, self.git.run("ls-files", "-z")
+        if before != self.known.tracked:
+            names = {*fields(before)}.symmetric_difference(self._tracked)
+            above = {self._prefix + name.rpartition(b"/")[0] + b"/" for name in names}
+            self.retracked = {each + b"/" for folder in above for each in parents(folder)}
+            self.retracked.add(self._prefix)
+
+    def _rule_files(self) -> Iterator[bytes]:
+        env, git_dir = self.git.env, Path(os.fsdecode(self.known.git_dir))
+        common, home = common_dir(git_dir), Path(env.get("HOME", "/"))
+        own = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "git")
+        settings = [common / "config", git_dir / "config.worktree", own / "config"]
+        settings.append(Path(env.get("GIT_CONFIG_GLOBAL") or home / ".gitconfig"))
+        yield from map(bytes, [*settings, common / "info/exclude", own / "ignore"])
+        named = self.git.run("config", "-z", "--type=path", "core.excludesFile", accept=(0, 1))
+        yield from (os.path.join(os.fsencode(self.git.cwd), name) for name in fields(named))

@@ -1,0 +1,174 @@
+"""Adding objects to an archive as one pack, in the format of gitformat-pack(5).
+
+Starting `git fast-import` would take longer than all the rest of a small snapshot.
+"""
+
+import hashlib
+import os
+import struct
+import zlib
+from collections import Counter, deque
+from collections.abc import Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, Literal
+
+import trio
+
+from omni_daemon.system.atomic_write import write_atomically
+from omni_protocol.limits import MIB
+
+Kind = Literal[b"commit", b"tree", b"blob"]
+_Entries = list[tuple[bytes, bytes]]
+"""Each object's id, and its bytes in the pack."""
+
+_NUMBERS = {b"commit": 1, b"tree": 2, b"blob": 3}
+_LEVEL = 1
+_THREADS = min(os.cpu_count() or 1, 8)
+_LARGE_OFFSET = 1 << 31
+
+
+def object_id(kind: Kind, content: bytes) -> bytes:
+    digest = hashlib.sha1(b"%s %d\0" % (kind, len(content)), usedforsecurity=False)
+    digest.update(content)
+    return digest.digest()
+
+
+class Pack:
+    """Skips the objects that the archive has already, as far as `stored` tells of them."""
+
+    def __init__(
+        self, draft: Path, file: IO[bytes], threads: ThreadPoolExecutor, stored: Container[bytes]
+    ) -> None:
+        self._draft, self._file, self._threads, self._stored = draft, file, threads, stored
+        self._added: set[bytes] = set()
+        self._places: dict[bytes, tuple[int, int]] = {}
+        """By id, each written object's checksum and offset."""
+        self._batch: list[tuple[bytes, Kind, bytes]] = []
+        self._batch_bytes = 0
+        self._compressing: deque[Future[_Entries]] = deque()
+        file.write(_header(0))
+
+    def add(self, kind: Kind, content: bytes, *, known: bytes = b"") -> bytes:
+        """Returns the object's id. `known` is that of one which the archive has."""
+        key = object_id(kind, content)
+        if self._is_new(key, known):
+            self._batch.append((key, kind, content))
+            self._batch_bytes += len(content)
+        if self._batch_bytes > MIB // 2:
+            self._compressing.append(self._threads.submit(_compress, self._batch))
+            self._batch, self._batch_bytes = [], 0
+            if len(self._compressing) > _THREADS:
+                self._write(self._compressing.popleft().result())
+        return key
+
+    def add_file(self, file: IO[bytes], *, known: bytes) -> bytes:
+        while (size := os.fstat(file.fileno()).st_size) > MIB:
+            if key := self._stream(file, size, known):
+                return key
+            file.seek(0)  # It shrank meanwhile, as a log may.
+        return self.add(b"blob", file.read(size), known=known)
+
+    def _stream(self, file: IO[bytes], size: int, known: bytes) -> bytes | None:
+        offset, packer = self._file.tell(), zlib.compressobj(_LEVEL)
+        digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+        self._file.write(start := _entry_header(b"blob", size))
+        checksum = zlib.crc32(start)
+        while size and (chunk := file.read(min(size, MIB))):
+            trio.from_thread.check_cancelled()
+            size -= len(chunk)
+            digest.update(chunk)
+            self._file.write(packed := packer.compress(chunk) + (b"" if size else packer.flush()))
+            checksum = zlib.crc32(packed, checksum)
+        if not size and self._is_new(digest.digest(), known):
+            self._places[digest.digest()] = checksum, offset
+        else:
+            self._file.truncate(self._file.seek(offset))
+        return None if size else digest.digest()
+
+    def _is_new(self, key: bytes, known: bytes) -> bool:
+        if key == known or key in self._added or key in self._stored:
+            return False
+        self._added.add(key)
+        return True
+
+    def _write(self, entries: _Entries) -> None:
+        offset = self._file.tell()
+        for key, entry in entries:
+            self._places[key] = zlib.crc32(entry), offset
+            offset += self._file.write(entry)
+
+    def finish(self) -> None:
+        """Puts the pack on the disk, and then its index, by which git finds it."""
+        self._write(_compress(self._batch))
+        for batch in self._compressing:
+            self._write(batch.result())
+        draft, file = self._draft, self._file
+        file.seek(0)
+        file.write(_header(len(self._places)))
+        file.seek(0)
+        digest = hashlib.sha1(usedforsecurity=False)
+        while chunk := file.read(MIB):
+            digest.update(chunk)
+        file.write(digest.digest())
+        file.flush()
+        os.fsync(file)
+        name = draft.with_name(f"pack-{digest.hexdigest()}")
+        draft.replace(name.with_suffix(".pack"))
+        index = _index(self._places, digest.digest())
+        write_atomically(name.with_suffix(".idx"), index, durable=True, draft=draft)
+
+
+@contextmanager
+def new_pack(archive_folder: Path, stored: Container[bytes]) -> Iterator[Pack]:
+    """Gives a pack, which is thrown away unless `Pack.finish` is called."""
+    draft = archive_folder / "objects/pack/tmp_snapshot"
+    try:
+        with draft.open("w+b") as file, ThreadPoolExecutor(_THREADS) as threads:
+            yield Pack(draft, file, threads, stored)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _header(count: int) -> bytes:
+    return b"PACK" + struct.pack(">LL", 2, count)
+
+
+def _compress(batch: list[tuple[bytes, Kind, bytes]]) -> _Entries:
+    return [
+        (key, _entry_header(kind, len(content)) + zlib.compress(content, _LEVEL))
+        for key, kind, content in batch
+    ]
+
+
+def _entry_header(kind: Kind, size: int) -> bytes:
+    header = bytearray([_NUMBERS[kind] << 4 | size & 0xF])
+    size >>= 4
+    while size:
+        header[-1] |= 0x80
+        header.append(size & 0x7F)
+        size >>= 7
+    return bytes(header)
+
+
+def _index(places: dict[bytes, tuple[int, int]], pack_digest: bytes) -> bytes:
+    keys = sorted(places)
+    by_first_byte = Counter(key[0] for key in keys)
+    offsets, large = [], list[int]()
+    for key in keys:
+        offset = places[key][1]
+        offsets.append(offset if offset < _LARGE_OFFSET else _LARGE_OFFSET | len(large))
+        large += [offset] * (offset >= _LARGE_OFFSET)
+    data = b"".join(
+        [
+            b"\xfftOc",
+            struct.pack(">257L", 2, *accumulate(by_first_byte[byte] for byte in range(256))),
+            *keys,
+            struct.pack(f">{len(keys) * 2}L", *(places[key][0] for key in keys), *offsets),
+            struct.pack(f">{len(large)}Q", *large),
+            pack_digest,
+        ]
+    )
+    return data + hashlib.sha1(data, usedforsecurity=False).digest()

@@ -1,0 +1,205 @@
+"""A snapshot that builds on the last one holds exactly what git lists."""
+
+import os
+import random
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+
+import pytest
+
+from omni_daemon.workspace import scan, stat_index
+from omni_daemon.workspace.archive import SnapshotArchive
+from omni_daemon.workspace.git import Git
+from omni_daemon.workspace.versions import git_mode, live_version
+
+SEEDS = int(os.environ.get("OMNI_TEST_SEEDS", 2))
+FOLDERS = ["a", "a.b", "build", "new\nline", "[a]"]
+NAMES = ["a", "x", "x.log", "keep.log", ":odd", "*", "\udcff"]
+RULES = ["*.log", "!keep.log", "build/", "/a", "x", "*", "!*/", "a/**/x", "!build"]
+LARGE = 100
+# After this long a file's status is trusted, and after this long it can go into the stat index.
+TRUSTED_SECONDS, SETTLED_SECONDS = 0.025, 2.05
+
+
+def archive_of(bench):
+    return SnapshotArchive(bench.data / "snapshots" / bench.spaces.archive_name(bench.checkout()))
+
+
+async def follow_up(bench, **options):
+    return await bench.spaces.snapshot(bench.checkout(), afresh=False, **options)
+
+
+def listed_by_git(root, env, prefix=b""):
+    """Returns the files, and the ignored files, of a repository and of those inside it."""
+
+    def listed(*words):
+        names = Git.as_user(root + b"/" + prefix, env).run("ls-files", "-z", *words)
+        return {prefix + name.removesuffix(b"/") for name in names.split(b"\0")[:-1]}
+
+    tracked, files = listed(), {}
+    ignored = listed("--others", "--ignored", "--exclude-standard")
+    for path in tracked | listed("--others", "--exclude-standard"):
+        place = root + b"/" + path
+        if version := live_version(root, path):
+            if path in tracked or os.lstat(place).st_size <= LARGE:
+                files[path] = (version.blob, git_mode(version.mode))
+        elif (
+            os.path.isdir(place + b"/.git")
+            and os.path.realpath(place) == place
+            and not any(each.startswith(path + b"/") for each in tracked)
+        ):
+            inner = listed_by_git(root, env, path + b"/")
+            files, ignored = files | inner[0], ignored | inner[1]
+    return files, ignored
+
+
+def assert_as_git_lists(bench, taken):
+    files, ignored = listed_by_git(bytes(bench.repo.root), bench.repo.env)
+    held = archive_of(bench).files_of(taken.id)
+    assert {path: (each.blob, each.mode) for path, each in held.items()} == files
+    assert all(map(taken.manifest.hides, ignored)) and not any(map(taken.manifest.hides, files))
+    assert taken.manifest.head == bench.repo.git("rev-parse", "HEAD").strip()
+
+
+def disturb(repo, dice):
+    def folder():
+        return repo.root.joinpath(*dice.choices(FOLDERS, k=dice.choice([0, 1, 1, 2, 3])))
+
+    def any_path():
+        there = [each for each in sorted(repo.root.rglob("*")) if ".git" not in each.parts]
+        return dice.choice(there or [repo.root / "x"])
+
+    def put(file, text):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def git(*words, at=repo.root):
+        command = ["git", "-c", "user.name=T", "-c", "user.email=t@example.com", *words]
+        env = repo.env | {"GIT_LITERAL_PATHSPECS": "1"}
+        subprocess.run(command, cwd=at, env=env, capture_output=True)
+
+    def rules():
+        return "\n".join(dice.sample(RULES, dice.randrange(3)))
+
+    def edit_in_disguise(file):
+        was = file.stat()
+        file.write_bytes(dice.randbytes(was.st_size))
+        os.utime(file, ns=(was.st_atime_ns, was.st_mtime_ns))
+
+    def swap(one, other):
+        if not (one.is_relative_to(other) or other.is_relative_to(one)):
+            one.rename(repo.home / "aside")
+            other.rename(one)
+            (repo.home / "aside").rename(other)
+
+    actions = [
+        *[lambda: put(folder() / dice.choice(NAMES), str(dice.random()))] * 6,
+        lambda: any_path().write_text("x" * dice.choice([0, LARGE + 1])),
+        lambda: edit_in_disguise(any_path()),
+        lambda: any_path().unlink(),
+        lambda: any_path().chmod(dice.choice([0o700, 0o755])),
+        lambda: any_path().rename(folder() / dice.choice(NAMES + FOLDERS)),
+        lambda: swap(any_path(), any_path()),
+        lambda: shutil.rmtree(any_path()),
+        lambda: folder().mkdir(parents=True),
+        lambda: (folder() / dice.choice(FOLDERS)).symlink_to(repo.home / "elsewhere"),
+        *[lambda: put(folder() / ".gitignore", rules())] * 2,
+        lambda: put(repo.root / ".git/info/exclude", rules()),
+        lambda: put(repo.home / dice.choice([".config/git/ignore", "rules"]), rules()),
+        lambda: git("config", dice.choice(["--local", "--global"]), "core.excludesFile", "~/rules"),
+        lambda: git("add", "--force", any_path()),
+        lambda: git("rm", "-rf", "--cached", any_path()),
+        lambda: git("add", "--all"),
+        lambda: git("commit", "--allow-empty", "-m", "Work", at=folder()),
+        lambda: git("pack-refs", "--all"),
+        lambda: git("init", "--template=", at=folder()),
+    ]
+    with suppress(OSError):
+        dice.choice(actions)()
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+async def test_random_changes_are_all_seen(bench, monkeypatch, seed):
+    monkeypatch.setattr(scan, "UNTRACKED_FILE_BYTES", LARGE)
+    monkeypatch.setattr(stat_index, "WORTHWHILE_FILES", 0)
+    dice, repo = random.Random(seed), bench.repo
+    (repo.home / "elsewhere").mkdir(parents=True)
+    for _ in range(30):
+        disturb(repo, dice)
+    if seed % 4 == 1:
+        time.sleep(SETTLED_SECONDS)
+    for _ in range(20):
+        time.sleep(dice.choice([0, TRUSTED_SECONDS, TRUSTED_SECONDS]))
+        taken = await follow_up(bench)
+        assert_as_git_lists(bench, taken)
+        for _ in range(dice.randrange(4)):
+            disturb(repo, dice)
+    last = await follow_up(bench)
+    shutil.rmtree(archive_of(bench).folder / "latest")
+    anew = await bench.spaces.snapshot(bench.checkout())
+    assert archive_of(bench).tree_of(anew.id) == archive_of(bench).tree_of(last.id)
+    archive_of(bench).git.run("fsck", "--full")
+
+
+@pytest.fixture
+def git_commands(monkeypatch):
+    commands, start = [], Git._start
+
+    def noting(git, words, errors):
+        commands.append(words[0])
+        return start(git, words, errors)
+
+    monkeypatch.setattr(Git, "_start", noting)
+    return commands
+
+
+async def test_git_is_asked_only_about_what_is_new(bench, git_commands):
+    bench.repo.write({"untracked": "", "x.log": ""})
+    time.sleep(TRUSTED_SECONDS)
+    await bench.snap()
+    git_commands.clear()
+    bench.repo.sh("echo edited > draft; mv draft a.txt")
+    await follow_up(bench)
+    assert git_commands == []
+    bench.repo.write({"new": "", "src/new": ""})
+    await follow_up(bench)
+    assert git_commands == ["check-ignore"]
+
+
+async def test_a_file_in_a_folder_that_was_empty_or_all_ignored_is_seen(bench):
+    bench.repo.sh("mkdir -p empty/deep logs; touch logs/x.log")
+    time.sleep(TRUSTED_SECONDS)
+    start = await bench.snap()
+    bench.repo.write({"empty/deep/new": "", "logs/new": ""})
+    end = await follow_up(bench)
+    assert await bench.changes(start, end.id) == {"empty/deep/new": "added", "logs/new": "added"}
+
+
+async def test_what_one_scan_hides_does_not_stay_hidden(bench):
+    bench.repo.write({"mine": "", "src/deep/mine": "", "out/mine": ""})
+    time.sleep(TRUSTED_SECONDS)
+    start = await bench.snap()
+    hiding = await follow_up(bench, ignored=[b"mine", b"src", b"out"])
+    assert {*archive_of(bench).files_of(hiding.id)} == {b".gitignore", b"a.txt", b"src/b.py"}
+    assert hiding.manifest.ignored == [b"mine", b"out", b"src"]
+    end = await follow_up(bench)
+    assert archive_of(bench).tree_of(end.id) == archive_of(bench).tree_of(start)
+
+
+async def test_a_secret_in_the_name_of_an_empty_folder_leaves_the_cache(bench):
+    (bench.repo.root / "hunter2").mkdir()
+    await bench.snap()
+    assert await bench.spaces.holding(b"hunter2", erase=True) == []
+    assert not any(b"hunter2" in each.read_bytes() for each in bench.data.glob("*/*/latest/*"))
+
+
+async def test_content_that_the_archive_has_is_not_stored_again(bench):
+    content = random.Random(0).randbytes(3 * 2**20)
+    start = await bench.snap({"one": content, "two": content})
+    end = await bench.snap({"one": None, "three": content})
+    assert await bench.changes(start, end) == {"one": "deleted", "three": "added"}
+    packs = archive_of(bench).folder.glob("objects/pack/*.pack")
+    assert sum(each.stat().st_size for each in packs) < len(content) * 1.1
+    archive_of(bench).git.run("fsck", "--full")
