@@ -159,6 +159,25 @@ class Transcript(Struct):
     """The session's system prompt. A context has it among its notes instead."""
 
 
+class TurnSize(Struct, kw_only=True):
+    """How many tokens of one turn the model will get. They are estimates."""
+
+    number: int | None
+    """As in `ListTurns`. It is None for what stands in for earlier turns, such as a summary."""
+    message: str | None
+    """The id of the first of its messages that the model gets, if it has a number."""
+    messages: str
+    """The range of its messages, such as 4-19. It is empty if it has no number."""
+    prompt: str
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    tool_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.reply_tokens + self.tool_tokens
+
+
 class ShownContext(Transcript, kw_only=True):
     """What the model will get. The notes say what is left out, and why."""
 
@@ -168,6 +187,8 @@ class ShownContext(Transcript, kw_only=True):
     """The largest request that the model takes."""
     is_window_known: bool
     """False while the window is a guess, because no engine has yet been asked."""
+    turns: list[TurnSize] = []
+    """The size of each turn. They add up to `tokens`."""
 
 
 class Revision(Struct, kw_only=True):

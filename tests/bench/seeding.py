@@ -74,7 +74,7 @@ def seed(place, messages, sessions=1, engine="chat", model=None):
                 writer = transaction.create(shape, None, "bench")
                 writer.session.title = "A made-up conversation"
                 entries = conversation(messages) if isinstance(messages, int) else messages
-                writer.extend([chain.add_entry(db, entry) for entry in entries])
+                writer.extend(chain.add_entries(db, entries))
                 transaction.finish()
     return writer.id
 

@@ -83,7 +83,7 @@ def _revision(revision: LoggedRevision) -> str:
 def diff(thread: Thread, words: str) -> None:
     old, new = _arguments(_DIFF, words, "/omni-diff takes one or two revisions from /omni-log.")
     b = f"{thread.id}@{new}" if new else thread.id
-    comparison = thread.call(Compare(a=f"{thread.id}@{old}", b=b))
+    comparison = thread.call(Compare(a=f"{thread.id}@{old}", b=b, only_differences=True))
     text = difference_blocks(comparison.differences or (), unstyled) + comparison.patch
     to = f"revision {new}" if new else "now"
     thread.display.remark(f"From revision {old} to {to}:", text or "(no difference)")

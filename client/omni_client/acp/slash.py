@@ -66,7 +66,7 @@ def _apply(thread: Thread, request: ApplyPlan, request_id: RequestId) -> None:
 def _drop(thread: Thread, words: str, request_id: RequestId) -> None:
     try:
         spans = words.replace(",", " ").split() or [""]
-        plan = thread.call(GetPlan(target=Target(thread.id), drop=spans))
+        plan = thread.call(GetPlan(target=Target(thread.id), drop=spans, in_ranges=True))
     except OmniError as error:
         if error.problem.kind in ("usage", "not_found"):
             error.problem = error.problem.with_hint(f"{error.problem.hint} {_SEE_INDEXES}")

@@ -44,9 +44,10 @@ def edit_history(
         if plan_file is not None:
             plan = inputs.text_file(plan_file)
         else:
-            offered = daemon.call(replace(request, fork=fork or dry_run))
+            is_unread = writes_its_own_plan(request)
+            offered = daemon.call(replace(request, fork=fork or dry_run, in_ranges=is_unread))
             target, plan = offered.target, offered.text
-            if not writes_its_own_plan(request):
+            if not is_unread:
                 plan = written[_PLAN_NAME] = editor.edit_file(plan, _PLAN_NAME)
         checked = daemon.call(CheckPlan(target=target, plan=plan))
         if checked.cancelled:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from omni_client.render.words import clipped
 from omni_client.terminal import Style, out, visible
-from omni_protocol.requests.context_sizes import TurnSize
 from omni_protocol.requests.show import ShownTurn
+from omni_protocol.views import TurnSize
 
 # Each kind has its own shade, so that a bar can be read without colour.
 _KINDS: tuple[tuple[str, str, Style], ...] = (

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from msgspec import Struct
 
 from omni_daemon.history.outline import ROLES, Row, context_tokens, messages_in
-from omni_daemon.history.ranges import written
+from omni_daemon.history.ranges import spans, written
 from omni_daemon.history.steps import Replacement
 from omni_daemon.history.tokens import NEUTRAL, Scale
 from omni_daemon.history.turns import Turn, turns_in
@@ -41,6 +42,8 @@ class Layout(Struct, kw_only=True):
     scope: range | None = None
     """The messages to list. None lists all."""
     by_turn: bool = False
+    in_ranges: bool = False
+    """Nobody will read the plan, so neighbours with the same verb share a line."""
     verbs: Mapping[int, str] = {}
     """The messages that are not simply picked."""
     replacements: Sequence[Replacement] = ()
@@ -73,7 +76,8 @@ def has_legend(text: str) -> bool:
 def render(rows: Sequence[Row], version: str, layout: Layout) -> str:
     messages = messages_in(rows)
     scope = range(len(messages)) if layout.scope is None else layout.scope
-    lines = [*map(_replace_line, layout.replacements), *_lines(rows, messages, scope, layout)]
+    steps = _ranges(scope, layout) if layout.in_ranges else _lines(rows, messages, scope, layout)
+    lines = [*map(_replace_line, layout.replacements), *steps]
     if layout.slim:
         lines.insert(0, "slim")
     if layout.scope is not None:
@@ -87,6 +91,11 @@ def render(rows: Sequence[Row], version: str, layout: Layout) -> str:
 def _replace_line(each: Replacement) -> str:
     old, new = (json.dumps(text, ensure_ascii=False) for text in (each.old, each.new))
     return f"replace {'regex ' if each.is_regex else ''}{old} {new}"
+
+
+def _ranges(scope: range, layout: Layout) -> Iterator[str]:
+    for verb, run in groupby(scope, lambda index: layout.verbs.get(index, "pick")):
+        yield from (f"{verb} {span}" for span in spans(list(run)))
 
 
 def _lines(

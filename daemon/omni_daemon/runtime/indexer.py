@@ -13,6 +13,7 @@ from omni_daemon.system.errors import contained
 
 # A turn's commits come in a burst, and its engine needs the processor first.
 _DELAY_SECONDS = 2
+_PAUSE_SECONDS = 0.25
 
 
 class Indexer:
@@ -52,6 +53,9 @@ class Indexer:
         self._trimmer.trim_when_quiet()  # Every commit leads here, so this covers turns too.
 
     async def _take_batch(self) -> bool:
+        # Threads share Python's lock, so a request would take twice as long beside this work.
+        while self._database.is_in_use:
+            await trio.sleep(_PAUSE_SECONDS)
         async with self._batch:
             if self._may_have_gaps:
                 self._first, self._may_have_gaps = 0, False

@@ -4,7 +4,7 @@ A chain is named by its head node; None is the empty chain. Each node also has a
 to a farther ancestor, spaced as in a skew-binary list, which reaches any place in O(log n) hops.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -70,24 +70,41 @@ class Packed(Struct):
     body: msgspec.Raw
 
 
-def pack(entry: Entry) -> Packed:
+def pack(entry: Entry, row: Row | None = None) -> Packed:
+    """`row` is the entry's, if the caller has made that already."""
     own_id = entry.id if isinstance(entry, Message) else None
     body = msgspec.Raw(_ENTRY.encode(entry))
-    return Packed(row=row_of(entry, 0), message_id=own_id, body=body)
+    return Packed(row=row or row_of(entry, 0), message_id=own_id, body=body)
 
 
-def add_packed(db: Db, packed: Packed) -> Row:
-    row, body = packed.row, memoryview(packed.body)
-    db.execute(
-        "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-        (packed.message_id, row.kind, row.synthetic, row.tokens, row.calls, row.preview, body),
-    )
-    row.key = db.last_insert_rowid()
-    return row
+def add_packed(db: Db, batch: Iterable[Packed]) -> list[Row]:
+    """Stores the entries, and gives each one's row its key."""
+    rows: list[Row] = []
+
+    def values() -> Iterator[tuple[Any, ...]]:
+        for key, packed in enumerate(batch, first):
+            row, body = packed.row, memoryview(packed.body)
+            row.key = key
+            rows.append(row)
+            about = row.kind, row.synthetic, row.tokens, row.calls, row.preview
+            yield key, packed.message_id, *about, body
+
+    first = _last_id(db, "entries") + 1
+    db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values())
+    return rows
+
+
+def add_entries(db: Db, entries: Iterable[Entry]) -> list[Row]:
+    return add_packed(db, map(pack, entries))
 
 
 def add_entry(db: Db, entry: Entry) -> Row:
-    return add_packed(db, pack(entry))
+    return add_entries(db, [entry])[0]
+
+
+def _last_id(db: Db, table: str) -> int:
+    """Returns the highest id that the table has ever had, so that none is used twice."""
+    return db.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).get or 0
 
 
 def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:
@@ -101,7 +118,7 @@ def extend(db: Db, head: Head, rows: Iterable[Row], family: int) -> Head:
         (head,),
     ).fetchall()[::-1]  # type: ignore[assignment]
     depth, count = (ladder[-1][1] if head else 0), message_count(db, head)
-    node_id = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'nodes'").get or 0
+    node_id = _last_id(db, "nodes")
     nodes: list[tuple[int | None, ...]] = []
     for row in rows:
         # Two skips of equal length merge into one longer skip, as in a skew-binary list.

@@ -22,6 +22,7 @@ T = TypeVar("T")
 Db = apsw.Connection
 
 _BUSY_MILLISECONDS = 5000
+_MOST_READERS = 40
 
 
 def _atomically(db: Db, operation: Callable[[Db], T]) -> T:
@@ -82,6 +83,12 @@ class Database:
             self.reader = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
             """This is for reads that are too quick for a thread. Only the event loop may use it."""
         self._one_writer = trio.CapacityLimiter(1)
+        self._readers = trio.CapacityLimiter(_MOST_READERS)
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether a thread is reading or writing it."""
+        return bool(self._one_writer.borrowed_tokens or self._readers.borrowed_tokens)
 
     async def write(self, operation: Callable[[Db], T]) -> T:
         """Runs `operation` as one durable transaction."""
@@ -107,7 +114,7 @@ class Database:
             ):
                 return _atomically(db, operation)
 
-        return await trio.to_thread.run_sync(transact)
+        return await trio.to_thread.run_sync(transact, limiter=self._readers)
 
     async def back_up(self, path: str) -> None:
         """Makes a consistent copy of the store while writes go on."""

@@ -50,5 +50,7 @@ class Compare(Request[Comparison], kw_only=True):
     patch: bool = True
     words: bool = False
     """Pair the messages and mark the changed words, whatever the two have in common."""
+    only_differences: bool = False
+    """If there are `differences`, leave out the messages of the two sides."""
     full: bool = False
     """Shorten nothing in `differences`, and keep every unchanged line of a changed message."""

@@ -45,6 +45,8 @@ class GetPlan(Request[Plan], kw_only=True):
     """Mask the old tool outputs and inputs. The plan `slim` does the same."""
     turns: bool = False
     """Give one line to each turn, and not to each message."""
+    in_ranges: bool = False
+    """Write ranges with no previews, for a plan that is applied without being read."""
     fork: bool = False
     """The result will go to a new session, so the plan can be made during a turn."""
 

@@ -14,9 +14,10 @@ from omni_client.chat.state import Chat
 from omni_client.render import size_bars
 from omni_client.render.size_bars import short
 from omni_protocol.errors import OmniError
-from omni_protocol.requests.context_sizes import ContextSizes, MeasureContext, TurnSize
+from omni_protocol.requests.context_sizes import ContextSizes, MeasureContext
 from omni_protocol.requests.edit_history import AdviseSlim
 from omni_protocol.requests.undo import Undo
+from omni_protocol.views import TurnSize
 
 
 def open_context(chat: Chat) -> None:

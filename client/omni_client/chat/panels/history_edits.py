@@ -49,12 +49,14 @@ def _apply(view: View, request: ApplyPlan, done: str, otherwise: str = "") -> No
 
 def drop(view: View, part: Part) -> None:
     target, indexes = _locate(view, part)
-    plan = view.chat.link.call(GetPlan(target=target, drop=[f"{indexes[0]}-{indexes[-1]}"]))
+    plan = view.chat.link.call(
+        GetPlan(target=target, drop=[f"{indexes[0]}-{indexes[-1]}"], in_ranges=True)
+    )
     _apply(view, ApplyPlan(target=plan.target, plan=plan.text), "Dropped")
 
 
 def trim(view: View, part: Part) -> None:
-    plan = view.chat.link.call(GetPlan(target=_locate(view, part)[0], trim_over=0))
+    plan = view.chat.link.call(GetPlan(target=_locate(view, part)[0], trim_over=0, in_ranges=True))
     request = ApplyPlan(target=plan.target, plan=plan.text)
     _apply(view, request, "Trimmed", "No tool output there is long enough to trim.")
 
@@ -66,7 +68,7 @@ def slim(view: View) -> None:
 def _plan(view: View, part: Part, verb: str) -> tuple[ApplyPlan, range]:
     """The target names this version of the history, so a later change is not overwritten."""
     target, indexes = _locate(view, part)
-    pinned = view.chat.link.call(GetPlan(target=target)).target
+    pinned = view.chat.link.call(GetPlan(target=target, in_ranges=True)).target
     return ApplyPlan(target=pinned, plan=f"{verb} {target.range}\n"), indexes
 
 

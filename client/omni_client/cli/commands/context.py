@@ -11,7 +11,6 @@ from omni_client.render.transcript import heading, transcript_blocks
 from omni_client.render.words import counted
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.context import GetContext
-from omni_protocol.requests.context_sizes import MeasureContext
 from omni_protocol.views import ShownContext
 
 GROUP = commands.READ
@@ -26,13 +25,12 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Show what the model will get, with a bar for each turn, and what is left out and why."""
-    daemon = connect()
-    context = daemon.call(GetContext(session=which.reference, brief=not (as_json or full)))
+    context = connect().call(GetContext(session=which.reference, brief=not (as_json or full)))
     if as_json:
         terminal.print_json(context)
     else:
         blocks = transcript_blocks(context, full, with_size=True)
-        bars = picture(daemon.call(MeasureContext(session=which.reference)).turns)
+        bars = picture(context.turns)
         terminal.page("\n".join([heading(context.session), *blocks, bars, _totals(context)]))
 
 

@@ -53,7 +53,9 @@ def run(
     if len(sessions or ()) > 2:
         raise OmniError("usage", "diff compares two sessions.", "Use `omni diff A B`.")
     a, b = [None, None, *(sessions or ())][-2:]
-    comparison = connect().call(Compare(a=a, b=b, patch=not stat, words=words, full=in_full))
+    comparison = connect().call(
+        Compare(a=a, b=b, patch=not stat, words=words, only_differences=not as_json, full=in_full)
+    )
     if as_json:
         terminal.print_json(comparison)
         return
@@ -67,10 +69,10 @@ def run(
 
 
 def _parting(comparison: Comparison) -> str:
-    parts = comparison.a.messages or comparison.b.messages
+    shared = comparison.shared
+    parts = any(side.session.message_count > shared for side in (comparison.a, comparison.b))
     if comparison.differences == [] or not (parts or comparison.differences):
         return "The conversations are the same.\n"
-    shared = comparison.shared
     if not parts:
         return f"They share all {counted(shared, 'message')}.\n"
     return f"They share {counted(shared, 'message')}, and part at message {shared}.\n"

@@ -120,7 +120,7 @@ async def start_in_file(
             resolved.session, resolved.system, caller.client, summary=str(file.path)
         )
         writer.session.title = file.path.name
-        writer.extend([chain.add_entry(writer.db, message) for message in write_back.start])
+        writer.extend(chain.add_entries(writer.db, write_back.start))
         return begin(writer)
 
     accepted = await daemon.transact(accept, follower=caller.listener if follow else None)

@@ -214,9 +214,8 @@ def _store(writer: Writer, edit: Edit, actor: str) -> None:
     result = edit.result
     shared = min(result.shared, len(edit.rows))
     rows = edit.rows[shared:]
-    for row in rows:
-        if row.key in result.made:
-            row.key = chain.add_entry(writer.db, result.made[row.key]).key
+    made = (chain.pack(result.made[row.key], row) for row in rows if row.key in result.made)
+    chain.add_packed(writer.db, made)
     file_effects.carry_over(writer.db, result.replaces)
     base = chain.at_depth(writer.db, writer.record.head, shared)
     writer.begin_revision("replay" if edit.steps else "edit", edit.description, actor)

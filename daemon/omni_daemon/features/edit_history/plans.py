@@ -48,6 +48,7 @@ def _layout(subject: Subject, request: GetPlan) -> plan_text.Layout:
     return plan_text.Layout(
         scope=None if span is None else scope,
         by_turn=request.turns,
+        in_ranges=request.in_ranges,
         verbs=verbs,
         replacements=list(map(_replacement, request.replace)),
         slim=request.slim,

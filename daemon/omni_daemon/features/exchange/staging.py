@@ -45,7 +45,7 @@ async def discard_unconfirmed(database: Database) -> None:
 
 
 def _stage(batch: list[chain.Packed], db: Db) -> list[Row]:
-    rows = [chain.add_packed(db, packed) for packed in batch]
+    rows = chain.add_packed(db, batch)
     db.execute("INSERT INTO staged_entries VALUES (?, ?)", (rows[0].key, rows[-1].key))
     # There may be a million rows, so each keeps only what is needed to add it to a history.
     return [

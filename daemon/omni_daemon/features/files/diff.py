@@ -64,14 +64,17 @@ def _conversations(db: Db, a: SessionAt, b: SessionAt, request: Compare) -> Comp
     differing = (at for at, (x, y) in enumerate(zip(*keys, strict=False)) if x != y)
     shared = next(differing, min(map(len, keys)))
 
+    meet_again = not set(keys[0][shared:]).isdisjoint(keys[1][shared:])
+    is_paired = request.words or meet_again or a.revision is not None or b.revision is not None
+
     def side(named: SessionAt, own: list[int]) -> Side:
-        messages = enumerate((chain.get_message(db, key) for key in own[shared:]), shared)
+        listed = [] if is_paired and request.only_differences else own[shared:]
+        messages = enumerate((chain.get_message(db, key) for key in listed), shared)
         shown = [transcripts.shown_message(m, at, brief=True) for at, m in messages]
         return Side(named.record.session, shown, named.revision)
 
     comparison = Comparison(shared=shared, a=side(a, keys[0]), b=side(b, keys[1]), files=None)
-    meet_again = not set(keys[0][shared:]).isdisjoint(keys[1][shared:])
-    if request.words or meet_again or a.revision is not None or b.revision is not None:
+    if is_paired:
         comparison.differences = differences.between(db, *heads, full=request.full)
     return comparison
 

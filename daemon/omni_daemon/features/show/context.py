@@ -4,6 +4,7 @@ from omni_daemon.engines.common.hook_notes import hook_notes
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_revision
 from omni_daemon.features.registry import operation
+from omni_daemon.features.show.context_sizes import turn_sizes
 from omni_daemon.history.visible import in_plain_words
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.spec import spec_for
@@ -27,10 +28,11 @@ async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownC
         derived = spec.context(links)
         scale = derived.recipient.scale
         index_of = {k.entry.id: k.count - 1 for k in links if isinstance(k.entry, Message)}
+        messages = list(map(in_plain_words, derived.messages))
         shown = [
-            transcripts.shown_message(in_plain_words(m), index_of.get(m.id), request.brief, scale)
-            for m in derived.messages
+            transcripts.shown_message(m, index_of.get(m.id), request.brief, scale) for m in messages
         ]
+        sized = zip(messages, (message.tokens for message in shown), strict=True)
         notes = [ShownNote(note.kind, note.text, None) for note in derived.notes]
         notes += (ShownNote("engine", text, None) for text in of_hooks)
         if (system := spec.launch.system) and spec.adapter.takes_system_prompt:
@@ -43,6 +45,7 @@ async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownC
             tokens=sum(message.tokens for message in shown),
             window=derived.window,
             is_window_known=spec.is_window_known,
+            turns=turn_sizes(db, record.head, links, sized),
         )
 
     return await daemon.database.read(derive)
