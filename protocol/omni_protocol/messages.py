@@ -125,7 +125,10 @@ class Message(_Tagged, frozen=True, tag="message"):
     @property
     def result(self) -> ToolResult | None:
         """A `tool` message has exactly one result, and other messages have none."""
-        return next((part for part in self.parts if isinstance(part, ToolResult)), None)
+        for part in self.parts:
+            if isinstance(part, ToolResult):
+                return part
+        return None
 
 
 def is_attached(part: Part) -> bool:

@@ -8,11 +8,20 @@ from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.system.config import Config
 
+_MOST_KNOWN = 100
+# To work one out takes three times as long as to read the page of messages that needs it.
+_known: dict[object, Scale] = {}
+
 
 def scale_of(db: Db, config: Config, record: StoredSession) -> Scale:
     session = record.session
-    recent = chain.entries_from(db, record.head, max(session.message_count - RECENT_MESSAGES, 0))
     table = config.engines.get(session.engine)
     resolved = session.reported_window.model if session.reported_window else None
     model = resolved or session.model or (table.model if table else None)
-    return calibrated(recent, registry.kind_of(config, session.engine), model)
+    kind = registry.kind_of(config, session.engine)
+    if (scale := _known.get(key := (session.id, record.head, kind, model))) is None:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        first = max(session.message_count - RECENT_MESSAGES, 0)
+        scale = _known[key] = calibrated(chain.entries_from(db, record.head, first), kind, model)
+    return scale
