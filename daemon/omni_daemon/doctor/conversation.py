@@ -7,7 +7,8 @@ from typing import TypeVar
 from omni_daemon.features.caller import Caller
 from omni_daemon.mock_model import Item, ModelServer, flatten, recounts
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.session import LiveSession, RunningTurn
+from omni_daemon.runtime.running_turn import RunningTurn
+from omni_daemon.runtime.session import LiveSession
 from omni_daemon.servers.dispatch import dispatch
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import Attachment

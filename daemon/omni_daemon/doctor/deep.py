@@ -141,7 +141,7 @@ async def _check_history(talk: Conversation, adapter: Adapter) -> None:
         for text in (f"first {REMOVED}", f"second {REMOVED}"):
             await talk.say(text)
         # A new engine gets the edit, since that is the way which must always work.
-        await talk.live.release_engine()
+        await talk.live.engine.release()
         # One exchange is dropped. The other is rewritten, and moves to the front.
         plan = f"edit {count}\nedit {count + 1}\npick 0-{count - 1}"
         await talk.edit(plan, {count: _EDITED, count + 1: "Noted."})

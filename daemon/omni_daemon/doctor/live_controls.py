@@ -25,12 +25,12 @@ async def try_all(talk: Conversation, has_jobs: bool) -> dict[str, bool]:
 async def _keeps_engine(
     talk: Conversation, name: str, use: Callable[[Conversation], Awaitable[None]]
 ) -> bool:
-    before = talk.live.scratch_folders  # Each process has a folder of its own.
+    before = talk.live.engine.scratch_folders  # Each process has a folder of its own.
     await use(talk)
     await talk.say("Go on.")
     if fault := await talk.fault():
         raise OmniError("unsupported", f"After a {name}, {fault}.")
-    return talk.live.scratch_folders == before
+    return talk.live.engine.scratch_folders == before
 
 
 async def _interrupt(talk: Conversation) -> None:

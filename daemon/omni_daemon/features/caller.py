@@ -49,7 +49,9 @@ class Caller:
         """Returns the session that an agent works in. A person or an aside's engine has none."""
         if not self.is_agent:
             return None
-        return next((s.id for s in daemon.live_sessions.values() if s.owns(self.owner)), None)
+        return next(
+            (s.id for s in daemon.live_sessions.values() if s.engine.owns(self.owner)), None
+        )
 
     @contextmanager
     def while_connected(self) -> Iterator[None]:

@@ -21,7 +21,8 @@ from omni_daemon.runtime.menus import Menus
 from omni_daemon.runtime.pool.pool import Pool
 from omni_daemon.runtime.pool.process import Purpose
 from omni_daemon.runtime.resources import Resources
-from omni_daemon.runtime.session import LiveSession, RunningTurn
+from omni_daemon.runtime.running_turn import RunningTurn
+from omni_daemon.runtime.session import LiveSession
 from omni_daemon.runtime.snapshots import Snapshots
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.runtime.transactions import Transactions
@@ -142,7 +143,7 @@ class Daemon:
     async def forget(self, session_id: str) -> None:
         """Ends every engine that may remember a session which has been removed."""
         if session := self._sessions.pop(session_id, None):
-            await session.close()
+            await session.engine.close()
         await self.close_spares()
 
     def turn_of(self, session_id: str) -> RunningTurn | None:
@@ -177,7 +178,7 @@ class Daemon:
     async def menu(self, spec: EngineSpec, session_id: str | None) -> Menu | None:
         """Asks the session's engine what it offers, or else one that is started only for that."""
         live = self._sessions.get(session_id or "")
-        return (await live.menu(spec) if live else None) or await self._menus.get(spec)
+        return (await live.engine.menu(spec) if live else None) or await self._menus.get(spec)
 
     def work_of(self, session_id: str) -> LiveWork:
         session = self._sessions.get(session_id)
@@ -241,7 +242,11 @@ class Daemon:
             turn.interrupt(note)
         others = [each for each in self._sessions.values() if each.id not in session_ids]
         await self._pool.close(
-            [engine for engine in self._pool.engines if not any(s.owns(engine) for s in others)]
+            [
+                engine
+                for engine in self._pool.engines
+                if not any(s.engine.owns(engine) for s in others)
+            ]
         )
         for turn in turns:
             await turn.wait()

@@ -44,6 +44,21 @@ def test_an_index_that_could_be_misread_is_refused(line):
         steps(line)
 
 
+@pytest.mark.parametrize("scope", [None, range(1, 5)])
+def test_a_plan_in_ranges_does_what_the_full_one_does(scope):
+    rows, verbs = rows_of(*"abcdef"), {1: "drop", 2: "drop", 4: "trim"}
+    full, short = (
+        render(rows, "v", Layout(scope=scope, verbs=verbs, in_ranges=each))
+        for each in (False, True)
+    )
+    first, second = (
+        [(step.verb, step.index) for step in plan.parse(text, rows, scope).steps]
+        for text in (full, short)
+    )
+    assert first == second
+    assert "drop 1-2\npick 3\ntrim 4\n" in short and made_for(short) == made_for(full)
+
+
 def test_no_message_crosses_a_clear():
     with pytest.raises(OmniError, match="line 2: messages 2 and 0 cannot cross"):
         steps("pick 2\npick 0-1")

@@ -137,7 +137,7 @@ async def test_a_job_that_is_out_of_reach_is_told_once(run, host):
 async def paused(run):
     """A session whose timer has lost its engine."""
     await (await run.turn("one")).emit(Jobs((TIMER,)))
-    await run.live.stop_engine()
+    await run.live.engine.stop()
     await eventually(lambda: run.live.paused_timers)
 
 

@@ -71,7 +71,7 @@ async def test_a_window_that_is_smaller_than_assumed_cuts_the_very_next_request(
 
 async def test_a_window_that_is_larger_than_assumed_leaves_no_cut(run, report, monkeypatch):
     await fill(run)
-    await run.live.release_engine()
+    await run.live.engine.release()
     monkeypatch.setattr(FakeAdapter, "window", lambda adapter, model: 2000)
     report(tokens=100_000)
     assert len((await run.turn("next")).memory) == 22
@@ -113,7 +113,7 @@ async def test_an_overflow_is_cut_and_tried_again_and_stays_cut(run):
     await run.rest()
     assert len(sent := engine.memory) < 12
     assert (sent, run.session.message_count) == (await context_texts(run), 22)
-    await run.live.release_engine()
+    await run.live.engine.release()
     assert (await run.turn("more")).memory[:-2] == sent
 
 

@@ -13,12 +13,12 @@ from tests.support.in_process import JOB, eventually
 
 async def test_the_engine_works_during_a_turn(run):
     await run.begin("one")
-    assert run.live.engine_state is EngineState.WORKING
+    assert run.live.engine.state is EngineState.WORKING
 
 
 async def test_it_is_idle_afterwards(run):
     await run.turn("one")
-    assert run.live.engine_state is EngineState.IDLE
+    assert run.live.engine.state is EngineState.IDLE
 
 
 async def test_the_next_turn_keeps_it(run):
@@ -28,22 +28,22 @@ async def test_the_next_turn_keeps_it(run):
 async def test_an_idle_engine_is_released_when_its_time_is_up(run):
     run.configure("idle_seconds = 0.01")
     await run.turn("one")
-    await eventually(lambda: run.live.engine_state is EngineState.GONE)
+    await eventually(lambda: run.live.engine.state is EngineState.GONE)
     assert (await run.begin("two")).memory == ["one", "re: one", "two"]
 
 
 async def test_background_work_keeps_it_until_the_work_ends(run):
     engine = await run.turn("one")
     await engine.emit(Jobs((JOB,)))
-    assert run.live.engine_state is EngineState.BACKGROUND
+    assert run.live.engine.state is EngineState.BACKGROUND
     await engine.emit(Jobs(()))
-    assert run.live.engine_state is EngineState.IDLE
+    assert run.live.engine.state is EngineState.IDLE
 
 
 async def test_an_engine_can_begin_a_turn_by_itself(run):
     engine = await run.turn("one")
     await engine.emit(Began())
-    assert (run.session.status, run.live.engine_state) == ("running", EngineState.WORKING)
+    assert (run.session.status, run.live.engine.state) == ("running", EngineState.WORKING)
     await engine.reply("the job is done")
     await run.rest()
     assert run.session.last_line == "the job is done"

@@ -52,7 +52,7 @@ async def slim_notes(run):
 
 
 async def as_agent(run, message, page=1):
-    agent = Caller("agent", owner=run.live._engine)
+    agent = Caller("agent", owner=run.live.engine.process)
     return await dispatch(run.daemon, agent, Unmask(ref=ref_of(message.id), page=page))
 
 
@@ -90,7 +90,7 @@ async def test_a_history_over_the_window_is_slimmed_for_good_and_not_cut(run, mo
     await work(run, 10)
     size = (await run.call(GetContext(session=run.id))).tokens
     monkeypatch.setattr(FakeAdapter, "window", lambda *_: size * 3 // 4)
-    await run.live.release_engine()
+    await run.live.engine.release()
     preview = await run.call(GetContext(session=run.id))
     engine = await run.turn("next")
     assert is_slimmed(engine) and len(await slim_notes(run)) == 1

@@ -26,6 +26,14 @@ def extend(db, head, *entries):
     return chain.extend(db, head, [chain.add_entry(db, entry) for entry in entries], family=1)
 
 
+def test_the_key_of_a_removed_entry_is_never_used_again(db):
+    removed = chain.add_entry(db, prompt("secret")).key
+    db.execute("DELETE FROM entries")
+    messages = [prompt("a"), reply("b")]
+    keys = [row.key for row in chain.add_entries(db, messages)]
+    assert removed not in keys and [chain.get_entry(db, key) for key in keys] == messages
+
+
 def entries_of(chain_entries):
     return [each.entry for each in chain_entries]
 

@@ -14,7 +14,7 @@ from omni_daemon.features.rm.rm import remove_session
 from omni_daemon.features.sessions.settings import resolve_settings
 from omni_daemon.history.pairing import paired
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.runtime.session import RunningTurn
+from omni_daemon.runtime.running_turn import RunningTurn
 from omni_daemon.store import chain
 from omni_daemon.store.writer import Transaction, Writer
 from omni_daemon.system.errors import problem_of

@@ -30,7 +30,7 @@ async def open(daemon: Daemon, caller: Caller, request: Lend) -> Lent:
         await handover.take_back_when_closed(daemon, session_id, handed_over.file, env)
 
     daemon.nursery.start_soon(take_back_later)
-    await daemon.session(session_id).release_engine()
+    await daemon.session(session_id).engine.release()
     await daemon.close_spares()
     await daemon.update(session_id, partial(make_current, caller))
     kind = registry.kind_of(daemon.config.last_good(), daemon.record(session_id).session.engine)

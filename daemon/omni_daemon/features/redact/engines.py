@@ -40,7 +40,8 @@ async def find_traces(daemon: Daemon, secret: Secret) -> Traces:
     holders = [
         live.id
         for live in list(daemon.live_sessions.values())
-        if {*live.scratch_folders} & {*cached, *saved} or await _has_job_that_printed(live, secret)
+        if {*live.engine.scratch_folders} & {*cached, *saved}
+        or await _has_job_that_printed(live, secret)
     ]
     return Traces(caches=len(cached), sessions=frozenset(holders))
 

@@ -21,5 +21,5 @@ async def new(daemon: Daemon, caller: Caller, request: New) -> Settled:
     result = describe(daemon, caller, resolved.session, resolved.notices)
     live = daemon.session(resolved.session.id)
     live.env = caller.env
-    live.prepare_engine()
+    live.engine.prepare()
     return result

@@ -104,7 +104,7 @@ async def revoke_grants(daemon: Daemon, caller: Caller, request: RevokeGrants) -
 
     session_id = find_session(daemon, caller, request.session).session.id
     if await daemon.update(session_id, revoke):
-        await daemon.session(session_id).release_engine()  # It may have been given the rules.
+        await daemon.session(session_id).engine.release()  # It may have been given the rules.
 
 
 @operation

@@ -17,5 +17,5 @@ async def use(daemon: Daemon, caller: Caller, request: Use) -> Session:
     if request.mcp_servers is not None:
         live = daemon.session(session.id)
         live.mcp_servers = request.mcp_servers
-        live.prepare_engine()
+        live.engine.prepare()
     return session

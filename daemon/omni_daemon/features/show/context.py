@@ -21,7 +21,7 @@ async def context(daemon: Daemon, caller: Caller, request: GetContext) -> ShownC
     record = named.record
     spec = spec_for(daemon.config.get(), record.session, record.system, {})
     live = daemon.live_sessions.get(record.session.id) if named.revision is None else None
-    of_hooks = hook_notes(live.hook_texts() if live else ())
+    of_hooks = hook_notes(live.engine.hook_texts() if live else ())
 
     def derive(db: Db) -> ShownContext:
         links = chain.entries_since_clear(db, record.head)

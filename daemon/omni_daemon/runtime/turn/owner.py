@@ -5,11 +5,9 @@ from typing import Protocol, TypeVar
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.runtime.live_work import SessionWork
-from omni_daemon.runtime.pool.process import EngineProcess
+from omni_daemon.runtime.session_engine import SessionEngine
 from omni_daemon.runtime.spec import EngineSpec
-from omni_daemon.store.chain import Head
 from omni_daemon.store.writer import Writer
-from omni_protocol.messages import Message
 
 T = TypeVar("T")
 
@@ -19,6 +17,7 @@ class Owner(Protocol):
 
     id: str
     work: SessionWork
+    engine: SessionEngine
 
     @property
     def deadline(self) -> float: ...
@@ -28,11 +27,3 @@ class Owner(Protocol):
     async def update(self, operation: Callable[[Writer], T]) -> T: ...
 
     async def update_when_possible(self, operation: Callable[[Writer], T]) -> T: ...
-
-    async def engine_for(
-        self, env: Environment, history: Head, prompt: Message | None
-    ) -> EngineProcess: ...
-
-    async def release_engine(self) -> None: ...
-
-    async def stop_engine(self, unless_loaded: bool = False) -> None: ...

@@ -195,7 +195,7 @@ class Turn:
         if self._is_pausing and self._process and not (self._stop_note or ended.blocked):
             self._permissions.withdraw_all()
             if not (ended.sound and self._process.has_live_controls):
-                await self._session.stop_engine()
+                await self._session.engine.stop()
             return self._go_on
         refusal = None if self._stop_note or ended.blocked else ended.problem
         if repair := await self._repairs.next_for(refusal, self._env):
@@ -203,7 +203,7 @@ class Turn:
         problem = ended.problem and self._session.work.with_reset_time(ended.problem)
         if problem and not (self._stop_note or ended.blocked) and self._fallback.handles(problem):
             self._permissions.withdraw_all()
-            await self._session.release_engine()
+            await self._session.engine.release()
             return partial(self._fall_back, problem)
         return None
 
@@ -218,7 +218,7 @@ class Turn:
         self._prompt, self._history = await self._session.update(partial(turns.repair, note=note))
 
     async def _repair(self, repair: Note) -> None:
-        await self._session.release_engine()
+        await self._session.engine.release()
         await self._store_before_prompt(repair)
 
     async def _fall_back(self, problem: Problem) -> None:
@@ -251,10 +251,12 @@ class Turn:
         """Runs until the turn's scope is cancelled, or the engine dies."""
         try:
             await prepare()
-            process = await self._session.engine_for(self._env, self._history, self._prompt)
+            process = await self._session.engine.ready_for(self._env, self._history, self._prompt)
             if self._prompt and process.unsent and (slim := process.unsent.new_slim):
                 await self._store_before_prompt(slim)  # The engine may now lack its `unmask` tool.
-                process = await self._session.engine_for(self._env, self._history, self._prompt)
+                process = await self._session.engine.ready_for(
+                    self._env, self._history, self._prompt
+                )
             await self._send_prompt(process)
             raise OmniError.of(await process.death())
         finally:
@@ -405,9 +407,9 @@ class Turn:
         problem = None if self._stop_note else ended.problem
         problem = problem and self._session.work.with_reset_time(problem)
         if not self._process:
-            await self._session.stop_engine(unless_loaded=self._prompt is not None)
+            await self._session.engine.stop(unless_loaded=self._prompt is not None)
         elif (self._stop_note or problem) and not (ended.sound and self._process.has_live_controls):
-            await self._session.stop_engine()  # This also ends a running tool.
+            await self._session.engine.stop()  # This also ends a running tool.
         elif problem:
             self._process.note_failure(problem)
         with contained("The snapshot at a turn's end"):
@@ -428,7 +430,7 @@ class Turn:
         session_id = self._session.id
         log_failure(f"Ending a turn of session {session_id}", error)
         problem = problem_of(error)
-        await self._session.stop_engine()
+        await self._session.engine.stop()
         failure = Outcome(
             session=session_id, status="failed", reply=self._recorder.reply.text, problem=problem
         )

@@ -58,7 +58,7 @@ async def test_an_engine_whose_job_printed_the_secret_is_stopped(run):
 async def test_an_engine_that_saved_the_secret_in_a_file_is_stopped(run, tmp_path):
     engine = await run.turn("one")
     (tmp_path / "output.txt").write_text(SECRET)
-    run.live.scratch_folders[0].leave(tmp_path, "output.txt")
+    run.live.engine.scratch_folders[0].leave(tmp_path, "output.txt")
     await redact(run)
     assert not engine.is_open
 
