@@ -6,6 +6,7 @@ import random
 import pytest
 
 from omni_daemon.engines import registry
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.opencode import writer
 from omni_protocol.messages import Attachment, Message, Text, Thinking, ToolCall, ToolResult
 from omni_protocol.requests.context import GetContext
@@ -26,14 +27,14 @@ HISTORY = [
 
 def sound_file(omni, form):
     if form == "opencode":  # It hands over to a database, so this is an export.
-        history = registry.adapter_for(form).adapt(HISTORY).messages
+        history = registry.adapter_for(form).adapt(HISTORY, Target()).messages
         records = writer.records(history, session_id="ses_1", cwd="/", agent="build", model="a/b")
         return [json.dumps({"info": {"id": "ses_1"}, "messages": records}).encode()]
     if form in registry.VENDORS:
         adapter = registry.adapter_for(form)
         (omni.sealed.bin / "pi").touch(0o755)  # It is looked for, but never run.
         handed = adapter.hand_over(
-            launch_for(adapter, omni.sealed), adapter.adapt(HISTORY).messages
+            launch_for(adapter, omni.sealed), adapter.adapt(HISTORY, Target()).messages
         )
         return handed.file.read_bytes().splitlines(keepends=True)
     (source := omni.project / "source").write_bytes(b"".join(sound_file(omni, "claude")))

@@ -1,6 +1,7 @@
 import json
 from itertools import zip_longest
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.claude.adapter import ClaudeAdapter
 from omni_daemon.engines.events import Ended, Said
 from omni_daemon.mock_model import flatten
@@ -53,7 +54,7 @@ async def exact_turn(driver, model, prompt, allow=None):
 
 
 async def reload(driver, context):
-    driver.context = list(CLAUDE.adapt(context).messages)
+    driver.context = list(CLAUDE.adapt(context, Target()).messages)
     return await driver.engine.reload(tuple(driver.context))
 
 

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from omni_daemon.engines.base import Launch
+from omni_daemon.engines.base import Launch, Target
 from omni_daemon.engines.events import Asked, Compacted, Ended, Expanded, Said, Steered
 from omni_daemon.engines.scratch import new_scratch
 from omni_daemon.history.expansions import with_expansions
@@ -60,7 +60,7 @@ class Driver:
         """All that `until` has read."""
 
     async def load(self, context):
-        self.context = list(self.adapter.adapt(context).messages)
+        self.context = list(self.adapter.adapt(context, Target()).messages)
         await self.engine.load(tuple(self.context), "0123456789ab")
 
     async def send(self, prompt):

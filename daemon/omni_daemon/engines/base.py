@@ -283,8 +283,8 @@ class Adapter(ABC):
         """Whether a model inherited from another session is worth trying."""
         return True
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        """Returns the context as this engine will deliver it.
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
+        """Returns the context as this engine will deliver it to that target.
 
         It is pure, and stable as history grows. Makes tool ids and names valid, and leaves out or
         adds what the engine would.
@@ -299,12 +299,8 @@ class Adapter(ABC):
         """Removes a timer that the engine saved in this directory, so that no later one runs it."""
         return
 
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
-        """As `adapt`, for an engine whose rules depend on the model, its table or past refusals."""
-        return self.adapt(context)
-
     def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:
-        """Returns what `adapt_for` could do about a refusal that it has not done yet.
+        """Returns what `adapt` could do about a refusal that it has not done yet.
 
         `context` is what was refused, with the prompt. With None, omni does what it can for any
         engine: it cuts the history, or leaves out attachments or reasoning.

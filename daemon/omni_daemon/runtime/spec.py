@@ -137,7 +137,7 @@ class EngineSpec(Struct, frozen=True, kw_only=True):
         messages = list(fitted.messages)
         if context.prompt:
             context.prompt = messages.pop()
-        adapted = self.adapter.adapt_for(messages, target)
+        adapted = self.adapter.adapt(messages, target)
         context.messages = list(adapted.messages)
         context.tokens = context.recipient.scale.total(context.messages)
         context.notes += (Note("engine", text) for text in (*fitted.notes, *adapted.notes))

@@ -15,7 +15,7 @@ def test_an_adapted_history_has_one_result_for_each_call(kind):
     adapter = registry.adapter_for(kind)
     for seed in range(300):
         context = derive(chained(*OddHistories(seed).history()), kind, 10_000_000)
-        messages = adapter.adapt_for(context.messages, Target()).messages
+        messages = adapter.adapt(context.messages, Target()).messages
         assert paired(messages) == (list(messages), 0, 0), seed
         ids = [call.id for message in messages for call in message.calls]
         assert len(set(ids)) == len(ids), seed

@@ -71,7 +71,7 @@ class AcpAdapter(Adapter):
     def window(self, model: str | None) -> int:
         return _WINDOW
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         return Adapted(readable(context), [_NOTE] if context else [])
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:

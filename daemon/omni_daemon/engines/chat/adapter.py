@@ -50,9 +50,6 @@ class ChatAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return not _AGENT_MODEL.match(model)
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        return self.adapt_for(context, Target())
-
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         if NO_IMAGES in target.repairs:
             return AttachmentLimits(image_types=())
@@ -60,7 +57,7 @@ class ChatAdapter(Adapter):
             return AttachmentLimits(pdf_pages=100, shows_figures=True)
         return AttachmentLimits()
 
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapted(context, target.repairs)
 
     def remedy(self, problem: Problem, context: Sequence[Message], target: Target) -> Remedy | None:

@@ -90,14 +90,11 @@ class ClaudeAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return bool(_MODEL.search(model)) and not _RETIRED_MODEL.search(model)
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        return self.adapt_for(context, Target())
-
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         is_small = target.window is not None and target.window < _LARGE_WINDOW
         return ANTHROPIC if is_small else ANTHROPIC_LARGE_WINDOW
 
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         context = imported_prefix.kept_or_left_out(context)
         if plain_history.REMEDY.name in target.repairs:
             context = plain_history.as_plain(context)

@@ -64,13 +64,10 @@ class CodexAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return not _OTHER_VENDORS.match(model)
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        return adapt(context)
-
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         return OPENAI
 
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapt(context, target.resolved_model or target.model)
 
     async def health(self, launch: Launch) -> Health:

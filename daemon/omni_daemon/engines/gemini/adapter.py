@@ -141,7 +141,7 @@ class GeminiAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return model in _ALIASES or model.startswith(("gemini-", "auto-gemini-", "gemma-"))
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapt(context)
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:

@@ -59,10 +59,7 @@ class OpencodeAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return "/" in model
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        return adapt(context)
-
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         return adapt(context, target.resolved_model or target.model)
 
     def settings_files(self, launch: Launch) -> Iterator[str]:

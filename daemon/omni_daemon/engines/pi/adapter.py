@@ -66,10 +66,7 @@ class PiAdapter(Adapter):
         """A name without its provider may lead to one that the user has not chosen."""
         return "/" in model
 
-    def adapt(self, context: Sequence[Message]) -> Adapted:
-        return adapt(context, None)
-
-    def adapt_for(self, context: Sequence[Message], target: Target) -> Adapted:
+    def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         adapted = adapt(context, target.resolved_model)
         if alternation.REMEDY.name in target.repairs:
             adapted.messages = list(alternation.in_turns(adapted.messages))

@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from omni_daemon.engines.acp.adapter import AcpAdapter
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import Asked, CommandRan, Delta, Noted, Used, Withdrawn
 from omni_daemon.mock_model import flatten
 from omni_daemon.mock_model.script import THOUGHT
@@ -86,7 +87,7 @@ async def test_a_history_goes_once_as_a_transcript(model, sealed):
         Message("assistant", (ToolCall("c1", "Bash", {"command": "ls"}),)),
         Message("tool", (ToolResult("c1", (Text("a.txt"),)),)),
     ]
-    assert "transcript" in ACP.adapt(context).notes[0]
+    assert "transcript" in ACP.adapt(context, Target()).notes[0]
     async with drive(ACP, sealed, context, **OPENCODE, permissions="all") as driver:
         assert (await driver.turn("/review"))[-1].problem.kind == "conflict"
         assert "transcript" in of_type(Noted, await driver.turn("first"))[0].text
@@ -141,7 +142,7 @@ async def test_opencode_is_kept_through_an_interrupt_and_a_change_of_settings(mo
     async with drive(ACP, sealed, **OPENCODE) as driver:
 
         async def is_kept(context):
-            return await driver.engine.reload(ACP.adapt(context).messages)
+            return await driver.engine.reload(ACP.adapt(context, Target()).messages)
 
         await driver.send("HANG")
         await driver.until(Delta)

@@ -89,7 +89,7 @@ async def test_turns_stream_and_build_on_each_other(model, sealed):
     assert said.message.parts == (Thinking(THOUGHT), Text("w0 w1 "))
     assert first[-1] == Ended()
     request = model.last
-    assert request.items == flatten(ChatAdapter().adapt(driver.context[:-1]).messages)
+    assert request.items == flatten(ChatAdapter().adapt(driver.context[:-1], Target()).messages)
     assert request.texts == ["THINK FAST 2", "w0 w1 ", "/etc is a folder"]
     assert (request.system, request.model, request.key) == ("Be brief.", "big", KEY)
     assert (request.body["reasoning_effort"], request.tools) == ("none", [])
@@ -110,8 +110,8 @@ async def test_foreign_tool_calls_arrive_as_tool_turns(model, sealed):
     kinds = ["text"] * 3 + ["call", "call", "result", "result", "text", "attachment", "text"]
     assert [item.kind for item in model.last.items] == kinds
     assert model.last.items[6].content == output
-    assert len(ChatAdapter().adapt(context).notes) == 2
-    assert ChatAdapter().adapt(context) == ChatAdapter().adapt(context)
+    assert len(ChatAdapter().adapt(context, Target()).notes) == 2
+    assert ChatAdapter().adapt(context, Target()) == ChatAdapter().adapt(context, Target())
 
 
 async def test_the_tables_sampling_settings_are_sent(model, sealed):

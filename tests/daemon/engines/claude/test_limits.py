@@ -69,7 +69,7 @@ async def test_a_refused_shape_is_remedied_by_sending_foreign_calls_as_text(mode
         reply("k"),
     ]
     remedy = CLAUDE.remedy(Problem("shape_refused", "no"), context, Target())
-    plain = CLAUDE.adapt_for(context, Target(repairs=frozenset({remedy.name}))).messages
+    plain = CLAUDE.adapt(context, Target(repairs=frozenset({remedy.name}))).messages
     async with drive(CLAUDE, sealed, plain) as driver:
         await exact_turn(driver, model, "next")
     assert {item.kind for item in model.last.items} == {"text"} and "a.py" in model.last.texts
@@ -93,11 +93,11 @@ async def test_a_refused_shape_is_remedied_by_sending_foreign_calls_as_text(mode
 def test_reasoning_is_left_out_if_the_model_surely_is_another(target, is_sent):
     thought = Thinking("hm", "signed")
     context = [user("a"), reply(thought, "b", model="claude-haiku-4-5-20251001")]
-    adapted = CLAUDE.adapt_for(context, target)
+    adapted = CLAUDE.adapt(context, target)
     assert (thought in adapted.messages[1].parts, not adapted.notes) == (is_sent, is_sent)
 
 
 @pytest.mark.parametrize(("length", "is_kept"), [(128, True), (129, False)])
 def test_a_tools_name_is_respelled_only_past_the_apis_limit(length, is_kept):
     context = [user("a"), reply(ToolCall("c", "n" * length, {})), result("c", "ok")]
-    assert (CLAUDE.adapt(context).messages == context) == is_kept
+    assert (CLAUDE.adapt(context, Target()).messages == context) == is_kept

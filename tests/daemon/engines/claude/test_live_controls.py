@@ -170,7 +170,7 @@ async def test_a_change_of_model_needs_no_rewind_for_the_reasoning_that_it_drops
         whole = driver.context[:]
         for name, thoughts in (("opus", 0), ("sonnet", 1)):
             assert await driver.engine.configure(launch_for(CLAUDE, sealed, model=name))
-            driver.context = list(CLAUDE.adapt_for(whole, Target(model=name)).messages)
+            driver.context = list(CLAUDE.adapt(whole, Target(model=name)).messages)
             assert await driver.engine.reload(tuple(driver.context))
             await exact_turn(driver, model, "next")
             assert [item.kind for item in model.last.items].count("thinking") == thoughts

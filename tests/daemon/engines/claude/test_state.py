@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.claude.restore import can_enter
 from omni_daemon.engines.claude.state import Tracker, state_of
 from omni_daemon.engines.events import Asked, CommandRan
@@ -164,10 +165,10 @@ async def test_each_change_of_effort_keeps_the_prefix(model, sealed):
 
 async def test_an_imports_reasoning_is_left_out_in_the_open(model, sealed):
     context = imported(sealed, "THINK hello")
-    assert any("Imported" in note for note in CLAUDE.adapt(context).notes)
+    assert any("Imported" in note for note in CLAUDE.adapt(context, Target()).notes)
     async with drive(CLAUDE, sealed, context) as driver:
         await exact_turn(driver, model, "THINK again")
-    again = CLAUDE.adapt([*context, *driver.context[len(context) :]]).messages
+    again = CLAUDE.adapt([*context, *driver.context[len(context) :]], Target()).messages
     assert again == driver.context
     assert "thinking" not in [item.kind for item in model.last.items]
 
@@ -203,8 +204,11 @@ def test_a_worktree_that_was_not_entered_again_is_given_up_once():
 
 def test_reasoning_that_a_later_model_does_not_get_is_noted():
     context = [user("a"), reply(Thinking("hm", "signed"), "b", model="opus"), user("c")]
-    assert not CLAUDE.adapt([*context, reply("d", model="opus")]).notes
-    assert "only to the model" in CLAUDE.adapt([*context, reply("d", model="sonnet")]).notes[0]
+    assert not CLAUDE.adapt([*context, reply("d", model="opus")], Target()).notes
+    assert (
+        "only to the model"
+        in CLAUDE.adapt([*context, reply("d", model="sonnet")], Target()).notes[0]
+    )
 
 
 def test_a_block_in_somebodys_file_cannot_pass_for_state():

@@ -8,6 +8,7 @@ import zlib
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import Noted
 from omni_daemon.mock_model import THOUGHT, flatten, sign
 from omni_protocol.messages import Attachment, Opaque, Thinking, ToolCall
@@ -64,7 +65,7 @@ async def test_an_awkward_history_arrives_as_adapted(model, sealed):
         reply(ToolCall("last", "Edit", {"file_path": "a", "old_string": "b ", "new_string": "c "})),
         result("last", "ends on a result"),
     ]
-    assert len(CLAUDE.adapt(context).notes) == 9
+    assert len(CLAUDE.adapt(context, Target()).notes) == 9
     for ending in ([], [user("ends on a prompt")]):
         async with drive(CLAUDE, sealed, context + ending) as driver:
             await exact_turn(driver, model, "next")
@@ -139,7 +140,7 @@ async def test_reasoning_from_another_login_is_dropped_in_the_open(model, sealed
         (noted,) = of_type(Noted, await driver.turn("THINK again"))
         await driver.turn("next")
     assert "reasoning" in noted.text
-    adapted = CLAUDE.adapt(driver.context[:-1])
+    adapted = CLAUDE.adapt(driver.context[:-1], Target())
     assert model.last.items == flatten(adapted.messages)
     assert [item.kind for item in model.last.items].count("thinking") == 1
     assert adapted.notes
@@ -147,7 +148,7 @@ async def test_reasoning_from_another_login_is_dropped_in_the_open(model, sealed
 
 def test_an_image_over_the_limit_gives_way_to_a_line_of_text():
     huge = Attachment("image/png", "A" * 6_000_000, "huge.png")
-    adapted = CLAUDE.adapt([user("look", huge), reply("seen")])
+    adapted = CLAUDE.adapt([user("look", huge), reply("seen")], Target())
     assert adapted.messages[0].text.startswith("look\n\n[huge.png was left out")
     assert "5 MB" in adapted.notes[0]
-    assert CLAUDE.adapt(adapted.messages).messages == adapted.messages
+    assert CLAUDE.adapt(adapted.messages, Target()).messages == adapted.messages

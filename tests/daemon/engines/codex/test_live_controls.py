@@ -6,6 +6,7 @@ import os
 import pytest
 import trio
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.codex import settings
 from omni_daemon.engines.events import Delta, Ended, Jobs, Noted, Renewed
 from omni_daemon.mock_model import script
@@ -42,7 +43,7 @@ async def start_server(driver, name=None):
 
 
 async def reload(driver, context):
-    driver.context = list(CODEX.adapt(context).messages)
+    driver.context = list(CODEX.adapt(context, Target()).messages)
     assert await driver.engine.reload(tuple(driver.context))
 
 

@@ -65,7 +65,7 @@ def test_a_second_output_of_one_call_is_kept_and_asks_for_a_rebuild():
 
 
 def test_what_openai_would_refuse_is_left_out_with_a_note():
-    adapted = CODEX.adapt([user("Hi"), *read(ITEMS[:1]), assistant("See", IMAGE)])
+    adapted = CODEX.adapt([user("Hi"), *read(ITEMS[:1]), assistant("See", IMAGE)], Target())
     assert [each.text for each in adapted.messages] == [
         "Hi",
         "See\n\n[attachment left out: image/png]",
@@ -74,13 +74,13 @@ def test_what_openai_would_refuse_is_left_out_with_a_note():
 
 
 def test_reasoning_at_the_end_of_a_reply_is_left_out():
-    adapted = CODEX.adapt([user("Hi"), *read([ITEMS[2], ITEMS[0]])])
+    adapted = CODEX.adapt([user("Hi"), *read([ITEMS[2], ITEMS[0]])], Target())
     assert [item["type"] for item in written(adapted.messages)] == ["message", "message"]
 
 
 def test_reasoning_that_is_not_encrypted_goes_only_to_its_own_model():
     reply = replace(assistant("Hi"), parts=(Thinking("Hmm."), Text("Hi")), model="local")
-    own, other = (CODEX.adapt_for([reply], Target(model=name)) for name in ("local", "gpt-5.5"))
+    own, other = (CODEX.adapt([reply], Target(model=name)) for name in ("local", "gpt-5.5"))
     assert (own.messages, own.notes) == ([reply], [])
     assert other.messages[0].parts == (Text("Hi"),) and "not encrypted" in other.notes[0]
 

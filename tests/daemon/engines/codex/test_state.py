@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.codex.client import open_server
 from omni_daemon.engines.events import Delta, Jobs
 from tests.support.codex import (
@@ -72,7 +73,7 @@ async def test_a_start_hook_runs_once_and_its_text_stays_in_place(model, sealed,
             await fork.turn("two")
     assert_continues(model.last, model.requests[0])
     assert model.last.raw.count(b"xyzSessionStart") == 1
-    assert "A hook added this: xyzSessionStart" in CODEX.adapt(fork.context).notes
+    assert "A hook added this: xyzSessionStart" in CODEX.adapt(fork.context, Target()).notes
 
 
 async def test_the_users_own_codex_never_sees_the_thread(model, sealed, start_hook):

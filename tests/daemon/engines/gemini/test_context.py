@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_daemon.engines.base import Launch
+from omni_daemon.engines.base import Launch, Target
 from omni_daemon.engines.gemini import adapter, context, policies
 from omni_daemon.engines.gemini.records import INTERRUPTED
 from omni_daemon.system.config import EngineConfig
@@ -29,7 +29,7 @@ def test_an_ordinary_context_is_left_alone():
         Message("tool", (ToolResult("c1", (Text("a"),)),)),
         Message("assistant", (Text("done"),)),
     ]
-    adapted = GEMINI.adapt(context)
+    adapted = GEMINI.adapt(context, Target())
     assert (adapted.messages, adapted.notes) == (context, [])
 
 
@@ -42,7 +42,8 @@ def test_each_change_has_a_note():
             Message("assistant", (ToolCall("ls__1", "ls", "text"), ToolCall("2", "ls", {}))),
             Message("tool", (ToolResult("2", (Text("second"),)),)),
             Message("tool", (ToolResult("ls__1", (Text("first"),)),)),
-        ]
+        ],
+        Target(),
     )
     texts = [message.text for message in adapted.messages]
     assert texts == ["\u2060$init", "again", "", "first", "second", INTERRUPTED]
@@ -69,7 +70,7 @@ def test_a_running_gemini_is_replaced_before_it_can_cut_a_result_between_turns(t
 def test_calls_of_different_tools_may_share_an_id(shared):
     calls = Message("assistant", (ToolCall(shared, "ls", {}), ToolCall(shared, "cat", {})))
     results = [Message("tool", (ToolResult(shared, (Text(text),)),)) for text in "ab"]
-    reply, first, second, _ = GEMINI.adapt([calls, *results]).messages
+    reply, first, second, _ = GEMINI.adapt([calls, *results], Target()).messages
     assert [call.id for call in reply.calls] == [first.result.call_id, second.result.call_id]
 
 
@@ -96,9 +97,12 @@ def steps(draw):
 @given(st.lists(steps(), max_size=6), st.sampled_from([None, "gemini-2.5-pro"]))
 def test_an_adapted_context_is_stable_and_is_read_back_from_its_file(steps, model):
     context = [message for step in steps for message in step]
-    adapted = GEMINI.adapt(context).messages
-    assert GEMINI.adapt(adapted).messages == adapted
-    assert GEMINI.adapt([*context, Message("user", (Text("next"),))]).messages[:-1] == adapted
+    adapted = GEMINI.adapt(context, Target()).messages
+    assert GEMINI.adapt(adapted, Target()).messages == adapted
+    assert (
+        GEMINI.adapt([*context, Message("user", (Text("next"),))], Target()).messages[:-1]
+        == adapted
+    )
     with tempfile.TemporaryDirectory() as home:
         handover = GEMINI.hand_over(launch(home, model=model, system="Be brief."), adapted)
         assert GEMINI.read(handover.file).entries == adapted

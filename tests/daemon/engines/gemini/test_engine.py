@@ -87,7 +87,7 @@ def exchange(call_id, output):
 
 def assert_model_got_context(model, driver):
     assert model.last.status == 200
-    assert model.last.items == flatten(GEMINI.adapt(driver.context).messages[:-1])
+    assert model.last.items == flatten(GEMINI.adapt(driver.context, Target()).messages[:-1])
 
 
 def configure(sealed, **sections):
@@ -204,7 +204,7 @@ async def test_a_rebuilt_history_arrives_whole(model, sealed):
 async def test_what_gemini_shortens_or_summarises_is_reported(model, sealed):
     rounds = [message for n in range(5) for message in exchange(f"c{n}", f"{n}é\n" * 20_000)]
     context = [user("first", IMAGE), *rounds, assistant("done"), assistant("too"), user("open")]
-    assert any("tool calls: image/png." in note for note in GEMINI.adapt(context).notes)
+    assert any("tool calls: image/png." in note for note in GEMINI.adapt(context, Target()).notes)
     async with gemini(sealed, context, permissions="all") as driver:
         (shortened,) = of_type(Compacted, await driver.turn("go on"))
         assert_model_got_context(model, driver)
@@ -425,7 +425,9 @@ async def test_a_key_is_enough_without_a_chosen_login(model, sealed):
 
 @pytest.mark.slow
 async def test_a_handed_over_session_resumes_and_comes_back(model, sealed):
-    context = GEMINI.adapt([user("/x", IMAGE), *exchange("c1", "out"), assistant("done")]).messages
+    context = GEMINI.adapt(
+        [user("/x", IMAGE), *exchange("c1", "out"), assistant("done")], Target()
+    ).messages
     launch = launch_for(GEMINI, sealed, model=MODEL, permissions="read-only", system="Be brief.")
     handover = GEMINI.hand_over(launch, context)
     await trio.run_process(

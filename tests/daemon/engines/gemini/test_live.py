@@ -8,6 +8,7 @@ import pytest
 import trio
 from msgspec.structs import replace
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import Delta, Jobs, Said
 from omni_daemon.engines.gemini import adapter, hook_context, modes
 from omni_daemon.engines.gemini.records import Call, Piece
@@ -51,7 +52,7 @@ def in_background(command):
 
 
 async def reload(driver, context):
-    driver.context = list(GEMINI.adapt(context).messages)
+    driver.context = list(GEMINI.adapt(context, Target()).messages)
     assert await driver.engine.reload(tuple(driver.context))
 
 
@@ -162,7 +163,9 @@ async def test_a_changed_engine_sends_what_a_restarted_one_sends(model, sealed):
         imported = GEMINI.read(path).entries[: len(history)]
 
         await reload(driver, [unbound(message) for message in history])
-        assert any("no thought signature" in note for note in GEMINI.adapt(driver.context).notes)
+        assert any(
+            "no thought signature" in note for note in GEMINI.adapt(driver.context, Target()).notes
+        )
         await driver.turn("next")
         assert signatures(model.last) == ["skip_thought_signature_validator"] * 2
 
@@ -220,6 +223,8 @@ def test_a_handover_keeps_a_texts_signature_and_what_a_hook_added(sealed):
     prompt = user("hello")
     reply = assistant("hi", *as_parts([Piece(text="hi", thought_signature="c2lnbmVk")]))
     context = [prompt, hook_context.kept_in(reply, ["on branch main"], prompt.id)]
-    handover = GEMINI.hand_over(launch_for(GEMINI, sealed), GEMINI.adapt(context).messages)
+    handover = GEMINI.hand_over(
+        launch_for(GEMINI, sealed), GEMINI.adapt(context, Target()).messages
+    )
     assert b'{"text":"hi","thoughtSignature":"c2lnbmVk"}' in handover.file.read_bytes()
     assert GEMINI.read(handover.file).entries == context

@@ -8,6 +8,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
+from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import Asked, CommandRan, Compacted, Noted, Used, Withdrawn
 from omni_daemon.engines.leftovers import all_listings
 from omni_daemon.engines.opencode.adapter import OpencodeAdapter
@@ -83,7 +84,7 @@ async def test_one_process_goes_through_interrupts_summaries_and_commands(model,
     async with drive(OPENCODE, sealed, permissions="all") as driver:
 
         async def assert_goes_on_exactly():
-            driver.context = list(OPENCODE.adapt(driver.context).messages)
+            driver.context = list(OPENCODE.adapt(driver.context, Target()).messages)
             assert await driver.engine.reload(driver.context)
             await driver.turn("onward")
             assert model.last.items == flatten(driver.context[:-1])
