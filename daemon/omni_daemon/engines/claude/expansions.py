@@ -116,13 +116,14 @@ def _name(named: dict[str, Any]) -> str:
 
 def is_restored(message: Message) -> bool:
     """Whether it holds only what Claude Code restored after a compaction."""
-    has_own_line = any(map(is_content, message.parts))
-    return message.synthetic and not has_own_line and bool(expansions_in(message))
+    if not message.synthetic:
+        return False
+    return not any(map(is_content, message.parts)) and bool(expansions_in(message))
 
 
 def in_file_order(parts: Sequence[Part]) -> Sequence[Part]:
     """The model gets mentions first, but their lines follow the prompt's and a command's."""
-    if not any(map(is_content, parts)):
+    if len(parts) == 1 or not any(map(is_content, parts)):
         return parts
     return sorted(parts, key=lambda part: bool((found := expansion_of(part)) and found.before))
 

@@ -153,9 +153,10 @@ def hook_text(raw: RawLine) -> str:
 
 def held(part: Part, key: str) -> Any:
     """Returns what the part holds under one of the keys above, or None."""
-    if (expansion := expansion_of(part)) and expansion.engine == KIND:
-        return expansion.record if key == "line" else None
-    if not (isinstance(part, Opaque) and isinstance(part.data, dict)) or "type" in part.data:
+    if not isinstance(part, Opaque):
+        expansion = expansion_of(part) if key == "line" else None
+        return expansion.record if expansion and expansion.engine == KIND else None
+    if not isinstance(part.data, dict) or "type" in part.data:
         return None
     match key, part.data.get(key):
         # Other lines can change settings, and the part may come from somebody's export.
@@ -169,8 +170,9 @@ def held(part: Part, key: str) -> Any:
 
 
 def is_content(part: Part) -> bool:
-    is_held = any(held(part, key) for key in ("line", "instead", "layout", "state"))
-    return not (is_held or expansion_of(part))
+    if not isinstance(part, Opaque):
+        return not expansion_of(part)
+    return not any(held(part, key) for key in ("line", "instead", "layout", "state"))
 
 
 def forms_in(messages: Iterable[Message]) -> dict[str | None, RawLine]:
