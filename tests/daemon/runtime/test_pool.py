@@ -1,9 +1,10 @@
 import pytest
 
-from omni_daemon.engines.events import Jobs
+from omni_daemon.engines.events import Jobs, Used
+from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
 from omni_protocol.requests.new import New
-from omni_protocol.settings import Settings
+from omni_protocol.settings import Settings, Usage
 from tests.support.in_process import JOB, FakeEngine, eventually
 
 PURPOSE = Purpose("next turn", "s")
@@ -84,3 +85,16 @@ async def test_a_closing_engine_cannot_be_put_back_to_work():
     process.release()
     process.work()
     assert process.state is EngineState.CLOSING
+
+
+async def test_a_send_to_a_nearly_full_history_derives_its_context_once(run, monkeypatch):
+    run.configure("[engines.demo]\ncontext_tokens = 100_000")
+    engine = await run.turn("one")
+    await run.begin("two")
+    await engine.emit(Used(Usage(), context_tokens=80_000))
+    await engine.reply("re: two")
+    await run.rest()
+    derived, context = [], EngineSpec.context
+    monkeypatch.setattr(EngineSpec, "context", lambda *all: derived.append(all) or context(*all))
+    assert await run.begin("three") is engine
+    assert len(derived) == 1

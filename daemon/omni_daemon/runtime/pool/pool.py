@@ -112,7 +112,13 @@ class Pool:
         if not (is_same_history or may_control):
             return False
         wanted = await self._context(spec, history, prompt)
-        if is_same_history and await self._remembers(engine, before, wanted):
+        # If only the room was in doubt, a context that needs no cut is what the engine has.
+        has_fitted = (
+            prompt is not None
+            and before.derives_like(spec)
+            and not (wanted.new_entries or engine.unsent or engine.must_fit_attachments(prompt))
+        )
+        if is_same_history and (has_fitted or await self._remembers(engine, before, wanted)):
             engine.holds(wanted)
         elif not (may_control and await engine.reload(wanted, history)):
             return False

@@ -207,8 +207,10 @@ class EngineProcess:
         """Whether the prompt can be sent as it is, with no need to derive the context again."""
         has_room = self._tokens + self._scale.of(prompt) <= self._room * _SURE_SHARE
         is_just_cut = self.unsent is not None and self.unsent.new_cut is not None
-        takes_attachments = not (self.has_too_many_attachments or has_attachment(prompt))
-        return has_room and takes_attachments and not is_just_cut
+        return has_room and not (is_just_cut or self.must_fit_attachments(prompt))
+
+    def must_fit_attachments(self, prompt: Message) -> bool:
+        return self.has_too_many_attachments or has_attachment(prompt)
 
     def remembers(self, history: Head) -> None:
         self.history = history
