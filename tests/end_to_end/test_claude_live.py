@@ -152,7 +152,8 @@ def test_a_failure_after_commands_keeps_the_jobs(omni, model, sealed, last):
         command(talk, text)
     for _ in range(2):
         assert command(talk, "FAIL 400").status == "failed"
-        (sealed.home / ".claude.json").touch()  # Any other Claude Code writes it.
+        with open(sealed.home / ".claude.json", "a") as file:  # Another Claude Code may change it.
+            file.write("\n")
         assert command(talk, "hello").status == "idle"
     assert not talk.heard("/copy")
     assert "restarted" not in omni("show", talk.id)

@@ -94,6 +94,8 @@ class Engine(ABC):
     """The `Target.repairs` of its context. It is set before each `load` and `reload`."""
     timers: Sequence[Job] = ()
     """The session's paused timers. `load` sets them again, and then reports `Jobs`."""
+    known_window: Window | None = None
+    """What an engine with the same launch and settings files gave for `window`. `load` gets it."""
     grants: Sequence[str] = ()
     """What the user has allowed for the session, for an engine that matches its rules itself.
 

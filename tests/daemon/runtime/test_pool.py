@@ -1,11 +1,16 @@
 import pytest
+import trio.testing
 
 from omni_daemon.engines.events import Jobs, Used
-from omni_daemon.runtime.spec import EngineSpec
+from omni_daemon.runtime.pool import pool
 from omni_daemon.runtime.pool.process import EngineProcess, EngineState, Purpose
+from omni_daemon.runtime.spec import EngineSpec
 from omni_protocol.requests.new import New
+from omni_protocol.requests.send import Send
+from omni_protocol.requests.set import Set
 from omni_protocol.settings import Settings, Usage
-from tests.support.in_process import JOB, FakeEngine, eventually
+from omni_protocol.views import Window
+from tests.support.in_process import JOB, FakeAdapter, FakeEngine, eventually
 
 PURPOSE = Purpose("next turn", "s")
 
@@ -98,3 +103,47 @@ async def test_a_send_to_a_nearly_full_history_derives_its_context_once(run, mon
     monkeypatch.setattr(EngineSpec, "context", lambda *all: derived.append(all) or context(*all))
     assert await run.begin("three") is engine
     assert len(derived) == 1
+
+
+@pytest.fixture
+def with_blank_spares(monkeypatch):
+    async def window(engine):
+        return Window(tokens=500_000)
+
+    monkeypatch.setattr(pool, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(FakeAdapter, "is_inert_until_loaded", lambda *_: True)
+    monkeypatch.setattr(FakeAdapter, "account_file", "login")
+    monkeypatch.setattr(FakeEngine, "window", window)
+
+
+@pytest.mark.parametrize(("written", "is_kept"), [("alice", True), ("bruce", False)])
+async def test_a_spare_outlives_an_account_file_that_is_written_as_it_was(
+    with_blank_spares, run, tmp_path, written, is_kept
+):
+    (tmp_path / "login").write_text("alice")
+    await run.turn("one")
+    [spare] = await eventually(lambda: run.engines[1:])
+    (tmp_path / "draft").write_text(written)
+    (tmp_path / "draft").replace(tmp_path / "login")
+    assert (await run.begin("two", new=True) is spare) == is_kept
+
+
+@pytest.mark.parametrize("change", [None, "settings", "model"])
+async def test_a_blank_spare_is_told_the_window_only_if_it_started_alike(
+    with_blank_spares, run, tmp_path, change
+):
+    run.controls.add("configure")
+    run.configure("start_ahead = false")
+    first = await run.turn("one")
+    await trio.testing.wait_all_tasks_blocked()
+    if change == "settings":
+        (tmp_path / "login").write_text("alice")
+    settings = Settings(engine="demo", model="large" if change == "model" else None)
+    await run.call(Set(session=run.id, settings=settings))
+    assert await run.begin("two") is first
+    run.configure("")
+    await first.reply("re: two")
+    [spare] = await eventually(lambda: run.engines[1:])
+    await run.call(Send(text="three", new=True, settings=settings))
+    assert await run.prompted("three") is spare
+    assert spare.known_window == (None if change else Window(tokens=500_000))

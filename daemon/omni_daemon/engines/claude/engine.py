@@ -103,6 +103,7 @@ class ClaudeEngine(Engine):
 
     async def load(self, context: Sequence[Message], cache_key: str) -> None:
         launch, listener = self._launch, self._listener
+        self._window = self.known_window
         if not (context or self.timers) and hooks.may_run_at_start(launch):
             # Only a process that resumes nothing tells its hooks that the session is new.
             self._process.cancel()

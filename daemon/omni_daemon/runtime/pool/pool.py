@@ -72,7 +72,7 @@ class Pool:
                     else:
                         await self._changed.wait()
                         spec.require_trust()
-                engine = self._spawn(spec)
+                engine = self._spawn(spec, stamp_of(spec))
         engine.claim(spec, owner)
         return engine
 
@@ -174,7 +174,7 @@ class Pool:
         if engine.state is EngineState.IDLE and spec.adapter.is_inert_until_loaded(spec.launch):
             self._awaiting_quiet.cancel()
             self._awaiting_quiet = trio.CancelScope(deadline=engine.deadline)
-            self._nursery.start_soon(self._keep_blank, spec, self._awaiting_quiet)
+            self._nursery.start_soon(self._keep_blank, engine, self._awaiting_quiet)
 
     async def close_spares(self) -> None:
         await self.close([engine for engine in self.engines if engine.is_spare])
@@ -207,8 +207,9 @@ class Pool:
                 engine.release()
         return None
 
-    async def _keep_blank(self, spec: EngineSpec, scope: trio.CancelScope) -> None:
+    async def _keep_blank(self, last: EngineProcess, scope: trio.CancelScope) -> None:
         """Starts the one blank spare, when no turn needs the processor, until `scope` is over."""
+        spec = last.spec
         with scope:
             await trio.sleep(_QUIET_SECONDS)
             while self.is_working:
@@ -222,6 +223,7 @@ class Pool:
                     other.release()
             if blank := blank or self._spawn_spare(spec):
                 blank.wait_blank(scope.deadline)
+                blank.inherit_window(last)
 
     def _spawn_spare(self, spec: EngineSpec) -> EngineProcess | None:
         if not self._config.last_good().start_ahead or (stamp := stamp_of(spec)) is None:
@@ -231,7 +233,7 @@ class Pool:
             of_sessions[0].release()
         return None if self.is_full else self._spawn(spec, stamp)
 
-    def _spawn(self, spec: EngineSpec, stamp: Stamp | None = None) -> EngineProcess:
+    def _spawn(self, spec: EngineSpec, stamp: Stamp | None) -> EngineProcess:
         engine = EngineProcess(spec, stamp)
         self.engines.append(engine)
         self._nursery.start_soon(engine.run, self._scratch_root, self._forget)

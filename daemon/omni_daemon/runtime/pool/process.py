@@ -74,11 +74,19 @@ class Purpose(NamedTuple):
     session_id: str
 
 
+class _Answer(NamedTuple):
+    """The window that an engine gave first, and what decided it."""
+
+    spec: EngineSpec
+    stamp: Stamp | None
+    window: Window
+
+
 class EngineProcess:
     """Others read its attributes, and change it only through its methods."""
 
     def __init__(self, spec: EngineSpec, stamp: Stamp | None = None) -> None:
-        """`stamp` is that of a spare's settings files, taken just before it starts."""
+        """`stamp` is that of its settings files, taken just before it starts."""
         self.spec = spec
         self.history: Head = None
         """The context key of the history that the engine remembers."""
@@ -95,6 +103,7 @@ class EngineProcess:
         self.refused_above: int | None = None
         """The window, if a refusal has shown it to be smaller than `spec` has it."""
         self._stamp = stamp
+        self._first_answer: _Answer | None = None
         self._state = EngineState.BLANK
         self._tokens = self._room = 0
         self._scale, self._attached = NEUTRAL, Tally(AttachmentLimits())
@@ -153,6 +162,7 @@ class EngineProcess:
 
     def prepare(self, spec: EngineSpec, purpose: Purpose, history: Head, deadline: float) -> None:
         self.spec, self.purpose, self.history = spec, purpose, history
+        self._first_answer = None  # It has time to ask, which also does some of its turn's work.
         self._enter(EngineState.PREPARED, deadline)
 
     def claim(self, spec: EngineSpec, owner: Emit) -> None:
@@ -235,6 +245,12 @@ class EngineProcess:
     def learns(self, window: Window | None) -> None:
         self.spec = replace(self.spec, reported=window)
 
+    def inherit_window(self, other: "EngineProcess") -> None:
+        """A blank spare that started just as `other` did need not work out the same answer."""
+        answer = other._first_answer
+        if answer and answer.stamp == self._stamp and answer.spec.can_stand_in_for(self.spec):
+            self._first_answer = answer
+
     async def window(self) -> Window | None:
         """Asks the engine once it is loaded. If it cannot say, the turn goes on without."""
         return await self._window_of(await self.ready())
@@ -244,6 +260,8 @@ class EngineProcess:
         with timeout, contained("Asking an engine for its window"), suppress(OmniError):
             window = await engine.window()
             self.knows_its_window = window is not None
+            if window and not self._first_answer:
+                self._first_answer = _Answer(self.spec, self._stamp, window)
             return window
         return None
 
@@ -382,6 +400,7 @@ class EngineProcess:
                     context = await self._next_context.receive()
                     engine.repairs = context.repairs
                     engine.timers = self.timers
+                    engine.known_window = self._first_answer.window if self._first_answer else None
                     await engine.load(context.messages, self.spec.cache_key)
                     del context  # It may be large, and the engine lives long.
                     if self.is_spare:  # The engine keeps its answer, which the turn would wait for.
