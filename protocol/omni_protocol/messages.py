@@ -136,7 +136,8 @@ def is_attached(part: Part) -> bool:
 
 
 def expansion_of(part: Part) -> Expansion | None:
-    return part.expansion if isinstance(part, Text | Attachment) else None
+    # This is asked of every part of a history many times, and `isinstance` is slow on a struct.
+    return getattr(part, "expansion", None)
 
 
 def first_line(text: str, width: int = 100) -> str:
