@@ -216,6 +216,10 @@ class Slim(Struct, frozen=True, kw_only=True):
 
     masked: tuple[str, ...]
     """The ids of the messages whose tool outputs or long tool inputs are sent as masks."""
+    edits: tuple[str, ...] = ()
+    """The ids of the edits that succeeded and of their results, which keep little but the path."""
+    folded: tuple[str, ...] = ()
+    """The ids of the calls and results that are sent as lines of the result before them."""
     tokens: int
     """The estimated size of the context that is left."""
 

@@ -1,23 +1,27 @@
 """What one slim saves of real sessions, and what `slim = "auto"` would have saved in their course.
 
-The replay asks omni's own rule before each prompt, and prices each request of the session by its
-estimated size. It cannot count what the agent would have fetched again.
+The replay asks omni's own rule wherever omni would, and prices each request of the session by its
+estimated size. It cannot count what the agent would have chosen to fetch again. A strict replay
+sizes the engine's own prompt by the provider's counts, and adds the reads that omni forces.
 """
 
 import statistics
 import sys
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.registry import VENDORS
 from omni_daemon.history import slim_timing
 from omni_daemon.history.calibration import calibrated
-from omni_daemon.history.changes import is_state
 from omni_daemon.history.context import ChainEntry, derive
+from omni_daemon.history.slim_timing import Pace, is_request
 from omni_daemon.runtime.slims import due_slim
-from omni_protocol.messages import Message, Note
+from omni_daemon.store.turns import continuation
+from omni_protocol.messages import Compaction, Message, Note
 from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.edit_history import ApplyPlan, Target
 from omni_protocol.requests.undo import Undo
@@ -27,88 +31,109 @@ from tests.bench.sizes import read_session
 
 _LEAST_REQUESTS = 50
 _ROUNDS = 3
-_AUTO = ("prompts",)
 # No file holds an engine's own prompt and tools. These are typical sizes.
 _OWN_PROMPT = {"claude": 20_000, "pi": 3000}
 _USUAL_PROMPT = 10_000
 _UNMASK_TOOL = 200
-_HOUR_WRITE_PRICE = 2
+# The refusal of an edit, and a read of the part of the file that it changes.
+_READ_AGAIN = 1200
 
 
-class _Bill:
-    """A provider's cache gives back only a request that the next one begins with."""
+class _Replay:
+    """A session with its bill. A cache gives back only a request that the next one begins with."""
 
-    def __init__(self, engine, scale):
-        self.cost = 0
-        self._engine, self._scale = engine, scale
-        self._own = self._size = _OWN_PROMPT.get(engine, _USUAL_PROMPT)
-        self._seconds, self._is_slimmed = slim_timing.CACHE_SECONDS, False
-        self._cached = self._time = 0
+    def __init__(self, entries, engine, *, is_strict):
+        self.cost = self.slims = 0
+        self._engine, self._is_strict = engine, is_strict
+        self._scale = calibrated([ChainEntry(entry, True, 0) for entry in entries], engine, None)
+        own = self._counted_prompt(entries) if is_strict else None
+        self._own = self._size = own or _OWN_PROMPT.get(engine, _USUAL_PROMPT)
+        self._shared = min(self._own, slim_timing.SHARED_PROMPT)
+        self._seconds, self._cached, self._time = slim_timing.CACHE_SECONDS, 0, 0
+        self._chain, self._files = [], StaleFiles("/")
 
-    def add(self, chain):
-        """Takes the entry at the end of the chain."""
-        entry = chain[-1].entry
+    def _counted_prompt(self, entries):
+        """The provider's counts show its size best where the history is shortest."""
+        sizes, history, is_new = [], 0, True
+        for entry in entries:
+            if isinstance(entry, Compaction):
+                history, is_new = self._scale.total(entry.replacement), True
+            elif isinstance(entry, Message):
+                if is_new and entry.request_tokens:
+                    sizes.append(entry.request_tokens - history)
+                    is_new = False
+                history += self._scale.of(entry)
+        return min(sizes, default=None)
+
+    def add(self, entry):
+        self._chain.append(ChainEntry(entry, True, 0))
         if isinstance(entry, Message):
             self._size += self._scale.of(entry)
+        elif not isinstance(entry, Note) or entry.slim:
+            messages = derive(self._chain, self._engine, sys.maxsize).messages
+            self._cached = min(self._cached, self._shared)
+            self._size = self._own + self._scale.total(messages)
+            self._files.loaded(messages)
+
+    def slim_if_due(self, now, *, in_turn=False):
+        if not (note := due_slim(self._chain, self._engine, None, now, in_turn=in_turn)):
             return
-        if isinstance(entry, Note) and not entry.slim:
-            return
-        if isinstance(entry, Note) and not self._is_slimmed:
+        if not self.slims:
             # The tools come first in a request, so one more of them spoils the whole cache.
-            self._own, self._cached, self._is_slimmed = self._own + _UNMASK_TOOL, 0, True
-        self._cached = min(self._cached, self._own)
-        messages = derive(chain, self._engine, sys.maxsize).messages
-        self._size = self._own + self._scale.total(messages)
+            self._own += _UNMASK_TOOL
+            self._shared, self._cached = self._shared + _UNMASK_TOOL, 0
+        self.slims += 1
+        self.add(note)
+        if in_turn:
+            self.add(continuation())
 
-    def request(self, chain, now):
+    def request(self, reply, now):
+        """The reply gets the count that its request would have had, since omni's rule reads it."""
+        messages = [item.entry for item in self._chain if isinstance(item.entry, Message)]
+        seconds = slim_timing.cache_seconds([*messages, reply])
+        self._charge(now, seconds)
+        for call in reply.calls if self._is_strict and self._engine == "claude" else ():
+            if path := call.input.get("file_path"):
+                if call.name != "Read" and self._files.is_masked(path):
+                    for more in (self._scale.of(reply), _READ_AGAIN):
+                        self._size += more
+                        self._charge(now, seconds)
+                self._files.read(path)
+        self.add(replace(reply, request_tokens=self._size))
+
+    def _charge(self, now, seconds):
         cached = self._cached if now - self._time <= self._seconds else 0
-        messages = [item.entry for item in chain if isinstance(item.entry, Message)]
-        self._seconds = slim_timing.cache_seconds(messages)
-        price = slim_timing.WRITE_PRICE if self._seconds < 3600 else _HOUR_WRITE_PRICE
-        self.cost += slim_timing.READ_PRICE * cached + price * (self._size - cached)
-        self._cached, self._time = self._size, now
+        written = self._size - cached
+        self.cost += slim_timing.READ_PRICE * cached + slim_timing.write_price(seconds) * written
+        self._cached, self._time, self._seconds = self._size, now, seconds
 
 
-def _is_request(entry):
-    return isinstance(entry, Message) and entry.role == "assistant" and not entry.synthetic
-
-
-def _with_usual_cache(entry):
-    if not isinstance(entry, Message):
-        return entry
-    return replace(entry, parts=tuple(part for part in entry.parts if not is_state(part)))
-
-
-def replayed_cost(entries, engine, slims_before=()):
-    """Returns the input cost and the number of slims. `slims_before` has `prompts` or `steps`."""
-    scale = calibrated([ChainEntry(entry, True, 0) for entry in entries], engine, None)
-    bill, chain, count, now = _Bill(engine, scale), [], 0, 0
+def replayed(entries, engine, *, before_prompts=False, in_turns=False, is_strict=False):
+    replay, pace, now, may_stop = _Replay(entries, engine, is_strict=is_strict), Pace(), 0, False
     for entry in entries:
-        if isinstance(entry, Message):
-            is_prompt = entry.role == "user" and not (entry.synthetic or entry.steer)
-            moment = "prompts" if is_prompt else "steps" if _is_request(entry) else None
+        if is_request(entry):
             # A request is made when the message before its reply has come.
-            now = now if _is_request(entry) else entry.time
-            if moment in slims_before and (note := due_slim(chain, engine, None, now)):
-                chain.append(ChainEntry(note, True, 0))
-                bill.add(chain)
-                count += 1
-        if _is_request(entry):
-            bill.request(chain, now)
-        chain.append(ChainEntry(entry, True, 0))
-        bill.add(chain)
-    return bill.cost, count
+            if may_stop and pace.is_time():
+                replay.slim_if_due(now, in_turn=True)
+            replay.request(entry, now)
+            may_stop = may_stop and not any(map(_holds_the_engine, entry.calls))
+        elif isinstance(entry, Message):
+            now = entry.time
+            if entry.role == "user" and not (entry.synthetic or entry.steer):
+                pace, may_stop = Pace(), in_turns and engine == "claude"
+                if before_prompts:
+                    replay.slim_if_due(now)
+            replay.add(entry)
+        else:
+            replay.add(entry)
+        if isinstance(entry, Message) and entry.role != "user":
+            pace.add(entry)
+    return replay
 
 
-class _Row(NamedTuple):
-    name: str
-    engine: str
-    shrinking: float
-    milliseconds: float
-    saving: float
-    slims: int
-    saving_with_usual_cache: float
-    saving_inside_turns: float
+def _holds_the_engine(call):
+    """After such a call, Claude Code may hold something that a new process would lack."""
+    return call.name.startswith("mcp__") or bool(call.input.get("run_in_background"))
 
 
 def _one_slim(place, path, entries):
@@ -128,23 +153,22 @@ def _one_slim(place, path, entries):
 
 
 def _measure(place, path, conversation):
-    entries, engine = list(conversation.entries), conversation.engine
-    usual = list(map(_with_usual_cache, entries))
-    cost, (auto, slims) = replayed_cost(entries, engine)[0], replayed_cost(entries, engine, _AUTO)
-    return _Row(
-        path.name,
-        engine,
+    entries = list(conversation.entries)
+    replay = partial(replayed, entries, conversation.engine)
+    plain, auto = replay(), replay(before_prompts=True, in_turns=True)
+    strict = partial(replay, is_strict=True)
+    return (
         *_one_slim(place, path, entries),
-        cost / auto,
-        slims,
-        replayed_cost(usual, engine)[0] / replayed_cost(usual, engine, _AUTO)[0],
-        cost / replayed_cost(entries, engine, ("prompts", "steps"))[0],
+        plain.cost / auto.cost,
+        auto.slims,
+        plain.cost / replay(before_prompts=True).cost,
+        strict().cost / strict(before_prompts=True, in_turns=True).cost,
     )
 
 
-def _print(name, shrinking, milliseconds, saving, slims, usual, inside):
+def _print(name, shrinking, milliseconds, saving, slims, between, strict):
     cells = f"{shrinking:.1f}x", f"{milliseconds:.0f} ms", f"{saving:.2f}x", f"{slims:.0f}"
-    print_row(name, *cells, f"{usual:.2f}x", f"{inside:.2f}x")
+    print_row(name, *cells, f"{between:.2f}x", f"{strict:.2f}x")
 
 
 def main(folder: Path):
@@ -155,23 +179,23 @@ def main(folder: Path):
         "In",
         "Auto: input cheaper by",
         "Slims",
-        "If every cache lasted five minutes",
-        "If it could also slim inside turns",
+        "Between turns alone",
+        "With the counted prompt and forced reads",
     )
-    rows = []
+    rows = defaultdict(list)
     with new_place() as place:
         # A history over the window would be slimmed before it is first measured.
         tables = (f"[engines.{name}]\ncontext_tokens = 100_000_000" for name in VENDORS)
         place.configure(tables="\n".join(tables))
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):
             found = read_session(path) if path.suffix != ".xz" else None
-            if found and sum(map(_is_request, found.entries)) >= _LEAST_REQUESTS:
-                rows.append(row := _measure(place, path, found))
-                _print(row.name, *row[2:])
+            if found and sum(map(is_request, found.entries)) >= _LEAST_REQUESTS:
+                rows[found.engine].append(row := _measure(place, path, found))
+                _print(path.name, *row)
     if not rows:
         sys.exit(f"{folder} has no unpacked session file with {_LEAST_REQUESTS} replies.")
-    for engine in dict.fromkeys(row.engine for row in rows):
-        columns = list(zip(*(row[2:] for row in rows if row.engine == engine), strict=True))
+    for engine, its_rows in rows.items():
+        columns = list(zip(*its_rows, strict=True))
         _print(f"Median, {engine}", *map(statistics.median, columns))
         _print(f"Lowest, {engine}", *map(min, columns))
     print("\nA replay cannot count what the agent would have fetched again.")

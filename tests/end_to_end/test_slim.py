@@ -12,7 +12,7 @@ from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.set import Set
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
-from tests.support import opencode
+from tests.support import hooks, opencode
 from tests.support.claude import tool
 from tests.support.editor import Editor
 from tests.support.pi import needs_pi
@@ -51,7 +51,7 @@ def with_old_work(omni, engine):
     opencode.configure(omni.sealed, scripted={"reasoning": True})
     (omni.project / "notes").write_text(f"{LINES}the needle\n")
     talk = Talk(omni, engine, permissions="all")
-    talk.say(f"THINK RUN cat notes # {REMARK} THEN done")
+    talk.say(f"THINK RUN cat notes # {REMARK} THEN RUN tr a-z A-Z < notes THEN done")
     push_back(talk)
     return talk, *talk.shown().messages[1:3]
 
@@ -69,10 +69,14 @@ def with_old_work(omni, engine):
 def test_the_model_gets_masks_and_unmasks_without_asking_in_every_mode(omni, engine):
     talk, call, output = with_old_work(omni, engine)
     assert talk.heard("the needle", "unmask") == ["the needle"]
-    assert talk.edit("slim").summary == "masked 1 tool output and 1 tool input"
+    assert talk.edit("slim").summary == "masked 2 tool outputs and 2 tool inputs"
     set_mode(talk, "ask")
     talk.say("THINK again")
     assert talk.heard("the needle", ref_of(call.id), "unmask") == [ref_of(call.id), "unmask"]
+    folded = talk.shown().messages[3]
+    assert talk.heard("THE NEEDLE", ref_of(folded.id)) == [ref_of(folded.id)]
+    assert folded.id not in [message.id for message in talk.context()]
+    assert "THE NEEDLE" in unmask(talk, engine, folded)
     assert "the needle" in unmask(talk, engine, output)
     assert not omni.model.refusals
     for mode in sorted({"read-only", "plan"}.intersection(adapter_for(engine).permission_modes)):
@@ -110,6 +114,40 @@ def test_a_running_claude_reads_a_file_again_after_a_second_slim(omni):
     talk.edit("slim")
     assert "Read it" in talk.say(f"WRITE {notes} new").reply
     assert "the needle" in talk.say(read).reply
+
+
+def long_turn(omni, *first_steps):
+    """Its last step but one turns automatic slims on, so that none can come earlier."""
+    outputs = [f"THINK RUN seq {number}000 {number + 4}000" for number in range(1, 4)]
+    config = omni.home / "config.toml"
+    turn_on = f"""RUN sleep 0.3; sed -i '1i slim = "auto"' {config}"""
+    return " THEN ".join([*first_steps, *outputs, turn_on, "not paused"])
+
+
+def test_claude_is_slimmed_inside_a_long_turn_and_makes_no_request_in_vain(omni):
+    hooks.install(omni.sealed, "claude", {"Stop": "echo stopped >> stops"})
+    talk = Talk(omni, "claude", permissions="all")
+    assert talk.say(long_turn(omni)).reply == "echo: Continue from where you stopped."
+    assert talk.heard("then Bash seq 2000", "2345\\n", "paused this") == ["then Bash seq 2000"]
+    assert len(omni.model.requests) == 5 and not omni.model.refusals
+    assert (omni.project / "stops").read_text() == "stopped\n"
+
+
+@SLOW
+@pytest.mark.parametrize(
+    ("steps", "commands"),
+    [
+        (["RUN mkdir below; cd below"], {}),
+        (["JOB sleep 777"], {}),
+        (["TOOL mcp__browser__open"], {}),
+        ([], {"UserPromptSubmit": hooks.adding("UserPromptSubmit")}),
+        ([], {"PostToolBatch": "true"}),
+    ],
+)
+def test_claude_is_not_paused_if_the_turn_would_lose_something(omni, steps, commands):
+    hooks.install(omni.sealed, "claude", commands)
+    talk = Talk(omni, "claude", permissions="all")
+    assert talk.say(long_turn(omni, *steps)).reply == "echo: not paused"
 
 
 def test_the_command_on_a_chat_server_and_a_chat_file(omni):

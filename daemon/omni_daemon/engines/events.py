@@ -50,6 +50,13 @@ class WantsPause(Struct):
     """It cannot give a steer to the model in this reply, so the turn should stop and go on."""
 
 
+class BetweenSteps(Struct):
+    """It waits before its next request, and holds nothing that a new process would lack."""
+
+    is_stopping: bool = False
+    """The receiver sets this to have the turn end here, with `Ended.is_paused`."""
+
+
 class Expanded(Struct):
     """The engine added these parts to a prompt. Each has an `expansion`."""
 
@@ -230,6 +237,8 @@ class Ended(Struct):
 
     It is then reloaded. Otherwise it is closed, and its jobs end with it.
     """
+    is_paused: bool = False
+    """It stopped only because `BetweenSteps` asked for that, and has more to do."""
 
 
 Event = (
@@ -239,6 +248,7 @@ Event = (
     | Steered
     | CutIn
     | WantsPause
+    | BetweenSteps
     | Expanded
     | Activity
     | Asked

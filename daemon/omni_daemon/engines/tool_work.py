@@ -3,8 +3,10 @@
 from functools import cache
 
 import msgspec
+from msgspec.structs import replace
 
 from omni_daemon.engines import registry
+from omni_daemon.engines.tool_summaries import paths_written
 from omni_daemon.history.slimming import Work
 from omni_protocol.messages import ToolCall
 
@@ -21,6 +23,7 @@ class _Names:
         engines = registry.all_tools()
         self.reading = {name for each in engines for name in each.names.get("read", ())}
         self.editing = {name for each in engines for name in each.names.get("edit", ())}
+        self.routine = {name for each in engines for kind in each.names.values() for name in kind}
         self.paths = {key for each in engines for key in each.path_arguments}
 
 
@@ -38,8 +41,12 @@ def work_of(call: ToolCall) -> Work:
         return Work(subject, stays="always")
     if name.replace("_", "") in _PLANNING:
         return Work(subject, stays="if newest")
-    if name in names.reading:
-        return Work(subject, supersedes=path if len(given) == 1 else None, part_of=path)
+    # Only Codex's scripts and patches are free text.
+    is_routine = name in names.routine or isinstance(call.input, str)
+    work = Work(subject, is_routine=is_routine, files=paths_written(call))
+    if name in names.reading and path:
+        whole = path if len(given) == 1 else None
+        return replace(work, supersedes=whole, part_of=path, files=(path,))
     if name in names.editing:
-        return Work(subject, supersedes=path if "content" in given else None, is_repeatable=False)
-    return Work(subject)
+        return replace(work, supersedes=path if "content" in given else None, is_repeatable=False)
+    return work

@@ -10,9 +10,8 @@ from omni_daemon.history.budget import ANYONE, Recipient
 from omni_daemon.history.changes import unattached, unbound
 from omni_daemon.history.expansions import as_attachment
 from omni_daemon.history.fitting import after_cut, cut_to_fit
-from omni_daemon.history.masks import slimmed
 from omni_daemon.history.pairing import paired
-from omni_daemon.history.slimming import slim_of
+from omni_daemon.history.slimming import slim_of, slimmed
 from omni_protocol.kinds import NoteKind
 from omni_protocol.messages import (
     Clear,
@@ -132,7 +131,7 @@ def derive(
                 messages = [_without_reasoning(message, notes) for message in messages]
                 of_repairs.append(entry)
             case Note() if at == last_slim:
-                messages = slimmed(messages, {id for each in slims.values() for id in each.masked})
+                messages = slimmed(messages, (each.entry for each in chain))
                 notes["slim"] = (
                     f"Up to message {item.count - 1}, old tool outputs and inputs are masked, and "
                     "reasoning is left out. `omni show` has them whole."

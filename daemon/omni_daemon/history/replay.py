@@ -33,13 +33,14 @@ def afresh(steps: Sequence[Step]) -> list[Step]:
 def all_prompts(rows: Sequence[Row], load: Callable[[Row], Entry]) -> list[Step]:
     """Returns the steps that send each prompt again.
 
-    A /clear stays. So does a squash's summary, since it stands for prompts that are gone. A shell
-    command of the user's stays with its output, which a prompt may refer to, and is not run again.
+    A /clear stays, and a slim. So does a squash's summary, since it stands for prompts that are
+    gone. A shell command of the user's stays with its output, which a prompt may refer to, and is
+    not run again.
     """
 
     def stays(row: Row) -> bool:
         is_summary = bool(row.synthetic) and row.preview.startswith(SQUASH_HEADING)
-        return is_summary or row.kind == "clear" or is_shell_run(row)
+        return is_summary or row.kind in ("clear", "slim") or is_shell_run(row)
 
     def is_shell_run(row: Row) -> bool:
         return row.kind == "user" and bool(split_shell(message_of(row, load).text))

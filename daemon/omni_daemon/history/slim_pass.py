@@ -5,10 +5,10 @@ from collections.abc import Container, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.history.masks import slimmed
+from omni_daemon.history.masks import with_masks
 from omni_daemon.history.outline import ROLES, Row, message_of
 from omni_daemon.history.rewritten import Rewritten
-from omni_daemon.history.slimming import Describe, slim_of
+from omni_daemon.history.slimming import Describe, slim_of, slimmed
 from omni_daemon.history.summaries_and_cuts import uncut_context
 from omni_daemon.history.tokens import NEUTRAL, Scale, total_tokens
 from omni_protocol.messages import Message, Note, new_message_id
@@ -32,14 +32,15 @@ def apply_slim(result: Rewritten, scope: range, slimmer: Slimmer) -> None:
     context = uncut_context(rows[:place], result.load)
     index_of = _indexes(result, {message.id for message in context})
     only = {message_id for message_id, index in index_of.items() if index in scope}
-    note = slim_of(context, slimmer.describe, slimmer.scale, only)
+    note = slim_of(context, slimmer.describe, slimmer.scale, only, with_folds=not slimmer.in_place)
     if not (note and note.slim):
         result.notices.append("There is nothing to slim: all long tool outputs are still needed.")
         return
-    indexes = sorted(index_of[each] for each in note.slim.masked)
+    slim = note.slim
+    indexes = sorted(index_of[each] for each in {*slim.masked, *slim.edits, *slim.folded})
     result.masked = {index: result.successors[index].kind for index in indexes}
     if slimmer.in_place:
-        _mask_in_place(result, set(note.slim.masked))
+        _mask_in_place(result, set(slim.masked), set(slim.edits))
     else:
         rows.insert(place, result.make(note))
 
@@ -51,10 +52,10 @@ def _indexes(result: Rewritten, ids: Container[str]) -> dict[str, int]:
     return {message_id: index for message_id, index in found if message_id in ids}
 
 
-def _mask_in_place(result: Rewritten, masked: set[str]) -> None:
+def _mask_in_place(result: Rewritten, masked: set[str], edits: set[str]) -> None:
     messages = [message_of(row, result.load) for row in result.rows]
-    for at, new in enumerate(slimmed(messages, masked, with_refs=False)):
-        if new.id in masked:
+    for at, new in enumerate(with_masks(messages, masked, edits, with_refs=False)):
+        if new.id in masked or new.id in edits:
             new_id = new_message_id()
             result.replaces[new_id] = result.replaces.pop(new.id, new.id)
             result.rows[at] = result.make(replace(new, id=new_id))
@@ -75,9 +76,11 @@ def carry_slims(messages: Sequence[Row], result: Rewritten) -> None:
         row = result.rows[at]
         note = result.load(row)
         assert isinstance(note, Note) and note.slim
-        slim = replace(note.slim, masked=tuple(new_ids.get(id, id) for id in note.slim.masked))
+        lists = note.slim.masked, note.slim.edits, note.slim.folded
+        masked, edits, folded = (tuple(new_ids.get(id, id) for id in ids) for ids in lists)
+        slim = replace(note.slim, masked=masked, edits=edits, folded=folded)
         if at == places[-1] and not row.intact:
             context: list[Message] = uncut_context(result.rows[: at + 1], result.load)
-            slim = replace(slim, tokens=total_tokens(slimmed(context, set(slim.masked))))
+            slim = replace(slim, tokens=total_tokens(slimmed(context, [replace(note, slim=slim)])))
         if slim != note.slim:
             result.rows[at] = replace(result.make(replace(note, slim=slim)), intact=row.intact)

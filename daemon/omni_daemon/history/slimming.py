@@ -1,15 +1,17 @@
 """Choosing what a slim masks: all tool outputs and long inputs that the agent is done with."""
 
 import re
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from omni_daemon.history.masks import can_mask, slimmed
+from omni_daemon.history.folds import foldable_steps, folded
+from omni_daemon.history.masks import can_mask, is_masked_output, split_folds, with_masks
 from omni_daemon.history.tokens import NEUTRAL, Scale
-from omni_protocol.messages import Message, Note, Slim, ToolCall, ToolResult, text_of
+from omni_protocol.messages import Cut, Entry, Message, Note, Slim, ToolCall, ToolResult, text_of
 
 # The recent work is the newest calls, up to this number and size, and always the last step.
 _RECENT_CALLS = 10
@@ -33,6 +35,10 @@ class Work(Struct, frozen=True):
     """For a read, its file."""
     stays: Literal["always", "if newest", "no"] = "no"
     """The user's answers and a skill's instructions always stay, and so does the newest plan."""
+    is_routine: bool = False
+    """It reads, edits, searches or runs a command, so its engine keeps no other record of it."""
+    files: tuple[str, ...] = ()
+    """Those that it reads or edits."""
 
 
 Describe = Callable[[ToolCall], Work]
@@ -42,7 +48,8 @@ class _Exchange(NamedTuple):
     reply: Message
     call: ToolCall
     answer: Message
-    result: ToolResult
+    work: Work
+    has_failed: bool
     later_prompts: int
 
 
@@ -51,33 +58,94 @@ def slim_of(
     describe: Describe,
     scale: Scale = NEUTRAL,
     only: Container[str] | None = None,
+    *,
+    with_folds: bool = True,
 ) -> Note | None:
     """Returns the note that slims this context, or None if there is nothing to mask.
 
     With `only`, it masks no message but those with these ids.
     """
-    kept = set(_needed(messages, describe))
-    old = (each for each in messages if each.id not in kept and (only is None or each.id in only))
-    if not (masked := {each.id: each.role for each in old if can_mask(each)}):
+    exchanges = _exchanges(messages, describe)
+    old = {each.id for each in messages if only is None or each.id in only}
+    old.difference_update(_needed(exchanges))
+    foldable = old.difference(_unfoldable(exchanges)) if with_folds else set()
+    steps = (step for step in foldable_steps(messages) if all(m.id in foldable for m in step))
+    folds = {each.id for step in steps for each in step}
+    edits = old.intersection(_finished_edits(exchanges, folds))
+    masked = {each.id for each in messages if each.id in old and can_mask(each)} - edits
+    if not (masked or edits or folds):
         return None
-    before, after = NEUTRAL.total(messages), NEUTRAL.total(slimmed(messages, masked))
+    before = NEUTRAL.total(messages)
+    after = NEUTRAL.total(folded(with_masks(messages, masked, edits), folds))
     if after >= before:
         return None
     sizes = f"from about {scale.of_estimate(before):,} to {scale.of_estimate(after):,} tokens"
     text = f"Slimmed the context {sizes}, by masking old tool outputs and inputs."
-    return Note("slim", text, slim=Slim(masked=tuple(masked), tokens=after))
+    slim = Slim(masked=_listed(masked), edits=_listed(edits), folded=_listed(folds), tokens=after)
+    return Note("slim", text, slim=slim)
 
 
-def _needed(messages: Sequence[Message], describe: Describe) -> Iterator[str]:
+def _listed(ids: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(ids))
+
+
+def slimmed(messages: Iterable[Message], history: Iterable[Entry]) -> list[Message]:
+    """Returns the messages as all the slims in their history leave them."""
+    masked, edits, folds = set[str](), set[str](), set[str]()
+    for entry in history:
+        if isinstance(entry, Note) and entry.slim:
+            masked.update(entry.slim.masked)
+            edits.update(entry.slim.edits)
+            folds.update(entry.slim.folded)
+        elif isinstance(entry, Cut):
+            folds.discard(entry.first)  # An edit may have moved the cut there.
+    return folded(with_masks(messages, masked, edits), folds)
+
+
+def _finished_edits(exchanges: Sequence[_Exchange], folds: Container[str]) -> Iterator[str]:
+    """Yields the messages of the steps that only edited files, and succeeded."""
+    for _, group in groupby(exchanges, key=lambda each: each.reply.id):
+        step = list(group)
+        reply = step[0].reply
+        if not all(map(_is_finished_edit, step)):
+            continue
+        # The answer's mask has no ref, so the call must get one.
+        if reply.id in folds or can_mask(reply, is_edit=True):
+            yield reply.id
+            # A long answer may show more, such as a compiler's errors, and gets an ordinary mask.
+            yield from (each.answer.id for each in step if not _is_long(each.answer))
+
+
+def _is_finished_edit(exchange: _Exchange) -> bool:
+    """Only the text of its answer tells whether a patch has failed."""
+    is_edit = not exchange.work.is_repeatable and isinstance(exchange.call.input, dict)
+    return is_edit and not (exchange.has_failed or exchange.answer.synthetic)
+
+
+def _unfoldable(exchanges: Sequence[_Exchange]) -> Iterator[str]:
+    """Engines learn from each tool's last call on a file what the model has seen of it."""
+    seen: set[tuple[str, str]] = set()
+    for reply, call, answer, work, has_failed, _ in reversed(exchanges):
+        files = {(call.name, path) for path in work.files if not has_failed}
+        if not (work.is_routine and files <= seen):
+            yield reply.id
+        # A short answer to a read may only say that the file has not changed.
+        if not work.part_of or _is_long(answer):
+            seen |= files
+
+
+def _is_long(answer: Message) -> bool:
+    return can_mask(answer) or bool(answer.result and is_masked_output(answer.result))
+
+
+def _needed(exchanges: Sequence[_Exchange]) -> Iterator[str]:
     """Yields the ids of the messages that the agent may still depend on."""
-    exchanges = _exchanges(messages)
     repeated: set[Hashable] = set()
     settled: set[Hashable] = set()
     seen_whole: set[Hashable] = set()
     plans: set[str] = set()
     recent_calls = recent_tokens = open_errors = 0
-    for reply, call, answer, result, later_prompts in reversed(exchanges):
-        work, has_failed = describe(call), _has_failed(result)
+    for reply, call, answer, work, has_failed, later_prompts in reversed(exchanges):
         is_needed = work.stays == "always" or (work.stays == "if newest" and call.name not in plans)
         if has_failed and work.subject not in settled and open_errors < _OPEN_ERRORS:
             open_errors += 1
@@ -101,7 +169,7 @@ def _needed(messages: Sequence[Message], describe: Describe) -> Iterator[str]:
                 seen_whole.add(work.supersedes)
 
 
-def _exchanges(messages: Sequence[Message]) -> list[_Exchange]:
+def _exchanges(messages: Sequence[Message], describe: Describe) -> list[_Exchange]:
     later_prompts = sum(map(_is_prompt, messages))
     calls: dict[str, tuple[Message, ToolCall]] = {}
     found = []
@@ -109,7 +177,9 @@ def _exchanges(messages: Sequence[Message]) -> list[_Exchange]:
         later_prompts -= _is_prompt(message)
         calls.update((call.id, (message, call)) for call in message.calls)
         if (result := message.result) and result.call_id in calls:
-            found.append(_Exchange(*calls[result.call_id], message, result, later_prompts))
+            reply, call = calls[result.call_id]
+            work, has_failed = describe(call), _has_failed(result)
+            found.append(_Exchange(reply, call, message, work, has_failed, later_prompts))
     return found
 
 
@@ -118,5 +188,5 @@ def _is_prompt(message: Message) -> bool:
 
 
 def _has_failed(result: ToolResult) -> bool:
-    text = text_of(result.content)
+    text = text_of(split_folds(result)[0].content)
     return result.is_error or _EXIT_CODE.search(f"{text[:_ENDS]}\n{text[-_ENDS:]}") is not None

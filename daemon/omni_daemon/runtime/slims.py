@@ -23,16 +23,22 @@ def own_servers(db: Db, head: Head) -> tuple[McpServer, ...]:
 
 
 def due_slim(
-    links: Sequence[ChainEntry], kind: str, model: str | None, now: float, window: int = sys.maxsize
+    links: Sequence[ChainEntry],
+    kind: str,
+    model: str | None,
+    now: float,
+    window: int = sys.maxsize,
+    *,
+    in_turn: bool = False,
 ) -> Note | None:
-    """Returns the slim that pays before the next prompt to an engine of this kind, if one does."""
+    """Returns the slim that pays before the next request of an engine of this kind, if one does."""
     # The window may be a guess, so it serves only to leave out what an earlier cut has.
     is_cut = any(isinstance(item.entry, Cut) for item in links)
     messages = derive(links, kind, window if is_cut else sys.maxsize).messages
-    note = slim_of(messages, work_of, calibrated(links, kind, model))
+    scale = calibrated(links, kind, model)
+    note = slim_of(messages, work_of, scale)
     if not (note and note.slim):
         return None
-    uncached = slim_timing.uncached_tokens(links, kind, now - slim_timing.cache_seconds(messages))
-    is_first = not any(isinstance(item.entry, Note) and item.entry.slim for item in links)
+    cache = slim_timing.cache_of(links, messages, kind, scale, now)
     before, after = total_tokens(messages), note.slim.tokens
-    return note if slim_timing.pays(before, after, uncached=uncached, is_first=is_first) else None
+    return note if slim_timing.pays(before, after, cache, in_turn=in_turn) else None

@@ -5,19 +5,20 @@ What stays as it is between them, such as a /clear or a picked message, waits in
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
 
 from omni_daemon.history.replay import Step, prompts_in
-from omni_daemon.store import chain, queues, revisions
+from omni_daemon.store import chain, queues, revisions, slims
 from omni_daemon.store.codec import Codec
 from omni_daemon.store.effects import EngineOutOfSync
 from omni_daemon.store.queues import QueuedMessage
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
 from omni_protocol.hints import Hint, Suggestion
-from omni_protocol.messages import Entry, Message
+from omni_protocol.messages import Entry, Message, Note
 from omni_protocol.views import Replay
 
 _ENTRY = Codec[Entry](Entry)
@@ -117,6 +118,17 @@ def _append_kept(writer: Writer, before: int | None) -> None:
     )
     if not (entries := [_ENTRY.decode(body) for _, body in sorted(found)]):
         return
+    for is_slim, run in groupby(entries, lambda each: isinstance(each, Note) and bool(each.slim)):
+        if not is_slim:
+            _append(writer, list(run))
+        # A slim names messages that the replay has replaced, so it is chosen anew.
+        elif slim := slims.choose(writer.db, writer.record.head):
+            writer.append(slim)
+    writer.session.context_tokens = None
+    writer.effects.append(EngineOutOfSync())
+
+
+def _append(writer: Writer, entries: Sequence[Entry]) -> None:
     if count := sum(isinstance(entry, Message) for entry in entries):
         # Their reasoning was signed for the replies that the replay has replaced.
         rows = [replace(chain.add_entry(writer.db, entry), intact=False) for entry in entries]
@@ -124,5 +136,3 @@ def _append_kept(writer: Writer, before: int | None) -> None:
     else:
         for entry in entries:
             writer.append(entry)
-    writer.session.context_tokens = None
-    writer.effects.append(EngineOutOfSync())

@@ -1,12 +1,17 @@
-"""Whether a history has been slimmed, and the originals of what its masks stand for."""
+"""A stored history's slims, and the originals of what their masks stand for."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
+from omni_daemon.engines.tool_work import work_of
+from omni_daemon.history.calibration import calibrated
+from omni_daemon.history.context import derive
+from omni_daemon.history.slimming import slim_of
 from omni_daemon.store import chain
 from omni_daemon.store.chain import Head, Node
 from omni_daemon.store.database import Db
-from omni_protocol.messages import Message
+from omni_protocol.messages import Message, Note
 
 
 def has_any(db: Db, head: Head) -> bool:
@@ -14,11 +19,30 @@ def has_any(db: Db, head: Head) -> bool:
     return any(_in_chain(db, head, of_family, head))
 
 
+def choose(db: Db, head: Head) -> Note | None:
+    """Returns the slim for what the last engine to speak would get of this history."""
+    links = chain.entries_since_clear(db, head)
+    messages = (item.entry for item in reversed(links) if isinstance(item.entry, Message))
+    engine, model = next(((m.engine, m.model) for m in messages if m.engine), ("", None))
+    context = derive(links, engine, sys.maxsize).messages
+    return slim_of(context, work_of, calibrated(links, engine, model))
+
+
 def originals(db: Db, head: Head, ref: str) -> list[Message]:
-    """Returns the history's messages that have this ref. Two rarely share one."""
+    """Returns the history's messages with this ref, and the results of their calls."""
     with_calls = "e.message_id BETWEEN ? AND ? AND e.calls != ''"
     nodes = _in_chain(db, head, with_calls, f"m{ref}", f"m{ref}~")
-    return [chain.get_message(db, node.entry) for node in nodes]
+    return [message for node in nodes for message in _with_results(db, head, node)]
+
+
+def _with_results(db: Db, head: Head, node: Node) -> Iterator[Message]:
+    yield (first := chain.get_message(db, node.entry))
+    call_ids = {call.id for call in first.calls}
+    for index in range(node.count, node.count + len(first.calls)):
+        later = chain.at_index(db, head, index)
+        message = later and chain.get_message(db, later.entry)
+        if message and message.result and message.result.call_id in call_ids:
+            yield message
 
 
 def _in_chain(db: Db, head: Head, condition: str, *values: Any) -> Iterator[Node]:

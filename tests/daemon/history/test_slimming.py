@@ -7,18 +7,21 @@ from omni_daemon.engines.tool_work import work_of
 from omni_daemon.history import plan, slim_timing
 from omni_daemon.history.budget import Recipient
 from omni_daemon.history.context import ChainEntry, derive
-from omni_daemon.history.masks import ref_of, slimmed
+from omni_daemon.history.masks import ref_of, with_masks
 from omni_daemon.history.outline import context_tokens
 from omni_daemon.history.rewrite import rewrite
 from omni_daemon.history.slim_pass import Slimmer
 from omni_daemon.history.slimming import slim_of
-from omni_daemon.history.tokens import total_tokens
+from omni_daemon.history.tokens import NEUTRAL, total_tokens
 from omni_protocol.errors import OmniError
 from omni_protocol.messages import (
     Attachment,
     Compaction,
+    Cut,
     Message,
+    Note,
     Opaque,
+    Slim,
     Text,
     Thinking,
     ToolCall,
@@ -42,7 +45,11 @@ def recent(count=10):
 
 def masked(*messages):
     note = slim_of(messages, work_of)
-    return [at for at, each in enumerate(messages) if note and each.id in note.slim.masked]
+    return [at for at, each in enumerate(messages) if note and each.id in named(note.slim)]
+
+
+def named(slim):
+    return {*slim.masked, *slim.edits}
 
 
 def context_of(*entries):
@@ -66,8 +73,9 @@ def test_words_and_recent_work_stay_and_each_mask_says_what_it_was():
     )
     assert context[3].calls[0].input == {
         "file_path": "/long" * 50,
-        "content": f"{LONG[:40]}[masked by omni: 100 lines, ref {ref_of(history[3].id)}]",
+        "content": f"[masked by omni: 100 lines, ref {ref_of(history[3].id)}]",
     }
+    assert context[4].text == "[masked by omni: done]"
     assert context[5] == replace(said, parts=(Text(LONG),))
     assert context[:2] + context[6:] == history[:2] + history[6:]
     assert slim_of(context, work_of) is None
@@ -113,11 +121,11 @@ def test_a_mask_keeps_the_ends_of_an_error_and_what_the_engine_appended():
     picture = ToolResult(history[0].calls[0].id, (Attachment("image/png", "AAAA"),))
     history.append(Message("tool", (picture,)))
     ids = {each.id for each in history}
-    once = slimmed(history, ids)
+    once = with_masks(history, ids)
     assert ["Use tabs." in each.text for each in once[1:4:2]] == [True, False]
     assert "\nfirst " in once[5].text and once[5].text.endswith(" last") and once[5].result.is_error
     assert "Read output, image/png" in once[6].text
-    assert slimmed(once, ids) == once
+    assert with_masks(once, ids) == once
 
 
 def test_an_encrypted_summary_and_later_reasoning_outlive_a_slim():
@@ -172,22 +180,112 @@ def test_a_slim_line_with_an_index_or_a_replay_is_refused(text):
         applied(text, [prompt("go"), reply("done")])
 
 
-def test_a_warm_cache_is_given_up_only_for_a_large_gain():
-    def pays(after, uncached, is_first=False):
-        return slim_timing.pays(50_000, after, uncached=uncached, is_first=is_first)
+def test_old_steps_without_words_are_folded_into_the_result_before_them():
+    history = [
+        prompt("go"),
+        *step("Bash", "started job 7", command="serve"),
+        *step("Grep", f"{LONG}\n<system-reminder>Tabs.</system-reminder>", pattern="x", path="src"),
+        *step("Edit", "The file has been updated.", file_path="a", old_string=LONG),
+        *step("Bash", "no such file", is_error=True, command=f"cat {LONG}", description="Show"),
+        *step("Bash", "job 8", command=f"cat {LONG}"),
+        *step("Edit", "updated", file_path="a", old_string="x"),
+    ]
+    grep, edit, failed, again = (ref_of(each.id) for each in history[3:11:2])
+    history += recent()
+    context = context_of(*history, note := slim_of(history, work_of))
+    start = f"cat {LONG}"[:40]
+    assert [part.text for part in context[2].result.content] == [
+        "started job 7",
+        f"[masked by omni: then Grep x src, ref {grep}]\n<system-reminder>Tabs.</system-reminder>\n"
+        f"[masked by omni: then Edit a, ref {edit}]\n"
+        f"[masked by omni: then Bash {start}…, failed, ref {failed}]\nno such file\n"
+        f"[masked by omni: then Bash {start}…, ref {again}]\njob 8",
+    ]
+    assert context[3:] == history[11:] and note.slim.tokens == total_tokens(context)
+    assert slim_of(context, work_of) is None
 
-    assert pays(45_000, None) and pays(45_000, 50_000) and not pays(49_000, None)
-    assert pays(10_000, 0) and not pays(45_000, 0)
-    assert pays(25_000, 0) and not pays(25_000, 0, is_first=True)
+
+def test_a_step_is_not_folded_if_the_model_or_its_engine_needs_more_than_a_line():
+    def with_part(part):
+        call, result = step("Bash", command=str(part))
+        return [replace(call, parts=(part, *call.parts)), result]
+
+    staying = [
+        *step("Bash", command="after the prompt"),
+        *with_part(Text("Now this.")),
+        *with_part(Opaque({"state": {"planning": True}})),
+        *step("mcp__tracker__open"),
+        *step("Read", file_path="a", offset=2),
+        *step("Read", "File unchanged since last read.", file_path="a", offset=2),
+    ]
+    going = [*step("Read", file_path="a", offset=1), *with_part(Opaque({"state": {"labels": []}}))]
+    history = [prompt("go"), *staying[:2], *going, *staying[2:], *recent()]
+    assert set(slim_of(history, work_of).slim.folded) == {each.id for each in going}
+
+
+def test_a_second_slim_folds_what_holds_folds_and_knows_the_size_that_it_leaves():
+    first = [prompt("go"), *recent(1), *step("Read", file_path="a"), *step("Bash", "7", command="")]
+    first += recent()
+    entries = [*first, slim_of(first, work_of), *step("Read", file_path="a"), *recent()]
+    note = slim_of(context_of(*entries), work_of)
+    context = context_of(*entries, note)
+    assert context[2].text.count("then ") == 12 and "]\n7\n[" in context[2].text
+    assert note.slim.tokens == total_tokens(context)
+
+
+def test_a_folded_step_comes_back_if_it_is_edited_or_a_cut_begins_with_it():
+    history = [prompt("go"), *recent(3), prompt("more"), *recent()]
+    _, entries = applied("slim", history)
+    assert len(context_of(*entries)) == len(history) - 4
+    result, edited = applied("pick 0-3\nedit 4\npick 5-27", entries, new_texts={4: "mine"})
+    context = context_of(*edited)
+    assert context[4].text.startswith("mine\n\n[masked by omni: then Bash recent 2")
+    assert context_tokens(result.rows) == total_tokens(context)
+    cut = Cut(first=history[5].id, window=sys.maxsize)
+    assert context_of(*entries, cut)[0].id == history[5].id
+
+
+def test_a_slim_that_was_stored_with_masks_alone_gives_the_words_that_it_always_gave():
+    history = [*step("Read", file_path="a"), *step("Edit", file_path="a", old_string=LONG)]
+    stored = Note("slim", "", slim=Slim(masked=tuple(each.id for each in history), tokens=0))
+    _, read, edit, answer = context_of(*history, stored)
+    assert read.text == f"[masked by omni: Read output, 100 lines, ref {ref_of(read.id)}]"
+    assert answer.text == f"[masked by omni: Edit output, 100 lines, ref {ref_of(answer.id)}]"
+    mask = f"{LONG[:40]}[masked by omni: 100 lines, ref {ref_of(edit.id)}]"
+    assert edit.calls[0].input["old_string"] == mask
+
+
+def test_a_warm_cache_is_given_up_once_the_old_outputs_have_cost_as_much():
+    def pays(after, requests=20, in_turn=False, **cache):
+        cache = slim_timing.Cache(requests=requests, **cache)
+        return slim_timing.pays(50_000, after, cache, in_turn=in_turn)
+
+    assert slim_timing.pays(50_000, 45_000, None) and not slim_timing.pays(50_000, 49_000, None)
+    assert pays(45_000, uncached=50_000) and pays(45_000, 300) and not pays(45_000)
+    assert pays(25_000) and not pays(25_000, requests=5)
+    for dearer in ({"has_unmask": False}, {"seconds": 3600}, {"own_prompt": 40_000}):
+        assert not pays(25_000, **dearer)
+    assert pays(15_000, in_turn=True) and not pays(25_000, in_turn=True)
 
 
 def test_the_cache_is_lost_to_time_to_another_engine_and_from_an_edit_on():
-    early, late = (reply(text, engine="claude", time=100) for text in ("early", "late"))
-    chain = chained(prompt("go"), early, prompt("more"), late)
-    assert slim_timing.uncached_tokens(chain, "claude", since=99) == 0
-    assert slim_timing.uncached_tokens(chain, "claude", since=101) is None
-    assert slim_timing.uncached_tokens(chain, "codex", since=99) is None
+    def cache(chain, engine="claude", now=399):
+        messages = derive(chain, engine, sys.maxsize).messages
+        return slim_timing.cache_of(chain, messages, engine, NEUTRAL, now)
+
+    early = reply("early", engine="claude", time=100)
+    late = reply("late", engine="claude", time=100, request_tokens=9000)
+    history = [prompt("go"), early, prompt("more"), late]
+    chain = chained(*history)
+    own_prompt, uncached = 9000 - total_tokens(history[:3]), total_tokens([late])
+    assert cache(chain) == slim_timing.Cache(
+        uncached=uncached, own_prompt=own_prompt, requests=2, has_unmask=False
+    )
+    assert cache(chain, now=401) is cache(chain, "codex") is None
     edited = [*chain[:2], *(ChainEntry(item.entry, False, 0) for item in chain[2:])]
-    assert slim_timing.uncached_tokens(edited, "claude", 99) == total_tokens([prompt("more"), late])
+    assert cache(edited).uncached == total_tokens(history[1:])
+    slim = Note("slim", "", slim=Slim(masked=(), tokens=0))
+    assert cache(chained(*history, slim)) is None
+    assert cache(chained(*history[:2], slim, *history[2:])).requests == 1
     told = reply("", Opaque({"state": {"cache_seconds": 3600}}))
     assert [slim_timing.cache_seconds(each) for each in ([early], [told, early])] == [300, 3600]

@@ -6,7 +6,7 @@ import pytest
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common import unmask
-from omni_daemon.engines.events import Ended, Said
+from omni_daemon.engines.events import BetweenSteps, Ended, Jobs, Said
 from omni_daemon.features.caller import Caller
 from omni_daemon.history.masks import ref_of
 from omni_daemon.servers.dispatch import dispatch
@@ -16,10 +16,12 @@ from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.edit_history import AdviseSlim, ApplyPlan, Target
 from omni_protocol.requests.redact import Redact
+from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.requests.unmask import Unmask
 from omni_protocol.settings import McpServer
+from omni_protocol.views import Job
 from tests.support.in_process import FakeAdapter
 
 OUTPUT = "".join(f"line {number} — é\n" for number in range(300))
@@ -27,16 +29,23 @@ OUTPUT = "".join(f"line {number} — é\n" for number in range(300))
 
 async def work(run, calls, *, ago=0, output=OUTPUT, **fields):
     """Has a turn with so many calls, which ended that many seconds ago. Returns their results."""
-    engine, results = await run.begin(f"{calls} calls", **fields), []
+    engine = await run.begin(f"{calls} calls", **fields)
+    results = await steps(engine, calls, ago=ago, output=output)
+    done = Message("assistant", (Text("done"),), engine="demo", time=time.time() - ago)
+    await engine.emit(Said(done))
+    await engine.emit(Ended())
+    await run.rest()
+    return results
+
+
+async def steps(engine, calls, *, ago=0, output=OUTPUT):
+    results = []
     said = {"engine": "demo", "time": time.time() - ago}
     for number in range(calls):
         call = ToolCall(f"c{number}", "Bash", {"command": str(number)})
         results.append(Message("tool", (ToolResult(call.id, (Text(output),)),), **said))
         await engine.emit(Said(Message("assistant", (call,), **said)))
         await engine.emit(Said(results[-1]))
-    await engine.emit(Said(Message("assistant", (Text("done"),), **said)))
-    await engine.emit(Ended())
-    await run.rest()
     return results
 
 
@@ -71,6 +80,64 @@ async def test_auto_slims_after_a_pause_or_for_a_large_gain(run, setting, calls,
     advice = await run.call(AdviseSlim(session=run.id))
     assert is_slimmed(await run.turn("next")) == is_due == bool(await slim_notes(run))
     assert bool(advice) == (not setting)
+
+
+async def test_auto_waits_for_a_job_that_the_agent_would_lose_sight_of(run):
+    run.configure('slim = "auto"')
+    await work(run, 30, ago=400)
+    engine = run.engines[-1]
+    await engine.emit(Jobs((Job(id="j1", kind="command", description="serve"),)))
+    assert not is_slimmed(await run.turn("next"))
+    await engine.emit(Jobs(()))
+    assert is_slimmed(await run.turn("later"))
+
+
+async def test_a_long_turn_pauses_for_a_large_gain_and_goes_on_as_one_turn(run):
+    async def stops_after(calls):
+        await steps(engine, calls)
+        await engine.emit(event := BetweenSteps())
+        return event.is_stopping
+
+    run.configure('slim = "auto"')
+    engine = await run.begin("a long task")
+    turn = run.live.turn
+    assert not await stops_after(8) and await stops_after(30)
+    await engine.emit(Ended(is_paused=True))
+    engine = await run.prompted("Continue from where you stopped.")
+    assert is_slimmed(engine) and run.live.turn is turn
+    await engine.reply("done")
+    assert (await turn.wait()).reply == "done" and len(await slim_notes(run)) == 1
+    await run.call(Undo(session=run.id))
+    assert not await run.texts()
+
+
+@pytest.mark.parametrize("in_a_fork", [True, False])
+async def test_a_replay_slims_its_own_history_where_the_original_was_slimmed(run, in_a_fork):
+    await work(run, 6)
+    await run.call(ApplyPlan(target=Target(run.id), plan="slim"))
+    await run.turn("next")
+    for engine in run.engines:
+        engine.prompts.clear()
+    if in_a_fork:
+        run.id = (await run.call(Rerun(session=run.id, message="0", replay=True))).session.id
+    else:
+        await run.call(ApplyPlan(target=Target(run.id), plan="replay 0-15"))
+    engine = await run.prompted("6 calls")
+    first, *_ = await steps(engine, 8)
+    await engine.reply("done")
+    engine = await run.prompted("next")
+    assert is_slimmed(engine) and ref_of(first.id) in engine.memory[2]
+    assert len(await slim_notes(run)) == 1
+
+
+async def test_the_ref_of_a_folded_step_gives_its_call_and_its_output(run):
+    await work(run, 6)
+    await run.call(ApplyPlan(target=Target(run.id), plan="slim"))
+    engine = await run.turn("next")
+    call = (await run.call(Show(session=run.id, last=None))).messages[3]
+    assert f"then Bash 1, ref {ref_of(call.id)}]" in engine.memory[2]
+    original = await as_agent(run, call)
+    assert original.text == f"Call of Bash\n\ncommand:\n1\n\nOutput of Bash\n\n{OUTPUT}"
 
 
 async def test_one_undo_takes_back_a_turn_with_its_automatic_slim(run):

@@ -22,6 +22,7 @@ _HARMLESS = (
 )
 _WRITING = f"^(?!(?:{_HARMLESS}|{UNMASK_TOOL})$)"
 BLOCK = {"decision": "block", "reason": "omni held this back."}
+PAUSE = {"continue": False, "stopReason": "omni paused this turn."}
 
 
 def table(launch: Launch) -> dict[str, Any]:

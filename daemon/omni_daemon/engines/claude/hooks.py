@@ -19,7 +19,7 @@ from omni_daemon.engines.claude import trust
 from omni_daemon.engines.claude.paths import managed_settings, own_folder, settings_files
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
-from omni_daemon.engines.common.settings_files import first_with
+from omni_daemon.engines.common.settings_files import first_with, inside
 from omni_protocol.errors import OmniError
 
 _PROMPT_EVENTS = ("UserPromptSubmit", "UserPromptExpansion")
@@ -75,9 +75,18 @@ def may_run_at_start(launch: Launch) -> bool:
     """Whether the settings may have a SessionStart hook, of their own or from a plugin."""
     if launch.permissions == "read-only" or not launch.tools:
         return False
+    return first_with(rb'SessionStart|"enabledPlugins"\s*:\s*\{\s*"', _settings(launch)) is not None
+
+
+def may_run_between_steps(launch: Launch) -> bool:
+    """Whether the settings or a plugin may have a PostToolBatch hook."""
+    plugins = inside(own_folder(launch.env), "plugins/cache/*/*/*/*/*.json")
+    return first_with(rb'"PostToolBatch"', [*_settings(launch), *plugins]) is not None
+
+
+def _settings(launch: Launch) -> list[str]:
     files = [*settings_files(launch.env, launch.cwd), *managed_settings(launch.env)]
-    settings = (file for file in files if file.endswith(".json") and "settings" in file)
-    return first_with(rb'SessionStart|"enabledPlugins"\s*:\s*\{\s*"', settings) is not None
+    return [file for file in files if file.endswith(".json") and "settings" in file]
 
 
 TRUST_EVENTS = ("ConfigChange", "PreSkillShellCommand")

@@ -1,6 +1,7 @@
 """Reads what a running Claude Code prints, answers what it asks, and queues what to report."""
 
 import math
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ from omni_daemon.engines.common.errors import understanding
 from omni_daemon.engines.events import (
     AgentChanged,
     AgentSaid,
+    BetweenSteps,
     Ended,
     Event,
     Jobs,
@@ -237,10 +239,26 @@ class Listener:
     async def _between_steps(self, request_id: str, request: Request) -> None:
         """Hands over the steers only now. Any earlier, they could start a turn of their own."""
         await self.outbox.flush()  # The calls that have ended get their snapshot.
+        if self._could_be_replaced(request.input) and await self._is_asked_to_pause():
+            await self.client.respond(request_id, "success", response=callbacks.PAUSE)
+            return
         await self.apply_settings()
         while not request.input.get("agent_id") and (steer := self.turns.next_steer()):
             await self._give_steer(*steer)
         await self.client.respond(request_id, "success", response={})
+
+    async def _is_asked_to_pause(self) -> bool:
+        self._report(event := BetweenSteps())
+        await self.outbox.flush()
+        # Claude Code reports only one hook's stop, so omni's could hide that of the user's guard.
+        return event.is_stopping and not hooks.may_run_between_steps(self.launch)
+
+    def _could_be_replaced(self, event: dict[str, Any]) -> bool:
+        """A new process has no jobs, and its shell is back in the session's directory."""
+        self.turns.note_calls(event.get("tool_calls", ()))
+        is_at_home = event.get("cwd") == os.path.realpath(self.launch.cwd)
+        is_busy = event.get("agent_id") or self.jobs.running or self.jobs.timers_may_have_changed
+        return is_at_home and not is_busy and self.turns.may_pause
 
     async def _give_steer(self, uuid: str, steer: Message) -> None:
         self.gate.steers.add(uuid)

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from omni_daemon.engines.claude.permissions import present_text
 from omni_daemon.engines.claude.records import held
-from omni_daemon.history.masks import is_masked_input, is_masked_output
+from omni_daemon.history.masks import is_masked_input, is_masked_output, split_folds
 from omni_protocol.messages import Message, ToolCall, text_of
 
 _NUMBERED_LINE = re.compile(r"^ *\d+\t(.*)$", re.MULTILINE)
@@ -64,10 +64,12 @@ class StaleFiles:
     def read(self, path: str) -> None:
         self._masked.discard(self._real(path))
 
+    def is_masked(self, path: str) -> bool:
+        return bool(self._masked) and self._real(path) in self._masked
+
     def mask_refusal(self, path: str) -> str | None:
         """Says why the model may neither edit nor write this file yet."""
-        is_masked = self._masked and (path := self._real(path)) in self._masked
-        return _UNSEEN if is_masked and os.path.isfile(path) else None
+        return _UNSEEN if self.is_masked(path) and os.path.isfile(self._real(path)) else None
 
     def refusal(self, path: str) -> str | None:
         """Says why the model may not write this file yet. It reads the file."""
@@ -109,7 +111,8 @@ def _files_in(
     if (result := message.result) and not result.is_error:
         match calls.get(result.call_id):
             case ToolCall(name="Read", input={"file_path": str(path)}):
-                yield path, "\n".join(_NUMBERED_LINE.findall(text_of(result.content))), True
+                output = text_of(split_folds(result)[0].content)
+                yield path, "\n".join(_NUMBERED_LINE.findall(output)), True
             case ToolCall(name="Write", input={"file_path": str(path), "content": str(text)}):
                 yield path, text, False
             case ToolCall(name="Edit", input={"file_path": str(path)}):

@@ -4,9 +4,10 @@ import re
 
 from msgspec import Struct
 
+from omni_daemon.engines.claude.callbacks import PAUSE
 from omni_daemon.engines.claude.errors import Failure, turn_problem, unsupported
 from omni_daemon.engines.claude.memory import CutPoint
-from omni_daemon.engines.claude.records import LOCAL_MODEL
+from omni_daemon.engines.claude.records import LOCAL_MODEL, RawLine, hook_text
 from omni_daemon.engines.claude.wire import Output
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.events import Asked, Ended
@@ -58,6 +59,9 @@ class Turn(Struct, kw_only=True):
     """The places at which it can be cut, in order, by the id of the message that each may begin."""
     marker: CutPoint | None = None
     """The line with which Claude Code tells the model of an interrupt."""
+    may_pause: bool = True
+    """It depends on nothing that a slim and a new process would take from it."""
+    is_paused: bool = False
 
     @property
     def is_over(self) -> bool:
@@ -71,6 +75,13 @@ class Turn(Struct, kw_only=True):
             self.api_error = output.api_error if isinstance(output.api_error, str) else None
         elif output.uuid and output.message.get("model") != LOCAL_MODEL:
             self.streamed.add(output.uuid)
+
+    def take_line(self, raw: RawLine) -> None:
+        match raw:
+            case {"attachment": {"type": "hook_stopped_continuation", "message": str(reason)}}:
+                self.is_paused = reason == PAUSE["stopReason"]
+            case {"attachment": {"hookEvent": "UserPromptSubmit"}} if hook_text(raw):
+                self.may_pause = False  # The hook may say this only for the user's own prompt.
 
     def take_result(
         self, result: Output, *, has_attachments: bool, resets_at: float | None
@@ -104,4 +115,5 @@ class Turn(Struct, kw_only=True):
             shortfall=self.shortfall,
             blocked=self.blocked,
             sound=self.problem.kind not in _UNSOUND if self.problem else self.interrupted,
+            is_paused=self.is_paused,
         )

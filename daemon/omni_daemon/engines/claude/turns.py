@@ -17,6 +17,7 @@ from omni_daemon.engines.claude.errors import Failure, turn_problem
 from omni_daemon.engines.claude.limits import blocked_until
 from omni_daemon.engines.claude.mirror import Mirror
 from omni_daemon.engines.claude.records import RawLine
+from omni_daemon.engines.claude.settings import UNMASK_TOOL
 from omni_daemon.engines.claude.state import Tracker
 from omni_daemon.engines.claude.turn import BLOCKED, Turn
 from omni_daemon.engines.claude.usage import Meter
@@ -68,6 +69,10 @@ class Turns:
         return bool(self._turn and self._turn.prompt_uuid)
 
     @property
+    def may_pause(self) -> bool:
+        return bool(self._turn and self._turn.may_pause)
+
+    @property
     def pending(self) -> tuple[Opaque, ...]:
         """Claude Code's own context that no message carries yet."""
         return self._reader.pending
@@ -105,6 +110,12 @@ class Turns:
         uuid, message = str(uuid4()), turn.steers.pop(next(iter(turn.steers)))
         self._reader.steers[uuid] = message
         return uuid, message
+
+    def note_calls(self, calls: Iterable[dict[str, Any]]) -> None:
+        """An MCP server may hold something for the turn, such as an open page."""
+        tools = {str(call.get("tool_name")) for call in calls} - {UNMASK_TOOL}
+        if self._turn and any(tool.startswith("mcp__") for tool in tools):
+            self._turn.may_pause = False
 
     def interrupted(self) -> None:
         if turn := self._turn:
@@ -207,6 +218,8 @@ class Turns:
                 self.tracker.take(raw)
             elif self._mirror.is_new(raw):
                 self._events += self._mirror.take(raw, self._turn)
+                if self._turn:
+                    self._turn.take_line(raw)
             # Attachments may complete what is open, as restored files do a compaction.
             if self._turn and following.get("type") != "attachment":
                 self._hold()

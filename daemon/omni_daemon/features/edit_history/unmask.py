@@ -1,5 +1,7 @@
 """Giving an agent back what a slim has masked. engines/common/unmask_server.py asks for it."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from omni_daemon.features.caller import Caller
@@ -22,7 +24,7 @@ async def unmask(daemon: Daemon, caller: Caller, request: Unmask) -> Original:
     found = await daemon.database.read(lambda db: slims.originals(db, head, request.ref))
     if not found:
         raise OmniError("not_found", f"This conversation has nothing with the ref {request.ref}.")
-    pages = _pages("\n\n".join(map(_text, found)))
+    pages = _pages("\n\n".join(_texts(found)))
     if request.page > len(pages):
         raise OmniError("not_found", f"The last page of {request.ref} is {len(pages)}.")
     results = filter(None, (each.result for each in found if request.page == 1))
@@ -30,8 +32,14 @@ async def unmask(daemon: Daemon, caller: Caller, request: Unmask) -> Original:
     return Original(text=pages[request.page - 1], pages=len(pages), attachments=files)
 
 
-def _text(message: Message) -> str:
-    return message.text if message.result else "\n\n".join(map(_input, message.calls))
+def _texts(messages: list[Message]) -> Iterator[str]:
+    names: dict[str, str] = {}
+    for message in messages:
+        names.update((call.id, call.name) for call in message.calls)
+        yield from map(_input, message.calls)
+        if result := message.result:
+            name = names.get(result.call_id)
+            yield f"Output of {name}\n\n{message.text}" if name else message.text
 
 
 def _input(call: ToolCall) -> str:

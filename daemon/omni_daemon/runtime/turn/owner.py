@@ -8,6 +8,7 @@ from omni_daemon.runtime.live_work import SessionWork
 from omni_daemon.runtime.session_engine import SessionEngine
 from omni_daemon.runtime.spec import EngineSpec
 from omni_daemon.store.writer import Writer
+from omni_protocol.views import Job
 
 T = TypeVar("T")
 
@@ -21,6 +22,9 @@ class Owner(Protocol):
 
     @property
     def deadline(self) -> float: ...
+
+    @property
+    def jobs(self) -> list[Job]: ...
 
     def spec(self, env: Environment) -> EngineSpec: ...
 

@@ -21,7 +21,7 @@ from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.permissions import PermissionRequests
 from omni_daemon.runtime.turn.recorder import Recorder
 from omni_daemon.runtime.turn.repairing import Repairs
-from omni_daemon.runtime.turn.slimming import automatic_slim
+from omni_daemon.runtime.turn.slimming import AutomaticSlims
 from omni_daemon.runtime.turn.steering import Steering
 from omni_daemon.runtime.watchdog import Watchdog
 from omni_daemon.store import chain, steers, turns
@@ -61,13 +61,14 @@ class Turn:
         self._prompt, self._history = start.prompt, start.history
         self._recorder = Recorder(resources, session)
         self._repairs = Repairs(resources, session)
+        self._slims = AutomaticSlims(resources, session)
         self._permissions = PermissionRequests(resources, session, self._answer)
         self._steering = Steering(resources, session.id)
         self._changing_mode = trio.StrictFIFOLock()
         self._misses_mode = False
         """The engine could not take on the session's mode while it runs."""
         self._is_pausing = False
-        """The engine is being stopped, to go on with a steer or in a new mode."""
+        """The engine is being stopped, to go on with a steer, in a new mode or after a slim."""
         self.steers: set[str] = set()
         """The ids of the steers that have joined it."""
         self._files = TurnFiles(resources, session.id, start, env)
@@ -194,6 +195,8 @@ class Turn:
         ended = self._ended = self._ended or heard.Ended()
         if self._is_pausing and self._process and not (self._stop_note or ended.blocked):
             self._permissions.withdraw_all()
+            if ended.is_paused and not (ended.problem or ended.diverged):
+                return self._go_on_slimmed
             if not (ended.sound and self._process.has_live_controls):
                 await self._session.engine.stop()
             return self._go_on
@@ -209,10 +212,9 @@ class Turn:
 
     async def _begin(self) -> None:
         self._files.begin()
-        if self._prompt and self._resources.config.last_good().slim == "auto":
-            spec = self._session.spec(self._env)
-            if slim := await automatic_slim(self._resources, spec, self._history, self._prompt):
-                await self._store_before_prompt(slim)
+        prompt = self._prompt
+        if prompt and (slim := await self._slims.before_prompt(self._env, self._history, prompt)):
+            await self._store_before_prompt(slim)
 
     async def _store_before_prompt(self, note: Note) -> None:
         self._prompt, self._history = await self._session.update(partial(turns.repair, note=note))
@@ -246,6 +248,11 @@ class Turn:
         self._watchdog.forget_calls()
         self._prompt, self._history = await self._session.update(store)
         self._recorder.close_reply()
+
+    async def _go_on_slimmed(self) -> None:
+        await self._go_on()
+        if slim := await self._slims.after_pause(self._env, self._history):
+            await self._store_before_prompt(slim)
 
     async def _converse(self, prepare: _Prepare) -> None:
         """Runs until the turn's scope is cancelled, or the engine dies."""
@@ -352,6 +359,7 @@ class Turn:
                 self._recorder.reply.add(event)
             case heard.Said():
                 await self._recorder.store_message(event.message)
+                self._slims.pace.add(event.message)
                 if event.message.role == "assistant":
                     self._fallback.note_reply()
                 if result := event.message.result:
@@ -362,6 +370,8 @@ class Turn:
             case heard.WantsPause():
                 if not self._watchdog.has_open_calls:
                     self._pause()
+            case heard.BetweenSteps() if not (self._is_pausing or self._stop_note):
+                event.is_stopping = await self._slims.is_due_between_steps(self._env)
             case heard.CutIn():
                 await self._recorder.drop_reply()
             case heard.Expanded(prompt_id, parts):
@@ -382,6 +392,7 @@ class Turn:
             case heard.Used():
                 self._recorder.count(event)
             case heard.Ended():
+                self._is_pausing |= event.is_paused and not event.problem
                 self._end(event)
 
     def _end(self, ended: heard.Ended) -> None:

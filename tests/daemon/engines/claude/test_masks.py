@@ -2,7 +2,7 @@
 
 from omni_daemon.engines.claude.stale_files import StaleFiles
 from omni_daemon.engines.claude.state import Tracker
-from omni_daemon.history.masks import slimmed
+from omni_daemon.history.masks import with_masks
 from omni_daemon.history.slim_timing import cache_seconds
 from omni_protocol.messages import Message, ToolCall
 from tests.support.messages import result
@@ -23,7 +23,7 @@ def test_only_a_later_whole_text_makes_up_for_a_masked_one(tmp_path):
     later += step("Read", "read-again")
     (tmp_path / "deleted").unlink()
     files = StaleFiles(str(tmp_path))
-    files.loaded([*slimmed(old, {message.id for message in old}), *later])
+    files.loaded([*with_masks(old, {message.id for message in old}), *later])
     refused = [name for name in (*names, "written") if files.mask_refusal(name)]
     assert refused == ["edited", "unchanged", "written"]
 
