@@ -9,8 +9,8 @@ from pathlib import Path
 from omni_daemon.mock_model.network import has_only_loopback, leave_network
 from tests.bench.place import new_place
 
-# These share one daemon, so that `memory` finds it after all the work of the others.
-_SHARING = ("sending", "forking", "history", "streaming", "memory")
+# These share one daemon, so that `memory` finds it after the ordinary work of the others.
+_SHARING = ("sending", "forking", "streaming", "memory", "history")
 _APART = (
     "lived_in",
     "loads",

@@ -7,7 +7,7 @@ from omni_protocol.requests.ls import ListSessions
 from omni_protocol.requests.rerun import Rerun
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
-from tests.bench import figures
+from tests.bench import figures, memory
 from tests.bench.figures import Figure, in_turns, timed
 from tests.bench.peers import PROMPT
 from tests.bench.place import installed
@@ -115,3 +115,4 @@ def measure(place):
     _commands(place, session)
     _forking(place, *sessions)
     _editing(place, session)
+    memory.measure_after_long_histories(place)

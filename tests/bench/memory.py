@@ -1,4 +1,4 @@
-"""What stays in memory once the other sections are done, and whether it sleeps."""
+"""What stays in memory once the work is done, and whether it sleeps."""
 
 import time
 from collections import Counter
@@ -8,12 +8,13 @@ from PIL import Image
 
 from tests.bench import figures
 from tests.bench.figures import Figure
+from tests.bench.place import take_turn
 from tests.bench.seeding import coding, seed
 
 # Longer than the ten seconds for which trio keeps a worker thread.
 _SETTLE_SECONDS = 15
 _WATCH_SECONDS = 10
-_TURNS = 2500
+_TURNS = 250
 
 
 def _resident(pid):
@@ -27,31 +28,48 @@ def _wake_ups(pid):
     return Counter({thread.pid: sum(thread.num_ctx_switches()) for thread in threads})
 
 
-def _heavy_work(place):
-    """Each of these loads a library, or holds a long history for a moment."""
-    export, photo = place.sealed.root / "export.json", place.sealed.root / "photo.jpg"
+def _ordinary_work(place):
+    """Each of these loads a library, or holds a history as long as the longest real ones."""
+    photo = place.sealed.root / "photo.jpg"
     Image.effect_noise((4000, 3000), 60).convert("RGB").save(photo, quality=70)
-    place("export", seed(place, coding(_TURNS)), "-o", export)
-    session = place.json("import", "--again", export)[0]["session"]
-    place("show", session, "--all")
-    place("edit-history", session, "--slim")
-    place("search", "-s", session, "--regex", r"compute\(7\d\)")
+    for peer in place.peers:
+        take_turn(place.connect(), "Hello.", new=True, settings=peer.settings)
     place("send", "--new", "-a", photo, "Describe it.")
+    _work_on_a_history(place, _TURNS)
     place("usage")
 
 
-def measure(place):
-    _heavy_work(place)
+def _work_on_a_history(place, turns):
+    export = place.sealed.root / f"export-{turns}.json"
+    place("export", seed(place, coding(turns)), "-o", export)
+    session = place.json("import", "--again", export)[0]["session"]
+    place("show", session, "--all")
+    place("edit-history", session, "--replace", "value", "worth")
+    place("diff", f"{session}@0")
+    place("edit-history", session, "--slim")
+    place("search", "-s", session, "--regex", r"compute\(7\d\)")
+    place("send", session, "Go on.")
+
+
+def _at_rest(place):
     place.let_index_catch_up()
     place.release_engines()
-    servers = {peer.name: peer.server.process.pid for peer in (place.codex, place.opencode)}
     time.sleep(_SETTLE_SECONDS)
+    return _resident(place.pid)
+
+
+def measure(place):
+    figures.comparisons("At rest, with the engines released")
+    _ordinary_work(place)
+    ours = _at_rest(place)
+    for peer in (place.codex, place.opencode):
+        theirs = _resident(peer.server.process.pid)
+        figures.plain("Resident memory", ours, f"{peer.name}'s server", theirs)
     before = _wake_ups(place.pid)
     time.sleep(_WATCH_SECONDS)
-    wake_ups = (_wake_ups(place.pid) - before).total()
+    figures.plain(f"Wake-ups in {_WATCH_SECONDS} s", (_wake_ups(place.pid) - before).total())
 
-    figures.comparisons("At rest, after the sections above and other heavy work")
-    for name, pid in servers.items():
-        work = "Resident memory, engines released"
-        figures.plain(work, _resident(place.pid), f"{name}'s server", _resident(pid))
-    figures.plain(f"Wake-ups in {_WATCH_SECONDS} s", wake_ups)
+
+def measure_after_long_histories(place):
+    _work_on_a_history(place, 10 * _TURNS)
+    figures.plain("Resident memory at rest, after all of this", _at_rest(place))

@@ -59,7 +59,7 @@ class Daemon:
         self.folder = Path(database.path).parent
         self.scratch_root = self.folder / "engines"
         self.hub = Hub()
-        self.trimmer = Trimmer(nursery, lambda: bool(self.turns))
+        self.trimmer = Trimmer(nursery, database, lambda: bool(self.turns))
         self.indexer = Indexer(nursery, database, self.trimmer)
         self.snapshots = Snapshots(nursery, database, self.folder)
         self.stopping = trio.Event()

@@ -2,10 +2,12 @@
 
 import gc
 import math
+import re
 from collections.abc import Callable
 
 import trio
 
+from omni_daemon.store.database import Database
 from omni_protocol import linux
 
 _QUIET_SECONDS = 5
@@ -14,8 +16,10 @@ _QUIET_SECONDS = 5
 class Trimmer:
     """The C library keeps what a long history took, in case it is needed again."""
 
-    def __init__(self, nursery: trio.Nursery, is_streaming: Callable[[], bool]) -> None:
-        self._nursery, self._is_streaming = nursery, is_streaming
+    def __init__(
+        self, nursery: trio.Nursery, database: Database, is_streaming: Callable[[], bool]
+    ) -> None:
+        self._nursery, self._database, self._is_streaming = nursery, database, is_streaming
         self._due = math.inf
 
     def trim_when_quiet(self) -> None:
@@ -29,9 +33,13 @@ class Trimmer:
         self._due = math.inf
         # A collection would make a reply stutter, and the end of its turn asks again.
         if not self._is_streaming():
+            await self._database.release_memory()
             await trio.to_thread.run_sync(_trim)
 
 
 def _trim() -> None:
-    gc.collect()  # It also empties Python's lists of spare objects, which keep whole arenas.
+    # Python keeps a whole arena for one object, such as a compiled pattern, or one in its lists of
+    # spare objects, which a collection empties.
+    re.purge()
+    gc.collect()
     linux.trim_heap()

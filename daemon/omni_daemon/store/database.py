@@ -140,6 +140,11 @@ class Database:
 
         return await trio.to_thread.run_sync(checkpoint, limiter=self._one_writer)
 
+    async def release_memory(self) -> None:
+        """Empties the caches of pages, which fill again from the system's."""
+        self.reader.release_memory()
+        await trio.to_thread.run_sync(self._writer.release_memory, limiter=self._one_writer)
+
     def close(self) -> None:
         self.reader.close()
         self._writer.close()

@@ -3,11 +3,12 @@
 They quote prompts and errors, and they would list omni's threads in the user's own Codex.
 """
 
-import sqlite3
 import time
 import uuid
 from contextlib import closing, suppress
 from pathlib import Path
+
+import apsw
 
 from omni_daemon.engines.base import Environment
 from omni_daemon.engines.codex import paths
@@ -15,6 +16,7 @@ from omni_daemon.engines.codex.records import Json, compact_json
 
 FOLDER = "databases"
 _MEMORIES = "memories_1.sqlite"
+_BUSY_MILLISECONDS = 5000
 
 
 def prepare(env: Environment, folder: Path) -> None:
@@ -28,28 +30,31 @@ def prepare(env: Environment, folder: Path) -> None:
     for source in own.glob("state_*.sqlite"):
         try:
             _copy_empty(source, folder / source.name)
-        except sqlite3.Error:
+        except apsw.Error:
             (folder / source.name).unlink(missing_ok=True)
 
 
 def _copy_empty(source: Path, target: Path) -> None:
     """Codex fills a new index with all the user's sessions. It takes this one to be complete."""
-    with closing(sqlite3.connect(target, uri=True)) as db, db:
-        db.execute("PRAGMA synchronous = OFF")
+    flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
+    with closing(apsw.Connection(str(target), flags)) as db:
+        db.set_busy_timeout(_BUSY_MILLISECONDS)
+        db.pragma("synchronous", "off")
         db.execute("ATTACH ? AS own", (f"{source.as_uri()}?mode=ro",))
         db.execute("BEGIN")
         schema = "SELECT sql FROM own.sqlite_master WHERE name NOT LIKE 'sqlite_%' ORDER BY rowid"
         for (statement,) in db.execute(schema).fetchall():
-            db.execute(statement)
+            db.execute(str(statement))
         for table in ("_sqlx_migrations", "backfill_state"):
             db.execute(f"INSERT INTO main.{table} SELECT * FROM own.{table}")
-        db.execute("UPDATE main.backfill_state SET status = 'complete'")
+        db.execute("UPDATE main.backfill_state SET status = 'complete'; COMMIT")
 
 
 def _insert(folder: Path, database: str, rows: dict[str, Json]) -> None:
     """A release with other tables starts the thread without these rows."""
     for path in folder.glob(f"{database}_*.sqlite"):
-        with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as db, db:
+        with suppress(apsw.Error), closing(apsw.Connection(str(path))) as db, db:
+            db.set_busy_timeout(_BUSY_MILLISECONDS)
             for table, row in rows.items():
                 names, blanks = ", ".join(row), ", ".join("?" * len(row))
                 db.execute(f"REPLACE INTO {table} ({names}) VALUES ({blanks})", [*row.values()])
