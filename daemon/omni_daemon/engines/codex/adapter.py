@@ -25,7 +25,7 @@ from omni_daemon.engines.base import (
 from omni_daemon.engines.codex import databases, errors, hooks, paths, session_file, trust, writer
 from omni_daemon.engines.codex.client import Server, open_server
 from omni_daemon.engines.codex.context import adapt
-from omni_daemon.engines.codex.engine import open_engine
+from omni_daemon.engines.codex.launching import open_engine
 from omni_daemon.engines.codex.records import KIND
 from omni_daemon.engines.codex.settings import UserSetup, options
 from omni_daemon.engines.scratch import Scratch
