@@ -66,6 +66,8 @@ class Listener:
     def start(self) -> None:
         """It must follow the start of the engine's first thread."""
         self._server.handle = self._handle
+        # A spare then reads the lines of its history now, and not during its first turn.
+        self._last_heard = trio.current_time()
         self._server.nursery.start_soon(self._poll)
 
     async def _handle(self, incoming: ForeignFrame) -> None:
