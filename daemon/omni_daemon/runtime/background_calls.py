@@ -67,8 +67,7 @@ class BackgroundCalls:
             since.update(dict.fromkeys({*self._parents, call_id}, 0))
         workspaces = resources.snapshots.workspaces
         # A call that reverts .gitignore must not expose the files that it hid.
-        ignored = self._ignored if is_end else ()
-        taken = await workspaces.snapshot(checkout, ignored=ignored, afresh=False)
+        taken = await workspaces.snapshot(checkout, ignored=self._ignored if is_end else ())
         snapshots.append(taken.id)
         if not is_end:
             since[call_id], self._ignored = len(snapshots) - 1, taken.manifest.ignored

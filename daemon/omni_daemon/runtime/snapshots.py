@@ -10,6 +10,7 @@ import trio
 from omni_daemon.store import file_effects, idempotency_keys
 from omni_daemon.store.database import Database
 from omni_daemon.system.errors import TolerantNursery, contained
+from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -50,6 +51,9 @@ class Snapshots:
         elif not worktree.is_given_away:
             with suppress(OmniError):  # What cannot be checked stays.
                 await self.workspaces.remove_if_safe(worktree, os.environ)
+
+    def rest_soon(self, checkout: Checkout) -> None:
+        self._nursery.start_soon(self.workspaces.rest, checkout)
 
     def reclaim_soon(self) -> None:
         if not self._reclaim_is_due and self.workspaces.has_snapshots():

@@ -17,8 +17,8 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from omni_daemon.system.atomic_write import write_atomically
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.pack import write_whole
 from omni_daemon.workspace.paths import is_within, shown
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB, TEXT_BYTES
@@ -150,7 +150,7 @@ class SnapshotArchive:
     def add(self, snapshot: str, commit: str) -> None:
         ref = self.folder / REFS / snapshot
         # Git passes over a ref that is named as a lock.
-        write_atomically(ref, f"{commit}\n".encode(), durable=True, draft=ref.with_suffix(".lock"))
+        write_whole(ref, f"{commit}\n".encode(), ref.with_suffix(".lock"))
 
     def objects(self) -> set[bytes]:
         words = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")

@@ -15,7 +15,7 @@ from omni_daemon.workspace import latest, stat_index
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, usual_permissions
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.latest import Latest
-from omni_daemon.workspace.pack import Pack, new_pack, object_id
+from omni_daemon.workspace.pack import Pack, object_id
 from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.scan import Scan, Scanner, Scope
 from omni_daemon.workspace.survey import UNTRUSTED, File, Folder
@@ -54,30 +54,30 @@ def age_ns(snapshot: str) -> int:
 
 
 class Capture:
-    """One scan of a checkout, of which a snapshot can be made. `Scanner` explains `afresh`."""
+    """One scan of a checkout, of which a snapshot can be made. It uses up the `held` cache."""
 
     def __init__(
-        self, archive: SnapshotArchive, checkout: Checkout, scope: Scope, *, afresh: bool = True
+        self, archive: SnapshotArchive, checkout: Checkout, scope: Scope, held: Latest | None = None
     ) -> None:
         self._archive, self._root = archive, checkout.root
-        scanner = Scanner(checkout, scope, afresh=afresh)
+        scanner = Scanner(checkout, scope)
         with ExitStack() as stack:
             index = latest.index_file(archive, checkout.root)
             suspects: Callable[[], list[bytes]] = list
             if index.exists():
                 suspects = stack.enter_context(stat_index.comparing(archive.git, index, self._root))
-            self._latest = latest.load(archive, checkout.root)
-            scanner.visit_folders(self._latest.top)
-            self.found = scanner.visit_files(suspects())
+            self.latest = latest.load(archive, checkout.root, held)
+            self.found = scanner.run(self.latest.top, suspects)
 
     def take(self, gone: Sequence[str] = (), before_ns: int | None = None) -> FileSnapshot:
         """A file that has changed since `before_ns` is recorded as the last snapshot had it."""
-        archive, found, last = self._archive, self.found, self._latest
-        _check_size(found)
+        archive, found, last = self._archive, self.found, self.latest
+        _update_totals(found)
+        _check_size(last.top)
         archive.create()
         # Much may be known already, as after a change of branch, but asking takes a process.
         is_much = sum(file.size for _, file, _ in found.changed) > MIB
-        with new_pack(archive.folder, archive.objects() if is_much else ()) as pack:
+        with Pack(archive.folder, archive.objects() if is_much else ()) as pack:
             top = os.fsencode(self._root) + b"/"
             for path, file, changed_at in found.changed:
                 trio.from_thread.check_cancelled()
@@ -96,7 +96,7 @@ class Capture:
                 last.snapshot = f"{archive.folder.name}-{time.time_ns()}"
                 last.tree, last.record = tree, record
                 archive.add(last.snapshot, commit.hex())
-        latest.save(archive, self._root, last, found)
+        latest.update_index(archive, self._root, last, found)
         # A running tool may write during the scan, and its file must not seem older than this.
         archive.confirm(last.snapshot, found.began_at - _TICK)
         return FileSnapshot(last.snapshot, manifest)
@@ -110,14 +110,15 @@ class Capture:
                 file.git_mode, file.blob = version.mode, bytes.fromhex(version.blob)
             else:
                 file.stamp = UNTRUSTED
+        _update_totals(found)
         _update_trees(found, lambda content, _: object_id(b"tree", content))
-        if self._latest.top.tree.hex().encode() != archive.files_tree(snapshot):
+        if self.latest.top.tree.hex().encode() != archive.files_tree(snapshot):
             # The worktree lacks some of the files, so the archive may lack these trees.
             for folder in found.folders.values():
                 folder.tree, folder.is_changed = b"", True
         tree = bytes.fromhex(archive.tree_of(snapshot))
-        copy = Latest(snapshot=snapshot, tree=tree, top=self._latest.top)
-        latest.save(archive, self._root, copy, found)
+        copy = Latest(snapshot=snapshot, tree=tree, top=self.latest.top)
+        latest.save(archive, self._root, copy)
 
 
 def _add_file(pack: Pack, place: bytes, file: File) -> None:
@@ -132,15 +133,26 @@ def _add_file(pack: Pack, place: bytes, file: File) -> None:
         file.stamp, file.blob = UNTRUSTED, b""
 
 
-def _update_trees(found: Scan, store: Callable[[bytes, bytes], bytes]) -> None:
-    """`store` is given a tree's content and the folder's old tree, and returns the new one."""
+def _update_totals(found: Scan) -> None:
+    """Also marks the folders above a changed one as changed."""
     for prefix, folder in reversed(found.folders.items()):
         if folder.is_changed:
+            modes = Counter([file.mode for file in folder.files.values()])
+            folder.total_size = sum(file.size for file in folder.files.values())
+            for inner in folder.folders.values():
+                folder.total_size += inner.total_size
+                for mode, count in inner.total_modes.items():
+                    modes[mode] += count
+            folder.total_modes = dict(modes)
+            found.folders[prefix[: prefix.rfind(b"/", 0, -1) + 1]].is_changed = True
+
+
+def _update_trees(found: Scan, store: Callable[[bytes, bytes], bytes]) -> None:
+    """`store` is given a tree's content and the folder's old tree, and returns the new one."""
+    for folder in reversed(found.folders.values()):
+        if folder.is_changed:
             content = _tree(folder)
-            tree = store(content, folder.tree) if content else b""
-            if prefix and tree != folder.tree:
-                found.folders[prefix[: prefix.rfind(b"/", 0, -1) + 1]].is_changed = True
-            folder.tree, folder.is_changed = tree, False
+            folder.tree, folder.is_changed = content and store(content, folder.tree), False
 
 
 def _tree(folder: Folder) -> bytes:
@@ -161,7 +173,7 @@ def _root_tree(top: Folder, record: bytes) -> bytes:
 
 
 def _manifest(found: Scan, gone: Sequence[str]) -> Manifest:
-    modes = Counter([file.mode for each in found.folders.values() for file in each.files.values()])
+    modes = found.folders[b""].total_modes
     commonest = max(sorted(filter(stat.S_ISREG, modes)), key=modes.__getitem__, default=0o644)
     # Whoever may read a file may, as a rule, also run a program and enter a folder.
     umask = 0o777 & ~(commonest & 0o666 | (commonest & 0o444) >> 2)
@@ -179,6 +191,7 @@ def _manifest(found: Scan, gone: Sequence[str]) -> Manifest:
         permissions |= {
             prefix + name: stat.S_IMODE(file.mode)
             for prefix, folder in found.folders.items()
+            if not unusual.isdisjoint(folder.total_modes)
             for name, file in folder.files.items()
             if file.mode in unusual
         }
@@ -193,8 +206,7 @@ def _manifest(found: Scan, gone: Sequence[str]) -> Manifest:
     )
 
 
-def _check_size(found: Scan) -> None:
-    sizes = [file.size for each in found.folders.values() for file in each.files.values()]
-    if sum(sizes) > SNAPSHOT_BYTES:
+def _check_size(top: Folder) -> None:
+    if top.total_size > SNAPSHOT_BYTES:
         message = f"The repository's files take more than {SNAPSHOT_BYTES // MIB:,} MiB."
         raise OmniError("too_large", message, "Add generated folders to .gitignore.")

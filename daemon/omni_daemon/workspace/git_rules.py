@@ -16,28 +16,25 @@ from omni_daemon.workspace.survey import Clock, Known, holds
 
 _CHECK_IGNORE = ("check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
 _ANSWER_FIELDS = 4
+_NAMING_FILES = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
 
 
 class Repository(ExitStack):
     """Brings `known` up to date. Paths start at the checkout's root, and `prefix` leads here."""
 
-    def __init__(
-        self, git: Git, prefix: bytes, known: Known, clock: Clock, *, afresh: bool
-    ) -> None:
+    def __init__(self, git: Git, prefix: bytes, known: Known, clock: Clock) -> None:
         super().__init__()
         self.git, self.known, self._prefix = git, known, prefix
         self.retracked: set[bytes] = set()
         """The folders above each path that git has begun or ceased to track, ending in slashes."""
         # Each stamp is taken before git reads the file, so a change in between is seen next time.
         index_stamp = clock.stamp_at(os.fsencode(git.env.get("GIT_INDEX_FILE", self._index)))
-        if afresh or not holds(known.index_stamp, index_stamp):
+        if not holds(known.index_stamp, index_stamp):
             self._read_index()
         known.index_stamp = index_stamp
         stamps = known.rule_stamps
-        self.has_new_rules = (
-            afresh
-            or not stamps
-            or not all(holds(stamp, clock.stamp_at(file)) for file, stamp in stamps.items())
+        self.has_new_rules = not stamps or not all(
+            holds(stamp, clock.stamp_at(file)) for file, stamp in stamps.items()
         )
         if self.has_new_rules:
             known.rule_stamps = {file: clock.stamp_at(file) for file in self._rule_files()}
@@ -84,29 +81,33 @@ class Repository(ExitStack):
     def _index(self) -> bytes:
         return self.known.git_dir + b"/index"
 
-    @cached_property
-    def _tracked(self) -> list[bytes]:
-        """Git gives them in the order of their bytes."""
-        return fields(self.known.tracked)
-
     def _first_from(self, name: bytes) -> bytes:
-        at = bisect_left(self._tracked, name)
-        return self._tracked[at] if at < len(self._tracked) else b""
+        at = bisect_left(tracked := self.known.tracked, name)
+        return tracked[at] if at < len(tracked) else b""
 
     def _read_index(self) -> None:
-        before, self.known.tracked = self.known.tracked, self.git.run("ls-files", "-z")
-        if before != self.known.tracked:
-            names = {*fields(before)}.symmetric_difference(self._tracked)
+        before, now = self.known.tracked, fields(self.git.run("ls-files", "-z"))
+        if before != now:
+            self.known.tracked = now
+            names = {*before}.symmetric_difference(now)
             above = {self._prefix + name.rpartition(b"/")[0] + b"/" for name in names}
             self.retracked = {each + b"/" for folder in above for each in parents(folder)}
             self.retracked.add(self._prefix)
 
     def _rule_files(self) -> Iterator[bytes]:
+        """Yields each file, existing or not, whose change could make git ignore something else."""
         env, git_dir = self.git.env, Path(os.fsdecode(self.known.git_dir))
         common, home = common_dir(git_dir), Path(env.get("HOME", "/"))
         own = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "git")
-        settings = [common / "config", git_dir / "config.worktree", own / "config"]
-        settings.append(Path(env.get("GIT_CONFIG_GLOBAL") or home / ".gitconfig"))
-        yield from map(bytes, [*settings, common / "info/exclude", own / "ignore"])
-        named = self.git.run("config", "-z", "--type=path", "core.excludesFile", accept=(0, 1))
-        yield from (os.path.join(os.fsencode(self.git.cwd), name) for name in fields(named))
+        yield from map(bytes, [common / "config", git_dir / "config.worktree", own / "config"])
+        yield from map(bytes, [common / "info/exclude", own / "ignore"])
+        yield os.fsencode(env.get("GIT_CONFIG_GLOBAL") or home / ".gitconfig")
+        yield os.fsencode(env.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig")
+        words = ("config", "-z", "--show-origin", "--type=path", "--get-regexp", _NAMING_FILES)
+        found, cwd = fields(self.git.run(*words, accept=(0, 1))), os.fsencode(self.git.cwd)
+        for origin, setting in zip(found[::2], found[1::2], strict=True):
+            yield (file := os.path.join(cwd, origin.removeprefix(b"file:")))
+            key, _, named = setting.partition(b"\n")
+            yield os.path.join(cwd if key.startswith(b"core") else os.path.dirname(file), named)
+            if key.startswith(b"includeif.onbranch"):
+                yield bytes(git_dir / "HEAD")

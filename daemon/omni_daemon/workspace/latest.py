@@ -22,20 +22,26 @@ class Latest(Struct, kw_only=True):
     """This identifies the stat index that `File.is_indexed` speaks of."""
 
 
-def load(archive: SnapshotArchive, root: str) -> Latest:
-    """Returns an empty one unless the cache is whole, and its snapshot still exists."""
-    found = _usable(archive, _cache_file(archive, root))
+def load(archive: SnapshotArchive, root: str, held: Latest | None = None) -> Latest:
+    """Prefers the one that was `held` in memory. Returns an empty one if neither is of use."""
+    file = _cache_file(archive, root)
+    found = _usable(archive, file, held) or _usable(archive, file, records.load(file, Latest))
     return found or Latest(snapshot="", tree=b"", top=Folder())
 
 
-def save(archive: SnapshotArchive, root: str, latest: Latest, found: Scan) -> None:
-    file, index = _cache_file(archive, root), index_file(archive, root)
+def save(archive: SnapshotArchive, root: str, latest: Latest) -> None:
+    if archive.has(latest.snapshot):
+        records.save(_cache_file(archive, root), latest, durable=False)
+
+
+def update_index(archive: SnapshotArchive, root: str, latest: Latest, found: Scan) -> None:
+    index = index_file(archive, root)
     if found.indexable > stat_index.WORTHWHILE_FILES:
-        file.parent.mkdir(exist_ok=True)
+        index.parent.mkdir(exist_ok=True)
         latest.index_digest = stat_index.write(index, root, found)
+        save(archive, root, latest)
     elif not latest.index_digest:
         index.unlink(missing_ok=True)
-    records.save(file, latest, durable=False)
 
 
 def index_file(archive: SnapshotArchive, root: str) -> Path:
@@ -48,8 +54,8 @@ def forget(archive: SnapshotArchive, root: str) -> None:
 
 def drop_stale(archive: SnapshotArchive) -> None:
     for file in archive.folder.glob("latest/*"):
-        if file.suffix not in ("", ".index") or not _usable(archive, file.with_suffix("")):
-            file.unlink()
+        if not file.suffix and not _usable(archive, file, records.load(file, Latest)):
+            _drop(file)
 
 
 def drop_holding(archive: SnapshotArchive, secret: bytes) -> None:
@@ -63,8 +69,7 @@ def _drop(file: Path) -> None:
         file.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def _usable(archive: SnapshotArchive, file: Path) -> Latest | None:
-    found = records.load(file, Latest)
+def _usable(archive: SnapshotArchive, file: Path, found: Latest | None) -> Latest | None:
     if not found or not archive.has(found.snapshot):
         return None
     digest = found.index_digest

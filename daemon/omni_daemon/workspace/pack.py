@@ -8,16 +8,17 @@ import os
 import struct
 import zlib
 from collections import Counter, deque
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Literal
 
 import trio
 
-from omni_daemon.system.atomic_write import write_atomically
+from omni_daemon.system.atomic_write import replacing
 from omni_protocol.limits import MIB
 
 Kind = Literal[b"commit", b"tree", b"blob"]
@@ -36,20 +37,29 @@ def object_id(kind: Kind, content: bytes) -> bytes:
     return digest.digest()
 
 
-class Pack:
-    """Skips the objects that the archive has already, as far as `stored` tells of them."""
+class Pack(ExitStack):
+    """It is thrown away unless `finish` is called. It skips the objects that are `stored`."""
 
-    def __init__(
-        self, draft: Path, file: IO[bytes], threads: ThreadPoolExecutor, stored: Container[bytes]
-    ) -> None:
-        self._draft, self._file, self._threads, self._stored = draft, file, threads, stored
+    def __init__(self, archive_folder: Path, stored: Container[bytes]) -> None:
+        super().__init__()
+        self._draft, self._stored = archive_folder / "objects/pack/tmp_snapshot", stored
         self._added: set[bytes] = set()
         self._places: dict[bytes, tuple[int, int]] = {}
         """By id, each written object's checksum and offset."""
         self._batch: list[tuple[bytes, Kind, bytes]] = []
         self._batch_bytes = 0
         self._compressing: deque[Future[_Entries]] = deque()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        self.callback(self._draft.unlink, missing_ok=True)
+        file = self.enter_context(self._draft.open("w+b"))
         file.write(_header(0))
+        return file
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return self.enter_context(ThreadPoolExecutor(_THREADS))
 
     def add(self, kind: Kind, content: bytes, *, known: bytes = b"") -> bytes:
         """Returns the object's id. `known` is that of one which the archive has."""
@@ -118,18 +128,15 @@ class Pack:
         name = draft.with_name(f"pack-{digest.hexdigest()}")
         draft.replace(name.with_suffix(".pack"))
         index = _index(self._places, digest.digest())
-        write_atomically(name.with_suffix(".idx"), index, durable=True, draft=draft)
+        write_whole(name.with_suffix(".idx"), index, draft)
 
 
-@contextmanager
-def new_pack(archive_folder: Path, stored: Container[bytes]) -> Iterator[Pack]:
-    """Gives a pack, which is thrown away unless `Pack.finish` is called."""
-    draft = archive_folder / "objects/pack/tmp_snapshot"
-    try:
-        with draft.open("w+b") as file, ThreadPoolExecutor(_THREADS) as threads:
-            yield Pack(draft, file, threads, stored)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_whole(file: Path, data: bytes, draft: Path) -> None:
+    """Even after a power cut the file is whole or missing. Like git, it syncs no folder."""
+    with replacing(file, draft=draft), draft.open("ab") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream)
 
 
 def _header(count: int) -> bytes:

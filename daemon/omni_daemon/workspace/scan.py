@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from omni_daemon.workspace.checkout import Checkout, git_dir_at, head_of, is_lin
 from omni_daemon.workspace.git import Git
 from omni_daemon.workspace.git_rules import Repository
 from omni_daemon.workspace.paths import is_within, parents
-from omni_daemon.workspace.survey import UNTRUSTED, Clock, File, Folder, Known, holds
+from omni_daemon.workspace.survey import UNTRUSTED, Clock, File, Folder, Known, holds, raw_stamp
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
 
@@ -73,20 +73,11 @@ class Scope:
     """Untracked files within these count as ignored."""
 
 
-def scan(checkout: Checkout, scope: Scope) -> Scan:
-    """Looks at everything, and relies on no earlier scan."""
-    scanner = Scanner(checkout, scope, afresh=True)
-    scanner.visit_folders(Folder())
-    return scanner.visit_files(suspects=())
-
-
 class Scanner:
-    """With `afresh`, it lists every folder and asks git about every name, whatever their status."""
-
-    def __init__(self, checkout: Checkout, scope: Scope, *, afresh: bool) -> None:
+    def __init__(self, checkout: Checkout, scope: Scope) -> None:
         self._found = Scan(began_at=time.time_ns())
         self._clock = Clock(self._found.began_at)
-        self._checkout, self._others, self._afresh = checkout, scope.others, afresh
+        self._checkout, self._others = checkout, scope.others
         self._root = os.fsencode(checkout.root) + b"/"
         self._own_folder = os.path.relpath(bytes(scope.own_folder), self._root)
         self._hidden = {*scope.ignored, *checkout.logins}
@@ -98,20 +89,27 @@ class Scanner:
         """The prefixes of the hidden folders that were entered, as they hold tracked files."""
         self._count = 0
 
-    # Folders
-
-    def visit_folders(self, top: Folder) -> None:
+    def run(self, top: Folder, suspects: Callable[[], Iterable[bytes]]) -> Scan:
+        """Updates `top`. Of the files in the stat index, it looks only at the `suspects`."""
         if not (git_dir := git_dir_at(Path(self._checkout.root))):
             raise OmniError("directory_gone", f"{self._checkout.root} is no longer a git checkout.")
         self._found.head = head_of(self._checkout, git_dir)
-        self._visit_repository(top, b"", self._checkout.git, bytes(git_dir), os.stat(self._root))
+        self._top = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            self._visit_repository(top, b"", self._checkout.git, bytes(git_dir), os.stat(self._top))
+            self._visit_files(suspects())
+        finally:
+            os.close(self._top)
+        return self._found
+
+    # Folders
 
     def _visit_repository(
         self, folder: Folder, prefix: bytes, git: Git, git_dir: bytes, status: os.stat_result
     ) -> None:
         if not folder.repository or folder.repository.git_dir != git_dir:
             folder.repository = Known(git_dir)
-        with Repository(git, prefix, folder.repository, self._clock, afresh=self._afresh) as inner:
+        with Repository(git, prefix, folder.repository, self._clock) as inner:
             self._visit(folder, prefix, status, inner, has_new_rules=inner.has_new_rules)
 
     def _visit(
@@ -123,16 +121,18 @@ class Scanner:
         *,
         has_new_rules: bool,
     ) -> None:
-        stamp = self._clock.folder_stamp(status)
-        is_stale = not holds(folder.stamp, stamp)
-        if is_stale or has_new_rules or folder.gitignore_stamp is not None:
+        is_stale = folder.stamp != raw_stamp(status)
+        if is_stale or folder.gitignore_stamp is not None:
             has_new_rules |= self._has_new_gitignore(folder, prefix)
         is_retracked = prefix in repository.retracked
-        if is_stale or has_new_rules or is_retracked or self._hides_more(folder, prefix):
-            folder.stamp, folder.mode = stamp, stat.S_IMODE(status.st_mode)
+        may_hide = self._hiding or prefix in self._hidden_in
+        if is_stale or has_new_rules or is_retracked or (may_hide and self._hides(folder, prefix)):
+            folder.stamp = self._clock.folder_stamp(status)
+            folder.mode = stat.S_IMODE(status.st_mode)
             self._list(folder, prefix, repository, {} if has_new_rules else folder.untracked)
         self._found.folders[prefix] = folder
-        self._found.ignored.update(folder.ignored)
+        if folder.ignored:
+            self._found.ignored.update(folder.ignored)
         self._count += len(folder.files)
         if self._count > SNAPSHOT_FILES:
             message = f"The repository has more than {SNAPSHOT_FILES:,} files."
@@ -141,7 +141,7 @@ class Scanner:
             path = prefix + name
             if path in self._hidden:
                 self._hiding += (path + b"/",)
-            inner.may_be_repository |= is_retracked or has_new_rules
+            inner.may_be_repository |= is_retracked
             try:
                 self._enter(inner, path, repository, has_new_rules=has_new_rules)
             except _GONE:
@@ -157,7 +157,7 @@ class Scanner:
         new = folder.gitignore_stamp = self._clock.stamp_at(file) if os.path.lexists(file) else None
         return old is not None if new is None else not holds(old, new)
 
-    def _hides_more(self, folder: Folder, prefix: bytes) -> bool:
+    def _hides(self, folder: Folder, prefix: bytes) -> bool:
         """Says whether the scope may hide something that the folder's last listing kept."""
         if self._hiding and prefix.startswith(self._hiding):
             return True
@@ -190,7 +190,7 @@ class Scanner:
             else:
                 continue
             (files if name == key else folders).remove(name)
-        folder.ignored, folder.is_changed = [*ignored], True
+        folder.ignored, folder.is_changed, folder.is_indexed = [*ignored], True, False
         folder.files = {name: folder.files.get(name) or File() for name in sorted(files)}
         folder.folders = {name: folder.folders.get(name) or Folder() for name in sorted(folders)}
 
@@ -212,13 +212,12 @@ class Scanner:
     def _enter(
         self, folder: Folder, path: bytes, outer: Repository, *, has_new_rules: bool
     ) -> None:
-        place = self._root + path
-        status = os.lstat(place)
-        if not stat.S_ISDIR(status.st_mode):
-            raise NotADirectoryError
-        if folder.may_be_repository or not holds(folder.stamp, self._clock.folder_stamp(status)):
+        status = os.lstat(path, dir_fd=self._top)
+        if folder.may_be_repository or folder.stamp != raw_stamp(status):
+            if not stat.S_ISDIR(status.st_mode):
+                raise NotADirectoryError
             folder.may_be_repository = not outer.tracks_within(path) and (
-                outer.tracks(path) or os.path.lexists(place + b"/.git")
+                outer.tracks(path) or os.path.lexists(self._root + path + b"/.git")
             )
             try:
                 if folder.may_be_repository and self._enter_repository(folder, path, status, outer):
@@ -268,47 +267,50 @@ class Scanner:
 
     # Files
 
-    def visit_files(self, suspects: Iterable[bytes]) -> Scan:
-        """Looks at the files that the stat index lacks, and at the `suspects` among the others."""
+    def _visit_files(self, suspects: Iterable[bytes]) -> None:
         found = self._found
         for path in suspects:
             name = path.rpartition(b"/")[2]
             if (folder := found.folders.get(path.removesuffix(name))) and name in folder.files:
-                folder.files[name].is_indexed = False
+                folder.is_indexed = folder.files[name].is_indexed = False
         for prefix, folder in found.folders.items():
-            for name in [name for name, file in folder.files.items() if not file.is_indexed]:
-                self._look_at(folder, prefix + name, name)
-        return found
+            if not folder.is_indexed:
+                self._look_in(folder, prefix)
 
-    def _look_at(self, folder: Folder, path: bytes, name: bytes) -> None:
-        file, place = folder.files[name], self._root + path
-        try:
-            status = os.lstat(place)
-        except _GONE:
-            status = None
-        if not status or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
-            del folder.files[name]
-            folder.stamp, folder.is_changed = UNTRUSTED, True
-            return
-        stamp = self._clock.stamp(status)
-        is_large = status.st_size > UNTRACKED_FILE_BYTES
-        is_same = holds(file.stamp, stamp)
-        if (is_large and name in folder.untracked) or not (is_same or _can_read(place, status)):
-            folder.files[name] = File()
-            folder.is_changed = True
+    def _look_in(self, folder: Folder, prefix: bytes) -> None:
+        unindexed = [(name, file) for name, file in folder.files.items() if not file.is_indexed]
+        folder.is_indexed = not unindexed
+        for name, file in unindexed:
+            try:
+                status = os.lstat(prefix + name, dir_fd=self._top)
+            except _GONE:
+                self._drop(folder, name)
+                continue
+            if file.stamp != raw_stamp(status) or file.size > UNTRACKED_FILE_BYTES:
+                self._note_change(folder, prefix, name, status)
+            self._found.indexable += is_indexable(status, self._clock)
+
+    def _note_change(
+        self, folder: Folder, prefix: bytes, name: bytes, status: os.stat_result
+    ) -> None:
+        file, path, mode = folder.files[name], prefix + name, status.st_mode
+        is_too_large = status.st_size > UNTRACKED_FILE_BYTES and name in folder.untracked
+        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            self._drop(folder, name)
+        elif is_too_large or not (stat.S_ISLNK(mode) or os.access(self._root + path, os.R_OK)):
+            folder.files[name], folder.is_changed = File(), True
             self._found.left_out.add(path)
-            return
-        if not is_same:
-            file.stamp, file.mode, file.size = stamp, status.st_mode, status.st_size
+        elif file.stamp != raw_stamp(status):
+            file.stamp, file.mode, file.size = self._clock.stamp(status), mode, status.st_size
             folder.is_changed = True
             self._found.changed.append((path, file, status.st_ctime_ns))
-        self._found.indexable += is_indexable(status, self._clock)
+
+    def _drop(self, folder: Folder, name: bytes) -> None:
+        """Takes out a file that went after its folder was looked at."""
+        del folder.files[name]
+        folder.stamp, folder.is_changed = UNTRUSTED, True
 
 
 def is_indexable(status: os.stat_result, clock: Clock) -> bool:
     """A large file is left out as soon as git stops tracking it, which its status does not show."""
     return clock.is_settled(status) and status.st_size <= UNTRACKED_FILE_BYTES
-
-
-def _can_read(place: bytes, status: os.stat_result) -> bool:
-    return stat.S_ISLNK(status.st_mode) or os.access(place, os.R_OK)

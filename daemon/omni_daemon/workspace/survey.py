@@ -1,6 +1,9 @@
 """What was last seen of a checkout, so that the next scan looks again only at what has changed."""
 
 import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -9,6 +12,9 @@ UNTRUSTED = 0
 
 _SECOND = 10**9
 _MISSING = 1
+_MOUNTS = Path("/proc/self/mountinfo")
+# These give a folder a new ctime whenever its names change. FUSE, FAT and network drives may not.
+_DATING_FOLDERS = b"bcachefs btrfs ext2 ext3 ext4 f2fs overlay tmpfs xfs zfs".split()
 
 
 class File(Struct, array_like=True, gc=False):
@@ -27,8 +33,8 @@ class Known(Struct, array_like=True, gc=False):
     """What git last said of one repository."""
 
     git_dir: bytes
-    tracked: bytes = b""
-    """The output of `git ls-files -z`."""
+    tracked: list[bytes] = []
+    """Git gives them in the order of their bytes."""
     index_stamp: int = UNTRUSTED
     rule_stamps: dict[bytes, int] = {}
     """These are of the files that bear on what is ignored, other than each folder's .gitignore."""
@@ -50,7 +56,12 @@ class Folder(Struct, array_like=True, gc=False):
     tree: bytes = b""
     """Its tree in the last snapshot. It is empty if that has no file in it."""
     is_changed: bool = False
-    """Its tree may be out of date."""
+    """Its tree and its totals may be out of date."""
+    is_indexed: bool = False
+    """This says so of all its own files."""
+    total_size: int = 0
+    total_modes: dict[int, int] = {}
+    """Counts the files of each mode, at any depth."""
 
 
 class Clock:
@@ -69,19 +80,32 @@ class Clock:
 
     def stamp(self, status: os.stat_result) -> int:
         changed = status.st_ctime_ns
-        if changed < self._coarse or (changed < self._fine and changed % _SECOND):
-            return hash((changed, status.st_mtime_ns, status.st_size, status.st_ino))
-        return UNTRUSTED
+        is_old = changed < self._coarse or (changed < self._fine and changed % _SECOND)
+        return raw_stamp(status) if is_old else UNTRUSTED
 
     def folder_stamp(self, status: os.stat_result) -> int:
-        """A file system that counts in whole seconds, such as FAT, may not date folders at all."""
-        return self.stamp(status) if status.st_ctime_ns % _SECOND else UNTRUSTED
+        return UNTRUSTED if status.st_dev in self._doubtful_devices else self.stamp(status)
+
+    @cached_property
+    def _doubtful_devices(self) -> set[int]:
+        devices = set()
+        with suppress(FileNotFoundError):
+            for line in _MOUNTS.read_bytes().splitlines():
+                about, _, source = line.partition(b" - ")
+                if source.split()[0] not in _DATING_FOLDERS:
+                    devices.add(os.makedev(*map(int, about.split()[2].split(b":"))))
+        return devices
 
     def stamp_at(self, file: bytes) -> int:
         try:
             return self.stamp(os.stat(file))
         except OSError:
             return _MISSING
+
+
+def raw_stamp(status: os.stat_result) -> int:
+    """If this equals a stamp that was trusted when it was given, nothing has changed since."""
+    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino))
 
 
 def holds(old: int | None, new: int) -> bool:

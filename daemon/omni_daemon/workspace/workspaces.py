@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -26,7 +27,7 @@ from omni_daemon.workspace.last_copy.before_removal import UnsavedWork
 from omni_daemon.workspace.merge import Attempt, MergePlan, MergeResult
 from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.records import load, save
-from omni_daemon.workspace.scan import Scope, scan
+from omni_daemon.workspace.scan import Scan, Scope
 from omni_daemon.workspace.threads import in_thread
 from omni_daemon.workspace.worktrees import Worktree
 from omni_protocol.errors import OmniError
@@ -44,6 +45,7 @@ class Workspaces:
         self._removing = trio.StrictFIFOLock()
         # This has the time at which each snapshot was last given to a caller.
         self._handed_out: dict[str, int] = {}
+        self._held: dict[str, latest.Latest] = {}
 
     # Snapshots
 
@@ -56,26 +58,26 @@ class Workspaces:
         ignored: Collection[bytes] = (),
         before_ns: int | None = None,
         *,
-        afresh: bool = True,
+        more_to_come: bool = False,
     ) -> FileSnapshot:
         """Takes a snapshot for work in `cwd`, leaving out the nested checkouts in `others`.
 
         `gone` is recorded as `Manifest.gone`. The paths in `ignored` count as ignored, whatever
-        git says of them now. `Capture.take` explains `before_ns`, and `Scanner` explains `afresh`.
+        git says of them now. `Capture.take` explains `before_ns`. With `more_to_come`, what it has
+        seen stays in memory until `rest` is called.
         """
-
-        def take(archive: SnapshotArchive) -> FileSnapshot:
-            capture = Capture(archive, checkout, Scope(self._data, others, ignored), afresh=afresh)
-            folder = os.path.relpath(os.path.realpath(cwd), checkout.root) if cwd else "."
-            if capture.found.hides(os.fsencode(folder)):
-                hint = "After `git init` there, omni keeps snapshots of it."
-                raise OmniError("conflict", "git ignores the session's directory.", hint)
-            return capture.take(gone, before_ns)
-
+        scope = Scope(self._data, others, ignored)
         async with self._archives.lock(self.archive_name(checkout)) as archive:
-            taken = await in_thread(take, archive)
+            take = partial(self._take, archive, checkout, scope, cwd, gone, before_ns, more_to_come)
+            taken, _ = await in_thread(take)
             self._handed_out[taken.id] = time.time_ns()
             return taken
+
+    async def rest(self, checkout: Checkout) -> None:
+        """Moves what the last snapshot saw from memory to the disk."""
+        async with self._archives.lock(self.archive_name(checkout)) as archive:
+            if held := self._held.pop(checkout.root, None):
+                await in_thread(latest.save, archive, checkout.root, held)
 
     def has_snapshots(self) -> bool:
         return bool(self._archives.names())
@@ -308,12 +310,36 @@ class Workspaces:
             async with self._archives.lock(name) as archive:
                 holders = await in_thread(cleanup.holders, archive, secret)
                 if erase:
+                    self._held.clear()
                     await in_thread(cleanup.drop, archive, holders)
                     await in_thread(latest.drop_holding, archive, secret)
                 found += holders
         return found
 
     # On worker threads
+
+    def _take(
+        self,
+        archive: SnapshotArchive,
+        checkout: Checkout,
+        scope: Scope,
+        cwd: str | None = None,
+        gone: Sequence[str] = (),
+        before_ns: int | None = None,
+        more_to_come: bool = False,
+    ) -> tuple[FileSnapshot, Scan]:
+        root = checkout.root
+        held = self._held.pop(root, None)
+        capture = Capture(archive, checkout, scope, held)
+        if cwd and capture.found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), root))):
+            hint = "After `git init` there, omni keeps snapshots of it."
+            raise OmniError("conflict", "git ignores the session's directory.", hint)
+        taken = capture.take(gone, before_ns)
+        if more_to_come or held:
+            self._held[root] = capture.latest
+        else:
+            latest.save(archive, root, capture.latest)
+        return taken, capture.found
 
     def _authors(
         self,
@@ -328,7 +354,7 @@ class Workspaces:
         last = [each.new for each in steps if each.new and archive.has(each.new)][-1:]
         if last and not blobs_of(archive, path, last):
             with suppress(OmniError):
-                now = Capture(archive, checkout, Scope(self._data)).take().id
+                now = self._take(archive, checkout, Scope(self._data))[0].id
         return blame.authors_of(
             archive, steps, root=checkout.root, path=path, content=content, latest=now
         )
@@ -340,7 +366,7 @@ class Workspaces:
         steps: Sequence[Transition],
         attempt: Attempt | None,
     ) -> tuple[MergePlan, dict[bytes, int]]:
-        found = scan(checkout, Scope(self._data))
+        found = Capture(archive, checkout, Scope(self._data)).found
         return merge.plan(archive, checkout, found, steps, attempt), found.folder_permissions
 
     def _unsaved_work(
@@ -349,8 +375,8 @@ class Workspaces:
         if not os.path.isdir(worktree.root):
             return UnsavedWork()
         checkout = checkout_at(worktree.root, env)
-        capture = Capture(archive, checkout, Scope(self._data))
-        return before_removal.find(archive, worktree, checkout, capture.found, capture.take().id)
+        now, found = self._take(archive, checkout, Scope(self._data))
+        return before_removal.find(archive, worktree, checkout, found, now.id)
 
     def _fill(self, archive: SnapshotArchive, origin: Checkout, worktree: Worktree) -> None:
         self.save(worktree)
@@ -361,6 +387,7 @@ class Workspaces:
     def _remove(self, worktree: Worktree) -> None:
         worktrees.remove(worktree)
         archive = self._archives.unlocked(archive_name(worktree.base))
+        self._held.pop(worktree.root, None)
         latest.forget(archive, worktree.root)
         self._record_file(worktree.root).unlink(missing_ok=True)
 

@@ -3,13 +3,14 @@
 import os
 import random
 import shutil
+import stat
 import subprocess
 import time
 from contextlib import suppress
 
 import pytest
 
-from omni_daemon.workspace import scan, stat_index
+from omni_daemon.workspace import scan, stat_index, survey
 from omni_daemon.workspace.archive import SnapshotArchive
 from omni_daemon.workspace.git import Git
 from omni_daemon.workspace.versions import git_mode, live_version
@@ -28,7 +29,7 @@ def archive_of(bench):
 
 
 async def follow_up(bench, **options):
-    return await bench.spaces.snapshot(bench.checkout(), afresh=False, **options)
+    return await bench.spaces.snapshot(bench.checkout(), more_to_come=True, **options)
 
 
 def listed_by_git(root, env, prefix=b""):
@@ -111,6 +112,8 @@ def disturb(repo, dice):
         lambda: git("config", dice.choice(["--local", "--global"]), "core.excludesFile", "~/rules"),
         lambda: git("add", "--force", any_path()),
         lambda: git("rm", "-rf", "--cached", any_path()),
+        lambda: git("config", "include.path", "../../home/included"),
+        lambda: put(repo.home / "included", dice.choice(["", "[core]\nexcludesFile = ~/rules"])),
         lambda: git("add", "--all"),
         lambda: git("commit", "--allow-empty", "-m", "Work", at=folder()),
         lambda: git("pack-refs", "--all"),
@@ -134,9 +137,12 @@ async def test_random_changes_are_all_seen(bench, monkeypatch, seed):
         time.sleep(dice.choice([0, TRUSTED_SECONDS, TRUSTED_SECONDS]))
         taken = await follow_up(bench)
         assert_as_git_lists(bench, taken)
+        if dice.random() < 0.2:
+            await bench.spaces.rest(bench.checkout())
         for _ in range(dice.randrange(4)):
             disturb(repo, dice)
     last = await follow_up(bench)
+    await bench.spaces.rest(bench.checkout())
     shutil.rmtree(archive_of(bench).folder / "latest")
     anew = await bench.spaces.snapshot(bench.checkout())
     assert archive_of(bench).tree_of(anew.id) == archive_of(bench).tree_of(last.id)
@@ -175,6 +181,22 @@ async def test_a_file_in_a_folder_that_was_empty_or_all_ignored_is_seen(bench):
     bench.repo.write({"empty/deep/new": "", "logs/new": ""})
     end = await follow_up(bench)
     assert await bench.changes(start, end.id) == {"empty/deep/new": "added", "logs/new": "added"}
+
+
+async def test_a_file_system_that_may_not_date_its_folders_is_listed_each_time(
+    bench, monkeypatch, tmp_path
+):
+    device, raw_stamp = bench.repo.root.stat().st_dev, survey.raw_stamp
+    mounts = tmp_path / "mountinfo"
+    mounts.write_text(f"9 1 {os.major(device)}:{os.minor(device)} / / rw - fuse.pool pool rw\n")
+    monkeypatch.setattr(survey, "_MOUNTS", mounts)
+    for module in (survey, scan):
+        monkeypatch.setattr(
+            module, "raw_stamp", lambda each: 7 if stat.S_ISDIR(each.st_mode) else raw_stamp(each)
+        )
+    time.sleep(TRUSTED_SECONDS)
+    start = await bench.snap()
+    assert await bench.changes(start, await bench.snap({"src/new": ""})) == {"src/new": "added"}
 
 
 async def test_what_one_scan_hides_does_not_stay_hidden(bench):

@@ -132,6 +132,7 @@ class TurnFiles:
                 await self._take(self._checkout, self._start)
             writers.settle()
         del self._resources.snapshots.overlaps[self]
+        self._resources.snapshots.rest_soon(self._checkout)
         self._update_effect(is_complete=not writers.has_written)
         if effect.steps is not None and self._start:
             effect.missing = None
@@ -203,7 +204,7 @@ class TurnFiles:
     async def _take_start(self, checkout: Checkout, cwd: str) -> None:
         effect = self._effect
         try:
-            taken = await self._workspaces.snapshot(checkout, cwd)
+            taken = await self._workspaces.snapshot(checkout, cwd, more_to_come=True)
             # A turn that the engine began by itself has no prompt to hold back.
             if self._may_have_written:
                 raise OmniError("conflict", "a tool ran before it was complete")
@@ -249,7 +250,7 @@ class TurnFiles:
                     gone=self._gone,
                     ignored=start.manifest.ignored,
                     before_ns=before_ns,
-                    afresh=False,
+                    more_to_come=True,
                 )
         except Exception as error:
             self._effect.missing = _reason(error)
