@@ -5,6 +5,7 @@ can hide behind it. A call's time is from one request of the model to the next.
 """
 
 import json
+import operator
 import random
 import statistics
 import time
@@ -13,17 +14,23 @@ from itertools import count, pairwise
 from omni_protocol.requests.new import New
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Settings
-from tests.bench.figures import number, print_heading, print_row, timed
+from tests.bench.figures import Figure, in_turns, print_heading, print_row, timed
 from tests.bench.place import new_place, take_turn
 from tests.support.repository import Repository
 
 SIZES = (200, 20_000)
-ROUNDS = 5
+ROUNDS = 9
 CALLS_IN_A_TURN = 8
 FILE_BYTES = 4000
 SETTLING_SECONDS = 2.5
 # Codex's hooks serve the snapshots, and one on its command line keeps omni from adding them.
-WITHOUT = '[engines.codex]\ncommand = ["codex", "-c", "hooks.state={}"]\n[files]\nsnapshots = false'
+ENGINES = """
+[engines.codex-without]
+kind = "codex"
+command = ["codex", "-c", "hooks.state={}"]
+[engines.claude-without]
+kind = "claude"
+"""
 
 
 def flat(project, size):
@@ -97,10 +104,16 @@ class Comparison:
         self.calls = Calls(project, shape(project, size))
         time.sleep(SETTLING_SECONDS)
 
-    def new_session(self, engine, *, has_snapshots):
-        self.omni.configure(tables="" if has_snapshots else WITHOUT)
+    def new_session(self, engine):
+        self.configure(has_snapshots=False)
         settings = Settings(engine=engine, permissions="all")
-        return self.daemon.call(New(settings=settings)).session.id
+        session = self.daemon.call(New(settings=settings)).session.id
+        if engine.startswith("claude"):  # It edits only a file that it has read.
+            take_turn(self.daemon, self.calls.read(), session)
+        return session
+
+    def configure(self, *, has_snapshots):
+        self.omni.configure(tables=f"{ENGINES}[files]\nsnapshots = {json.dumps(has_snapshots)}")
 
     def wait_for_prompt(self, session):
         self.omni.model.forget()
@@ -108,42 +121,41 @@ class Comparison:
         take_turn(self.daemon, "Hello.", session)
         return (self.omni.model.requests[0].arrived - began) * 1000
 
-    def call_times(self, session, call):
+    def call_time(self, session, call, *, has_snapshots):
+        self.configure(has_snapshots=has_snapshots)
         self.omni.model.forget()
         script = " THEN ".join(call(self.calls) for _ in range(CALLS_IN_A_TURN))
         take_turn(self.daemon, script, session)
         requests = self.omni.model.requests
         assert len(requests) == CALLS_IN_A_TURN + 1
-        return [(b.arrived - a.arrived) * 1000 for a, b in pairwise(requests)]
+        return statistics.median((b.arrived - a.arrived) * 1000 for a, b in pairwise(requests))
 
     def of_turns(self):
-        """Yields the figures that need no engine of their own."""
-        session = self.new_session("chat", has_snapshots=False)
+        session = self.new_session("chat")
         without = statistics.median(self.wait_for_prompt(session) for _ in range(ROUNDS))
-        session = self.new_session("chat", has_snapshots=True)
-        yield "The first prompt in a repository", self.wait_for_prompt(session) - without
-        later = statistics.median(self.wait_for_prompt(session) for _ in range(ROUNDS))
-        yield "Each later prompt", later - without
+        self.configure(has_snapshots=True)
+        yield "The first prompt in a repository", Figure([self.wait_for_prompt(session) - without])
+        later = in_turns(ROUNDS, lambda: self.wait_for_prompt(session) - without, pause=0.1)
+        yield "Each later prompt", later[0]
 
     def added_to(self, engine, call):
-        """Returns the difference of the medians. The two sides take turns, in new sessions."""
-        times = {True: [], False: []}
-        for has_snapshots in (True, False, False, True):
-            session = self.new_session(engine, has_snapshots=has_snapshots)
-            if engine == "claude":  # It edits only a file that it has read.
-                take_turn(self.daemon, self.calls.read(), session)
-            for _ in range(ROUNDS // 2):
-                times[has_snapshots] += self.call_times(session, call)
+        plain, session = self.new_session(f"{engine}-without"), self.new_session(engine)
+        without, whole = in_turns(
+            ROUNDS,
+            lambda: self.call_time(plain, call, has_snapshots=False),
+            lambda: self.call_time(session, call, has_snapshots=True),
+        )
         if call is not Calls.read:
             undone = self.daemon.call(Undo(session=session, files=True, dry_run=True)).files
             assert len(undone.changes) == (1 if call is Calls.edit else CALLS_IN_A_TURN)
         self.session = session
-        return statistics.median(times[True]) - statistics.median(times[False])
+        return Figure([*map(operator.sub, whole.samples, without.samples)])
 
     def of_commands(self):
-        yield "Whole `undo --files`", timed(self.omni, "undo", self.session, "--files", "--yes")
+        undo = ("undo", self.session, "--files", "--yes")
+        yield "All of `omni undo --files`", Figure([timed(self.omni, *undo)])
         rerun = ("rerun", self.session, "0", "Hello.", "--worktree", "-e", "chat")
-        yield "Whole `rerun --worktree`", timed(self.omni, *rerun)
+        yield "All of `omni rerun --worktree`", Figure([timed(self.omni, *rerun)])
 
 
 def measure(omni, shape, size):
@@ -163,4 +175,4 @@ def main():
                 columns[title] = dict(measure(place, shape, size))
     print_heading("Snapshots", "Added to", *columns)
     for name in next(iter(columns.values())):
-        print_row(name, *(f"{number(each[name])} ms" for each in columns.values()))
+        print_row(name, *(each[name] for each in columns.values()))
