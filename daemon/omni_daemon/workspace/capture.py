@@ -5,7 +5,7 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import msgspec
 import trio
@@ -14,7 +14,7 @@ from msgspec import Struct
 from omni_daemon.workspace import latest, stat_index
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, usual_permissions
 from omni_daemon.workspace.checkout import Checkout
-from omni_daemon.workspace.latest import Latest
+from omni_daemon.workspace.latest import Held, Latest
 from omni_daemon.workspace.pack import Pack, object_id
 from omni_daemon.workspace.paths import shown
 from omni_daemon.workspace.scan import Scan, Scanner, Scope
@@ -54,19 +54,24 @@ def age_ns(snapshot: str) -> int:
 
 
 class Capture:
-    """One scan of a checkout, of which a snapshot can be made. It uses up the `held` cache."""
+    """One scan of a checkout, of which a snapshot can be made."""
 
     def __init__(
-        self, archive: SnapshotArchive, checkout: Checkout, scope: Scope, held: Latest | None = None
+        self, archive: SnapshotArchive, checkout: Checkout, scope: Scope, held: Held | None = None
     ) -> None:
+        """`held` is brought up to date, and is of no more use unless `take` then succeeds."""
         self._archive, self._root = archive, checkout.root
-        scanner = Scanner(checkout, scope)
         with ExitStack() as stack:
+            held = held or stack.enter_context(closing(Held()))
+            scanner = Scanner(checkout, scope, held.checker)
             index = latest.index_file(archive, checkout.root)
             suspects: Callable[[], list[bytes]] = list
             if index.exists():
                 suspects = stack.enter_context(stat_index.comparing(archive.git, index, self._root))
-            self.latest = latest.load(archive, checkout.root, held)
+            self.latest = latest.load(archive, checkout.root, held.latest)
+            if self.latest is not held.latest:
+                held.checker.close()  # It may have read other rules than these stamps are of.
+            held.latest = self.latest
             self.found = scanner.run(self.latest.top, suspects)
 
     def take(self, gone: Sequence[str] = (), before_ns: int | None = None) -> FileSnapshot:

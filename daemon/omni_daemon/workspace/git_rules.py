@@ -3,28 +3,24 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
-from select import PIPE_BUF
-from typing import IO
 
 from omni_daemon.workspace.checkout import common_dir
 from omni_daemon.workspace.git import Git, fields
+from omni_daemon.workspace.ignore_checker import IgnoreChecker
 from omni_daemon.workspace.paths import parents
 from omni_daemon.workspace.survey import Clock, Known, holds
 
-_CHECK_IGNORE = ("check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
-_ANSWER_FIELDS = 4
 _NAMING_FILES = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
 
 
-class Repository(ExitStack):
+class Repository:
     """Brings `known` up to date. Paths start at the checkout's root, and `prefix` leads here."""
 
-    def __init__(self, git: Git, prefix: bytes, known: Known, clock: Clock) -> None:
-        super().__init__()
-        self.git, self.known, self._prefix = git, known, prefix
+    def __init__(
+        self, git: Git, prefix: bytes, known: Known, clock: Clock, checker: IgnoreChecker
+    ) -> None:
+        self.git, self.known, self.checker, self._prefix = git, known, checker, prefix
         self.retracked: set[bytes] = set()
         """The folders above each path that git has begun or ceased to track, ending in slashes."""
         # Each stamp is taken before git reads the file, so a change in between is seen next time.
@@ -52,30 +48,8 @@ class Repository(ExitStack):
         return self.git.run("ls-files", "--stage", "--", name).startswith(b"160000")
 
     def ignores(self, paths: Sequence[bytes]) -> Iterator[bool]:
-        """Says of each path whether a rule ignores it, or a folder above it."""
-        # The dot keeps git from reading a colon at the start as pathspec magic.
-        questions = [b"./%s\0" % path.removeprefix(self._prefix) for path in paths]
-        # A write that fits in the pipe cannot wait for git while git waits for us.
-        step = max(PIPE_BUF // max(map(len, questions), default=1), 1)
-        for start in range(0, len(questions), step):
-            for pattern in self._ask(questions[start : start + step])[2::_ANSWER_FIELDS]:
-                yield bool(pattern) and not pattern.startswith(b"!")
-
-    def _ask(self, questions: list[bytes]) -> list[bytes]:
-        requests, output = self._checker
-        requests.write(b"".join(questions))
-        requests.flush()
-        answers = b""
-        while answers.count(b"\0") < len(questions) * _ANSWER_FIELDS:
-            if not (more := os.read(output.fileno(), PIPE_BUF)):
-                raise BrokenPipeError  # `Git.open` turns this into git's own words.
-            answers += more
-        return fields(answers)
-
-    @cached_property
-    def _checker(self) -> tuple[IO[bytes], IO[bytes]]:
-        git = self.git.with_env(GIT_LITERAL_PATHSPECS="0", GIT_FLUSH="1")
-        return self.enter_context(git.open(*_CHECK_IGNORE, accept=(0, 1)))
+        names = [path.removeprefix(self._prefix) for path in paths]
+        return self.checker.ignores(self.git, names)
 
     @property
     def _index(self) -> bytes:

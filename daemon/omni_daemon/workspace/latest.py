@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from omni_daemon.workspace import records, stat_index
 from omni_daemon.workspace.archive import SnapshotArchive
+from omni_daemon.workspace.ignore_checker import IgnoreChecker
 from omni_daemon.workspace.scan import Scan
 from omni_daemon.workspace.survey import Folder
 
@@ -22,7 +23,19 @@ class Latest(Struct, kw_only=True):
     """This identifies the stat index that `File.is_indexed` speaks of."""
 
 
-def load(archive: SnapshotArchive, root: str, held: Latest | None = None) -> Latest:
+class Held:
+    """What stays in memory between the snapshots of a turn."""
+
+    def __init__(self) -> None:
+        self.latest: Latest | None = None
+        self.checker = IgnoreChecker()
+
+    def close(self) -> None:
+        self.latest = None
+        self.checker.close()
+
+
+def load(archive: SnapshotArchive, root: str, held: Latest | None) -> Latest:
     """Prefers the one that was `held` in memory. Returns an empty one if neither is of use."""
     file = _cache_file(archive, root)
     found = _usable(archive, file, held) or _usable(archive, file, records.load(file, Latest))

@@ -9,6 +9,7 @@ import stat
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ import trio
 from omni_daemon.workspace.checkout import Checkout, git_dir_at, head_of, is_linked_worktree
 from omni_daemon.workspace.git import Git
 from omni_daemon.workspace.git_rules import Repository
+from omni_daemon.workspace.ignore_checker import IgnoreChecker
 from omni_daemon.workspace.paths import is_within, parents
 from omni_daemon.workspace.survey import UNTRUSTED, Clock, File, Folder, Known, holds, raw_stamp
 from omni_protocol.errors import OmniError
@@ -74,7 +76,9 @@ class Scope:
 
 
 class Scanner:
-    def __init__(self, checkout: Checkout, scope: Scope) -> None:
+    def __init__(self, checkout: Checkout, scope: Scope, checker: IgnoreChecker) -> None:
+        """`checker` is for the checkout's own repository, and may have served earlier scans."""
+        self._checker = checker
         self._found = Scan(began_at=time.time_ns())
         self._clock = Clock(self._found.began_at)
         self._checkout, self._others = checkout, scope.others
@@ -107,9 +111,13 @@ class Scanner:
     def _visit_repository(
         self, folder: Folder, prefix: bytes, git: Git, git_dir: bytes, status: os.stat_result
     ) -> None:
-        if not folder.repository or folder.repository.git_dir != git_dir:
-            folder.repository = Known(git_dir)
-        with Repository(git, prefix, folder.repository, self._clock) as inner:
+        places = [os.fsencode(f"{k}={v}") for k, v in sorted(git.env.items()) if k != "PATH"]
+        known = folder.repository
+        if not known or (known.git_dir, known.places) != (git_dir, places):
+            known = folder.repository = Known(git_dir, places)
+        with closing(IgnoreChecker()) if prefix else nullcontext(self._checker) as checker:
+            checker.begin_scan()
+            inner = Repository(git, prefix, known, self._clock, checker)
             self._visit(folder, prefix, status, inner, has_new_rules=inner.has_new_rules)
 
     def _visit(
@@ -124,6 +132,8 @@ class Scanner:
         is_stale = folder.stamp != raw_stamp(status)
         if is_stale or folder.gitignore_stamp is not None:
             has_new_rules |= self._has_new_gitignore(folder, prefix)
+        if has_new_rules:
+            repository.checker.forget_old_rules()
         is_retracked = prefix in repository.retracked
         may_hide = self._hiding or prefix in self._hidden_in
         if is_stale or has_new_rules or is_retracked or (may_hide and self._hides(folder, prefix)):
@@ -141,7 +151,7 @@ class Scanner:
             path = prefix + name
             if path in self._hidden:
                 self._hiding += (path + b"/",)
-            inner.may_be_repository |= is_retracked
+            inner.may_be_repository |= is_retracked or has_new_rules
             try:
                 self._enter(inner, path, repository, has_new_rules=has_new_rules)
             except _GONE:

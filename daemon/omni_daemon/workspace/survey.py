@@ -33,6 +33,8 @@ class Known(Struct, array_like=True, gc=False):
     """What git last said of one repository."""
 
     git_dir: bytes
+    places: list[bytes]
+    """The variables that told git where the user's settings are."""
     tracked: list[bytes] = []
     """Git gives them in the order of their bytes."""
     index_stamp: int = UNTRUSTED

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -45,7 +45,8 @@ class Workspaces:
         self._removing = trio.StrictFIFOLock()
         # This has the time at which each snapshot was last given to a caller.
         self._handed_out: dict[str, int] = {}
-        self._held: dict[str, latest.Latest] = {}
+        self._held: dict[tuple[str, str], latest.Held] = {}
+        """By archive and checkout. Only the task that has the archive may use one."""
 
     # Snapshots
 
@@ -76,8 +77,7 @@ class Workspaces:
     async def rest(self, checkout: Checkout) -> None:
         """Moves what the last snapshot saw from memory to the disk."""
         async with self._archives.lock(self.archive_name(checkout)) as archive:
-            if held := self._held.pop(checkout.root, None):
-                await in_thread(latest.save, archive, checkout.root, held)
+            await in_thread(self._rest, archive, checkout.root)
 
     def has_snapshots(self) -> bool:
         return bool(self._archives.names())
@@ -310,7 +310,8 @@ class Workspaces:
             async with self._archives.lock(name) as archive:
                 holders = await in_thread(cleanup.holders, archive, secret)
                 if erase:
-                    self._held.clear()
+                    for _, root in [key for key in [*self._held] if key[0] == name]:
+                        await in_thread(self._rest, archive, root)
                     await in_thread(cleanup.drop, archive, holders)
                     await in_thread(latest.drop_holding, archive, secret)
                 found += holders
@@ -328,18 +329,28 @@ class Workspaces:
         before_ns: int | None = None,
         more_to_come: bool = False,
     ) -> tuple[FileSnapshot, Scan]:
-        root = checkout.root
-        held = self._held.pop(root, None)
-        capture = Capture(archive, checkout, scope, held)
-        if cwd and capture.found.hides(os.fsencode(os.path.relpath(os.path.realpath(cwd), root))):
-            hint = "After `git init` there, omni keeps snapshots of it."
-            raise OmniError("conflict", "git ignores the session's directory.", hint)
-        taken = capture.take(gone, before_ns)
-        if more_to_come or held:
-            self._held[root] = capture.latest
-        else:
-            latest.save(archive, root, capture.latest)
-        return taken, capture.found
+        root, key = checkout.root, (archive.folder.name, checkout.root)
+        stays = more_to_come or key in self._held
+        held = self._held.setdefault(key, latest.Held())
+        folder = os.path.relpath(os.path.realpath(cwd), root) if cwd else "."
+        try:
+            capture = Capture(archive, checkout, scope, held)
+            if capture.found.hides(os.fsencode(folder)):
+                hint = "After `git init` there, omni keeps snapshots of it."
+                raise OmniError("conflict", "git ignores the session's directory.", hint)
+            return capture.take(gone, before_ns), capture.found
+        except BaseException:
+            held.close()
+            raise
+        finally:
+            if not stays:
+                self._rest(archive, root)
+
+    def _rest(self, archive: SnapshotArchive, root: str) -> None:
+        if held := self._held.pop((archive.folder.name, root), None):
+            with closing(held):
+                if held.latest and os.path.isdir(root):
+                    latest.save(archive, root, held.latest)
 
     def _authors(
         self,
@@ -387,7 +398,6 @@ class Workspaces:
     def _remove(self, worktree: Worktree) -> None:
         worktrees.remove(worktree)
         archive = self._archives.unlocked(archive_name(worktree.base))
-        self._held.pop(worktree.root, None)
         latest.forget(archive, worktree.root)
         self._record_file(worktree.root).unlink(missing_ok=True)
 

@@ -6,8 +6,8 @@ The first is taken while the engine starts, and the prompt waits for it however 
 import math
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import trio
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from omni_daemon.runtime.turn.writers import Writers
 from omni_daemon.store import chain, file_effects
 from omni_daemon.store.database import Db
 from omni_daemon.store.effects import StartTurn
-from omni_daemon.store.file_effects import FileEffect
+from omni_daemon.store.file_effects import FileEffect, Moment
 from omni_daemon.store.writer import Writer
 from omni_daemon.system.errors import problem_of
 from omni_daemon.workspace.capture import FileSnapshot
@@ -35,6 +35,8 @@ _SLOW_SECONDS = 1
 _NOTED_PATHS = 1000
 # What could not be held is heard of within this time from its start.
 _LATE_NS = 100_000_000
+# A call's result comes within this time of its end, and is then stored along with its snapshot.
+_RESULT_SECONDS = 0.1
 _OF_TOOLS = (heard.Said, heard.ToolStarting, heard.ToolEnded, heard.Asked, heard.Withdrawn)
 
 
@@ -51,7 +53,10 @@ class TurnFiles:
         self._start: FileSnapshot | None = None
         self._start_is_over = trio.Event()
         self._was_sent = self._may_have_written = self._is_over = False
-        self._has_cut = self._is_store_due = False
+        self._has_cut = False
+        self._version = self._stored_version = 0
+        """These count the changes to what `progress` stores."""
+        self._placed: dict[str, Moment] = {}
         self._writers = Writers(self._is_reported)
         self._said = [turn.prompt] if turn.prompt else []
         self._in_order = trio.StrictFIFOLock()
@@ -98,8 +103,6 @@ class TurnFiles:
             await self._catch_up(before_ns)
         if isinstance(event, heard.Said):
             self._said.append(event.message)
-            if event.message.result:
-                self._store_soon()
 
     async def answered(self, asked_id: str) -> None:
         """Comes before the engine gets the answer. What changed during the wait is a person's."""
@@ -161,6 +164,10 @@ class TurnFiles:
             text = f"Not in the snapshots, as too large or unreadable: {listed(self._left_out)}"
             writer.append(Note("files", text))
         return self._changes
+
+    def progress(self) -> Callable[[Db], int] | None:
+        """Returns what stores the turn so far, so that a result's transaction can do that too."""
+        return self._progress() if self._start and self._effect.id and not self._is_over else None
 
     def store(self, writer: Writer) -> None:
         if self._checkout:
@@ -262,30 +269,41 @@ class TurnFiles:
         self._store_soon()
 
     def _store_soon(self) -> None:
-        """Stores the turn so far, for a fork of it and against a crash. Nothing waits for it."""
-        if self._start and not (self._is_store_due or self._is_over):
-            self._is_store_due = True
-            self._resources.nursery.start_soon(self._store_progress)
+        """Nothing waits for it. While a call runs, the store must not take the turn for whole."""
+        if self._start and not self._is_over:
+            self._version += 1
+            delay = 0 if self._writers.has_written else _RESULT_SECONDS
+            self._resources.nursery.start_soon(self._store_unless_done, self._version, delay)
+
+    async def _store_unless_done(self, version: int, delay: float) -> None:
+        await trio.sleep(delay)
+        if version > self._stored_version:
+            await self._store_progress()
 
     async def _store_progress(self) -> None:
-        with suppress(OmniError):  # The turn's end tries again.
-            async with self._resources.transactions.lock:
-                self._is_store_due = False
-                if self._is_over:
-                    return
-                self._update_effect(is_complete=self._has_cut and self._writers.is_complete)
-                moments, stops = self._writers.moments(self._said, is_over=False)
-                effect, record = (
-                    replace(self._effect, stops=stops),
-                    self._resources.record(self._id),
-                )
+        async with self._resources.transactions.lock:
+            try:
+                if not self._is_over:
+                    self._effect.id = await self._resources.database.write(self._progress())
+            except OmniError:
+                self._placed = {}  # The next call, or the turn's end, tries again.
 
-                def store(db: Db) -> int:
-                    key = file_effects.save(db, record, self._turn.revision, effect)
-                    file_effects.place_messages(db, key, moments.items())
-                    return key
+    def _progress(self) -> Callable[[Db], int]:
+        """The turn so far is stored for a fork of it, and against a crash."""
+        self._version = version = self._version + 1
+        self._update_effect(is_complete=self._has_cut and self._writers.is_complete)
+        moments, stops = self._writers.moments(self._said, is_over=False)
+        effect, record = replace(self._effect, stops=stops), self._resources.record(self._id)
 
-                self._effect.id = await self._resources.database.write(store)
+        def store(db: Db) -> int:
+            if effect.id and version < self._stored_version:
+                return effect.id
+            key = file_effects.save(db, record, self._turn.revision, effect)
+            file_effects.place_messages(db, key, moments.items() - self._placed.items())
+            self._stored_version, self._placed = version, moments
+            return key
+
+        return store
 
     def _update_effect(self, *, is_complete: bool) -> None:
         effect, writers = self._effect, self._writers

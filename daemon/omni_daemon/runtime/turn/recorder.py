@@ -1,11 +1,14 @@
 """Storing what an engine says in a turn, and adding up the turn's reply and usage."""
 
+from collections.abc import Callable
+
 from omni_daemon.engines import events as heard
 from omni_daemon.history.charges import Charge
 from omni_daemon.runtime.resources import Resources
 from omni_daemon.runtime.turn.owner import Owner
 from omni_daemon.runtime.turn.partial_reply import PartialReply
 from omni_daemon.store import charges, checkpoints, turns
+from omni_daemon.store.database import Db
 from omni_daemon.store.writer import Writer
 from omni_protocol.messages import Entry, Message, Note, first_line
 from omni_protocol.settings import Usage
@@ -46,7 +49,8 @@ class Recorder:
     async def append(self, entry: Entry) -> None:
         await self._session.update(lambda writer: writer.append(entry))
 
-    async def store_message(self, message: Message) -> None:
+    async def store_message(self, message: Message, along: Callable[[Db], object] | None) -> None:
+        """`along` is a write that then needs no transaction of its own."""
         is_reply = message.role == "assistant"
         if is_reply and message.text and not self.reply.text:
             self.reply.add(heard.Delta("text", message.text))
@@ -57,6 +61,8 @@ class Recorder:
                 checkpoints.clear(writer.db, writer.id)
                 writer.session.answered_by = message.model or writer.session.answered_by
             charges.add_to_session(writer.db, spent, writer.session)
+            if along:
+                along(writer.db)
 
         spent = self._charges[:]
         await self._session.update(store)

@@ -358,7 +358,8 @@ class Turn:
             case heard.Delta():
                 self._recorder.reply.add(event)
             case heard.Said():
-                await self._recorder.store_message(event.message)
+                files = self._files.progress() if event.message.result else None
+                await self._recorder.store_message(event.message, along=files)
                 self._slims.pace.add(event.message)
                 if event.message.role == "assistant":
                     self._fallback.note_reply()

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 
 from omni_daemon.workspace.archive import Manifest
 from omni_daemon.workspace.last_copy.generated import is_generated
@@ -13,6 +13,7 @@ from omni_daemon.workspace.paths import parents, shown
 # Every prompt waits for the listing, so a folder such as node_modules is only sampled.
 _MOST_IN_A_FOLDER = 500
 _MOST = 3000
+_FEW = 8
 
 
 def list_outside_snapshot(root: str, manifest: Manifest) -> list[bytes]:
@@ -34,9 +35,18 @@ def _below(root: bytes, path: bytes) -> Iterator[bytes]:
 
 def gone(root: str, paths: list[bytes]) -> list[str]:
     """Returns the paths that no longer exist. A missing folder stands for all that was in it."""
-    top = os.fsencode(root) + b"/"
-    missing = {path for path in paths if not os.path.lexists(top + path)}
+    top, missing = os.fsencode(root) + b"/", set[bytes]()
+    for prefix, names in groupby(paths, key=lambda path: path[: path.rfind(b"/") + 1]):
+        missing.update(_missing(top, prefix, {*names}))
     return sorted(shown(path) for path in missing if missing.isdisjoint(parents(path)))
+
+
+def _missing(top: bytes, prefix: bytes, paths: set[bytes]) -> Iterator[bytes]:
+    """Every writing call waits for this, and one listing is quicker than many looks."""
+    if len(paths) > _FEW:
+        with suppress(OSError), os.scandir(top + prefix) as entries:
+            paths -= {prefix + entry.name for entry in islice(entries, len(paths) * 2)}
+    return (path for path in paths if not os.access(top + path, os.F_OK, follow_symlinks=False))
 
 
 def overwritten(root: str, paths: list[bytes], since_ns: int) -> list[str]:
