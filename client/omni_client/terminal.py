@@ -126,24 +126,28 @@ def ask_to_trust(problem: Problem) -> bool:
     """Shows what a folder would run, and asks. Returns False if there is no terminal."""
     if (keys := keyboard()) is None:
         return False
+    err.line(problem.message, "yellow")
+    if not is_yes(ask(keys, f"{TRUST_QUESTION} [y/N] ")):
+        raise OmniError("untrusted", "The folder is not trusted, so nothing was run.")
+    return True
+
+
+def ask(keys: TextIO, question: str) -> str:
+    """Returns the line that the user types. Ctrl-C raises `KeyboardInterrupt`."""
     import signal
     import termios
 
     termios.tcflush(keys, termios.TCIFLUSH)  # What was typed ahead is no answer to this.
-    err.line(problem.message, "yellow")
-    err.write(f"{TRUST_QUESTION} [y/N] ")
     handlers = {
         number: signal.signal(number, signal.default_int_handler)
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
-        answer = keys.readline()
+        err.write(question)
+        return keys.readline()
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    if not is_yes(answer):
-        raise OmniError("untrusted", "The folder is not trusted, so nothing was run.")
-    return True
 
 
 def is_yes(answer: str) -> bool:

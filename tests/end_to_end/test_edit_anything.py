@@ -6,6 +6,7 @@ import pytest
 from inline_snapshot import snapshot
 
 from tests.support.output import output_of
+from tests.support.terminal import ENTER, ctrl
 
 CALL = {"name": "Bash", "arguments": json.dumps({"command": "curl :8080"})}
 MESSAGES = [
@@ -109,3 +110,32 @@ def test_a_chat_file_takes_the_same_verbs(omni, session, chat_file):
     assert "8080" not in chat_file.read_text()
     assert [each.get("content") for each in saved[-3:]] == ["Welcome", "Hi", "Done"]
     assert saved[-4]["tool_calls"][0]["id"] == saved[-3]["tool_call_id"]
+
+
+SLIPS = """
+if name == "omni-plan.txt":
+    text = text.replace("edti", "edit") if "edti" in text else text.replace("pick 1 ", "edti 1 ")
+else:
+    text = text.replace("wget", 'wget"') if "wget" in text else text.replace('curl :8080"', "wget")
+"""
+
+
+def test_a_mistake_in_the_editor_is_mended_there(omni, session, terminal):
+    opened = terminal("edit-history", env=omni.editor(SLIPS), columns=300)
+    for times, error in enumerate(("unknown command 'edti'", "is not a JSON object"), 1):
+        opened.see(error)
+        opened.see("Edit it again? [Y/n]", times)
+        opened.type(ENTER)
+    assert opened.wait() == 0
+    assert first_input(omni) == {"command": "wget"}
+
+
+@pytest.mark.parametrize("keys", ["n" + ENTER, ctrl("c")])
+def test_a_mistake_that_is_not_mended_is_saved(omni, session, terminal, keys):
+    opened = terminal("edit-history", env=omni.editor(SLIPS), columns=300)
+    opened.see("Edit it again?")
+    opened.type(keys)
+    opened.see("Your text is kept")
+    (saved,) = (omni.home / "kept").glob("*/omni-plan.txt")
+    assert "edti 1 " in saved.read_text()
+    opened.see(str(saved))

@@ -7,15 +7,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from omni_client import terminal
 from omni_client.terminal import err
 from omni_protocol import paths
 from omni_protocol.decoding import decode_text
 from omni_protocol.errors import OmniError
+
+T = TypeVar("T")
 
 _SCISSORS = re.compile(r"^>8[ \t]*(\r?)(?:\n|\Z)", re.MULTILINE)
 _GUIDE = "# Edit the text below the >8 line. All above it is ignored.\n"
@@ -44,7 +48,33 @@ def _run_editor(path: str) -> None:
         raise OmniError("conflict", message, "Set OMNI_EDITOR, VISUAL or EDITOR to use another.")
 
 
-def edit_file(content: str, name: str) -> str:
+def edit_file(content: str, name: str, read: Callable[[str], T]) -> T:
+    """Returns what `read` makes of the saved text. If it finds a mistake, the user may mend it."""
+    saved = _edited(content, name)
+    try:
+        while True:
+            try:
+                return read(saved)
+            except OmniError as error:
+                if error.problem.kind != "usage" or not _wants_to_mend(error):
+                    raise
+            saved = _edited(saved, name)
+    except OmniError as error:
+        raise _saying_where(error, {name: saved.encode()}) from None
+
+
+def _wants_to_mend(error: OmniError) -> bool:
+    if (keys := terminal.keyboard()) is None:
+        return False
+    terminal.report(error.problem)
+    with suppress(KeyboardInterrupt):
+        answer = terminal.ask(keys, "Edit it again? [Y/n] ")
+        if answer.isspace() or terminal.is_yes(answer):
+            return True
+    raise OmniError("conflict", "Cancelled. Nothing was changed.")
+
+
+def _edited(content: str, name: str) -> str:
     with tempfile.TemporaryDirectory(prefix="omni-") as folder:
         path = os.path.join(folder, name)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
@@ -69,26 +99,33 @@ def _without_last_newline(saved: str, original: str) -> str:
 
 
 def edit_text(text: str) -> str:
-    return _without_last_newline(edit_file(f"{text}\n" if text else "", "MESSAGE.md"), text)
+    return _without_last_newline(_edited(f"{text}\n" if text else "", "MESSAGE.md"), text)
 
 
-def edit_below(context: str, text: str, name: str) -> str:
+def edit_below(context: str, text: str, name: str, read: Callable[[str], T]) -> T:
     """Shows `context` above a `>8` line. Its lines are commented, so none can be taken for that."""
     above = _GUIDE + "".join(f"# {line}".rstrip() + "\n" for line in context.splitlines())
-    saved = edit_file(f"{above}>8\n{text}\n", name)
+    return edit_file(f"{above}>8\n{text}\n", name, lambda saved: read(_below(saved, text)))
+
+
+def _below(saved: str, original: str) -> str:
     scissors = _SCISSORS.search(saved)
     if scissors is None and _GUIDE.strip() in saved:
-        error = OmniError("usage", "The >8 line is gone, so it is unclear where the text starts.")
-        raise _saying_where(error, {name: saved.encode()})
+        raise OmniError("usage", "The >8 line is gone, so it is unclear where the text starts.")
     below = saved[scissors.end() :] if scissors else saved
-    result = _without_last_newline(below, text)
-    was_converted = scissors and scissors[1] and result != text
+    result = _without_last_newline(below, original)
+    was_converted = scissors and scissors[1] and result != original
     return result.replace("\r\n", "\n") if was_converted else result
 
 
 def edit_sections(
-    context: str, sections: Sequence[tuple[str, str]], name: str, *, may_be_replaced: bool = False
-) -> list[str]:
+    context: str,
+    sections: Sequence[tuple[str, str]],
+    name: str,
+    read: Callable[[list[str]], T],
+    *,
+    may_be_replaced: bool = False,
+) -> T:
     """Edits several texts in one buffer. Each but the first follows a `>8` line with its title.
 
     With `may_be_replaced`, a buffer that has lost all those lines is a new first text.
@@ -101,23 +138,29 @@ def edit_sections(
     whole = texts[0] + "".join(
         f"\n{h}\n{text}" for h, text in zip(headings, texts[1:], strict=True)
     )
-    saved = edit_below(context, whole, name)
-    if saved == whole:
-        return texts
-    if may_be_replaced and not any(heading in saved for heading in headings):
-        return [saved, *texts[1:]]
-    found, start = [], 0
+
+    def texts_in(saved: str) -> list[str]:
+        if saved == whole:
+            return texts
+        if may_be_replaced and not any(heading in saved for heading in headings):
+            return [saved, *texts[1:]]
+        # An editor may have changed every line ending, in the texts that were left alone too.
+        pairs = zip(_divided(saved, headings), texts, strict=True)
+        return [old if new.splitlines() == old.splitlines() else new for new, old in pairs]
+
+    return edit_below(context, whole, name, lambda saved: read(texts_in(saved)))
+
+
+def _divided(saved: str, headings: Sequence[str]) -> Iterator[str]:
+    start = 0
     for heading in headings:
         line = re.compile(rf"(?:\A|\r?\n|^){re.escape(heading)}[ \t]*\r?$\n?", re.MULTILINE)
         if not (match := line.search(saved, start)):
             message = f"The line `{heading}` is gone or has moved, so its text cannot be found."
-            raise _saying_where(OmniError("usage", message), {name: saved.encode()})
-        found.append(saved[start : match.start()])
+            raise OmniError("usage", message)
+        yield saved[start : match.start()]
         start = match.end()
-    found.append(saved[start:])
-    # An editor may have changed every line ending, in the texts that were left alone too.
-    pairs = zip(found, texts, strict=True)
-    return [old if new.splitlines() == old.splitlines() else new for new, old in pairs]
+    yield saved[start:]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -38,6 +39,7 @@ def edit_messages(editables: Sequence[Editable], together: bool, written: dict[s
             "\n".join(about).lstrip("\n"),
             [(section.title, section.text) for section in sections],
             name,
+            partial(_with_valid_inputs, sections),
             may_be_replaced=is_single and not first.call,
         )
         if saved != [section.text for section in sections]:
@@ -50,6 +52,13 @@ def edit_messages(editables: Sequence[Editable], together: bool, written: dict[s
             else:
                 edits.texts[section.index] = text
     return edits
+
+
+def _with_valid_inputs(sections: Sequence[_Section], texts: list[str]) -> list[str]:
+    for section, text in zip(sections, texts, strict=True):
+        if section.call:
+            _input(section, section.call, text)
+    return texts
 
 
 def _name(editable: Editable) -> str:

@@ -11,6 +11,7 @@ from omni_client.sdk.connection import Connection
 from omni_protocol.requests.edit_history import (
     Applied,
     ApplyPlan,
+    Checked,
     CheckPlan,
     DraftSummary,
     GetPlan,
@@ -40,16 +41,22 @@ def edit_history(
     With `follow`, the connection gets the events of a replay that the plan starts.
     """
     target, fork = request.target, request.fork
+
+    def check(plan: str) -> tuple[str, Checked]:
+        return plan, daemon.call(CheckPlan(target=target, plan=plan))
+
     with editor.keeping_on_failure() as written:
         if plan_file is not None:
-            plan = inputs.text_file(plan_file)
+            plan, checked = check(inputs.text_file(plan_file))
         else:
             is_unread = writes_its_own_plan(request)
             offered = daemon.call(replace(request, fork=fork or dry_run, in_ranges=is_unread))
-            target, plan = offered.target, offered.text
-            if not is_unread:
-                plan = written[_PLAN_NAME] = editor.edit_file(plan, _PLAN_NAME)
-        checked = daemon.call(CheckPlan(target=target, plan=plan))
+            target = offered.target
+            if is_unread:
+                plan, checked = check(offered.text)
+            else:
+                plan, checked = editor.edit_file(offered.text, _PLAN_NAME, check)
+                written[_PLAN_NAME] = plan
         if checked.cancelled:
             return None
         if checked.turns and not dry_run:
@@ -66,7 +73,7 @@ def edit_history(
                 )
                 if plan_file is None:
                     about = f"This summary replaces messages {run[0]} to {run[-1]}."
-                    summary = written[name] = editor.edit_below(about, summary, name)
+                    summary = written[name] = editor.edit_below(about, summary, name, str)
             edits.texts[run[0]] = summary
         return daemon.call(
             ApplyPlan(
