@@ -285,6 +285,10 @@ class Adapter(ABC):
         """Whether a model inherited from another session is worth trying."""
         return True
 
+    def knows(self, model: str) -> bool:
+        """Whether a model inherited from another kind of engine has the same name on this one."""
+        return self.can_run(model)
+
     def adapt(self, context: Sequence[Message], target: Target) -> Adapted:
         """Returns the context as this engine will deliver it to that target.
 

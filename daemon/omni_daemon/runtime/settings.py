@@ -46,7 +46,9 @@ def resolve(
         # A model's name says nothing about whether a custom server has that model.
         is_plausible = name == old.engine or adapter.kind in registry.VENDORS
         has_worked = name == old.engine and (old.answered_by or old.model == table.model)
-        if has_worked or (is_plausible and adapter.can_run(old.model)):
+        is_alike = registry.kind_of(config, old.engine) == adapter.kind
+        can_run = adapter.can_run if is_alike else adapter.knows
+        if has_worked or (is_plausible and can_run(old.model)):
             model = old.model
         else:
             notices.append(f"{name} cannot run {old.model}, so it uses its default model.")

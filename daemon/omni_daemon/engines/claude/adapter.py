@@ -90,6 +90,10 @@ class ClaudeAdapter(Adapter):
     def can_run(self, model: str) -> bool:
         return bool(_MODEL.search(model)) and not _RETIRED_MODEL.search(model)
 
+    def knows(self, model: str) -> bool:
+        """pi and opencode put the provider before a name, and Anthropic's API refuses that."""
+        return "/" not in model and self.can_run(model)
+
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         is_small = target.window is not None and target.window < _LARGE_WINDOW
         return ANTHROPIC if is_small else ANTHROPIC_LARGE_WINDOW

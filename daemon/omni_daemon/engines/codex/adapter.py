@@ -38,6 +38,7 @@ _WINDOW = 245_000
 _UUID_LENGTH = 36
 # With a provider of the user's own, Codex runs models of any other name.
 _OTHER_VENDORS = re.compile(r"claude|opus|sonnet|haiku|gemini")
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d\b|codex-")
 
 
 class CodexAdapter(Adapter):
@@ -63,6 +64,9 @@ class CodexAdapter(Adapter):
 
     def can_run(self, model: str) -> bool:
         return not _OTHER_VENDORS.match(model)
+
+    def knows(self, model: str) -> bool:
+        return bool(_OPENAI_MODEL.match(model))
 
     def attachment_limits(self, target: Target) -> AttachmentLimits:
         return OPENAI
