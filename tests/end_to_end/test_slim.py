@@ -116,6 +116,18 @@ def test_a_running_claude_reads_a_file_again_after_a_second_slim(omni):
     assert "the needle" in talk.say(read).reply
 
 
+@SLOW
+def test_claude_still_has_what_its_start_hook_says_after_each_slim(omni):
+    hooks.install(omni.sealed, "claude", {"SessionStart": hooks.adding("SessionStart")})
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say("hello")
+    for _ in range(3):
+        talk.say("RUN seq 5000 THEN RUN true THEN done")
+        assert talk.edit("slim").changed
+        talk.say("more")
+        assert omni.model.last.raw.count(b"xyzSessionStart") == 1
+
+
 def long_turn(omni, *first_steps):
     """Its last step but one turns automatic slims on, so that none can come earlier."""
     outputs = [f"THINK RUN seq {number}000 {number + 4}000" for number in range(1, 4)]

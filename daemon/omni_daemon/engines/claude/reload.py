@@ -1,12 +1,14 @@
 """Gives a running Claude Code another history: it cuts its own, and is fed the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from omni_daemon.engines.claude import controls
 from omni_daemon.engines.claude.feeding import Feed, feeds_for, line_ids
 from omni_daemon.engines.claude.listener import Listener
 from omni_daemon.engines.claude.memory import Rewind, reasoning_efforts
-from omni_protocol.messages import Message
+from omni_daemon.engines.claude.records import held, hook_text
+from omni_protocol.messages import Message, Part
 
 # Each message that is fed costs a round trip, so a restart is quicker for a longer tail.
 _MOST_FED = 50
@@ -26,7 +28,7 @@ async def reload(
     cut = rewind.cut
     pending = turns.pending if cut is None or cut.pending is None else cut.pending
     feeds = feeds_for(rewind.tail, rewind.kept_lines | line_ids(pending), is_exact=is_exact)
-    if feeds is None:
+    if feeds is None or (is_exact and _loses_start_text(rewind, context, pending)):
         return False
     if cut:
         if not await controls.rewind(listener.client, cut.uuid, turns.memory.newest_user_line):
@@ -54,6 +56,20 @@ def _is_worth_it(listener: Listener, rewind: Rewind, context: Sequence[Message])
         return False
     effort = listener.launch.thinking or tracker.state.effort.get("effort")
     return not rewind.tail or reasoning_efforts(context, rewind.tail) <= {effort}
+
+
+def _loses_start_text(rewind: Rewind, context: Sequence[Message], pending: Iterable[Part]) -> bool:
+    """Only a new process runs the SessionStart hooks again, whose text a slim or an edit drops."""
+    removed = (part for message in rewind.removed for part in message.parts)
+    staying = chain(pending, (part for message in context for part in message.parts))
+    return any(map(_is_start_text, removed)) and not any(map(_is_start_text, staying))
+
+
+def _is_start_text(part: Part) -> bool:
+    match line := held(part, "line"):
+        case {"attachment": {"hookEvent": "SessionStart"}}:
+            return bool(hook_text(line))
+    return False
 
 
 async def _feed(listener: Listener, feeds: Sequence[Feed], is_exact: bool) -> bool:
