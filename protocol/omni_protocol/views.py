@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from omni_protocol.errors import Problem
+from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.kinds import NoteKind, RevisionKind
 from omni_protocol.messages import Part, Role
 from omni_protocol.settings import Permissions, Question, ThinkingLevel, Usage
@@ -344,6 +345,8 @@ class Outcome(Struct, kw_only=True):
     usage: Usage = Usage()
     held: int = 0
     """How many queued messages are on hold now."""
+    replay: Replay | None = None
+    """The replay that this turn has stopped."""
     files: list[FileChange] = []
     check: Verdict | None = None
     """An attempt of a race has this if the race has a check."""
@@ -366,6 +369,20 @@ def held_notice(session_id: str, count: int) -> str:
     return (
         f"Queued messages on hold: {count}. `{queue}` lists them; `{queue} --release` sends them."
     )
+
+
+def unfinished_notice(session_id: str, state: Session | Outcome) -> Hint | None:
+    """Says what a stop has left waiting for the user: a replay, or else held messages."""
+    if (replay := state.replay) and (state.held or state.status in ("stopped", "failed")):
+        return Hint(
+            f"The replay has stopped at turn {replay.turn} of {replay.turns}, and the messages "
+            "after that turn are not in the history yet. ",
+            Suggestion("retry", session_id),
+            " goes on with it, and ",
+            Suggestion("undo", session_id),
+            " takes it back.",
+        )
+    return Hint(held_notice(session_id, state.held)) if state.held else None
 
 
 def wait_notice(session: Session) -> str | None:

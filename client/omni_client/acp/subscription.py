@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from omni_client.acp import live_work
 from omni_client.acp.display import Display
-from omni_client.acp.hints import in_editor_words
+from omni_client.acp.hints import hint_for_editor, in_editor_words
 from omni_client.acp.permissions import Permissions
 from omni_client.acp.rpc import explained
 from omni_client.sdk.connection import Connection
@@ -17,7 +17,7 @@ from omni_protocol.framing import RequestId
 from omni_protocol.requests import Request
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import LiveWork, Outcome, held_notice
+from omni_protocol.views import LiveWork, Outcome, unfinished_notice
 
 T = TypeVar("T")
 
@@ -124,8 +124,8 @@ class Subscription:
 
     def turn_ended(self, outcome: Outcome) -> None:
         self._end_turn_on_display()
-        if outcome.held and outcome.status != "idle":
-            self.display.remark(held_notice(self.id, outcome.held))
+        if outcome.status != "idle" and (notice := unfinished_notice(self.id, outcome)):
+            self.display.remark(hint_for_editor(notice, self.id))
         problem = outcome.problem and self.reworded(outcome.problem)
         ended = [key for key, prompt in self.prompts.items() if prompt.tracker.state == "ended"]
         for message in ended:

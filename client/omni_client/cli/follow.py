@@ -8,7 +8,7 @@ from omni_client.sdk.connection import Connection
 from omni_client.terminal import err, out
 from omni_protocol.requests import Request
 from omni_protocol.requests.send import Accepted
-from omni_protocol.views import NEEDS_YOU, Outcome, held_notice
+from omni_protocol.views import NEEDS_YOU, Outcome, unfinished_notice
 
 _EXIT_STATUS = {"failed": 1, "waiting": 3, "stopped": 130}
 # A turn this long has probably lost its user's attention.
@@ -21,13 +21,14 @@ def conclude(outcome: Outcome, as_json: bool) -> int:
         terminal.print_json(outcome)
     if outcome.problem:
         terminal.report(outcome.problem)
-    elif outcome.status == "stopped":
+    elif outcome.status == "stopped" and not outcome.replay:
         err.line(
             f"Stopped. Send another message, or go on with `omni retry {outcome.session}`.",
             "yellow",
         )
-    if outcome.held and outcome.status in ("stopped", "failed"):
-        terminal.notice(held_notice(outcome.session, outcome.held))
+    unfinished = unfinished_notice(outcome.session, outcome)
+    if unfinished and outcome.status in ("stopped", "failed"):
+        terminal.notice(unfinished.text)
     if outcome.status == "idle" and (verdict := outcome.check):
         if not verdict.passed and not as_json:
             err.line(f"The check's output:\n{verdict.output.rstrip() or '(none)'}")

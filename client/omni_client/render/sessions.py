@@ -8,7 +8,7 @@ from omni_client.render import words
 from omni_client.render.session_tree import in_tree_order
 from omni_client.render.table import Cell, table
 from omni_client.terminal import Style, out, print_json
-from omni_protocol.views import Session, reset_time
+from omni_protocol.views import Session, reset_time, unfinished_notice
 
 _HEADER = ("ID", "STATUS", "ENGINE", "AGE", "COST", "TITLE", "LAST")
 
@@ -63,6 +63,11 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
             ]
         )
     return table(_HEADER, rows)
+
+
+def mention_unfinished(session: Session) -> None:
+    if notice := unfinished_notice(session.id, session):
+        terminal.notice(notice.text)
 
 
 def mention_jobs(session: Session) -> None:

@@ -416,6 +416,7 @@ def end(
     if outcome.status != "idle" and holds_queue:
         hold(writer)
     outcome.held = writer.session.held
+    outcome.replay = None if outcome.status == "idle" else writer.session.replay
     following = replays.next_prompt(writer)
     attempts.add_turn(writer, outcome, is_last=not replays.waiting(writer))
     writer.events.append(

@@ -5,12 +5,11 @@ from omni_client.cli import commands
 from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
 from omni_client.cli.race_options import Several
-from omni_client.render.sessions import announce, mention_jobs
+from omni_client.render.sessions import announce, mention_jobs, mention_unfinished
 from omni_client.sdk.connection import connect
 from omni_protocol.errors import OmniError
 from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.race import InterruptAll
-from omni_protocol.views import held_notice
 
 GROUP = commands.TALK
 
@@ -42,8 +41,7 @@ def run(
     elif not result.was_running and not jobs:
         terminal.notice("No turn was running.")
     mention_jobs(session)
-    if session.held:
-        terminal.notice(held_notice(session.id, session.held))
+    mention_unfinished(session)
 
 
 def _interrupt_all(which: Several, *, jobs: bool, as_json: bool) -> None:

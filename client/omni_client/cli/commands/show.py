@@ -7,11 +7,12 @@ from omni_client.cli import commands
 from omni_client.cli.options import Json, SessionOption
 from omni_client.cli.parameters import Argument, Option
 from omni_client.cli.references import RANGE, session_and_message
+from omni_client.render.sessions import mention_unfinished
 from omni_client.render.transcript import heading, in_order, message_block, note_block
 from omni_client.render.turns import turn_table
 from omni_client.sdk.connection import connect
 from omni_protocol.requests.show import ListTurns, Show, Turns
-from omni_protocol.views import ShownNote, Transcript, held_notice
+from omni_protocol.views import ShownNote, Transcript
 
 GROUP = commands.READ
 
@@ -72,8 +73,7 @@ def run(
         if not message and (earlier := shown.message_count - len(transcript.messages)):
             again = shlex.quote(session) if session and "@" in session else shown.id
             terminal.notice(f"{earlier:,} earlier messages: `omni show {again} --all`.")
-        if shown.held:
-            terminal.notice(held_notice(shown.id, shown.held))
+        mention_unfinished(shown)
 
 
 def _print_turns(found: Turns, as_json: bool) -> None:
@@ -81,6 +81,7 @@ def _print_turns(found: Turns, as_json: bool) -> None:
         terminal.print_json(found.turns)
     elif found.turns:
         terminal.page(turn_table(found.turns))
+        mention_unfinished(found.session)
     else:
         terminal.notice(f"Session {found.session.id} has no turns.")
 

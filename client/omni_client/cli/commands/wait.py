@@ -109,4 +109,5 @@ def _last_outcome(daemon: Connection, session: Session) -> Outcome:
         reply=reply,
         problem=session.problem,
         held=session.held,
+        replay=session.replay,
     )
