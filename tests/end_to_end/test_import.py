@@ -72,6 +72,13 @@ def test_a_stuck_session_is_rescued_as_the_output_says(omni, model, claude_file)
     assert len(model.last.items[2].content) < 1000
 
 
+def test_the_notice_of_a_hook_that_stopped_a_prompt_is_not_a_prompt(omni, claude_file):
+    file = claude_file("hi", "hello")
+    file.say("user", "Operation stopped by hook: the branch is locked")
+    omni("import", file.path)
+    assert len(omni.json("show", "--turns")) == 1
+
+
 def test_half_an_emoji_parallel_results_and_a_broken_chain_lose_nothing(omni, model, claude_file):
     file = claude_file("early", "words")
     file.compact("The summary.", after="a line that is gone")

@@ -97,7 +97,8 @@ def show_next_steps(session: Session, weight: Weight, can_open: bool) -> None:
         err.line(f"It works in {session.cwd}.")
     is_heavy = weight.heaviest_output > _TRIM_OVER
     largest = f" (the largest has ~{weight.heaviest_output:,} tokens)" if is_heavy else ""
-    steps[f"omni edit-history --trim-over {_TRIM_OVER}"] = f"slim any large tool outputs{largest}"
+    steps[f"omni edit-history --trim-over {_TRIM_OVER}"] = f"trim any large tool outputs{largest}"
+    steps["omni edit-history --slim"] = "mask old tool outputs, to save tokens"
     steps["omni edit-history"] = "drop or edit messages; `trim` removes a bad image"
     if can_open:
         steps["omni open"] = f"go on in {session.engine}'s own interface"

@@ -57,9 +57,10 @@ def _trunk(links: list[Link], places: dict[str, int], report: Conversation) -> s
         else:
             break
     if breaks:
+        joined = f" {rescued} earlier line(s) were joined on in the file's order."
         report.warnings.append(
             f"The chain of messages is broken in {breaks} place(s), where a line's parent is"
-            f" missing. {rescued} earlier line(s) were joined on in the file's order."
+            f" missing.{joined if rescued else ''}"
         )
     return trunk
 

@@ -52,6 +52,7 @@ _ENGINE_MARKS = (
     "<bash-stderr>",
     "<task-notification>",
     "[Request interrupted by user",
+    "Operation stopped by hook: ",
 )
 
 
