@@ -139,3 +139,18 @@ def test_a_mistake_that_is_not_mended_is_saved(omni, session, terminal, keys):
     (saved,) = (omni.home / "kept").glob("*/omni-plan.txt")
     assert "edti 1 " in saved.read_text()
     opened.see(str(saved))
+
+
+def test_flags_that_could_be_misread_are_refused_and_a_list_is_taken(omni, session):
+    assert "count messages" in omni.fails("edit-history", "--turns", "--drop", "1", status=2)
+    on_codex = ("edit-history", "--drop", "3, 4-5", "-e", "codex", "--dry-run")
+    assert "Start another with --fork" in omni.fails(*on_codex, status=2)
+    assert "Dropped 3;" in omni(*on_codex, "--fork")
+
+
+def test_a_dry_run_says_why_it_lists_a_reply_whose_text_stays(omni, chat_file):
+    thought = {"type": "thinking", "thinking": "It is 8080.", "signature": "seal"}
+    answer = {"role": "assistant", "content": [thought, {"type": "text", "text": "Done"}]}
+    chat_file.write_text(json.dumps([MESSAGES[0], answer]))
+    said = omni("edit-history", "-F", str(chat_file), "--replace", "8080", "9090", "--dry-run")
+    assert "@@ 1 [assistant] loses its reasoning @@" in said

@@ -37,12 +37,21 @@ def test_a_replay_survives_the_daemon_and_is_undone_as_a_whole(omni, session, mo
     eventually(lambda: model.last.texts == ["HANG"])
     omni.kill_daemon()
     assert "Stopped, replay 1/2" in omni("ls")
+    for words in (["show"], ["show", "--turns"], ["interrupt"]):
+        assert "The replay has stopped at turn 1 of 2" in omni.run(*words).stderr
     retrying = omni.start("retry", "--json")
     eventually(lambda: model.release() or retrying.poll() is not None)
     assert json.load(retrying.stdout)["reply"] == "echo: two"
     assert omni.texts()[-4:] == before[2:]
     omni("undo")
     assert omni.texts() == before
+
+
+def test_a_failure_in_the_last_turn_says_why_the_later_messages_are_missing(omni, session):
+    plan = 'replay 0\npick 2-\nreplace 0 one "FAIL 400"'
+    said = omni.fails("edit-history", "--plan", "-", stdin=plan)
+    assert "stopped at turn 1 of 1, and the messages after that turn are not in the history" in said
+    assert f"`omni undo {session}` takes it back" in said
 
 
 def test_a_chat_file_gets_the_new_reply_and_keeps_the_rest(omni, model):

@@ -36,6 +36,8 @@ _INSTEAD = {
         "claude codex gemini opencode pi": "Choose an engine with -e, as in `omni -e codex`.",
         "list sessions status": "Use `omni ls`.",
         "login logout auth mcp": "Do that in the engine's own program. `omni doctor` checks it.",
+        "replay": "Use `omni rerun SESSION MSG --replay`.",
+        "rebase edit drop replace slim": "Use `omni edit-history`, whose -h lists the ways.",
         "--fork-session": "Use `omni fork SESSION`, and then `omni`.",
         "--dangerously-skip-permissions --dangerously-bypass-approvals-and-sandbox --yolo": (
             "Use `--permissions all`."

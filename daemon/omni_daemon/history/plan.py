@@ -8,7 +8,7 @@ from omni_daemon.history import plan_text
 from omni_daemon.history.outline import ROLES, Row, messages_in
 from omni_daemon.history.plan_rules import Fault, faults_of_order
 from omni_daemon.history.plan_text import TURN
-from omni_daemon.history.ranges import parse_range, written
+from omni_daemon.history.ranges import is_range, parse_range, written
 from omni_daemon.history.replacing import Replacer
 from omni_daemon.history.steps import Addition, Borrowing, Insertion, Parsed, Replacement, Step
 from omni_daemon.history.turns import is_prompt, turns_in
@@ -17,12 +17,14 @@ from omni_protocol.errors import OmniError
 _SHORT_VERBS = ("pick", "edit", "drop", "trim", "squash", "replay", "insert")
 _VERBS = {form: verb for verb in _SHORT_VERBS for form in (verb, verb[0])}
 _VERBS |= {"replace": "replace", "slim": "slim"}
+_LAST = r"[0-9]{1,9}|(?=\s*$|\s*\[)"
 # In `pick 0 1`, the 1 must be an error. Read as the preview, it would silently drop message 1.
-_INDEXES = r"([0-9]{1,9})(?:\s*[-–]\s*([0-9]{1,9}))?(?=\s*$|\s*\[|\s+[^-–,.0-9\s])"
+_INDEXES = rf"([0-9]{{1,9}})(?:\s*[-–]\s*({_LAST}))?(?=\s*$|\s*\[|\s+[^-–,.0-9\s])"
 _LINE = re.compile(rf"(\S+)\s*(?:{_INDEXES})?\s*(?:\[([^\]]*)\])?\s*(.*)")
 _ELSEWHERE = re.compile(r"(\S+):([0-9]\S*)(?=\s*$|\s*\[|\s+[^-–,.0-9\s])")
 _INSERTED = re.compile(r"(?:\[([^\]]*)\])?\s*(.*)")
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"(?!\S)|\S+')
+_JOINING_WORDS = ("with", "by", "to", "->", "=>", "→")
 _SIZE = re.compile(r"\(~([\d,]*)\)?$")
 # If the wrong file was given as a plan, every line is an error, so the list is cut short.
 _MOST_ERRORS = 100
@@ -100,10 +102,17 @@ class _Reader:
         for index in indexes:
             self._step("pick", index)
 
+    def _indexes(self, first: str, last: str | None) -> range:
+        """`last` is None for one index, and empty for a range that runs to the end."""
+        if last == "":
+            return range(int(first), max(self._scope.stop, int(first) + 1))
+        return range(int(first), int(last or first) + 1)
+
     def _read_comment(self, line: str) -> None:
         match = _LINE.match(line.lstrip("#").strip())
         if match and match[2] and (verb := _VERBS.get(match[1].lower())):
-            indexes = range(int(match[2]), min(int(match[3] or match[2]) + 1, self._scope.stop))
+            named = self._indexes(match[2], match[3])
+            indexes = range(named.start, min(named.stop, self._scope.stop))
             (self._plan.commented if verb == "pick" else self._plan.commented_changes).update(
                 indexes
             )
@@ -161,7 +170,12 @@ class _Reader:
             return
         options = [word for word in words[:-2] if word != "regex"]
         if len(options) > 1:
-            self._fault('put quotes around a text with spaces: replace "port 80" "port 90"')
+            self._fault('put double quotes around a text with spaces: replace "port 80" "port 90"')
+            return
+        # `replace 80 with 90` would otherwise replace the word "with" in message 80.
+        is_index = bool(options) and options[0].isdecimal()
+        if options and (words[-2] in _JOINING_WORDS if is_index else not is_range(options[0])):
+            self._fault('replace takes two texts, with nothing between them: replace "a b" "c"')
             return
         is_regex = "regex" in words[:-2]
         indexes = parse_range(options[0], len(self._messages)) if options else self._scope
@@ -177,7 +191,7 @@ class _Reader:
         assert match
         word, first, last, role, label = match.groups()
         role = role and role.strip().lower()
-        indexes = range(int(first), int(last or first) + 1) if first else None
+        indexes = self._indexes(first, last) if first else None
         faults = list(self._line_faults(word, verb, indexes, role))
         if indexes and indexes[0] in self._scope and indexes[-1] in self._scope:
             if (again := next((i for i in indexes if i in self._listed_on), None)) is not None:
@@ -193,7 +207,7 @@ class _Reader:
             self._step("pick" if is_kept else verb, index, None if role == TURN else role)
         if label and role == TURN:
             self._judge_turn_label(verb, self._messages[indexes[0]], label)
-        elif label and not last:
+        elif label and last is None:
             self._judge_label(verb, self._messages[indexes[0]], label, is_last)
 
     def _judge_turn_label(self, verb: str, row: Row, label: str) -> None:

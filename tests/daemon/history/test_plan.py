@@ -30,6 +30,7 @@ def steps(text):
         "  P\t0 [User]\n\nD 1-2",
         "pick\xa00[user] a\rdrop 1–2",
         "p 0\nd 1 - 2",
+        "pick 0\ndrop 1-",
     ],
 )
 def test_a_plan_as_people_type_it(typed):
@@ -37,7 +38,7 @@ def test_a_plan_as_people_type_it(typed):
 
 
 @pytest.mark.parametrize(
-    "line", ["pick 0,1", "pick 0 1", "pick 0..1", "pick 0-", "pick -1", "pick 1x"]
+    "line", ["pick 0,1", "pick 0 1", "pick 0..1", "pick 0- a", "pick -1", "pick 1x"]
 )
 def test_an_index_that_could_be_misread_is_refused(line):
     with pytest.raises(OmniError, match="line 1"):

@@ -238,7 +238,7 @@ The plan has errors, and nothing was changed:
   line 8: unknown role 'robot'; use user, assistant or tool
   line 9: insert takes no index; write `insert [user] TEXT` where it belongs
   line 10: replace needs two texts, each one word or a JSON string: replace "a" "b"
-  line 11: put quotes around a text with spaces: replace "port 80" "port 90"
+  line 11: put double quotes around a text with spaces: replace "port 80" "port 90"
   line 12: '(' is not a regular expression: missing ) at position 1.\
  Put \\ before a sign that stands for itself.
   line 13: The text to replace must not be empty, nor match an empty text.\
@@ -266,3 +266,14 @@ def test_a_diff_shows_only_the_changed_part_of_a_long_line():
     assert list(changed_lines(old, new)) == [
         f"{sign}…{'a' * 59} {port} {'z' * 58}…" for sign, port in (("-", 80), ("+", 90))
     ]
+
+
+@pytest.mark.parametrize("line", ["replace 1 with 2", "replace 1 -> 2", "replace Read it Skim"])
+def test_a_replace_with_three_texts_is_not_read_as_one_with_a_range(line):
+    with pytest.raises(OmniError, match="replace takes two texts"):
+        carried_out(TURN, line)
+
+
+def test_an_open_range_ends_where_the_plan_does():
+    done = carried_out([*TURN, prompt("a"), reply("b")], "pick 0-2\ndrop 3-", scope=range(5))
+    assert done.fates == {3: "dropped", 4: "dropped"}

@@ -44,7 +44,7 @@ class PlanOptions(Struct):
     def request(self, session: str | None, file: str | None, fork: bool) -> GetPlan:
         if self.regex and not self.replace:
             raise OmniError("usage", "--regex needs --replace.", "Add --replace OLD NEW.")
-        return GetPlan(
+        request = GetPlan(
             target=Target(
                 session, None if file is None else os.path.abspath(file), range=self.span
             ),
@@ -55,6 +55,12 @@ class PlanOptions(Struct):
             turns=self.turns,
             fork=fork,
         )
+        if self.turns and writes_its_own_plan(request):
+            # Otherwise `--turns --drop 5` would look as if it dropped the fifth turn.
+            message = "--turns is for the editor, and --drop and --range count messages."
+            hint = "Leave it out. `omni show --turns` gives the messages of each turn."
+            raise OmniError("usage", message, hint)
+        return request
 
 
 def run(

@@ -119,6 +119,9 @@ async def edit_history(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Ap
         require_text_size(text)
     if request.target.file is not None and request.fork:
         raise OmniError("usage", "A chat file cannot be forked.", "Copy it, or `omni import` it.")
+    if request.target.file is None and not request.fork:
+        source = find_session(daemon, caller, request.target.session)
+        require_same(source, request.settings, caller.cwd, "--fork")
     if request.dry_run:
         return await targets.inspect(
             daemon, caller, request.target, lambda s: _carry_out(s, request).applied
@@ -166,8 +169,6 @@ async def _apply_to_file(
 async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) -> Applied:
     source = find_session(daemon, caller, request.target.session)
     resolved = resolve_settings(daemon, caller, request.settings, source) if request.fork else None
-    if not resolved:
-        require_same(source, request.settings, caller.cwd)
     config, env = daemon.config.last_good(), caller.env_for(daemon, source.session.id)
 
     def apply(transaction: Transaction) -> Applied:

@@ -40,7 +40,7 @@ def _layout(subject: Subject, request: GetPlan) -> plan_text.Layout:
             row = messages[index]
             if row.kind == "tool" and scale.of_estimate(row.tokens) > request.trim_over:
                 verbs[index] = "trim"
-    for word in request.drop:
+    for word in (each.strip() for words in request.drop for each in words.split(",")):
         dropped = parse_range(word, len(messages))
         if dropped[0] not in scope or dropped[-1] not in scope:
             raise OmniError("usage", f"{word} is outside the range {span}.", "Leave out --range.")

@@ -49,8 +49,10 @@ def _diff(messages: Sequence[Row], result: Rewritten) -> Iterator[str]:
         row = result.successors.get(index)
         if row and row.key in result.made and fate not in ("trimmed", "squashed"):
             old, new = (message_of(each, result.load) for each in (messages[index], row))
-            yield f"@@ {index} [{new.role}] @@"
-            yield from changed_lines(old, new)
+            lines = list(changed_lines(old, new))
+            is_reasoning = fate == "changed" and not lines
+            yield f"@@ {index} [{new.role}]{' loses its reasoning' if is_reasoning else ''} @@"
+            yield from lines
     for before, after in result.changed_summaries:
         for old, new in zip(before.replacement, after.replacement, strict=True):
             if old.synthetic and old is not new:

@@ -14,8 +14,10 @@ from omni_protocol.messages import Note
 from omni_protocol.settings import Settings
 
 
-def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> None:
-    """Refuses settings that differ from those of an existing session."""
+def require_same(
+    record: StoredSession, asked: Settings, cwd: str | None, flag: str = "--new"
+) -> None:
+    """Refuses settings that differ from an existing session's. `flag` would make a new one."""
     session = record.session
     held = asdict(session) | {"system": record.system}
     if asked.permissions == modes.chosen(session):
@@ -29,7 +31,7 @@ def require_same(record: StoredSession, asked: Settings, cwd: str | None) -> Non
                 "usage",
                 f"Session {session.id} has {field} {held[field] or 'unset'}, not {value}.",
                 Hint(
-                    "Start another with --new, or change it with ",
+                    f"Start another with {flag}, or change it with ",
                     Suggestion("set", session.id),
                     ".",
                 ),
