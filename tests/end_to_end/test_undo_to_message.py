@@ -4,6 +4,7 @@
 
 from inline_snapshot import snapshot
 
+from omni_protocol.requests.rewind import PreviewRewind
 from tests.support.attempts import ALL
 from tests.support.control import converse
 from tests.support.output import output_of
@@ -50,3 +51,17 @@ def test_only_the_files_go_back_and_the_model_is_told(omni, quick_repo):
 def test_options_that_contradict_each_other_are_refused(example):
     for words in ("--to 1 --to-message 0", "--to 1 --only-files", "--files --only-files"):
         assert "exclude each other" in example.fails("undo", *words.split(), status=2)
+
+
+def test_going_back_says_which_changes_are_a_forks(omni, quick_repo):
+    source = omni.json("send", *ALL, "RUN echo one > one")["session"]
+    omni("fork", source, "--name", "later")
+    converse(omni, "RUN echo two > two", session="later")
+
+    def told(session):
+        preview = omni.connect().call(PreviewRewind(session=session, message="0"))
+        assert [change.path for change in preview.files.changes] == ["one", "two"]
+        return [notice for notice in preview.files.notices if "related" in notice]
+
+    assert told(source) == ["This also takes back what the related session later changed: two"]
+    assert told("later") == []

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from omni_daemon.engines.base import Environment
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.files.doubts import Doubts, doubts_in
+from omni_daemon.features.files.relatives import changes_by_relatives
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import file_effects, idempotency_keys
 from omni_daemon.store.file_effects import FileEffect
@@ -83,25 +84,34 @@ class Restore:
     on_conflict: str
     """The hint to give if the user's own edits conflict with the change."""
     attempt: Attempt | None = None
+    session_id: str | None = None
+    """The session that goes back, if the steps may reverse its relatives' changes too."""
 
     async def preview(self) -> FileReport:
         require_no_turn_in(self.daemon, self.checkout.root)
         workspaces = self.daemon.snapshots.workspaces
         outcome = await workspaces.preview(self.checkout, self.steps, self.attempt)
-        return self._report(outcome, await doubts_in(self.daemon, self.steps))
+        return self._report(outcome, await doubts_in(self.daemon, self.steps), await self._others())
 
     @asynccontextmanager
     async def carried_out(self) -> AsyncIterator[Restored]:
         """Changes the files, and changes them back unless the body commits `Restored.record`."""
-        doubts = await doubts_in(self.daemon, self.steps)
+        doubts, others = await doubts_in(self.daemon, self.steps), await self._others()
         require_no_turn_in(self.daemon, self.checkout.root)
         workspaces, label = self.daemon.snapshots.workspaces, f"files-{os.urandom(8).hex()}"
         applying = workspaces.applying(self.checkout, self.steps, label, self.cwd, self.attempt)
         async with applying as outcome:
             steps = all_steps(self.steps, self.attempt)
-            yield Restored(report=self._report(outcome, doubts), steps=steps, label=label)
+            yield Restored(report=self._report(outcome, doubts, others), steps=steps, label=label)
 
-    def _report(self, outcome: MergeResult, doubts: Doubts) -> FileReport:
+    async def _others(self) -> dict[str, set[str]]:
+        if self.session_id is None:
+            return {}
+        return await changes_by_relatives(self.daemon, self.steps, self.session_id)
+
+    def _report(
+        self, outcome: MergeResult, doubts: Doubts, others: dict[str, set[str]]
+    ) -> FileReport:
         if outcome.conflicts:
             message = f"Other changes in {self.checkout.root} conflict: {listed(outcome.conflicts)}"
             raise OmniError("conflict", message, f"Nothing was changed. {self.on_conflict}")
@@ -110,11 +120,14 @@ class Restore:
             changes=outcome.changes,
             skipped=outcome.skipped,
             spans_commits=outcome.spans_commits,
-            notices=[*_notices(outcome, doubts)],
+            notices=[*_notices(outcome, doubts, others)],
         )
 
 
-def _notices(outcome: MergeResult, doubts: Doubts) -> Iterator[str]:
+def _notices(outcome: MergeResult, doubts: Doubts, others: dict[str, set[str]]) -> Iterator[str]:
+    for session, paths in others.items():
+        if names := listed([each.path for each in outcome.changes if each.path in paths]):
+            yield f"This also takes back what the related session {session} changed: {names}"
     if names := listed([each.path for each in outcome.changes if each.path in doubts.uncertain]):
         yield f"Uncertain whether the agent or you changed these during the turn: {names}"
     if names := listed(sorted(doubts.beside_jobs)):

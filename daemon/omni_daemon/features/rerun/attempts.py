@@ -234,4 +234,5 @@ def _restore(daemon: Daemon, caller: Caller, attempts: Attempts) -> Restore:
         steps=timeline.back_to(db, anchor.source, anchor.source_head, anchor.index, checkout.root),
         cwd=attempts.cwd,
         on_conflict="`--worktree` leaves this checkout alone.",
+        session_id=anchor.source.session.id,
     )

@@ -64,6 +64,7 @@ def _restore(daemon: Daemon, caller: Caller, anchor: Anchor) -> Restore:
         steps=timeline.back_to(db, source, source.head, anchor.index, checkout.root),
         cwd=source.session.cwd,
         on_conflict="Set those edits aside first, or take back only the conversation.",
+        session_id=source.session.id,
     )
 
 
