@@ -10,7 +10,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from omni_daemon.workspace.archive import SnapshotArchive
-from omni_daemon.workspace.file_versions import blobs_of
+from omni_daemon.workspace.file_versions import blobs_of, reading
 from omni_daemon.workspace.line_matching import equal_runs
 from omni_daemon.workspace.versions import blob_id
 
@@ -71,11 +71,12 @@ def authors_of(
     if not snapshots:
         return [EXPIRED if steps else None] * len(split_lines(content))
     blobs = dict.fromkeys(snapshots, _ABSENT) | blobs_of(archive, path, snapshots)
-    with archive.blobs() as read:
+    in_order = (blobs.get(each or "") for step in steps for each in (step.old, step.new))
+    with reading(archive, filter(None, in_order)) as read:
 
         @lru_cache(maxsize=8)
         def lines_of(blob: str) -> list[bytes]:
-            return split_lines(content if blob == _NOW else b"".join(read(blob)) if blob else b"")
+            return split_lines(content if blob == _NOW else read(blob) if blob else b"")
 
         tracer = _Tracer(lines_of)
         for index, step in enumerate(steps):

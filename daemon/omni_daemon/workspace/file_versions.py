@@ -1,8 +1,10 @@
-"""Finding one file in many snapshots, also under the names that it had before."""
+"""Finding one file in many snapshots, even under the names that it had before, and reading it."""
 
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from omni_daemon.workspace.archive import FILES, REFS, SnapshotArchive
+from omni_daemon.workspace.archive import FILES, REFS, SnapshotArchive, object_chunks
 from omni_daemon.workspace.git import fields
 
 
@@ -21,20 +23,42 @@ def blobs_of(archive: SnapshotArchive, path: bytes, snapshots: Sequence[str]) ->
 
 def _look_up(archive: SnapshotArchive, path: bytes, snapshots: Sequence[str]) -> dict[str, str]:
     # Git reads the ref's name in six ways, so the commit is read from its file instead.
-    commits = ((archive.folder / REFS / each).read_bytes().strip() for each in snapshots)
+    commits = [(archive.folder / REFS / each).read_bytes().strip() for each in snapshots]
+    requests = b"".join(b"%s:%s%s\0" % (commit, FILES, path) for commit in commits)
     found = {}
-    with archive.git.open("cat-file", "--batch-check", "-z") as (requests, output):
+    with archive.git.answers(
+        "cat-file", "--batch-check", "-z", "--buffer", stdin=requests
+    ) as output:
         for snapshot, commit in zip(snapshots, commits, strict=True):
-            requests.write(b"%s:%s%s\0" % (commit, FILES, path))
-            requests.flush()
             answer = output.readline()
             if answer.startswith(commit + b":"):
                 # The answer for a missing file repeats its name, which may have line breaks.
                 for _ in range(path.count(b"\n")):
                     output.readline()
-            elif answer.split()[1] == b"blob":
+            elif answer.split()[1:2] == [b"blob"]:
                 found[snapshot] = answer.split()[0].decode()
     return found
+
+
+@contextmanager
+def reading(archive: SnapshotArchive, likely: Iterable[str]) -> Iterator[Callable[[str], bytes]]:
+    """Gives a function that reads a blob. Git unpacks the `likely` ones ahead, in their order."""
+    ahead = OrderedDict.fromkeys(likely)
+    requests = "".join(f"{blob}\n" for blob in ahead).encode()
+    # Leaving early ends git with SIGPIPE.
+    with (
+        archive.blobs() as read_any,
+        archive.git.answers("cat-file", "--batch", stdin=requests, accept=(0, -13)) as output,
+    ):
+
+        def read(blob: str) -> bytes:
+            while blob in ahead:
+                content = b"".join(object_chunks(output, output.readline()))
+                if ahead.popitem(last=False)[0] == blob:
+                    return content
+            return b"".join(read_any(blob))
+
+        yield read
 
 
 def _former_name(archive: SnapshotArchive, path: bytes, *step: str) -> bytes | None:

@@ -28,6 +28,7 @@ _RUN_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=fal
 _POLL_SECONDS = 0.005
 
 Word = str | bytes
+_Source = IO[bytes] | int
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,20 @@ class Git:
         return replace(self, env={**self.env, **added})
 
     def run(self, *words: Word, stdin: bytes = b"", accept: Container[int] = (0,)) -> bytes:
-        with self.open(*words, accept=accept) as (requests, output):
-            requests.write(stdin)
-            requests.close()
+        with self.answers(*words, stdin=stdin, accept=accept) as output:
             return output.read()
+
+    @contextmanager
+    def answers(
+        self, *words: Word, stdin: bytes, accept: Container[int] = (0,)
+    ) -> Iterator[IO[bytes]]:
+        """Gives a command's output. Its input is a file, so git works ahead of the reader."""
+        with tempfile.TemporaryFile() if stdin else open(os.devnull, "r+b") as source:
+            source.write(stdin)
+            source.seek(0)
+            with self._running(words, accept, source) as process:
+                assert process.stdout
+                yield process.stdout
 
     def run_until_cancelled(self, *words: Word) -> None:
         """Runs a long command. Cancelling the worker thread kills it and its children at once."""
@@ -74,10 +85,10 @@ class Git:
 
     @contextmanager
     def _running(
-        self, words: tuple[Word, ...], accept: Container[int]
+        self, words: tuple[Word, ...], accept: Container[int], source: _Source = subprocess.PIPE
     ) -> Iterator[subprocess.Popen[bytes]]:
         with tempfile.TemporaryFile() as errors:
-            process = self._start(words, errors)
+            process = self._start(words, errors, source)
             try:
                 # A broken pipe means that git gave up; its status and standard error say why.
                 with suppress(BrokenPipeError), process:
@@ -89,11 +100,13 @@ class Git:
                 said = errors.read(2000).decode(errors="replace").strip()
                 raise OmniError("store", f"git {os.fsdecode(words[0])} failed: {said}")
 
-    def _start(self, words: tuple[Word, ...], errors: IO[bytes]) -> subprocess.Popen[bytes]:
+    def _start(
+        self, words: tuple[Word, ...], errors: IO[bytes], source: _Source
+    ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
                 ["git", *_RUN_NO_HOOKS, *words],
-                stdin=subprocess.PIPE,
+                stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd=self.cwd,

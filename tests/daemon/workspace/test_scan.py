@@ -153,9 +153,9 @@ async def test_random_changes_are_all_seen(bench, monkeypatch, seed):
 def git_commands(monkeypatch):
     commands, start = [], Git._start
 
-    def noting(git, words, errors):
+    def noting(git, words, *rest):
         commands.append(words[0])
-        return start(git, words, errors)
+        return start(git, words, *rest)
 
     monkeypatch.setattr(Git, "_start", noting)
     return commands
