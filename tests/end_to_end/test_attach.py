@@ -100,7 +100,7 @@ def test_input_reaches_the_model_as_it_was_typed_pasted_or_attached(omni, model,
     opened.see("+ notes one.txt")
     say(opened, "read `it`")
     assert "remember" in model.last.texts[-2] + model.last.texts[-1]
-    opened.type(":undoo", ENTER)
+    opened.type(":un-do", ENTER)
     opened.see("Did you mean :undo?")
     opened.type("/clear", ENTER)
     opened.see("the model gets only what follows")

@@ -34,7 +34,7 @@ from omni_protocol.requests.send import RunShell, Send
 from omni_protocol.requests.undo import Redo, Undo
 from omni_protocol.settings import Settings
 
-_COMMAND = re.compile(rf"([{COMMAND_PREFIX}/][a-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(rf"([{COMMAND_PREFIX}/][a-z][a-z-]*)(?:\s+(.*))?", re.DOTALL)
 
 
 def _own_command(text: str) -> tuple[str, str] | None:
