@@ -373,7 +373,7 @@ def held_notice(session_id: str, count: int) -> str:
 
 def unfinished_notice(session_id: str, state: Session | Outcome) -> Hint | None:
     """Says what a stop has left waiting for the user: a replay, or else held messages."""
-    if (replay := state.replay) and (state.held or state.status in ("stopped", "failed")):
+    if (replay := state.replay) and state.status not in (*IN_A_TURN, "paused"):
         return Hint(
             f"The replay has stopped at turn {replay.turn} of {replay.turns}, and the messages "
             "after that turn are not in the history yet. ",

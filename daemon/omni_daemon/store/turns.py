@@ -233,12 +233,17 @@ def is_unfinished(writer: Writer) -> bool:
     return was_cut_off or chain.kind_of(writer.db, last) in ("user", "tool")
 
 
+def has_turn_to_finish(writer: Writer) -> bool:
+    """An edit ends a stopped turn, unless it is a replay's last and messages wait behind it."""
+    return is_unfinished(writer) or bool(writer.session.replay and not replays.waiting(writer))
+
+
 def require_more_to_do(writer: Writer) -> None:
     """Refuses a retry that has neither a turn to finish nor a queue to release."""
     if writer.record.awaits_reset:
         return
     writer.record.require_no_turn()
-    if not is_unfinished(writer) and not writer.session.held:
+    if not has_turn_to_finish(writer) and not writer.session.held:
         hint = f"`omni rerun {writer.id} last-user --no-edit` asks again in a fork."
         raise OmniError("conflict", f"Session {writer.id} has no unfinished turn.", hint)
 

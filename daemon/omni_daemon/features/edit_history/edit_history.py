@@ -178,6 +178,11 @@ async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) 
             writer = transaction.open(source.session.id)
             writer.record.require_no_turn()
         edit = _carry_out(targets.of_session(writer.db, config, writer.record), request)
+        if writer.session.replay:
+            edit.applied.notices.append(
+                "A replay is unfinished, and this edit does not reach the prompts and messages "
+                f"that it has yet to add. `omni retry {writer.id}` goes on with it."
+            )
         if edit.applied.changed:
             _store(writer, edit, caller.client)
         if edit.steps:

@@ -23,7 +23,7 @@ async def retry(daemon: Daemon, caller: Caller, request: Retry) -> Accepted:
         turns.require_more_to_do(writer)
         if not (turn := daemon.turn_of(session_id)):
             writer.record.require_no_turn()  # An earlier daemon's wait is not yet recovered.
-        is_unfinished, is_waiting = turns.is_unfinished(writer), writer.record.awaits_reset
+        is_unfinished, is_waiting = turns.has_turn_to_finish(writer), writer.record.awaits_reset
         notices = change_settings(daemon, caller, writer, request.settings)
         require_trust(daemon, caller, writer.session, env)
         writer.record.paused = False

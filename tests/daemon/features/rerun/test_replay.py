@@ -202,6 +202,16 @@ async def test_a_send_after_its_last_turn_failed_follows_the_picked_messages(abc
     assert await texts(abc) == ["a", "re: a", "b", "c", "re: c", "d"]
 
 
+async def test_retry_ends_a_replay_that_was_edited_after_its_last_turn_failed(abc):
+    await plan(abc, "pick 0-1\nreplay 2\npick 4-5")
+    await fail(abc, "b")
+    edited = await plan(abc, "pick 0-2\ninsert [assistant] half")
+    assert any("does not reach" in notice for notice in edited.notices)
+    await abc.call(Retry(session=abc.id))
+    await finish(abc, "Continue from where you stopped.")
+    assert (await texts(abc))[-2:] == ["c", "re: c"]
+
+
 async def test_a_prompt_that_is_dropped_from_the_queue_is_skipped(abc):
     await plan(abc, "replay 0-5")
     second, _ = await abc.call(GetQueue(session=abc.id))
