@@ -9,7 +9,12 @@ from msgspec.structs import replace
 from omni_daemon.engines.base import Adapted
 from omni_daemon.engines.claude import imported_prefix
 from omni_daemon.engines.claude.expansions import RESTORED, as_delivered, is_restored, mention
-from omni_daemon.engines.claude.models import for_model, is_reasoning, without_blocks
+from omni_daemon.engines.claude.models import (
+    for_model,
+    is_reasoning,
+    may_bind_reasoning,
+    without_blocks,
+)
 from omni_daemon.engines.claude.records import KIND, held, hook_text, is_content, refuses_reasoning
 from omni_daemon.engines.claude.state import State, state_after
 from omni_daemon.engines.common.hook_notes import hook_notes
@@ -180,10 +185,11 @@ def _native(context: Sequence[Message]) -> Iterator[int]:
 
 
 def _kept_by_a_summary(context: Sequence[Message]) -> Iterable[int]:
-    """They follow the summary, and are older than it."""
+    """They follow the summary, and are older than it. An older model takes their reasoning."""
     if not (context and context[0].synthetic and context[0].engine == KIND):
         return ()
-    return takewhile(lambda place: context[place].time < context[0].time, range(1, len(context)))
+    kept = takewhile(lambda place: context[place].time < context[0].time, range(1, len(context)))
+    return (place for place in kept if may_bind_reasoning(context[place].model))
 
 
 def _has_other_models_reasoning(messages: Sequence[Message]) -> bool:

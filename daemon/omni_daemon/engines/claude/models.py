@@ -11,6 +11,7 @@ from omni_protocol.messages import Message, Opaque, Part, Thinking
 # A provider may put a region before the name, and a date after it.
 _FULL_NAME = re.compile(r"claude-([a-z]+)((?:-\d{1,2}(?!\d))+)")
 _ALIAS = re.compile(r"(opus|sonnet|haiku|fable)(?:\[1m\])?")
+_FIRST_TO_BIND = (5, 1)
 
 
 def is_other_model(maker: str | None, model: str | None) -> bool:
@@ -20,6 +21,12 @@ def is_other_model(maker: str | None, model: str | None) -> bool:
     if full := _FULL_NAME.search(model):
         return _identity(full) != _identity(made)
     return bool((alias := _ALIAS.fullmatch(model)) and alias[1] != made[1])
+
+
+def may_bind_reasoning(model: str | None) -> bool:
+    """Whether the API may refuse this model's reasoning once something before it has changed."""
+    name = _FULL_NAME.search(model or "")
+    return not name or tuple(map(int, name[2].split("-")[1:])) >= _FIRST_TO_BIND
 
 
 def _identity(name: re.Match[str]) -> str:

@@ -117,6 +117,13 @@ async def test_a_compaction_is_what_the_model_gets_also_after_a_rebuild(model, s
     assert not model.refusals
 
 
+async def test_an_older_model_keeps_the_reasoning_that_a_compaction_keeps(model, sealed):
+    async with drive(CLAUDE, sealed, [user("old"), reply("ok")], model="claude-opus-4-7") as driver:
+        await driver.turn("THINK USAGE 990000")
+        assert of_type(Compacted, await exact_turn(driver, model, "more"))
+        assert "thinking" in [item.kind for item in model.last.items]
+
+
 async def test_background_work_starts_a_turn_and_a_subagent_stays_out_of_it(model, sealed):
     task = tool("Agent", description="chore", prompt="WRITE made.txt by-subagent")
     async with drive(CLAUDE, sealed) as driver:
