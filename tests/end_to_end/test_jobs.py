@@ -108,6 +108,18 @@ def test_claudes_timer_outlives_its_engine_and_the_daemon_until_it_is_stopped(om
 
 
 @pytest.mark.slow
+def test_a_new_claude_does_not_say_that_a_job_from_before_a_compaction_has_stopped(omni):
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say(f"JOB {LASTING} THEN ok")
+    job = lasting_process(omni)
+    talk.say("USAGE 990000")
+    talk.say("compacted")
+    omni("set", talk.id, "--system", "This needs a new engine.")
+    talk.say("go on")
+    assert is_alive(job) and not talk.heard("previous session ended")
+
+
+@pytest.mark.slow
 def test_a_job_goes_on_while_the_session_is_open_in_its_engines_interface(omni):
     talk = Talk(omni, "codex", permissions="all")
     job, pid = start_job(talk)

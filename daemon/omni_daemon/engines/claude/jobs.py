@@ -1,10 +1,12 @@
 """Claude Code's background commands, sub-agents and timers."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from uuid import uuid4
 
 from omni_daemon.engines.claude import saved_timers
+from omni_daemon.engines.claude.records import RawLine
 from omni_daemon.engines.claude.timers import TimerCalls
 from omni_daemon.engines.claude.wire import Output
 from omni_protocol.messages import Message
@@ -126,6 +128,21 @@ def _sends(listed: str, prompt: str) -> bool:
     """Timers that are due together send one prompt, with a line break between theirs."""
     start = _CLIPPED.sub("", listed)
     return (f"\n{listed}\n" if start == listed else f"\n{start}") in f"\n{prompt}\n"
+
+
+def virtual_ends(lines: Iterable[RawLine]) -> Iterator[RawLine]:
+    """Yields a line that the model never gets for each job that a compaction listed as running.
+
+    Otherwise a new engine tells the model that the job has stopped, although an older engine may
+    still run it. omni tells what became of it.
+    """
+    for line in lines:
+        match line.get("attachment"):
+            case {"type": "task_status", "status": "running", "taskId": str(task)}:
+                about = f"<task-id>{task}</task-id>\n<status>completed</status>"
+                content = f"<task-notification>\n{about}\n</task-notification>"
+                marks = {"uuid": str(uuid4()), "isVirtual": True}
+                yield {"type": "user", "message": {"role": "user", "content": content}} | marks
 
 
 def is_agent(task_type: str | None) -> bool:

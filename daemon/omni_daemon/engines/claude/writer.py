@@ -9,6 +9,7 @@ from uuid import uuid4
 import msgspec
 
 from omni_daemon.engines.claude.expansions import PLACE, in_file_order, is_restored
+from omni_daemon.engines.claude.jobs import virtual_ends
 from omni_daemon.engines.claude.read_files import result_time, virtual_reads
 from omni_daemon.engines.claude.records import RawLine, forms_in, held, is_content, own_blocks
 from omni_daemon.engines.claude.restore import worktree_lines
@@ -51,6 +52,8 @@ def write_session(
     lines += [(line, None) for line in virtual_timers(timers, model)]
     if interactive:
         _date_last_result(lines, context)
+    else:
+        lines += [(line, None) for line in virtual_ends([line for line, _ in lines])]
     state = state_of(context)
     if state.goal:  # Its own line may have gone with an edit or an import.
         lines.append(({"type": "attachment", "uuid": str(uuid4()), "attachment": state.goal}, None))
