@@ -67,6 +67,11 @@ class Calls:
     def __init__(self, project, names):
         self._file, self._numbers, self._edits = project.root / names[-1], count(), count()
 
+    def clear_away(self):
+        """Keeps the repository at its size."""
+        for file in self._file.parent.glob("new*"):
+            file.unlink()
+
     def new_file(self):
         return f"RUN echo new > {self._file.parent}/new{(n := next(self._numbers))}; echo {n}"
 
@@ -123,6 +128,7 @@ class Comparison:
 
     def call_time(self, session, call, *, has_snapshots):
         self.configure(has_snapshots=has_snapshots)
+        self.calls.clear_away()
         self.omni.model.forget()
         script = " THEN ".join(call(self.calls) for _ in range(CALLS_IN_A_TURN))
         take_turn(self.daemon, script, session)

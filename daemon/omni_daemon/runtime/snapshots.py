@@ -2,14 +2,17 @@
 
 import os
 import time
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from omni_daemon.store import file_effects, idempotency_keys
 from omni_daemon.store.database import Database
-from omni_daemon.system.errors import TolerantNursery, contained
+from omni_daemon.system.errors import TolerantNursery, contained, log_failure
+from omni_daemon.workspace.capture import FileSnapshot
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.workspaces import Workspaces
 from omni_daemon.workspace.worktrees import Worktree
@@ -27,6 +30,7 @@ class Snapshots:
         self.named: dict[str, list[str]] = {}
         """By session, the left-out files that it was last told of."""
         self._nursery, self._database = TolerantNursery(nursery), database
+        self._outlasting = nursery
         self._reclaim_is_due = False
 
     async def recover(self) -> None:
@@ -51,6 +55,35 @@ class Snapshots:
         elif not worktree.is_given_away:
             with suppress(OmniError):  # What cannot be checked stays.
                 await self.workspaces.remove_if_safe(worktree, os.environ)
+
+    async def take_in_turn(
+        self,
+        checkout: Checkout,
+        cwd: str | None = None,
+        *,
+        others: Collection[str] = (),
+        gone: Sequence[str] = (),
+        ignored: Collection[bytes] = (),
+        before_ns: int | None = None,
+    ) -> FileSnapshot:
+        """Returns once the files have been read, since an engine need not wait for the disk."""
+        take = partial(self.workspaces.snapshot, checkout, cwd, others, gone, ignored, before_ns)
+        read: list[FileSnapshot] = []
+
+        async def run(task_status: trio.TaskStatus[None]) -> None:
+            def on_read(taken: FileSnapshot) -> None:
+                read.append(taken)
+                task_status.started()
+
+            try:
+                await take(more_to_come=True, on_read=on_read)
+            except Exception as error:
+                if not read:
+                    raise
+                log_failure("Storing a snapshot", error)  # It now counts as one that is gone.
+
+        await self._outlasting.start(run)
+        return read[0]
 
     def rest_soon(self, checkout: Checkout) -> None:
         self._nursery.start_soon(self.workspaces.rest, checkout)

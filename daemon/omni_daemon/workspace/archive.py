@@ -18,8 +18,8 @@ import msgspec
 from msgspec import Struct
 
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.pack import write_whole
 from omni_daemon.workspace.paths import is_within, shown
+from omni_daemon.workspace.records import Drafts
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import MIB, TEXT_BYTES
 from omni_protocol.views import FileChange
@@ -147,10 +147,10 @@ class SnapshotArchive:
     def has(self, snapshot: str) -> bool:
         return (self.folder / REFS / snapshot).exists()
 
-    def add(self, snapshot: str, commit: str) -> None:
-        ref = self.folder / REFS / snapshot
-        # Git passes over a ref that is named as a lock.
-        write_whole(ref, f"{commit}\n".encode(), ref.with_suffix(".lock"))
+    def draft_ref(self, snapshot: str, commit: str) -> Drafts:
+        draft = self.folder / "objects/pack/tmp_ref"
+        draft.write_text(f"{commit}\n")
+        return [(draft, self.folder / REFS / snapshot)]
 
     def objects(self) -> set[bytes]:
         words = ("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")

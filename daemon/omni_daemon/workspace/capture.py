@@ -11,7 +11,7 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from omni_daemon.workspace import latest, stat_index
+from omni_daemon.workspace import latest, records, stat_index
 from omni_daemon.workspace.archive import Manifest, SnapshotArchive, usual_permissions
 from omni_daemon.workspace.checkout import Checkout
 from omni_daemon.workspace.latest import Held, Latest
@@ -59,8 +59,9 @@ class Capture:
     def __init__(
         self, archive: SnapshotArchive, checkout: Checkout, scope: Scope, held: Held | None = None
     ) -> None:
-        """`held` is brought up to date, and is of no more use unless `take` then succeeds."""
+        """`held` is brought up to date, and is of no more use unless `publish` then succeeds."""
         self._archive, self._root = archive, checkout.root
+        self._drafts: records.Drafts = []
         with ExitStack() as stack:
             held = held or stack.enter_context(closing(Held()))
             scanner = Scanner(checkout, scope, held.checker)
@@ -75,7 +76,10 @@ class Capture:
             self.found = scanner.run(self.latest.top, suspects)
 
     def take(self, gone: Sequence[str] = (), before_ns: int | None = None) -> FileSnapshot:
-        """A file that has changed since `before_ns` is recorded as the last snapshot had it."""
+        """Reads the files. The snapshot is in the archive only after `publish`.
+
+        A file that has changed since `before_ns` is recorded as the last snapshot had it.
+        """
         archive, found, last = self._archive, self.found, self.latest
         _update_totals(found)
         _check_size(last.top)
@@ -97,14 +101,17 @@ class Capture:
             tree = pack.add(b"tree", root)
             if tree != last.tree or age_ns(last.snapshot) >= _REUSE_FOR:
                 commit = pack.add(b"commit", _COMMIT % tree.hex().encode())
-                pack.finish()
                 last.snapshot = f"{archive.folder.name}-{time.time_ns()}"
                 last.tree, last.record = tree, record
-                archive.add(last.snapshot, commit.hex())
-        latest.update_index(archive, self._root, last, found)
-        # A running tool may write during the scan, and its file must not seem older than this.
-        archive.confirm(last.snapshot, found.began_at - _TICK)
+                self._drafts = pack.finish() + archive.draft_ref(last.snapshot, commit.hex())
         return FileSnapshot(last.snapshot, manifest)
+
+    def publish(self) -> None:
+        """It waits for the disk, but the files may already change again."""
+        records.publish(self._drafts)
+        # A running tool may write during the scan, and its file must not seem older than this.
+        self._archive.confirm(self.latest.snapshot, self.found.began_at - _TICK)
+        latest.update_index(self._archive, self._root, self.latest, self.found)
 
     def assume_copy(self, snapshot: str) -> None:
         """Records that a new worktree equals `snapshot`, so that no file of it need be read."""

@@ -18,7 +18,7 @@ from typing import IO, Literal
 
 import trio
 
-from omni_daemon.system.atomic_write import replacing
+from omni_daemon.workspace.records import Drafts
 from omni_protocol.limits import MIB
 
 Kind = Literal[b"commit", b"tree", b"blob"]
@@ -47,15 +47,19 @@ class Pack(ExitStack):
         self._places: dict[bytes, tuple[int, int]] = {}
         """By id, each written object's checksum and offset."""
         self._batch: list[tuple[bytes, Kind, bytes]] = []
-        self._batch_bytes = 0
+        self._batch_bytes, self._is_finished = 0, False
         self._compressing: deque[Future[_Entries]] = deque()
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        self.callback(self._draft.unlink, missing_ok=True)
+        self.callback(self._discard)
         file = self.enter_context(self._draft.open("w+b"))
         file.write(_header(0))
         return file
+
+    def _discard(self) -> None:
+        if not self._is_finished:
+            self._draft.unlink(missing_ok=True)
 
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
@@ -110,8 +114,8 @@ class Pack(ExitStack):
             self._places[key] = zlib.crc32(entry), offset
             offset += self._file.write(entry)
 
-    def finish(self) -> None:
-        """Puts the pack on the disk, and then its index, by which git finds it."""
+    def finish(self) -> Drafts:
+        """Returns the pack, and then its index, by which git finds it."""
         self._write(_compress(self._batch))
         for batch in self._compressing:
             self._write(batch.result())
@@ -124,19 +128,10 @@ class Pack(ExitStack):
             digest.update(chunk)
         file.write(digest.digest())
         file.flush()
-        os.fsync(file)
-        name = draft.with_name(f"pack-{digest.hexdigest()}")
-        draft.replace(name.with_suffix(".pack"))
-        index = _index(self._places, digest.digest())
-        write_whole(name.with_suffix(".idx"), index, draft)
-
-
-def write_whole(file: Path, data: bytes, draft: Path) -> None:
-    """Even after a power cut the file is whole or missing. Like git, it syncs no folder."""
-    with replacing(file, draft=draft), draft.open("ab") as stream:
-        stream.write(data)
-        stream.flush()
-        os.fsync(stream)
+        self._is_finished = True
+        name, index = draft.with_name(f"pack-{digest.hexdigest()}"), draft.with_suffix(".i")
+        index.write_bytes(_index(self._places, digest.digest()))
+        return [(draft, name.with_suffix(".pack")), (index, name.with_suffix(".idx"))]
 
 
 def _header(count: int) -> bytes:

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from omni_daemon.system.atomic_write import write_atomically
 from omni_daemon.workspace.git import Git, fields
-from omni_daemon.workspace.pack import write_whole
 from omni_daemon.workspace.scan import Scan, is_indexable
 from omni_daemon.workspace.survey import Clock, holds
 from omni_daemon.workspace.versions import blob_id, git_mode
@@ -50,7 +50,7 @@ def write(index: Path, root: str, found: Scan) -> bytes:
     data = header + b"".join(entries[path] for path in sorted(entries))
     digest = hashlib.sha1(data, usedforsecurity=False).digest()
     # Git would refuse an index that a power cut had left half written.
-    write_whole(index, data + digest, index.with_suffix(".new"))
+    write_atomically(index, data + digest, durable=True, draft=index.with_suffix(".new"))
     return digest
 
 

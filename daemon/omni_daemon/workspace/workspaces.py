@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
@@ -60,18 +60,30 @@ class Workspaces:
         before_ns: int | None = None,
         *,
         more_to_come: bool = False,
+        on_read: Callable[[FileSnapshot], None] | None = None,
     ) -> FileSnapshot:
         """Takes a snapshot for work in `cwd`, leaving out the nested checkouts in `others`.
 
         `gone` is recorded as `Manifest.gone`. The paths in `ignored` count as ignored, whatever
         git says of them now. `Capture.take` explains `before_ns`. With `more_to_come`, what it has
-        seen stays in memory until `rest` is called.
+        seen stays in memory until `rest` is called. `on_read` gets the snapshot as soon as the
+        files have been read. Whatever then uses it waits until it is on the disk.
         """
         scope = Scope(self._data, others, ignored)
         async with self._archives.lock(self.archive_name(checkout)) as archive:
-            take = partial(self._take, archive, checkout, scope, cwd, gone, before_ns, more_to_come)
-            taken, _ = await in_thread(take)
-            self._handed_out[taken.id] = time.time_ns()
+            taken, _ = await in_thread(
+                partial(
+                    self._take,
+                    archive,
+                    checkout,
+                    scope,
+                    cwd,
+                    gone,
+                    before_ns,
+                    more_to_come,
+                    on_read,
+                )
+            )
             return taken
 
     async def rest(self, checkout: Checkout) -> None:
@@ -328,6 +340,7 @@ class Workspaces:
         gone: Sequence[str] = (),
         before_ns: int | None = None,
         more_to_come: bool = False,
+        on_read: Callable[[FileSnapshot], None] | None = None,
     ) -> tuple[FileSnapshot, Scan]:
         root, key = checkout.root, (archive.folder.name, checkout.root)
         stays = more_to_come or key in self._held
@@ -338,7 +351,12 @@ class Workspaces:
             if capture.found.hides(os.fsencode(folder)):
                 hint = "After `git init` there, omni keeps snapshots of it."
                 raise OmniError("conflict", "git ignores the session's directory.", hint)
-            return capture.take(gone, before_ns), capture.found
+            taken = capture.take(gone, before_ns)
+            self._handed_out[taken.id] = time.time_ns()
+            if on_read:
+                trio.from_thread.run_sync(on_read, taken)
+            capture.publish()
+            return taken, capture.found
         except BaseException:
             held.close()
             raise

@@ -211,7 +211,7 @@ class TurnFiles:
     async def _take_start(self, checkout: Checkout, cwd: str) -> None:
         effect = self._effect
         try:
-            taken = await self._workspaces.snapshot(checkout, cwd, more_to_come=True)
+            taken = await self._resources.snapshots.take_in_turn(checkout, cwd)
             # A turn that the engine began by itself has no prompt to hold back.
             if self._may_have_written:
                 raise OmniError("conflict", "a tool ran before it was complete")
@@ -251,13 +251,12 @@ class TurnFiles:
                 if self._unsaved and writers.has_written:
                     self._gone = await in_thread(after_turn.gone, checkout.root, self._unsaved)
                 # A turn that reverts .gitignore must not expose the files that it hid.
-                taken = await self._workspaces.snapshot(
+                taken = await self._resources.snapshots.take_in_turn(
                     checkout,
                     others=others,
                     gone=self._gone,
                     ignored=start.manifest.ignored,
                     before_ns=before_ns,
-                    more_to_come=True,
                 )
         except Exception as error:
             self._effect.missing = _reason(error)
