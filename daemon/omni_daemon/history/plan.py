@@ -142,6 +142,8 @@ class _Reader:
             self._fault(_unknown_role(role))
         elif match[1] is None and re.fullmatch(rf"{_INDEXES}(\s*\[.*)?", arguments):
             self._fault("insert takes no index; write `insert [user] TEXT` where it belongs")
+        elif match[1] is None and (word := "".join(arguments.lower().split()[:1])) in ROLES:
+            self._fault(f"put the role in brackets: `insert [{word}] TEXT`")
         else:
             self._plan.appended.append(Insertion(line=self._number, role=role, text=match[2]))
 

@@ -104,6 +104,11 @@ def give_up(writer: Writer) -> bool:
     return True
 
 
+def giving_up(writer: Writer, summary: str) -> str:
+    """The rest of a replay makes no sense on top of another history. Returns the new summary."""
+    return f"{summary}, giving up the rest of the replay" if give_up(writer) else summary
+
+
 def _join(writer: Writer, actor: str) -> None:
     if not is_current(writer):
         writer.begin_revision("replay", "the rest of the replay", actor)

@@ -38,7 +38,7 @@ def undo(writer: Writer, actor: str) -> str:
     writer.record.undone.append(undone.number)
     base = revisions.get(writer.db, writer.id, undone.base)
     summary = _move_to(writer, base, "undo", undone, actor)
-    return _giving_up_replay(writer, summary) if undone.kind == "replay" else summary
+    return replays.giving_up(writer, summary) if undone.kind == "replay" else summary
 
 
 def redo(writer: Writer, actor: str) -> str:
@@ -55,12 +55,7 @@ def restore(writer: Writer, number: int, actor: str) -> str:
     summary = f"back to revision {number} ({_name(target)})"
     writer.begin_revision("restore", summary, actor)
     writer.rewrite(target.head, (), summary)
-    return _giving_up_replay(writer, summary)
-
-
-def _giving_up_replay(writer: Writer, summary: str) -> str:
-    """The rest of a replay makes no sense on top of another history."""
-    return f"{summary}, giving up the rest of the replay" if replays.give_up(writer) else summary
+    return replays.giving_up(writer, summary)
 
 
 def _name(revision: StoredRevision) -> str:

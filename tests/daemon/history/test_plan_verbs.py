@@ -73,6 +73,10 @@ def test_an_insert_with_no_text_takes_the_editors():
     assert texts(context_after(TURN, "pick 0-3\ninsert", {-2: "Typed"}))[-1] == "Typed"
 
 
+def test_a_role_without_its_brackets_is_not_taken_for_text():
+    assert "`insert [assistant] TEXT`" in errors(TURN, "pick 0-3\ninsert Assistant hi")
+
+
 def test_an_insert_that_stays_empty_is_refused():
     assert "line 2 inserts is empty" in errors(TURN, "pick 0-3\ninsert")
 

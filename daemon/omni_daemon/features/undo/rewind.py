@@ -7,7 +7,7 @@ from omni_daemon.features.lookup import find_session
 from omni_daemon.features.registry import operation
 from omni_daemon.features.rerun.fork import Anchor, find_anchor
 from omni_daemon.runtime.daemon import Daemon
-from omni_daemon.store import chain, drafts
+from omni_daemon.store import chain, drafts, replays
 from omni_daemon.store.effects import EngineOutOfSync
 from omni_daemon.store.writer import Writer
 from omni_protocol.errors import OmniError
@@ -90,6 +90,7 @@ async def _store(
         writer.begin_revision("restore", summary, caller.client)
         if moves:
             writer.rewrite(anchor.fork_head, (), summary)
+            summary = replays.giving_up(writer, summary)
         else:
             # The history still shows the model making changes that are gone.
             told = f"The user took these files back to an earlier state: {listed(changed)}"

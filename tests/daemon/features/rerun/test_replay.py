@@ -15,6 +15,7 @@ from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.rerun import CheckRerun, Rerun
 from omni_protocol.requests.retry import Retry
+from omni_protocol.requests.rewind import Rewind
 from omni_protocol.requests.rm import Remove
 from omni_protocol.requests.send import RunShell
 from omni_protocol.requests.show import Show
@@ -185,6 +186,14 @@ async def test_undo_in_the_middle_gives_up_the_rest_and_spares_other_messages(ab
     assert (await queue(abc), abc.session.replay) == ([("d", True)], None)
     await abc.call(Retry(session=abc.id))
     assert await finish(abc, "d") == [*OLD, "d"]
+
+
+async def test_going_back_to_a_message_gives_up_the_rest(abc):
+    await plan(abc, "pick 0-1\nreplay 2\nreplay 4")
+    await abc.call(Interrupt(session=abc.id))
+    rewound = await abc.call(Rewind(session=abc.id, message="1", what="conversation"))
+    assert "giving up" in rewound.summary
+    assert (await queue(abc), abc.session.replay) == ([], None)
 
 
 async def test_undoing_a_turn_taken_in_the_middle_leaves_the_replay(abc):
