@@ -138,8 +138,7 @@ def _add_file(pack: Pack, place: bytes, file: File) -> None:
         if stat.S_ISLNK(file.mode):
             file.blob = pack.add(b"blob", os.readlink(place), known=file.blob)
         else:
-            with open(place, "rb") as stream:
-                file.blob = pack.add_file(stream, known=file.blob)
+            file.blob = pack.add_file(place, known=file.blob)
         file.git_mode = git_mode(file.mode)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         file.stamp, file.blob = UNTRUSTED, b""

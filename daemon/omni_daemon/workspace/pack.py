@@ -78,19 +78,27 @@ class Pack(ExitStack):
                 self._write(self._compressing.popleft().result())
         return key
 
-    def add_file(self, file: IO[bytes], *, known: bytes) -> bytes:
-        while (size := os.fstat(file.fileno()).st_size) > MIB:
-            if key := self._stream(file, size, known):
-                return key
-            file.seek(0)  # It shrank meanwhile, as a log may.
-        return self.add(b"blob", file.read(size), known=known)
+    def add_file(self, place: bytes, *, known: bytes) -> bytes:
+        # `open` makes twice as many system calls, and a first snapshot has thousands of files.
+        descriptor = os.open(place, os.O_RDONLY)
+        try:
+            while (size := os.fstat(descriptor).st_size) > MIB:
+                if key := self._stream(descriptor, size, known):
+                    return key
+                os.lseek(descriptor, 0, os.SEEK_SET)  # It shrank meanwhile, as a log may.
+            content = b""
+            while len(content) < size and (more := os.read(descriptor, size - len(content))):
+                content += more
+        finally:
+            os.close(descriptor)
+        return self.add(b"blob", content, known=known)
 
-    def _stream(self, file: IO[bytes], size: int, known: bytes) -> bytes | None:
+    def _stream(self, descriptor: int, size: int, known: bytes) -> bytes | None:
         offset, packer = self._file.tell(), zlib.compressobj(_LEVEL)
         digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
         self._file.write(start := _entry_header(b"blob", size))
         checksum = zlib.crc32(start)
-        while size and (chunk := file.read(min(size, MIB))):
+        while size and (chunk := os.read(descriptor, min(size, MIB))):
             trio.from_thread.check_cancelled()
             size -= len(chunk)
             digest.update(chunk)
@@ -112,7 +120,8 @@ class Pack(ExitStack):
         offset = self._file.tell()
         for key, entry in entries:
             self._places[key] = zlib.crc32(entry), offset
-            offset += self._file.write(entry)
+            offset += len(entry)
+        self._file.write(b"".join(entry for _, entry in entries))
 
     def finish(self) -> Drafts:
         """Returns the pack, and then its index, by which git finds it."""

@@ -25,6 +25,8 @@ from omni_daemon.workspace.survey import UNTRUSTED, Clock, File, Folder, Known, 
 from omni_protocol.errors import OmniError
 from omni_protocol.limits import SNAPSHOT_FILES, UNTRACKED_FILE_BYTES
 
+# Only a copy that ran away nests folders so deep, and following it would overflow the stack.
+_DEEPEST = 200
 _GONE = (FileNotFoundError, NotADirectoryError)
 
 
@@ -226,6 +228,8 @@ class Scanner:
         if folder.may_be_repository or folder.stamp != raw_stamp(status):
             if not stat.S_ISDIR(status.st_mode):
                 raise NotADirectoryError
+            if path.count(b"/") >= _DEEPEST:
+                raise PermissionError
             folder.may_be_repository = not outer.tracks_within(path) and (
                 outer.tracks(path) or os.path.lexists(self._root + path + b"/.git")
             )

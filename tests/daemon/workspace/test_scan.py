@@ -131,7 +131,7 @@ async def test_random_changes_are_all_seen(bench, monkeypatch, seed):
     (repo.home / "elsewhere").mkdir(parents=True)
     for _ in range(30):
         disturb(repo, dice)
-    if seed % 4 == 1:
+    if seed % 3 == 2:
         time.sleep(SETTLED_SECONDS)
     for _ in range(20):
         time.sleep(dice.choice([0, TRUSTED_SECONDS, TRUSTED_SECONDS]))
@@ -174,6 +174,28 @@ async def test_git_is_asked_only_about_what_is_new(bench, git_commands):
     assert git_commands == ["check-ignore"]
 
 
+async def test_the_stat_index_misses_no_change(bench, monkeypatch, git_commands):
+    monkeypatch.setattr(stat_index, "WORTHWHILE_FILES", 0)
+    bench.repo.write({"mode": "", "link": "", "one/x": "1", "two/x": "2", "same": "same"})
+    bench.repo.sh("touch -r one/x two/x")
+    time.sleep(SETTLED_SECONDS)
+    start = await bench.snap()
+    bench.repo.sh("touch -r src/b.py ../was; echo c > src/b.py; touch -r ../was src/b.py")
+    bench.repo.sh("chmod 600 mode; ln -sf a.txt link; mv one aside; mv two one; mv aside two")
+    end = await follow_up(bench)
+    assert "diff-files" in git_commands
+    assert [*await bench.changes(start, end.id)] == ["link", "mode", "one/x", "src/b.py", "two/x"]
+
+
+async def test_an_ignored_file_counts_for_as_long_as_git_tracks_it(bench):
+    bench.repo.write({"deep/er/x.log": "", ".gitignore": "er/"})
+    time.sleep(TRUSTED_SECONDS)
+    for command, is_held in (("true", False), ("git add -f deep", True), ("git reset", False)):
+        bench.repo.sh(command)
+        taken = await follow_up(bench)
+        assert (b"deep/er/x.log" in archive_of(bench).files_of(taken.id)) == is_held
+
+
 async def test_a_file_in_a_folder_that_was_empty_or_all_ignored_is_seen(bench):
     bench.repo.sh("mkdir -p empty/deep logs; touch logs/x.log")
     time.sleep(TRUSTED_SECONDS)
@@ -208,6 +230,27 @@ async def test_what_one_scan_hides_does_not_stay_hidden(bench):
     assert hiding.manifest.ignored == [b"mine", b"out", b"src"]
     end = await follow_up(bench)
     assert archive_of(bench).tree_of(end.id) == archive_of(bench).tree_of(start)
+
+
+async def test_folders_that_nest_without_end_are_left_out(bench):
+    start = await bench.snap()
+    bench.repo.write({"d/" * 600 + "deep": "", "new": ""})
+    await bench.snap()
+    end = await follow_up(bench)
+    assert end.left_out == ["/".join("d" * 201)]
+    assert await bench.changes(start, end.id) == {"new": "added"}
+    bench.repo.sh("rm -r d")
+
+
+async def test_a_rule_that_went_with_its_folder_is_forgotten(bench):
+    async def after(command):
+        bench.repo.sh(command)
+        time.sleep(TRUSTED_SECONDS)
+        return (await follow_up(bench)).id
+
+    await after("mkdir out; echo '*' > out/.gitignore; touch out/x")
+    start = await after("rm -r out")
+    assert await bench.changes(start, await after("mkdir out; touch out/x")) == {"out/x": "added"}
 
 
 async def test_a_secret_in_the_name_of_an_empty_folder_leaves_the_cache(bench):
