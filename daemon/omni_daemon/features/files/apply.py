@@ -51,9 +51,10 @@ async def apply(daemon: Daemon, caller: Caller, request: Apply) -> Merged:
     superseded = _superseded(daemon, record, worktree, strict=request.replace)
     notices, instead = [], f"Commit or undo those changes, or copy by hand from {worktree.root}."
     if superseded and not request.replace:
+        # The notice may be read after the apply, when the command would no longer work.
+        notices = ["Without --replace, the changes of the turns that this attempt replaces stay."]
         option = f"`omni apply {own_id} --replace` first takes back"
-        notices = [f"{option} what the turns that this attempt replaces changed here."]
-        instead = notices[0]
+        instead = f"{option} what the turns that this attempt replaces changed here."
     origin_cwd = os.path.join(worktree.origin, os.path.relpath(record.session.cwd, worktree.root))
     began_at = (await workspaces.manifest(worktree.steps_to(now.id)[0][0])).head
     notices += await trio.to_thread.run_sync(_branch_notices, origin, worktree, began_at)
