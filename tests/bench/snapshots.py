@@ -25,11 +25,9 @@ FILE_BYTES = 4000
 SETTLING_SECONDS = 2.5
 # Codex's hooks serve the snapshots, and one on its command line keeps omni from adding them.
 ENGINES = """
-[engines.codex-without]
+[engines.codex-without-hooks]
 kind = "codex"
 command = ["codex", "-c", "hooks.state={}"]
-[engines.claude-without]
-kind = "claude"
 """
 
 
@@ -92,13 +90,16 @@ class Calls:
         return f"TOOL Read {json.dumps(part)}"
 
 
+# Each has the engine with snapshots, the engine without them, the call and the row's name.
+CLAUDE, CODEX = ("claude", "claude"), ("codex", "codex-without-hooks")
 CASES = [
-    ("claude", Calls.read, "Claude Code reads a file"),
-    ("claude", Calls.edit, "Claude Code edits a file"),
-    ("claude", Calls.new_file, "Claude Code's command makes a file"),
-    ("claude", Calls.staged_file, "Claude Code's command makes a file and stages it"),
-    ("codex", Calls.patch, "Codex's patch makes a file"),
-    ("codex", Calls.new_file, "Codex's command makes a file"),
+    (*CLAUDE, Calls.read, "Claude Code reads a file"),
+    (*CLAUDE, Calls.edit, "Claude Code edits a file"),
+    (*CLAUDE, Calls.new_file, "Claude Code's command makes a file"),
+    (*CLAUDE, Calls.staged_file, "Claude Code's command makes a file and stages it"),
+    (*CODEX, Calls.patch, "Codex's patch makes a file"),
+    (*CODEX, Calls.new_file, "Codex's command makes a file"),
+    ("codex", "codex", Calls.new_file, "The same, not counting the two hooks that hold Codex"),
 ]
 
 
@@ -113,7 +114,7 @@ class Comparison:
         self.configure(has_snapshots=False)
         settings = Settings(engine=engine, permissions="all")
         session = self.daemon.call(New(settings=settings)).session.id
-        if engine.startswith("claude"):  # It edits only a file that it has read.
+        if engine == "claude":  # It edits only a file that it has read.
             take_turn(self.daemon, self.calls.read(), session)
         return session
 
@@ -144,8 +145,8 @@ class Comparison:
         later = in_turns(ROUNDS, lambda: self.wait_for_prompt(session) - without, pause=0.1)
         yield "Each later prompt", later[0]
 
-    def added_to(self, engine, call):
-        plain, session = self.new_session(f"{engine}-without"), self.new_session(engine)
+    def added_to(self, engine, baseline, call):
+        plain, session = self.new_session(baseline), self.new_session(engine)
         without, whole = in_turns(
             ROUNDS,
             lambda: self.call_time(plain, call, has_snapshots=False),
@@ -167,8 +168,8 @@ class Comparison:
 def measure(omni, shape, size):
     comparison = Comparison(omni, shape, size)
     yield from comparison.of_turns()
-    for engine, call, name in CASES:
-        yield name, comparison.added_to(engine, call)
+    for *case, name in CASES:
+        yield name, comparison.added_to(*case)
     yield from comparison.of_commands()
 
 
