@@ -1,6 +1,6 @@
 import os
 
-VERSION = "0.3.0"
+VERSION = "0.3.1"
 
 # Raised only when a program written for the previous number would break.
 PROTOCOL = 1
