@@ -161,7 +161,7 @@ class Comparison:
     def of_commands(self):
         undo = ("undo", self.session, "--files", "--yes")
         yield "All of `omni undo --files`", Figure([timed(self.omni, *undo)])
-        rerun = ("rerun", self.session, "0", "Hello.", "--worktree", "-e", "chat")
+        rerun = ("rerun", self.session, "-1", "Hello.", "--worktree", "-e", "chat")
         yield "All of `omni rerun --worktree`", Figure([timed(self.omni, *rerun)])
 
 

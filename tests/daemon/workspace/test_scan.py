@@ -12,7 +12,7 @@ import pytest
 
 from omni_daemon.workspace import scan, stat_index, survey
 from omni_daemon.workspace.archive import SnapshotArchive
-from omni_daemon.workspace.git import Git
+from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.versions import git_mode, live_version
 
 SEEDS = int(os.environ.get("OMNI_TEST_SEEDS", 2))
@@ -32,32 +32,39 @@ async def follow_up(bench, **options):
     return await bench.spaces.snapshot(bench.checkout(), more_to_come=True, **options)
 
 
-def listed_by_git(root, env, prefix=b""):
+def listed_by_git(git, root, prefix=b""):
     """Returns the files, and the ignored files, of a repository and of those inside it."""
 
     def listed(*words):
-        names = Git.as_user(root + b"/" + prefix, env).run("ls-files", "-z", *words)
-        return {prefix + name.removesuffix(b"/") for name in names.split(b"\0")[:-1]}
+        return {
+            prefix + name.removesuffix(b"/") for name in fields(git.run("ls-files", "-z", *words))
+        }
 
     tracked, files = listed(), {}
     ignored = listed("--others", "--ignored", "--exclude-standard")
     for path in tracked | listed("--others", "--exclude-standard"):
-        place = root + b"/" + path
+        place, inner = root + b"/" + path, None
         if version := live_version(root, path):
             if path in tracked or os.lstat(place).st_size <= LARGE:
                 files[path] = (version.blob, git_mode(version.mode))
-        elif (
-            os.path.isdir(place + b"/.git")
-            and os.path.realpath(place) == place
-            and not any(each.startswith(path + b"/") for each in tracked)
-        ):
-            inner = listed_by_git(root, env, path + b"/")
-            files, ignored = files | inner[0], ignored | inner[1]
+        elif not os.path.isdir(place) or os.path.realpath(place) != place:
+            continue
+        elif os.path.isdir(place + b"/.git"):
+            inner = Git.as_user(place, git.env)
+        elif git.run("ls-files", "--stage", "--", path.removeprefix(prefix)).startswith(b"160000"):
+            # A submodule that has lost its repository goes by the rules of the one around it.
+            outer = git.run("rev-parse", "--absolute-git-dir").removesuffix(b"\n")
+            inner = Git.as_user(place, git.env).with_env(
+                GIT_DIR=outer, GIT_WORK_TREE=place, GIT_INDEX_FILE=outer + b"/none"
+            )
+        if inner and not any(each.startswith(path + b"/") for each in tracked):
+            more_files, more_ignored = listed_by_git(inner, root, path + b"/")
+            files, ignored = files | more_files, ignored | more_ignored
     return files, ignored
 
 
 def assert_as_git_lists(bench, taken):
-    files, ignored = listed_by_git(bytes(bench.repo.root), bench.repo.env)
+    files, ignored = listed_by_git(bench.checkout().git, bytes(bench.repo.root))
     held = archive_of(bench).files_of(taken.id)
     assert {path: (each.blob, each.mode) for path, each in held.items()} == files
     assert all(map(taken.manifest.hides, ignored)) and not any(map(taken.manifest.hides, files))
