@@ -19,7 +19,7 @@ from tests.bench.place import new_place, take_turn
 from tests.support.repository import Repository
 
 SIZES = (200, 20_000)
-ROUNDS = 9
+ROUNDS = 7
 CALLS_IN_A_TURN = 8
 FILE_BYTES = 4000
 SETTLING_SECONDS = 2.5
@@ -139,7 +139,7 @@ class Comparison:
 
     def of_turns(self):
         session = self.new_session("chat")
-        without = statistics.median(self.wait_for_prompt(session) for _ in range(ROUNDS))
+        without = in_turns(ROUNDS, lambda: self.wait_for_prompt(session), pause=0.1)[0].median
         self.configure(has_snapshots=True)
         yield "The first prompt in a repository", Figure([self.wait_for_prompt(session) - without])
         later = in_turns(ROUNDS, lambda: self.wait_for_prompt(session) - without, pause=0.1)
