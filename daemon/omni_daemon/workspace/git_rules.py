@@ -3,15 +3,17 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
-from omni_daemon.workspace.checkout import common_dir
+from omni_daemon.workspace.checkout import common_dir, sparse_paths
 from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.ignore_checker import IgnoreChecker
 from omni_daemon.workspace.paths import parents
 from omni_daemon.workspace.survey import Clock, Known, holds
 
 _NAMING_FILES = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
+_RULES = b".gitignore"
 
 
 class Repository:
@@ -25,8 +27,10 @@ class Repository:
         """The folders above each path that git has begun or ceased to track, ending in slashes."""
         # Each stamp is taken before git reads the file, so a change in between is seen next time.
         index_stamp = clock.stamp_at(os.fsencode(git.env.get("GIT_INDEX_FILE", self._index)))
+        has_new_sparse_rules = False
         if not holds(known.index_stamp, index_stamp):
             self._read_index()
+            has_new_sparse_rules = self._find_sparse_rules()
         known.index_stamp = index_stamp
         stamps = known.rule_stamps
         self.has_new_rules = not stamps or not all(
@@ -34,6 +38,7 @@ class Repository:
         )
         if self.has_new_rules:
             known.rule_stamps = {file: clock.stamp_at(file) for file in self._rule_files()}
+        self.has_new_rules |= has_new_sparse_rules
 
     def tracks(self, path: bytes) -> bool:
         name = path.removeprefix(self._prefix)
@@ -49,7 +54,12 @@ class Repository:
 
     def ignores(self, paths: Sequence[bytes]) -> Iterator[bool]:
         names = [path.removeprefix(self._prefix) for path in paths]
-        return self.checker.ignores(self.git, names)
+        sparse = tuple(self.known.sparse_rules)
+        if any(name.startswith(sparse) for name in names):
+            with closing(IgnoreChecker(with_index=True)) as checker:
+                yield from checker.ignores(self.git, names)
+        else:
+            yield from self.checker.ignores(self.git, names)
 
     @property
     def _index(self) -> bytes:
@@ -67,6 +77,15 @@ class Repository:
             above = {self._prefix + name.rpartition(b"/")[0] + b"/" for name in names}
             self.retracked = {each + b"/" for folder in above for each in parents(folder)}
             self.retracked.add(self._prefix)
+
+    def _find_sparse_rules(self) -> bool:
+        """Says whether any that bears on a folder on the disk may have changed with the index."""
+        known, top = self.known, os.fsencode(self.git.cwd) + b"/"
+        files = [name for name in known.tracked if name.endswith(_RULES)]
+        missing = {name for name in files if not os.path.lexists(top + name)}
+        sparse = missing and missing & sparse_paths(self.git)
+        before, known.sparse_rules = known.sparse_rules, [n.removesuffix(_RULES) for n in sparse]
+        return any(os.path.isdir(top + prefix) for prefix in {*before, *known.sparse_rules})
 
     def _rule_files(self) -> Iterator[bytes]:
         """Yields each file, existing or not, whose change could make git ignore something else."""

@@ -9,14 +9,16 @@ from typing import IO
 from omni_daemon.workspace.git import Git, fields
 from omni_protocol.errors import OmniError
 
-_WORDS = ("check-ignore", "--no-index", "--stdin", "-z", "--verbose", "--non-matching")
+_WORDS = ("check-ignore", "--stdin", "-z", "--verbose", "--non-matching")
 _ANSWER_FIELDS = 4
 
 
 class IgnoreChecker:
     """It starts git at the first question, and again at the first after `close`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_index: bool = False) -> None:
+        """`with_index` has git go through its whole index for each question."""
+        self._words = _WORDS if with_index else (*_WORDS, "--no-index")
         self._running = ExitStack()
         self._pipes: tuple[IO[bytes], IO[bytes]] | None = None
         self._is_from_earlier_scan = False
@@ -47,7 +49,7 @@ class IgnoreChecker:
     def _ask(self, git: Git, paths: list[bytes]) -> list[bytes]:
         if not self._pipes:
             git = git.with_env(GIT_LITERAL_PATHSPECS="0", GIT_FLUSH="1")
-            self._pipes = self._running.enter_context(git.open(*_WORDS, accept=(0, 1)))
+            self._pipes = self._running.enter_context(git.open(*self._words, accept=(0, 1)))
         (requests, output), answers = self._pipes, b""
         with suppress(BrokenPipeError):
             # The dot keeps git from reading a colon at the start as pathspec magic.

@@ -4,6 +4,7 @@ A scan brings an earlier one's folders up to date. It lists a folder again only 
 status, or a rule for it, has changed, and it asks git only about the names that are new.
 """
 
+import errno
 import os
 import stat
 import time
@@ -160,7 +161,8 @@ class Scanner:
                 self._forget(inner, path)
                 del folder.folders[name]
                 folder.stamp, folder.is_changed = UNTRUSTED, True
-            except PermissionError:
+            except OSError as error:
+                _require_out_of_reach(error)
                 self._forget(inner, path)
                 self._found.left_out.add(path)
 
@@ -300,6 +302,10 @@ class Scanner:
             except _GONE:
                 self._drop(folder, name)
                 continue
+            except OSError as error:
+                _require_out_of_reach(error)
+                self._leave_out(folder, prefix, name)
+                continue
             if file.stamp != raw_stamp(status) or file.size > UNTRACKED_FILE_BYTES:
                 self._note_change(folder, prefix, name, status)
             self._found.indexable += is_indexable(status, self._clock)
@@ -312,17 +318,26 @@ class Scanner:
         if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             self._drop(folder, name)
         elif is_too_large or not (stat.S_ISLNK(mode) or os.access(self._root + path, os.R_OK)):
-            folder.files[name], folder.is_changed = File(), True
-            self._found.left_out.add(path)
+            self._leave_out(folder, prefix, name)
         elif file.stamp != raw_stamp(status):
             file.stamp, file.mode, file.size = self._clock.stamp(status), mode, status.st_size
             folder.is_changed = True
             self._found.changed.append((path, file, status.st_ctime_ns))
 
+    def _leave_out(self, folder: Folder, prefix: bytes, name: bytes) -> None:
+        folder.files[name], folder.is_changed = File(), True
+        self._found.left_out.add(prefix + name)
+
     def _drop(self, folder: Folder, name: bytes) -> None:
         """Takes out a file that went after its folder was looked at."""
         del folder.files[name]
         folder.stamp, folder.is_changed = UNTRUSTED, True
+
+
+def _require_out_of_reach(error: OSError) -> None:
+    """Raises the error unless it only says that one file or folder cannot be read."""
+    if not (isinstance(error, PermissionError) or error.errno == errno.ENAMETOOLONG):
+        raise error
 
 
 def is_indexable(status: os.stat_result, clock: Clock) -> bool:

@@ -40,6 +40,8 @@ class Known(Struct, array_like=True, gc=False):
     index_stamp: int = UNTRUSTED
     rule_stamps: dict[bytes, int] = {}
     """These are of the files that bear on what is ignored, other than each folder's .gitignore."""
+    sparse_rules: list[bytes] = []
+    """The prefixes of the folders whose .gitignore a sparse checkout has only in git's index."""
 
 
 class Folder(Struct, array_like=True, gc=False):

@@ -275,3 +275,30 @@ async def test_content_that_the_archive_has_is_not_stored_again(bench):
     packs = archive_of(bench).folder.glob("objects/pack/*.pack")
     assert sum(each.stat().st_size for each in packs) < len(content) * 1.1
     archive_of(bench).git.run("fsck", "--full")
+
+
+async def test_rules_that_a_sparse_checkout_leaves_off_the_disk_still_hold(bench):
+    async def held_after(command):
+        bench.repo.sh(command)
+        time.sleep(TRUSTED_SECONDS)
+        taken = await follow_up(bench)
+        assert_as_git_lists(bench, taken)
+        return {*archive_of(bench).files_of(taken.id)} - {b"src/b.py"}
+
+    bench.repo.write({".gitignore": "new\n"})
+    bench.repo.commit()
+    bench.repo.write({"src/.env": "secret", "src/new": ""})
+    assert await held_after("git sparse-checkout set --no-cone /src/") == {b"src/.env"}
+    assert await held_after("git checkout -q HEAD~") == {b"src/new"}
+    assert await held_after("touch src/x.log") == {b"src/new"}
+
+
+async def test_a_path_that_is_too_long_for_the_system_is_left_out(bench):
+    start, name = await bench.snap(), "d" * 250
+    bench.repo.sh(
+        f"for _ in $(seq 20); do touch f{name}; mkdir {name}; cd -P {name} || break; done"
+    )
+    bench.repo.write({"new": ""})
+    end = await follow_up(bench)
+    assert end.left_out and "new" in await bench.changes(start, end.id)
+    bench.repo.sh(f"rm -r {name}")
