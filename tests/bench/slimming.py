@@ -120,7 +120,8 @@ def replayed(entries, engine, *, before_prompts=False, in_turns=False, is_strict
         elif isinstance(entry, Message):
             now = entry.time
             if entry.role == "user" and not (entry.synthetic or entry.steer):
-                pace, may_stop = Pace(), in_turns and engine == "claude"
+                is_command = entry.own_text.startswith("/") and not entry.literal
+                pace, may_stop = Pace(), in_turns and engine == "claude" and not is_command
                 if before_prompts:
                     replay.slim_if_due(now)
             replay.add(entry)
@@ -133,7 +134,8 @@ def replayed(entries, engine, *, before_prompts=False, in_turns=False, is_strict
 
 def _holds_the_engine(call):
     """After such a call, Claude Code may hold something that a new process would lack."""
-    return call.name.startswith("mcp__") or bool(call.input.get("run_in_background"))
+    is_stateful = call.name.startswith("mcp__") or call.name == "Skill"
+    return is_stateful or bool(call.input.get("run_in_background"))
 
 
 def _one_slim(place, path, entries):

@@ -15,6 +15,7 @@ from omni_protocol.settings import Settings
 from tests.support import hooks, opencode
 from tests.support.claude import tool
 from tests.support.editor import Editor
+from tests.support.live import put
 from tests.support.pi import needs_pi
 from tests.support.talk import Talk
 from tests.support.terminal import ENTER
@@ -160,6 +161,22 @@ def test_claude_is_not_paused_if_the_turn_would_lose_something(omni, steps, comm
     hooks.install(omni.sealed, "claude", commands)
     talk = Talk(omni, "claude", permissions="all")
     assert talk.say(long_turn(omni, *steps)).reply == "echo: not paused"
+
+
+def test_a_long_turn_keeps_the_model_that_its_command_names(omni):
+    model = "claude-sonnet-4-6"
+    put(omni.sealed.home, ".claude/commands/go.md", f"---\nmodel: {model}\n---\n$ARGUMENTS")
+    talk = Talk(omni, "claude", permissions="all")
+    talk.say(f"/go {long_turn(omni).replace('THINK ', '')}")
+    assert json.loads(omni.model.last.raw)["model"] == model
+
+
+@SLOW
+def test_claude_is_not_paused_after_it_has_called_a_skill(omni):
+    skill = f"---\ndescription: Goes\n---\n{long_turn(omni)}"
+    put(omni.sealed.home, ".claude/skills/go/SKILL.md", skill)
+    talk = Talk(omni, "claude", permissions="all")
+    assert talk.say(tool("Skill", skill="go")).reply == "echo: not paused"
 
 
 def test_the_command_on_a_chat_server_and_a_chat_file(omni):

@@ -91,6 +91,8 @@ class Turns:
         turn.prompt_uuid, turn.prompt_text, turn.undecided = uuid, prompt.text, True
         turn.pending = self.pending
         turn.steers.clear()
+        # The model and the tools that a command or a skill names hold only until the next prompt.
+        turn.may_pause &= prompt.literal or not prompt.own_text.startswith("/")
         self._mirror.expect(uuid, prompt)
 
     def steer(self, message: Message) -> None:
@@ -112,9 +114,9 @@ class Turns:
         return uuid, message
 
     def note_calls(self, calls: Iterable[dict[str, Any]]) -> None:
-        """An MCP server may hold something for the turn, such as an open page."""
+        """An MCP server may hold something for the turn, such as an open page. So may a skill."""
         tools = {str(call.get("tool_name")) for call in calls} - {UNMASK_TOOL}
-        if self._turn and any(tool.startswith("mcp__") for tool in tools):
+        if self._turn and any(tool.startswith("mcp__") or tool == "Skill" for tool in tools):
             self._turn.may_pause = False
 
     def interrupted(self) -> None:
