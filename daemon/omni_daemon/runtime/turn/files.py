@@ -139,7 +139,12 @@ class TurnFiles:
         self._update_effect(is_complete=not writers.has_written)
         if effect.steps is not None and self._start:
             effect.missing = None
-            self._changes = await self._workspaces.net_changes(effect.steps)
+            try:
+                self._changes = await self._workspaces.net_changes(effect.steps)
+            except OmniError as error:
+                if error.problem.kind != "not_found":
+                    raise
+                effect.steps, effect.missing = None, "it could not be stored, or has been deleted"
         if self._start and self._has_cut:
             await self._compare_outside_snapshots(self._checkout)
 
