@@ -205,6 +205,7 @@ def test_claude_shows_its_to_dos_and_output_and_takes_a_steer(omni, model):
 def test_a_background_subagent_keeps_its_row_until_it_ends(omni):
     editor = opened(omni, "-e", "claude", "--permissions", "all")
     editor.prompt(tool("Agent", description="chore", prompt=f"RUN {WAIT}", run_in_background=True))
+    editor.until(lambda: len(editor.of_kind("tool_call")) == 2)
     (row,) = (each for each in editor.of_kind("tool_call") if each["title"] == "Sub-agent: chore")
     agent = re.search(r"(\w+) \[running sub-agent\] chore", editor.prompt("/omni-jobs"))[1]
     (omni.project / "go").touch()

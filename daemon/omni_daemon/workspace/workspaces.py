@@ -84,6 +84,7 @@ class Workspaces:
                     on_read,
                 )
             )
+            self._handed_out[taken.id] = time.time_ns()
             return taken
 
     async def rest(self, checkout: Checkout) -> None:
@@ -289,7 +290,8 @@ class Workspaces:
     ) -> bool:
         """Drops the snapshots that are neither `wanted` nor were handed out after `since_ns`.
 
-        It gives way at once to any other use of a repository's snapshots, and then returns False.
+        It returns False if it must be called again: it gives way at once to any other use of a
+        repository's snapshots, and one that it has spared as new may never come to be wanted.
         """
         is_done = True
         for name in self._archives.names():
@@ -300,7 +302,7 @@ class Workspaces:
                 async with self._archives.lock(name, cleaning=scope) as archive:
                     await self._reclaim(archive, wanted, since_ns, restored or {})
             is_done = is_done and not scope.cancelled_caught
-        return is_done
+        return is_done and self._handed_out.keys() <= {*wanted}
 
     async def _reclaim(
         self,
@@ -352,7 +354,6 @@ class Workspaces:
                 hint = "After `git init` there, omni keeps snapshots of it."
                 raise OmniError("conflict", "git ignores the session's directory.", hint)
             taken = capture.take(gone, before_ns)
-            self._handed_out[taken.id] = time.time_ns()
             if on_read:
                 trio.from_thread.run_sync(on_read, taken)
             capture.publish()
