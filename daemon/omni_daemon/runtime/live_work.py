@@ -54,6 +54,8 @@ class SessionWork:
         )
 
     def begin_turn(self) -> None:
+        if self.now.agents != self._published.agents:
+            self._tell(self.now)  # Subscribers must hear how a sub-agent ended before its row goes.
         self._agents = {each.id: each for each in self.now.agents if each.status == "running"}
         self._is_in_turn, self._tails, self._answered = True, {}, set()
         self.publish()
@@ -108,7 +110,10 @@ class SessionWork:
         if trio.current_time() < self._published_at + _PUBLISH_SECONDS:
             self._is_due = True
             self._resources.nursery.start_soon(self._publish_later)
-            return
+        else:
+            self._tell(work)
+
+    def _tell(self, work: LiveWork) -> None:
         self._published, self._published_at = work, trio.current_time()
         self._resources.hub.publish([events.WorkChanged(self._session_id, work)])
 

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from omni_daemon.engines.events import AgentChanged, AgentSaid, Ended, Limits, Printed, Todos
+from omni_daemon.runtime import live_work
 from omni_protocol.errors import Problem
 from omni_protocol.messages import Message, Text
 from omni_protocol.requests.interrupt import Interrupt
@@ -80,3 +81,14 @@ async def test_a_running_engine_gives_the_menu_itself(run):
     engine = await run.begin("go")
     assert (await run.call(GetMenu(session=run.id))).commands == MENU.commands
     assert run.engines == [engine]
+
+
+async def test_the_end_of_a_sub_agent_is_told_although_a_turn_follows_at_once(run, monkeypatch):
+    monkeypatch.setattr(live_work, "_PUBLISH_SECONDS", 3600)
+    engine = await run.begin("go")
+    await engine.emit(Todos((Todo("This is told at once."),)))
+    await engine.emit(AgentChanged(SubAgent(id="a1", description="Search", status="completed")))
+    told = []
+    monkeypatch.setattr(run.daemon.hub, "publish", told.extend)
+    run.live.work.begin_turn()
+    assert [agent.status for event in told for agent in event.work.agents] == ["completed"]
