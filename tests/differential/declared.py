@@ -67,7 +67,7 @@ DIFFERENCES = [
     Difference(
         name="No marker for a stopped command",
         reason="The call's result says that it was stopped, but no such line follows it",
-        sessions="claude-(files|cd|jobs)",
+        sessions="claude-(files|cd|jobs|modes)",
         after=("command",),
         native=_line("[Request interrupted by user for tool use]"),
     ),
