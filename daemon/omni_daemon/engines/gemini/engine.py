@@ -90,7 +90,7 @@ class GeminiEngine(Client):
         self._own_id = own_id
         """The id of the empty session that `initialize` makes Gemini file."""
         self._scratch = scratch
-        self._jobs = Jobs(launch.env, scratch, nursery, emit)
+        self._jobs = Jobs(launch, scratch, nursery, emit)
         self._servers = mcp.relayed(launch, scratch.folder)
         self._flags_model = launch.model
         self._model = ""
@@ -165,7 +165,9 @@ class GeminiEngine(Client):
         )
         self.open_files.callback(files.close)
         self.open_files.callback(self._jobs.own_logs_of_subagents, files.subagent_records)
-        self._subagents = subagents.SubAgents(files.subagent_records, self.nursery, self.emit)
+        self._subagents = subagents.SubAgents(
+            files.subagent_records, self.nursery, self.emit, self._jobs, self._give_up
+        )
         await trio.to_thread.run_sync(files.bring_plans, context)
         try:
             await self._take_on(context, modes.is_planning(context))
@@ -287,6 +289,10 @@ class GeminiEngine(Client):
         if self.prompting and self._turn_so_far.awaits_results:
             await self._jobs.note_foreground()
         await super().interrupt()
+
+    async def _give_up(self, problem: Problem) -> None:
+        self._gave_up = problem
+        await self.interrupt()
 
     async def _report(self, over: bool = False) -> None:
         async with self._reporting:
@@ -462,8 +468,7 @@ class GeminiEngine(Client):
         problem = problem_of(ForeignFault(message=error), self.launch.name, self.login_hint)
         self._seconds_waited += seconds
         if self._seconds_waited > RETRY_SECONDS:
-            self._gave_up = problem
-            await self.interrupt()
+            await self._give_up(problem)
         else:
             await self.emit(Activity(f"retrying in {seconds} s ({problem.message})"))
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines import events
-from omni_daemon.engines.base import Emit, Environment
+from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.settings_files import contents
-from omni_daemon.engines.gemini import paths
+from omni_daemon.engines.gemini import paths, settings
 from omni_daemon.engines.gemini.session_file import Recording
 from omni_daemon.engines.scratch import Scratch
 from omni_daemon.system.process_tree import Process, Tree, have_ended, kill
@@ -30,10 +30,9 @@ _OUTPUT_BYTES = 8192
 
 
 class Jobs:
-    def __init__(
-        self, env: Environment, scratch: Scratch, nursery: trio.Nursery, emit: Emit
-    ) -> None:
-        self._env, self._scratch, self._nursery, self._emit = env, scratch, nursery, emit
+    def __init__(self, launch: Launch, scratch: Scratch, nursery: trio.Nursery, emit: Emit) -> None:
+        self._env, self._scratch, self._nursery, self._emit = launch.env, scratch, nursery, emit
+        self._is_confined = settings.may_be_confined(launch)
         self._owner = OWNER.get()
         self._began = time.time()
         self._calls: dict[str, ToolCall] = {}
@@ -125,15 +124,26 @@ class Jobs:
             return await trio.to_thread.run_sync(_tail, paths.job_log(self._env, running[0].pid))
         return None
 
+    async def may_await_a_command(self) -> bool:
+        """It always may if its processes cannot be seen."""
+        tree = await Tree.of(self._owner)
+        if self._is_confined or not tree.processes:
+            return True
+        return not all(map(self._own_log, self._other_shells(tree)))
+
     async def note_foreground(self) -> None:
         """Comes before an interrupt, since that makes orphans of a command's processes."""
         tree = await Tree.of(self._owner)
+        self._interrupted |= {pid: tree.family(pid) for pid in self._other_shells(tree)}
+
+    def _other_shells(self, tree: Tree) -> Iterator[int]:
+        """Yields the shells that are not known as jobs."""
         # Gemini wraps each command in a script that names a file in its temporary folder.
         mark = os.fsencode(self._scratch.folder / "tmp" / "gemini-shell-")
         for each in tree.processes:
             is_shell = each.pid == each.session and mark in each.command_line
             if is_shell and str(each.pid) not in self._running:
-                self._interrupted[each.pid] = tree.family(each.pid)
+                yield each.pid
 
     async def end_foreground(self) -> bool:
         """Gemini spares what ignores SIGTERM, if the shell obeys it. Returns whether all ended."""

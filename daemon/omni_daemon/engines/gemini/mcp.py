@@ -36,7 +36,7 @@ class _Plain(Struct, forbid_unknown_fields=True):
 
 def relayed(launch: Launch, folder: Path) -> list[McpServer]:
     """Returns the launch's own servers and the user's plain ones, each behind a relay."""
-    if _may_be_confined(launch):
+    if settings.may_be_confined(launch):
         return list(launch.mcp_servers)
     cwd = os.path.realpath(launch.cwd)
     servers = dict(_in_settings(launch))
@@ -60,14 +60,6 @@ def switched_off(launch: Launch) -> list[McpServer]:
     """Returns an entry without a command for each of the user's servers, so that none starts."""
     tables = map(_table, settings.layers(launch))
     return [McpServer(name, "", (), {}) for name in {name for table in tables for name in table}]
-
-
-def _may_be_confined(launch: Launch) -> bool:
-    """In a sandbox or behind a wrapper, Gemini may not be able to run the relay."""
-    sandbox = launch.env.get("GEMINI_SANDBOX") or settings.value(
-        settings.layers(launch), "tools", "sandbox"
-    )
-    return bool(launch.config.command or sandbox)
 
 
 def _table(path: Path) -> dict[str, Any]:

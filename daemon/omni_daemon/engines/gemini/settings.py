@@ -53,6 +53,12 @@ def compression_threshold(launch: Launch) -> float:
     return share if isinstance(share, int | float) and share > 0 else _COMPRESSION_THRESHOLD
 
 
+def may_be_confined(launch: Launch) -> bool:
+    """In a sandbox or behind a wrapper, Gemini may be apart from omni's files and processes."""
+    sandbox = launch.env.get("GEMINI_SANDBOX") or value(layers(launch), "tools", "sandbox")
+    return bool(launch.config.command or sandbox)
+
+
 def value(paths: list[Path], *keys: str) -> Any:
     """Returns what the strongest of these files says, or None."""
     values = (lookup(load(path), *keys) for path in reversed(paths))

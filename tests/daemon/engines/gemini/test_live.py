@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omni_daemon.engines.base import Target
 from omni_daemon.engines.events import Delta, Jobs, Said
-from omni_daemon.engines.gemini import adapter, hook_context, modes
+from omni_daemon.engines.gemini import adapter, hook_context, modes, subagents
 from omni_daemon.engines.gemini.records import Call, Piece
 from omni_daemon.engines.gemini.signatures import as_parts
 from omni_daemon.history.changes import unbound
@@ -228,3 +228,24 @@ def test_a_handover_keeps_a_texts_signature_and_what_a_hook_added(sealed):
     )
     assert b'{"text":"hi","thoughtSignature":"c2lnbmVk"}' in handover.file.read_bytes()
     assert GEMINI.read(handover.file).entries == context
+
+
+@pytest.mark.slow
+async def test_only_a_subagent_that_waits_for_an_approval_ends_the_turn(sealed, monkeypatch):
+    async def problem_of(*steps):
+        task = json.dumps({"agent_name": "generalist", "prompt": " THEN ".join(steps)})
+        # The script must not take the sub-agent's steps for the agent's.
+        *_, ended = await driver.turn("TOOL invoke_agent " + task.replace(" THEN", r"\u0020THEN"))
+        return ended.problem
+
+    monkeypatch.setattr(subagents, "_POLL_SECONDS", 0.2)
+    monkeypatch.setattr(subagents, "_STUCK_SECONDS", 2)
+    async with gemini(sealed, permissions="all") as driver:
+        assert not await problem_of("RUN sleep 3; touch slow", "WRITE quick text", "SLOW 30")
+        # Gemini asks before a change to a build file, and before a build after such a change.
+        assert "write_file Makefile" in (await problem_of("WRITE Makefile all:")).message
+        assert {path.name for path in sealed.project.iterdir()} == {"slow", "quick"}
+    async with gemini(sealed, permissions="all") as driver:
+        await driver.turn("WRITE Makefile all:")
+        problem = await problem_of(in_background("sleep 600"), "RUN make")
+        assert "run_shell_command make" in problem.message
