@@ -4,6 +4,7 @@ import json
 import queue
 import subprocess
 import threading
+from contextlib import suppress
 from functools import cache
 from itertools import count
 
@@ -63,8 +64,10 @@ class Editor:
         )
 
     def _pump(self):
-        for line in self.process.stdout:
-            self._lines.put(line)
+        # The test's end closes the pipe, and may do so between two reads.
+        with suppress(ValueError):
+            for line in self.process.stdout:
+                self._lines.put(line)
         self._lines.put("")
 
     def write(self, line):
