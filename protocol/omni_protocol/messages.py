@@ -108,6 +108,8 @@ class Message(_Tagged, frozen=True, tag="message"):
     """For a reply, the provider's count of the whole request that it answers, cached or not."""
     steer: bool = False
     """The user sent it during a turn, and the model got it between two steps of that turn."""
+    original_tokens: int | None = None
+    """If an edit changed or added it, the estimated size of what was in its place before."""
 
     @property
     def text(self) -> str:

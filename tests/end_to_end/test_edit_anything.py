@@ -154,3 +154,24 @@ def test_a_dry_run_says_why_it_lists_a_reply_whose_text_stays(omni, chat_file):
     chat_file.write_text(json.dumps([MESSAGES[0], answer]))
     said = omni("edit-history", "-F", str(chat_file), "--replace", "8080", "9090", "--dry-run")
     assert "@@ 1 [assistant] loses its reasoning @@" in said
+
+
+def test_the_size_that_an_edit_reports_is_that_of_the_context(omni):
+    def line(number, role, content):
+        ids = {"uuid": f"u{number}", "parentUuid": f"u{number - 1}" if number else None}
+        message = {"role": role, "content": content, "id": f"m{number}"}
+        return json.dumps({"type": role, "sessionId": "s", "message": message, **ids}) + "\n"
+
+    thought = {"type": "thinking", "thinking": "hm " * 3000, "signature": "seal"}
+    (file := omni.project / "claude.jsonl").write_text(
+        line(0, "user", "Serve on 8080")
+        + line(1, "assistant", [thought, {"type": "text", "text": "Done"}])
+    )
+    omni("import", file)
+    applied = omni.json("edit-history", "--replace", "8080", "9090")
+    size = omni.json("context")["tokens"]
+    assert applied["tokens_before"] > 1000 > size
+    assert applied["tokens_after"] == pytest.approx(size, abs=2)
+    assert "reasoning from the first change on" in applied["notices"][0]
+    omni("edit-history", env=omni.editor("open('plan', 'w').write(text)"))
+    assert f"about {applied['tokens_after']} tokens" in (omni.project / "plan").read_text()

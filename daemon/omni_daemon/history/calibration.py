@@ -80,20 +80,28 @@ def _recent(chain: Sequence[ChainEntry]) -> Sequence[ChainEntry]:
 
 
 def _steps(chain: Sequence[ChainEntry]) -> Iterator[tuple[Message, _Step]]:
-    """Yields each reply whose request was that of the reply before it, with more at the end."""
+    """Yields each reply whose request was that of the reply before it, with more at the end.
+
+    An edit does not change what was counted before it, so those steps still hold.
+    """
     earlier: Message | None = None
+    was_intact = True
     between: list[Message] = []
     reasoning = 0
     for item in chain:
         message = item.entry
         if isinstance(message, Note) and not (message.repair or message.slim):
             continue
-        if not (isinstance(message, Message) and item.intact) or has_attachment(message):
+        if not isinstance(message, Message) or has_attachment(message):
             earlier = None
             continue
+        # The first request after an edit is not the one before it with more at the end.
+        if item.intact and not was_intact:
+            earlier = None
+        was_intact = item.intact
         if count := message.request_tokens:
-            if earlier and (earlier.engine, earlier.model) == (message.engine, message.model):
-                step = _Step(count - (earlier.request_tokens or 0), NEUTRAL.total(between))
+            if earlier and _is_whole_step(between, message):
+                step = _Step(count - (earlier.request_tokens or 0), sum(map(_as_counted, between)))
                 # Some models forget the reasoning of a turn when the next one begins.
                 forgotten = 0
                 if any(each.role == "user" for each in between):
@@ -104,3 +112,17 @@ def _steps(chain: Sequence[ChainEntry]) -> Iterator[tuple[Message, _Step]]:
         between.append(message)
         if thoughts := tuple(part for part in message.parts if isinstance(part, Thinking)):
             reasoning += tokens_of(replace(message, parts=thoughts))
+        elif message.original_tokens and message.role == "assistant":  # An edit removes reasoning.
+            reasoning += max(message.original_tokens - tokens_of(message), 0)
+
+
+def _is_whole_step(between: Sequence[Message], reply: Message) -> bool:
+    """The same model must have made both replies, and no edit may have dropped a result."""
+    earlier = between[0]
+    results = sum(each.role == "tool" for each in between)
+    is_same_model = (earlier.engine, earlier.model) == (reply.engine, reply.model)
+    return is_same_model and results >= len(earlier.calls)
+
+
+def _as_counted(message: Message) -> int:
+    return tokens_of(message) if message.original_tokens is None else message.original_tokens

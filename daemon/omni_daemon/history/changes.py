@@ -67,6 +67,12 @@ def unattached(message: Message) -> Message:
     return replace(message, parts=tuple(map(changed, message.parts)))
 
 
+def in_place_of(old: Message, tokens: int, new: Message) -> Message:
+    """Keeps the size of `old`, since that is what the counts in the later replies include."""
+    original = tokens if old.original_tokens is None else old.original_tokens
+    return replace(new, original_tokens=original)
+
+
 def supplied_result(content: tuple[Text | Attachment, ...]) -> ToolResult:
     return ToolResult(SUPPLIED + new_message_id(), content)
 

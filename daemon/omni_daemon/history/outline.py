@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from omni_daemon.history.changes import unbound
 from omni_daemon.history.expansions import expansions_in
 from omni_daemon.history.tokens import NEUTRAL, Scale, tokens_of, total_tokens
 from omni_protocol.messages import (
@@ -22,6 +23,9 @@ from omni_protocol.messages import (
 )
 
 ROLES = ("user", "assistant", "tool")
+_NEW_STARTS = ("clear", "compaction", "slim")
+# Few contexts have more entries, and the time of an edit must not grow with reading them all.
+_MOST_READ = 2000
 
 
 class Row(Struct, gc=False):
@@ -96,7 +100,21 @@ def context_tokens(rows: Sequence[Row], scale: Scale = NEUTRAL) -> int:
     total = 0
     for row in reversed(rows):
         total += scale.of_estimate(row.tokens)
-        if row.kind in ("clear", "compaction", "slim"):
+        if row.kind in _NEW_STARTS:
+            break
+    return total
+
+
+def unsent_reasoning(rows: Sequence[Row], load: Callable[[Row], Entry], scale: Scale) -> int:
+    """Returns how much of `context_tokens` is reasoning that an edit keeps from the model."""
+    total = 0
+    for row in reversed(rows[-_MOST_READ:]):
+        if row.kind in ("assistant", "compaction") and not row.intact:
+            entry = load(row)
+            for each in entry.replacement if isinstance(entry, Compaction) else (entry,):
+                if isinstance(each, Message) and (sent := unbound(each)) is not each:
+                    total += scale.of(each) - scale.of(sent)
+        if row.kind in _NEW_STARTS:
             break
     return total
 

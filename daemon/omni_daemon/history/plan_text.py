@@ -49,6 +49,8 @@ class Layout(Struct, kw_only=True):
     replacements: Sequence[Replacement] = ()
     slim: bool = False
     scale: Scale = NEUTRAL
+    tokens: int | None = None
+    """The size of the context, if the caller knows more of it than the rows tell."""
     files_of: Callable[[Turn], Sequence[str]] = lambda turn: ()
 
 
@@ -83,7 +85,7 @@ def render(rows: Sequence[Row], version: str, layout: Layout) -> str:
     if layout.scope is not None:
         version += f", only {written(scope)}"
         lines.insert(0, f"# This plan is for {written(scope)}. Other messages stay as they are.")
-    tokens = context_tokens(rows, layout.scale)
+    tokens = context_tokens(rows, layout.scale) if layout.tokens is None else layout.tokens
     legend = _LEGEND.format(count=len(messages), tokens=tokens, version=version)
     return "".join(f"{line}\n" for line in lines) + legend
 
@@ -103,7 +105,7 @@ def _lines(
 ) -> Iterator[str]:
     dividers = _dividers(rows)
     cleared = max((each.before for each in dividers if each.kind == "clear"), default=0)
-    hidden = dividers[-1].before if dividers else 0
+    hidden = max((each.before for each in dividers if each.kind != "slim"), default=0)
     pending = [each for each in reversed(dividers) if scope.start <= each.before <= scope.stop]
 
     def dividers_up_to(index: int) -> Iterator[str]:
@@ -149,10 +151,15 @@ def _dividers(rows: Sequence[Row]) -> list[_Divider]:
             cleared = index
         elif row.kind == "compaction":
             dividers.append(_Divider(index, row.kind, range(cleared, index)))
-    return dividers
+        elif row.kind == "slim":
+            dividers.append(_Divider(index, row.kind, range(0)))
+    # A later slim, summary or clear says all that is left to say of an earlier slim.
+    return [each for each in dividers if each.kind != "slim" or each is dividers[-1]]
 
 
 def _divider_line(divider: _Divider) -> str:
+    if divider.kind == "slim":
+        return "# ---- slimmed: the sizes above are those of the originals, not of their masks ----"
     noun = "message" if len(divider.hidden) == 1 else "messages"
     which = f"{noun} {written(divider.hidden)}" if divider.hidden else "the above"
     if divider.kind == "clear":

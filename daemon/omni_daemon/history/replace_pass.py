@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from omni_daemon.history.changes import in_place_of
 from omni_daemon.history.outline import ROLES, Row
 from omni_daemon.history.replacing import Replacer, replaced
 from omni_daemon.history.rewritten import Rewritten
@@ -64,10 +65,10 @@ class _Pass:
         if row.kind in ROLES and not replacers:
             return row
         entry = self._result.load(row)
-        new = self._entry(entry, replacers)
+        new = self._entry(entry, row.tokens, replacers)
         return row if new is entry else self._result.make(new)
 
-    def _entry(self, entry: Entry, replacers: list[Replacer]) -> Entry:
+    def _entry(self, entry: Entry, tokens: int, replacers: list[Replacer]) -> Entry:
         """Returns the very same entry if nothing in it changes."""
         match entry:
             case Message():
@@ -75,7 +76,7 @@ class _Pass:
                 new = replaced(entry, replacers)
                 if new is entry:
                     return entry
-                new = self._renamed(new)
+                new = in_place_of(entry, tokens, self._renamed(new))
                 self._result.replaces[new.id] = self._result.replaces.pop(entry.id, entry.id)
                 return new
             case Compaction():

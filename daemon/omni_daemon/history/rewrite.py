@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.history import summaries_and_cuts
 from omni_daemon.history.additions import messages_of
-from omni_daemon.history.changes import TRIM_CHARACTERS, edited, trimmed, with_inputs
+from omni_daemon.history.changes import TRIM_CHARACTERS, edited, in_place_of, trimmed, with_inputs
 from omni_daemon.history.expansions import with_attachments, with_expansions
 from omni_daemon.history.outline import (
     ROLES,
@@ -98,7 +98,7 @@ def _carry_out(
             old = message_of(row, result.load)
             new = _changed(old, step, texts.get(step.index), inputs.get(step.index))
             if new != old:
-                new = replace(new, id=new_message_id())
+                new = in_place_of(old, row.tokens, replace(new, id=new_message_id()))
                 result.replaces[new.id] = old.id
                 result.fates[step.index] = "edited" if step.verb == "edit" else "trimmed"
                 row = result.make(new)
@@ -129,7 +129,7 @@ def _add(plan: Parsed, texts: Mapping[int, str], count: int, result: Rewritten) 
     def add(additions: Sequence[Addition], before: int) -> None:
         made = [message for each in additions for message in messages_of(each, texts, result.load)]
         if made:
-            result.added[before] = list(map(result.make, made))
+            result.added[before] = [result.make(replace(each, original_tokens=0)) for each in made]
 
     pending: list[Addition] = []
     for step in plan.steps:

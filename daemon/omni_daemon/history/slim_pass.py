@@ -34,7 +34,10 @@ def apply_slim(result: Rewritten, scope: range, slimmer: Slimmer) -> None:
     only = {message_id for message_id, index in index_of.items() if index in scope}
     note = slim_of(context, slimmer.describe, slimmer.scale, only, with_folds=not slimmer.in_place)
     if not (note and note.slim):
-        result.notices.append("There is nothing to slim: all long tool outputs are still needed.")
+        reason = "all long tool outputs are still needed"
+        if not only:
+            reason = "the model gets no tool output of these messages"
+        result.notices.append(f"There is nothing to slim: {reason}.")
         return
     slim = note.slim
     indexes = sorted(index_of[each] for each in {*slim.masked, *slim.edits, *slim.folded})

@@ -1,9 +1,13 @@
 import pytest
 from msgspec.structs import replace
 
+from omni_daemon.history import plan
 from omni_daemon.history.calibration import calibrated, uncalibrated
-from omni_protocol.messages import Cut, Message, Text
-from tests.support.messages import chained, prompt
+from omni_daemon.history.context import ChainEntry
+from omni_daemon.history.rewrite import rewrite
+from omni_daemon.history.tokens import total_tokens
+from omni_protocol.messages import Cut, Message, Text, Thinking
+from tests.support.messages import call, chained, outline, prompt, result
 
 OPUS = "claude-opus-4-6"
 
@@ -15,8 +19,8 @@ def counted(*counts, engine="claude", model=OPUS):
     return [message for turn in turns for message in turn]
 
 
-def ratio(entries, engine="claude", model=None, intact=True):
-    return calibrated(chained(*entries, intact=intact), engine, model).ratio
+def ratio(entries, engine="claude", model=None):
+    return calibrated(chained(*entries), engine, model).ratio
 
 
 def test_the_ratio_follows_the_growth_of_requests_whatever_the_engine_adds():
@@ -44,8 +48,50 @@ def test_a_step_that_the_messages_cannot_explain_is_ignored(last):
     assert ratio(counted(20_000, 21_500, last)) == 1.5
 
 
-def test_counts_from_before_an_edit_are_ignored():
-    assert ratio(counted(20_000, 21_500), intact=False) == 1
+def after(entries, text):
+    """Returns the chain that the plan leaves."""
+    rows = outline(*entries)
+    done = rewrite(rows, plan.parse(text, rows), {}, lambda row: entries[row.key])
+    return [ChainEntry(done.load(row), bool(row.intact), 0) for row in done.rows]
+
+
+def working():
+    """Each step thinks, and reads two files."""
+    entries, count = [prompt("go")], 20_000
+    for name, growth in zip("abcd", (1.1, 1.9, 1.3, 1.7), strict=True):
+        parts = Thinking("port " * 400, "seal"), *call(name, name * 2).parts
+        step = [
+            Message("assistant", parts, engine="claude", model=OPUS, request_tokens=count),
+            *(result(each, "x" * 2000) for each in (name, name * 2)),
+        ]
+        entries += step
+        count += round(growth * total_tokens(step))
+    return [*entries, *counted(count)[1:]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "replace go run\npick 0-",
+        "replace port gate\npick 0-",
+        "replace xx y\nreplace y z\npick 0-",
+        "trim 0-",
+        f"pick 0-3\ninsert {'word ' * 400}\npick 4-",
+    ],
+    ids=["a word", "in reasoning", "twice", "trim", "insert"],
+)
+def test_an_edit_does_not_change_how_the_model_counts(text):
+    assert calibrated(after(working(), text), "claude", OPUS).ratio == ratio(working()) == 1.5
+
+
+def test_a_step_that_has_lost_a_result_is_ignored():
+    assert calibrated(after(working(), "pick 0-4\ndrop 5\npick 6-"), "claude", OPUS).ratio == 1.37
+
+
+def test_no_step_spans_an_edit():
+    entries = counted(20_000, 21_500, 22_000)
+    chain = [*chained(*entries[:4], intact=False), *chained(*entries[4:])]
+    assert calibrated(chain, "claude", OPUS).ratio == 1.5
 
 
 def test_no_step_spans_a_cut():

@@ -9,6 +9,7 @@ from omni_daemon.history.budget import Recipient
 from omni_daemon.history.context import ChainEntry, derive
 from omni_daemon.history.masks import ref_of, with_masks
 from omni_daemon.history.outline import context_tokens
+from omni_daemon.history.plan_text import Layout, render
 from omni_daemon.history.rewrite import rewrite
 from omni_daemon.history.slim_pass import Slimmer
 from omni_daemon.history.slimming import slim_of
@@ -157,6 +158,18 @@ def test_the_plans_slim_adds_one_entry_and_keeps_to_its_range():
     assert context_tokens(result.rows) == total_tokens(context_of(*entries))
     assert [*applied("slim", history, range(3))[0].masked] == [2]
     assert not applied("slim", entries)[0].changed
+
+
+def test_a_slim_of_what_a_summary_covers_says_why_it_does_nothing():
+    history = [*step("Read", file_path="a"), Compaction((prompt("summary"),)), *recent()]
+    (notice,) = applied("slim", history, range(2))[0].notices
+    assert "gets no tool output of these messages" in notice
+
+
+def test_a_plan_says_which_sizes_are_those_of_masked_originals():
+    result, _ = applied("slim", [*step("Read", file_path="a"), *recent()])
+    text = render([*result.rows, *outline(prompt("more"))], "v", Layout())
+    assert "not of their masks ----\n# Turn" in text and "behind" not in text
 
 
 def test_a_slim_comes_before_a_prompt_that_a_retry_would_send():

@@ -202,8 +202,9 @@ async def _apply_to_session(daemon: Daemon, caller: Caller, request: ApplyPlan) 
     room = empty.recipient.room(empty.window)
     if applied.changed and applied.tokens_after > room:
         applied.notices.append(
-            f"About {applied.tokens_after - room:,} tokens no longer fit the model, so the "
-            "oldest turns are left out. `omni context` shows what remains."
+            f"About {applied.tokens_after - room:,} tokens do not fit the model, so old tool "
+            "outputs are masked, and the oldest turns are left out if that is not enough. "
+            "`omni context` shows what remains."
         )
     return applied
 

@@ -53,6 +53,7 @@ def _layout(subject: Subject, request: GetPlan) -> plan_text.Layout:
         replacements=list(map(_replacement, request.replace)),
         slim=request.slim,
         scale=scale,
+        tokens=subject.size().tokens,
         files_of=subject.files_of,
     )
 

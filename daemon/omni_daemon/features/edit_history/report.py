@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from omni_daemon.features.edit_history.targets import Subject
 from omni_daemon.history import omissions
 from omni_daemon.history.message_diff import changed_lines
-from omni_daemon.history.outline import Row, context_tokens, message_of, messages_in
+from omni_daemon.history.outline import Row, message_of, messages_in
 from omni_daemon.history.ranges import spans
 from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.history.steps import Borrowing, Parsed
@@ -15,21 +15,29 @@ from omni_protocol.requests.edit_history import (
 )
 
 _MOST_SPANS = 6
+# The loss of this many tokens shows in the size, and so needs an explanation.
+_MUCH_REASONING = 1000
 _QUOTED_CHARACTERS = 60
 _NOUNS = {"user": "prompt", "assistant": "reply", "tool": "tool output"}
 
 
 def applied(subject: Subject, parsed: Parsed, result: Rewritten, dry_run: bool) -> Applied:
-    messages, scale = messages_in(subject.rows), subject.scale()
+    messages = messages_in(subject.rows)
     notices = parsed.notices + result.notices + _file_notices(subject, result)
+    before, after = subject.size(), subject.size(result)
+    if after.unsent_reasoning - before.unsent_reasoning >= _MUCH_REASONING:
+        notices.append(
+            "The model's reasoning from the first change on is left out too, since it is signed "
+            "for the history as it was."
+        )
     if unlisted := len(omissions.unlisted(parsed, len(messages))):
         notices.insert(0, f"Messages dropped because they are not listed in the plan: {unlisted}.")
     return Applied(
         session=subject.target.session,
         changed=result.changed,
         summary=result.summary,
-        tokens_before=context_tokens(subject.rows, scale),
-        tokens_after=context_tokens(result.rows, scale),
+        tokens_before=before.tokens,
+        tokens_after=after.tokens,
         changes=_changes(messages, result) if dry_run else [],
         notices=notices,
         unlisted=unlisted,

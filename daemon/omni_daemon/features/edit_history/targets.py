@@ -15,9 +15,17 @@ from omni_daemon.features.chat_files.chat_file import ChatFile
 from omni_daemon.features.chat_files.send_to_file import read_chat_file
 from omni_daemon.features.lookup import find_session
 from omni_daemon.history import omissions, plan, plan_text
-from omni_daemon.history.outline import Row, message_of, messages_in, row_of
+from omni_daemon.history.outline import (
+    Row,
+    context_tokens,
+    message_of,
+    messages_in,
+    row_of,
+    unsent_reasoning,
+)
 from omni_daemon.history.plan import Sources
 from omni_daemon.history.ranges import parse_range
+from omni_daemon.history.rewritten import Rewritten
 from omni_daemon.history.slim_pass import Slimmer
 from omni_daemon.history.steps import Parsed
 from omni_daemon.history.tokens import Scale
@@ -35,6 +43,12 @@ from omni_protocol.requests.edit_history import Target
 T = TypeVar("T")
 # A plan may mix the messages of a chat file with stored ones, so their keys must differ.
 _FILE_KEYS = 2**63
+
+
+class Size(Struct):
+    tokens: int
+    unsent_reasoning: int
+    """This is not among the `tokens`."""
 
 
 class Subject(Struct, kw_only=True):
@@ -55,6 +69,16 @@ class Subject(Struct, kw_only=True):
 
     def message(self, row: Row) -> Message:
         return message_of(row, self.load)
+
+    def size(self, edited: Rewritten | None = None) -> Size:
+        """Estimates the size of its context, or of the one that an edit leaves."""
+        rows, load = (edited.rows, edited.load) if edited else (self.rows, self.load)
+        scale = self.scale()
+        try:
+            unsent = unsent_reasoning(rows, load, scale)
+        except apsw.CorruptError:  # A plan is the way to drop a damaged message.
+            unsent = 0
+        return Size(context_tokens(rows, scale) - unsent, unsent)
 
     def slimmer(self) -> Slimmer:
         return Slimmer(describe=work_of, scale=self.scale(), in_place=self.target.file is not None)
