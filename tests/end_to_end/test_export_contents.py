@@ -228,5 +228,9 @@ def test_a_custom_command_and_a_compaction_are_shown_without_markup(omni):
     assert omni.texts()[2:] == ["/greet Ada", "echo: Greet Ada"]
     assert "Greet Ada" in omni("show", "2")
     omni.assert_request_is_context()
-    omni("send", "/compact")
+    omni("send", "/compact briefly")
     assert "command-" not in omni("show", "--all") + omni("context")
+    omni("send", "more")
+    assert b"<command-args>briefly" in omni.model.last.raw
+    notes = [note.text for note in omni.transcript(command="context").notes]
+    assert any(text.endswith("their output:\n/compact briefly\nCompacted") for text in notes)

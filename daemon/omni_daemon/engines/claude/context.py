@@ -15,10 +15,19 @@ from omni_daemon.engines.claude.models import (
     may_bind_reasoning,
     without_blocks,
 )
-from omni_daemon.engines.claude.records import KIND, held, hook_text, is_content, refuses_reasoning
+from omni_daemon.engines.claude.records import (
+    KIND,
+    RawLine,
+    held,
+    hook_text,
+    is_content,
+    refuses_reasoning,
+)
 from omni_daemon.engines.claude.state import State, state_after
 from omni_daemon.engines.common.hook_notes import hook_notes
+from omni_daemon.history.changes import two_ends
 from omni_daemon.history.instructions import is_instruction
+from omni_daemon.history.markup import CAVEAT, plain_words
 from omni_daemon.history.tool_ids import with_valid_tool_ids
 from omni_protocol.limits import MIB
 from omni_protocol.messages import (
@@ -36,6 +45,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_BASE64_BYTES = 5 * MIB
 _ONCE_HIDDEN = RESTORED | {"selected_lines_in_ide"}
 _TOOL_NAME_LENGTH = 128
+_QUOTED_CHARACTERS = 800
 _FAILED = "This tool call failed."
 _REFUSED = "Earlier reasoning is left out, since Claude refused it."
 _NATIVE = "Reasoning from Claude Code's own interface is left out, as its system prompt differs."
@@ -74,12 +84,23 @@ def adapt(context: Sequence[Message], model: str | None = None) -> Adapted:
     if context != given or _has_other_models_reasoning(valid):
         notes.add("Claude Code sends reasoning only to the model that made it.")
     added = [(line, part.about) for part in opaque if (line := held(part, "line"))]
-    if any(not about and line["type"] == "user" for line, about in added):
-        notes.add("Claude Code also sends the commands that it ran itself, and their output.")
+    if commands := [line for line, about in added if not about and line["type"] == "user"]:
+        quoted = two_ends("\n".join(_words_of(commands)), _QUOTED_CHARACTERS)
+        notes.add(
+            f"Claude Code also sends the commands that it ran itself, and their output:\n{quoted}"
+        )
     # Messages that an older omni stored hold these as lines, and not as parts that can be shown.
     if names := [part.name or "" for line, _ in added if (part := mention(line, _ONCE_HIDDEN))]:
         notes.add(f"Claude Code also sends what it restored or an IDE added: {', '.join(names)}.")
     return Adapted(valid, sorted(notes) + hook_notes(hook_text(line) for line, _ in added))
+
+
+def _words_of(lines: Iterable[RawLine]) -> Iterator[str]:
+    for line in lines:
+        match line:
+            case {"message": {"content": str(text) | [{"text": str(text)}]}}:
+                if not text.startswith(CAVEAT):
+                    yield plain_words(text)
 
 
 def prompt_parts(prompt: Message) -> tuple[Part, ...]:
