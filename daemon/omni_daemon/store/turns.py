@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omni_daemon.history.expansions import with_expansions
 from omni_daemon.history.outline import Row
-from omni_daemon.history.pairing import INTERRUPTED, placeholder, unanswered
+from omni_daemon.history.pairing import INTERRUPTED, UNKNOWN, placeholder, unanswered
 from omni_daemon.store import (
     attempts,
     chain,
@@ -379,13 +379,13 @@ def repair(writer: Writer, note: Note) -> tuple[Message, chain.Head]:
     return prompt, history
 
 
-def close_open_calls(writer: Writer) -> None:
+def close_open_calls(writer: Writer, text: str = INTERRUPTED) -> None:
     """Gives a result to each call of the last reply that has none."""
     db, head = writer.db, writer.record.head
     last = chain.last_where(db, head, "e.kind IN ('user', 'assistant')")
     links = chain.entries_from(db, head, last.count - 1) if last else []
     for call in unanswered([link.entry for link in links if isinstance(link.entry, Message)]):
-        writer.append(placeholder(*call, INTERRUPTED))
+        writer.append(placeholder(*call, text))
 
 
 def keep_partial(writer: Writer, partial: Message | None) -> None:
@@ -434,6 +434,8 @@ def recover(writer: Writer) -> None:
     """Ends what an earlier daemon left running. Nothing is sent again unasked."""
     if writer.record.in_turn:
         partial = checkpoints.get(writer.db, writer.id)
+        # A tool may have finished unheard, and the model must not take it for safe to run again.
+        close_open_calls(writer, UNKNOWN)
         outcome = Outcome(session=writer.id, status="stopped", reply="")
         end(writer, None, outcome, partial, "Stopped: the daemon ended during this turn.")
     else:

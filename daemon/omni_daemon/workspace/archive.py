@@ -165,7 +165,10 @@ class SnapshotArchive:
 
     def manifest(self, snapshot: str) -> Manifest:
         if not self.has(snapshot):
-            message = "The snapshot of the files is gone: it expired, or it held a redacted secret."
+            message = (
+                "The snapshot of the files is gone: it expired, it held a redacted secret, or the "
+                "daemon ended before it was stored."
+            )
             hint = "No file was changed."
             if self.kept.exists():
                 hint += f" Files that omni took out of a checkout are in {self.kept}."
