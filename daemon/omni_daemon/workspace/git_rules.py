@@ -3,17 +3,27 @@
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from omni_daemon.workspace.checkout import common_dir, sparse_paths
 from omni_daemon.workspace.git import Git, fields
 from omni_daemon.workspace.ignore_checker import IgnoreChecker
 from omni_daemon.workspace.paths import parents
-from omni_daemon.workspace.survey import Clock, Known, holds
+from omni_daemon.workspace.survey import Clock, Known, holds, raw_stamp
 
 _NAMING_FILES = r"^(core\.excludesfile|include\.path|includeif\..*\.path)$"
 _RULES = b".gitignore"
+_CHECKSUM_BYTES = 20
+
+
+def _index_stamp(index: bytes, clock: Clock) -> int:
+    """An index ends in a checksum, unless that is turned off. So a new one too can be trusted."""
+    with suppress(OSError), open(os.open(index, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        file.seek(-_CHECKSUM_BYTES, os.SEEK_END)
+        if checksum := int.from_bytes(file.read()):
+            return hash((raw_stamp(os.fstat(file.fileno())), checksum))
+    return clock.stamp_at(index)
 
 
 class Repository:
@@ -26,7 +36,7 @@ class Repository:
         self.retracked: set[bytes] = set()
         """The folders above each path that git has begun or ceased to track, ending in slashes."""
         # Each stamp is taken before git reads the file, so a change in between is seen next time.
-        index_stamp = clock.stamp_at(os.fsencode(git.env.get("GIT_INDEX_FILE", self._index)))
+        index_stamp = _index_stamp(os.fsencode(git.env.get("GIT_INDEX_FILE", self._index)), clock)
         has_new_sparse_rules = False
         if not holds(known.index_stamp, index_stamp):
             self._read_index()

@@ -181,6 +181,21 @@ async def test_git_is_asked_only_about_what_is_new(bench, git_commands):
     assert git_commands == ["check-ignore"]
 
 
+@pytest.mark.parametrize("has_checksum", [True, False])
+async def test_a_new_index_is_read_only_once_if_it_has_a_checksum(
+    bench, monkeypatch, git_commands, has_checksum
+):
+    monkeypatch.setattr(survey.Clock, "stamp", lambda *_: survey.UNTRUSTED)
+    bench.repo.sh("touch new; git add new")
+    if not has_checksum:  # As git writes it with index.skipHash.
+        index = bench.repo.root / ".git/index"
+        index.write_bytes(index.read_bytes()[:-20] + bytes(20))
+    await follow_up(bench)
+    git_commands.clear()
+    await follow_up(bench)
+    assert ("ls-files" in git_commands) != has_checksum
+
+
 async def test_the_stat_index_misses_no_change(bench, monkeypatch, git_commands):
     monkeypatch.setattr(stat_index, "WORTHWHILE_FILES", 0)
     bench.repo.write({"mode": "", "link": "", "one/x": "1", "two/x": "2", "same": "same"})
