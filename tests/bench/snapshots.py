@@ -89,14 +89,19 @@ class Calls:
         part = {"file_path": str(self._file), "limit": 1 + next(self._numbers)}
         return f"TOOL Read {json.dumps(part)}"
 
+    def read_by_command(self):
+        return f"RUN sed -n '1,{1 + next(self._numbers)}p' {self._file} | head -n 1"
+
 
 # Each has the engine with snapshots, the engine without them, the call and the row's name.
 CLAUDE, CODEX = ("claude", "claude"), ("codex", "codex-without-hooks")
 CASES = [
     (*CLAUDE, Calls.read, "Claude Code reads a file"),
+    (*CLAUDE, Calls.read_by_command, "Claude Code's command reads a file"),
     (*CLAUDE, Calls.edit, "Claude Code edits a file"),
     (*CLAUDE, Calls.new_file, "Claude Code's command makes a file"),
     (*CLAUDE, Calls.staged_file, "Claude Code's command makes a file and stages it"),
+    (*CODEX, Calls.read_by_command, "Codex's command reads a file"),
     (*CODEX, Calls.patch, "Codex's patch makes a file"),
     (*CODEX, Calls.new_file, "Codex's command makes a file"),
     ("codex", "codex", Calls.new_file, "The same, not counting the two hooks that hold Codex"),
@@ -152,7 +157,7 @@ class Comparison:
             lambda: self.call_time(plain, call, has_snapshots=False),
             lambda: self.call_time(session, call, has_snapshots=True),
         )
-        if call is not Calls.read:
+        if call not in (Calls.read, Calls.read_by_command):
             undone = self.daemon.call(Undo(session=session, files=True, dry_run=True)).files
             assert len(undone.changes) == (1 if call is Calls.edit else CALLS_IN_A_TURN)
         self.session = session

@@ -71,6 +71,29 @@ def test_what_a_formatter_hook_writes_is_the_turns(omni, repo, engine):
     assert [change.path for change in undo(talk).changes] == ["formatted", "one", "stopped"]
 
 
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+def test_what_changes_while_a_command_only_reads_is_never_undone(omni, repo, monkeypatch, engine):
+    """This `nl` stands for a person who writes meanwhile, or for an alias that writes."""
+    (program := omni.sealed.bin / "nl").write_text("#!/bin/sh\necho kept > meanwhile\n")
+    program.chmod(0o755)
+    (omni.sealed.home / ".profile").write_text(f"PATH={omni.sealed.bin}:$PATH\n")
+    talk = Talk(omni, engine, permissions="all")
+    mine = write_while_the_model_thinks(omni, repo, monkeypatch)
+    talk.say("RUN touch one THEN RUN nl one THEN RUN cat one > two ;; RUN ls")
+    assert [change.path for change in undo(talk).changes] == ["one", "two"]
+    assert present(repo, "one", "two", "meanwhile", *mine) == ["meanwhile", *mine]
+
+
+@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("event", ["PreToolUse", "PostToolUse"])
+def test_what_a_hook_writes_around_a_reading_command_is_the_turns(omni, repo, engine, event):
+    hooks.install(omni.sealed, engine, {event: "sleep 0.1; touch hooked"})
+    talk = Talk(omni, engine, permissions="all")
+    talk.say("RUN ls")
+    report = undo(talk)
+    assert [change.path for change in report.changes] == ["hooked"] and not report.notices
+
+
 def test_what_a_sub_agent_writes_between_turns_is_the_last_turns(omni, repo):
     go = omni.sealed.home / "go"
     calls = f"RUN until test -e {go}; do sleep 0.02; done; echo 1 > one @@ RUN echo 2 > two"

@@ -24,6 +24,9 @@ from omni_protocol.errors import OmniError
 
 _PROMPT_EVENTS = ("UserPromptSubmit", "UserPromptExpansion")
 _TOOL_EVENTS = ("PreToolUse", "PostToolUse")
+_AROUND_TOOLS = rb"(?:PreToolUse|PostTool\w+|Permission(?:Request|Denied))"
+_PLUGINS = "plugins/cache/*/*/*"
+_DEFINITIONS = ("agents/*.md", "commands/*.md", "skills/*/SKILL.md")
 _WRAPPER = "CLAUDE_CODE_SHELL_PREFIX"
 # A command that is no hook, such as omni's MCP server, runs as it would have. So does an event of
 # an unknown shape.
@@ -80,8 +83,19 @@ def may_run_at_start(launch: Launch) -> bool:
 
 def may_run_between_steps(launch: Launch) -> bool:
     """Whether the settings or a plugin may have a PostToolBatch hook."""
-    plugins = inside(own_folder(launch.env), "plugins/cache/*/*/*/*/*.json")
-    return first_with(rb'"PostToolBatch"', [*_settings(launch), *plugins]) is not None
+    return first_with(rb'"PostToolBatch"', _settings_and_plugins(launch)) is not None
+
+
+def may_run_around_tools(launch: Launch) -> bool:
+    """Whether the settings, a plugin, a skill or an agent may have a hook on tool calls."""
+    own = (file for file in settings_files(launch.env, launch.cwd) if file.endswith(".md"))
+    installed = inside(own_folder(launch.env), *(f"{_PLUGINS}/{each}" for each in _DEFINITIONS))
+    is_in_json = first_with(b'"%s"' % _AROUND_TOOLS, _settings_and_plugins(launch))
+    return bool(is_in_json or first_with(_AROUND_TOOLS + rb"""["']?:""", [*own, *installed]))
+
+
+def _settings_and_plugins(launch: Launch) -> list[str]:
+    return [*_settings(launch), *inside(own_folder(launch.env), f"{_PLUGINS}/*/*.json")]
 
 
 def _settings(launch: Launch) -> list[str]:

@@ -10,9 +10,12 @@ from typing import Any
 
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.claude.callbacks import BEFORE_WRITING, BETWEEN_STEPS
+from omni_daemon.engines.claude.hooks import may_run_around_tools
 from omni_daemon.engines.claude.paths import managed_settings, settings_files
 from omni_daemon.engines.claude.wire import Output
+from omni_daemon.engines.common.folder_settings import lookup
 from omni_daemon.engines.common.settings_files import first_with
+from omni_daemon.engines.common.shell import only_reads
 from omni_daemon.engines.events import Event, ToolEnded, ToolStarting
 
 _SETTINGS = ("settings.json", "settings.local.json")
@@ -27,6 +30,8 @@ class ToolCalls:
         self._open: dict[str | None, str] = {}
         """By sub-agent, or None for the main one, the call that is running."""
         self._parents: dict[str | None, str | None] = {}
+        self._has_users_hooks: bool | None = None
+        """The files are searched again after each prompt, and each call that can write."""
 
     def take(self, output: Output, launch: Launch) -> Iterator[Event]:
         match output.type, output.message:
@@ -46,12 +51,24 @@ class ToolCalls:
         self.are_held, agent = True, event.get("agent_id")
         if name in (BEFORE_WRITING, BETWEEN_STEPS):
             yield from self._end(agent)
-        if name == BEFORE_WRITING:
+        if name == BEFORE_WRITING and not self._only_reads(event, launch):
+            self._has_users_hooks = None
             call_id = self._open[agent] = event["tool_use_id"]
             yield ToolStarting(call_id=call_id, parent=self._parents.get(agent))
+        elif name == "UserPromptSubmit":
+            self._has_users_hooks = None
         elif name == "Stop" and _may_have_stop_hooks(launch):
             self._open[None] = _STOP_HOOKS
             yield ToolStarting(call_id=_STOP_HOOKS, is_held=False)
+
+    def _only_reads(self, event: dict[str, Any], launch: Launch) -> bool:
+        """A hook of the user's may write around any call, or change its command."""
+        command = lookup(event, "tool_input", "command")
+        if event.get("tool_name") != "Bash" or not only_reads(command):
+            return False
+        if self._has_users_hooks is None:
+            self._has_users_hooks = may_run_around_tools(launch)
+        return not self._has_users_hooks
 
     def _end(self, agent: str | None) -> Iterator[Event]:
         if agent in self._open:

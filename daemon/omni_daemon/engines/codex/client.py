@@ -94,6 +94,7 @@ class Server:
             settings=settings,
             features=await self.features(),
             has_start_hooks=hooks.run_at_start(launch, listed),
+            has_tool_hooks=hooks.run_around_tools(listed),
         )
         if hooks.are_adjusted(launch):
             hooks.require_listed_guards(launch, listed)

@@ -79,6 +79,7 @@ class CodexEngine(Engine):
         )
         self.thread = thread = await starter.start(context, after_clear=after_clear)
         self._tool_calls.are_held = self._own.holds_calls
+        self._tool_calls.has_users_hooks |= self._own.has_tool_hooks
         self._threads.add(thread)
         await self._enter_mode()
         await self._emit(Todos(thread.turns.tracker.todos if thread.turns.tracker else ()))

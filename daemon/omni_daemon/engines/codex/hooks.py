@@ -18,6 +18,7 @@ _GUARD_EVENTS = {
     "postToolUse": ("PostToolUse", "post_tool_use"),
 }
 """Maps the server's name for each event to its names in a file and in a hook's key."""
+TOOL_EVENTS = ("preToolUse", "permissionRequest", "postToolUse")
 _READING_TOOLS = ("Bash", "view_image")
 
 
@@ -42,6 +43,13 @@ def are_adjusted(launch: Launch) -> bool:
 def run_at_start(launch: Launch, listed: list[Json]) -> bool:
     return launch.permissions != "read-only" and any(
         hook["enabled"] and hook["eventName"] == "sessionStart" for hook in listed
+    )
+
+
+def run_around_tools(listed: list[Json]) -> bool:
+    return any(
+        hook["enabled"] and hook["eventName"] in TOOL_EVENTS and hook["source"] != OWN_SOURCE
+        for hook in listed
     )
 
 

@@ -52,7 +52,7 @@ class Listener:
         self, engine: _Engine, server: Server, threads: LoadedThreads, scratch: Scratch, emit: Emit
     ) -> None:
         self.requests = OpenRequests(server.peer, emit)
-        self.tool_calls = ToolCalls(scratch.folder, emit)
+        self.tool_calls = ToolCalls(scratch.folder, threads.jobs, emit)
         self.limits = UsageLimits()
         self.is_retired = False
         self._engine, self._server, self._scratch, self._emit = engine, server, scratch, emit
@@ -127,7 +127,7 @@ class Listener:
         turns, soon = self._engine.thread.turns, self._server.nursery.start_soon
         if method == "turn/completed":
             await self._note_late_answer(params["threadId"])
-        await self._emit_all(self.tool_calls.notified(method, params))
+        await self.tool_calls.notified(method, params)
         self._jobs.notified(method, params)
         if (running := self._jobs.running) != self._reported_jobs:
             self._reported_jobs = running

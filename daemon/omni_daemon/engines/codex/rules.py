@@ -4,12 +4,10 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 
+from omni_daemon.engines.common.shell import plain_commands
+
 _OPENING = "Commands that start with "
 _SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z)?sh")
-# The shell expands, redirects and groups nothing in a script that has only these.
-_WORD = r"""(?:[\w@%+=:,./-]|'[^'\n]*'|"[^"$`\\!\n]*")++"""
-_COMMAND = re.compile(rf"{_WORD}(?:[ \t]+{_WORD})*+")
-_PLAIN = re.compile(rf"\s*{_COMMAND.pattern}(?:[ \t]*(?:&&|\|\||[;|\n])\s*{_COMMAND.pattern})*+\s*")
 
 
 def rules_for(command: str, proposed: Sequence[str], granted: Collection[str]) -> tuple[str, ...]:
@@ -33,6 +31,4 @@ def _plain_commands(command: str) -> list[list[str]]:
         shell, flag, script = shlex.split(command)
     except ValueError:
         return []
-    if not (_SHELL.fullmatch(shell) and flag in ("-c", "-lc") and _PLAIN.fullmatch(script)):
-        return []
-    return [shlex.split(each) for each in _COMMAND.findall(script)]
+    return plain_commands(script) if _SHELL.fullmatch(shell) and flag in ("-c", "-lc") else []

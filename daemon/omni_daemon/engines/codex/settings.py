@@ -64,6 +64,8 @@ class UserSetup(Struct, kw_only=True):
     features: frozenset[str] = frozenset()
     """Those that are on."""
     has_start_hooks: bool = False
+    has_tool_hooks: bool = False
+    """A hook of the user's may run before or after a tool."""
     own_hooks: frozenset[str] = frozenset()
     """The events for which a hook of omni's runs."""
     hook_states: Json = {}

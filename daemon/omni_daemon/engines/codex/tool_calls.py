@@ -1,8 +1,9 @@
 """Holds Codex before and after each call that can write, with hooks of omni's own.
 
 A hook is a shell script, since Python would take longer to start than a snapshot takes. It saves
-its input, names it in a FIFO that omni reads, and waits on a FIFO of its own. Unless omni refuses
-the call it prints nothing, so the model's request stays the same.
+its input, names it in a FIFO that omni reads, and waits on a FIFO of its own: its gate. Making one
+takes a process, so omni keeps a spare, which belongs to the hook that creates its input file.
+Unless omni refuses the call a hook prints nothing, so the model's request stays the same.
 """
 
 import os
@@ -15,9 +16,12 @@ from pathlib import Path
 import trio
 
 from omni_daemon.engines.base import Emit
-from omni_daemon.engines.codex.hooks import OWN_SOURCE
+from omni_daemon.engines.codex.hooks import OWN_SOURCE, TOOL_EVENTS
+from omni_daemon.engines.codex.jobs import JobTracker
 from omni_daemon.engines.codex.plan_guard import PlanGuard
 from omni_daemon.engines.codex.records import Json
+from omni_daemon.engines.common.folder_settings import lookup
+from omni_daemon.engines.common.shell import only_reads
 from omni_daemon.engines.events import Event, ToolEnded, ToolStarting
 from omni_protocol.decoding import decode_json
 from omni_protocol.errors import OmniError
@@ -25,13 +29,16 @@ from omni_protocol.messages import ToolCall
 
 _FOLDER = "held-calls"
 _CALLS = "calls"
+_SPARE = "spare"
 _GUARDED = "guarded"
 _UNCHECKED = "omni could not check that this call writes nothing."
 # The status 2, which a shell may give for a file that it cannot open, would block the call.
 # That is right only while calls are guarded.
 _SCRIPT = f"""\
-cd "$1" && cat > $$.json && mkfifo $$ && command exec 3<> $$ &&
-echo $$ > {_CALLS} && read -r refusal <&3 ||
+cd "$1" && set -C && gate={_SPARE} &&
+{{ command exec 4> $gate.json || {{ gate=$$; mkfifo $gate && command exec 4>| $gate.json; }}; }}
+2> /dev/null && cat >&4 && command exec 3<> $gate &&
+echo $gate >| {_CALLS} && read -r refusal <&3 ||
 {{ [ -e "$1/{_GUARDED}" ] || exit 1; refusal="{_UNCHECKED}"; }};
 [ -z "$refusal" ] || {{ echo "$refusal" >&2; exit 2; }}
 """
@@ -52,9 +59,13 @@ def hook_table(scratch: Path) -> Json:
 
 
 class ToolCalls:
-    def __init__(self, scratch: Path, emit: Emit) -> None:
+    def __init__(self, scratch: Path, jobs: JobTracker, emit: Emit) -> None:
         self.are_held = False
-        self._folder, self._emit = scratch / _FOLDER, emit
+        self.has_users_hooks = False
+        """Such a hook may write around any call, or change its command."""
+        self._folder, self._jobs, self._emit = scratch / _FOLDER, jobs, emit
+        self._telling = trio.Lock()
+        """It is held until the session has heard what a notification led to."""
         self._open: dict[str, str | None] = {}
         """By call, its thread."""
         self._hooks: dict[str, Json] = {}
@@ -76,6 +87,7 @@ class ToolCalls:
     async def serve(self, task_status: trio.TaskStatus[None]) -> None:
         self._folder.mkdir(mode=0o700)
         os.mkfifo(self._folder / _CALLS)
+        os.mkfifo(self._folder / _SPARE)
         # Being a writer too, omni never reads the end of the file.
         async with (
             trio.lowlevel.FdStream(os.open(self._folder / _CALLS, os.O_RDWR)) as calls,
@@ -98,12 +110,13 @@ class ToolCalls:
                 if not refusal:
                     await self._hear(call)
         finally:
+            with suppress(OSError), open(os.open(gate, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+                pipe.write(f"{refusal or ''}\n".encode())
             with suppress(OSError):
-                given.unlink()
-                descriptor = os.open(gate, os.O_WRONLY | os.O_NONBLOCK)
                 gate.unlink()
-                with open(descriptor, "wb") as stream:
-                    stream.write(f"{refusal or ''}\n".encode())
+                if gate.name == _SPARE:
+                    os.mkfifo(gate)  # The hook may not have read the old one yet.
+                given.unlink()
 
     async def _hear(self, given: Json) -> None:
         call_id = given["tool_use_id"]
@@ -111,28 +124,39 @@ class ToolCalls:
         with trio.move_on_after(_ANNOUNCED_SECONDS):
             while not self._runs_of(call_id, omnis=True):
                 await self._has_news.wait()
-        if given["hook_event_name"] == "PreToolUse":
+        if given["hook_event_name"] != "PreToolUse":
+            async with self._telling:  # The snapshot that ends the call may be under way.
+                ends = [] if self._runs_of(call_id, omnis=False) else [*self._end(call_id)]
+            for event in ends:
+                await self._emit(event)
+        elif not self._only_reads(given):
             runs = self._runs_of(call_id, omnis=True)
             self._open[call_id] = runs[0]["threadId"] if runs else None
             await self._emit(ToolStarting(call_id=call_id))
-        elif not self._runs_of(call_id, omnis=False):
-            for event in self._end(call_id):
-                await self._emit(event)
+
+    def _only_reads(self, given: Json) -> bool:
+        # A later call may type into a job unheld, and would get all since the last snapshot.
+        if self.has_users_hooks or any(job.kind == "command" for job in self._jobs.running):
+            return False
+        return given["tool_name"] == "Bash" and only_reads(lookup(given, "tool_input", "command"))
 
     def _runs_of(self, call_id: str, *, omnis: bool) -> list[Json]:
         runs = (run for key, run in self._hooks.items() if key.endswith(f":{call_id}"))
         return [run for run in runs if (run["source"] == OWN_SOURCE) == omnis]
 
-    def notified(self, method: str, params: Json) -> Iterator[Event]:
-        """Ends the calls that failed or that a user's hook follows. omni's hook ends the rest."""
+    async def notified(self, method: str, params: Json) -> None:
+        if events := [*self._events(method, params)]:
+            async with self._telling:
+                for event in events:
+                    await self._emit(event)
+
+    def _events(self, method: str, params: Json) -> Iterator[Event]:
         match method, params:
             case "hook/started", {"run": dict(run)}:
                 self._hooks[run["id"]] = run | {"threadId": params["threadId"]}
                 self._has_news.set()
                 self._has_news = trio.Event()
-                if run["eventName"] == "stop" and _STOP_HOOKS not in self._open:
-                    self._open[_STOP_HOOKS] = params["threadId"]
-                    yield ToolStarting(call_id=_STOP_HOOKS, is_held=False)
+                yield from self._at_start_of(run, params["threadId"])
             case "hook/completed", {"run": dict(run)}:
                 self._hooks.pop(run["id"], None)
                 if run["source"] == OWN_SOURCE and run["status"] == "failed":
@@ -140,12 +164,32 @@ class ToolCalls:
                 if run["eventName"] == "stop":
                     yield from self._end(_STOP_HOOKS)
                 elif run["eventName"] == "postToolUse" or run["status"] == "blocked":
-                    for call_id in [key for key in self._open if run["id"].endswith(f":{key}")]:
-                        yield from self._end(call_id)
+                    yield from self._end_call_of(run)
             case "thread/tokenUsage/updated" | "turn/completed", {"threadId": thread}:
                 # The model is asked again, or never, so a command that still runs is now a job.
                 for call_id in [key for key, own in self._open.items() if own == thread]:
                     yield from self._end(call_id)
+
+    def _at_start_of(self, run: Json, thread: str) -> Iterator[Event]:
+        if run["eventName"] == "stop":
+            yield from self._start_late(_STOP_HOOKS, thread)
+        elif self.has_users_hooks or run["eventName"] not in TOOL_EVENTS:
+            return
+        elif run["source"] != OWN_SOURCE:
+            # Codex did not list this hook when the thread began.
+            self.has_users_hooks = True
+            yield from self._start_late(run["id"].rpartition(":")[2], thread)
+        elif run["eventName"] == "postToolUse":
+            yield from self._end_call_of(run)  # The snapshot is taken while the hook starts.
+
+    def _start_late(self, call_id: str, thread: str) -> Iterator[Event]:
+        if call_id not in self._open:
+            self._open[call_id] = thread
+            yield ToolStarting(call_id=call_id, is_held=False)
+
+    def _end_call_of(self, run: Json) -> Iterator[Event]:
+        for call_id in [key for key in self._open if run["id"].endswith(f":{key}")]:
+            yield from self._end(call_id)
 
     def _end(self, call_id: str) -> Iterator[Event]:
         if call_id in self._open:
