@@ -72,6 +72,14 @@ def test_every_way_to_call_a_model_counts_once_whatever_becomes_of_the_session(o
     assert (row["key"], row["output_tokens"], row["cost"]) == ("rehearsal", 60, None)
 
 
+def test_ls_has_the_cost_that_an_engine_does_not_report(omni, model):
+    omni("send", "--new", "-e", "codex", "--model", "gpt-5.5", "USAGE 100000")
+    omni("send", "--new", "-e", "chat", "a model with no price")
+    unknown, priced = omni("ls").splitlines()[1:]
+    cost = omni.json("usage", "--by", "session")[0]["cost"]
+    assert cost > 0.1 and f"${cost:.2f}" in priced and "$" not in unknown
+
+
 @pytest.mark.slow
 def test_imports_are_priced_on_the_users_own_days(omni, terminal):
     file = ClaudeFile(omni.env, omni.project, "hello")

@@ -1,7 +1,7 @@
 """Sessions as a line, a table or a tree."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from omni_client import terminal
 from omni_client.render import words
@@ -38,7 +38,7 @@ def _status_words(session: Session) -> tuple[str, Style]:
     return f"{label}, resets {reset_time(session.resets_at)}", style
 
 
-def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
+def session_table(sessions: Sequence[Session], as_tree: bool, costs: Mapping[str, float]) -> str:
     title_width = max(20, out.size.columns // 4)
     rows: list[list[Cell]] = []
     for branch, session in in_tree_order(sessions) if as_tree else (("", s) for s in sessions):
@@ -52,7 +52,7 @@ def session_table(sessions: Sequence[Session], as_tree: bool) -> str:
                 (label + queue + jobs, style),
                 session.engine,
                 words.age(session.updated),
-                words.cost(session.usage.cost),
+                words.cost(costs.get(session.id, session.usage.cost)),
                 words.clipped(title, title_width) if out.is_terminal else title,
                 (
                     session.problem.message.partition("\n")[0]

@@ -106,16 +106,17 @@ class Sum(NamedTuple):
 
 
 def sums(
-    db: apsw.Connection, tiers: Sequence[int], since: float, session_id: str | None
+    db: apsw.Connection, tiers: Sequence[int], since: float, only: Sequence[str] | None
 ) -> list[Sum]:
     """`tiers` are the sizes of request above which some model's prices change."""
+    chosen = "? IS NULL" if only is None else "session IN (SELECT value FROM json_each(?))"
     rows: Iterable[Any] = db.execute(
         f"""SELECT session, CAST(time / {SLOT_SECONDS} AS INTEGER) AS slot, engine, model, rate,
                 count(), max(input_tokens), sum(cost), {", ".join(f"sum({n})" for n in _COUNTS)}
-            FROM charges WHERE time >= ? AND session {"=" if session_id else "IS NOT"} ?
+            FROM charges WHERE time >= ? AND {chosen}
             GROUP BY slot, session, engine, model, rate,
                 (cost IS NULL){" + 2 * (input_tokens > ?)" * len(tiers)}""",
-        (since, session_id or "", *tiers),
+        (since, None if only is None else msgspec.json.encode(only).decode(), *tiers),
     )
     return [Sum(*row) for row in rows]
 

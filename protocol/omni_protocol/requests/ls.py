@@ -25,6 +25,17 @@ class ListSessions(Request[Listing], kw_only=True):
     offset: Annotated[int, Meta(ge=0)] = 0
 
 
+class GetCosts(Request[dict[str, float]], kw_only=True):
+    """Returns by id each session's cost as `usage.get` has it, where all of that is known."""
+
+    method = "session.costs"
+    effect = "reads"
+    slow = True
+
+    sessions: list[str]
+    """These are whole ids."""
+
+
 class Cleared(Struct, kw_only=True):
     """A conversation that /clear has put behind it in a session."""
 

@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from typing import Annotated
 
 from omni_client import terminal
@@ -7,7 +8,8 @@ from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
 from omni_client.render.sessions import session_table
 from omni_client.sdk.connection import connect
-from omni_protocol.requests.ls import ListSessions
+from omni_protocol.errors import OmniError
+from omni_protocol.requests.ls import GetCosts, ListSessions
 
 GROUP = commands.READ
 
@@ -30,13 +32,17 @@ def run(
     """
     if limit is None and not (everything or as_json):
         limit = _USUAL_LIMIT
-    listing = connect().call(
+    daemon = connect()
+    listing = daemon.call(
         ListSessions(archived=everything, cwd=os.getcwd() if here else None, limit=limit)
     )
     if as_json:
         terminal.print_json(listing.sessions)
     elif listing.sessions:
-        terminal.page(session_table(listing.sessions, tree))
+        costs: dict[str, float] = {}
+        with suppress(OmniError):  # The table then has the costs that the engines reported.
+            costs = daemon.call(GetCosts(sessions=[each.id for each in listing.sessions]))
+        terminal.page(session_table(listing.sessions, tree, costs))
     elif not listing.more:
         terminal.notice('No sessions. Start one with `omni send "..."`, or `omni import --all`.')
     if listing.more:

@@ -5,11 +5,13 @@ from itertools import islice
 from omni_daemon.features.caller import Caller
 from omni_daemon.features.lookup import find_session, find_session_to_read
 from omni_daemon.features.registry import operation
+from omni_daemon.features.usage.pricing import costs_of
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.store import revision_refs, sessions, stretches
 from omni_daemon.store.database import Db
 from omni_protocol.requests.ls import (
     Cleared,
+    GetCosts,
     GetSession,
     IsSession,
     ListCleared,
@@ -35,6 +37,11 @@ async def ls(daemon: Daemon, caller: Caller, request: ListSessions) -> Listing:
 
     is_short = request.limit is not None and request.limit <= _SHORT_LISTING
     return await daemon.database.read(read, is_short=is_short)
+
+
+@operation
+async def get_costs(daemon: Daemon, caller: Caller, request: GetCosts) -> dict[str, float]:
+    return await costs_of(daemon.database, daemon.config.last_good(), request.sessions)
 
 
 @operation

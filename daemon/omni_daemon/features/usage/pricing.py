@@ -2,8 +2,10 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 
 import msgspec
@@ -69,6 +71,19 @@ class PriceList:
             + tier.hour_write * used.hour_write_tokens
             + tier.output * used.output_tokens
         )
+
+
+async def costs_of(database: Database, config: Config, sessions: list[str]) -> dict[str, float]:
+    """Returns what `omni usage` would give for each session whose whole cost is known."""
+    price_list, tiers = PriceList(database, config), None
+    while tiers != price_list.tiers:  # Otherwise a sum may hold requests of two tiers.
+        tiers = price_list.tiers
+        sums = await database.read(partial(charges.sums, tiers=tiers, since=0, only=sessions))
+        await price_list.look_up((s.engine, s.model, s.rate) for s in sums if s.cost is None)
+    costs: dict[str | None, list[float | None]] = defaultdict(list)
+    for used in sums:
+        costs[used.session].append(price_list.cost_of(used))
+    return {key: sum(filter(None, each)) for key, each in costs.items() if key and None not in each}
 
 
 async def look_up_ahead(database: Database, config: Config) -> None:

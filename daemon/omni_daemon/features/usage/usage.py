@@ -27,7 +27,7 @@ async def usage(daemon: Daemon, caller: Caller, request: GetUsage) -> UsageRepor
 
     def read(db: Db) -> tuple[list[Sum], dict[str | None, Payer]]:
         payers = charges.payers(db) if request.by in ("session", "directory") else {}
-        return charges.sums(db, tiers, request.since, only), payers
+        return charges.sums(db, tiers, request.since, [only] if only else None), payers
 
     tiers: list[int] = []
     while True:
