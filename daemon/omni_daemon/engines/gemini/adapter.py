@@ -31,6 +31,8 @@ from omni_daemon.engines.gemini import (
     account,
     context,
     errors,
+    extensions,
+    holding,
     hooks,
     modes,
     paths,
@@ -100,7 +102,8 @@ class GeminiAdapter(Adapter):
         hooks.require_guards(launch)
         own_id = paths.new_session_id()
         command = self._command_line(launch, modes.at_start(launch))
-        command += [*policies.flags(launch, may_plan=True), "--acp", "--session-id", own_id, *flags]
+        command += [*policies.flags(launch, may_plan=True), *holding.flags(launch, scratch)]
+        command += ["--acp", "--session-id", own_id, *flags]
         launch = replace(launch, env=_environment(launch, scratch))
         async with open_peer(command, launch) as (peer, nursery):
             engine = GeminiEngine(peer, nursery, launch, emit, scratch, own_id)
@@ -161,7 +164,7 @@ class GeminiAdapter(Adapter):
 
     def is_inert_until_loaded(self, launch: Launch) -> bool:
         """A system prompt needs a first start, and a change inside an extension goes unnoticed."""
-        has_extensions = any(paths.home(launch.env).glob("extensions/*/"))
+        has_extensions = any(extensions.installed(launch.env))
         return not (launch.config.command or launch.system or has_extensions)
 
     def supplied(self, launch: Launch) -> Iterator[Supplied]:

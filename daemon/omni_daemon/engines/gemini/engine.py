@@ -38,6 +38,7 @@ from omni_daemon.engines.gemini import (
     context,
     errors,
     expansions,
+    holding,
     hooks,
     mcp,
     modes,
@@ -194,6 +195,7 @@ class GeminiEngine(Client):
         self._history = list(history)
         self._spared = {each.id for each in history} if context.is_large(history) else set()
         params = {"sessionId": self.session_id, "mcpServers": wire.mcp_servers(self._servers)}
+        await trio.to_thread.run_sync(holding.write_policy, self.launch, self._scratch)
         async with self._reporting:
             await trio.to_thread.run_sync(self._files.write, self.launch, history, self.repairs)
             with self._files.outputs_set_aside():

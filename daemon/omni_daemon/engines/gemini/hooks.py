@@ -7,7 +7,7 @@ from pathlib import Path
 from omni_daemon.engines.base import Launch
 from omni_daemon.engines.common import guards
 from omni_daemon.engines.common.folder_settings import hook_handlers, load, lookup
-from omni_daemon.engines.gemini import paths, settings
+from omni_daemon.engines.gemini import extensions, settings
 
 _TOOL_EVENTS = ("BeforeTool", "AfterTool")
 _PROMPT_EVENTS = ("BeforeAgent", "BeforeModel")
@@ -55,10 +55,8 @@ def must_be_stopped(launch: Launch) -> bool:
 
 def guarding_extensions(launch: Launch) -> list[str]:
     """Names the extensions that stay on in read-only, because a hook of theirs may be a guard."""
-    extensions = _of_extensions(launch) if launch.tools else {}
-    return [
-        name for name, path in extensions.items() if any(_enabled(launch, _GUARD_EVENTS, [path]))
-    ]
+    files = _of_extensions(launch) if launch.tools else {}
+    return [name for name, path in files.items() if any(_enabled(launch, _GUARD_EVENTS, [path]))]
 
 
 def prompt_guard(launch: Launch) -> Path | None:
@@ -87,24 +85,4 @@ def _enabled(
 
 def _of_extensions(launch: Launch) -> dict[str, Path]:
     """Maps the name of each enabled extension to the file for its hooks."""
-    found = {}
-    extensions = paths.home(launch.env) / "extensions"
-    for folder in sorted(extensions.glob("*/")):
-        install = load(folder / ".gemini-extension-install.json")
-        is_linked = lookup(install, "type") == "link"
-        source = Path(str(lookup(install, "source"))) if is_linked else folder
-        name = lookup(load(source / "gemini-extension.json"), "name") or folder.name
-        rules = lookup(load(extensions / "extension-enablement.json"), str(name), "overrides")
-        if _is_enabled(rules if isinstance(rules, list) else [], launch.cwd):
-            found[str(name)] = source / "hooks/hooks.json"
-    return found
-
-
-def _is_enabled(rules: list[object], cwd: str) -> bool:
-    """The last rule that fits decides. "!" disables, and a final "*" takes in subfolders."""
-    here = os.path.join(os.path.realpath(cwd), "")
-    for rule in map(str, reversed(rules)):
-        folder = os.path.join(rule.removeprefix("!").removesuffix("*"), "")
-        if here == folder or (rule.endswith("*") and here.startswith(folder)):
-            return not rule.startswith("!")
-    return True
+    return {name: each / "hooks/hooks.json" for name, each in extensions.enabled(launch).items()}
