@@ -8,7 +8,7 @@ from msgspec import Struct
 from omni_protocol.errors import Problem
 from omni_protocol.hints import Hint, Suggestion
 from omni_protocol.kinds import NoteKind, RevisionKind
-from omni_protocol.messages import Part, Role
+from omni_protocol.messages import Part, Role, ToolCall, describe_call, first_line
 from omni_protocol.settings import Permissions, Question, ThinkingLevel, Usage
 
 Status = Literal["idle", "running", "waiting", "stopped", "failed", "paused", "archived"]
@@ -141,6 +141,11 @@ class ShownMessage(Struct, omit_defaults=True, kw_only=True, gc=False):
     """A brief tool message has the first three lines of the tool's own output here."""
     diffs: dict[str, str] = {}
     """By a call's id, what it did to the files, as a unified diff. `session.show` can give them."""
+
+    def title_of(self, call: ToolCall) -> str:
+        """Returns one line for one of its calls, with the summary's subject if it has one."""
+        subject = self.call_summaries.get(call.id, CallSummary()).subject
+        return first_line(f"{call.name} {subject}") if subject else describe_call(call)
 
 
 class ShownNote(Struct, omit_defaults=True):

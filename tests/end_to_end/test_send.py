@@ -212,3 +212,10 @@ def test_send_now_interrupts_the_running_turn(omni):
     sender.stdout.read(9)
     assert omni("send", "--now", "urgent") == "echo: urgent"
     assert sender.wait() == 130
+
+
+@pytest.mark.parametrize("engine", ["codex", "gemini"])
+def test_progress_shows_a_command_and_its_output_without_the_engines_wrapping(omni, engine):
+    done = omni.run("send", "--new", "-e", engine, "--permissions", "all", "RUN expr 6 + 1")
+    call, result = done.stderr.splitlines()[1:]
+    assert (call.split(" ", 2)[2], result) == ("expr 6 + 1", "  7")

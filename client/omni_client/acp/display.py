@@ -19,7 +19,6 @@ from omni_protocol.messages import (
     Thinking,
     ToolCall,
     ToolResult,
-    describe_call,
     first_line,
     new_message_id,
     split_shell,
@@ -182,21 +181,19 @@ class Display:
                     if part.text and kind not in self._streamed:
                         self._chunk(_CHUNKS[kind], text_block(part.text), message.id)
                 case ToolCall():
-                    summary = message.call_summaries.get(part.id, CallSummary())
-                    self._tool_call(part, summary, edits.get(part.id, []))
+                    self._tool_call(message, part, edits.get(part.id, []))
                 case ToolResult():
                     self._tool_result(part, message.text)
         if message.role == "assistant":
             self.end_reply()
 
-    def _tool_call(self, call: ToolCall, summary: CallSummary, edits: list[Edit]) -> None:
+    def _tool_call(self, message: ShownMessage, call: ToolCall, edits: list[Edit]) -> None:
+        summary = message.call_summaries.get(call.id, CallSummary())
         paths = (*summary.paths, *(edit.path for edit in edits))
         self._diffs[call.id] = diff_content(edits, self.cwd)
         self.call(
             call.id,
-            first_line(f"{call.name} {summary.subject}")
-            if summary.subject
-            else describe_call(call),
+            message.title_of(call),
             kind="edit" if edits and summary.kind == "other" else summary.kind,
             rawInput=call.input,
             content=self._diffs[call.id],
@@ -231,7 +228,7 @@ def outline(transcript: Transcript) -> str:
         if isinstance(item, ShownNote):
             lines.append(f"※ {first_line(item.text, 200)}")
         else:
-            calls = (describe_call(part) for part in item.parts if isinstance(part, ToolCall))
+            calls = (item.title_of(part) for part in item.parts if isinstance(part, ToolCall))
             own = (part.text for part in item.parts if isinstance(part, Text) and not part.name)
             gist = first_line(next(own, item.text)) or ", ".join(calls)
             if item.synthetic and (run := split_shell(item.text)):

@@ -19,7 +19,7 @@ from omni_client.terminal import out
 from omni_protocol import events
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import RequestId
-from omni_protocol.messages import ToolCall, describe_call, first_line
+from omni_protocol.messages import ToolCall, first_line
 from omni_protocol.requests.apply import Apply, Merged
 from omni_protocol.requests.race import GetRace, InterruptAll, Race
 from omni_protocol.requests.rerun import Rerun
@@ -115,7 +115,7 @@ class _Race(Subscription):
         tracker.hear(event)
         match event:
             case events.MessageAdded(message=message) if message.role == "assistant":
-                calls = (describe_call(p) for p in message.parts if isinstance(p, ToolCall))
+                calls = (message.title_of(p) for p in message.parts if isinstance(p, ToolCall))
                 self.display.progress(event.session, "\n".join([first_line(message.text), *calls]))
             case events.Activity():
                 self.display.progress(event.session, event.text)

@@ -18,7 +18,7 @@ from omni_client.sdk.follow import Tracker
 from omni_client.terminal import Style, err, out
 from omni_protocol import events
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import ToolCall, describe_call, first_line
+from omni_protocol.messages import ToolCall, first_line
 from omni_protocol.requests.race import InterruptAll, Race, Standing
 from omni_protocol.settings import Settings
 from omni_protocol.views import IN_A_TURN, InboxItem, Outcome, Session
@@ -167,7 +167,7 @@ class _Watcher:
                     say(line, "dim")
                 for part in message.parts:
                     if isinstance(part, ToolCall):
-                        say(f"→ {describe_call(part)}", "magenta")
+                        say(f"→ {message.title_of(part)}", "magenta")
             case events.Activity(text=text):
                 say(text, "dim")
             case events.NoteAdded(note=note) if note.kind not in ("error", "interrupted"):

@@ -5,7 +5,6 @@ from omni_protocol import events
 from omni_protocol.messages import (
     ToolCall,
     ToolResult,
-    describe_call,
     first_line,
     split_command,
     split_shell,
@@ -109,6 +108,7 @@ class Progress:
             self._is_mid_reply = False
         for part in message.parts:
             if isinstance(part, ToolCall):
-                self.remark(f"→ {describe_call(part)}", "magenta")
-            elif isinstance(part, ToolResult) and (line := first_line(message.text)):
+                self.remark(f"→ {message.title_of(part)}", "magenta")
+            elif isinstance(part, ToolResult) and message.result_summary:
+                line = first_line(message.result_summary[0])
                 self.remark(f"  {line}", "red" if part.is_error else "dim")

@@ -10,6 +10,10 @@ from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.requests.edits import Edit
 
 PATCH = "*** Begin Patch\n*** Update File: /p/a.py\n@@\n-old\n+new\n*** End Patch"
+COMMAND = (
+    "Chunk ID: 9b27c9\nWall time: 0.1 seconds\nProcess exited with code {}\n"
+    "Original token count: 2\nOutput:\n"
+)
 REPLACEMENT = {"old_string": "old", "new_string": "new"}
 
 
@@ -67,11 +71,23 @@ def test_deeply_nested_edits_are_read():
     [
         "a\n\nb\nc\nd",
         "Script completed\nWall time 0.1 seconds\nOutput:\na\nb\nc",
+        "Exit code: 0\nWall time: 0 seconds\nOutput:\na\nb\nc",
+        COMMAND.format(0) + "a\nb\nc",
         "<untrusted_context>\nOutput: \na\nb\nc</untrusted_context>",
     ],
 )
 def test_a_result_starts_with_the_tools_own_output(text):
     assert summarise_result(ToolResult("c", (Text(text),))) == ("a", "b", "c")
+
+
+def test_a_result_keeps_its_failure_and_loses_its_footer():
+    def lines(text):
+        return summarise_result(ToolResult("c", (Text(text),)))
+
+    assert lines(COMMAND.format(3) + "a") == ("Process exited with code 3", "a")
+    assert lines("<untrusted_context>\nOutput: a\nProcess Group PGID: 7\n</untrusted_context>") == (
+        "a",
+    )
 
 
 def test_only_a_brief_message_has_summaries():

@@ -56,5 +56,10 @@ TOOLS = Tools(
     path_arguments=["path"],
     nested_arguments=["input"],
     read_script=_read_script,
-    output_wrapper=r"\AScript completed\nWall time .*\nOutput:",
+    # Of the heading, only a line that tells of a failure or of a process that goes on stays.
+    output_wrapper=(
+        r"\AScript completed\nWall time .*\nOutput:|\AExit code: 0\nWall time: .*\nOutput:"
+        r"|\AChunk ID: .*\nWall time: .*(?:\nProcess exited with code 0)?"
+        r"|\nOriginal token count: \d+\nOutput:"
+    ),
 )

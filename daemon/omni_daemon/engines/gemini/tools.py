@@ -12,5 +12,8 @@ TOOLS = Tools(
     },
     path_arguments=["file_path"],
     replacement_arguments=[("old_string", "new_string")],
-    output_wrapper=r"\A<untrusted_context>(?:\s*Output:)?|</untrusted_context>\Z",
+    output_wrapper=(
+        r"\A<untrusted_context>(?:\s*Output: ?)?"
+        r"|(?:\nProcess Group PGID: \d+\n)?</untrusted_context>\Z"
+    ),
 )
