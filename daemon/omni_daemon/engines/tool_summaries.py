@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
+from msgspec.structs import replace
+
 from omni_daemon.engines import registry
 from omni_daemon.engines.common.diffs import compact_diff
 from omni_daemon.engines.common.tools import Script, Tools
-from omni_protocol.messages import ToolCall, ToolResult, first_line, text_of
+from omni_protocol.messages import Message, Part, Text, ToolCall, ToolResult, first_line, text_of
 from omni_protocol.requests.edits import Edit
 from omni_protocol.views import CallSummary, ToolKind
 
@@ -113,6 +115,22 @@ def paths_written(call: ToolCall) -> tuple[str, ...]:
         return tuple(vocabulary.script(call.input).paths)
     is_edit = vocabulary.kinds.get(call.name.lower()) == "edit"
     return (path,) if is_edit and (path := vocabulary.path(call.input)) else ()
+
+
+def unwrapped(message: Message) -> Message | None:
+    """Returns the start of its content, if an engine has wrapped that in a script or a heading."""
+    parts = tuple(map(_unwrapped, message.parts))
+    return None if parts == message.parts else replace(message, parts=parts)
+
+
+def _unwrapped(part: Part) -> Part:
+    match part:
+        case ToolCall(input=str()):
+            return replace(part, input=summarise_call(part).subject)
+        case ToolResult(content=(Text(text), *_)) if _vocabulary().wrapper.match(text):
+            files = (each for each in part.content if not isinstance(each, Text))
+            return replace(part, content=(*map(Text, summarise_result(part)[:1]), *files))
+    return part
 
 
 def summarise_result(result: ToolResult) -> tuple[str, ...]:

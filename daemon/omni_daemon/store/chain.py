@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from omni_daemon.engines.tool_summaries import unwrapped
 from omni_daemon.history.context import ChainEntry
 from omni_daemon.history.outline import ROLES, Row, row_of
 from omni_daemon.store.codec import Codec
@@ -72,9 +73,13 @@ class Packed(Struct):
 
 def pack(entry: Entry, row: Row | None = None) -> Packed:
     """`row` is the entry's, if the caller has made that already."""
-    own_id = entry.id if isinstance(entry, Message) else None
+    own_id, row = None, row or row_of(entry, 0)
+    if isinstance(entry, Message):
+        own_id = entry.id
+        if row.calls and (plain := unwrapped(entry)):
+            row.preview = row_of(plain, 0).preview
     body = msgspec.Raw(_ENTRY.encode(entry))
-    return Packed(row=row or row_of(entry, 0), message_id=own_id, body=body)
+    return Packed(row=row, message_id=own_id, body=body)
 
 
 def add_packed(db: Db, batch: Iterable[Packed]) -> list[Row]:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from omni_daemon.engines.tool_summaries import edits_of, summarise_call, summarise_result
+from omni_daemon.store.chain import pack
 from omni_daemon.store.transcripts import shown_message
 from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.requests.edits import Edit
@@ -116,3 +117,10 @@ def test_a_patch_gives_an_edit_for_each_hunk_of_each_file():
         Edit(path="a.py", old="kept\nold\n", new="kept\nnew\n"),
         Edit(path="a.py", old="\n", new="\nmore\n"),
     ]
+
+
+def test_a_plans_line_has_the_command_and_its_output_without_their_wrapping():
+    call = ToolCall("c", "exec", 'const out = await tools.exec_command({cmd: "make"});\ntext(out)')
+    output = Text("Script completed\nWall time 0.1 seconds\nOutput:\n"), Text("built\nmore")
+    step = Message("assistant", (Text("Next."), call)), Message("tool", (ToolResult("c", output),))
+    assert [pack(message).row.preview for message in step] == ["Next. → exec make", "built"]
