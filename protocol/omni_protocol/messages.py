@@ -224,6 +224,8 @@ class Slim(Struct, frozen=True, kw_only=True):
     """The ids of the calls and results that are sent as lines of the result before them."""
     tokens: int
     """The estimated size of the context that is left."""
+    is_edit: bool = False
+    """The user asked for it. So, like any edit, it holds in a fork at an earlier message."""
 
 
 class Note(_Tagged, frozen=True, tag="note"):

@@ -95,7 +95,7 @@ def test_claude_reads_a_masked_file_again_and_a_fork_unmasks_what_it_inherited(o
     talk.say(f"THINK {read} THEN done")
     push_back(talk)
     talk.edit("slim")
-    source, talk.id = talk.id, talk.daemon.call(Fork(session=talk.id)).session.id
+    source, talk.id = talk.id, talk.daemon.call(Fork(session=talk.id, message="-1")).session.id
     talk.daemon.call(Remove(session=source))
     assert "the needle" in unmask(talk, "claude", talk.shown().messages[2])
     assert talk.say(f"{edit} ;; WRITE {notes} new").reply.count("Read it") == 2

@@ -32,7 +32,14 @@ def apply_slim(result: Rewritten, scope: range, slimmer: Slimmer) -> None:
     context = uncut_context(rows[:place], result.load)
     index_of = _indexes(result, {message.id for message in context})
     only = {message_id for message_id, index in index_of.items() if index in scope}
-    note = slim_of(context, slimmer.describe, slimmer.scale, only, with_folds=not slimmer.in_place)
+    note = slim_of(
+        context,
+        slimmer.describe,
+        slimmer.scale,
+        only,
+        with_folds=not slimmer.in_place,
+        is_edit=True,
+    )
     if not (note and note.slim):
         reason = "all long tool outputs are still needed"
         if not only:

@@ -60,6 +60,7 @@ def slim_of(
     only: Container[str] | None = None,
     *,
     with_folds: bool = True,
+    is_edit: bool = False,
 ) -> Note | None:
     """Returns the note that slims this context, or None if there is nothing to mask.
 
@@ -81,7 +82,13 @@ def slim_of(
         return None
     sizes = f"from about {scale.of_estimate(before):,} to {scale.of_estimate(after):,} tokens"
     text = f"Slimmed the context {sizes}, by masking old tool outputs and inputs."
-    slim = Slim(masked=_listed(masked), edits=_listed(edits), folded=_listed(folds), tokens=after)
+    slim = Slim(
+        masked=_listed(masked),
+        edits=_listed(edits),
+        folded=_listed(folds),
+        tokens=after,
+        is_edit=is_edit,
+    )
     return Note("slim", text, slim=slim)
 
 

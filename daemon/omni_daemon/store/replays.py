@@ -123,11 +123,11 @@ def _append_kept(writer: Writer, before: int | None) -> None:
     )
     if not (entries := [_ENTRY.decode(body) for _, body in sorted(found)]):
         return
-    for is_slim, run in groupby(entries, lambda each: isinstance(each, Note) and bool(each.slim)):
-        if not is_slim:
+    for old, run in groupby(entries, lambda each: each.slim if isinstance(each, Note) else None):
+        if not old:
             _append(writer, list(run))
         # A slim names messages that the replay has replaced, so it is chosen anew.
-        elif slim := slims.choose(writer.db, writer.record.head):
+        elif slim := slims.choose(writer.db, writer.record.head, is_edit=old.is_edit):
             writer.append(slim)
     writer.session.context_tokens = None
     writer.effects.append(EngineOutOfSync())

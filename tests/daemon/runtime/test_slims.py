@@ -15,8 +15,10 @@ from omni_protocol.errors import OmniError
 from omni_protocol.messages import Message, Text, ToolCall, ToolResult
 from omni_protocol.requests.context import GetContext
 from omni_protocol.requests.edit_history import AdviseSlim, ApplyPlan, Target
+from omni_protocol.requests.fork import Fork
 from omni_protocol.requests.redact import Redact
 from omni_protocol.requests.rerun import Rerun
+from omni_protocol.requests.rewind import Rewind
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.requests.unmask import Unmask
@@ -128,6 +130,40 @@ async def test_a_replay_slims_its_own_history_where_the_original_was_slimmed(run
     engine = await run.prompted("next")
     assert is_slimmed(engine) and ref_of(first.id) in engine.memory[2]
     assert len(await slim_notes(run)) == 1
+
+
+async def masks_in(run, session):
+    context = await run.call(GetContext(session=session))
+    return sum(message.text.count("[masked") for message in context.messages)
+
+
+@pytest.mark.parametrize("way", ["rerun", "fork", "rewind"])
+async def test_a_slim_holds_at_an_earlier_message_and_spares_the_work_before_that(run, way):
+    await work(run, 8)
+    await work(run, 8)
+    await run.call(ApplyPlan(target=Target(run.id), plan="slim"))
+    if way == "rewind":
+        await run.call(Rewind(session=run.id, message="18", what="conversation"))
+    elif way == "fork":
+        run.id = (await run.call(Fork(session=run.id, message="17"))).session.id
+    if way == "rerun":
+        await run.call(Rerun(session=run.id, message="18", text="again"))
+        engine = await run.prompted("again")
+    else:
+        engine = await run.turn("again")
+    assert is_slimmed(engine) and OUTPUT in engine.memory
+
+
+async def test_a_fork_is_slimmed_no_further_than_the_user_asked(run):
+    await work(run, 8, ago=400)
+    run.configure('slim = "auto"')
+    await work(run, 8)
+    assert await masks_in(run, run.id)
+    fork = (await run.call(Fork(session=run.id, message="17"))).session.id
+    assert not await masks_in(run, fork)
+    await run.call(ApplyPlan(target=Target(fork, range="1-2"), plan="slim"))
+    shorter = (await run.call(Fork(session=fork, message="16"))).session.id
+    assert await masks_in(run, shorter) == 1
 
 
 async def test_the_ref_of_a_folded_step_gives_its_call_and_its_output(run):

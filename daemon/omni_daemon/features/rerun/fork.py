@@ -10,13 +10,13 @@ from omni_daemon.history.outline import ROLES
 from omni_daemon.history.replay import Step, all_prompts
 from omni_daemon.runtime.daemon import Daemon
 from omni_daemon.runtime.settings import Resolved
-from omni_daemon.store import chain, jobs, message_refs, revision_refs, sessions
+from omni_daemon.store import chain, jobs, message_refs, revision_refs, sessions, slims
 from omni_daemon.store.chain import Head
 from omni_daemon.store.database import Db
 from omni_daemon.store.sessions import StoredSession
 from omni_daemon.store.writer import Transaction, Writer
 from omni_protocol.errors import OmniError
-from omni_protocol.messages import Message, is_attached
+from omni_protocol.messages import Message, Note, is_attached
 from omni_protocol.views import Session
 
 
@@ -47,6 +47,10 @@ class Anchor(Struct, kw_only=True):
             message = f"Message {self.index} is not a prompt, so there is nothing to resend."
             raise OmniError("usage", message, "Give the text to send after it.")
         return Message("user", self.message.parts, literal=self.message.literal)
+
+    def slim(self, db: Db) -> Note | None:
+        """Returns what must follow `fork_head`, if the user has slimmed those messages since."""
+        return slims.carried_back(db, self.source_head, self.fork_head)
 
     def later_steps(self, db: Db) -> list[Step]:
         """Returns the steps that replay what came after it in the source."""
@@ -103,5 +107,7 @@ def create_fork(
         anchor=anchor_id,
         head=head,
     )
+    if isinstance(start, Anchor) and (slim := start.slim(writer.db)):
+        writer.append(slim)
     jobs.tell_fork(writer, source.session.id)
     return writer

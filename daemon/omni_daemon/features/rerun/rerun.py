@@ -82,7 +82,9 @@ async def prepare_rerun(daemon: Daemon, caller: Caller, request: PrepareRerun) -
     if not caller.is_agent:
         # The user should hear of an untrusted folder before typing the new prompt.
         require_trust(daemon, caller, resolved.session, caller.env)
-        if request.start_engine and caller.env is not None:
+        # A spare is prepared for a stored history, and a fork's own slim is not stored yet.
+        may_prepare = request.start_engine and not await daemon.database.read(anchor.slim)
+        if may_prepare and caller.env is not None:
             own = own_servers(daemon.database.reader, anchor.fork_head)
             spec = spec_for(daemon.config.get(), resolved.session, resolved.system, caller.env, own)
             history = chain.context_key(daemon.database.reader, anchor.fork_head)

@@ -90,6 +90,8 @@ async def _store(
         writer.begin_revision("restore", summary, caller.client)
         if moves:
             writer.rewrite(anchor.fork_head, (), summary)
+            if slim := anchor.slim(writer.db):
+                writer.append(slim)
             summary = replays.giving_up(writer, summary)
         else:
             # The history still shows the model making changes that are gone.
