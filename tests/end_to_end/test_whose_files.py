@@ -12,6 +12,7 @@ from omni_protocol.requests.rewind import Rewind
 from omni_protocol.requests.show import Show
 from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer
+from tests.daemon.engines.gemini.test_engine import configure
 from tests.support import hooks
 from tests.support.omni import until
 from tests.support.talk import Talk
@@ -38,7 +39,7 @@ def undo(talk):
     return talk.daemon.call(Undo(session=talk.id, files=True)).files
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex", "pi"])
+@pytest.mark.parametrize("engine", ["claude", "codex", "gemini", "pi"])
 def test_only_what_tools_wrote_goes_back_to_any_message(omni, repo, monkeypatch, engine):
     talk = Talk(omni, engine, permissions="all")
     mine = write_while_the_model_thinks(omni, repo, monkeypatch)
@@ -71,7 +72,7 @@ def test_what_a_formatter_hook_writes_is_the_turns(omni, repo, engine):
     assert [change.path for change in undo(talk).changes] == ["formatted", "one", "stopped"]
 
 
-@pytest.mark.parametrize("engine", ["claude", "codex"])
+@pytest.mark.parametrize("engine", ["claude", "codex", "gemini"])
 def test_what_changes_while_a_command_only_reads_is_never_undone(omni, repo, monkeypatch, engine):
     """This `nl` stands for a person who writes meanwhile, or for an alias that writes."""
     (program := omni.sealed.bin / "nl").write_text("#!/bin/sh\necho kept > meanwhile\n")
@@ -123,6 +124,7 @@ def test_a_job_has_its_own_diff_and_a_prompt_inserted_after_it_has_its_files(omn
 
 @pytest.mark.slow
 def test_an_engine_that_is_not_held_names_the_uncertain_files_first(omni, repo):
+    configure(omni.sealed, tools={"allowed": ["run_shell_command"]})
     talk = Talk(omni, "gemini", permissions="all")
     talk.say("RUN touch one")
     said = omni.fails("undo", talk.id, "--files", status=None)

@@ -15,10 +15,12 @@ from omni_daemon.engines.acp.client import Client
 from omni_daemon.engines.acp.errors import problem_of
 from omni_daemon.engines.base import Emit, Launch
 from omni_daemon.engines.common.errors import RETRY_SECONDS
+from omni_daemon.engines.common.folder_settings import lookup
 from omni_daemon.engines.common.permissions import denial
 from omni_daemon.engines.common.planning import plans_after
 from omni_daemon.engines.common.rpc import Peer, PeerError
 from omni_daemon.engines.common.settings_files import read_regular
+from omni_daemon.engines.common.shell import only_reads
 from omni_daemon.engines.common.todo_calls import latest_todos
 from omni_daemon.engines.events import (
     Activity,
@@ -55,7 +57,7 @@ from omni_daemon.engines.scratch import Scratch
 from omni_daemon.history.expansions import with_expansions
 from omni_protocol.errors import OmniError, Problem
 from omni_protocol.framing import ForeignFault
-from omni_protocol.messages import Compaction, Message, Text
+from omni_protocol.messages import Compaction, Message, Text, ToolCall
 from omni_protocol.settings import Answer
 from omni_protocol.views import Menu, Model, Todo, Window
 
@@ -274,6 +276,11 @@ class GeminiEngine(Client):
             # Gemini tells the model to read the approved plan from its file.
             await trio.Path(self._plan_file).write_text(answer.plan, "utf-8")
         await super().answer(asked_id, answer)
+
+    def reports_writes(self, call: ToolCall) -> bool:
+        """Gemini never asks about a command that it knows to be harmless."""
+        is_reading = call.name == "run_shell_command" and only_reads(lookup(call.input, "command"))
+        return is_reading or super().reports_writes(call)
 
     async def retire(self) -> bool:
         """Gemini never starts a turn by itself. Its MCP servers make way for its successor's."""
