@@ -80,6 +80,17 @@ def test_ls_has_the_cost_that_an_engine_does_not_report(omni, model):
     assert cost > 0.1 and f"${cost:.2f}" in priced and "$" not in unknown
 
 
+def test_a_race_has_the_cost_that_an_engine_does_not_report(omni, model, repo):
+    table = omni("send", "--new", "-e", "codex:gpt-5.5", "-e", "chat", "USAGE 100000")
+    _, priced, unknown = table.splitlines()
+    cost = omni.json("usage", "--by", "session")[0]["cost"]
+    assert cost > 0.1 and f"${cost:.2f}" in priced and "$" not in unknown
+    assert f"${cost:.2f}" in omni("wait", "--race")
+    ids = [row.split()[0] for row in (priced, unknown)]
+    omni("send", ids[0], "USAGE 100000")
+    assert "$" not in omni("wait", *ids)
+
+
 @pytest.mark.slow
 def test_imports_are_priced_on_the_users_own_days(omni, terminal):
     file = ClaudeFile(omni.env, omni.project, "hello")

@@ -14,6 +14,7 @@ from omni_client.render.files import change_lines
 from omni_client.render.race import best_first, race_table, result_label
 from omni_client.render.words import counted, engine_and_model, parse_engine
 from omni_client.sdk.connection import Connection, connect
+from omni_client.sdk.costs import known_costs
 from omni_client.sdk.follow import Tracker
 from omni_client.terminal import out
 from omni_protocol import events
@@ -145,7 +146,8 @@ class _Race(Subscription):
         standings = self.call(GetRace(sessions=list(self._labels))) if self._labels else []
         if not (ranked := best_first([each for each in standings if each.outcome])):
             return
-        self.display.remark("The race has ended.", race_table(ranked))
+        costs = known_costs(self.daemon, (each.session for each in ranked))
+        self.display.remark("The race has ended.", race_table(ranked, costs))
         best, option = ranked[0], " --replace" * self._redoes
         if best.outcome and best.outcome.check and best.outcome.check.passed:
             winner = best.session.id

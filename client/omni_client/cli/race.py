@@ -14,6 +14,7 @@ from omni_client.interact.answering import Asker
 from omni_client.render.progress import Progress
 from omni_client.render.race import best_first, race_table, result_label
 from omni_client.sdk.connection import Connection
+from omni_client.sdk.costs import known_costs
 from omni_client.sdk.follow import Tracker
 from omni_client.terminal import Style, err, out
 from omni_protocol import events
@@ -74,7 +75,7 @@ def race(
             Standing(session=each.session, outcome=each.outcome, seconds=each.seconds)
             for each in attempts
         ]
-        return conclude_race(standings, as_json=as_json, stop=stop)
+        return conclude_race(daemon, standings, as_json=as_json, stop=stop)
     if as_json:
         terminal.print_json(
             [Outcome(session=each.session.id, status="running", reply="") for each in attempts]
@@ -86,7 +87,11 @@ def race(
 
 
 def conclude_race(
-    standings: list[Standing], *, as_json: bool, stop: StopRequests | None = None
+    daemon: Connection,
+    standings: list[Standing],
+    *,
+    as_json: bool,
+    stop: StopRequests | None = None,
 ) -> int:
     """Says how the attempts ended, and returns the exit status."""
     outcomes = [each.outcome for each in standings if each.outcome]
@@ -94,7 +99,7 @@ def conclude_race(
     if as_json:
         terminal.print_json(outcomes)
     else:
-        out.write(race_table(ranked))
+        out.write(race_table(ranked, known_costs(daemon, (each.session for each in ranked))))
     for outcome in outcomes:
         if problem := outcome.problem:
             terminal.report(replace(problem, message=f"{outcome.session}: {problem.message}"))

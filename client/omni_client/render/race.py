@@ -1,6 +1,6 @@
 """The results of a race, as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from omni_client.render import words
 from omni_client.render.table import Cell, table
@@ -43,8 +43,8 @@ def best_first(standings: Sequence[Standing]) -> list[Standing]:
     return sorted(standings, key=rank) if _is_judged(standings) else list(standings)
 
 
-def race_table(standings: Sequence[Standing]) -> str:
-    rows = [_cells(standing) for standing in standings]
+def race_table(standings: Sequence[Standing], costs: Mapping[str, float]) -> str:
+    rows = [_cells(standing, costs) for standing in standings]
     is_judged = _is_judged(standings)
     has_names = any(each.session.name for each in standings)
     wanted = {"NAME": is_judged and has_names, "CHECK": is_judged}
@@ -52,10 +52,13 @@ def race_table(standings: Sequence[Standing]) -> str:
     return table(header, [[row[column] for column in header] for row in rows])
 
 
-def _cells(standing: Standing) -> dict[str, Cell]:
+def _cells(standing: Standing, costs: Mapping[str, float]) -> dict[str, Cell]:
     outcome = standing.outcome
     assert outcome
     last_words = outcome.reply.rstrip().rpartition("\n\n")[2]
+    # The costs are those of whole sessions, and a row may stand for only the last turn of one.
+    is_whole = outcome.usage.input_tokens >= standing.session.usage.input_tokens
+    cost = outcome.usage.cost or (costs.get(outcome.session) if is_whole else None)
     return {
         "SESSION": (outcome.session, "cyan"),
         "NAME": standing.session.name or "",
@@ -65,6 +68,6 @@ def _cells(standing: Standing) -> dict[str, Cell]:
         "FILES": str(len(outcome.files)),
         "TIME": "-" if standing.seconds is None else f"{standing.seconds:.1f}s",
         "TOKENS": f"{outcome.usage.input_tokens + outcome.usage.output_tokens:,}",
-        "COST": words.cost(outcome.usage.cost) or "-",
+        "COST": words.cost(cost) or "-",
         "REPLY": first_line(outcome.problem.message if outcome.problem else last_words),
     }

@@ -1,5 +1,4 @@
 import os
-from contextlib import suppress
 from typing import Annotated
 
 from omni_client import terminal
@@ -8,8 +7,8 @@ from omni_client.cli.options import Json
 from omni_client.cli.parameters import Option
 from omni_client.render.sessions import session_table
 from omni_client.sdk.connection import connect
-from omni_protocol.errors import OmniError
-from omni_protocol.requests.ls import GetCosts, ListSessions
+from omni_client.sdk.costs import known_costs
+from omni_protocol.requests.ls import ListSessions
 
 GROUP = commands.READ
 
@@ -39,9 +38,7 @@ def run(
     if as_json:
         terminal.print_json(listing.sessions)
     elif listing.sessions:
-        costs: dict[str, float] = {}
-        with suppress(OmniError):  # The table then has the costs that the engines reported.
-            costs = daemon.call(GetCosts(sessions=[each.id for each in listing.sessions]))
+        costs = known_costs(daemon, listing.sessions)
         terminal.page(session_table(listing.sessions, tree, costs))
     elif not listing.more:
         terminal.notice('No sessions. Start one with `omni send "..."`, or `omni import --all`.')

@@ -47,7 +47,7 @@ def run(
         known = early.get(each.session.id) or each.outcome
         each.outcome = known or _last_outcome(daemon, each.session)
     if not which.is_one:
-        return conclude_race(standings, as_json=as_json)
+        return conclude_race(daemon, standings, as_json=as_json)
     outcome = standings[0].outcome
     assert outcome
     if outcome.reply and not as_json:
