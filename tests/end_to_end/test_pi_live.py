@@ -9,11 +9,26 @@ from omni_protocol.requests.interrupt import Interrupt
 from omni_protocol.requests.queue import ChangeQueue, GetQueue
 from tests.support import live
 from tests.support.live import WAIT
-from tests.support.omni import until
+from tests.support.omni import eventually, until
 from tests.support.pi import needs_pi
 from tests.support.talk import Talk
 
 pytestmark = needs_pi
+
+# The steer reaches pi's queue late, and an aborted run lasts long enough to look there.
+DELAYS_A_STEER = """
+import { writeFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+export default (pi) => {
+  let delay = 0;
+  pi.on("input", async ({ text }) => {
+    delay = text === "red" ? 300 : 0;
+    if (delay) writeFileSync("steering", "");
+    await setTimeout(delay);
+  });
+  pi.on("turn_end", () => setTimeout(delay * 1.5));
+};
+"""
 
 
 def test_a_running_turn_takes_a_steer_and_a_mode_and_the_menu_is_pis_own(omni, model, sealed):
@@ -44,11 +59,13 @@ def test_a_running_turn_takes_a_steer_and_a_mode_and_the_menu_is_pis_own(omni, m
 
 
 @pytest.mark.slow
-def test_a_steer_that_an_interrupt_overtakes_is_held_and_not_left_in_pi(omni, model):
+def test_a_steer_that_an_interrupt_overtakes_is_held_and_not_left_in_pi(omni, model, sealed):
+    live.put(sealed.home, ".pi/agent/extensions/delay.js", DELAYS_A_STEER)
     talk = Talk(omni, "pi", permissions="all")
     talk.begin(WAIT)
     live.work(talk, lambda work: work.output)
     live.steer(talk, "red")
+    eventually((omni.project / "steering").exists)
     talk.daemon.call(Interrupt(session=talk.id))
     until(talk.daemon, events.TurnEnded)
     (held,) = talk.daemon.call(GetQueue(session=talk.id))

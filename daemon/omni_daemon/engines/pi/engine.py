@@ -32,6 +32,8 @@ _COMPACT = views.EngineCommand(
     argument_hint="[INSTRUCTIONS]",
 )
 _NOTHING_TO_DO = ("Nothing to compact", "Already compacted")
+# An extension may keep a steer for any time, and an interrupt cannot wait for that.
+_QUEUEING_SECONDS = 1
 
 
 class PiEngine(Engine):
@@ -228,6 +230,10 @@ class PiEngine(Engine):
     async def interrupt(self) -> None:
         self._is_interrupted = True
         self._offspring = await Offspring.before_an_end(self._owner)
+        # pi queues a steer only after its extensions have seen it. An aborted run would take it.
+        with trio.move_on_after(_QUEUEING_SECONDS):
+            await self._queueing.acquire()
+            self._queueing.release()
         await self._client.call("clear_queue")
         # The abort waits for the run, which may be waiting for a dialog.
         self._tasks.start_soon(self._client.call, "abort")
