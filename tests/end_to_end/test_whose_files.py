@@ -14,7 +14,7 @@ from omni_protocol.requests.undo import Undo
 from omni_protocol.settings import Answer
 from tests.daemon.engines.gemini.test_engine import configure
 from tests.support import hooks
-from tests.support.omni import until
+from tests.support.omni import eventually, until
 from tests.support.talk import Talk
 
 
@@ -53,14 +53,18 @@ def test_only_what_tools_wrote_goes_back_to_any_message(omni, repo, monkeypatch,
 def test_what_is_written_during_a_wait_for_approval_is_not_undone(omni, repo, engine):
     talk = Talk(omni, engine, permissions="ask")
     accepted = talk.begin("WRITE one 1 ;; WRITE two 2")
+    overlaps = engine == "opencode"  # It runs the first call while it asks about the second.
     for name in ("first", "second"):
         item = until(talk.daemon, events.InboxAdded).item
+        if overlaps and name == "second":
+            eventually(lambda: talk.shown().messages[-1].role == "tool")
         repo.write({name: "mine"})
         talk.daemon.call(Decide(id=item.id, answer=Answer(allow=True)))
     talk.end(accepted)
     report = undo(talk)
     assert [change.path for change in report.changes] == ["one", "two"]
-    assert not report.notices
+    doubt = "Uncertain whether the agent or you changed these during the turn: one"
+    assert set(report.notices) <= ({doubt} if overlaps else set())
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
