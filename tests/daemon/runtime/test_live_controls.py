@@ -1,6 +1,7 @@
 """An engine is left alone, changed live, or replaced: the first of those that is exact."""
 
 import pytest
+import trio
 
 from omni_daemon.engines.events import Ended
 from omni_protocol.errors import Problem
@@ -63,6 +64,24 @@ async def test_an_engine_that_cannot_rewind_is_replaced(run):
     await run.call(Undo(session=run.id))
     assert (await run.begin("two")).memory == ["two"]
     assert not engine.is_open
+
+
+async def test_an_engine_is_closed_only_once_its_control_has_stopped(run):
+    engine, was_open = await run.turn("one"), []
+
+    async def reload(context):
+        was_open.append(engine.is_open)
+        try:
+            await trio.sleep_forever()
+        finally:
+            was_open.append(engine.is_open)
+
+    engine.reload = reload
+    await run.call(Undo(session=run.id))
+    await eventually(lambda: was_open)
+    await run.daemon.shut_down()
+    await eventually(lambda: len(was_open) == 2)
+    assert was_open == [True, True]
 
 
 async def test_a_new_mode_is_set_on_the_running_engine(run):

@@ -115,6 +115,7 @@ class EngineProcess:
         self._started: Engine | None = None
         """This is the same engine, from before it is loaded."""
         self._started_or_gone = trio.Event()
+        self._controls: trio.Nursery | None = None
         self._scope = trio.CancelScope()
         self._contexts, self._next_context = trio.open_memory_channel[Context](1)
         self._loaded_or_gone, self._gone = trio.Event(), trio.Event()
@@ -371,20 +372,21 @@ class EngineProcess:
 
     async def _control(self, action: Callable[[Engine], Awaitable[bool]]) -> bool:
         """It is shielded, since one that is cut short leaves the engine in no known state."""
-        engine, is_done = self._engine, False
-        if engine is None or self.is_closing:
+        engine, is_done, is_over = self._engine, False, trio.Event()
+        if engine is None or self._controls is None or self.is_closing:
             return False
 
-        async def give_up_at_death(scope: trio.CancelScope) -> None:
-            await self._gone.wait()
-            scope.cancel()
-
-        with trio.move_on_after(_CONTROL_SECONDS, shield=True) as scope:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(give_up_at_death, scope)
-                with contained("A live control of an engine"):
+        async def act() -> None:
+            nonlocal is_done
+            try:
+                with trio.move_on_after(_CONTROL_SECONDS), contained("A live control of an engine"):
                     is_done = await action(engine)
-                nursery.cancel_scope.cancel()
+            finally:
+                is_over.set()
+
+        self._controls.start_soon(act)
+        with trio.CancelScope(shield=True):
+            await is_over.wait()
         return is_done
 
     # Running
@@ -407,7 +409,7 @@ class EngineProcess:
                         await self._window_of(engine)
                     self._engine = engine
                     self._loaded_or_gone.set()
-                    await trio.sleep_forever()
+                    await self._run_controls()
         except Exception as error:
             self._problem = problem_of(error)
         finally:
@@ -416,6 +418,14 @@ class EngineProcess:
             self._loaded_or_gone.set()
             self._gone.set()
             when_gone(self)
+
+    async def _run_controls(self) -> None:
+        """They are its children, so that all have stopped before the engine's files are closed."""
+        async with trio.open_nursery() as self._controls:
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._controls = None
 
     async def _emit(self, event: heard.Event) -> None:
         match event:
