@@ -52,19 +52,32 @@ def test_only_what_tools_wrote_goes_back_to_any_message(omni, repo, monkeypatch,
 @pytest.mark.parametrize("engine", ["claude", "codex", "gemini", "pi", "opencode"])
 def test_what_is_written_during_a_wait_for_approval_is_not_undone(omni, repo, engine):
     talk = Talk(omni, engine, permissions="ask")
-    accepted = talk.begin("WRITE one 1 ;; WRITE two 2")
-    overlaps = engine == "opencode"  # It runs the first call while it asks about the second.
+    # The calls of one reply overlap on opencode, which the next test covers.
+    accepted = talk.begin(f"WRITE one 1 {'THEN' if engine == 'opencode' else ';;'} WRITE two 2")
     for name in ("first", "second"):
         item = until(talk.daemon, events.InboxAdded).item
-        if overlaps and name == "second":
-            eventually(lambda: talk.shown().messages[-1].role == "tool")
         repo.write({name: "mine"})
         talk.daemon.call(Decide(id=item.id, answer=Answer(allow=True)))
     talk.end(accepted)
     report = undo(talk)
     assert [change.path for change in report.changes] == ["one", "two"]
+    assert not report.notices
+
+
+def test_a_call_that_runs_while_opencode_asks_about_another_is_uncertain(omni, repo):
+    talk = Talk(omni, "opencode", permissions="ask")
+    accepted = talk.begin("WRITE one 1 ;; WRITE two 2")
+    first, second = (until(talk.daemon, events.InboxAdded).item for _ in range(2))
+    repo.write({"first": "mine"})
+    talk.daemon.call(Decide(id=first.id, answer=Answer(allow=True)))
+    eventually(lambda: talk.shown().messages[-1].role == "tool")
+    repo.write({"second": "mine"})
+    talk.daemon.call(Decide(id=second.id, answer=Answer(allow=True)))
+    talk.end(accepted)
+    report = undo(talk)
+    assert [change.path for change in report.changes] == ["one", "two"]
     doubt = "Uncertain whether the agent or you changed these during the turn: one"
-    assert set(report.notices) <= ({doubt} if overlaps else set())
+    assert report.notices == [doubt]
 
 
 @pytest.mark.parametrize("engine", ["claude", "codex"])
