@@ -31,7 +31,7 @@ def coding(turns):
     """Each turn reads a file of 4 kB, which is about the mean of real tool outputs."""
     words, messages = conversation(2 * turns), []
     for turn in range(turns):
-        call = ToolCall(f"call{turn}", "Read", {"file_path": f"/work/file{turn}.py"})
+        call = ToolCall(f"call{turn}", "Read", {"file_path": f"/repo/file{turn}.py"})
         output = "".join(f"value_{line} = compute({turn})\n" for line in range(170))
         result = Message("tool", (ToolResult(call.id, (Text(output),)),))
         messages += words[2 * turn], Message("assistant", (call,)), result, words[2 * turn + 1]

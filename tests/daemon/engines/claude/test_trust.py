@@ -137,9 +137,9 @@ def test_what_is_no_file_counts_and_is_not_read(home, project, name, make):
 
 
 def test_links_to_folders_are_followed_once(home, project):
-    write_files(project, {"shared/a.md": "!`make`", SETTINGS: {}})
-    (project / ".claude/commands").symlink_to("../shared")
-    (project / "shared/again").symlink_to(".")
+    write_files(project, {"prompts/a.md": "!`make`", SETTINGS: {}})
+    (project / ".claude/commands").symlink_to("../prompts")
+    (project / "prompts/again").symlink_to(".")
     assert found(home, project) == ["shell command: make"]
 
 
